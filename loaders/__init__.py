@@ -1,0 +1,1 @@
+"""What training imports: artifacts, their splits, and loaders of batches."""

@@ -1,0 +1,147 @@
+"""manifest.json: what an artifact holds, and the version that names it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from blake3 import blake3
+
+from loaders.errors import InputError
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+HOOK = "hook.py"
+TOKENIZERS = "tokenizers"
+SPLITS = "splits"
+DROPPED = "dropped"
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows that one corpus supplies for one pair (or language)."""
+
+    corpus: str
+    langs: tuple[str, ...]  # by column
+    prefixes: tuple[tuple[str, ...], ...]  # by column: the tags that start each stored row
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of one group's rows in one split: read = kept + all that were dropped.
+
+    A row that `holdout` moved counts as read in the split that it moved to.
+    """
+
+    group: int  # position in Manifest.groups
+    read: int
+    kept: int
+    dropped: dict[str, int]  # by reason
+    held_out: int  # rows of `read` that came from the files of train
+    eval_overlap: int  # train rows that share a sentence with an evaluation split, kept or not
+    tokens: dict[str, int]  # by column, in the kept rows
+    unknown: dict[str, int]  # by column: how many of `tokens` are the unknown id
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One file of an artifact."""
+
+    bytes: int
+    blake3: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """All of manifest.json that the version covers, which is all but the recipe."""
+
+    format: int
+    columns: tuple[str, ...]  # ("source", "target") or ("text",)
+    tokenizers: dict[str, str]  # column -> folder under tokenizers/
+    hook: str | None  # the function's name in hook.py
+    groups: tuple[Group, ...]
+    reasons: tuple[str, ...]  # dropped/<split>/reason.npy indexes this
+    splits: dict[str, tuple[Account, ...]]  # in the order of groups, and so of the rows
+    statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
+    files: dict[str, Stored]  # by path within the artifact
+
+    @property
+    def version(self) -> str:
+        canonical = json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
+        return blake3(canonical.encode()).hexdigest()[:16]
+
+    def write(self, folder: Path, recipe: dict[str, Any]) -> None:
+        document = {"version": self.version, **asdict(self), "recipe": recipe}
+        (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", "utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        document = read_document(folder)
+        try:
+            manifest = cls(
+                format=document["format"],
+                columns=tuple(document["columns"]),
+                tokenizers=document["tokenizers"],
+                hook=document["hook"],
+                groups=tuple(
+                    Group(g["corpus"], tuple(g["langs"]), tuple(map(tuple, g["prefixes"])))
+                    for g in document["groups"]
+                ),
+                reasons=tuple(document["reasons"]),
+                splits={
+                    split: tuple(Account(**account) for account in accounts)
+                    for split, accounts in document["splits"].items()
+                },
+                statistics=document["statistics"],
+                files={name: Stored(**file) for name, file in document["files"].items()},
+            )
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged(folder / MANIFEST, f"is incomplete ({error!r})") from None
+        if manifest.version != document.get("version"):
+            raise damaged(folder / MANIFEST, "was changed after it was published")
+        return manifest
+
+
+def read_document(folder: Path) -> dict[str, Any]:
+    """manifest.json as it stands, recipe included."""
+    path = folder / MANIFEST
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        newer = document["format"] > FORMAT
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, f"is not a manifest ({error})") from None
+    if newer:
+        raise InputError(
+            f"{folder} has format {document['format']}, which is newer than this corpusmill "
+            f"reads (format {FORMAT}). Upgrade corpusmill."
+        )
+    return document
+
+
+def damaged(path: Path, fault: str) -> InputError:
+    return InputError(
+        f"{path} {fault}. Restore the artifact from a copy, or delete its folder and build again."
+    )
+
+
+def digest(path: Path, threads: int = 1) -> str:
+    """What `b3sum` prints. BLAKE3 is a tree hash, so one large file can use many threads."""
+    hasher = blake3(max_threads=threads)
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(threads << 20):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
+def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
+    """Refuse a missing or cut file and, with `digests`, one whose bytes changed."""
+    for name, stored in manifest.files.items():
+        path = folder / name
+        if not path.is_file():
+            raise damaged(path, "is missing")
+        if (size := path.stat().st_size) != stored.bytes:
+            raise damaged(path, f"has {size:,} bytes, not {stored.bytes:,}")
+        if digests and digest(path) != stored.blake3:
+            raise damaged(path, "is damaged: its digest is not the manifest's")

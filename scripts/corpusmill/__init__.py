@@ -1,0 +1,1 @@
+"""The build: from config.yaml and raw files to artifacts."""

@@ -1,0 +1,1 @@
+"""config.yaml: its models, and reading it."""

@@ -1,0 +1,30 @@
+"""What all config models share."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+TRAIN = "train"
+
+T = TypeVar("T")
+
+
+class Model(BaseModel):
+    # defer_build: a job pays only for the models that it reads.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+
+# A name becomes a folder, so it holds nothing that a path or a reference gives a meaning to.
+Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]
+Text = Annotated[str, Field(min_length=1)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Natural = Annotated[int, Field(strict=True, ge=0)]
+Share = Annotated[float, Field(strict=True, ge=0, le=1)]
+Positive = Annotated[float, Field(strict=True, gt=0)]
+Pair = tuple[Name, Name]

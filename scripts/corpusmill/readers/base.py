@@ -1,0 +1,26 @@
+"""What a reader is given and what it yields."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from loaders.rows import Array
+
+
+@dataclass(frozen=True)
+class Located:
+    """The local files of one file number."""
+
+    files: dict[str, Path]  # by role: a language for `parallel`, else the reader's own names
+    revision: str | None = None  # of what came from a hub
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one file: about 8 MB of text at most, or one larger row."""
+
+    lines: "Array"  # int64 [rows]: where each row starts, from 1
+    texts: "tuple[pa.Array, ...]"  # large_string without nulls, one per language asked for
