@@ -1,0 +1,189 @@
+"""A split, or a view of one, as a torch Dataset over memory-mapped rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+import torch
+from blake3 import blake3
+from torch.utils.data import Dataset
+
+from loaders.errors import InputError
+from loaders.manifest import Group
+from loaders.ordering import Ordering, order_view
+from loaders.rows import Array, Rows
+from loaders.selection import Listed, Ranges, Selection, selection_digest
+
+if TYPE_CHECKING:
+    import pandas
+    import polars
+    import pyarrow
+
+    from loaders.tokenizer import Tokenizer
+
+Row = dict[str, torch.Tensor | None]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split(Dataset[Row]):
+    """`split[i]` is a row's bare ids by column. A slice, a list or a mask gives a view."""
+
+    name: str
+    rows: Rows  # of the whole stored split, whatever the view
+    columns: tuple[str, ...]
+    groups: tuple[Group, ...]
+    tokenizers: Mapping[str, "Tokenizer"]
+    version: str
+    _selection: Selection
+    # Pickled in place of the rows. Holding it also keeps a staged copy in use.
+    _artifact: Mapping[str, "Split"] | None
+
+    @classmethod
+    def from_rows(
+        cls,
+        name: str,
+        rows: Rows,
+        columns: Sequence[str],
+        groups: Sequence[Group],
+        tokenizers: Mapping[str, "Tokenizer"],
+        version: str,
+        artifact: Mapping[str, "Split"] | None = None,
+    ) -> "Split":
+        whole = Ranges.of([range(len(rows))])
+        return cls(name, rows, tuple(columns), tuple(groups), tokenizers, version, whole, artifact)
+
+    def __len__(self) -> int:
+        return len(self._selection)
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self._row, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | Array | torch.Tensor) -> "Split": ...
+    def __getitem__(self, index: Any) -> "Row | Split":
+        if isinstance(index, slice):
+            return self._view(self._selection.sliced(index))
+        if type(index) is int and 0 <= index < len(self):
+            return self._row(index)
+        positions = _positions(index, len(self))
+        if positions.ndim == 0:
+            return self._row(int(positions))
+        return self._view(Listed(self.stored(positions)))
+
+    def select(self, *, pair: Sequence[str] | None = None, corpus: str | None = None) -> "Split":
+        """The view of one pair's rows, one corpus's, or those of both."""
+        chosen = [
+            number
+            for number, group in enumerate(self.groups)
+            if (pair is None or tuple(pair) == group.langs) and corpus in (None, group.corpus)
+        ]
+        if not chosen:
+            known = "; ".join(f"pair={g.langs}, corpus={g.corpus!r}" for g in self.groups)
+            raise InputError(f"Nothing has pair={pair!r}, corpus={corpus!r}. Choose from: {known}.")
+        spans = Ranges.of(range(*self._group_starts[number : number + 2]) for number in chosen)
+        return self._view(self._selection.within(spans.ranges))
+
+    def to_arrow(self) -> "pyarrow.Table":
+        """Each row's ids, lengths, text, languages and origin, in memory."""
+        from loaders.frames import to_table
+
+        return to_table(self)
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> "polars.DataFrame":
+        import polars
+
+        return polars.DataFrame(self.to_arrow())
+
+    def __repr__(self) -> str:
+        whole = self.spans == (range(len(self.rows)),) or not len(self.rows)
+        count = f"{len(self):,}" if whole else f"{len(self):,} of {len(self.rows):,}"
+        return f"<Split {self.name} of {self.version}: {count} rows of {', '.join(self.rows.ids)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._artifact is not None:
+            return _reopen, (self._artifact, self.name, self._selection)
+        stored = self.name, self.rows, self.columns, self.groups, self.tokenizers, self.version
+        return Split, (*stored, self._selection, None)
+
+    # The rest is what loaders read.
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal exactly for the same rows of the same split and version, in the same order."""
+        identity = f"{self.version} {selection_digest(self._selection)} {self.name}"
+        return blake3(identity.encode()).hexdigest()[:16]
+
+    @property
+    def spans(self) -> tuple[range, ...] | None:
+        """The view as ascending runs of stored rows, or None for an arbitrary view."""
+        return self._selection.spans
+
+    @property
+    def classes(self) -> Array:
+        """As Rows.classes, for the view."""
+        return self._ordering.classes
+
+    def stored(self, positions: Array) -> Array:
+        """Positions in the view -> stored row numbers."""
+        return self._selection.stored(positions)
+
+    def ordered(self, ranks: Array) -> Array:
+        """Places in the view's order by class -> positions in the view."""
+        return self._ordering.ordered(ranks)
+
+    def group_of(self, stored: Array) -> Array:
+        """Stored row numbers -> positions in `groups`."""
+        return self._group_starts.searchsorted(stored, "right") - 1
+
+    @cached_property
+    def _group_starts(self) -> Array:
+        """int64 [groups + 1]: each group's first stored row, then the row count."""
+        classes = self.rows.classes
+        edges = np.concatenate([[0], np.cumsum(classes[:, -1])])
+        return edges[classes[:, 0].searchsorted(np.arange(len(self.groups) + 1))]
+
+    @cached_property
+    def _ordering(self) -> Ordering:
+        return order_view(self.rows, self.columns, self._group_starts, self._selection)
+
+    def _view(self, selection: Selection) -> "Split":
+        return replace(self, _selection=selection)
+
+    def _row(self, position: int) -> Row:
+        stored = int(self.stored(np.asarray(position)))
+        row: Row = {
+            column: torch.from_numpy(ids[stored].astype(np.int64))
+            for column, ids in self.rows.ids.items()
+        }
+        if self.rows.no_source is not None and self.rows.no_source[stored]:
+            row["source"] = None
+        return row
+
+
+def _reopen(artifact: Mapping[str, Split], name: str, selection: Selection) -> Split:
+    return artifact[name]._view(selection)
+
+
+def _positions(index: Any, size: int) -> Array:
+    """An integer, integers or a mask, as int64 positions from 0."""
+    array = np.asarray(index)
+    if array.dtype == bool and array.ndim == 1:
+        if len(array) != size:
+            raise IndexError(f"The mask has {len(array):,} entries for {size:,} rows.")
+        return np.flatnonzero(array)
+    if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(
+            f"A split takes a row number, a slice, a list of row numbers or a mask, not "
+            f"{index!r:.80}. For whole columns, use to_pandas()."
+        )
+    if len(outside := array[(array < -size) | (array >= size)]):
+        raise IndexError(f"There is no row {outside[0]:,} among {size:,} rows.")
+    array = array.astype(np.int64)
+    return np.where(array < 0, array + size, array)
