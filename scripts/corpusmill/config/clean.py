@@ -1,8 +1,10 @@
 """The model under a dataset's `clean`."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from corpusmill.config.base import Model
+from pydantic import model_validator
+
+from corpusmill.config.base import Count, Model, Name, OneOrMore, Share
 
 
 class Dedup(Model):
@@ -10,7 +12,24 @@ class Dedup(Model):
     side: Literal["both", "source", "target"] = "both"
 
 
+class Language(Model):
+    skip: OneOrMore[Name] = ()  # languages whose text is not checked
+
+
 class Clean(Model):
     dedup: bool | Dedup = False
     drop_eval_overlap: bool = False
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
+    drop_control: bool = False
+    drop_untranslated: bool = False
+    min_chars: Count | None = None
+    max_chars: Count | None = None
+    max_word_chars: Count | None = None
+    min_letter_share: Share | None = None
+    language: bool | Language = False
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> Self:
+        if self.min_chars and self.max_chars and self.min_chars > self.max_chars:
+            raise ValueError("min_chars is above max_chars, so no row could be kept")
+        return self

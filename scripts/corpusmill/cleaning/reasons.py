@@ -1,0 +1,23 @@
+"""Why a row is dropped. A row that breaks several rules is recorded under the first."""
+
+EXPLANATIONS: dict[str, str] = {
+    "kept": "The row is in the artifact.",
+    "hook": "The preprocess hook returned None.",
+    "empty": "A side is empty, or only white space.",
+    "control": "A side holds a control character.",
+    "min_chars": "A side has fewer characters than clean.min_chars.",
+    "max_chars": "A side has more characters than clean.max_chars.",
+    "max_word_chars": "A word has more characters than clean.max_word_chars.",
+    "min_letter_share": "A side's share of letters is below clean.min_letter_share.",
+    "untranslated": "The target repeats the source, but for case, spacing and punctuation.",
+    "language": "A side is far likelier to be in another language than the stated one.",
+    "duplicate": "An earlier row has the same text.",
+    "eval_overlap": "The row shares a sentence with an evaluation split.",
+    "holdout_duplicate": "The row repeats one that holdout moved out of train.",
+    "min_len": "A side has fewer tokens than filter.min_len.",
+    "max_len": "A side has more tokens than filter.max_len.",
+    "max_ratio": "The ratio of the sides' token counts is above filter.max_ratio.",
+    "max_unknown_share": "A side's share of unknown tokens is above filter.max_unknown_share.",
+}
+
+REASONS: tuple[str, ...] = tuple(EXPLANATIONS)

@@ -1,0 +1,1 @@
+"""The store: publishing artifacts, and the commands that read and tidy them."""

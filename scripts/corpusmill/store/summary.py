@@ -1,0 +1,36 @@
+"""The short table that ends a build."""
+
+from pathlib import Path
+
+from corpusmill.store.text import counted, table
+from loaders.manifest import Manifest
+
+
+def summary(folder: Path) -> str:
+    manifest = Manifest.read(folder)
+    accounts = [account for split in manifest.splits.values() for account in split]
+    rows: list[list[str | int]] = [["split", "read", "dropped", "kept", "tokens"]]
+    notes = []
+    for name, split in manifest.splits.items():
+        read, kept = sum(a.read for a in split), sum(a.kept for a in split)
+        rows.append([name, read, read - kept, kept, sum(sum(a.tokens.values()) for a in split)])
+        if held_out := sum(a.held_out for a in split):
+            notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
+    if reasons := dropped_by_reason(manifest):
+        notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
+    if len(manifest.splits) > 1 and "train" in manifest.splits:
+        overlap = sum(account.eval_overlap for account in accounts)
+        cure = overlap and "eval_overlap" not in reasons
+        notes.append(
+            f"overlap with evaluation splits: {counted(overlap, 'train row')}"
+            + (" (clean.drop_eval_overlap drops such rows)" if cure else "")
+        )
+    lines = [*table(rows), *notes]
+    return "\n".join([f"{folder.parent.name}@{manifest.version}", *(f"  {x}" for x in lines)])
+
+
+def dropped_by_reason(manifest: Manifest) -> dict[str, int]:
+    """Over all splits, in the order of the rules, without the reasons that took no row."""
+    accounts = [account for split in manifest.splits.values() for account in split]
+    totals = {why: sum(a.dropped.get(why, 0) for a in accounts) for why in manifest.reasons}
+    return {reason: rows for reason, rows in totals.items() if rows}

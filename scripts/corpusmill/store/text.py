@@ -1,0 +1,35 @@
+"""Counts, sizes, tables and other people's text, as a terminal should show them."""
+
+import re
+from collections.abc import Sequence
+
+# Controls, line separators, lone surrogates (from a file name that is not UTF-8), and the
+# embeddings and overrides that would reorder whatever follows them on the line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with each character that a terminal would obey spelled as an escape."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(count: int) -> str:
+    for power, unit in ((12, "TB"), (9, "GB"), (6, "MB"), (3, "kB")):
+        if count >= 10**power:
+            return f"{count / 10**power:.1f} {unit}"
+    return f"{count} B"
+
+
+def table(rows: Sequence[Sequence[str | int]]) -> list[str]:
+    """Aligned lines. A column that holds a number is aligned to the right."""
+    columns = []
+    for column in zip(*rows, strict=True):
+        cells = [printable(cell) if isinstance(cell, str) else f"{cell:,}" for cell in column]
+        align = str.rjust if any(isinstance(cell, int) for cell in column) else str.ljust
+        width = max(map(len, cells))
+        columns.append([align(cell, width) for cell in cells])
+    return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
