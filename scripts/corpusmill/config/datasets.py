@@ -1,0 +1,163 @@
+"""The model under `datasets`, and what a dataset takes from each corpus."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from corpusmill.config.base import (
+    TRAIN,
+    Count,
+    Model,
+    Name,
+    Natural,
+    OneOrMore,
+    Pair,
+    Positive,
+    Share,
+    Text,
+)
+from corpusmill.config.clean import Clean, Dedup
+from corpusmill.config.corpora import BaseCorpus
+from corpusmill.config.tokenizers import (
+    ArtifactConfig,
+    Dictionaries,
+    DictionaryConfig,
+    DictionarySides,
+    SpecialIdsConfig,
+    TokenizerConfig,
+    Tokenizers,
+    TokenizerSides,
+)
+from loaders.manifest import Group
+
+
+class Filter(Model):
+    min_len: Natural | None = None
+    max_len: Count | None = None
+    max_ratio: Annotated[Positive, Field(ge=1)] | None = None
+    max_unknown_share: Share | None = None
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The columns that share ids, and the config keys of their tokenizer and dictionary."""
+
+    columns: tuple[str, ...]
+    tokenizer_key: str
+    dictionary_key: str
+    dictionary: DictionaryConfig | None
+
+
+class Dataset(Model):
+    corpora: Annotated[OneOrMore[Name], Field(min_length=1)]
+    pairs: tuple[Pair, ...] = ()
+    lang: Name | None = None
+    tokenizer: Tokenizers
+    dictionary: Dictionaries | None = None
+    special_ids: SpecialIdsConfig = Field(default_factory=SpecialIdsConfig)
+    symbols: OneOrMore[Text] = ()
+    source_prefix: OneOrMore[Text] = ()
+    target_prefix: OneOrMore[Text] = ()
+    preprocess: Text | None = None
+    holdout: Annotated[dict[Name, Count], Field(max_length=100)] = Field(default_factory=dict)
+    clean: Clean = Field(default_factory=Clean)
+    filter: Filter = Field(default_factory=Filter)
+    keep_text: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if bool(self.pairs) == bool(self.lang):
+            raise ValueError("give either `pairs` (two columns) or `lang` (one column)")
+        lists: dict[str, tuple[Any, ...]]
+        lists = {"corpora": self.corpora, "pairs": self.pairs, "symbols": self.symbols}
+        for key, values in lists.items():
+            if len(set(values)) < len(values):
+                raise ValueError(f"`{key}` has an entry twice: delete one")
+        two_column_keys = {
+            "a `tokenizer` per side": isinstance(self.tokenizer, TokenizerSides),
+            "a `dictionary` per side": isinstance(self.dictionary, DictionarySides),
+            "`source_prefix`": self.source_prefix,
+            "`target_prefix`": self.target_prefix,
+            "`filter.max_ratio`": self.filter.max_ratio,
+            "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
+        }
+        for key, used in two_column_keys.items():
+            if used and self.lang:
+                raise ValueError(f"{key} needs `pairs`: with `lang` there is one column")
+        if TRAIN in self.holdout:
+            raise ValueError("`holdout` moves rows out of train: name another split")
+        if self.preprocess and not (self.hook_path and self.hook_function.isidentifier()):
+            raise ValueError("write `preprocess` as FILE:FUNCTION, such as hooks.py:prepare")
+        for vocabulary in self.vocabularies:
+            reused = isinstance(self.tokenizers[vocabulary.tokenizer_key], ArtifactConfig)
+            if reused and (vocabulary.dictionary or self.special_ids != SpecialIdsConfig()):
+                raise ValueError("`type: artifact` keeps its ids: drop `dictionary`, `special_ids`")
+        return self
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ("text",) if self.lang else ("source", "target")
+
+    @property
+    def dedup(self) -> Dedup | None:
+        return Dedup() if self.clean.dedup is True else self.clean.dedup or None
+
+    @property
+    def hook_path(self) -> str:
+        return (self.preprocess or "").rpartition(":")[0]
+
+    @property
+    def hook_function(self) -> str:
+        return (self.preprocess or "").rpartition(":")[2]
+
+    @property
+    def tokenizers(self) -> dict[str, TokenizerConfig]:
+        """By config key. An artifact has a tokenizer for each column, so it gets a key for each."""
+        one = self.tokenizer
+        if isinstance(one, TokenizerSides):
+            return {"tokenizer.source": one.source, "tokenizer.target": one.target}
+        if isinstance(one, ArtifactConfig):
+            return {f"tokenizer.{column}": one for column in self.columns}
+        return {"tokenizer": one}
+
+    @property
+    def vocabularies(self) -> list[Vocabulary]:
+        shared, sides = "tokenizer" in self.tokenizers, self.dictionary
+        if shared and not isinstance(sides, DictionarySides):
+            return [Vocabulary(self.columns, "tokenizer", "dictionary", sides)]
+        return [
+            Vocabulary(
+                (column,),
+                "tokenizer" if shared else f"tokenizer.{column}",
+                f"dictionary.{column}" if isinstance(sides, DictionarySides) else "dictionary",
+                getattr(sides, column) if isinstance(sides, DictionarySides) else sides,
+            )
+            for column in self.columns
+        ]
+
+    def groups(self, corpora: Mapping[str, BaseCorpus]) -> list[Group]:
+        """What each corpus supplies, in the order of the rows."""
+        wanted: list[tuple[str, ...]] = [(self.lang,)] if self.lang else list(self.pairs)
+        return [
+            Group(name, langs, self._prefixes(corpora[name], langs))
+            for name in self.corpora
+            for langs in wanted
+            if set(langs) <= set(corpora[name].languages)
+            and (self.lang or langs in (corpora[name].pairs or wanted))
+        ]
+
+    def _prefixes(self, corpus: BaseCorpus, langs: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
+        if self.lang:
+            return ((),)
+        source = self.source_prefix if corpus.source_prefix is None else corpus.source_prefix
+        target = self.target_prefix if corpus.target_prefix is None else corpus.target_prefix
+        return tuple(tuple(_filled(tag, langs) for tag in tags) for tags in (source, target))
+
+
+def _filled(tag: str, langs: tuple[str, ...]) -> str:
+    filled = tag.replace("{source_lang}", langs[0]).replace("{target_lang}", langs[1])
+    if "{" in filled and "}" in filled:
+        raise ValueError(f"the tag {tag!r} may only name {{source_lang}} and {{target_lang}}")
+    return filled

@@ -1,0 +1,184 @@
+"""Read config.yaml as YAML 1.2 and validate it. Every fault is one message with its line."""
+
+import json
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from corpusmill.config.base import Model, Name, Positive, Text
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.datasets import Dataset
+from loaders.errors import InputError
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # with aliases expanded
+
+_TAG = "tag:yaml.org,2002:"
+
+
+class Config(Model):
+    store: Text = "store"
+    work: Text = "work"
+    shard_mb: Annotated[Positive, Field(ge=0.0001)] = 64.0
+    corpora: dict[Name, Corpus]
+    datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _supplies_every_dataset(self) -> Self:
+        for name, dataset in self.datasets.items():
+            for corpus in dataset.corpora:
+                if corpus not in self.corpora:
+                    hint = nearest(corpus, list(self.corpora))
+                    raise ValueError(f"datasets.{name}.corpora: no corpus is {corpus!r}. {hint}")
+            groups = dataset.groups(self.corpora)
+            for corpus in dataset.corpora:
+                if all(group.corpus != corpus for group in groups):
+                    has = self.corpora[corpus].pairs or self.corpora[corpus].languages
+                    raise ValueError(
+                        f"datasets.{name}: the corpus {corpus!r} has {json.dumps(has)} and so "
+                        "supplies nothing. Correct the languages or leave it out"
+                    )
+            for pair in dataset.pairs:
+                if all(group.langs != pair for group in groups):
+                    raise ValueError(
+                        f"datasets.{name}.pairs: no corpus supplies [{', '.join(pair)}]. Add one "
+                        "that does or leave the pair out"
+                    )
+        return self
+
+
+def nearest(word: str, known: list[str]) -> str:
+    close = get_close_matches(word.lower(), known, 1)
+    return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(known)}."
+
+
+def schema() -> str:
+    """workflow/config.schema.json, for editors."""
+    return json.dumps(Config.model_json_schema(), indent=1) + "\n"
+
+
+def load_config(path: Path) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}. Name a config with --config, or run `corpusmill init`."
+        ) from None
+    try:
+        root = _compose(content, path)
+        data = YAML(typ="safe", pure=True).constructor.construct_document(root)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(
+            f"{where}: {problem}. Write YAML in UTF-8, each key once, indented with spaces."
+        ) from None
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        raise InputError(_explain(path, root, error.errors())) from None
+
+
+def _compose(content: bytes, path: Path) -> Node:
+    """The document's tree, within the limits. Keys and dates stay the text that was typed."""
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES:,} bytes. Name many files with a glob.")
+    depth = 0
+    for event in YAML(typ="safe", pure=True).parse(content):
+        depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            line = event.start_mark.line + 1
+            raise InputError(f"{path}, line {line}: nested over {MAX_DEPTH} deep. Flatten it.")
+    root: Node | None = YAML(typ="safe", pure=True).compose(content)
+    if not isinstance(root, MappingNode):
+        raise InputError(f"{path} is not a config: it needs `corpora:` and `datasets:`.")
+    pending: list[Node] = [root]
+    for _ in range(MAX_VALUES):
+        if not pending:
+            return root
+        node = pending.pop()
+        if isinstance(node, MappingNode):
+            for key, value in node.value:
+                if not isinstance(key, ScalarNode):
+                    line = key.start_mark.line + 1
+                    raise InputError(f"{path}, line {line}: a key must be a name. Quote it.")
+                if key.tag != f"{_TAG}merge":
+                    key.tag = f"{_TAG}str"
+                pending.append(value)
+        elif isinstance(node, SequenceNode):
+            pending += node.value
+        elif node.tag in (f"{_TAG}timestamp", f"{_TAG}value"):
+            node.tag = f"{_TAG}str"
+    raise InputError(f"{path} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+
+
+def _explain(path: Path, root: Node, errors: list[ErrorDetails]) -> str:
+    def located(error: ErrorDetails) -> tuple[list[str], int]:
+        unknown = (error["ctx"]["key"],) if error["type"] == "unknown_key" else ()
+        return _follow(root, (*error["loc"], *unknown))
+
+    # A union fails once for each of its members: the deepest failure is the one that was meant.
+    first = located(errors[0])[0]
+    rivals = [error for error in errors if located(error)[0][: len(first)] == first]
+    error = max(rivals, key=lambda error: len(located(error)[0]))
+    keys, line = located(error)
+    if not keys and error["type"] == "value_error":
+        return f"{path}: {_problem(error)}"
+    return f"{path}, line {line}: {'.'.join(keys) or 'the top level'}: {_problem(error)}"
+
+
+def _follow(node: Node, location: tuple[int | str, ...]) -> tuple[list[str], int]:
+    """The keys of a pydantic location that stand in the file, and the last one's line."""
+    keys, line = [], 1
+    for part in location:
+        children: dict[int | str, tuple[Node, Node]] = {}
+        if isinstance(node, MappingNode):
+            children = {key.value: (key, value) for key, value in node.value}
+        elif isinstance(node, SequenceNode):
+            children = {number: (item, item) for number, item in enumerate(node.value)}
+        if part in children:
+            key, node = children[part]
+            keys.append(str(part))
+            line = key.start_mark.line + 1
+    return keys, line
+
+
+def _problem(error: ErrorDetails) -> str:
+    context: dict[str, Any] = error.get("ctx", {})
+    match error["type"]:
+        case "unknown_key":
+            return f"unknown key. {nearest(context['key'], context['known'])}"
+        case "missing" if isinstance(error["loc"][-1], int):
+            return "a pair has two languages, as in `pairs: [[de, en]]`."
+        case "missing":
+            return f"the key `{error['loc'][-1]}` is missing. Add it."
+        case "union_tag_not_found":
+            wanted = context["discriminator"].strip("'")
+            typed = list(error["input"]) if isinstance(error["input"], dict) else []
+            if close := get_close_matches(wanted, typed, 1):
+                return f"unknown key {close[0]!r}. Did you mean {wanted!r}?"
+            return f"the key `{wanted}` is missing. Add it."
+        case "union_tag_invalid":
+            known = context["expected_tags"].replace("'", "").split(", ")
+            name = context["discriminator"].strip("'")
+            return f"unknown {name} {context['tag']!r}. {nearest(context['tag'], known)}"
+        case "string_type" if isinstance(error["input"], int | float):
+            return "this must be text. Put it in quotes."
+        case "string_pattern_mismatch":
+            return f"{error['input']!r} is not a name. Use letters, digits and _ . + - only."
+        case "tuple_type" if "pairs" in error["loc"]:
+            return "write a list of pairs, as in `pairs: [[de, en]]`."
+        case "value_error":
+            message = str(context["error"])
+            return message if message[-1] in ".?" else f"{message}."
+    return f"{error['msg'].replace('Input', 'the value')}, not {error['input']!r:.60}."
