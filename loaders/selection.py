@@ -1,6 +1,6 @@
 """Which stored rows a view holds, and in what order. No torch here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,6 +8,8 @@ from itertools import pairwise
 import numpy as np
 from blake3 import blake3
 
+from loaders.errors import InputError
+from loaders.manifest import Group
 from loaders.rows import Array
 
 
@@ -104,6 +106,23 @@ def selection_digest(selection: Selection) -> str:
         starts = np.diff(rows, prepend=-2) != 1
         runs = np.column_stack([rows[starts], rows[np.roll(starts, -1)]])
     return blake3(runs.astype("<i8").tobytes()).hexdigest()
+
+
+def fitting_groups(
+    groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None
+) -> list[int]:
+    numbers = [
+        number
+        for number, group in enumerate(groups)
+        if (pair is None or tuple(pair) == group.langs) and corpus in (None, group.corpus)
+    ]
+    if not numbers:
+        raise InputError(f"Nothing has {pair=}, {corpus=}. Choose from: {choices(groups)}.")
+    return numbers
+
+
+def choices(groups: Sequence[Group]) -> str:
+    return "; ".join(f"pair={group.langs}, corpus={group.corpus!r}" for group in groups)
 
 
 def _between(run: range, low: int, high: int) -> range:

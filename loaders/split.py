@@ -10,11 +10,10 @@ import torch
 from blake3 import blake3
 from torch.utils.data import Dataset
 
-from loaders.errors import InputError
 from loaders.manifest import Group
 from loaders.ordering import Ordering, order_view
 from loaders.rows import Array, Rows
-from loaders.selection import Listed, Ranges, Selection, selection_digest
+from loaders.selection import Listed, Ranges, Selection, fitting_groups, selection_digest
 
 if TYPE_CHECKING:
     import pandas
@@ -76,14 +75,7 @@ class Split(Dataset[Row]):
 
     def select(self, *, pair: Sequence[str] | None = None, corpus: str | None = None) -> "Split":
         """The view of one pair's rows, one corpus's, or those of both."""
-        chosen = [
-            number
-            for number, group in enumerate(self.groups)
-            if (pair is None or tuple(pair) == group.langs) and corpus in (None, group.corpus)
-        ]
-        if not chosen:
-            known = "; ".join(f"pair={g.langs}, corpus={g.corpus!r}" for g in self.groups)
-            raise InputError(f"Nothing has pair={pair!r}, corpus={corpus!r}. Choose from: {known}.")
+        chosen = fitting_groups(self.groups, pair, corpus)
         spans = Ranges.of(range(*self._group_starts[number : number + 2]) for number in chosen)
         return self._view(self._selection.within(spans.ranges))
 

@@ -1,0 +1,175 @@
+"""An artifact as training opens it. torch is imported with the first split, not before."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from loaders import memory
+from loaders.errors import InputError
+from loaders.hook import Hook, load_hook
+from loaders.manifest import HOOK, TOKENIZERS, Group, Manifest, check_files, read_document
+from loaders.metadata import Scalar, flat_metadata
+from loaders.reference import resolve
+from loaders.rows import PROMPT, Rows, open_rows
+from loaders.staging import StagedCopy
+from loaders.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from loaders.split import Split
+
+
+def load(ref: str | os.PathLike[str], stage: str | os.PathLike[str] | None = None) -> "Artifact":
+    """Open `store/mt`, `store/mt@TAG` or `store/mt@VERSION`.
+
+    With `stage`, a node-local folder such as /dev/shm, the splits are read from one copy there.
+    """
+    return Artifact(resolve(ref), None if stage is None else Path(stage).expanduser().absolute())
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A new sentence's ids, tags included and without BOS or EOS."""
+
+    source: list[int] | None  # None where the hook returned no source
+    prompt: list[int]  # what the target starts with
+
+
+class UnknownName(InputError, KeyError):
+    """A KeyError, as `get` and `in` need, whose message is not put in quotes."""
+
+    __str__ = InputError.__str__
+
+
+class Artifact(Mapping[str, "Split"]):
+    """One version of a dataset: its splits by name, and its tokenizers by column."""
+
+    def __init__(self, path: Path, stage: Path | None = None, version: str | None = None) -> None:
+        self.path = path
+        self._manifest = manifest = Manifest.read(path)
+        self.version = manifest.version
+        if version not in (None, self.version):
+            raise InputError(f"{path} now holds version {self.version}. Restore version {version}.")
+        check_files(path, manifest, digests=False)
+        self._stage = stage
+        self._copy = None if stage is None else StagedCopy(path, manifest, stage)
+        self._rows: dict[str, Rows] = {}
+        # Not from the staged copy: a tokenizer is read once, and may outlive the copy.
+        opened = {
+            name: Tokenizer(path / TOKENIZERS / name) for name in manifest.tokenizers.values()
+        }
+        self.tokenizers = {column: opened[name] for column, name in manifest.tokenizers.items()}
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """manifest.json: counts, file digests and the recipe."""
+        return read_document(self.path)
+
+    @cached_property
+    def metadata(self) -> dict[str, Scalar]:
+        """Version, counts and settings as one flat dict, for an experiment tracker."""
+        return flat_metadata(self._manifest, self.manifest["recipe"], self.tokenizers)
+
+    def __getitem__(self, name: str) -> "Split":
+        from loaders.split import Split
+
+        if name not in self:
+            raise UnknownName(f"{self.path} has no split {name!r}. It has: {', '.join(self)}.")
+        if name not in self._rows:
+            folder = self._copy.folder if self._copy else self.path
+            self._rows[name] = open_rows(folder, self._manifest, name)
+        columns, groups = self._manifest.columns, self._manifest.groups
+        rows = self._rows[name]
+        return Split.from_rows(name, rows, columns, groups, self.tokenizers, self.version, self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._manifest.splits
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._manifest.splits)
+
+    def __len__(self) -> int:
+        return len(self._manifest.splits)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Artifact) and other.version == self.version
+
+    def __hash__(self) -> int:
+        return hash(self.version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Artifact, (self.path, self._stage, self.version)
+
+    def __repr__(self) -> str:
+        splits = self._manifest.splits.items()
+        rows = ", ".join(f"{name} {sum(a.kept for a in accounts):,}" for name, accounts in splits)
+        langs = ", ".join(dict.fromkeys("-".join(g.langs) for g in self._manifest.groups))
+        staged = f"; staged in {self._stage}" if self._stage else ""
+        return f"<Artifact {self.path.parent.name}@{self.version}: {langs}; rows: {rows}{staged}>"
+
+    def prepare(
+        self,
+        text: str,
+        *,
+        pair: Sequence[str] | None = None,
+        corpus: str | None = None,
+        hook: bool | None = None,
+    ) -> Sentence | None:
+        """A sentence's ids as the build would store them, or None if the hook drops it."""
+        rows, _ = self._make_rows([text], None, pair, corpus, hook, "test")
+        if not len(rows):
+            return None
+        source = rows.ids[self._manifest.columns[0]][0].tolist()
+        prompt = rows.ids[PROMPT][0].tolist() if PROMPT in rows.ids else []
+        return Sentence(source if rows.no_source is None else None, prompt)
+
+    def make_split(
+        self,
+        source: Iterable[str],
+        target: Iterable[str] | None = None,
+        *,
+        name: str = "test",
+        pair: Sequence[str] | None = None,
+        corpus: str | None = None,
+        hook: bool | None = None,
+    ) -> "Split":
+        """A split in memory from lists of strings, with this artifact's tokenizers and tags."""
+        from loaders.split import Split
+
+        rows, group = self._make_rows(source, target, pair, corpus, hook, name)
+        version = memory.content_version(rows, group, self.version)
+        return Split.from_rows(
+            name, rows, self._manifest.columns, [group], self.tokenizers, version
+        )
+
+    def _make_rows(
+        self,
+        source: Iterable[str],
+        target: Iterable[str] | None,
+        pair: Sequence[str] | None,
+        corpus: str | None,
+        hook: bool | None,
+        split: str,
+    ) -> tuple[Rows, Group]:
+        if hook is None and self._manifest.hook:
+            warnings.warn(
+                f"The build ran a hook on its text, and this call does not. Pass hook=True to run "
+                f"{self.path / HOOK}, or hook=False to do without it.",
+                stacklevel=3,
+            )
+        group = memory.choose_group(self._manifest.groups, pair, corpus)
+        corpus_format = self.manifest["recipe"]["corpora"][group.corpus]["format"]
+        texts = memory.as_read(self._manifest.columns, source, target, corpus_format)
+        stored_hook = self._hook if hook else None
+        return memory.make_rows(texts, group, self.tokenizers, stored_hook, split), group
+
+    @cached_property
+    def _hook(self) -> Hook | None:
+        if self._manifest.hook is None:
+            return None
+        only_hook = replace(self._manifest, files={HOOK: self._manifest.files[HOOK]})
+        check_files(self.path, only_hook, digests=True)
+        return load_hook(self.path / HOOK, self._manifest.hook)

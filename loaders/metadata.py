@@ -1,0 +1,43 @@
+"""What an experiment tracker should know of an artifact, as one flat dict."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from loaders.manifest import Manifest
+from loaders.tokenizer import Tokenizer
+
+Scalar = str | int | float | bool
+
+
+def flat_metadata(
+    manifest: Manifest, recipe: dict[str, Any], tokenizers: Mapping[str, Tokenizer]
+) -> dict[str, Scalar]:
+    nested = {
+        "dataset": recipe["name"],
+        "version": manifest.version,
+        "vocab_size": {column: len(tokenizer) for column, tokenizer in tokenizers.items()},
+        "splits": {
+            split: {
+                "read": sum(account.read for account in accounts),
+                "rows": sum(account.kept for account in accounts),
+                "dropped": sum(sum(account.dropped.values()) for account in accounts),
+                "tokens": {c: sum(a.tokens[c] for a in accounts) for c in manifest.columns},
+                "unknown": {c: sum(a.unknown[c] for a in accounts) for c in manifest.columns},
+            }
+            for split, accounts in manifest.splits.items()
+        },
+        "corpora": manifest.statistics,
+        "settings": recipe["dataset"],
+    }
+    return dict(_flatten(nested, ""))
+
+
+def _flatten(nested: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Scalar]]:
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        elif isinstance(value, Scalar):
+            yield prefix + key, value
+        elif value:  # trackers take neither None nor lists
+            yield prefix + key, json.dumps(value, ensure_ascii=False)
