@@ -1,0 +1,76 @@
+"""What readers do alike to blocks of rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.readers import limits
+from corpusmill.readers.base import Block
+from corpusmill.readers.text import strings
+from loaders.rows import Array
+
+_ROW_COST = 64  # bytes that a row takes beyond its text, so that empty rows fill a block too
+
+
+def sizes(texts: pa.Array) -> Array:
+    """int64 [rows]: the bytes in each row of a large_string array."""
+    return np.diff(np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset))
+
+
+def stripped(block: Block) -> Block:
+    """Arrow's white space is exactly that of `str.strip`."""
+    return Block(block.lines, tuple(pc.utf8_trim_whitespace(texts) for texts in block.texts))
+
+
+def part(block: Block, start: int, stop: int | None = None) -> Block:
+    return Block(block.lines[start:stop], tuple(texts[start:stop] for texts in block.texts))
+
+
+def filled_rows(block: Block) -> int:
+    """The number of rows up to the last one that has text."""
+    filled = np.flatnonzero(sum(sizes(texts) for texts in block.texts))
+    return int(filled[-1]) + 1 if len(filled) else 0
+
+
+def without_blank_end(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Leave out the empty rows that end a file. An empty row must be one line of the file."""
+    blank = range(0)  # lines held back until text follows them
+    for block in blocks:
+        filled = filled_rows(block)
+        if filled:
+            step = max(1, limits.BLOCK_BYTES // _ROW_COST)
+            for start in blank[::step]:
+                lines = np.arange(start, min(start + step, blank.stop))
+                empty = strings(b"", np.zeros(len(lines) + 1, np.int64))
+                yield Block(lines, (empty,) * len(block.texts))
+            blank = range(0)
+            yield part(block, 0, filled)
+        if filled < len(block.lines):
+            blank = range(blank.start or block.lines[filled], block.lines[-1] + 1)
+
+
+def gathered(rows: Iterable[tuple[int, Sequence[bytes]]]) -> Iterator[Block]:
+    """Blocks of (line, UTF-8 for each column), for the parsers that go row by row."""
+    lines: list[int] = []
+    held: list[Sequence[bytes]] = []
+    size = 0
+    for line, texts in rows:
+        cost = _ROW_COST + sum(map(len, texts))
+        if lines and size + cost > limits.BLOCK_BYTES:
+            yield _block(lines, held)
+            lines, held, size = [], [], 0
+        lines.append(line)
+        held.append(texts)
+        size += cost
+    if lines:
+        yield _block(lines, held)
+
+
+def _block(lines: list[int], rows: list[Sequence[bytes]]) -> Block:
+    columns = (
+        strings(b"".join(texts), np.cumsum([0, *map(len, texts)]))
+        for texts in zip(*rows, strict=True)
+    )
+    return Block(np.array(lines), tuple(columns))

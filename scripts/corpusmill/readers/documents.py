@@ -1,0 +1,28 @@
+"""`format: documents`: a row for each file."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from corpusmill.config.corpora import Documents
+from corpusmill.readers import limits
+from corpusmill.readers.base import Block
+from corpusmill.readers.streams import opened
+from corpusmill.readers.text import strings, utf8_chunks
+
+
+def read(corpus: Documents, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+    path = files["data"]
+    chunks, size = [], 0
+    with opened(path) as stream:
+        for chunk in utf8_chunks(stream, path, corpus.encoding):
+            chunks.append(chunk)
+            size += len(chunk)
+            if size > limits.MAX_ROW_BYTES:
+                raise limits.too_large(
+                    str(path), "A document is one row: split the file, or use `format: lines`."
+                )
+    text = b"".join(chunks).replace(b"\r\n", b"\n")
+    chunks.clear()
+    yield Block(np.array([1]), (strings(text, np.array([0, len(text)])),) * len(langs))

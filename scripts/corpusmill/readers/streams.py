@@ -1,0 +1,86 @@
+"""Opening a file, compressed or not."""
+
+import bz2
+import gzip
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from loaders.errors import InputError
+
+SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
+_LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+def compression(path: Path | str) -> str:
+    """The suffix that decides how a file is opened, in lower case, or "" for a plain file."""
+    name = os.fspath(path).lower()
+    return name[name.rindex(".") :] if name.endswith(SUFFIXES) else ""
+
+
+def bare(name: str) -> str:
+    """A file's name as it would be if it were not compressed."""
+    suffix = compression(name)
+    return name[: len(name) - len(suffix)] + (".tar" if suffix == ".tgz" else "")
+
+
+def is_litter(name: str) -> bool:
+    """Whether a name is hidden, or left behind by a file manager."""
+    return name.startswith(".") or name in _LITTER
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """A file's bytes, decompressed. A fault while they are read becomes an `InputError`."""
+    try:
+        with ExitStack() as stack:
+            raw = stack.enter_context(path.open("rb"))
+            yield stack.enter_context(_decompressed(raw, path))
+    except _DAMAGE as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        raise InputError(
+            f"{path} is damaged, cut short or not a {compression(path)} file ({error}). "
+            "Fetch it again, or give it the suffix of what it is."
+        ) from None
+
+
+def _decompressed(raw: BinaryIO, path: Path) -> BinaryIO:
+    match compression(path):
+        case ".gz" | ".tgz":
+            return cast(BinaryIO, gzip.open(raw))
+        case ".bz2":
+            return cast(BinaryIO, bz2.open(raw))
+        case ".xz":
+            return cast(BinaryIO, lzma.open(raw))
+        case ".zst" | ".zstd":
+            import pyarrow as pa
+
+            return cast(BinaryIO, pa.CompressedInputStream(raw, "zstd"))
+        case ".zip":
+            return _only_member(zipfile.ZipFile(raw), path)
+    return raw
+
+
+def _only_member(archive: zipfile.ZipFile, path: Path) -> BinaryIO:
+    names = [
+        member.filename
+        for member in archive.infolist()
+        if not member.is_dir() and not any(is_litter(part) for part in Path(member.filename).parts)
+    ]
+    if len(names) != 1:
+        listed = f" ({', '.join(names[:5])}{', ...' if names[5:] else ''})" if names else ""
+        raise InputError(
+            f"{path} holds {len(names)} files{listed}, and a zip is read only if it holds one. "
+            "Unpack it and name the files."
+        )
+    try:
+        return cast(BinaryIO, archive.open(names[0]))
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise InputError(f"Cannot read {path}: {error}. Unpack it and name the file.") from None

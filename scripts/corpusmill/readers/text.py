@@ -1,0 +1,98 @@
+"""Bytes to UTF-8, and UTF-8 to arrays of lines, without a Python step for each line."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.readers import limits
+from corpusmill.readers.base import Block
+from corpusmill.readers.streams import opened
+from loaders.errors import InputError
+from loaders.rows import Array
+
+
+def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes]:
+    """A stream as pieces of valid UTF-8, each of whole characters, without the first BOM."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line, fresh = 1, True
+    while True:
+        raw = stream.read(limits.BLOCK_BYTES)
+        state = decoder.getstate()
+        try:
+            chunk = decoder.decode(raw, final=not raw).encode()
+        except UnicodeError as error:
+            decoder.setstate(state)
+            raise _undecodable(name, line, encoding, decoder, raw, error) from None
+        if fresh and chunk:
+            chunk, fresh = chunk.removeprefix(codecs.BOM_UTF8), False
+        if chunk:
+            line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10))
+            yield chunk
+        if not raw:
+            return
+
+
+def _undecodable(
+    name: object,
+    line: int,
+    encoding: str,
+    decoder: codecs.IncrementalDecoder,
+    raw: bytes,
+    error: UnicodeError,
+) -> InputError:
+    fault = str(error)
+    if isinstance(error, UnicodeDecodeError):
+        # The error's bytes end where `raw` does, but may start in the chunk before it.
+        good = max(0, len(raw) - (len(error.object) - error.start))
+        decoder.errors = "replace"
+        try:
+            line += decoder.decode(raw[:good]).count("\n")
+        except UnicodeError as earlier:  # UTF-16 without its BOM
+            error = earlier
+        else:
+            fault = f"byte 0x{error.object[error.start]:02x}: {error.reason}"
+    return InputError(
+        f"{name}, line {line}: this is not {encoding} text ({fault}). Set the corpus's `encoding` "
+        "to the file's own, such as cp1252, latin-1 or utf-16. A compressed file needs its suffix."
+    )
+
+
+def strings(data: bytes, offsets: Array) -> pa.Array:
+    """Valid UTF-8 cut at int64 [rows + 1] offsets, without a copy."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def split_lines(stream: BinaryIO, name: object, encoding: str) -> Iterator[Block]:
+    """Every line of a stream as it stands there, with its LF."""
+    line = 1
+    held: list[bytes] = []  # the start of a line whose end has not come yet
+    for chunk in utf8_chunks(stream, name, encoding):
+        ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 10) + 1  # [lines]
+        before = sum(map(len, held))
+        if before + (ends[0] - 1 if len(ends) else len(chunk)) > limits.MAX_ROW_BYTES:
+            raise limits.too_large(
+                f"{name}, line {line}", "Only LF ends a line: check the file's line endings."
+            )
+        held.append(chunk)
+        if len(ends):
+            data, held = b"".join(held), [chunk[ends[-1] :]]
+            lines = strings(data, np.concatenate([[0], ends + before]))
+            yield Block(np.arange(line, line + len(lines)), (lines,))
+            line += len(lines)
+    if last := b"".join(held):
+        if line == 1 and b"\r" in last.strip():
+            raise InputError(
+                f"{name} has carriage returns but no line feed, and only LF ends a line. "
+                "Save it with LF or CRLF line endings, or end it with LF if it is one row."
+            )
+        yield Block(np.array([line]), (strings(last, np.array([0, len(last)])),))
+
+
+def file_lines(path: Path, encoding: str) -> Iterator[Block]:
+    with opened(path) as stream:
+        yield from split_lines(stream, path, encoding)
