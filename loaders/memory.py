@@ -65,20 +65,20 @@ def make_rows(
         if prepared is not None:
             kept[number] = prepared
 
-    def encoded(column: str, tags: Sequence[str], rows: Iterable[str | None]) -> Ragged:
-        tokenizer = tokenizers[column]
-        prefix = [tokenizer.dictionary.index(tag) for tag in tags]
-        return Ragged.from_rows([] if r is None else prefix + tokenizer.encode(r) for r in rows)
+    def encoded(side: int, rows: Iterable[str | None]) -> Ragged:
+        tokenizer, lang = tokenizers[list(texts)[side]], group.langs[side]
+        tags = [tokenizer.dictionary.index(tag) for tag in group.prefixes[side]]
+        return Ragged.from_rows([] if r is None else tags + tokenizer.encode(r, lang) for r in rows)
 
     ids = {
-        column: encoded(column, group.prefixes[side], (row.texts[side] for row in kept.values()))
+        column: encoded(side, (row.texts[side] for row in kept.values()))
         for side, column in enumerate(texts)
     }
     lengths = [np.diff(column.offsets) for column in ids.values()]
     no_source = np.array([row.texts[0] is None for row in kept.values()], bool)
     lengths[0][no_source] = NO_SOURCE
     if "target" in texts:
-        prompts = encoded("target", group.prefixes[-1], (row.prompt or "" for row in kept.values()))
+        prompts = encoded(1, (row.prompt or "" for row in kept.values()))
         if len(prompts.values):
             ids[PROMPT] = prompts
     classes, order = classify(np.zeros(len(kept), np.int64), lengths)
