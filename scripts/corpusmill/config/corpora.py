@@ -66,7 +66,7 @@ def _column(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
 
 
 def _delimiter(character: str) -> str:
-    if len(character) != 1 or character in '"\r\n':
+    if len(character) != 1 or character in ' "\r\n':
         raise ValueError('a delimiter is one character, such as ";" or "\\t" in double quotes')
     return character
 

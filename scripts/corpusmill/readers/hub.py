@@ -1,0 +1,137 @@
+"""A split of a Hugging Face data set, saved once as a Parquet file that can be hashed.
+
+The libraries are imported late: a plan that finds the file saved needs none of them.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from corpusmill.config.corpora import HuggingFace
+from corpusmill.readers import paths
+from corpusmill.readers.base import Located
+from loaders.errors import InputError
+
+_BATCH_ROWS = 128  # rows may be books
+_GROUP_BYTES = 32 << 20
+
+
+def snapshot(corpus: HuggingFace, split: str, base: Path, cache: Path) -> Located:
+    folder = paths.absolute(corpus.name, base)
+    local = Path(folder).is_dir()
+    if not local and (corpus.name.startswith(("/", ".", "~")) or corpus.name.count("/") > 1):
+        raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
+    origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
+    home = cache.absolute() / "huggingface" / _key(origin)
+    path = home / f"{_key(corpus.config, split, sorted(corpus.columns.values()))}.parquet"
+    if not path.is_file():
+        from filelock import FileLock
+
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / "lock"):
+            if not path.is_file():
+                _fetch(corpus, split, folder if local else None, path)
+    return Located({"data": path}, None if local else (home / "revision").read_text())
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
+
+
+def _state(folder: str, cache: Path) -> list[tuple[str, int, int, int]]:
+    ours = str(cache.absolute()) + os.sep
+    stats = ((x, Path(x).stat()) for x in sorted(paths.below(folder)) if not x.startswith(ours))
+    return [(x, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for x, stat in stats]
+
+
+def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> None:
+    try:
+        import datasets  # noqa: F401
+    except ImportError:
+        raise InputError(
+            "`format: huggingface` needs the datasets library: pip install datasets"
+        ) from None
+    partial = path.with_suffix(".partial")
+    try:
+        revision = None if folder else _pin(corpus, path.parent / "revision")
+        data = _load(corpus, split, folder, revision, path.parent / "library")
+        _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, partial)
+        partial.replace(path)
+    except InputError:
+        raise
+    except Exception as error:  # the library, the network and each file format have their own
+        raise InputError(
+            f"Cannot load the split {split!r} of the data set {folder or corpus.name}: "
+            f"{' '.join(str(error).split()).rstrip('.')}. "
+            "Check the corpus's `name`, `config`, `revision` and `splits`."
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _pin(corpus: HuggingFace, note: Path) -> str:
+    """The commit that `revision` meant when it was first asked for, so that all splits share it."""
+    if not note.is_file():
+        from huggingface_hub import HfApi
+
+        partial = note.with_suffix(".partial")
+        partial.write_text(str(HfApi().dataset_info(corpus.name, revision=corpus.revision).sha))
+        partial.replace(note)
+    return note.read_text()
+
+
+def _load(
+    corpus: HuggingFace, split: str, folder: str | None, revision: str | None, scratch: Path
+) -> Any:
+    import datasets
+
+    if folder and Path(folder, "dataset_dict.json").is_file():  # from `save_to_disk`
+        splits = datasets.load_from_disk(folder)
+        if split not in splits:
+            raise ValueError(f"its splits are {', '.join(splits)}")
+        return splits[split]
+    if folder and Path(folder, "state.json").is_file():  # one split, likewise
+        return datasets.load_from_disk(folder)
+    # Streamed, so that other splits are not fetched and no second copy is kept.
+    return datasets.load_dataset(
+        folder or corpus.name,
+        corpus.config,
+        split=split,
+        revision=revision,
+        streaming=True,
+        cache_dir=str(scratch),
+    )
+
+
+def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -> None:
+    """Only the wanted columns, in row groups that depend on nothing but the rows."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+    from tqdm import tqdm
+
+    from corpusmill.readers.parquet import find_field
+
+    where = f"The data set {corpus.name}"
+    first = next(batches, None)
+    if first is None:
+        raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
+    names = sorted({find_field(first.schema, x, where)[0] for x in corpus.columns.values()})
+    schema = first.select(names).schema.remove_metadata()
+    held, size = [], 0
+    with (
+        pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer,
+        tqdm(desc=f"{corpus.name} {split}", unit=" rows", delay=1) as progress,
+    ):
+        for batch in chain([first], batches):
+            held.append(batch.select(names).cast(schema))
+            size += held[-1].nbytes
+            progress.update(len(batch))
+            if size >= _GROUP_BYTES:
+                writer.write_table(pa.concat_tables(held).combine_chunks())
+                held, size = [], 0
+        if held:
+            writer.write_table(pa.concat_tables(held).combine_chunks())

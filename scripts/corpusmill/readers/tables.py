@@ -1,0 +1,107 @@
+"""What `tsv` and `csv` share: finding the columns, and telling a row that does not fit them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpusmill.config.corpora import Csv, Tsv
+from loaders.errors import InputError
+
+HEADER_LINES = 20  # titles and notes may stand above a header
+MAX_CELLS = 10_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A table's shape, as its first row gives it."""
+
+    line: int  # of the header, or else of the first row with text
+    header: bool
+    positions: tuple[int, ...]  # of the languages asked for
+    cells: int  # no row has text past this many
+    least: int  # and none has fewer than this many
+
+    def misfit(self, path: Path, line: int, cells: int, cure: str) -> InputError:
+        first = "the header" if self.header else f"line {self.line}"
+        return InputError(
+            f"{path}, line {line}: {_cells(cells)}, but {first} has {self.cells}. {cure}"
+        )
+
+
+def _cells(count: int) -> str:
+    return f"{count} cell{'s' * (count != 1)}"
+
+
+def filled(cells: Sequence[str]) -> int:
+    """The number of cells up to the last one that has text."""
+    count = len(cells)
+    while count and not cells[count - 1].strip():
+        count -= 1
+    return count
+
+
+def too_wide(path: Path, line: int) -> InputError:
+    return InputError(
+        f"{path}, line {line}: over the limit of {MAX_CELLS:,} cells in a row. "
+        "Check the file's line endings and its `format`."
+    )
+
+
+def find_layout(
+    corpus: Tsv | Csv,
+    langs: Sequence[str],
+    rows: Iterator[tuple[int, list[str]]],
+    path: Path,
+    hint: str,
+) -> Layout | None:
+    """Read (line, cells) up to the header, or the first row with text. None for an empty file."""
+    columns = [corpus.columns[lang] for lang in langs]
+    names = [column for column in columns if isinstance(column, str)]
+    header = bool(corpus.header) or any(isinstance(c, str) for c in corpus.columns.values())
+    first = None
+    for line, cells in rows:
+        if not filled(cells):
+            continue
+        first = first or (line, cells)
+        if all(_places(name, cells) for name in names):
+            positions = tuple(_position(column, cells, path, line, hint) for column in columns)
+            # Without a header, a shorter row may as well mean that the first has a stray separator.
+            least = max(max(positions) + 1, 0 if header else filled(cells))
+            return Layout(line, header, positions, len(cells), least)
+        if line >= first[0] + HEADER_LINES:
+            break
+    if first is None:
+        return None
+    line, cells = first
+    absent = next(name for name in names if not _places(name, cells))
+    shown = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
+    raise InputError(
+        f"{path}, line {line}: no column is named {absent!r}; the first row has {shown}. "
+        f"Correct `columns`, or give positions from 0 if there is no header. {hint}"
+    )
+
+
+def _places(name: str, cells: Sequence[str]) -> list[int]:
+    """Where a name stands in a header: as it is spelt, or else in another case or spacing."""
+    forms: list[Callable[[str], str]] = [str, lambda text: " ".join(text.casefold().split())]
+    for form in forms:
+        if found := [at for at, cell in enumerate(cells) if form(cell[:1000]) == form(name)]:
+            return found
+    return []
+
+
+def _position(column: int | str, cells: Sequence[str], path: Path, line: int, hint: str) -> int:
+    if isinstance(column, int):
+        if column >= len(cells):
+            raise InputError(
+                f"{path}, line {line}: {_cells(len(cells))}, but `columns` asks for position "
+                f"{column}, counted from 0. {hint}"
+            )
+        return column
+    found = _places(column, cells)
+    if len(found) > 1:
+        raise InputError(
+            f"{path}, line {line}: the columns at {found[0]} and {found[1]} are both named "
+            f"{column!r}. Give the position in `columns`, with `header: true`."
+        )
+    return found[0]

@@ -1,0 +1,70 @@
+"""`format: tsv`: a row for each line, cut at every tab. A quote is a character."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.config.corpora import Tsv
+from corpusmill.readers import tables
+from corpusmill.readers.base import Block
+from corpusmill.readers.blocks import part, sizes, stripped, without_blank_end
+from corpusmill.readers.text import file_lines
+from loaders.rows import Array
+
+_HINT = "If the file is not separated by tabs, use `format: csv`."
+_CURE = (
+    "Give every row as many tabs. A cell of a TSV cannot hold a tab or a line break; "
+    'if such cells are in quotes, use `format: csv` with `delimiter: "\\t"`.'
+)
+
+
+def read(corpus: Tsv, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+    path = files["data"]
+    with closing(_rows(path, corpus.encoding)) as rows:
+        layout = tables.find_layout(corpus, langs, rows, path, _HINT)
+    if layout is None:
+        return
+    above = layout.line if layout.header else 0
+    # The whole line rides along: a row is blank only if the other columns are blank too.
+    blocks = (
+        _cut(part(block, max(0, above + 1 - int(block.lines[0]))), layout, path)
+        for block in file_lines(path, corpus.encoding)
+        if block.lines[-1] > above
+    )
+    for block in without_blank_end(blocks):
+        yield Block(block.lines, block.texts[1:])
+
+
+def _rows(path: Path, encoding: str) -> Generator[tuple[int, list[str]], None, None]:
+    for block in file_lines(path, encoding):
+        for at in np.flatnonzero(sizes(stripped(block).texts[0])):
+            cells = block.texts[0][at].as_py().split("\t", tables.MAX_CELLS)
+            if len(cells) > tables.MAX_CELLS:
+                raise tables.too_wide(path, block.lines[at])
+            yield int(block.lines[at]), cells
+
+
+def _cut(block: Block, layout: tables.Layout, path: Path) -> Block:
+    """The stripped line, then the cells asked for."""
+    lines = block.texts[0]
+    whole = pc.utf8_trim_whitespace(lines)
+    rows = pc.split_pattern(lines, "\t", max_splits=layout.cells)  # the last piece is any excess
+    cells = pc.utf8_trim_whitespace(rows.values)
+    offsets = np.from_dlpack(rows.offsets).astype(np.int64)  # [rows + 1]
+    starts, last, counts = offsets[:-1], offsets[1:] - 1, np.diff(offsets)
+    long = (counts > layout.cells) & (sizes(cells)[last] > 0)
+    short = (counts < layout.least) & (sizes(whole) > 0)
+    for at in np.flatnonzero(long | short)[:1].tolist():
+        raise layout.misfit(path, block.lines[at], lines[at].as_py().count("\t") + 1, _CURE)
+    # Only a blank line lacks a position, and its last cell is as empty as any.
+    taken = (_take(cells, np.minimum(starts + position, last)) for position in layout.positions)
+    return Block(block.lines, (whole, *taken))
+
+
+def _take(cells: pa.Array, indices: Array) -> pa.Array:
+    buffers = [None, pa.py_buffer(indices)]
+    return cells.take(pa.Array.from_buffers(pa.int64(), len(indices), buffers))
