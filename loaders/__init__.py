@@ -1,1 +1,57 @@
-"""What training imports: artifacts, their splits, and loaders of batches."""
+"""What training imports: artifacts, their splits, and loaders of batches.
+
+Names load on first use, because build jobs import this package and must not pay for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from loaders.artifact import Artifact, load
+    from loaders.collating import collate
+    from loaders.dictionary import Dictionary
+    from loaders.errors import InputError
+    from loaders.masked_loader import MaskedLoader
+    from loaders.packed_loader import PackedLoader
+    from loaders.pair_loader import PairLoader
+    from loaders.split import Split
+    from loaders.tokenizer import Tokenizer
+    from loaders.window_loader import WindowLoader
+
+__all__ = [
+    "Artifact",
+    "Dictionary",
+    "InputError",
+    "MaskedLoader",
+    "PackedLoader",
+    "PairLoader",
+    "Split",
+    "Tokenizer",
+    "WindowLoader",
+    "collate",
+    "load",
+]
+
+_MODULES = {
+    "Artifact": "artifact",
+    "Dictionary": "dictionary",
+    "InputError": "errors",
+    "MaskedLoader": "masked_loader",
+    "PackedLoader": "packed_loader",
+    "PairLoader": "pair_loader",
+    "Split": "split",
+    "Tokenizer": "tokenizer",
+    "WindowLoader": "window_loader",
+    "collate": "collating",
+    "load": "artifact",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

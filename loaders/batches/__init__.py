@@ -1,0 +1,1 @@
+"""From row numbers to padded arrays, many batches to a NumPy call."""

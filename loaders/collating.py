@@ -1,0 +1,27 @@
+"""collate(): our batches from a stock DataLoader."""
+
+from typing import Any
+
+from loaders.batches.collate import Collate
+from loaders.errors import InputError
+from loaders.masked_loader import MaskedLoader
+from loaders.pair_loader import PairLoader
+from loaders.split import Split
+
+_PAIR = "max_len", "bos", "time_major", "source_as_prompt", "bucket"
+_MASKED = "max_len", "pad_to_max_len", "mask_probability", "seed"
+
+
+def collate(split: Split, **options: Any) -> Collate:
+    """A `collate_fn` that makes PairLoader's batch of a pair split, else MaskedLoader's.
+
+    It takes those of the loader's options that shape a batch.
+    """
+    pairs = not isinstance(split, Split) or "source" in split.columns
+    known = _PAIR if pairs else _MASKED
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(
+            f"collate() has no option {unknown[0]} for this split. It takes {', '.join(known)}; "
+            f"which rows make a batch is up to the DataLoader."
+        )
+    return (PairLoader if pairs else MaskedLoader)(split, batch_size=1, **options).collate

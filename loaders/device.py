@@ -1,0 +1,64 @@
+"""From NumPy batches to tensors on the loop's device."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+
+from loaders.batches.builder import Arrays
+from loaders.errors import InputError
+
+Batch = dict[str, Any]
+
+
+def checked_device(device: str | int | torch.device | None) -> torch.device:
+    try:
+        checked = torch.device("cpu" if device is None else device)
+    except (RuntimeError, TypeError) as error:
+        raise InputError(f"device={device!r} is not a device that torch has: {error}") from None
+    if checked.type == "cuda" and (checked.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device={device!r}, but torch sees {torch.cuda.device_count()} GPUs here. Name one "
+            f"that it sees, or leave device out."
+        )
+    return checked
+
+
+def tensors(batch: Arrays) -> Batch:
+    """The tensors share the arrays' memory. Strings pass through."""
+    return {k: torch.from_numpy(v) if type(v) is np.ndarray else v for k, v in batch.items()}
+
+
+def on_device(batches: Iterable[Arrays], device: torch.device) -> Iterator[Batch]:
+    if device.type == "cpu":
+        return map(tensors, batches)
+    if device.type == "cuda":
+        return _copied_ahead(map(tensors, batches), device)
+    return (
+        {k: v.to(device) if torch.is_tensor(v) else v for k, v in tensors(batch).items()}
+        for batch in batches
+    )
+
+
+def _copied_ahead(batches: Iterable[Batch], device: torch.device) -> Iterator[Batch]:
+    """Each batch is pinned and copied on a side stream while the step before it runs."""
+    side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+
+    def start_copy(batch: Batch) -> tuple[Batch, torch.cuda.Event]:
+        with torch.cuda.stream(side):
+            copy = {
+                k: v.pin_memory().to(side.device, non_blocking=True) if torch.is_tensor(v) else v
+                for k, v in batch.items()
+            }
+        return copy, side.record_event()
+
+    for copy, _next in pairwise(chain(map(start_copy, batches), [None])):
+        assert copy is not None
+        batch, copied = copy
+        stream = torch.cuda.current_stream(side.device)
+        stream.wait_event(copied)
+        for tensor in filter(torch.is_tensor, batch.values()):
+            tensor.record_stream(stream)  # its memory must not be reused while the step reads it
+        yield batch

@@ -1,0 +1,98 @@
+"""Building a rank's batches ahead of the loop, in a thread or in worker processes."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+from loaders.batches.builder import Arrays, Builder
+from loaders.plans.plan import Plan
+from loaders.plans.runs import expand
+from loaders.plans.steps import Chunk, Share
+
+
+@dataclass(frozen=True)
+class Job(IterableDataset[list[Arrays]]):
+    """The rest of an epoch on one rank. A worker gets a copy, and plans the epoch for itself."""
+
+    epoch: Callable[[], tuple[Plan, Builder]]
+    start: int
+    ranks: tuple[int, int]
+    drop_last: bool
+    train: bool
+    steps: int  # in a chunk
+
+    @cached_property
+    def _parts(self) -> tuple[Plan, Builder]:
+        return self.epoch()
+
+    @property
+    def share(self) -> Share:
+        return Share(self._parts[0].cuts, self.start, *self.ranks, self.drop_last)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Job, (self.epoch, self.start, self.ranks, self.drop_last, self.train, self.steps)
+
+    def __iter__(self) -> Iterator[list[Arrays]]:
+        """A worker's chunks. Workers take turns, and DataLoader reads them in turn."""
+        worker = get_worker_info()
+        assert worker is not None
+        chunks = self.share.chunks(self.steps)
+        return map(self.build, islice(chunks, worker.id, None, worker.num_workers))
+
+    def build(self, chunk: Chunk) -> list[Arrays]:
+        plan, builder = self._parts
+        batches = builder.build(plan.rows(expand(chunk.starts, chunk.sizes)), chunk.sizes)
+        if chunk.spare:
+            batches[0]["index"][:] = -1
+            if not self.train:
+                builder.blank(batches[0])
+        return batches
+
+
+def feed(job: Job, num_workers: int, prefetch: int) -> Generator[list[Arrays], None, None]:
+    """The job's chunks in order. Closing the generator ends its thread or its workers."""
+    ahead = -(-prefetch // job.steps)
+    if num_workers:
+        return _from_workers(job, num_workers, max(ahead, 1))
+    if prefetch:
+        return _from_thread(job, ahead)
+    return (job.build(chunk) for chunk in job.share.chunks(job.steps))
+
+
+def _from_thread(job: Job, ahead: int) -> Generator[list[Arrays], None, None]:
+    pool = ThreadPoolExecutor(1, "corpusmill-prefetch")
+    try:
+        futures = (pool.submit(job.build, chunk) for chunk in job.share.chunks(job.steps))
+        pending = deque(islice(futures, 1))
+        while pending:
+            batches = pending.popleft().result()
+            pending.extend(islice(futures, ahead - len(pending)))
+            yield batches
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _from_workers(job: Job, workers: int, ahead: int) -> Generator[list[Arrays], None, None]:
+    # Arrays travel by pipe, not in shared memory, so kill -9 leaves nothing behind. A generator
+    # of its own keeps DataLoader from drawing on the one that seeds the user's dropout.
+    chunks = iter(
+        DataLoader(
+            job,
+            batch_size=None,
+            num_workers=workers,
+            prefetch_factor=ahead,
+            collate_fn=list,
+            generator=torch.Generator(),
+        )
+    )
+    try:
+        yield from chunks
+    finally:
+        # Left to its __del__, the workers would live as long as any traceback that holds it.
+        chunks._shutdown_workers()  # type: ignore[attr-defined]

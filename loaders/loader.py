@@ -1,0 +1,163 @@
+"""Epochs, ranks, prefetch and state, once for all loaders."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import torch
+
+from loaders.batches.builder import Arrays, Builder
+from loaders.device import Batch, checked_device, on_device
+from loaders.errors import InputError
+from loaders.feed import Job, feed
+from loaders.options import flag, found_ranks, stated_ranks, whole
+from loaders.plans.plan import Plan
+from loaders.split import Split
+from loaders.state import Identity, Place, read_state, write_state
+
+_CHUNK_TOKENS = 1 << 16  # built per NumPy call: enough to hide the call, and still within the cache
+
+
+class Loader(ABC):
+    """An iterable of one rank's batches.
+
+    It is no DataLoader, so that Lightning and Accelerate do not shard it a second time.
+    """
+
+    _batch_tokens: int  # roughly, in one column
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        seed: int = 0,
+        shuffle: bool | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        drop_last: bool = False,
+        num_workers: int = 0,
+        prefetch: int = 2,
+        device: str | int | torch.device | None = None,
+        with_index: bool = False,
+    ) -> None:
+        if not isinstance(split, Split):
+            raise InputError(
+                f"{type(self).__name__} takes a split, such as loaders.load(...)['train'], not "
+                f"{split!r:.80}."
+            )
+        self._split = split
+        self._train = split.name == "train"
+        self._seed = whole("seed", seed, 0)
+        self._shuffle = self._train if shuffle is None else flag("shuffle", shuffle)
+        self._ranks = stated_ranks(rank, world_size)
+        self._drop_last = flag("drop_last", drop_last)
+        self._num_workers = whole("num_workers", num_workers, 0)
+        self._prefetch = whole("prefetch", prefetch, 0)
+        self._device = checked_device(device)
+        self._with_index = flag("with_index", with_index)
+        self._place = Place()
+        self._restored = False  # the next loop goes on from _place, and does not restart
+        self._rest_is_empty = False  # and it asked for the epoch that the restored state ended
+        self._moves = 0  # by the caller; a loop from before a move no longer updates _place
+        self._length: tuple[object, int] = None, 0
+
+    @abstractmethod
+    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+        """A pure function of the split, the options and the epoch."""
+
+    @abstractmethod
+    def _options(self) -> dict[str, Any]:
+        """The loader's own options that decide its batches, as JSON would return them."""
+
+    @property
+    def epoch(self) -> int:
+        """The epoch of the next batch, from 0."""
+        return self._place.epoch
+
+    def __len__(self) -> int:
+        """The steps of the whole current epoch, the same on every rank."""
+        asked = self.epoch, self._ranks or found_ranks()
+        if self._length[0] != asked:
+            self._length = asked, len(self._job(Place(self.epoch)).share)
+        return self._length[1]
+
+    def __iter__(self) -> Iterator[Batch]:
+        if not self._restored:
+            self._place = Place(self.epoch)
+        return self._loop()
+
+    def forever(self) -> Iterator[Batch]:
+        """Epoch after epoch, without end."""
+        while True:
+            if not len(self):
+                raise InputError(
+                    f"An epoch of {self._split!r} has no batch, so forever() would hang. Use more "
+                    f"rows, smaller batches or drop_last=False."
+                )
+            yield from self
+
+    def set_epoch(self, epoch: int) -> None:
+        """Go to an epoch's start, unless the loader is in that epoch already."""
+        epoch = whole("epoch", epoch, 0)
+        self._rest_is_empty = self._restored and self._place == Place(epoch + 1, 0, ended=True)
+        if epoch != self.epoch and not self._rest_is_empty:
+            self._place, self._restored = Place(epoch), False
+            self._moves += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that the loop took: small, JSON-safe, equal on ranks."""
+        return write_state(self._identity(), self._place)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next loop go on from a state, at any world size and worker count."""
+        place = read_state(self._identity(), state)
+        if place.batch and place.batch >= len(self._epoch(place.epoch)[0].cuts):
+            raise InputError(
+                f"The state's batch {place.batch:,} is past its epoch's end. Pass what "
+                f"state_dict() returned, unchanged."
+            )
+        self._place, self._restored, self._rest_is_empty = place, True, False
+        self._moves += 1
+
+    def _identity(self) -> Identity:
+        split = self._split
+        common = {"seed": self._seed, "shuffle": self._shuffle, "drop_last": self._drop_last}
+        kind = next(c.__name__ for c in type(self).__mro__ if "_options" in vars(c))
+        options = {**self._options(), **common}
+        return Identity(kind, split.version, split.name, len(split), split.fingerprint, options)
+
+    def _job(self, place: Place) -> Job:
+        # Ranks are looked up late: a framework may start its processes after the loader is made.
+        ranks = self._ranks or found_ranks()
+        steps = max(1, _CHUNK_TOKENS // self._batch_tokens)
+        epoch = partial(self._epoch, place.epoch)
+        return Job(epoch, place.batch, ranks, self._drop_last, self._train, steps)
+
+    def _loop(self) -> Iterator[Batch]:
+        if self._rest_is_empty:
+            self._restored = self._rest_is_empty = False
+            return
+        epoch, batch, moves = self.epoch, self._place.batch, self._moves
+        self._restored = False
+        job = self._job(self._place)
+        steps, end = len(job.share), Place(epoch + 1, ended=True)
+        if not steps:
+            self._place = end
+            return
+        with closing(feed(job, self._num_workers, self._prefetch)) as chunks:
+            arrays = chain.from_iterable(chunks)
+            batches = on_device(arrays if self._with_index else _unindexed(arrays), self._device)
+            for step, tensors in enumerate(batches, 1):
+                # The epoch ends with its last batch: a framework that trusts len() asks no more.
+                if moves == self._moves:
+                    self._place = Place(epoch, batch + step * job.ranks[1]) if step < steps else end
+                yield tensors
+
+
+def _unindexed(batches: Iterable[Arrays]) -> Iterator[Arrays]:
+    for batch in batches:
+        del batch["index"]
+        yield batch

@@ -1,0 +1,67 @@
+"""MaskedLoader: batches for masked language models."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from loaders.batches.builder import Builder
+from loaders.batches.collate import Collate, mask_key
+from loaders.batches.masked import MaskedBuilder, MaskedForm
+from loaders.batches.padding import Marks
+from loaders.batches.source import Source, require_columns, special_id
+from loaders.errors import InputError
+from loaders.options import Common, flag, optional_whole, real
+from loaders.plans.plan import Plan
+from loaders.row_loader import RowLoader
+from loaders.split import Split
+
+
+class MaskedLoader(RowLoader):
+    """Batches of `input_ids`, `attention_mask` and `labels`, as Hugging Face's models take them.
+
+    Give `max_tokens` (rows times the longest row) or `batch_size`. docs/loaders.md describes
+    every option.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        max_tokens: int | None = None,
+        batch_size: int | None = None,
+        bucket: bool = False,
+        max_len: int | None = None,
+        pad_to_max_len: bool = False,
+        mask_probability: float = 0.15,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(split, max_tokens, batch_size, bucket, **common)
+        require_columns(split, "MaskedLoader", "text")
+        if flag("pad_to_max_len", pad_to_max_len) and max_len is None:
+            raise InputError("pad_to_max_len needs max_len, the length to pad to.")
+        tokenizer = split.tokenizers["text"]
+        marks = Marks(tokenizer.bos_id, tokenizer.eos_id, tokenizer.pad_id)
+        self._form = form = MaskedForm(
+            marks=marks,
+            mask=special_id(split, "text", "mask", "MaskedLoader"),
+            vocabulary=len(tokenizer),
+            special=np.array(sorted(tokenizer.special_ids)),
+            probability=real("mask_probability", mask_probability, 0, 1),
+            max_len=optional_whole("max_len", max_len, marks.count + 1),
+            pad_to_max_len=bool(pad_to_max_len),
+        )
+        self.collate = Collate(form, self._seed, self._train)
+        widths = np.maximum(form.lengths(split.classes[:, 1]), form.width or 0)
+        self._classify(np.zeros(len(split.groups), np.int64), widths, widths, 0 * widths)
+
+    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+        key = mask_key(self._seed, epoch, self._train)
+        return self._plan(epoch), MaskedBuilder(self._form, Source.of_split(self._split), key)
+
+    def _options(self) -> dict[str, Any]:
+        return {
+            **self._batch_options(),
+            "max_len": self._form.max_len,
+            "pad_to_max_len": self._form.pad_to_max_len,
+            "mask_probability": self._form.probability,
+        }

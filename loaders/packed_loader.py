@@ -1,0 +1,61 @@
+"""PackedLoader: batches for causal language models."""
+
+import warnings
+from typing import Any, Unpack
+
+from loaders.batches.builder import Builder
+from loaders.batches.packed import PackedBuilder
+from loaders.batches.padding import spans
+from loaders.batches.source import require_columns
+from loaders.loader import Loader
+from loaders.options import Common, flag, whole
+from loaders.plans.keys import derive
+from loaders.plans.plan import Plan
+from loaders.plans.stream import Stream
+from loaders.rows import Array
+from loaders.split import Split
+
+
+class PackedLoader(Loader):
+    """Documents joined by EOS and cut into rows of `seq_len`: `input_ids` and `labels`.
+
+    docs/loaders.md describes every option.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        batch_size: int,
+        seq_len: int,
+        with_positions: bool = False,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(split, **common)
+        require_columns(split, "PackedLoader", "text")
+        self._batch_size = whole("batch_size", batch_size, 1)
+        self._seq_len = whole("seq_len", seq_len, 1)
+        self._with_positions = flag("with_positions", with_positions)
+        self._eos = split.tokenizers["text"].eos_id
+        self._batch_tokens = self._batch_size * self._seq_len
+        tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
+        self._rows = tokens // self._seq_len
+        if not self._rows:
+            warnings.warn(
+                f"{split.name} has {tokens:,} tokens, too few for one row of seq_len={seq_len:,}, "
+                f"so it gives no batch.",
+                stacklevel=2,
+            )
+
+    def _measure(self, documents: Array) -> Array:
+        return spans(self._split.rows.ids["text"], self._split.stored(documents))[1] + 1
+
+    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+        key = derive(self._seed, epoch, "documents") if self._shuffle else None
+        stream = Stream(len(self._split), self._measure, key)
+        plan = stream.plan(self._rows, self._seq_len, self._batch_size, self._drop_last)
+        builder = PackedBuilder(self._split, stream, self._seq_len, self._eos, self._with_positions)
+        return plan, builder
+
+    def _options(self) -> dict[str, Any]:
+        return {"batch_size": self._batch_size, "seq_len": self._seq_len}

@@ -1,0 +1,154 @@
+"""PairLoader: batches for translation and other work from a source to a target."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any, Literal, Unpack
+
+import numpy as np
+
+from loaders.batches.builder import Builder
+from loaders.batches.collate import Collate
+from loaders.batches.padding import Marks
+from loaders.batches.pair import PairBuilder, PairForm
+from loaders.batches.source import Source, require_columns, special_id
+from loaders.errors import InputError
+from loaders.options import Common, flag, optional_whole, real
+from loaders.plans.plan import Plan
+from loaders.plans.sampling import quotas
+from loaders.row_loader import RowLoader
+from loaders.rows import Array
+from loaders.split import Split
+
+Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
+
+
+class PairLoader(RowLoader):
+    """Batches of `source`, `target`, `target_input`, `source_len` and `target_len`.
+
+    Give `max_tokens` (rows times the longest row, per side) or `batch_size`. docs/loaders.md
+    describes every option.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        max_tokens: int | None = None,
+        batch_size: int | None = None,
+        bucket: bool = False,
+        max_len: int | None = None,
+        bos: Literal["source", "target", "both"] | None = None,
+        time_major: bool = False,
+        source_as_prompt: bool = False,
+        mix_pairs: bool = False,
+        temperature: float = 1.0,
+        weights: Weights | None = None,
+        with_reference: bool = False,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(split, max_tokens, batch_size, bucket, **common)
+        require_columns(split, "PairLoader", "source", "target")
+        self._form = form = _form(split, max_len, bos, time_major, source_as_prompt, bucket)
+        self._bos, self._mix_pairs = bos, flag("mix_pairs", mix_pairs)
+        self._with_reference = flag("with_reference", with_reference)
+        if with_reference and "target" not in split.rows.text:
+            raise InputError(
+                f"with_reference needs the text of {split.name}, which this artifact does not "
+                f"keep. Build the dataset with `keep_text: true`."
+            )
+        self.collate = Collate(form, self._seed, self._train)
+
+        langs = [group.langs for group in split.groups]
+        numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
+        pairs = np.array([numbers[pair] for pair in langs])  # by group
+        source, target = form.lengths(split.classes[:, 1], split.classes[:, 2])
+        widths = np.maximum(source, target)
+        major = source if max_tokens is None and not source_as_prompt else widths
+        self._classify(0 * pairs if mix_pairs else pairs, widths, major, source - target)
+
+        self._temperature = real("temperature", temperature, 0.01, math.inf)
+        self._weights = _group_weights(split, {} if weights is None else weights)
+        if self._temperature != 1 or (self._weights != 1).any():
+            self._quota = self._quotas(pairs)
+
+    def _quotas(self, pairs: Array) -> Array | None:
+        if not self._shuffle:
+            raise InputError(
+                f"temperature and weights sample the rows of {self._split.name}, but shuffle is "
+                f"off. Leave them out to see each row once, or pass shuffle=True."
+            )
+        counts = np.zeros_like(pairs)
+        np.add.at(counts, self._classes.groups, self._classes.counts)
+        if not counts.any():
+            return None
+        if not self._weights[counts > 0].any():
+            raise InputError("weights are 0 for every row. Give some corpus or pair more.")
+        return quotas(counts, pairs, self._weights, self._temperature)
+
+    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+        split = self._split
+        references = split if self._with_reference else None
+        languages = split if self._pools.any() else None
+        builder = PairBuilder(self._form, Source.of_split(split), references, languages)
+        return self._plan(epoch), builder
+
+    def _options(self) -> dict[str, Any]:
+        weights = zip(self._split.groups, self._weights.tolist(), strict=True)
+        return {
+            **self._batch_options(),
+            "max_len": self._form.max_len,
+            "bos": self._bos,
+            "time_major": self._form.time_major,
+            "source_as_prompt": self._form.source_as_prompt,
+            "mix_pairs": self._mix_pairs,
+            "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
+            "weights": {f"{g.corpus} {'-'.join(g.langs)}": w for g, w in weights if w != 1},
+        }
+
+
+def _form(
+    split: Split, max_len: object, bos: object, time_major: bool, joined: bool, bucket: bool
+) -> PairForm:
+    if bos not in (None, "source", "target", "both"):
+        raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
+    source, target = split.tokenizers["source"], split.tokenizers["target"]
+    if flag("source_as_prompt", joined):
+        if source.path != target.path and source.dictionary.tokens != target.dictionary.tokens:
+            raise InputError(
+                "source_as_prompt puts both sides in one row, but each has ids of its own. "
+                "Build the dataset with one tokenizer for both."
+            )
+        bos = bos and "target"  # there is one row to start
+
+    def marks(column: str) -> Marks:
+        starts = bos in (column, "both")
+        first = special_id(split, column, "bos", "the option bos") if starts else None
+        return Marks(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
+
+    return PairForm(
+        source=marks("source"),
+        target=marks("target"),
+        start=target.pad_id if target.bos_id is None else target.bos_id,  # as T5 starts
+        max_len=optional_whole("max_len", max_len, 3 if bos else 2),
+        source_as_prompt=bool(joined),
+        falling_source=bool(bucket),
+        time_major=flag("time_major", time_major),
+    )
+
+
+def _group_weights(split: Split, weights: Weights) -> Array:
+    """float64 [groups]. A group that two keys name gets their product."""
+    known = [*dict.fromkeys(key for group in split.groups for key in (group.corpus, group.langs))]
+    if not isinstance(weights, Mapping):
+        raise InputError(f"weights={weights!r}: give a dict, such as {{{known[0]!r}: 2}}.")
+    result = np.ones(len(split.groups))
+    for key, weight in weights.items():
+        if key not in known:
+            raise InputError(
+                f"weights names {key!r}, which is no corpus or pair of this dataset. Choose from: "
+                f"{', '.join(map(repr, known))}."
+            )
+        named = [key in (group.corpus, group.langs) for group in split.groups]
+        result[named] *= real(f"weights[{key!r}]", weight, 0, 1e18)
+    return result

@@ -1,0 +1,68 @@
+"""Randomness as a function of a key, in integer arithmetic that no library release can change.
+
+A seed must give the same batches in every release, so these functions are frozen.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+
+from loaders.rows import Array
+
+_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
+_HALF = np.uint64(32)
+_ROUNDS = 3
+
+
+def derive(*parts: int | str) -> int:
+    """A 64-bit key from a seed, an epoch and the name of its use."""
+    return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+def scramble(values: Array) -> Array:
+    """uint64 values, hashed in place. The high bits are the best."""
+    values *= _ODD[0]
+    values ^= values >> _HALF
+    values *= _ODD[1]
+    return values
+
+
+def keys_for(key: int | Array, numbers: Array) -> Array:
+    """An independent uint64 key for each number."""
+    keys = scramble(numbers.astype(np.uint64) + np.uint64(key))
+    keys ^= keys >> _HALF
+    return keys
+
+
+def below(keys: Array, limit: int | Array) -> Array:
+    """An int64 from 0 up to `limit` for each key."""
+    drawn: Array = (keys >> np.uint64(1)).view(np.int64) % limit
+    return drawn
+
+
+def permute(places: Array, size: int | Array, key: int | Array) -> Array:
+    """Where the key's permutation of range(size) sends each place. It is computed, never stored.
+
+    The places lie on a near-square grid whose last line may be short. Each round turns every
+    line, then every column, by a keyed amount. A turn is one-to-one whatever its length, so
+    nothing lands outside and has to be retried, and each place may have its own size and key.
+    """
+    one = np.uint64(1)
+    places, last, keys = places.astype(np.uint64), np.uint64(size) - one, np.uint64(key)
+    bits = (np.frexp(size)[1] >> 1).astype(np.uint64)
+    width = one << bits
+    line: Array = places >> bits
+    column: Array = places & (width - one)
+    for turn in range(_ROUNDS):
+        column += _amount(line, keys, 2 * turn)
+        column %= np.minimum(width, last + one - (line << bits))
+        line += _amount(column, keys, 2 * turn + 1)
+        line %= ((last - column) >> bits) + one
+    moved: Array = ((line << bits) | column).view(np.int64)
+    return moved
+
+
+def _amount(values: Array, keys: np.uint64 | Array, turn: int) -> Array:
+    hashed = scramble((values + np.uint64(turn << 40)) ^ keys)
+    hashed >>= np.uint64(24)
+    return hashed

@@ -1,0 +1,81 @@
+"""What every plan offers, and the cutting of a line of slots into batches.
+
+A plan lays the epoch's rows out in slots. A batch is a run of slots, so it is two integers until
+someone asks for its rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.plans.keys import below, keys_for, permute
+from loaders.plans.runs import edges_of, locate
+from loaders.rows import Array
+
+
+class Cuts:
+    """The batches of an epoch, as runs of equal batches: (first slot, rows in each, batches).
+
+    With a key they are numbered in shuffled order.
+    """
+
+    def __init__(self, runs: Sequence[Sequence[int]], key: int | None) -> None:
+        table = np.array(runs, np.int64).reshape(-1, 3)
+        self._first, self._rows, self._edges = table[:, 0], table[:, 1], edges_of(table[:, 2])
+        self._key = key
+
+    def __len__(self) -> int:
+        return int(self._edges[-1])
+
+    def slots(self, batches: Array) -> tuple[Array, Array]:
+        """Each batch's first slot and its number of rows."""
+        if self._key is not None:
+            batches = permute(batches, len(self), self._key)
+        run, within = locate(self._edges, batches)
+        return self._first[run] + within * self._rows[run], self._rows[run]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One epoch, the same on every rank."""
+
+    cuts: Cuts
+    rows: Callable[[Array], Array]  # slots -> the rows in them
+
+
+def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None) -> Cuts:
+    """Batches of `batch_size` that never cross pools; `pools` counts the slots of each.
+
+    With a key, a pool's short batch lies at a keyed place. In a pool sorted by length that moves
+    the cuts each epoch, and `drop_last` does not always drop the shortest rows.
+    """
+    full, rest = np.divmod(pools, batch_size)
+    before = full if key is None else below(keys_for(key, np.arange(len(pools))), full + 1)
+    first = edges_of(pools)[:-1]
+    short = first + before * batch_size
+    size = np.full_like(pools, batch_size)
+    runs = [first, size, before, short, rest, (rest > 0) & (not drop_last)]
+    table = np.column_stack([*runs, short + rest, size, full - before])
+    return Cuts(table.reshape(-1, 3).tolist(), key)
+
+
+def cut_by_tokens(
+    pools: Array, widths: Array, counts: Array, max_tokens: int, key: int | None
+) -> Cuts:
+    """Batches of at most `max_tokens` over runs of `counts` slots, by pool and falling width.
+
+    A batch is as wide as its first row, so it may run on into narrower rows of its pool.
+    """
+    ends = counts.cumsum()
+    pool_ends = ends[pools.searchsorted(pools, "right") - 1]
+    runs, slot = [], 0
+    for width, end, pool_end in np.column_stack([widths, ends, pool_ends]).tolist():
+        rows = max(1, max_tokens // width)
+        if (batches := min(-((slot - end) // rows), (pool_end - slot) // rows)) > 0:
+            runs.append((slot, rows, batches))
+            slot += rows * batches
+        if slot < end:
+            runs.append((slot, pool_end - slot, 1))
+            slot = pool_end
+    return Cuts(runs, key)

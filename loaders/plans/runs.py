@@ -1,0 +1,34 @@
+"""Arithmetic on runs of consecutive numbers, which stand in for arrays as long as a corpus."""
+
+import numpy as np
+
+from loaders.rows import Array
+
+
+def edges_of(counts: Array) -> Array:
+    """int64 [runs + 1]: where each run starts when they lie end to end, then where they end."""
+    edges = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=edges[1:])
+    return edges
+
+
+def locate(edges: Array, places: Array) -> tuple[Array, Array]:
+    """The run that holds each place, and how far into it the place lies."""
+    run = edges.searchsorted(places, "right") - 1
+    return run, places - edges[run]
+
+
+def expand(starts: Array, counts: Array) -> Array:
+    """range(start, start + count) for each run, end to end."""
+    numbers: Array = (starts - (counts.cumsum() - counts)).repeat(counts)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+def changes(*columns: Array) -> Array:
+    """The edges of the runs in which no column changes."""
+    edge = np.zeros(len(columns[0]) + 1, bool)
+    edge[[0, -1]] = True
+    for column in columns:
+        edge[1:-1] |= column[1:] != column[:-1]
+    return np.flatnonzero(edge)

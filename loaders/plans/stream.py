@@ -1,0 +1,108 @@
+"""Plans for the loaders that cut documents into rows of one length.
+
+The documents lie end to end in a stream, each as long as its measure (tokens, or windows), and row
+k covers places k * unit up to (k + 1) * unit. The stream is never held whole. Runs of neighbouring
+documents are shuffled over the corpus and dealt into blocks; a block's documents, and then the
+rows that start in it, are shuffled within it. Only the blocks in use are in memory.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+
+from loaders.plans.keys import derive, permute
+from loaders.plans.plan import Plan, cut_by_rows
+from loaders.plans.runs import changes, edges_of, expand, locate
+from loaders.rows import Array
+
+_RUN = 32  # documents, read together
+_BLOCK = 1024  # runs
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Stretches of the stream that each lie within one document. Each array is [pieces]."""
+
+    documents: Array  # positions in the view
+    skips: Array  # how far into its document a piece starts
+    lengths: Array
+
+
+class Stream:
+    """`measure` gives the lengths of documents; without a key they stay in order."""
+
+    def __init__(self, documents: int, measure: Callable[[Array], Array], key: int | None) -> None:
+        self._key, self._measure = key, measure
+        self._members = partial(_members, documents, key)
+        self._blocks = -(-documents // (_RUN * _BLOCK))
+        self._edges = np.zeros(1, np.int64)  # of the blocks reached so far
+        self._layout = lru_cache(2)(partial(_layout, self._members, measure, key))
+
+    def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> Plan:
+        def shuffled(slots: Array) -> Array:
+            if self._key is None:
+                return slots
+            firsts = np.minimum(-(-self._edges_past(int(slots.max()) * unit) // unit), rows)
+            block, place = locate(firsts, slots)
+            keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
+            first = firsts[block]
+            moved: Array = first + permute(place, firsts[block + 1] - first, keys)
+            return moved
+
+        return Plan(cut_by_rows(np.array([rows]), batch_size, drop_last, None), shuffled)
+
+    def pieces(self, starts: Array, length: int) -> Pieces:
+        """The stretches of `length` at `starts`, end to end, cut where documents end."""
+        edges = self._edges_past(int(starts.max()) + length - 1)
+        blocks, lows, lengths = _overlaps(edges, starts, np.full_like(starts, length))
+        parts = zip(*self._within_blocks(blocks, lows, lengths), strict=True)
+        return Pieces(*map(np.concatenate, parts))
+
+    def _within_blocks(
+        self, blocks: Array, lows: Array, lengths: Array
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        runs = changes(blocks).tolist()
+        for low, high in itertools.pairwise(runs):
+            documents, edges = self._layout(int(blocks[low]))
+            places, skips, sizes = _overlaps(edges, lows[low:high], lengths[low:high])
+            yield documents[places], skips, sizes
+
+    def _edges_past(self, place: int) -> Array:
+        while self._edges[-1] <= place and len(self._edges) <= self._blocks:
+            length = self._measure(self._members(len(self._edges) - 1)).sum()
+            self._edges = np.append(self._edges, self._edges[-1] + length)
+        return self._edges
+
+
+def _members(documents: int, key: int | None, block: int) -> Array:
+    count = -(-documents // _RUN)
+    runs = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, count))
+    firsts = _RUN * (runs if key is None else permute(runs, count, derive(key, "runs")))
+    return expand(firsts, np.minimum(documents - firsts, _RUN))
+
+
+def _layout(
+    members: Callable[[int], Array], measure: Callable[[Array], Array], key: int | None, block: int
+) -> tuple[Array, Array]:
+    """A block's documents in their order in the stream, and their edges within the block."""
+    documents = members(block)
+    lengths = measure(documents)
+    if key is not None:
+        order = permute(np.arange(len(documents)), len(documents), derive(key, block))
+        documents, lengths = documents[order], lengths[order]
+    return documents, edges_of(lengths)
+
+
+def _overlaps(edges: Array, starts: Array, lengths: Array) -> tuple[Array, Array, Array]:
+    """Stretches cut at `edges`: each piece's run, its start within that run, and its length."""
+    first, skips = locate(edges, starts)
+    counts = edges.searchsorted(starts + lengths) - first
+    runs = expand(first, counts)
+    bounds = edges_of(counts)
+    lows, highs = np.zeros_like(runs), edges[1:][runs] - edges[runs]
+    lows[bounds[:-1]] = skips
+    highs[bounds[1:] - 1] = starts + lengths - edges[first + counts - 1]
+    return runs, lows, highs - lows

@@ -1,0 +1,76 @@
+"""What the loaders over a split's own rows share: a budget or a batch size, and pools."""
+
+import warnings
+from typing import Any, Unpack
+
+import numpy as np
+
+from loaders.batches.collate import Collate
+from loaders.errors import InputError
+from loaders.loader import Loader
+from loaders.options import Common, flag, optional_whole
+from loaders.plans.classes import Batching, Classes, plan_classes, plan_file_order
+from loaders.plans.plan import Plan
+from loaders.plans.runs import changes, edges_of
+from loaders.rows import Array
+from loaders.split import Split
+
+
+class RowLoader(Loader):
+    collate: Collate
+    _quota: Array | None = None  # by group, if rows are sampled
+
+    def __init__(
+        self,
+        split: Split,
+        max_tokens: int | None,
+        batch_size: int | None,
+        bucket: bool,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(split, **common)
+        if (max_tokens is None) == (batch_size is None):
+            raise InputError(
+                f"{type(self).__name__} takes exactly one of max_tokens (a budget for rows times "
+                f"the longest row) and batch_size (a number of rows)."
+            )
+        self._batching = Batching(
+            optional_whole("max_tokens", max_tokens, 1),
+            optional_whole("batch_size", batch_size, 1),
+            flag("bucket", bucket),
+            self._shuffle,
+            self._drop_last,
+            self._seed,
+        )
+
+    def _classify(self, pools: Array, widths: Array, major: Array, minor: Array) -> None:
+        """`pools` is by group; the rest is by class, `widths` being the longer side in a batch."""
+        groups, counts = self._split.classes[:, 0], self._split.classes[:, -1]
+        self._pools = pools
+        self._classes = Classes(groups, counts, pools[groups], major, minor)
+        budget, rows = self._batching.max_tokens, self._batching.batch_size or 1
+        # A batch in no order of length is padded to about twice its mean.
+        mean = float(widths @ counts) / max(len(self._split), 1)
+        self._batch_tokens = budget or int(rows * mean * (2 - self._batching.bucket)) + 1
+        if budget is not None and (over := int(counts[widths > budget].sum())):
+            warnings.warn(
+                f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "
+                f"has {widths.max():,} tokens), and each is a batch of its own. Set max_len to "
+                f"cut them.",
+                stacklevel=3,
+            )
+
+    def _plan(self, epoch: int) -> Plan:
+        batching, split = self._batching, self._split
+        if batching.shuffle or batching.by_length:
+            return plan_classes(self._classes, split.ordered, batching, epoch, self._quota)
+        if split.spans is None and self._pools.any():
+            runs = changes(self._pools[split.group_of(split.stored(np.arange(len(split))))])
+        else:
+            runs = edges_of(self._classes.counts)[changes(self._classes.pools)]
+        assert batching.batch_size is not None
+        return plan_file_order(np.diff(runs), batching.batch_size, batching.drop_last)
+
+    def _batch_options(self) -> dict[str, Any]:
+        names = "max_tokens", "batch_size", "bucket"
+        return {name: getattr(self._batching, name) for name in names}

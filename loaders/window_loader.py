@@ -1,0 +1,88 @@
+"""WindowLoader: batches for models that read a long document block by block."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, Literal, Unpack
+
+from loaders.batches.builder import Builder
+from loaders.batches.padding import spans
+from loaders.batches.separators import Separators
+from loaders.batches.source import require_columns
+from loaders.batches.window import WindowBuilder, WindowForm
+from loaders.errors import InputError
+from loaders.loader import Loader
+from loaders.options import Common, optional_whole, whole
+from loaders.plans.keys import derive
+from loaders.plans.plan import Plan
+from loaders.plans.stream import Stream
+from loaders.rows import Array
+from loaders.split import Split
+
+
+class WindowLoader(Loader):
+    """Batches of `tokens`, shaped [batch, blocks, seq_len + 1]; a window never crosses documents.
+
+    docs/loaders.md describes every option.
+    """
+
+    def __init__(
+        self,
+        split: Split,
+        *,
+        batch_size: int,
+        seq_len: int,
+        blocks: int = 1,
+        max_blocks: int | None = None,
+        sep_padding: bool | Mapping[str, float] = False,
+        sample: Literal["tokens", "documents"] = "tokens",
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(split, **common)
+        require_columns(split, "WindowLoader", "text")
+        if sample not in ("tokens", "documents"):
+            raise InputError(f"sample={sample!r}: give 'tokens' or 'documents'.")
+        self._sample, self._batch_size = sample, whole("batch_size", batch_size, 1)
+        seq_len, blocks = whole("seq_len", seq_len, 1), whole("blocks", blocks, 1)
+        max_blocks = optional_whole("max_blocks", max_blocks, blocks)
+        separators = Separators.of(sep_padding, split, seq_len)
+        self._form = form = WindowForm(seq_len, blocks, max_blocks, separators)
+        self._batch_tokens = self._batch_size * form.width
+
+        windows, counts = form.windows(split.classes[:, 1]), split.classes[:, -1]
+        self._rows, documents = int(windows @ counts), int(counts[windows > 0].sum())
+        if documents < len(split):
+            warnings.warn(
+                f"{len(split) - documents:,} of the {len(split):,} documents of {split.name} are "
+                f"too short for a window of {form.width:,} tokens, and are left out. A smaller "
+                f"seq_len or fewer blocks would keep more.",
+                stacklevel=2,
+            )
+        # Sampled by documents, each measures `_share` in a stream where a row measures `_unit`.
+        # The cap on the unit keeps the stream's length within 64 bits.
+        self._unit = max(1, min(documents, 1 << 20)) if sample == "documents" else 1
+        self._share = -(-self._rows * self._unit // max(documents, 1))
+
+    def _measure(self, documents: Array) -> Array:
+        lengths = spans(self._split.rows.ids["text"], self._split.stored(documents))[1]
+        windows = self._form.windows(lengths)
+        return windows if self._sample == "tokens" else (windows > 0) * self._share
+
+    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+        order = derive(self._seed, epoch, "documents") if self._shuffle else None
+        stream = Stream(len(self._split), self._measure, order)
+        builder = WindowBuilder(
+            self._form,
+            self._split,
+            stream,
+            self._unit,
+            anywhere=self._sample == "documents",
+            shifted=self._train and self._shuffle,
+            key=derive(self._seed, epoch if self._train else 0, "windows"),
+        )
+        return stream.plan(self._rows, self._unit, self._batch_size, self._drop_last), builder
+
+    def _options(self) -> dict[str, Any]:
+        form = asdict(self._form)
+        form["sep_padding"] = form.pop("separators")
+        return {"batch_size": self._batch_size, "sample": self._sample, **form}
