@@ -97,5 +97,6 @@ def _any(masks: Sequence[pa.Array]) -> Array:
     """Where any side fails. A null, which is an absent source, does not."""
     failed = np.zeros(len(masks[0]), bool)
     for mask in masks:
-        failed[np.from_dlpack(pc.indices_nonzero(mask))] = True
+        rows: Array = np.from_dlpack(pc.indices_nonzero(mask))  # to_numpy would import pandas
+        failed[rows] = True
     return failed

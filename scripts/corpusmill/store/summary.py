@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corpusmill.store.text import counted, table
+from corpusmill.store.text import counted, indented, table
 from loaders.manifest import Manifest
 
 
@@ -26,7 +26,7 @@ def summary(folder: Path) -> str:
             + (" (clean.drop_eval_overlap drops such rows)" if cure else "")
         )
     lines = [*table(rows), *notes]
-    return "\n".join([f"{folder.parent.name}@{manifest.version}", *(f"  {x}" for x in lines)])
+    return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
 
 
 def dropped_by_reason(manifest: Manifest) -> dict[str, int]:

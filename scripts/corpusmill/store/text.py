@@ -1,7 +1,8 @@
 """Counts, sizes, tables and other people's text, as a terminal should show them."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # Controls, line separators, lone surrogates (from a file name that is not UTF-8), and the
 # embeddings and overrides that would reorder whatever follows them on the line.
@@ -33,3 +34,16 @@ def table(rows: Sequence[Sequence[str | int]]) -> list[str]:
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])
     return ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+
+
+def setting(value: object) -> str:
+    """A config value as it would be written in config.yaml."""
+    if isinstance(value, str) and re.fullmatch(r"[\w./@:+-]+", value):
+        return value
+    if isinstance(value, list):
+        return f"[{', '.join(map(setting, value))}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"  {line}" for line in lines]

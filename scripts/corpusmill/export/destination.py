@@ -1,0 +1,51 @@
+"""An export appears whole or not at all, and never over something that exists."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from corpusmill.export.fairseq import write_fairseq
+from corpusmill.export.megatron import write_megatron
+from corpusmill.export.parquet import write_parquet
+from corpusmill.store.record import Record
+from corpusmill.store.text import size
+from loaders.errors import InputError
+
+# Each fills an empty folder, and returns what the user should know of the result.
+WRITERS: dict[str, Callable[[Record, Path], list[str]]] = {
+    "fairseq": write_fairseq,
+    "megatron": write_megatron,
+    "parquet": write_parquet,
+}
+
+
+def export(folder: Path, format: str, out: Path) -> list[str]:
+    target = out.expanduser().resolve()
+    try:
+        _check_free(target, folder)
+        # No digest travels with an export, so this is the last chance to notice damage.
+        record = Record.open(folder, digests=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:
+            partial = Path(scratch, "export")  # not `scratch` itself, which only we may read
+            partial.mkdir()
+            notes = WRITERS[format](record, partial)
+            written = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.rename(target)  # fails if the folder has gained a file meanwhile
+    except OSError as error:
+        raise InputError(
+            f"Could not write {out}: {error.strerror or error}. Make room, or name another --out."
+        ) from None
+    return [f"Exported {record.title} to {out} ({format}, {size(written)})", *notes]
+
+
+def _check_free(target: Path, artifact: Path) -> None:
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise InputError(f"{target} is already in use. Name a new folder, or delete that one.")
+    if target == Path.cwd():
+        raise InputError(f"{target} is the current folder. Name a new folder inside it.")
+    if target.is_relative_to(artifact.resolve()):
+        raise InputError(f"{target} is inside the artifact, which never changes. Name another.")

@@ -1,0 +1,74 @@
+"""The .bin and .idx pair that fairseq and Megatron share, written a block at a time."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loaders.rows import Array, Ragged
+
+BLOCK = 1 << 22  # ids or rows
+MAGIC = b"MMIDIDX\0\0"
+TYPE_CODES = {np.dtype("<u2"): 8, np.dtype("<i4"): 4}
+
+
+def write_indexed(
+    prefix: Path, runs: Sequence[Ragged], eos: int, vocabulary: int, *, documents: bool
+) -> None:
+    """The rows of `runs`, each ended by `eos`. A run's offsets need not start from 0.
+
+    With `documents` the index is Megatron's, and each row is a document.
+    """
+    # Both tools widen at this size, and Megatron merges only files of one type.
+    dtype = np.dtype("<u2" if vocabulary < 65500 else "<i4")
+    with Path(f"{prefix}.bin").open("wb") as file:
+        for run in runs:
+            for block in _ended(run, eos, dtype):
+                file.write(block.data)
+    write_index(Path(f"{prefix}.idx"), [run.offsets for run in runs], dtype, documents=documents)
+
+
+def write_index(
+    path: Path, offsets: Sequence[Array], dtype: np.dtype[Any], *, documents: bool
+) -> None:
+    rows = sum(len(run) - 1 for run in offsets)
+    with path.open("wb") as file:
+        file.write(MAGIC + struct.pack("<QBQ", 1, TYPE_CODES[dtype], rows))
+        if documents:
+            file.write(struct.pack("<Q", rows + 1))
+        for lengths in _lengths(offsets):
+            file.write(lengths.astype("<i4").data)
+        position = 0
+        for lengths in _lengths(offsets):
+            ends = position + np.cumsum(lengths)
+            file.write(((ends - lengths) * dtype.itemsize).astype("<i8").data)
+            position = int(ends[-1])
+        if documents:
+            for start in range(0, rows + 1, BLOCK):
+                file.write(np.arange(start, min(start + BLOCK, rows + 1), dtype="<i8").data)
+
+
+def row_blocks(offsets: Array, most: int) -> Iterator[range]:
+    """Consecutive rows: at most `most` of them, with at most `most` ids unless one row has more."""
+    start = 0
+    while start < len(offsets) - 1:
+        window = offsets[start : start + most + 1]
+        rows = max(int(np.searchsorted(window, window[0] + most, "right")) - 1, 1)
+        yield range(start, start + rows)
+        start += rows
+
+
+def _ended(run: Ragged, eos: int, dtype: np.dtype[Any]) -> Iterator[Array]:
+    for rows in row_blocks(run.offsets, BLOCK):
+        offsets = run.offsets[rows.start : rows.stop + 1]
+        ids = run.values[offsets[0] : offsets[-1]].astype(dtype)
+        yield np.insert(ids, offsets[1:] - offsets[0], eos)
+
+
+def _lengths(offsets: Sequence[Array]) -> Iterator[Array]:
+    """int64 [at most BLOCK], EOS included."""
+    for run in offsets:
+        for start in range(0, len(run) - 1, BLOCK):
+            yield np.diff(run[start : start + BLOCK + 1]) + 1

@@ -1,0 +1,1 @@
+"""The account of an artifact's rows: `corpusmill dropped` and `corpusmill report`."""

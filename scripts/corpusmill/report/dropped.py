@@ -1,0 +1,125 @@
+"""`corpusmill dropped`: the record of dropped rows, read a block at a time."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from corpusmill.cleaning.reasons import EXPLANATIONS
+from corpusmill.store.record import Record
+from corpusmill.store.text import counted
+from loaders.errors import InputError
+from loaders.manifest import Manifest
+from loaders.rows import Array, Dropped, open_dropped
+
+BLOCK = 1 << 20  # rows
+MOST_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Selection:
+    reasons: Sequence[str]
+    splits: Sequence[str]
+    groups: Sequence[int]
+
+    @classmethod
+    def of(
+        cls,
+        manifest: Manifest,
+        reasons: Sequence[str] | None = None,
+        splits: Sequence[str] | None = None,
+        corpora: Sequence[str] | None = None,
+    ) -> "Selection":
+        corpora = _chosen("corpus", corpora, list(dict.fromkeys(g.corpus for g in manifest.groups)))
+        return cls(
+            _chosen("reason", reasons, [why for why in manifest.reasons if why != "kept"]),
+            _chosen("split", splits, list(manifest.splits)),
+            [i for i, group in enumerate(manifest.groups) if group.corpus in corpora],
+        )
+
+    def counts(self, manifest: Manifest) -> dict[str, int]:
+        """By reason, without the reasons that took no row."""
+        accounts = [a for s in self.splits for a in manifest.splits[s] if a.group in self.groups]
+        totals = {why: sum(a.dropped.get(why, 0) for a in accounts) for why in self.reasons}
+        return {reason: rows for reason, rows in totals.items() if rows}
+
+
+@dataclass(frozen=True)
+class Side:
+    column: str
+    lang: str
+    file: str
+    utf8: Array  # still on the memory map: a row may be a whole book
+
+    def excerpt(self) -> str:
+        # A character takes at most 4 bytes, and only the one at the cut can be broken.
+        text: str = self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore")
+        return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"
+
+
+@dataclass(frozen=True)
+class Row:
+    split: str
+    corpus: str
+    line: int
+    sides: tuple[Side, ...]
+
+
+def dropped_rows(record: Record, selection: Selection, reason: str, step: int = 1) -> Iterator[Row]:
+    """Every `step`-th selected row that was dropped for `reason`, in input order."""
+    code, seen = record.manifest.reasons.index(reason), 0
+    for split in selection.splits:
+        if (dropped := open_dropped(record.folder, record.manifest, split)) is None:
+            continue
+        for start in range(0, len(dropped.line), BLOCK):
+            found = start + np.flatnonzero(dropped.reason[start : start + BLOCK] == code)
+            found = found[np.isin(dropped.group[found], selection.groups)]
+            yield from (_row(record, split, dropped, row) for row in found[-seen % step :: step])
+            seen += len(found)
+
+
+def as_text(record: Record, selection: Selection, limit: int) -> Iterator[str]:
+    counts = selection.counts(record.manifest)
+    yield f"{record.title}: {counted(sum(counts.values()), 'dropped row')}"
+    for reason, count in counts.items():
+        yield ""
+        yield f"{reason}: {counted(count, 'row')}. {EXPLANATIONS.get(reason, '')}"
+        for row in islice(dropped_rows(record, selection, reason), limit):
+            yield f"  {row.sides[0].file}:{row.line} ({row.corpus}, {row.split})"
+            yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
+        if count > limit > 0:
+            yield f"  and {count - limit:,} more, which --limit or --json shows"
+
+
+def as_json(record: Record, selection: Selection, limit: int | None) -> Iterator[str]:
+    """The lines of one array, a row to a line, so that it streams."""
+    pending = "["
+    for reason in selection.counts(record.manifest):
+        for row in islice(dropped_rows(record, selection, reason), limit):
+            fields = {"reason": reason, "split": row.split, "corpus": row.corpus, "line": row.line}
+            for side in row.sides:
+                prefix = "" if side.column == "text" else f"{side.column}_"
+                fields["file" if side.column != "target" else "target_file"] = side.file
+                fields[f"{prefix}lang"] = side.lang
+                fields[side.column] = side.utf8.tobytes().decode()
+            yield pending if pending == "[" else f"{pending},"
+            pending = json.dumps(fields)
+    yield from (pending, "]")
+
+
+def _row(record: Record, split: str, dropped: Dropped, row: int) -> Row:
+    group, file = record.manifest.groups[dropped.group[row]], int(dropped.file[row])
+    sides = (
+        Side(column, lang, record.origin(group.corpus, file, lang), dropped.text[column][row])
+        for column, lang in zip(record.manifest.columns, group.langs, strict=True)
+    )
+    return Row(split, group.corpus, int(dropped.line[row]), tuple(sides))
+
+
+def _chosen(kind: str, wanted: Sequence[str] | None, known: list[str]) -> list[str]:
+    for name in wanted or ():
+        if name not in known:
+            raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(known)}.")
+    return [name for name in known if not wanted or name in wanted]

@@ -1,0 +1,117 @@
+"""`corpusmill report`: an artifact's account as one HTML page that needs nothing else."""
+
+import re
+import unicodedata
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from corpusmill.cleaning.reasons import EXPLANATIONS
+from corpusmill.config.base import TRAIN
+from corpusmill.report import charts, tokens
+from corpusmill.report.dropped import Selection, dropped_rows
+from corpusmill.report.lengths import joint, lengths
+from corpusmill.store.record import Record
+from corpusmill.store.text import counted, setting, size
+from loaders.errors import InputError
+from loaders.rows import open_rows
+
+SAMPLES = 5  # for each reason
+
+
+def write_report(folder: Path, out: Path | None) -> Path:
+    record = Record.open(folder)
+    out = (out or Path(f"{record.title.replace('@', '-')}.html")).expanduser()
+    if out.is_dir():
+        out /= f"{record.title.replace('@', '-')}.html"
+    if out.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{out} is inside the artifact, which never changes. Name another --out.")
+    page = render(record)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(page, "utf-8")
+    except OSError as error:
+        raise InputError(f"Could not write {out}: {error.strerror}. Name another --out.") from None
+    return out
+
+
+def render(record: Record) -> str:
+    manifest = record.manifest
+    main = TRAIN if TRAIN in manifest.splits else next(iter(manifest.splits))
+    classes = {name: open_rows(record.folder, manifest, name).classes for name in manifest.splits}
+    measured = {
+        split: {
+            column: found
+            for side, column in enumerate(manifest.columns)
+            if (found := lengths(table, side))
+        }
+        for split, table in classes.items()
+    }
+    plots = [charts.histogram(column, found) for column, found in measured[main].items()]
+    if len(sides := list(measured[main].values())) == 2:
+        plots.append(charts.heat_map(joint(classes[main], *sides), *sides))
+    everything = Selection.of(manifest)
+    dropped = everything.counts(manifest)
+    samples = {
+        reason: list(
+            islice(dropped_rows(record, everything, reason, max(n // SAMPLES, 1)), SAMPLES)
+        )
+        for reason, n in dropped.items()
+    }
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            record=record,
+            manifest=manifest,
+            main=main,
+            dropped=dropped,
+            samples=samples,
+            explanations=EXPLANATIONS,
+            lengths=measured,
+            plots=plots,
+            fits=list(tokens.fits(record, main)),
+            uses=[(use, charts.frequencies(use.falling)) for use in tokens.uses(record, main)],
+            rare=tokens.RARE,
+        )
+    )
+
+
+def direction(text: str) -> str:
+    """By most of the letters. `dir=auto` goes by the first, which in Arabic is often a brand."""
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
+def visible(text: str) -> str:
+    """With a picture or a code for each control character, which a browser would not draw."""
+
+    def picture(match: re.Match[str]) -> str:
+        code = ord(match[0])
+        return "↵" if code == 10 else chr(0x2400 + code) if code < 32 else f"‹U+{code:04X}›"
+
+    return re.sub("[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]", picture, text)
+
+
+def percent(share: float) -> str:
+    """A share that is not 0 or 1 never rounds to either."""
+    if 0 < share < 0.0001 or 0.9999 < share < 1:
+        return "<0.01%" if share < 0.5 else ">99.99%"
+    return f"{share:.0%}" if share in (0, 1) else f"{share:.{1 if 0.01 <= share <= 0.99 else 2}%}"
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("corpusmill.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        f.__name__: f for f in (counted, direction, percent, setting, size, visible)
+    }
+    environment.filters["number"] = "{:,}".format
+    return environment

@@ -1,0 +1,80 @@
+"""An artifact as the commands read it: its manifest, and the recipe beside it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from loaders.manifest import MANIFEST, TOKENIZERS, Manifest, check_files, damaged, read_document
+from loaders.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Input:
+    """A file that the build read."""
+
+    use: str  # such as "multi30k train de" or "tokenizer"
+    path: str
+    bytes: int
+    blake3: str
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: Path
+    manifest: Manifest
+    # Left as JSON: the config models of this release need not accept an older release's recipe.
+    recipe: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: Path, *, digests: bool = False) -> "Record":
+        manifest = Manifest.read(folder)
+        check_files(folder, manifest, digests=digests)
+        recipe = read_document(folder).get("recipe")
+        if not isinstance(recipe, dict):
+            raise damaged(folder / MANIFEST, "has lost its recipe")
+        return cls(folder, manifest, recipe)
+
+    @property
+    def title(self) -> str:
+        return f"{self.recipe['name']}@{self.manifest.version}"
+
+    def tokenizer(self, column: str) -> Tokenizer:
+        return Tokenizer(self.folder / TOKENIZERS / self.manifest.tokenizers[column])
+
+    def vocabularies(self) -> dict[str, list[str]]:
+        """Each tokenizer's columns, under a name for people: "source and target" if shared."""
+        users: dict[str, list[str]] = {}
+        for column in self.manifest.columns:
+            users.setdefault(self.manifest.tokenizers[column], []).append(column)
+        return {" and ".join(columns): columns for columns in users.values()}
+
+    def settings(self) -> dict[str, Any]:
+        """The resolved config by dotted key, such as `filter.max_len`, without what is unset."""
+        return _flat(self.recipe["dataset"], "") | _flat(self.recipe["corpora"], "corpora.")
+
+    def inputs(self) -> list[Input]:
+        sources = [
+            (f"{corpus} {source['split']}", source)
+            for corpus, listed in self.recipe["inputs"].items()
+            for source in listed
+        ]
+        return [
+            Input(f"{use} {role}" if len(source["files"]) > 1 else use, **file)
+            for use, source in [*sources, *self.recipe["resources"].items()]
+            for role, file in source["files"].items()
+        ]
+
+    def origin(self, corpus: str, file: int, lang: str) -> str:
+        """The path of the file from which a row's text in `lang` was read."""
+        files = self.recipe["inputs"][corpus][file]["files"]
+        return str(files.get(lang, next(iter(files.values())))["path"])
+
+
+def _flat(tree: dict[str, Any], prefix: str) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{key}.")
+        elif value is not None and value != []:
+            flat[f"{prefix}{key}"] = value
+    return flat
