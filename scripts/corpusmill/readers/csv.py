@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from corpusmill.readers.blocks import gathered
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
-_DELIMITERS = ",;\t|"
+_SAMPLE = 50
 _HINT = 'If the cells are separated by something else, set `delimiter`, such as ";".'
 _CURE = f"Put a cell that holds the separator or a line break in double quotes. {_HINT}"
 # The parser would end a record at a lone CR, so that travels as a character no text can hold.
@@ -55,7 +55,9 @@ def _dialect(
         declared = _DECLARED.fullmatch(next(lines, ""))
     skip = 1 if declared else 0
     named = any(isinstance(corpus.columns[lang], str) for lang in langs)
-    delimiters = corpus.delimiter or (declared[1] if declared else _DELIMITERS if named else ",")
+    delimiters = corpus.delimiter or (declared and declared[1])
+    if not delimiters:
+        delimiters = ",;\t|" if named else _even_delimiter(corpus, path)
     faults = []
     for delimiter in delimiters:
         try:
@@ -64,6 +66,23 @@ def _dialect(
         except InputError as fault:
             faults.append(str(fault))
     raise InputError(faults[0])
+
+
+def _even_delimiter(corpus: Csv, path: Path) -> str:
+    """With no names to go by: the one delimiter that cuts the first rows alike, or else a comma."""
+    last = max((at for at in corpus.columns.values() if isinstance(at, int)), default=0)
+    even = ""
+    for delimiter in ",;\t":
+        with suppress(InputError), closing(_records(path, corpus.encoding, delimiter, 0)) as rows:
+            widths = {len(cells) for _, cells in islice(rows, _SAMPLE) if tables.filled(cells)}
+            if len(widths) == 1 and min(widths) > last and (delimiter == "," or min(widths) > 1):
+                even += delimiter
+    if len(even) > 1:
+        raise InputError(
+            f"{path}: its cells may be separated by {' or by '.join(map(repr, even))}. "
+            "Set the corpus's `delimiter`."
+        )
+    return even or ","
 
 
 def _lines(path: Path, encoding: str) -> Generator[str, None, None]:

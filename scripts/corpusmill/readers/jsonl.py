@@ -13,6 +13,7 @@ from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes it from an array."
+_MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
 _TWICE = object()  # stands for the values of a key that an object has more than once
 
 
@@ -57,6 +58,8 @@ def _rows(path: Path, encoding: str, fields: list[str]) -> Iterator[tuple[int, l
 def _texts(line: str, fields: list[str]) -> list[bytes]:
     if not line.startswith("{"):
         raise InputError(f"starts with {line[:20]!r}, not with an object. {_ONE_A_LINE}")
+    if len(line) > _MAX_COMMAS and line.count(",") > _MAX_COMMAS:
+        raise InputError(f"over the limit of {_MAX_COMMAS:,} commas in a row. Split the row.")
     record = _parse(line)
     if len(line) > 2 * limits.MAX_DEPTH and line.count("{") + line.count("[") > limits.MAX_DEPTH:
         _check_depth(record)

@@ -21,6 +21,11 @@ def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes
     line, fresh = 1, True
     while True:
         raw = stream.read(limits.BLOCK_BYTES)
+        if fresh and encoding != "utf-8" and raw.startswith(codecs.BOM_UTF8):
+            raise InputError(
+                f"{name}, line 1: the file is marked as UTF-8, but the corpus's `encoding` is "
+                f"{encoding}. Remove that key, or give the file a corpus of its own."
+            )
         state = decoder.getstate()
         try:
             chunk = decoder.decode(raw, final=not raw).encode()

@@ -1,0 +1,102 @@
+"""`huggingface`, with the real library on local folders."""
+
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from corpusmill.readers import hub
+from loaders.errors import InputError
+from tests.readers.reading import corpus, locate, numbered, texts, write
+
+datasets = pytest.importorskip("datasets")
+
+ROWS = [(f"Tür {n}", f"door {n}") for n in range(300)]
+RECORDS = [{"id": 1, "translation": {"de": de, "en": en}} for de, en in ROWS]
+COLUMNS = {"de": "translation.de", "en": "translation.en"}
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    lines = [json.dumps(record) + "\n" for record in RECORDS]
+    write(tmp_path / "set", {"train.jsonl": "".join(lines), "validation.jsonl": lines[7]})
+    return tmp_path
+
+
+def model(split="train", name="set", columns=COLUMNS, **keys):
+    return corpus("huggingface", split, name=name, columns=columns, **keys)
+
+
+def test_splits_are_read_by_their_own_names(folder):
+    assert texts(model(), folder) == ROWS
+    assert numbered(model("validation"), folder) == [(1, *ROWS[7])]
+
+
+def test_a_config_picks_its_files(folder):
+    card = "---\nconfigs:\n- config_name: tiny\n  data_files: validation.jsonl\n---\n"
+    write(folder, {"set/README.md": card})
+    assert texts(model(config="tiny"), folder) == [ROWS[7]]
+
+
+def test_a_folder_from_save_to_disk_is_read(tmp_path):
+    splits = datasets.DatasetDict(train=datasets.Dataset.from_list(RECORDS))
+    splits.save_to_disk(tmp_path / "set")
+    assert texts(model(), tmp_path) == texts(model(name="set/train"), tmp_path) == ROWS
+
+
+def test_a_second_plan_needs_no_library(folder, monkeypatch):
+    first = locate(model(), folder)
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    assert locate(model(), folder) == first
+    with pytest.raises(InputError, match="pip install datasets"):
+        locate(model("validation"), folder)
+
+
+def test_the_digest_follows_the_rows_and_not_the_folder(folder):
+    def saved(name):
+        return locate(model(name=name), folder)[0].files["data"].read_bytes()
+
+    shutil.copytree(folder / "set", folder / "moved")
+    assert saved("set") == saved("moved")
+    write(folder, {"moved/train.jsonl": json.dumps(RECORDS[0])})
+    assert texts(model(name="moved"), folder) == ROWS[:1]
+
+
+def test_a_hub_name_is_pinned_to_one_commit_for_all_splits(folder, monkeypatch):
+    commits, asked, load = iter(["c0ffee", "later"]), [], hub._load
+
+    def load_local(corpus, split, _, revision, scratch):
+        asked.append(revision)
+        return load(corpus, split, str(folder / "set"), None, scratch)
+
+    monkeypatch.setattr(hub, "_load", load_local)
+    monkeypatch.setattr(
+        "huggingface_hub.HfApi.dataset_info", lambda *_, **__: SimpleNamespace(sha=next(commits))
+    )
+    for split in ("train", "validation", "train"):
+        [source] = locate(model(split, "owner/name", revision="main"), folder)
+        assert source.revision == "c0ffee"
+    assert asked == ["c0ffee", "c0ffee"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"split": "dev"}, "Cannot load the split 'dev'.*validation"),
+        ({"columns": {"de": "text"}}, "no single column 'text'; there are 'id', 'translation'"),
+        ({"name": "./gone"}, "gone is not a folder"),
+        ({"name": "owner/name"}, "Cannot load .*owner/name.*[Oo]ffline"),
+    ],
+)
+def test_a_wrong_setting_gets_one_message(folder, keys, message):
+    with pytest.raises(InputError, match=message):
+        locate(model(**keys), folder)
+    assert not list(folder.rglob("*.par*"))
