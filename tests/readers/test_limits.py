@@ -45,6 +45,7 @@ def test_rows_past_a_limit_are_refused_under_a_cap_on_memory(tmp_path, pytestcon
         ("csv", endless(b'"', b"a" * 99_999 + b"\n"), place | {"delimiter": ","}, large),
         ("tmx", endless(UNIT, b"a"), {}, large),
         ("tmx", endless(UNIT, b"<hi>"), {}, deep),
+        ("tmx", endless(UNIT + b"<!--", b"a"), {}, "over the limit of 10 MB"),
         ("jsonl", gzip.compress(b'{"t":' + b"[" * 10**7, 1), field, deep),
         ("jsonl", gzip.compress(b'{"t":[' + b"{}," * 11 * 10**6, 1), field, "10,000,000 commas"),
     ]

@@ -4,8 +4,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from corpusmill import readers
 from corpusmill.readers import limits
 from loaders.errors import InputError
+from tests.readers.reading import corpus
 
 TEXT = {"en": "text"}
 
@@ -72,4 +74,18 @@ def test_what_is_not_text_is_refused(read, content, message):
 def test_a_row_past_the_limit_is_refused_by_number(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROW_BYTES", 1000)
     with pytest.raises(InputError, match="data, row 2: a row is over the limit"):
-        read("parquet", parquet({"text": ["a", "b" * 1001]}), columns=TEXT)
+        read("parquet", parquet({"text": ["a", "b" * 1001, "c", "d"]}), columns=TEXT)
+
+
+def test_a_row_far_past_the_limit_is_refused_before_it_is_decoded(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 1000)
+    with pytest.raises(InputError, match="data, from row 2: a row is over the limit"):
+        read("parquet", parquet({"text": ["a", "b" * 9000]}, row_group_size=1), columns=TEXT)
+
+
+def test_a_column_that_repeats_itself_is_not_expanded_at_once(tmp_path):
+    column = pa.DictionaryArray.from_arrays([0] * 200, ["a" * 10**6])
+    (tmp_path / "a").write_bytes(parquet({"text": column}, store_schema=False))
+    before = pa.total_allocated_bytes()
+    blocks = readers.read(corpus("parquet", "a", columns=TEXT), {"data": tmp_path / "a"}, ["en"])
+    assert max(pa.total_allocated_bytes() - before for _ in blocks) < 50 * 10**6

@@ -94,15 +94,22 @@ def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
 def _records(
     path: Path, encoding: str, delimiter: str, skip: int
 ) -> Generator[tuple[int, list[str]], None, None]:
-    start, size, lone = skip + 1, 0, False  # of the record that is being read
+    start, end, size, lone = skip + 1, skip, 0, False  # of the record that is being read
 
     def lines() -> Iterator[str]:
-        nonlocal size, lone
+        nonlocal end, size, lone
+        # A quoted cell waits here until it may end: the parser takes four bytes for a character.
+        quoted = bytearray()
         for line in islice(_lines(path, encoding), skip, None):
-            size += len(line)
+            end, size = end + 1, size + len(line.encode())
             if size > limits.MAX_ROW_BYTES:
                 raise limits.too_large(f"{path}, line {start}", "Is a quote left open?")
-            if size == len(line) > tables.MAX_CELLS and _is_too_wide(line, delimiter):
+            if end > start:
+                quoted += line.encode()
+                if '"' not in line.replace('""', ""):
+                    continue
+                line, quoted = quoted.decode(), bytearray()
+            elif size > tables.MAX_CELLS and _is_too_wide(line, delimiter):
                 raise tables.too_wide(path, start)
             if "\r" in line:
                 line = line.replace("\r\n", "\n").removesuffix("\r").replace("\r", _CR)
@@ -114,7 +121,7 @@ def _records(
     try:
         for cells in parser:
             yield start, [cell.replace(_CR, "\r") for cell in cells] if lone else cells
-            start, size, lone = skip + parser.line_num + 1, 0, False
+            start, size, lone = end + 1, 0, False
     except csv.Error as error:
         raise InputError(
             f"{path}, line {start}: a quote is left open, or text follows a closing one ({error}). "

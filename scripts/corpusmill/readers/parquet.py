@@ -18,10 +18,10 @@ from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import part, sizes
 from corpusmill.readers.streams import compression, opened
-from corpusmill.readers.text import strings
+from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
 
-_MAX_BATCH_ROWS = 2048  # the stored size says little of a column that repeats itself
+_MAX_BATCH_ROWS = 2048
 _SPLIT_IT = "Split the text over several rows."
 _TEXT_TYPES = ("string", "string_view", "binary", "binary_view", "null")
 
@@ -41,7 +41,9 @@ def read(
                 texts = tuple(_text(_column(batch, field)) for field in fields)
                 yield from _checked(Block(np.arange(line, line + len(batch)), texts), path)
                 line += len(batch)
-    except (pa.ArrowException, OSError) as error:
+            if line - 1 != table.metadata.num_rows:
+                raise pa.ArrowInvalid(f"{line - 1} of its {table.metadata.num_rows} rows are there")
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is damaged, cut short or not Parquet ({str(error).strip()}). "
             "Fetch it again, or correct the corpus's `format`."
@@ -100,10 +102,14 @@ def _batches(
             for chunk in chunks
             if any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns)
         ]
-        # Writers may keep a page's least and greatest value beside it, which triples a lone row.
-        if max(stored, default=0) > 3 * limits.MAX_ROW_BYTES * max(1, group.num_rows):
+        if not group.num_rows:
+            continue
+        if max(stored, default=0) > limits.MAX_ROW_BYTES * group.num_rows:
             raise limits.too_large(f"{path}, from row {line}", _SPLIT_IT)
-        rows = min(_MAX_BATCH_ROWS, 1 + limits.BLOCK_BYTES * group.num_rows // max(1, sum(stored)))
+        # The stored size says little of a column that repeats itself, so the first row counts too.
+        first = next(table.iter_batches(1, [index], columns, use_threads=False), None)
+        row_bytes = max(sum(stored) // group.num_rows, first.nbytes if first else 0, 1)
+        rows = min(_MAX_BATCH_ROWS, 1 + limits.BLOCK_BYTES // row_bytes)
         yield from table.iter_batches(rows, [index], columns, use_threads=False)
         line += group.num_rows
 
@@ -132,8 +138,8 @@ def _checked(block: Block, path: Path) -> Iterator[Block]:
     for at in np.flatnonzero(size > limits.MAX_ROW_BYTES)[:1]:
         raise limits.too_large(f"{path}, row {block.lines[at]}", _SPLIT_IT)
     for texts in block.texts:
-        if not _is_utf8(texts):
-            at = next(at for at in range(len(texts)) if not _is_utf8(texts[at : at + 1]))
+        if not is_utf8(texts):
+            at = next(at for at in range(len(texts)) if not is_utf8(texts[at : at + 1]))
             raise InputError(
                 f"{path}, row {block.lines[at]}: this is not UTF-8, the only `encoding` of text "
                 "in Parquet. Write the column again as strings."
@@ -141,11 +147,3 @@ def _checked(block: Block, path: Path) -> Iterator[Block]:
     cuts = np.flatnonzero(np.diff(np.cumsum(size) // limits.BLOCK_BYTES)) + 1
     for start, stop in pairwise([0, *cuts, len(size)]):
         yield part(block, start, stop)
-
-
-def _is_utf8(texts: pa.Array) -> bool:
-    try:
-        texts.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True

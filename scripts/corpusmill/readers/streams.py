@@ -64,23 +64,24 @@ def _decompressed(raw: BinaryIO, path: Path) -> BinaryIO:
 
             return cast(BinaryIO, pa.CompressedInputStream(raw, "zstd"))
         case ".zip":
-            return _only_member(zipfile.ZipFile(raw), path)
+            return _only_member(raw, path)
     return raw
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path) -> BinaryIO:
-    names = [
-        member.filename
-        for member in archive.infolist()
-        if not member.is_dir() and not any(is_litter(part) for part in Path(member.filename).parts)
-    ]
-    if len(names) != 1:
-        listed = f" ({', '.join(names[:5])}{', ...' if names[5:] else ''})" if names else ""
-        raise InputError(
-            f"{path} holds {len(names)} files{listed}, and a zip is read only if it holds one. "
-            "Unpack it and name the files."
-        )
+def _only_member(raw: BinaryIO, path: Path) -> BinaryIO:
     try:
-        return cast(BinaryIO, archive.open(names[0]))
-    except RuntimeError as error:  # a password, or a method that Python lacks
+        archive = zipfile.ZipFile(raw)
+        names = [
+            name
+            for name in archive.namelist()
+            if not name.endswith("/") and not any(map(is_litter, Path(name).parts))
+        ]
+        if len(names) == 1:
+            return cast(BinaryIO, archive.open(names[0]))
+    except (RuntimeError, ValueError) as error:  # a password, or a method that Python lacks
         raise InputError(f"Cannot read {path}: {error}. Unpack it and name the file.") from None
+    listed = f" ({', '.join(names[:5])}{', ...' if names[5:] else ''})" if names else ""
+    raise InputError(
+        f"{path} holds {len(names)} files{listed}, and a zip is read only if it holds one. "
+        "Unpack it and name the files."
+    )

@@ -1,6 +1,7 @@
 """Bytes to UTF-8, and UTF-8 to arrays of lines, without a Python step for each line."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -13,6 +14,8 @@ from corpusmill.readers.base import Block
 from corpusmill.readers.streams import opened
 from loaders.errors import InputError
 from loaders.rows import Array
+
+_LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]*\Z")
 
 
 def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes]:
@@ -28,7 +31,8 @@ def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes
             )
         state = decoder.getstate()
         try:
-            chunk = decoder.decode(raw, final=not raw).encode()
+            chunk = _as_it_is(decoder, raw) if raw and encoding == "utf-8" else b""
+            chunk = chunk or decoder.decode(raw, final=not raw).encode()
         except UnicodeError as error:
             decoder.setstate(state)
             raise _undecodable(name, line, encoding, decoder, raw, error) from None
@@ -39,6 +43,25 @@ def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes
             yield chunk
         if not raw:
             return
+
+
+def _as_it_is(decoder: codecs.IncrementalDecoder, raw: bytes) -> bytes:
+    """Skip decoding what Arrow finds to be UTF-8. Nothing, where the decoder has to look."""
+    data = decoder.getstate()[0] + raw
+    unfinished = _LAST_CHARACTER.search(data, max(0, len(data) - 3))
+    end = unfinished.start() if unfinished else len(data)
+    if not end or not is_utf8(strings(data, np.array([0, end]))):
+        return b""
+    decoder.setstate((data[end:], 0))
+    return data[:end]
+
+
+def is_utf8(texts: pa.Array) -> bool:
+    try:
+        texts.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _undecodable(

@@ -15,6 +15,7 @@ from loaders.errors import InputError
 
 _CODE = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup, not text
 _MAX_VARIANTS = 1000
+_MAX_TAG_BYTES = 10_000_000
 _Row = tuple[int, Sequence[bytes]]
 
 
@@ -77,6 +78,9 @@ class _Units:
             ) from None
         self._fed += len(chunk)
         self._check_size(self._fed)
+        # The parser scans an unfinished tag again for each chunk, so a long one would take minutes.
+        if self._fed - self._parser.CurrentByteIndex > _MAX_TAG_BYTES:
+            raise self._fault("a tag or comment is over the limit of 10 MB. Is it left open?")
         units, self._units = self._units, []
         # A unit may word a language in several ways, and each pairing is a row.
         return ((line, row) for line, wordings in units for row in product(*wordings))
