@@ -63,10 +63,14 @@ def load_hook(path: Path, function: str) -> Hook:
     found = getattr(module, function, None)
     if not callable(found):
         raise InputError(f"{path} has no function {function!r}. Correct `preprocess`.")
-    return Hook(path, found, frozenset({"split", "corpus"} & {*inspect.signature(found).parameters}))
+    return Hook(
+        path, found, frozenset({"split", "corpus"} & {*inspect.signature(found).parameters})
+    )
 
 
 def _raised(path: Path, error: BaseException) -> InputError:
     lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
     where = f"{path}, line {lines[-1]}" if lines else path
-    return InputError(f"{where}: the hook raised {type(error).__name__}: {error}. Correct the hook.")
+    return InputError(
+        f"{where}: the hook raised {type(error).__name__}: {error}. Correct the hook."
+    )

@@ -28,7 +28,6 @@ class Numbering:
     size: int
     special_ids: SpecialIds
     control_ids: tuple[int, ...]  # ids that stand for no text: BOS, EOS, tags, fillers, ...
-    lang: str | None  # the language to split by, if that matters and there is only one
 
     def write(self, folder: Path) -> None:
         (folder / NUMBERING).write_text(json.dumps(asdict(self)), "ascii")
@@ -37,14 +36,15 @@ class Numbering:
     def from_bytes(cls, content: bytes) -> "Numbering":
         fields = json.loads(content)
         roles = SpecialIds(**fields["special_ids"])
-        return cls(fields["size"], roles, tuple(fields["control_ids"]), fields["lang"])
+        return cls(fields["size"], roles, tuple(fields["control_ids"]))
 
 
 class Tokenizer:
     """Text to exactly the ids that the build stored, and back."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], lang: str | None = None) -> None:
         self.path = Path(folder)
+        self._lang = lang
         self._numbering = Numbering.from_bytes((self.path / NUMBERING).read_bytes())
         roles = self._numbering.special_ids
         assert roles.eos is not None
@@ -60,7 +60,7 @@ class Tokenizer:
         return self._numbering.size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.path,)
+        return type(self), (self.path, self._lang)
 
     def __repr__(self) -> str:
         return f"Tokenizer({str(self.path)!r}, {len(self):,} ids)"
@@ -86,7 +86,7 @@ class Tokenizer:
 
     def encode(self, text: str, lang: str | None = None) -> list[int]:
         """Bare ids: no BOS, EOS or tag. Only a spaCy tokenizer of several languages needs lang."""
-        (pieces,) = self._engine.encode([text], lang or self._numbering.lang)
+        (pieces,) = self._engine.encode([text], lang or self._lang)
         return list(self._ids[np.asarray(pieces, np.int64)].tolist())
 
     def decode(self, ids: Iterable[Any], *, strip: bool = True, keep_special: bool = False) -> str:
@@ -100,7 +100,9 @@ class Tokenizer:
         if not keep_special:
             numbers = [id for id in numbers if id not in self._control]
         text = ""
-        for is_text, run in groupby(numbers, lambda n: n in self._pieces and n not in self._control):
+        for is_text, run in groupby(
+            numbers, lambda n: n in self._pieces and n not in self._control
+        ):
             continues = bool(text) or not strip
             if is_text:
                 text += self._decode([self._pieces[id] for id in run], continues)

@@ -1,0 +1,52 @@
+"""Arrow columns as NumPy arrays and back, and hashes of text."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_128_digest
+
+from loaders.rows import Array, Ragged
+
+
+def to_ragged(column: pa.Array) -> Ragged:
+    """A large_string's bytes or a large_list's values, without a copy."""
+    if not len(column):
+        dtype = getattr(column.type, "value_type", pa.uint8())
+        return Ragged(pa.array([], dtype).to_numpy(), np.zeros(1, np.int64))
+    offsets = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1, 8 * column.offset)
+    if pa.types.is_large_list(column.type):
+        values = column.values.to_numpy()
+    else:
+        values = np.frombuffer(column.buffers()[2] or b"", np.uint8)
+    return Ragged(values[offsets[0] : offsets[-1]], offsets - offsets[0])
+
+
+def to_lists(rows: Ragged, absent: Array | None = None) -> pa.Array:
+    mask = None if absent is None else pa.array(absent)
+    return pa.LargeListArray.from_arrays(rows.offsets, rows.values, mask=mask)
+
+
+def to_numpy(column: pa.Array) -> Array:
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def lengths(column: pa.Array) -> Array:
+    """int64 [rows]: bytes of a large_string, or values of a large_list. A null has none."""
+    return np.diff(to_ragged(column).offsets)
+
+
+def string(value: Any) -> pa.Scalar:
+    return pa.scalar(value, pa.large_string())
+
+
+def text_hashes(texts: pa.Array) -> Array:
+    """uint64 [rows, 2]: XXH3-128 of each text, which is the same on every machine and release."""
+    rows = texts.view(pa.large_binary()).fill_null(b"\xff").to_pylist()  # no text is that byte
+    digests = b"".join(map(xxh3_128_digest, rows))
+    return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
+
+
+def uniform(hashes: Array) -> Array:
+    """float64 in (0, 1], from uint64."""
+    return ((hashes >> np.uint64(11)) + np.uint64(1)) / float(2**53)

@@ -1,0 +1,41 @@
+"""Locks that the kernel frees when their holder dies, so that none is ever stale or stolen."""
+
+import fcntl
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+LOCK = ".lock"
+
+
+@contextmanager
+def lock(folder: Path, waiting: str = "") -> Iterator[int]:
+    """Yield the lock's descriptor. A child process that inherits it holds the lock too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if waiting and is_locked(folder):
+        print(waiting, file=sys.stderr, flush=True)
+    with (folder / LOCK).open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield file.fileno()
+
+
+def is_locked(folder: Path) -> bool:
+    try:
+        with (folder / LOCK).open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False
+
+
+def lock_work(work: Path) -> AbstractContextManager[int]:
+    """Held for a whole build."""
+    return lock(work, f"Waiting for the build that is running in {work} ...")
+
+
+def lock_dataset(dataset: Path) -> AbstractContextManager[int]:
+    """Held briefly, while a version, a tag or the last build is added or removed."""
+    return lock(dataset)

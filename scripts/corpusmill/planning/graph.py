@@ -1,0 +1,119 @@
+"""The jobs of one dataset, in the order of the stages."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpusmill.config.base import TRAIN
+from corpusmill.planning.jobs import Jobs
+from corpusmill.planning.masks import plan_masks
+from corpusmill.planning.resolve import split_order
+from corpusmill.planning.scatter import Shard, reader_settings, scatter
+from corpusmill.planning.vocabulary import Training, plan_dictionary, plan_engine
+from corpusmill.readers import has_statistics
+from corpusmill.recipe import Recipe
+from corpusmill.stages import tasks
+from loaders.errors import InputError
+from loaders.manifest import Group
+
+
+@dataclass(frozen=True)
+class Unpublished:
+    """A dataset with every job added but the last."""
+
+    task: tasks.Publish
+    size: int
+
+
+def plan_dataset(jobs: Jobs, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
+    dataset, groups = recipe.dataset, recipe.dataset.groups(recipe.corpora)
+    shards = scatter(jobs, recipe, groups, shard_bytes)
+    train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
+    if dataset.holdout and not train:
+        raise InputError(f"datasets.{recipe.name}.holdout needs a corpus with a split `train`.")
+    kept = plan_masks(jobs, dataset, shards)
+    training = Training([shards[n] for n in train], [kept[n] for n in train])
+
+    by_key = {key: plan_engine(jobs, recipe, key, training) for key in dataset.tokenizers}
+    engines = [by_key[v.tokenizer_key] for v in dataset.vocabularies for _ in v.columns]
+    tokens = [_tokenize(jobs, shard, engines) for shard in shards]
+    dictionaries: list[str] = []
+    for v in dataset.vocabularies:
+        engine, counted = by_key[v.tokenizer_key], [tokens[n] for n in train]
+        made = plan_dictionary(jobs, recipe, v, groups, engine, counted, training)
+        dictionaries += [made] * len(v.columns)
+
+    portions: dict[str, list[tasks.Portion]] = {}
+    for shard, file, verdicts in zip(shards, tokens, kept, strict=True):
+        for split, portion in _finish(jobs, recipe, groups, shard, file, verdicts, dictionaries):
+            portions.setdefault(split, []).append(portion)
+    splits = {split: tuple(portions[split]) for split in sorted(portions, key=split_order)}
+    size = sum(shard.size for shard in shards)
+    shares = {s: tuple(portion.share for portion in own) for s, own in splits.items()}
+    publish = tasks.Publish(
+        recipe=recipe,
+        store=str(store),
+        name=recipe.name,
+        columns=dataset.columns,
+        groups=tuple(groups),
+        splits=splits,
+        order=jobs.add("sort", tasks.Sort(name=f"datasets.{recipe.name}", splits=shares), size),
+        dictionaries=tuple(dictionaries),
+        statistics=_statistics(jobs, recipe),
+        hook=recipe.resources.get("preprocess"),
+        function=dataset.hook_function or None,
+        keep_text=dataset.keep_text,
+    )
+    return Unpublished(publish, size)
+
+
+def _tokenize(jobs: Jobs, shard: Shard, engines: list[str]) -> str:
+    text, langs = shard.prepared, shard.text.columns
+    if text != shard.text and len(engines) == 2:  # a hook may add a prompt, in the target's ids
+        text = text.model_copy(update={"columns": (*text.columns, "prompt")})
+        engines, langs = [*engines, engines[1]], (*langs, langs[1])
+    task = tasks.Tokenize(text=text, engines=tuple(engines), langs=langs)
+    return jobs.add("tokenize", task, shard.size)
+
+
+def _finish(
+    jobs: Jobs,
+    recipe: Recipe,
+    groups: list[Group],
+    shard: Shard,
+    tokens: str,
+    kept: tasks.Kept,
+    dictionaries: list[str],
+) -> list[tuple[str, tasks.Portion]]:
+    """Binarize and filter a shard. Return what it gives to each split."""
+    dataset, is_train = recipe.dataset, shard.split == TRAIN
+    binarize = tasks.Binarize(
+        tokens=tokens, dictionaries=tuple(dictionaries), prefixes=groups[shard.group].prefixes
+    )
+    ids = jobs.add("binarize", binarize, shard.size)
+    splits = (shard.split, *sorted(dataset.holdout if is_train else ()))
+    rules = dataset.filter if is_train else None
+    task = tasks.Filter(ids=ids, kept=kept, rules=rules, destinations=len(splits))
+    filtered = jobs.add("filter", task, shard.size)
+    return [
+        (
+            split,
+            tasks.Portion(
+                share=tasks.Share(filtered=filtered, group=shard.group, destination=number),
+                text=shard.text,
+                ids=ids,
+                first_file=shard.first_file,
+            ),
+        )
+        for number, split in enumerate(splits)
+    ]
+
+
+def _statistics(jobs: Jobs, recipe: Recipe) -> dict[str, str]:
+    described = {}
+    for name in recipe.dataset.corpora:
+        corpus, sources = recipe.corpora[name], recipe.inputs[name]
+        if has_statistics(corpus):
+            task = tasks.Describe(corpus=corpus, settings=reader_settings(corpus), sources=sources)
+            size = sum(file.bytes for source in sources for file in source.files.values())
+            described[name] = jobs.add("describe", task, size)
+    return described

@@ -1,0 +1,78 @@
+"""From a config to recipes: find every input, fetch what is remote, and hash it all."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from corpusmill.config.base import TRAIN
+from corpusmill.config.load import Config
+from corpusmill.planning.code import libraries
+from corpusmill.planning.digests import hash_files
+from corpusmill.planning.plan import DOWNLOADS
+from corpusmill.planning.resources import locate_resources
+from corpusmill.readers import Located, locate
+from corpusmill.recipe import CorpusSource, File, Recipe, Source
+from loaders.errors import InputError
+
+_FETCHES = 8  # at once
+
+
+def split_order(split: str) -> tuple[bool, str]:
+    """Train first, so that neither file numbers nor the version follow the config's order."""
+    return split != TRAIN, split
+
+
+def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> list[Recipe]:
+    wanted: dict[tuple[str, str], tuple[str, ...]] = {}  # by dataset and corpus: its languages
+    resources = {}
+    for name in names:
+        dataset = config.datasets[name]
+        for group in dataset.groups(config.corpora):
+            langs = {*wanted.get((name, group.corpus), ()), *group.langs}
+            wanted[name, group.corpus] = tuple(sorted(langs))
+        try:
+            resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
+        except InputError as error:
+            raise InputError(f"datasets.{name}: {error}") from None
+
+    def find(request: tuple[str, tuple[str, ...]]) -> list[tuple[str, Located]]:
+        corpus, found = config.corpora[request[0]], list[tuple[str, Located]]()
+        for split in sorted(corpus.splits, key=split_order):
+            try:
+                found += [
+                    (split, x) for x in locate(corpus, split, request[1], base, work / DOWNLOADS)
+                ]
+            except InputError as error:
+                raise InputError(f"corpora.{request[0]}.splits.{split}: {error}") from None
+        return found
+
+    requests = list(dict.fromkeys((corpus, langs) for (_, corpus), langs in wanted.items()))
+    with ThreadPoolExecutor(_FETCHES) as pool:
+        inputs = dict(zip(requests, pool.map(find, requests), strict=True))
+    everything = [x for found in inputs.values() for _, x in found]
+    everything += [x for found in resources.values() for x in found.values()]
+    hashed = hash_files({path for x in everything for path in x.files.values()}, work)
+
+    def files(located: Located) -> dict[str, File]:
+        return {role: hashed[path] for role, path in located.files.items()}
+
+    return [
+        Recipe(
+            name=name,
+            dataset=config.datasets[name],
+            corpora={corpus: config.corpora[corpus] for corpus in config.datasets[name].corpora},
+            inputs={
+                corpus: tuple(
+                    CorpusSource(split=split, files=files(x), revision=x.revision)
+                    for split, x in inputs[corpus, wanted[name, corpus]]
+                )
+                for corpus in config.datasets[name].corpora
+            },
+            resources={
+                key: Source(files=files(x), revision=x.revision)
+                for key, x in resources[name].items()
+            },
+            libraries=libraries(),
+        )
+        for name in names
+    ]

@@ -1,0 +1,97 @@
+"""Find a dataset's inputs other than corpora: tokenizers, dictionaries and the hook."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from corpusmill.config.datasets import Dataset
+from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
+from corpusmill.files import replace_text
+from corpusmill.keys import short_digest
+from corpusmill.readers.base import Located
+from loaders.dictionary import notes_path
+from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON
+from loaders.errors import InputError
+from loaders.manifest import TOKENIZERS, Manifest, check_files
+from loaders.reference import resolve
+
+_COMPANIONS = ("special_tokens_map.json", "tokenizer_config.json")
+
+
+def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
+    """Each with its config key."""
+    for key, config in dataset.tokenizers.items():
+        if isinstance(config, PretrainedConfig):
+            yield key, _pretrained(key, config, base, cache)
+        elif isinstance(config, ArtifactConfig):
+            yield key, _artifact(key, config, base)
+    for vocabulary in dataset.vocabularies:
+        if vocabulary.dictionary and vocabulary.dictionary.path:
+            path = _file(f"{vocabulary.dictionary_key}.path", vocabulary.dictionary.path, base)
+            notes = {"notes": notes_path(path)} if notes_path(path).is_file() else {}
+            yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
+    if dataset.preprocess:
+        yield "preprocess", Located({"hook": _file("preprocess", dataset.hook_path, base)})
+
+
+def _file(key: str, name: str, base: Path) -> Path:
+    path = base / Path(name).expanduser()
+    if not path.is_file():
+        raise InputError(f"{key}: there is no file {path}. Paths are relative to the config file.")
+    return path
+
+
+def _pretrained(key: str, config: PretrainedConfig, base: Path, cache: Path) -> Located:
+    path = base / Path(config.path).expanduser()
+    is_name = config.path.count("/") <= 1 and config.path[0] not in "./~"
+    if is_name and not path.exists() and path.suffix not in (".json", ".model", ".spm"):
+        return from_hub(config.path, config.revision, cache)
+    path = _file(f"{key}.path", str(path / TOKENIZER_JSON if path.is_dir() else path), base)
+    if path.suffix != ".json":
+        return Located({SENTENCEPIECE: path})
+    beside = [path.with_name(name) for name in _COMPANIONS if path.name == TOKENIZER_JSON]
+    return Located({TOKENIZER_JSON: path, **{file.name: file for file in beside if file.is_file()}})
+
+
+def from_hub(name: str, revision: str | None, cache: Path) -> Located:
+    """Fetched once: later builds in this work folder keep the revision, and need no network."""
+    folder = cache / "tokenizers" / short_digest(json.dumps([name, revision]).encode())
+    receipt = folder / "revision"
+    if not receipt.is_file():
+        replace_text(receipt, _download(name, revision, folder))
+    files = {file: folder / file for file in (TOKENIZER_JSON, *_COMPANIONS)}
+    return Located(
+        {file: path for file, path in files.items() if path.is_file()}, receipt.read_text()
+    )
+
+
+def _download(name: str, revision: str | None, folder: Path) -> str:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    for file in (TOKENIZER_JSON, *_COMPANIONS):
+        try:
+            path = Path(hf_hub_download(name, file, revision=revision))
+        except Exception as error:  # the hub's, its HTTP client's, or the name's
+            if file != TOKENIZER_JSON and isinstance(error, RemoteEntryNotFoundError):
+                continue
+            raise InputError(
+                f"The tokenizer {name!r} is not a local file, and Hugging Face did not give its "
+                f"{file} ({str(error).splitlines()[0]}). Check the name, the revision and the "
+                "network, or give a file's path."
+            ) from None
+        revision = path.parent.name  # the commit, so that all the files are of one
+        replace_text(folder / file, path.read_text("utf-8"))
+    return str(revision)
+
+
+def _artifact(key: str, config: ArtifactConfig, base: Path) -> Located:
+    folder = resolve(base / Path(config.path).expanduser())
+    manifest = Manifest.read(folder)
+    check_files(folder, manifest, digests=False)
+    names = manifest.tokenizers
+    column = config.column or key.partition(".")[2]
+    if column not in names and (config.column or len(set(names.values())) > 1):
+        raise InputError(f"{key}: set `column` to one of {config.path}'s: {', '.join(names)}.")
+    tokenizer = folder / TOKENIZERS / names.get(column, names[manifest.columns[0]])
+    return Located({path.name: path for path in sorted(tokenizer.iterdir())}, manifest.version)

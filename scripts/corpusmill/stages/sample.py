@@ -1,0 +1,33 @@
+"""For each language: the share of its rows that trains the tokenizer, and what each counts for."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from corpusmill.stages.shards import read_notes
+from corpusmill.stages.tasks import Sample
+
+MAX_WEIGHT = 1000
+
+
+def run(task: Sample, output: Path, threads: int) -> None:
+    rows, size = Counter[str](), Counter[str]()
+    for clean, langs in zip(task.cleans, task.langs, strict=True):
+        notes = read_notes(clean)
+        for lang, column_bytes in zip(langs, notes["bytes"], strict=True):
+            if lang:
+                rows[lang] += notes["rows"]
+                size[lang] += column_bytes
+    # A language with n rows should count as n^(1/temperature) of them.
+    relative = {lang: max(n, 1) / max(*rows.values(), 1) for lang, n in sorted(rows.items())}
+    boost = {lang: max(n ** (1 / task.temperature - 1), 1e-12) for lang, n in relative.items()}
+    scale = task.bytes / max(sum(size[lang] * boost[lang] for lang in boost), 1)
+    share = {lang: min(1.0, scale * boost[lang]) for lang in boost}
+    weight = {lang: boost[lang] / share[lang] for lang in boost}
+    # In whole sixteenths, so that sums are exact and do not depend on the shards.
+    least = min(weight.values())
+    rates = {
+        lang: (share[lang], round(16 * min(weight[lang] / least, MAX_WEIGHT)) / 16)
+        for lang in boost
+    }
+    output.write_text(json.dumps(rates), "ascii")

@@ -1,0 +1,95 @@
+"""Make an engine: train one, adapt a pretrained one, or take another artifact's."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from corpusmill.config.tokenizers import (
+    ArtifactConfig,
+    ByteLevelConfig,
+    PretrainedConfig,
+    SentencePieceConfig,
+    WordConfig,
+)
+from corpusmill.stages.count_words import merged
+from corpusmill.stages.shards import read_table, write_files
+from corpusmill.stages.tasks import TrainTokenizer
+from corpusmill.tokenizers import huggingface, sentencepiece, word
+from corpusmill.tokenizers.roles import assigned, check_range
+from loaders.dictionary import Dictionary
+from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings, open_engine
+from loaders.errors import InputError
+
+
+def run(task: TrainTokenizer, output: Path, threads: int) -> None:
+    try:
+        files, settings = _engine(task)
+        files[SETTINGS] = settings.to_bytes()
+        pieces = len(open_engine(files).pieces())
+        check_range(settings.special_ids, pieces)
+    except InputError as error:
+        raise InputError(f"{task.name}: {error}") from None
+    write_files(output, files, {"pieces": pieces})
+
+
+def _engine(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+    config, symbols = task.config, task.settings.symbols
+    match config:
+        case SentencePieceConfig():
+            roles = assigned(sentencepiece.DEFAULT_IDS, task.special_ids)
+            files = {SENTENCEPIECE: sentencepiece.train(config, _counts(task), roles, symbols)}
+        case ByteLevelConfig():
+            roles = assigned(huggingface.DEFAULT_IDS, task.special_ids)
+            files = huggingface.train(config, _counts(task), roles, symbols)
+        case WordConfig():
+            roles = assigned(word.DEFAULT_IDS, task.special_ids)
+            files = {WORDS: word.vocabulary(_words(task, config), roles, symbols)}
+        case PretrainedConfig():
+            return _pretrained(task)
+        case ArtifactConfig():
+            return _reused(task)
+    return files, replace(task.settings, special_ids=roles)
+
+
+def _counts(task: TrainTokenizer) -> pa.Table:
+    counts = merged(map(read_table, task.counts))
+    if not len(counts):
+        raise InputError(
+            "train is empty after cleaning, so there is no text to train on. Check the corpus's "
+            "`splits.train`, the hook, and the rules under `clean`."
+        )
+    return counts
+
+
+def _words(task: TrainTokenizer, config: WordConfig) -> list[str]:
+    words = word.frequent(_counts(task), config.min_count) if task.counts else []
+    for source in task.dictionaries:
+        dictionary = Dictionary.load(source.checked()["dictionary"])
+        special = dictionary.special_ids.by_role().values()
+        words += [token for id, token in enumerate(dictionary.tokens) if id not in special]
+    if not words:
+        raise InputError(f"no word occurs {config.min_count} times. Lower `min_count`.")
+    return words
+
+
+def _pretrained(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+    assert task.source
+    paths, settings = task.source.checked(), task.settings
+    if path := paths.get(SENTENCEPIECE):
+        model, own = sentencepiece.adapt(path.read_bytes(), str(path), settings.symbols)
+        files, settings = {SENTENCEPIECE: model}, replace(settings, library="sentencepiece")
+    else:
+        files, own = huggingface.adapt(paths, settings.symbols)
+    return files, replace(settings, special_ids=assigned(own, task.special_ids))
+
+
+def _reused(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+    assert task.source
+    files = {name: path.read_bytes() for name, path in task.source.checked().items()}
+    settings = Settings.from_bytes(files[SETTINGS])
+    if new := [symbol for symbol in task.settings.symbols if symbol not in settings.symbols]:
+        raise InputError(f"that artifact's tokenizer has no symbol {new[0]!r}. Leave it out.")
+    if task.settings.normalize not in (None, settings.normalize):
+        raise InputError("that artifact has another `clean.normalize`. Leave the key out.")
+    return files, settings

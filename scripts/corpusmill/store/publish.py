@@ -1,0 +1,67 @@
+"""How a version enters the store: whole, or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from corpusmill.files import replace_text
+from corpusmill.locks import is_locked, lock, lock_dataset
+from loaders.manifest import MANIFEST, Manifest, Stored, check_files, digest
+from loaders.reference import LAST
+
+
+def abandoned(dataset: Path) -> list[Path]:
+    """What dead builds left. Call it under lock_dataset: a live build locks its own folder."""
+    return [folder for folder in dataset.glob(".building-*") if not is_locked(folder)]
+
+
+@contextmanager
+def building(dataset: Path) -> Iterator[Path]:
+    """Yield an empty folder on the store's file system, which no reference can reach."""
+    scratch = dataset / f".building-{secrets.token_hex(4)}"
+    with ExitStack() as stack:
+        with lock_dataset(dataset):
+            for folder in abandoned(dataset):
+                shutil.rmtree(folder, ignore_errors=True)
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            stack.enter_context(lock(scratch))
+        (scratch / "artifact").mkdir()
+        yield scratch / "artifact"
+
+
+def seal(folder: Path, threads: int) -> dict[str, Stored]:
+    """Make each file read-only and durable, and hash it."""
+    files = {}
+    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+        stored = Stored(path.stat().st_size, digest(path, threads))
+        files[path.relative_to(folder).as_posix()] = stored
+        _freeze(path)
+    return files
+
+
+def _freeze(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    path.chmod(path.stat().st_mode & 0o444)
+
+
+def publish(folder: Path, manifest: Manifest, recipe: dict[str, Any]) -> None:
+    """Rename a folder from `building` to its version, unless that version is there already."""
+    dataset = folder.parent.parent
+    target = dataset / manifest.version
+    manifest.write(folder, recipe)
+    _freeze(folder / MANIFEST)
+    with lock_dataset(dataset):
+        if not target.exists():
+            folder.rename(target)
+            return
+    check_files(target, Manifest.read(target), digests=True)
+
+
+def point(dataset: Path, version: str) -> None:
+    with lock_dataset(dataset):
+        replace_text(dataset / LAST, f"{version}\n")

@@ -1,0 +1,1 @@
+"""Making tokenizers, and running them on whole columns."""

@@ -1,0 +1,128 @@
+"""Tokenizers of the `tokenizers` library: training a byte-level BPE, and adapting any other."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from corpusmill.config.tokenizers import ByteLevelConfig
+from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners, place
+from loaders.dictionary import SpecialIds
+from loaders.engines import TOKENIZER_JSON
+from loaders.errors import InputError
+
+DEFAULT_IDS = SpecialIds(bos=0, pad=1, eos=2, unk=3, mask=4)
+
+# Older models leave their roles to a class in `transformers`; these are those classes' defaults.
+_USUAL_SPELLINGS = {
+    "pad": ("[PAD]", "<pad>"),
+    "bos": ("[CLS]", "<s>", "<|begin_of_text|>", "<bos>", "<|endoftext|>"),
+    "eos": ("[SEP]", "</s>", "<|end_of_text|>", "<eos>", "<|endoftext|>"),
+    "unk": ("[UNK]", "<unk>", "<|endoftext|>"),
+    "mask": ("[MASK]", "<mask>"),
+}
+
+
+def train(
+    config: ByteLevelConfig, counts: pa.Table, roles: SpecialIds, symbols: Sequence[str]
+) -> dict[str, bytes]:
+    """The files of a RoBERTa tokenizer. `counts` holds whole rows."""
+    check_range(roles, config.vocab_size)
+    check_symbols(symbols, SPELLINGS.values())
+    special = {id: SPELLINGS[role] for id, role in owners(roles).items()}
+    smallest = 256 + len(special) + len(symbols)
+    if config.vocab_size < smallest:
+        raise InputError(
+            f"vocab_size {config.vocab_size} is too small. The smallest that works is {smallest}."
+        )
+    learner = _bytelevel(models.BPE())
+    _add_symbols(learner, symbols)  # so that no merge is learnt from their spelling
+    trainer = trainers.BpeTrainer(
+        vocab_size=config.vocab_size - len(special) - len(symbols),
+        min_frequency=config.min_count,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    learner.train_from_iterator(_repeated(counts), trainer)
+    learnt = json.loads(learner.to_str())["model"]
+    pieces = sorted(learnt["vocab"], key=learnt["vocab"].get)
+    # A symbol keeps its own spelling, unless it is a piece already.
+    tokens = place(special, [*pieces, *(s for s in symbols if s not in learnt["vocab"])])
+    largest = len(pieces) + len(special) + len(symbols)
+    if largest < config.vocab_size:
+        raise InputError(
+            f"vocab_size {config.vocab_size} is too large for this corpus at min_count "
+            f"{config.min_count}. The largest that works is {largest}."
+        )
+    vocab = {token: id for id, token in enumerate(tokens)}
+    merges = [(left, right) for left, right in learnt["merges"]]
+    tokenizer = _bytelevel(models.BPE(vocab, merges))
+    tokenizer.add_special_tokens([special[id] for id in sorted(special)])
+    _add_symbols(tokenizer, symbols)
+    names = {f"{role}_token": tokens[id] for role, id in roles.by_role().items()}
+    bos, eos = names["bos_token"], names["eos_token"]
+    tokenizer.post_processor = processors.RobertaProcessing(
+        (eos, vocab[eos]), (bos, vocab[bos]), add_prefix_space=False
+    )
+    settings = {"tokenizer_class": "RobertaTokenizer", "add_prefix_space": False, **names}
+    settings |= {"cls_token": bos, "sep_token": eos, "split_special_tokens": True}
+    return {
+        TOKENIZER_JSON: tokenizer.to_str().encode(),
+        "tokenizer_config.json": json.dumps(settings, indent=1).encode(),
+        "vocab.json": json.dumps(vocab).encode(),
+        "merges.txt": "".join(["#version: 0.2\n", *(f"{a} {b}\n" for a, b in merges)]).encode(),
+    }
+
+
+def _bytelevel(model: Any) -> Tokenizer:
+    tokenizer = Tokenizer(model)
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    return tokenizer
+
+
+def _add_symbols(tokenizer: Tokenizer, symbols: Sequence[str]) -> None:
+    tokenizer.add_tokens([AddedToken(symbol, normalized=False) for symbol in symbols])
+
+
+def _repeated(counts: pa.Table) -> Iterator[str]:
+    for batch in counts.to_batches(10_000):
+        for text, count in zip(batch["text"].to_pylist(), batch["count"].to_pylist(), strict=True):
+            yield from [text] * round(count)
+
+
+def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, bytes], SpecialIds]:
+    """A pretrained tokenizer's files, with the symbols it lacks appended, and its special ids."""
+    contents = {name: path.read_bytes() for name, path in files.items()}
+    path, named = files[TOKENIZER_JSON], dict[str, Any]()
+    try:
+        document = json.loads(contents[TOKENIZER_JSON])
+        for token in document.get("added_tokens", []):
+            token["special"] &= token["content"] not in symbols
+        if document["model"].get("dropout"):
+            document["model"]["dropout"] = None
+        tokenizer = Tokenizer.from_str(json.dumps(document))
+        for name in sorted(files.keys() - {TOKENIZER_JSON}):
+            path = files[name]
+            named |= json.loads(contents[name])
+    except Exception as error:  # the library raises nothing narrower
+        raise InputError(
+            f"{path} is not a tokenizer's file ({error}). Save it with save_pretrained()."
+        ) from None
+    added = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
+    roles = {}
+    for role, usual in _USUAL_SPELLINGS.items():
+        stated = named.get(f"{role}_token")
+        stated = stated["content"] if isinstance(stated, dict) else stated
+        if stated and (id := tokenizer.token_to_id(stated)) is not None:
+            roles[role] = id
+        elif spellings := [spelling for spelling in usual if spelling in added]:
+            roles[role] = added[spellings[0]]
+    check_symbols(symbols, [tokenizer.id_to_token(id) or "" for id in roles.values()])
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    _add_symbols(tokenizer, symbols)
+    return {**contents, TOKENIZER_JSON: tokenizer.to_str().encode()}, SpecialIds(**roles)

@@ -1,0 +1,95 @@
+"""From an engine's pieces to the ids that are stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from corpusmill.config.tokenizers import SpecialIdsConfig
+from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
+from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary
+from loaders.engines import Engine
+from loaders.errors import InputError
+from loaders.rows import Array
+
+
+@dataclass
+class Numbered:
+    dictionary: Dictionary
+    piece_ids: Array  # int64 [pieces]: each piece's id in the dictionary
+    control_ids: set[int]  # the ids that stand for no text
+
+    def add_tags(self, tags: Sequence[str]) -> None:
+        """A tag is left out of decoded text, unless text can produce it too."""
+        from_text = set(self.piece_ids.tolist())
+        self.control_ids |= {self.dictionary.add(tag) for tag in tags} - from_text
+
+    def pad_to(self, size: int) -> None:
+        self.control_ids |= set(range(len(self.dictionary), size))
+        self.dictionary.pad_to(size)
+
+
+def own_ids(engine: Engine, counts: Array) -> Numbered:
+    """No `dictionary`: the ids are the tokenizer's."""
+    dictionary = Dictionary(engine.pieces(), counts.tolist(), engine.settings.special_ids)
+    return _numbered(dictionary, np.arange(len(dictionary)), engine.control_ids())
+
+
+def by_count(engine: Engine, counts: Array, min_count: int, config: SpecialIdsConfig) -> Numbered:
+    """As fairseq does: by falling count, and equal counts by code point."""
+    pieces, control, symbols = engine.pieces(), engine.control_ids(), _symbols(engine)
+    has_mask = engine.settings.special_ids.mask is not None
+    roles = assigned(replace(FAIRSEQ_IDS, mask=4 if has_mask else None), config)
+    found = [id for id in np.flatnonzero(counts >= min_count).tolist() if id not in control]
+    found.sort(key=lambda id: (-counts[id], pieces[id]))
+    # The first four ids are never words, whichever roles they have: dict.txt starts after them.
+    fixed = dict(enumerate(FAIRSEQ_TOKENS))
+    fixed |= {id: SPELLINGS[role] for id, role in owners(roles).items()}
+    tokens = place(fixed, dict.fromkeys([*(pieces[id] for id in found), *symbols]))
+    numbered = _matched(engine, Dictionary(tokens, None, roles), set(fixed))
+    totals = np.bincount(numbered.piece_ids, counts, len(tokens)).astype(np.int64)
+    totals[list(fixed)] = 0
+    numbered.dictionary.counts = totals.tolist()
+    return numbered
+
+
+def from_file(engine: Engine, dictionary: Dictionary, config: SpecialIdsConfig) -> Numbered:
+    """The file's ids, with what it lacks appended."""
+    special = set(dictionary.special_ids.by_role().values())
+    roles = assigned(dictionary.special_ids, config)
+    for symbol in _symbols(engine):
+        dictionary.add(symbol)
+    if roles.mask is None and (mask := engine.settings.special_ids.mask) is not None:
+        roles = replace(roles, mask=dictionary.add(engine.pieces()[mask]))
+    check_range(roles, len(dictionary))
+    dictionary.special_ids = roles
+    return _matched(engine, dictionary, special | set(roles.by_role().values()))
+
+
+def _symbols(engine: Engine) -> list[str]:
+    """As the engine spells them."""
+    space = "▁" if engine.settings.library == "sentencepiece" else " "
+    return [symbol.replace(" ", space) for symbol in engine.settings.symbols]
+
+
+def _matched(engine: Engine, dictionary: Dictionary, special: set[int]) -> Numbered:
+    """Pieces find their ids by spelling. One that only spells a special token is not it."""
+    ids = {token: id for id, token in enumerate(dictionary.tokens) if id not in special}
+    unk = dictionary.special_ids.unk
+    piece_ids = np.array([ids.get(piece, -1 if unk is None else unk) for piece in engine.pieces()])
+    roles, own = dictionary.special_ids.by_role(), engine.settings.special_ids
+    for piece, role in owners(own).items():
+        piece_ids[piece] = roles.get(role, roles["eos"])
+    if (piece_ids < 0).any():
+        raise InputError(
+            "The dictionary lacks some of the tokenizer's pieces, and has no unknown id for them. "
+            "Set `special_ids: {unk: ...}`."
+        )
+    return _numbered(dictionary, piece_ids, special | set(piece_ids[list(engine.control_ids())]))
+
+
+def _numbered(dictionary: Dictionary, piece_ids: Array, control: set[int]) -> Numbered:
+    roles = dictionary.special_ids
+    # An unknown word shows in decoded text, unless its id also ends or pads a row.
+    shown = {roles.unk} - {roles.pad, roles.bos, roles.eos}
+    return Numbered(dictionary, piece_ids, {int(id) for id in control if id not in shown})

@@ -1,0 +1,162 @@
+"""SentencePiece models: training one on word counts, and adapting one that exists."""
+
+import io
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import sentencepiece as spm
+from sentencepiece import sentencepiece_model_pb2 as schema
+
+from corpusmill.arrays import text_hashes, to_numpy, uniform
+from corpusmill.config.tokenizers import SentencePieceConfig
+from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners
+from loaders.dictionary import SpecialIds
+from loaders.errors import InputError
+
+DEFAULT_IDS = SpecialIds(pad=0, bos=1, eos=2, unk=3)
+
+# Unigram training sums in an order that depends on its threads, so the cores never set them.
+UNIGRAM_THREADS = 8
+
+_Piece = schema.ModelProto.SentencePiece
+_MAX_WORD_CHARACTERS = 512
+_MAX_CHARACTERS = 8_000_000  # the trainer takes about 100 bytes for each
+_MIN_WORDS, _WORDS_PER_PIECE = 250_000, 8
+
+# The library writes a space as ▁, so a real ▁ would come back as a space. It travels as a
+# noncharacter, which Unicode reserves for such use.
+_ESCAPE = ("▁", "\ufdd0")
+
+
+def train(
+    config: SentencePieceConfig, counts: pa.Table, roles: SpecialIds, symbols: Sequence[str]
+) -> bytes:
+    check_range(roles, config.vocab_size)
+    check_symbols(symbols, SPELLINGS.values())
+    named = {role: id for id, role in owners(roles).items()}
+    if config.normalize:
+        options: dict[str, Any] = {"normalization_rule_name": config.normalize}
+    else:
+        options = {"normalizer": _mapping(*_ESCAPE, text=True), "byte_fallback": True}
+    written = io.BytesIO()
+    try:
+        spm.SentencePieceTrainer.train(
+            sentence_iterator=iter(_lines(counts, config.vocab_size)),
+            model_writer=written,
+            input_format="tsv",
+            model_type=config.model,
+            vocab_size=config.vocab_size,
+            num_threads=UNIGRAM_THREADS if config.model == "unigram" else 1,
+            user_defined_symbols=[spelled(symbol) for symbol in symbols],
+            control_symbols=[SPELLINGS["mask"]] if "mask" in named else [],
+            # Without byte fallback, a character left out would be lost.
+            character_coverage=1.0 if config.normalize else 0.9995,
+            minloglevel=1,
+            **{f"{role}_id": named.get(role, -1) for role in ("pad", "bos", "eos", "unk")},
+            **options,
+        )
+    except (RuntimeError, ValueError, OSError) as error:
+        raise _size_error(config.vocab_size, str(error)) from None
+    model = schema.ModelProto.FromString(written.getvalue())
+    if not config.normalize:
+        back = _mapping(*reversed(_ESCAPE), text=False)
+        model.denormalizer_spec.ParseFromString(back.serialized_normalizer_spec())
+    if "mask" in named:
+        # The trainer cannot place it. Scores, not ids, decide how text is cut.
+        at = [piece.piece for piece in model.pieces].index(SPELLINGS["mask"])
+        mask = _Piece.FromString(model.pieces[at].SerializeToString())
+        model.pieces[at].CopyFrom(model.pieces[named["mask"]])
+        model.pieces[named["mask"]].CopyFrom(mask)
+    return bytes(model.SerializeToString(deterministic=True))
+
+
+def _mapping(old: str, new: str, *, text: bool) -> Any:
+    return spm.SentencePieceNormalizer(
+        norm_map=[(old, new)],
+        add_dummy_prefix=text,
+        escape_whitespaces=text,
+        remove_extra_whitespaces=False,
+    )
+
+
+def _lines(counts: pa.Table, vocab_size: int) -> list[str]:
+    """The trainer's input: a bounded sample of the words, in an order set by their content.
+
+    This is priority sampling. Frequent words keep their counts, and a sampled rare word stands
+    for those left out, so every character pair keeps its expected count.
+    """
+    words = counts["text"].combine_chunks()
+    weights = to_numpy(counts["count"].combine_chunks())
+    priority = weights / uniform(text_hashes(words)[:, 0])
+    order = np.argsort(-priority, kind="stable")
+    characters = np.cumsum(to_numpy(pc.utf8_length(words))[order])
+    size = max(1, int(np.searchsorted(characters, _MAX_CHARACTERS)))
+    size = min(size, max(_MIN_WORDS, _WORDS_PER_PIECE * vocab_size))
+    if size < len(order):
+        weights = np.maximum(weights, priority[order[size]])
+    chosen = order[:size]
+    # The trainer's input format cannot hold a tab or a NUL; byte fallback encodes them.
+    texts = pc.replace_substring_regex(words.take(chosen), r"[\t\x00]", " ").to_pylist()
+    return [
+        f"{word[start : start + _MAX_WORD_CHARACTERS]}\t{round(weight)}"
+        for word, weight in zip(texts, weights[chosen].tolist(), strict=True)
+        for start in range(0, min(len(word), _MAX_CHARACTERS), _MAX_WORD_CHARACTERS)
+    ]
+
+
+def _size_error(size: int, message: str) -> InputError:
+    if found := re.search(r"set it to a value <= (\d+)", message):
+        cure = f"too large for this corpus. The largest that works is {found[1]}"
+    elif found := re.search(r"smaller than required_chars\. \d+ vs (\d+)", message):
+        cure = f"too small for this corpus's characters. The smallest that works is {found[1]}"
+    else:
+        cure = f"refused by SentencePiece ({message.rpartition('] ')[2].strip()}). Change it"
+    return InputError(f"vocab_size {size} is {cure}.")
+
+
+def spelled(symbol: str) -> str:
+    return symbol.replace(" ", "▁")
+
+
+def adapt(content: bytes, name: str, symbols: Sequence[str]) -> tuple[bytes, SpecialIds]:
+    """A pretrained model with the symbols it lacks appended, and its own special ids."""
+    try:
+        processor = spm.SentencePieceProcessor(model_proto=content)
+        own = {role: getattr(processor, f"{role}_id")() for role in ("pad", "bos", "eos", "unk")}
+        model = schema.ModelProto.FromString(content)
+        own = {role: id for role, id in own.items() if id >= 0}
+        if "unk" not in own:
+            raise ValueError(name)
+    except (RuntimeError, ValueError, OSError):
+        raise InputError(
+            f"{name} is not a SentencePiece model. Name a .model file or a tokenizer.json."
+        ) from None
+    check_symbols(symbols, [model.pieces[id].piece for id in own.values()])
+    pieces = {piece.piece: piece for piece in model.pieces}
+    for symbol in map(spelled, symbols):
+        piece = pieces[symbol] if symbol in pieces else model.pieces.add(piece=symbol, score=0)
+        piece.type = _Piece.USER_DEFINED
+    return model.SerializeToString(deterministic=True) if symbols else content, SpecialIds(**own)
+
+
+def keeps_words_apart(content: bytes) -> bool:
+    """Whether a text's ids are its words' ids. Never so for unigram, whose ties differ."""
+    model = schema.ModelProto.FromString(content)
+    normalizer, trainer = model.normalizer_spec, model.trainer_spec
+    escape = schema.NormalizerSpec.FromString(
+        _mapping(*_ESCAPE, text=True).serialized_normalizer_spec()
+    )
+    return bool(
+        trainer.model_type == schema.TrainerSpec.BPE
+        and not trainer.treat_whitespace_as_suffix
+        and normalizer.precompiled_charsmap in (b"", escape.precompiled_charsmap)
+        and normalizer.add_dummy_prefix
+        and normalizer.escape_whitespaces
+        and not normalizer.remove_extra_whitespaces
+        and any(piece.piece == "▁" for piece in model.pieces)
+        and not any("▁" in piece.piece[1:] for piece in model.pieces)
+    )

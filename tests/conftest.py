@@ -1,0 +1,50 @@
+import os
+from functools import partial
+
+import pytest
+
+from corpusmill.init import init
+from tests.building import SHARED, build_in
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the real corpora in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def build(tmp_path):
+    """build(config, files) builds in tmp_path and returns the store."""
+    return partial(build_in, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A folder with the demo built."""
+    folder = tmp_path_factory.mktemp("demo")
+    init(folder)
+    build_in(folder, None)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def multi30k(shared, tmp_path_factory):
+    """The reference of Multi30k, de to en, with a BPE of 8,000."""
+    names = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
+    splits = {split: shared / "data/multi30k" / name for split, name in names.items()}
+    config = {
+        "corpora": {"multi30k": {"format": "parallel", "langs": ["de", "en"], "splits": splits}},
+        "datasets": {
+            "mt": {
+                "corpora": ["multi30k"],
+                "pairs": [["de", "en"]],
+                "tokenizer": {"type": "sentencepiece", "model": "bpe", "vocab_size": 8000},
+            }
+        },
+    }
+    return build_in(tmp_path_factory.mktemp("multi30k"), config) / "mt"
