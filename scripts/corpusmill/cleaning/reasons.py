@@ -3,7 +3,7 @@
 EXPLANATIONS: dict[str, str] = {
     "kept": "The row is in the artifact.",
     "hook": "The preprocess hook returned None.",
-    "empty": "A side is empty, or only white space.",
+    "empty": "A side is empty or only white space, or has no token.",
     "control": "A side holds a control character.",
     "min_chars": "A side has fewer characters than clean.min_chars.",
     "max_chars": "A side has more characters than clean.max_chars.",

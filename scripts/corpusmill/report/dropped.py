@@ -7,8 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from corpusmill.cleaning.reasons import EXPLANATIONS
+from corpusmill.cleaning.reasons import EXPLANATIONS, REASONS
 from corpusmill.store.record import Record
+from corpusmill.store.summary import dropped_by_reason
 from corpusmill.store.text import counted
 from loaders.errors import InputError
 from loaders.manifest import Manifest
@@ -34,7 +35,7 @@ class Selection:
     ) -> "Selection":
         corpora = _chosen("corpus", corpora, list(dict.fromkeys(g.corpus for g in manifest.groups)))
         return cls(
-            _chosen("reason", reasons, [why for why in manifest.reasons if why != "kept"]),
+            _chosen("reason", reasons, list(dict.fromkeys(REASONS + manifest.reasons))[1:]),
             _chosen("split", splits, list(manifest.splits)),
             [i for i, group in enumerate(manifest.groups) if group.corpus in corpora],
         )
@@ -42,8 +43,7 @@ class Selection:
     def counts(self, manifest: Manifest) -> dict[str, int]:
         """By reason, without the reasons that took no row."""
         accounts = [a for s in self.splits for a in manifest.splits[s] if a.group in self.groups]
-        totals = {why: sum(a.dropped.get(why, 0) for a in accounts) for why in self.reasons}
-        return {reason: rows for reason, rows in totals.items() if rows}
+        return {why: n for why, n in dropped_by_reason(accounts).items() if why in self.reasons}
 
 
 @dataclass(frozen=True)

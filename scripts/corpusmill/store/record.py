@@ -12,7 +12,7 @@ from loaders.tokenizer import Tokenizer
 class Input:
     """A file that the build read."""
 
-    use: str  # such as "multi30k train de" or "tokenizer"
+    use: str  # such as "multi30k train" or "tokenizer"
     path: str
     bytes: int
     blake3: str
@@ -59,9 +59,9 @@ class Record:
             for source in listed
         ]
         return [
-            Input(f"{use} {role}" if len(source["files"]) > 1 else use, **file)
+            Input(use, file["path"], file["bytes"], file["blake3"])
             for use, source in [*sources, *self.recipe["resources"].items()]
-            for role, file in source["files"].items()
+            for file in source["files"].values()
         ]
 
     def origin(self, corpus: str, file: int, lang: str) -> str:

@@ -1,9 +1,12 @@
 """The short table that ends a build."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
+from corpusmill.cleaning.reasons import REASONS
 from corpusmill.store.text import counted, indented, table
-from loaders.manifest import Manifest
+from loaders.manifest import Account, Manifest
 
 
 def summary(folder: Path) -> str:
@@ -16,7 +19,7 @@ def summary(folder: Path) -> str:
         rows.append([name, read, read - kept, kept, sum(sum(a.tokens.values()) for a in split)])
         if held_out := sum(a.held_out for a in split):
             notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
-    if reasons := dropped_by_reason(manifest):
+    if reasons := dropped_by_reason(accounts):
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
     if len(manifest.splits) > 1 and "train" in manifest.splits:
         overlap = sum(account.eval_overlap for account in accounts)
@@ -29,8 +32,9 @@ def summary(folder: Path) -> str:
     return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
 
 
-def dropped_by_reason(manifest: Manifest) -> dict[str, int]:
-    """Over all splits, in the order of the rules, without the reasons that took no row."""
-    accounts = [account for split in manifest.splits.values() for account in split]
-    totals = {why: sum(a.dropped.get(why, 0) for a in accounts) for why in manifest.reasons}
-    return {reason: rows for reason, rows in totals.items() if rows}
+def dropped_by_reason(accounts: Iterable[Account]) -> dict[str, int]:
+    """In the order of the rules, then any reasons of a later release. None has a count of 0."""
+    totals = Counter(dict.fromkeys(REASONS, 0))
+    for account in accounts:
+        totals.update(account.dropped)
+    return dict(+totals)

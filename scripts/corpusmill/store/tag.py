@@ -1,9 +1,9 @@
 """`corpusmill tag`."""
 
-import os
 import re
 from pathlib import Path
 
+from corpusmill.files import replace_text
 from corpusmill.locks import lock_dataset
 from loaders.errors import InputError
 from loaders.manifest import Manifest
@@ -34,12 +34,6 @@ def tag(folder: Path, name: str, *, force: bool) -> str:
                 f"{dataset.name}@{name} now means version {shadowed[0]}. Choose another name, or "
                 "pass --force."
             )
-        (dataset / TAGS).mkdir(exist_ok=True)
-        partial = dataset / TAGS / ".partial"  # hidden from readers; the lock makes it ours alone
-        with partial.open("w", encoding="ascii") as file:
-            file.write(f"{version}\n")
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(dataset / TAGS / name)
+        replace_text(dataset / TAGS / name, f"{version}\n")
     moved = f" (it was {before})" if before not in (None, version) else ""
     return f"{dataset.name}@{name} is {version}{moved}"

@@ -1,0 +1,125 @@
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from corpusmill.locks import lock_work
+from corpusmill.planning.freeze import plan_config
+from corpusmill.store.publish import building
+from loaders.reference import resolve, versions
+from tests.store.running import config, files, run
+
+
+def gc(folder, *options):
+    return run("gc", "--config", folder / "config.yaml", *options)
+
+
+def names(folder):
+    return {
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in ("digests.json", ".lock")
+    }
+
+
+@pytest.fixture
+def three(build):
+    """Three versions: one tagged, one without a name, and the last build."""
+    folders = [resolve(build(config(filter={"max_len": n}), files()) / "mt") for n in (5, 6, 7)]
+    run("tag", folders[0], "v1")
+    return folders
+
+
+def test_nothing_is_deleted_until_it_is_confirmed(three, tmp_path):
+    before = names(tmp_path)
+    said = gc(tmp_path, "--artifacts")
+    assert f"mt@{three[1].name}" in said
+    assert "Would free" in said
+    assert "Pass --yes" in said
+    assert names(tmp_path) == before
+
+
+def test_unused_intermediates_go_and_the_current_ones_stay(three, tmp_path):
+    store = names(tmp_path / "store")
+    assert "--artifacts would also take 1 version" in gc(tmp_path, "--yes")
+    assert names(tmp_path / "store") == store
+    assert "Nothing to free." in gc(tmp_path, "--yes")
+    plan = plan_config(tmp_path / "config.yaml")
+    assert all((plan.work / job.output).exists() for job in plan.jobs)
+    filters = {plan.work / job.output for job in plan.jobs if job.rule == "filter"}
+    assert set((plan.work / "filter").iterdir()) == filters
+
+
+def test_a_tagged_version_and_the_last_build_are_never_taken(three, tmp_path, build):
+    tagged, unnamed, last = three
+    gc(tmp_path, "--artifacts", "--yes")
+    assert versions(last.parent) == sorted([tagged.name, last.name])
+    assert not list(last.parent.glob(".building-*"))
+    assert all("is intact" in run("verify", folder) for folder in (tagged, last))
+    assert resolve(build(config(filter={"max_len": 6}), files()) / "mt") == unnamed
+
+
+def test_a_version_whose_tokenizer_is_reused_stays(three, tmp_path, build):
+    settings = config(filter={"max_len": 7})
+    reuse = {"type": "artifact", "path": f"store/mt@{three[1].name}"}
+    settings["datasets"]["tuned"] = {**settings["datasets"]["mt"], "tokenizer": reuse}
+    build(settings)
+    gc(tmp_path, "--artifacts", "--yes")
+    build(config(filter={"max_len": 7}))  # now only the rebuild of `tuned` needs it
+    gc(tmp_path, "--artifacts", "--yes")
+    assert len(versions(three[1].parent)) == 3
+
+
+DIE_WHILE_PUBLISHING = """
+import os, pathlib, signal, sys
+from corpusmill.store.publish import building
+with building(pathlib.Path(sys.argv[1])) as folder:
+    (folder / "half").write_bytes(bytes(5000))
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_dead_builds_leftovers_go_and_a_live_ones_stay(build, tmp_path):
+    dataset = build(config(), files()).joinpath("new")
+    scratch = tmp_path / "work/filter" / f".{'0' * 24}.12345678.tmp"
+    scratch.write_text("half")
+    with building(dataset) as live:
+        subprocess.run([sys.executable, "-c", DIE_WHILE_PUBLISHING, dataset])
+        assert "Freed 5.0 kB: left by dead builds" in gc(tmp_path, "--yes")
+        assert list(dataset.glob(".building-*")) == [live.parent]
+    assert not scratch.exists()
+
+
+def test_what_a_build_did_not_write_is_left_alone(three, tmp_path):
+    others = ["work/notes", "work/filter/notes", f"work/mine/{'a' * 24}", f"store/x/{'a' * 16}/y"]
+    for name in others:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("mine")
+    gc(tmp_path, "--artifacts", "--yes")
+    assert [(tmp_path / name).read_text() for name in others] == ["mine"] * 4
+
+
+def test_without_the_raw_files_only_the_store_is_tidied(three, tmp_path):
+    (tmp_path / "train.de").unlink()
+    work = names(tmp_path / "work")
+    assert "is left alone" in gc(tmp_path, "--artifacts", "--yes")
+    assert names(tmp_path / "work") == work
+    assert not three[1].exists()
+
+
+def test_gc_waits_for_a_running_build(three, tmp_path):
+    collector = threading.Thread(target=gc, args=(tmp_path, "--artifacts", "--yes"))
+    with lock_work(tmp_path / "work"):
+        collector.start()
+        collector.join(0.5)
+        assert collector.is_alive()
+        assert three[1].exists()
+    collector.join()
+    assert not three[1].exists()
+
+
+def test_no_version_is_taken_while_another_build_publishes_the_dataset(three, tmp_path):
+    with building(three[1].parent):
+        gc(tmp_path, "--artifacts", "--yes")
+    assert three[1].exists()
