@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+import loaders
 from corpusmill.readers import hub
 from loaders.errors import InputError
 from tests.readers.reading import corpus, locate, numbered, texts, write
@@ -15,6 +16,7 @@ datasets = pytest.importorskip("datasets")
 
 ROWS = [(f"Tür {n}", f"door {n}") for n in range(300)]
 RECORDS = [{"id": 1, "translation": {"de": de, "en": en}} for de, en in ROWS]
+WORDS = {"type": "word", "splitter": "whitespace"}
 COLUMNS = {"de": "translation.de", "en": "translation.en"}
 
 
@@ -100,3 +102,12 @@ def test_a_wrong_setting_gets_one_message(folder, keys, message):
     with pytest.raises(InputError, match=message):
         locate(model(**keys), folder)
     assert not list(folder.rglob("*.par*"))
+
+
+def test_a_data_set_builds_to_the_version_of_the_same_rows_in_a_file(folder, build):
+    def version(source):
+        dataset = {"corpora": ["c"], "pairs": [["de", "en"]], "tokenizer": WORDS}
+        store = build({"corpora": {"c": source.model_dump()}, "datasets": {"mt": dataset}})
+        return loaders.load(store / "mt").version
+
+    assert version(model()) == version(corpus("jsonl", "set/train.jsonl", columns=COLUMNS))

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import loaders
 from corpusmill import readers
 from corpusmill.config.load import load_config
 from loaders.errors import InputError
@@ -106,3 +107,21 @@ def test_the_example_configs_are_valid(pytestconfig, name):
     config = load_config(pytestconfig.rootpath / f"examples/{name}.yaml")
     assert list(config.corpora[name].splits) == ["train", "valid", "test"]
     assert config.datasets[name].tokenizer.path.endswith("bert-base-uncased")
+
+
+def test_every_corpus_builds_as_it_lies(data, build, tmp_path):
+    for folder in data.iterdir():
+        (tmp_path / folder.name).symlink_to(folder)
+    corpora = {name: model(name).model_dump(exclude_unset=True) for name in CORPORA}
+    corpora["books"]["max_rows"] = 2  # for time; all are read above
+    datasets = {}
+    for name in CORPORA:
+        first, *others = model(name).languages
+        columns = {"pairs": [[first, others[-1]]]} if others else {"lang": first}
+        words = {"type": "word", "splitter": "whitespace", "min_count": 3}
+        datasets[name] = {"corpora": [name], "tokenizer": words, **columns}
+    store = build({"corpora": corpora, "datasets": datasets})
+    for name, (*_, rows) in CORPORA.items():
+        # The WMT sample has one empty line.
+        kept = corpora[name].get("max_rows", rows) - (name == "wmt")
+        assert len(loaders.load(store / name)["train"]) == kept
