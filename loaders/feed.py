@@ -66,16 +66,18 @@ def feed(job: Job, num_workers: int, prefetch: int) -> Generator[list[Arrays], N
 
 
 def _from_thread(job: Job, ahead: int) -> Generator[list[Arrays], None, None]:
-    pool = ThreadPoolExecutor(1, "corpusmill-prefetch")
-    try:
+    with ThreadPoolExecutor(1, "corpusmill-prefetch") as pool:
         futures = (pool.submit(job.build, chunk) for chunk in job.share.chunks(job.steps))
         pending = deque(islice(futures, 1))
-        while pending:
-            batches = pending.popleft().result()
-            pending.extend(islice(futures, ahead - len(pending)))
-            yield batches
-    finally:
-        pool.shutdown(cancel_futures=True)
+        try:
+            while pending:
+                batches = pending.popleft().result()
+                pending.extend(islice(futures, ahead - len(pending)))
+                yield batches
+        finally:
+            # Not shutdown(cancel_futures=True), which fails while the interpreter exits.
+            for future in pending:
+                future.cancel()
 
 
 def _from_workers(job: Job, workers: int, ahead: int) -> Generator[list[Arrays], None, None]:

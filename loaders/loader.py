@@ -18,7 +18,7 @@ from loaders.plans.plan import Plan
 from loaders.split import Split
 from loaders.state import Identity, Place, read_state, write_state
 
-_CHUNK_TOKENS = 1 << 16  # built per NumPy call: enough to hide the call, and still within the cache
+_CHUNK_VALUES = 3 << 17  # built at once: enough to hide the cost of a NumPy call, yet only 3 MB
 
 
 class Loader(ABC):
@@ -27,7 +27,7 @@ class Loader(ABC):
     It is no DataLoader, so that Lightning and Accelerate do not shard it a second time.
     """
 
-    _batch_tokens: int  # roughly, in one column
+    _batch_values: int  # roughly, in all of a batch's tensors
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class Loader(ABC):
     def _job(self, place: Place) -> Job:
         # Ranks are looked up late: a framework may start its processes after the loader is made.
         ranks = self._ranks or found_ranks()
-        steps = max(1, _CHUNK_TOKENS // self._batch_tokens)
+        steps = max(1, _CHUNK_VALUES // self._batch_values)
         epoch = partial(self._epoch, place.epoch)
         return Job(epoch, place.batch, ranks, self._drop_last, self._train, steps)
 

@@ -37,7 +37,7 @@ class PackedLoader(Loader):
         self._seq_len = whole("seq_len", seq_len, 1)
         self._with_positions = flag("with_positions", with_positions)
         self._eos = split.tokenizers["text"].eos_id
-        self._batch_tokens = self._batch_size * self._seq_len
+        self._batch_values = self._batch_size * self._seq_len * (2 + self._with_positions)
         tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
         self._rows = tokens // self._seq_len
         if not self._rows:

@@ -15,6 +15,8 @@ from loaders.plans.runs import changes, edges_of
 from loaders.rows import Array
 from loaders.split import Split
 
+_BATCH_OVERHEAD = 200  # the memory of a batch's Python objects, in int64 values
+
 
 class RowLoader(Loader):
     collate: Collate
@@ -51,7 +53,8 @@ class RowLoader(Loader):
         budget, rows = self._batching.max_tokens, self._batching.batch_size or 1
         # A batch in no order of length is padded to about twice its mean.
         mean = float(widths @ counts) / max(len(self._split), 1)
-        self._batch_tokens = budget or int(rows * mean * (2 - self._batching.bucket)) + 1
+        tokens = budget or int(rows * mean * (2 - self._batching.bucket))
+        self._batch_values = 3 * tokens + _BATCH_OVERHEAD
         if budget is not None and (over := int(counts[widths > budget].sum())):
             warnings.warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -40,11 +41,16 @@ def per_batch(by_row: Array, sizes: Array) -> list[Array]:
     return [by_row[low:high] for low, high in itertools.pairwise(edges)]
 
 
+@lru_cache(1024)
+def _item(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
 class Grid:
     """Where rows of these lengths lie, each padded to its batch's longest or to `width`."""
 
     def __init__(self, lengths: Array, sizes: Array, width: int | None = None) -> None:
-        firsts = edges_of(sizes)
+        self._firsts = firsts = edges_of(sizes)
         longest = np.maximum.reduceat(lengths, firsts[:-1])  # [batches]
         if width is not None:
             longest[:] = width
@@ -63,13 +69,31 @@ class Grid:
 
         Reading whole widths and then overwriting the padding is faster than skipping it.
         """
-        flat = read(values, expand(starts - (marks.bos is not None), self.widths))
+        flat = self._read(values, starts - (marks.bos is not None))
         flat[self.padding] = marks.pad
         present = slice(None) if self.lengths.all() else self.lengths > 0
         if marks.bos is not None:
             flat[self.starts[present]] = marks.bos
         if marks.eos is not None:
             flat[(self.starts + self.lengths - 1)[present]] = marks.eos
+        return flat
+
+    def _read(self, values: Array, starts: Array) -> Array:
+        """Each row's whole width from its start, copied as one item of that many bytes."""
+        firsts = self._firsts[:-1]
+        inside = (np.minimum.reduceat(starts, firsts) >= 0) & (
+            np.maximum.reduceat(starts + self.widths, firsts) <= len(values)
+        )
+        flat, step = np.empty(self.size, np.int64), values.itemsize
+        for (low, high, (rows, width)), first, fits in zip(
+            self._batches, firsts.tolist(), inside.tolist(), strict=True
+        ):
+            own = starts[first : first + rows]
+            if fits and width:
+                items = np.ndarray(len(values) - width + 1, _item(width * step), values, 0, step)
+                flat[low:high] = items[own].view(values.dtype)
+            else:
+                flat[low:high] = read(values, own[:, None] + np.arange(width)).ravel()
         return flat
 
     def matrices(self, flat: Array) -> list[Array]:

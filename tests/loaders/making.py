@@ -31,7 +31,7 @@ def seeded(examples):
 def tokenizer(roles=ROLES, size=1000):
     """One that has ids but no engine: loaders never encode."""
     folder = Path(tempfile.mkdtemp(dir=_FOLDER.name))
-    Numbering(size, roles, (), None).write(folder)
+    Numbering(size, roles, ()).write(folder)
     Dictionary([f"w{id}" for id in range(size)], special_ids=roles).save(folder / DICTIONARY)
     return Tokenizer(folder)
 

@@ -1,0 +1,76 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loaders import InputError, PairLoader
+from tests.loaders.making import indexes, pairs, seeded
+
+SIZES = [600, 90, 300, 10]  # news de, news fr, web de, web cs
+
+
+def drawn(sizes, rows):
+    return np.bincount(np.cumsum(sizes).searchsorted(rows, "right"), minlength=len(sizes))
+
+
+@pytest.mark.parametrize("batching", [{"max_tokens": 80}, {"batch_size": 8, "mix_pairs": True}])
+@pytest.mark.parametrize(
+    "options, shares",
+    [
+        ({"temperature": 2}, [20, 90**0.5, 10, 10**0.5]),
+        ({"temperature": float("inf")}, [2, 3, 1, 3]),
+        ({"weights": {"web": 3}}, [600, 90, 900, 30]),
+        ({"weights": {("de", "en"): 0, "web": 9}}, [0, 90, 0, 90]),
+        ({"weights": {"news": 0.5}, "temperature": 2}, [150**0.5, 45**0.5, 150**0.5, 10**0.5]),
+    ],
+)
+def test_an_epoch_keeps_its_size_and_has_the_asked_shares(batching, options, shares):
+    loader = PairLoader(pairs(SIZES), with_index=True, **batching, **options)
+    for _ in range(2):
+        steps = len(loader)
+        batches = list(loader)
+        counts = drawn(SIZES, indexes(batches))
+        assert len(batches) == steps and counts.sum() == 1000
+        assert np.abs(counts - 1000 * np.array(shares) / sum(shares)).max() < 1.5
+
+
+@seeded(40)
+@given(st.lists(st.integers(0, 60), min_size=4, max_size=4), st.floats(0.5, 9), st.booleans())
+def test_no_row_comes_again_until_all_of_its_corpus_and_pair_have_come(sizes, temperature, bucket):
+    options = {"batch_size": 7, "bucket": bucket, "temperature": temperature, "with_index": True}
+    loader = PairLoader(pairs(sizes, longest=3), **options)
+    seen = np.zeros(sum(sizes), int)
+    for _ in range(5):
+        counts = np.bincount(np.array(indexes(loader), int), minlength=len(seen))
+        seen += counts
+        for totals in counts, seen:
+            groups = np.split(totals, np.cumsum(sizes)[:-1])
+            assert all(np.ptp(group) <= 1 for group in groups if len(group))
+
+
+def test_an_undersampled_pair_keeps_its_mix_of_lengths():
+    split = pairs([4000, 10], longest=20)
+    lengths = np.diff(split.rows.ids["source"].offsets)
+    loader = PairLoader(split, max_tokens=400, weights={("de", "en"): 0.001}, with_index=True)
+    for _ in range(3):
+        rows = [row for row in indexes(loader) if row < 4000]
+        assert max(Counter(rows).values()) == 1 and abs(lengths[rows].mean() - 10) < 0.4
+
+
+@pytest.mark.parametrize(
+    "options, named",
+    [
+        ({"temperature": 0}, "temperature=0"),
+        ({"temperature": float("nan")}, "temperature=nan"),
+        ({"temperature": 2, "shuffle": False}, "shuffle is off"),
+        ({"weights": [1, 2]}, "give a dict"),
+        ({"weights": {"de-en": 2}}, r"Choose from: 'news', \('de', 'en'\)"),
+        ({"weights": {"web": -1}}, r"weights\['web'\]=-1"),
+        ({"weights": {"web": 0, "news": 0}}, "0 for every row"),
+    ],
+)
+def test_bad_sampling_is_named(options, named):
+    with pytest.raises(InputError, match=named):
+        PairLoader(pairs([3, 3, 3, 3]), batch_size=2, **options)

@@ -1,0 +1,135 @@
+"""Prefetch threads, worker processes and devices."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import pytest
+import torch
+
+from loaders import MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders.batches.pair import PairBuilder
+from tests.loaders.making import pairs, plain, texts
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(too short|DataLoader will create)")
+
+LOADERS = {
+    "pair": lambda **o: PairLoader(pairs([90, 30]), max_tokens=40, temperature=2, **o),
+    "masked": lambda **o: MaskedLoader(texts(120), batch_size=4, **o),
+    "window": lambda **o: WindowLoader(texts(99), batch_size=3, seq_len=8, sep_padding=True, **o),
+    "packed": lambda **o: PackedLoader(texts(120), batch_size=3, seq_len=16, **o),
+}
+ahead = pytest.mark.parametrize("options", [{"prefetch": 5}, {"num_workers": 2}], ids=str)
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr("loaders.loader._CHUNK_VALUES", 700)
+
+
+def helpers():
+    threads = [t for t in threading.enumerate() if t.name.startswith("corpusmill")]
+    return threads + multiprocessing.active_children()
+
+
+@pytest.mark.parametrize("kind", LOADERS)
+def test_batches_do_not_depend_on_chunks_prefetch_or_workers(kind, monkeypatch):
+    ranks = {"rank": 1, "world_size": 2, "with_index": True}
+    settings = {"prefetch": 0}, {"prefetch": 9}, {"num_workers": 3}
+    found = [list(map(plain, LOADERS[kind](**ranks, **options))) for options in settings]
+    monkeypatch.setattr("loaders.loader._CHUNK_VALUES", 1)
+    monkeypatch.setattr("loaders.plans.steps._LOOKUP", 4)
+    one_by_one = list(map(plain, LOADERS[kind](**ranks, prefetch=0)))
+    assert found == [one_by_one] * 3 and len(one_by_one) > 9
+
+
+@ahead
+def test_the_state_counts_what_was_taken_not_what_was_built(options):
+    whole = list(map(plain, LOADERS["masked"]()))
+    loader, resumed = LOADERS["masked"](**options), LOADERS["masked"](num_workers=1)
+    batches = iter(loader)
+    taken = [plain(next(batches)) for _ in range(7)]
+    resumed.load_state_dict(loader.state_dict())
+    assert taken + list(map(plain, resumed)) == whole
+
+
+@ahead
+def test_an_error_reaches_the_loop_and_leaves_nothing_running(options, monkeypatch):
+    build = PairBuilder.build
+
+    def failing(self, rows, sizes):
+        if 77 in rows:
+            raise OSError("the disk went away")
+        return build(self, rows, sizes)
+
+    monkeypatch.setattr(PairBuilder, "build", failing)
+    with pytest.raises(OSError, match="the disk went away") as kept:
+        list(PairLoader(pairs(120), batch_size=2, **options))
+    assert kept.traceback and not helpers()
+
+
+@ahead
+def test_an_abandoned_loop_leaves_nothing_running(options):
+    for _ in LOADERS["pair"](**options).forever():
+        assert helpers()
+        break
+    assert not helpers()
+
+
+def test_a_killed_worker_is_an_error_and_no_hang():
+    with pytest.raises(RuntimeError, match="worker"):
+        batches = iter(LOADERS["pair"](num_workers=1))
+        next(batches)
+        (worker,) = multiprocessing.active_children()
+        os.kill(worker.pid, signal.SIGKILL)
+        list(batches)
+    batches.close()
+    assert not helpers()
+
+
+def test_workers_leave_torchs_random_state_alone():
+    before = torch.get_rng_state()
+    list(LOADERS["masked"](num_workers=1))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+SCRIPT = """
+import multiprocessing, sys
+from loaders import PackedLoader, PairLoader
+from tests.loaders.making import pairs, plain, texts
+
+def make(**options):
+    if sys.argv[1] == "spawn":
+        return PairLoader(pairs([90, 30]), max_tokens=40, temperature=2, **options)
+    return PackedLoader(texts(120), batch_size=3, seq_len=16, **options)
+
+multiprocessing.set_start_method(sys.argv[1])
+assert list(map(plain, make(num_workers=1))) == list(map(plain, make())) != []
+unfinished = iter(make())
+next(unfinished)
+"""
+
+
+@pytest.mark.parametrize("method", ["forkserver", "spawn"])
+def test_workers_start_by_any_method_and_an_open_loop_does_not_hold_up_exit(method, pytestconfig):
+    command = [sys.executable, "-c", SCRIPT, method]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_tensors_go_to_the_device_and_strings_stay():
+    batch = next(iter(LOADERS["pair"](device="meta")))
+    assert batch["source"].is_meta and batch["target_len"].is_meta and batch["target_lang"] == "en"
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("kind", LOADERS)
+def test_batches_copied_ahead_to_the_gpu_equal_those_on_the_cpu(kind):
+    loader = LOADERS[kind](device="cuda")
+    first = next(iter(loader))
+    assert all(value.is_cuda for value in first.values() if torch.is_tensor(value))
+    assert loader.state_dict()["batch"] == 1
+    assert list(map(plain, loader)) == list(map(plain, LOADERS[kind]()))

@@ -1,0 +1,102 @@
+import pickle
+
+import numpy as np
+import pytest
+import torch
+
+import loaders
+from loaders import InputError, MaskedLoader
+from loaders.dictionary import SpecialIds
+from tests.loaders.making import BOS, EOS, MASK, PAD, TEXT, UNK, plain, split_of, texts, tokenizer
+
+
+def unmasked(batch):
+    return batch["input_ids"].where(batch["labels"] == -100, batch["labels"])
+
+
+def by_row(batches):
+    """Each row's inputs and labels, without padding."""
+    return {
+        index: (ids[: sum(mask)], labels[: sum(mask)])
+        for batch in map(plain, batches)
+        for ids, mask, labels, index in zip(*batch.values(), strict=True)
+    }
+
+
+@pytest.mark.parametrize("batching", [{"max_tokens": 90}, {"batch_size": 7}])
+@pytest.mark.parametrize("form", [{}, {"max_len": 9}, {"max_len": 40, "pad_to_max_len": True}])
+def test_a_row_is_its_ids_between_bos_and_eos(batching, form):
+    split = texts(50)
+    for batch in MaskedLoader(split, with_index=True, **batching, **form):
+        rows = [
+            [BOS, *split[i]["text"].tolist()[: form.get("max_len", 99) - 2], EOS]
+            for i in batch["index"]
+        ]
+        width = 40 if "pad_to_max_len" in form else max(map(len, rows))
+        assert unmasked(batch).tolist() == [row + [PAD] * (width - len(row)) for row in rows]
+        assert batch["attention_mask"].tolist() == [
+            [i < len(r) for i in range(width)] for r in rows
+        ]
+        assert batch["labels"].numel() <= batching.get("max_tokens", 7 * 40)
+
+
+def test_fifteen_percent_are_chosen_independently_and_split_80_10_10():
+    split = split_of(text=[[7] * 100] * 4000)
+    (batch,) = MaskedLoader(split, batch_size=4000)
+    chosen = (batch["labels"] != -100)[:, 1:-1]
+    inputs = batch["input_ids"][:, 1:-1][chosen]
+    assert chosen.float().mean() == pytest.approx(0.15, abs=0.002)
+    assert (chosen.float().mean(0) - 0.15).abs().max() < 0.025
+    for gap in 1, 2, 3, 8:
+        assert (chosen[:, gap:] & chosen[:, :-gap]).float().mean() == pytest.approx(
+            0.0225, abs=0.002
+        )
+    assert (inputs == MASK).float().mean() == pytest.approx(0.8, abs=0.006)
+    assert (inputs == 7).float().mean() == pytest.approx(0.1, abs=0.006)
+    swapped = inputs[(inputs != MASK) & (inputs != 7)]
+    assert swapped.min() == TEXT and len(swapped.unique()) > 980
+    assert len(chosen.unique(dim=0)) == 4000, "equal rows get masks of their own"
+
+
+@pytest.mark.parametrize("probability, labels", [(1, [[5, 6], [7]]), (0, [[], []])])
+def test_special_tokens_and_padding_are_never_chosen(probability, labels):
+    split = split_of(text=[[5, UNK, 6], [7]])
+    (batch,) = MaskedLoader(split, batch_size=2, mask_probability=probability, shuffle=False)
+    assert [row[row != -100].tolist() for row in batch["labels"]] == labels
+
+
+@pytest.mark.parametrize("name", ["train", "valid"])
+def test_masks_follow_seed_epoch_and_row_and_are_fixed_outside_train(name):
+    split = texts(80, name=name)
+    loader = MaskedLoader(split, max_tokens=200, with_index=True)
+    first, second = by_row(loader), by_row(loader)
+    assert (first == second) == (name == "valid")
+    ranks = [
+        MaskedLoader(split, batch_size=8, with_index=True, rank=r, world_size=2) for r in (0, 1)
+    ]
+    assert by_row(ranks[0]) | by_row(ranks[1]) == first
+    assert by_row(MaskedLoader(split, max_tokens=200, with_index=True, seed=1)) != first
+
+
+def test_collate_gives_the_loaders_rows_with_masks_by_epoch():
+    split = texts(300)
+    (batch,) = MaskedLoader(split, batch_size=300, max_len=20, shuffle=False)
+    collate = pickle.loads(pickle.dumps(loaders.collate(split, max_len=20)))
+    first = collate(list(split))
+    assert first.keys() == batch.keys() and torch.equal(unmasked(first), unmasked(batch))
+    assert torch.equal(first["attention_mask"], batch["attention_mask"])
+    assert np.isclose(
+        (first["labels"] > 0).sum() / (unmasked(first) >= TEXT).sum(), 0.15, atol=0.02
+    )
+    assert torch.equal(collate(list(split)[::-1])["labels"].flip(0), first["labels"])
+    collate.set_epoch(1)
+    assert not torch.equal(collate(list(split))["labels"], first["labels"])
+
+
+def test_bad_options_are_named():
+    with pytest.raises(InputError, match="needs max_len"):
+        MaskedLoader(texts(3), batch_size=2, pad_to_max_len=True)
+    with pytest.raises(InputError, match="mask_probability=15"):
+        MaskedLoader(texts(3), batch_size=2, mask_probability=15)
+    with pytest.raises(InputError, match="no mask id"):
+        MaskedLoader(texts(3, vocabulary=tokenizer(SpecialIds(eos=2))), batch_size=2)

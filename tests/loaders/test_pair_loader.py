@@ -1,0 +1,239 @@
+import pickle
+import sys
+import warnings
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.utils.data import DataLoader, DistributedSampler
+
+import loaders
+from loaders import InputError, PairLoader
+from loaders.dictionary import SpecialIds
+from tests.loaders.making import (
+    BOS,
+    EOS,
+    PAD,
+    PAIRS,
+    indexes,
+    pairs,
+    plain,
+    random_rows,
+    reference,
+    seeded,
+    split_of,
+    tokenizer,
+)
+
+ids = st.lists(st.integers(5, 999), max_size=9)
+triples = st.lists(st.tuples(st.none() | ids, ids, ids), min_size=1, max_size=25)
+forms = st.fixed_dictionaries(
+    {
+        "max_len": st.none() | st.integers(3, 14),
+        "bos": st.sampled_from([None, "source", "target", "both"]),
+        "source_as_prompt": st.booleans(),
+        "time_major": st.booleans(),
+        "bucket": st.booleans(),
+    }
+)
+
+
+def of_triples(rows, **options):
+    return split_of(
+        **dict(zip(("source", "target", "prompt"), zip(*rows, strict=True), strict=True)), **options
+    )
+
+
+def by_hand(rows, max_len, bos, source_as_prompt, time_major, bucket):
+    """The batch as the documentation words it, in plain Python."""
+    columns = {"source": [], "target": [], "prompt": []}
+    for source, target, prompt in rows:
+        source = [] if source is None else [*source, EOS]
+        target = [*target, EOS]
+        if source_as_prompt:
+            source, target, prompt = [], source + target, prompt + source
+        if source and bos in ("source", "both"):
+            source = [BOS, *source]
+        if starts := bos in ("target", "both") or (bos and source_as_prompt):
+            target, prompt = [BOS, *target], [BOS, *prompt]
+        for column, row in zip(columns.values(), (source, target, prompt), strict=True):
+            column.append(row[: max_len - 1] + row[-1:] if len(row) > (max_len or 99) else row)
+    if not starts:
+        columns["target_input"] = [[BOS, *row[:-1]] for row in columns["target"]]
+    batch = {f"{name}_len": list(map(len, columns[name])) for name in ("source", "target")}
+    for name, column in columns.items():
+        matrix = np.array([row + [PAD] * (max(map(len, column)) - len(row)) for row in column])
+        batch[name] = (matrix.T if time_major else matrix).tolist()
+    return batch
+
+
+@seeded(150)
+@given(triples, forms, st.integers(1, 60))
+def test_batches_are_their_rows_marked_cut_and_padded_within_the_budget(rows, form, budget):
+    split = of_triples(rows)
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        loader = PairLoader(split, max_tokens=budget, with_index=True, **form)
+        batches = list(loader)
+    assert sorted(indexes(batches)) == list(range(len(rows)))
+    over = 0
+    for batch in batches:
+        index = batch.pop("index").tolist()
+        assert plain(batch) == by_hand([rows[i] for i in index], **form)
+        assert plain(loader.collate([split[i] for i in index])) == plain(batch)
+        assert all(v.dtype == torch.int64 and v.is_contiguous() for v in batch.values())
+        if max(batch["source"].numel(), batch["target"].numel()) > budget:
+            over += 1
+            assert len(index) == 1
+        if form["bucket"]:
+            assert (batch["source_len"].diff() <= 0).all()
+    counts = [str(warning.message).split()[0] for warning in warned]
+    assert counts == ([str(over)] if over else [])
+
+
+@pytest.mark.parametrize("view", [slice(None), slice(3, 50), slice(None, None, -2), [30, 1, 2, 31]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"max_tokens": 60},
+        {"batch_size": 4},
+        {"batch_size": 4, "bucket": True},
+        {"batch_size": 4, "shuffle": False},
+    ],
+)
+def test_a_batch_is_of_one_pair_and_says_which(view, options):
+    split = pairs([21, 13, 17, 6])[view]
+    batches = list(PairLoader(split, with_index=True, **options))
+    for batch in batches:
+        groups = split.group_of(split.stored(batch["index"].numpy()))
+        assert {(PAIRS[g][1], "en") for g in groups} == {
+            (batch["source_lang"], batch["target_lang"])
+        }
+        for row, length, i in zip(
+            batch["target"], batch["target_len"], batch["index"], strict=True
+        ):
+            assert torch.equal(row[: length - 1], split[i]["target"])
+    order = indexes(batches)
+    assert (order if "shuffle" in options else sorted(order)) == list(range(len(split)))
+
+
+@pytest.mark.parametrize("options", [{"max_tokens": 100}, {"batch_size": 30}])
+@pytest.mark.parametrize("mix_pairs, groups", [(False, {0, 2}), (True, {0, 1, 2})])
+def test_corpora_mix_even_when_each_could_fill_its_own_batches(options, mix_pairs, groups):
+    split = pairs([900, 900, 900], longest=1)
+    batches = list(PairLoader(split, mix_pairs=mix_pairs, with_index=True, **options))
+    members = [set((batch["index"] // 900).tolist()) for batch in batches]
+    assert members.count(groups) > 0.6 * len(batches)
+    assert ("source_lang" in batches[0]) != mix_pairs
+
+
+def test_a_dataset_of_one_pair_gives_only_tensors():
+    batch = next(iter(PairLoader(pairs(9), batch_size=4)))
+    assert set(batch) == {"source", "target", "target_input", "source_len", "target_len"}
+
+
+def test_shuffled_batches_are_full_but_for_the_last():
+    assert [len(b["source"]) for b in PairLoader(pairs(23), batch_size=5)] == [5, 5, 5, 5, 3]
+
+
+def test_rows_of_equal_length_meet_new_neighbours_each_epoch():
+    loader = PairLoader(pairs(2000, longest=1), max_tokens=40, with_index=True)
+    first, second = ([set(indexes([batch])) for batch in loader] for _ in range(2))
+    assert max(len(a & b) for a in first for b in second) <= 8
+
+
+def test_drop_last_does_not_always_drop_the_shortest_rows():
+    split = pairs(103, longest=30)
+    loader = PairLoader(split, batch_size=10, bucket=True, drop_last=True, with_index=True)
+    assert len({row for _ in range(6) for row in indexes(loader)}) == 103
+
+
+def test_padding_is_found_by_length_where_roles_share_an_id():
+    split = split_of(
+        source=[[5], [6]], target=[[7], [8, 9]], vocabulary=tokenizer(SpecialIds(eos=2))
+    )
+    (batch,) = map(plain, PairLoader(split, batch_size=2, shuffle=False))
+    assert batch["target"] == [[7, 2, 2], [8, 9, 2]] and batch["target_len"] == [2, 3]
+    assert batch["target_input"] == [[2, 7, 2], [2, 8, 9]]
+    with pytest.raises(InputError, match="no bos id"):
+        PairLoader(split, batch_size=2, bos="source")
+
+
+def test_ids_past_sixteen_bits_survive():
+    split = split_of(source=[[65_535, 65_536]] * 3, target=[[70_000]] * 3)
+    for batch in PairLoader(split, batch_size=1):
+        assert batch["source"].tolist() == [[65_535, 65_536, EOS]]
+
+
+def test_a_stock_dataloader_gives_the_loaders_batches():
+    split, form = pairs(24), {"bos": "source", "max_len": 9}
+    collate = pickle.loads(pickle.dumps(loaders.collate(split, **form)))
+    sampler = DistributedSampler(split, num_replicas=2, rank=1, shuffle=False)
+    stock = DataLoader(split, batch_size=5, sampler=sampler, collate_fn=collate, num_workers=1)
+    ours = PairLoader(split[1::2], batch_size=5, shuffle=False, **form)
+    assert list(map(plain, stock)) == list(map(plain, ours))
+    with pytest.raises(InputError, match="no option max_tokens"):
+        loaders.collate(split, max_tokens=99)
+
+
+@pytest.mark.parametrize(
+    "options, named",
+    [
+        ({}, "exactly one of"),
+        ({"batch_size": 2, "max_tokens": 9}, "exactly one of"),
+        ({"max_tokens": 0}, "max_tokens=0"),
+        ({"batch_size": "8"}, "batch_size='8'"),
+        ({"batch_size": 2, "bos": True}, "bos=True"),
+        ({"batch_size": 2, "bos": "both", "max_len": 2}, "3 or more"),
+        ({"batch_size": 2, "with_reference": True}, "keep_text: true"),
+    ],
+)
+def test_a_bad_option_is_named(options, named):
+    with pytest.raises(InputError, match=named):
+        PairLoader(pairs(3), **options)
+
+
+def test_source_as_prompt_needs_one_numbering():
+    split = pairs(3)
+    split.tokenizers["source"] = tokenizer(size=1001)
+    with pytest.raises(InputError, match="one tokenizer for both"):
+        PairLoader(split, batch_size=2, source_as_prompt=True)
+
+
+@pytest.mark.parametrize("source_as_prompt", [False, True])
+@pytest.mark.parametrize("max_len", [5, 99])
+def test_batches_equal_translation_labs(shared, source_as_prompt, max_len):
+    script = reference(shared, "translation_lab")
+    sources, targets, prompts = (random_rows(60, 9, seed) for seed in range(3))
+    sources[::7] = [None] * 9
+    split = split_of(source=sources, target=targets, prompt=prompts)
+    options = {"max_len": max_len, "source_as_prompt": source_as_prompt}
+    for batch in PairLoader(split, max_tokens=50, with_index=True, **options):
+        samples = [
+            {
+                "source": None if sources[i] is None else np.append(sources[i], EOS),
+                "target": np.append(targets[i], EOS),
+                "prompt": prompts[i],
+            }
+            for i in batch["index"]
+        ]
+        theirs = script.collate(samples, pad_idx=PAD, **options)
+        for name in "source", "target", "source_len", "target_len", "prompt":
+            assert torch.equal(batch[name], theirs[name]), name
+
+
+def test_batches_equal_word_buckets_and_can_be_packed(shared, monkeypatch):
+    for absent in "spacy", "torchtext", "torchtext.vocab", "torchtext.data":
+        monkeypatch.setitem(sys.modules, absent, MagicMock())  # its collate function uses neither
+    script = reference(shared, "word_buckets")
+    split = pairs(200, vocabulary=tokenizer(SpecialIds(pad=0, unk=1, bos=2, eos=3)))
+    options = {"bucket": True, "bos": "both", "time_major": True, "with_index": True}
+    for batch in PairLoader(split, batch_size=8, **options):
+        rows = [[torch.tensor([2, *ids, 3]) for ids in split[i].values()] for i in batch["index"]]
+        theirs = script.collate_batch(rows, include_length=True)
+        assert all(map(torch.equal, theirs, (batch[k] for k in ("source", "source_len", "target"))))
+        assert np.ptp(batch["source_len"].numpy()) <= 1
+        torch.nn.utils.rnn.pack_padded_sequence(batch["source"], batch["source_len"])
