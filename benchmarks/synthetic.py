@@ -58,7 +58,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
 def _write_tokenizer(folder: Path) -> None:
     words = [*FAIRSEQ_TOKENS, *(f"w{id}" for id in range(len(FAIRSEQ_TOKENS), VOCABULARY))]
     Dictionary(words).save(folder / DICTIONARY)
-    Numbering(VOCABULARY, FAIRSEQ_IDS, (0, 1, 2), None).write(folder)
+    Numbering(VOCABULARY, FAIRSEQ_IDS, (0, 1, 2)).write(folder)
     (folder / SETTINGS).write_bytes(
         Settings("words", FAIRSEQ_IDS, splitter="whitespace").to_bytes()
     )

@@ -58,10 +58,7 @@ class Artifact(Mapping[str, "Split"]):
         self._copy = None if stage is None else StagedCopy(path, manifest, stage)
         self._rows: dict[str, Rows] = {}
         # Not from the staged copy: a tokenizer is read once, and may outlive the copy.
-        opened = {
-            name: Tokenizer(path / TOKENIZERS / name) for name in manifest.tokenizers.values()
-        }
-        self.tokenizers = {column: opened[name] for column, name in manifest.tokenizers.items()}
+        self.tokenizers = _open_tokenizers(path, manifest)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -173,3 +170,12 @@ class Artifact(Mapping[str, "Split"]):
         only_hook = replace(self._manifest, files={HOOK: self._manifest.files[HOOK]})
         check_files(self.path, only_hook, digests=True)
         return load_hook(self.path / HOOK, self._manifest.hook)
+
+
+def _open_tokenizers(path: Path, manifest: Manifest) -> dict[str, Tokenizer]:
+    tokenizers = {}
+    for side, column in enumerate(manifest.columns):
+        langs = {group.langs[side] for group in manifest.groups}
+        only_lang = langs.pop() if len(langs) == 1 else None
+        tokenizers[column] = Tokenizer(path / TOKENIZERS / manifest.tokenizers[column], only_lang)
+    return tokenizers

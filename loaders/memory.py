@@ -1,6 +1,7 @@
 """New text, made into rows as the build makes them, without files. No torch here."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 
@@ -14,8 +15,7 @@ from loaders.rows import NO_SOURCE, PROMPT, Ragged, Rows, classify
 from loaders.selection import choices, fitting_groups
 from loaders.tokenizer import Tokenizer
 
-# The formats whose rows keep the white space around them.
-DOCUMENT_FORMATS = ("documents", "jsonl", "parquet", "huggingface")
+RECORD_FORMATS = ("jsonl", "parquet", "huggingface")  # their text is taken as it stands
 
 
 def choose_group(groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None) -> Group:
@@ -44,7 +44,9 @@ def as_read(
             )
     elif target is not None:
         raise InputError("This dataset has one column of text. Give one list of strings, not two.")
-    if corpus_format in DOCUMENT_FORMATS:
+    if corpus_format in RECORD_FORMATS:
+        return texts
+    if corpus_format == "documents":
         return {name: [t.replace("\r\n", "\n") for t in column] for name, column in texts.items()}
     return {name: [text.strip() for text in column] for name, column in texts.items()}
 
@@ -110,6 +112,11 @@ def _strings(column: str, texts: Iterable[str]) -> list[str]:
     for number, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"{column}[{number}] is {text!r:.80}. Every row must be a string.")
+        if half := re.search("[\ud800-\udfff]", text):
+            raise InputError(
+                f"{column}[{number}] holds {half[0]!a}, a surrogate and not a character. Decode "
+                "the text with the encoding it was saved in."
+            )
     return texts
 
 
