@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -66,8 +67,9 @@ def _natural(text: str) -> int:
 def _print(lines: Iterable[str]) -> None:
     from corpusmill.store.text import printable
 
+    encoding = sys.stdout.encoding or "utf-8"  # what the locale lacks is spelled as an escape
     for line in lines:
-        print(printable(line))
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _list(args: Args) -> None:

@@ -149,6 +149,12 @@ SIDES = {"tokenizer": {"source": WORDS, "target": {**WORDS, "lowercase": True}}}
             {**SIDES, "dictionary": FAIRSEQ, "pairs": [["de", "en"], ["en", "de"]]},
             "one dictionary for en.*one `tokenizer`",
         ),
+        (
+            "fairseq",
+            {"dictionary": FAIRSEQ, "special_ids": {"bos": 2}},
+            "bos 2.*Remove `special_ids`, and build",
+        ),
+        ("fairseq", {"dictionary": FAIRSEQ, "pairs": [["de", "de"]]}, "both sides of toy are de"),
         ("megatron", {"tokenizer": PIECES, "dictionary": FAIRSEQ}, "Remove `dictionary`"),
     ],
 )

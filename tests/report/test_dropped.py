@@ -7,7 +7,7 @@ from corpusmill.report import dropped
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.reference import resolve
-from tests.building import build_in
+from tests.building import build_in, corpusmill
 from tests.store.running import PAIRS, config, files, parallel, run
 
 NOISY = "rot \x1b[31m\x9b2J\x07 \u202eabc"
@@ -77,3 +77,9 @@ def test_samples_are_evenly_spaced_whatever_the_block(artifact, monkeypatch, blo
     record = Record.open(resolve(artifact))
     found = dropped.dropped_rows(record, dropped.Selection.of(record.manifest), "duplicate", 4)
     assert [row.line for row in found] == [23, 27, 31, 2]
+
+
+def test_the_real_command_lists_rows_on_a_terminal_without_unicode(artifact, tmp_path):
+    done = corpusmill("dropped", artifact, cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert r"de: \xe4\xe4" in done.stdout

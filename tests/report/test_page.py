@@ -39,7 +39,7 @@ class Page(HTMLParser):
 def test_corpus_text_stays_text_and_the_page_needs_nothing_else(build, tmp_path):
     train = [*PAIRS[:20], (MARKUP, "<b>"), (MARKUP, "<b>"), ("a\x1bb\x85c", "")]
     page = Page(build(config(clean={"dedup": True}), files(train)) / "mt", tmp_path / "r.html")
-    assert {MARKUP, "a␛b‹U+0085›c"} <= set(page.texts)
+    assert {MARKUP, "a‹U+001B›b‹U+0085›c"} <= set(page.texts)
     tags = Counter(tag for tag, _ in page.elements)
     assert not {"script", "img", "link", "iframe"} & set(tags)
     assert tags["svg"] == 4

@@ -44,16 +44,21 @@ def _check_roles(record: Record) -> None:
             found = ", ".join(
                 f"{role} {'unset' if id is None else id}" for role, id in roles.items()
             )
-            settings = record.settings()
-            cure = "Set `dictionary: {min_count: 1}`"
-            if any(key.startswith("special_ids.") for key in settings):
-                cure += " and remove `special_ids`"
-            if settings.get("tokenizer.type") == "artifact":
-                cure += " in the dataset whose tokenizer this one reuses"
             raise InputError(
                 f"fairseq reads ids 0 to 3 as bos, pad, eos and unk, but in {record.title} "
-                f"({name}) they are {found}. {cure}, and build again."
+                f"({name}) they are {found}. {_cure(record)}, and build again."
             )
+
+
+def _cure(record: Record) -> str:
+    settings = record.settings()
+    keys = {key.partition(".")[0] for key in settings}
+    if settings.get("tokenizer.type") == "artifact":
+        return "Reuse the tokenizer of a dataset that has `dictionary: {min_count: 1}`"
+    if "special_ids" not in keys:
+        return "Set `dictionary: {min_count: 1}`"
+    also = "" if "dictionary" in keys else ", set `dictionary: {min_count: 1}`"
+    return f"Remove `special_ids`{also}"
 
 
 def _dictionaries(record: Record) -> dict[str, Path]:

@@ -86,13 +86,10 @@ def direction(text: str) -> str:
 
 
 def visible(text: str) -> str:
-    """With a picture or a code for each control character, which a browser would not draw."""
-
-    def picture(match: re.Match[str]) -> str:
-        code = ord(match[0])
-        return "↵" if code == 10 else chr(0x2400 + code) if code < 32 else f"‹U+{code:04X}›"
-
-    return re.sub("[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]", picture, text)
+    """With a sign or a code for each control character, which a browser would not draw."""
+    signs = {"\n": "↵", "\t": "⇥"}
+    hidden = "[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]"
+    return re.sub(hidden, lambda match: signs.get(match[0], f"‹U+{ord(match[0]):04X}›"), text)
 
 
 def percent(share: float) -> str:
