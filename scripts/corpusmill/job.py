@@ -1,8 +1,11 @@
 """Run one job of a plan: `python -P -m corpusmill.job PLAN OUTPUT THREADS`, in the work folder."""
 
 import errno
+import gc
 import os
+import resource
 import sys
+import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
@@ -42,24 +45,26 @@ class _NoPandas:
             raise ImportError(name)
 
 
-def _keep_pandas_out() -> None:
-    """Arrow imports pandas on its first conversion, which would double a small job's time.
-
-    It asks only once, and a hook can still import pandas afterwards.
-    """
+def _import_quickly(rule: str) -> None:
+    """Imports are most of a small job's time."""
+    gc.disable()
     import pyarrow as pa
 
+    # Arrow imports pandas on its first conversion. It asks only once, and a hook still can.
     sys.meta_path.insert(0, _NoPandas())
     pa.array([0])
     del sys.meta_path[0]
+    import_module(f"corpusmill.stages.{rule}")
+    gc.freeze()
+    gc.enable()
 
 
 def main() -> None:
-    plan, output, threads = sys.argv[1:]
+    start, (plan, output, threads) = time.monotonic(), sys.argv[1:]
     rule, key = output.split("/")
     os.environ.update(RAYON_NUM_THREADS=threads, OPENBLAS_NUM_THREADS="1")
     try:
-        _keep_pandas_out()
+        _import_quickly(rule)
         run_job(Path(plan), rule, key, int(threads))
     except KeyboardInterrupt:
         sys.exit(130)
@@ -71,6 +76,12 @@ def main() -> None:
         with suppress(OSError):
             replace_text(errors_folder(Path(plan)) / key, message)
         sys.exit(message)
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    print(
+        f"{time.monotonic() - start:.2f} s, {used.ru_utime + used.ru_stime:.2f} CPU s, "
+        f"{used.ru_maxrss // 1024} MB at most"
+    )
+    gc.freeze()  # nothing is worth collecting on the way out
 
 
 if __name__ == "__main__":

@@ -80,6 +80,9 @@ def load_config(path: Path) -> Config:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        if "\xa0".encode() in content:
+            line = content.count(b"\n", 0, content.index("\xa0".encode())) + 1
+            problem = f"{problem} (line {line} has a no-break space, which is not a space in YAML)"
         raise InputError(
             f"{where}: {problem}. Write YAML in UTF-8, each key once, indented with spaces."
         ) from None
@@ -172,6 +175,10 @@ def _problem(error: ErrorDetails) -> str:
             known = context["expected_tags"].replace("'", "").split(", ")
             name = context["discriminator"].strip("'")
             return f"unknown {name} {context['tag']!r}. {nearest(context['tag'], known)}"
+        case _ if error["input"] is None:
+            return "the value is missing. Give one, or delete the key."
+        case "int_type" | "float_type" if isinstance(error["input"], str):
+            return f"{error['input']!r} is text. Write a number, without quotes or separators."
         case "string_type" if isinstance(error["input"], int | float):
             return "this must be text. Put it in quotes."
         case "string_pattern_mismatch":

@@ -15,6 +15,7 @@ from corpusmill.keys import short_digest
 LIBRARIES = (
     "datasets",
     "gigatoken",
+    "langcodes",
     "numpy",
     "py3langid",
     "pyarrow",

@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 
+from blake3 import blake3
+
 from corpusmill.files import replace_text
-from corpusmill.keys import short_digest
 
 PLANS = "plans"
 LOGS = "logs"
@@ -93,7 +94,7 @@ def write_plan(work: Path, store: Path, tasks: Mapping[Job, str], targets: dict[
     """One line for the jobs, then one for each job's task, so that a job parses only its own."""
     head = {"store": str(store), "targets": targets, "jobs": [asdict(job) for job in tasks]}
     text = "".join([json.dumps(head), "\n", *(f"{j.key} {task}\n" for j, task in tasks.items())])
-    path = work / PLANS / short_digest(text.encode())
+    path = work / PLANS / blake3(text.encode()).hexdigest(12)
     replace_text(path, text)
     return Plan(path, store, tuple(tasks), targets)
 

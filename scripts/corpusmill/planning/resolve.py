@@ -1,7 +1,7 @@
 """From a config to recipes: find every input, fetch what is remote, and hash it all."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from corpusmill.config.base import TRAIN
@@ -47,8 +47,8 @@ def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> lis
         return found
 
     requests = list(dict.fromkeys((corpus, langs) for (_, corpus), langs in wanted.items()))
-    with ThreadPoolExecutor(_FETCHES) as pool:
-        inputs = dict(zip(requests, pool.map(find, requests), strict=True))
+    with ThreadPool(_FETCHES) as pool:  # unlike an executor, it does not hold up Ctrl-C
+        inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
     everything = [x for found in inputs.values() for _, x in found]
     everything += [x for found in resources.values() for x in found.values()]
     hashed = hash_files({path for x in everything for path in x.files.values()}, work)

@@ -1,12 +1,13 @@
 """Find a dataset's inputs other than corpora: tokenizers, dictionaries and the hook."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
-from corpusmill.files import replace_text
+from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
 from corpusmill.readers.base import Located
 from loaders.dictionary import notes_path
@@ -66,23 +67,22 @@ def from_hub(name: str, revision: str | None, cache: Path) -> Located:
 
 
 def _download(name: str, revision: str | None, folder: Path) -> str:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub import snapshot_download
 
-    for file in (TOKENIZER_JSON, *_COMPANIONS):
-        try:
-            path = Path(hf_hub_download(name, file, revision=revision))
-        except Exception as error:  # the hub's, its HTTP client's, or the name's
-            if file != TOKENIZER_JSON and isinstance(error, RemoteEntryNotFoundError):
-                continue
-            raise InputError(
-                f"The tokenizer {name!r} is not a local file, and Hugging Face did not give its "
-                f"{file} ({str(error).splitlines()[0]}). Check the name, the revision and the "
-                "network, or give a file's path."
-            ) from None
-        revision = path.parent.name  # the commit, so that all the files are of one
-        replace_text(folder / file, path.read_text("utf-8"))
-    return str(revision)
+    files = [TOKENIZER_JSON, *_COMPANIONS]
+    try:
+        snapshot = Path(snapshot_download(name, revision=revision, allow_patterns=files))
+    except Exception as error:  # the hub's, its HTTP client's, or the name's
+        raise InputError(
+            f"The tokenizer {name!r} is not a local file, and Hugging Face did not give it "
+            f"({str(error).splitlines()[0]}). Check the name, the revision and the network."
+        ) from None
+    if not (snapshot / TOKENIZER_JSON).is_file():
+        raise InputError(f"{name} has no {TOKENIZER_JSON}. Save one with save_pretrained().")
+    for file in filter(Path.is_file, map(snapshot.joinpath, files)):
+        with replacing(folder / file.name) as scratch:
+            shutil.copyfile(file, scratch)
+    return snapshot.name  # the commit
 
 
 def _artifact(key: str, config: ArtifactConfig, base: Path) -> Located:

@@ -45,7 +45,8 @@ def scatter(jobs: Jobs, recipe: Recipe, groups: Sequence[Group], shard_bytes: fl
             for part, size in _parts(sources, math.inf if max_rows else shard_bytes):
                 size = min(size, max_rows * _ROW_BYTES) if max_rows else size
                 file = _concatenate(jobs, corpus, part, group, max_rows, size)
-                count = max(1, math.ceil(size / shard_bytes))
+                # An even number, since cores come in even numbers.
+                count = 1 if size <= shard_bytes else 2 * math.ceil(size / shard_bytes / 2)
                 for index in range(count):
                     text = tasks.Text(file=file, index=index, count=count, columns=group.langs)
                     prepared = _preprocess(jobs, recipe, text, part, split, group, size // count)

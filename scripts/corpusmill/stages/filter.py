@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -67,7 +68,7 @@ def _counts(column: pa.ChunkedArray, unk: int | None) -> _Counts:
     return _Counts(np.concatenate(lengths), np.concatenate(unknown))
 
 
-def _failures(rules: FilterConfig, sides: list[_Counts]) -> Iterator[tuple[str, Array]]:
+def _failures(rules: FilterConfig, sides: list[_Counts]) -> Iterator[tuple[str, Any]]:
     """Each rule's name and the rows that fail it. A None source fails none."""
     lengths = np.array([side.length for side in sides])  # [columns, rows]
     present = lengths != NO_SOURCE

@@ -48,7 +48,7 @@ def run(task: Publish, output: Path, threads: int) -> None:
             files=seal(folder, threads),
         )
         publish(folder, manifest, task.recipe.model_dump(mode="json"))
-    point(Path(task.store) / task.name, manifest.version)
+        point(Path(task.store) / task.name, manifest.version)
     output.write_text(manifest.version, "ascii")
 
 

@@ -2,35 +2,37 @@
 
 import json
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import string, to_lists, to_ragged
+from corpusmill.tokenizers.bytelevel import ByteLevel, is_like_gpt2
 from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON, Engine
 from loaders.rows import Ragged, narrowest
 
 # Blocks of large_string without nulls, to the same blocks of ids.
-Encoder = Callable[[list[pa.Array]], list[Ragged]]
+Encoder = Callable[[list[pa.Array]], Iterable[Ragged]]
 
 _ROWS_PER_CALL = 20_000
 _BYTES_PER_CALL = 2**20  # the libraries take about a hundred times their input in memory
-_SEPARATOR = "\uffff\ufffe"
 
 
 def encoder(engine: Engine, lang: str | None) -> Encoder:
-    fast: Encoder
-    if _is_plain_bytelevel(engine):
-        fast = _ByteLevel(engine)
-    elif _is_exact_by_word(engine):
-        fast = partial(by_word, engine, lang)
-    else:
-        return lambda blocks: [plain(engine, lang, block) for block in blocks]
-    return lambda blocks: fast([normalized(block, engine.settings.normalize) for block in blocks])
+    slow, form = partial(plain, engine, lang), engine.settings.normalize
+    is_json = engine.settings.library == "tokenizers"
+    document = json.loads(engine.files[TOKENIZER_JSON]) if is_json else {}
+    if is_json and is_like_gpt2(document):
+        fast = ByteLevel(document, slow)
+        return lambda blocks: (fast(normalized(block, form)) for block in blocks)
+    if _is_exact_by_word(engine, document):
+        return lambda blocks: by_word(engine, lang, [normalized(block, form) for block in blocks])
+    return lambda blocks: map(slow, blocks)
 
 
 def normalized(texts: pa.Array, form: str | None) -> pa.Array:
@@ -84,7 +86,7 @@ def by_word(engine: Engine, lang: str | None, blocks: list[pa.Array]) -> list[Ra
     return result
 
 
-def _is_exact_by_word(engine: Engine) -> bool:
+def _is_exact_by_word(engine: Engine, document: dict[str, Any]) -> bool:
     settings = engine.settings
     if any(" " in symbol or "▁" in symbol for symbol in settings.symbols):
         return False
@@ -94,68 +96,8 @@ def _is_exact_by_word(engine: Engine) -> bool:
         from corpusmill.tokenizers.sentencepiece import keeps_words_apart
 
         return keeps_words_apart(engine.files[SENTENCEPIECE])
-    document = json.loads(engine.files[TOKENIZER_JSON])
     return (
         (document["pre_tokenizer"] or {}).get("type") == "BertPreTokenizer"
         and (document["normalizer"] or {}).get("type") in ("BertNormalizer", None)
         and not any(" " in token["content"] for token in document["added_tokens"])
     )
-
-
-def _is_plain_bytelevel(engine: Engine) -> bool:
-    """GPT-2's kind of tokenizer: the only kind on which gigatoken is tested here."""
-    if engine.settings.library != "tokenizers":
-        return False
-    document = json.loads(engine.files[TOKENIZER_JSON])
-    model, split = document["model"], document["pre_tokenizer"] or {}
-    return (
-        model["type"] == "BPE"
-        and not (model["continuing_subword_prefix"] or model["end_of_word_suffix"])
-        and not (model["ignore_merges"] or model["byte_fallback"])
-        and document["normalizer"] is None
-        and split.get("type") == "ByteLevel"
-        and split["use_regex"]
-        and not split["add_prefix_space"]
-        and sum(len(token) == 1 for token in model["vocab"]) == 256
-        and not any(
-            token[option]
-            for token in document["added_tokens"]
-            for option in ("lstrip", "rstrip", "single_word", "normalized")
-            if not token["special"]
-        )
-    )
-
-
-class _ByteLevel:
-    """gigatoken on a whole block in one call: the rows are joined by a token of our own."""
-
-    def __init__(self, engine: Engine) -> None:
-        from gigatoken.gigatoken_rs import load_hf_json
-
-        document = json.loads(engine.files[TOKENIZER_JSON])
-        added = document["added_tokens"]
-        self.separator = max(chain(document["model"]["vocab"].values(), (t["id"] for t in added)))
-        self.separator += 1
-        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
-        ours = {"id": self.separator, "content": _SEPARATOR, **flags}
-        document["added_tokens"] = [*(token for token in added if not token["special"]), ours]
-        # Text that spells one of these makes the library skip an overlapping symbol.
-        self.hidden = [token["content"] for token in added if token["special"]]
-        self.has_symbols = len(self.hidden) < len(added)
-        self.engine, self.model = engine, load_hf_json(json.dumps(document))
-
-    def __call__(self, blocks: list[pa.Array]) -> list[Ragged]:
-        return [self._block(block) for block in blocks]
-
-    def _block(self, texts: pa.Array) -> Ragged:
-        whole = pa.LargeListArray.from_arrays([0, len(texts)], texts)
-        joined = pc.binary_join(whole, string(_SEPARATOR))[0].as_buffer().to_pybytes()
-        ids = self.model.encode(joined)
-        is_separator = ids == self.separator
-        ends = np.flatnonzero(is_separator)
-        if len(ends) != len(texts) - 1 or (
-            self.has_symbols and any(token.encode() in joined for token in self.hidden)
-        ):
-            return plain(self.engine, None, texts)
-        values = ids.astype(narrowest(self.separator))[~is_separator]
-        return Ragged(values, np.concatenate([[0], ends - np.arange(len(ends)), [len(values)]]))

@@ -42,6 +42,7 @@ def train(
         options: dict[str, Any] = {"normalization_rule_name": config.normalize}
     else:
         options = {"normalizer": _mapping(*_ESCAPE, text=True), "byte_fallback": True}
+    options |= {f"{role}_id": named.get(role, -1) for role in ("pad", "bos", "eos", "unk")}
     written = io.BytesIO()
     try:
         spm.SentencePieceTrainer.train(
@@ -56,7 +57,6 @@ def train(
             # Without byte fallback, a character left out would be lost.
             character_coverage=1.0 if config.normalize else 0.9995,
             minloglevel=1,
-            **{f"{role}_id": named.get(role, -1) for role in ("pad", "bos", "eos", "unk")},
             **options,
         )
     except (RuntimeError, ValueError, OSError) as error:
@@ -75,6 +75,7 @@ def train(
 
 
 def _mapping(old: str, new: str, *, text: bool) -> Any:
+    spm.set_min_log_level(1)
     return spm.SentencePieceNormalizer(
         norm_map=[(old, new)],
         add_dummy_prefix=text,
@@ -146,6 +147,7 @@ def adapt(content: bytes, name: str, symbols: Sequence[str]) -> tuple[bytes, Spe
 def keeps_words_apart(content: bytes) -> bool:
     """Whether a text's ids are its words' ids. Never so for unigram, whose ties differ."""
     model = schema.ModelProto.FromString(content)
+    pieces = [piece.piece for piece in model.pieces]
     normalizer, trainer = model.normalizer_spec, model.trainer_spec
     escape = schema.NormalizerSpec.FromString(
         _mapping(*_ESCAPE, text=True).serialized_normalizer_spec()
@@ -157,6 +159,6 @@ def keeps_words_apart(content: bytes) -> bool:
         and normalizer.add_dummy_prefix
         and normalizer.escape_whitespaces
         and not normalizer.remove_extra_whitespaces
-        and any(piece.piece == "▁" for piece in model.pieces)
-        and not any("▁" in piece.piece[1:] for piece in model.pieces)
+        and "▁" in pieces
+        and not any(piece.find("▁", 1) > 0 for piece in pieces)
     )
