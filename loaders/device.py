@@ -12,6 +12,8 @@ from loaders.errors import InputError
 
 Batch = dict[str, Any]
 
+_INT64 = np.dtype(np.int64)
+
 
 def checked_device(device: str | int | torch.device | None) -> torch.device:
     try:
@@ -27,8 +29,11 @@ def checked_device(device: str | int | torch.device | None) -> torch.device:
 
 
 def tensors(batch: Arrays) -> Batch:
-    """The tensors share the arrays' memory. Strings pass through."""
-    return {k: torch.from_numpy(v) if type(v) is np.ndarray else v for k, v in batch.items()}
+    """Contiguous int64 tensors, each with memory of its own. Strings pass through."""
+    return {
+        name: torch.from_numpy(value.astype(_INT64, "C")) if type(value) is np.ndarray else value
+        for name, value in batch.items()
+    }
 
 
 def on_device(batches: Iterable[Arrays], device: torch.device) -> Iterator[Batch]:

@@ -18,7 +18,8 @@ from loaders.plans.plan import Plan
 from loaders.split import Split
 from loaders.state import Identity, Place, read_state, write_state
 
-_CHUNK_VALUES = 3 << 17  # built at once: enough to hide the cost of a NumPy call, yet only 3 MB
+_CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
+_OBJECT_BYTES = 2000  # a batch's Python objects
 
 
 class Loader(ABC):
@@ -27,7 +28,7 @@ class Loader(ABC):
     It is no DataLoader, so that Lightning and Accelerate do not shard it a second time.
     """
 
-    _batch_values: int  # roughly, in all of a batch's tensors
+    _batch_bytes: int  # roughly the memory that it takes to build a batch
 
     def __init__(
         self,
@@ -132,7 +133,7 @@ class Loader(ABC):
     def _job(self, place: Place) -> Job:
         # Ranks are looked up late: a framework may start its processes after the loader is made.
         ranks = self._ranks or found_ranks()
-        steps = max(1, _CHUNK_VALUES // self._batch_values)
+        steps = max(1, _CHUNK_BYTES // (self._batch_bytes + _OBJECT_BYTES))
         epoch = partial(self._epoch, place.epoch)
         return Job(epoch, place.batch, ranks, self._drop_last, self._train, steps)
 

@@ -23,6 +23,8 @@ class MaskedLoader(RowLoader):
     every option.
     """
 
+    _token_bytes = 16
+
     def __init__(
         self,
         split: Split,

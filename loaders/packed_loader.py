@@ -4,7 +4,7 @@ import warnings
 from typing import Any, Unpack
 
 from loaders.batches.builder import Builder
-from loaders.batches.packed import PackedBuilder
+from loaders.batches.packed import LONG, PackedBuilder
 from loaders.batches.padding import spans
 from loaders.batches.source import require_columns
 from loaders.loader import Loader
@@ -37,9 +37,11 @@ class PackedLoader(Loader):
         self._seq_len = whole("seq_len", seq_len, 1)
         self._with_positions = flag("with_positions", with_positions)
         self._eos = split.tokenizers["text"].eos_id
-        self._batch_values = self._batch_size * self._seq_len * (2 + self._with_positions)
         tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
         self._rows = tokens // self._seq_len
+        piece = max(1, min(tokens // max(len(split), 1), self._seq_len))
+        token_bytes = 3 + 12 * (piece < LONG or self._with_positions) + 100 / piece
+        self._batch_bytes = int(self._batch_size * self._seq_len * token_bytes)
         if not self._rows:
             warnings.warn(
                 f"{split.name} has {tokens:,} tokens, too few for one row of seq_len={seq_len:,}, "

@@ -65,6 +65,7 @@ class PairLoader(RowLoader):
         source, target = form.lengths(split.classes[:, 1], split.classes[:, 2])
         widths = np.maximum(source, target)
         major = source if max_tokens is None and not source_as_prompt else widths
+        self._token_bytes = 32 if source_as_prompt else 8
         self._classify(0 * pairs if mix_pairs else pairs, widths, major, source - target)
 
         self._temperature = real("temperature", temperature, 0.01, math.inf)

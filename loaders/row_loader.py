@@ -15,11 +15,12 @@ from loaders.plans.runs import changes, edges_of
 from loaders.rows import Array
 from loaders.split import Split
 
-_BATCH_OVERHEAD = 200  # the memory of a batch's Python objects, in int64 values
+_ROW_BYTES = 120  # a row's places, keys and lengths while its batch is built
 
 
 class RowLoader(Loader):
     collate: Collate
+    _token_bytes: int  # roughly the memory that it takes to build one padded place
     _quota: Array | None = None  # by group, if rows are sampled
 
     def __init__(
@@ -50,11 +51,11 @@ class RowLoader(Loader):
         groups, counts = self._split.classes[:, 0], self._split.classes[:, -1]
         self._pools = pools
         self._classes = Classes(groups, counts, pools[groups], major, minor)
-        budget, rows = self._batching.max_tokens, self._batching.batch_size or 1
+        budget = self._batching.max_tokens
         # A batch in no order of length is padded to about twice its mean.
-        mean = float(widths @ counts) / max(len(self._split), 1)
-        tokens = budget or int(rows * mean * (2 - self._batching.bucket))
-        self._batch_values = 3 * tokens + _BATCH_OVERHEAD
+        width = max(1, widths @ counts / max(len(self._split), 1)) * (2 - self._batching.by_length)
+        rows = self._batching.batch_size or max(1, (budget or 0) / width)
+        self._batch_bytes = int(rows * (width * self._token_bytes + _ROW_BYTES))
         if budget is not None and (over := int(counts[widths > budget].sum())):
             warnings.warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "

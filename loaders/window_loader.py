@@ -47,7 +47,7 @@ class WindowLoader(Loader):
         max_blocks = optional_whole("max_blocks", max_blocks, blocks)
         separators = Separators.of(sep_padding, split, seq_len)
         self._form = form = WindowForm(seq_len, blocks, max_blocks, separators)
-        self._batch_values = self._batch_size * form.width
+        self._batch_bytes = self._batch_size * (form.width * (20 if separators else 4) + 120)
 
         windows, counts = form.windows(split.classes[:, 1]), split.classes[:, -1]
         self._rows, documents = int(windows @ counts), int(counts[windows > 0].sum())

@@ -4,7 +4,9 @@ from typing import Any, Protocol
 
 from loaders.rows import Array
 
-Arrays = dict[str, Any]  # a batch before it becomes tensors: int64 arrays, and a few strings
+# A batch before it becomes tensors: integer arrays, and a few strings. The arrays are narrow views
+# of what was built together; only the loop widens them, which keeps the building within the cache.
+Arrays = dict[str, Any]
 NO_LOSS = -100  # the label that torch and Hugging Face ignore
 
 

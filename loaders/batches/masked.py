@@ -7,9 +7,10 @@ import numpy as np
 from loaders.batches.builder import NO_LOSS, Arrays
 from loaders.batches.padding import Grid, Marks, per_batch, spans
 from loaders.batches.source import Source
-from loaders.plans.keys import below, keys_for, scramble
-from loaders.plans.runs import expand
+from loaders.plans.keys import below, keys_along, keys_for
 from loaders.rows import Array
+
+_TENTH = 2**64 // 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +54,21 @@ class MaskedBuilder:
         stored = self._data.stored(rows)
         starts, bare = spans(text, stored)
         grid = Grid(form.lengths(bare), sizes, form.width)
-        ids = grid.gather(text.values, starts, form.marks)
-        attention = np.ones(grid.size, np.int64)
+        ids = grid.gather(text.values, starts, form.marks, form.vocabulary - 1)
+        attention = np.ones(grid.size, np.uint8)
         attention[grid.padding] = 0
 
         keys = keys_for(self._key, stored if self._names is None else self._names[stored])
-        draws = scramble(expand(keys.view(np.int64), grid.widths).view(np.uint64))
-        chosen = np.flatnonzero(draws < min(int(form.probability * 2**64), 2**64 - 1))
-        chosen = chosen[self._is_text[ids[chosen]]]  # padding is special too
-        labels = np.full(grid.size, NO_LOSS, np.int64)
-        labels[chosen] = original = ids[chosen]
-        fates = keys_for(1, draws[chosen])
-        tenth = (fates >> np.uint64(32)) * np.uint64(10) >> np.uint64(32)
-        ids[chosen] = np.where(tenth < 9, form.mask, original)
-        swapped = np.flatnonzero(tenth == 0)
-        ids[chosen[swapped]] = self._text[below(fates[swapped], len(self._text))]
+        draws = keys_along(keys, grid.widths)
+        chosen = np.flatnonzero(draws < int(form.probability * 2**32))
+        chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
+        labels = np.full(grid.size, NO_LOSS, np.int32)
+        labels[chosen] = original = ids.take(chosen)
+        fates = keys_for(1, draws.take(chosen))
+        ids[chosen] = form.mask
+        others = np.flatnonzero(fates < 2 * _TENTH)  # half of them get random text, half stay
+        fates, random = fates[others], self._text[below(fates[others], len(self._text))]
+        ids[chosen[others]] = np.where(fates < _TENTH, random, original[others])
 
         columns = *map(grid.matrices, (ids, attention, labels)), per_batch(rows, sizes)
         names = "input_ids", "attention_mask", "labels", "index"

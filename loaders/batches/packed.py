@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays
-from loaders.batches.padding import per_batch, read, spans
+from loaders.batches.padding import holding, per_batch, read, spans
 from loaders.plans.runs import expand
 from loaders.plans.stream import Stream
 from loaders.rows import Array
 from loaders.split import Split
 
-_LONG = 128  # tokens in a piece, from which copying slices beats looking up each token
+LONG = 128  # tokens in a piece, from which copying slices beats looking up each token
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ class PackedBuilder:
         pieces = self.stream.pieces(rows * self.seq_len, self.seq_len)
         starts, bare = spans(text, self.split.stored(pieces.documents))
         ids = _copy(text.values, starts + pieces.skips, pieces.lengths)
+        ids = ids.astype(holding(ids, self.eos), copy=False)
         ids[pieces.lengths.cumsum()[pieces.skips + pieces.lengths > bare] - 1] = self.eos
-        flat = {"input_ids": ids, "labels": ids.copy()}
+        flat = {"input_ids": ids, "labels": ids}
         if self.with_positions:
             flat["position_ids"] = expand(np.zeros_like(starts), pieces.lengths)
         columns = {k: per_batch(v.reshape(-1, self.seq_len), sizes) for k, v in flat.items()}
@@ -36,13 +37,13 @@ class PackedBuilder:
         return [dict(zip(columns, b, strict=True)) for b in zip(*columns.values(), strict=True)]
 
     def blank(self, batch: Arrays) -> None:
-        batch["labels"][:] = NO_LOSS
+        batch["labels"] = np.full(batch["labels"].shape, NO_LOSS)
 
 
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:
-    """The pieces end to end, as int64. The last document's EOS lies one past the values."""
+    """The pieces end to end. The last document's EOS lies one past the values."""
     ends = starts + lengths
-    if lengths.sum() < _LONG * len(lengths) or ends.max() > len(values):
+    if lengths.sum() < LONG * len(lengths) or ends.max() > len(values):
         return read(values, expand(starts, lengths))
     slices = map(slice, starts.tolist(), ends.tolist())
-    return np.concatenate([values[piece] for piece in slices], dtype=np.int64)
+    return np.concatenate([values[piece] for piece in slices])

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -30,10 +31,13 @@ def spans(ids: Ragged, rows: Array) -> tuple[Array, Array]:
 
 
 def read(values: Array, places: Array) -> Array:
-    """int64 values. A place outside them gives any value, for the caller to overwrite."""
-    if not len(values):
-        return np.zeros(places.shape, np.int64)
-    return values.take(places, mode="clip").astype(np.int64)
+    """A place outside the values gives any value, for the caller to overwrite."""
+    return values.take(places, mode="clip") if len(values) else np.zeros(places.shape, values.dtype)
+
+
+def holding(values: Array, *ids: int | None) -> np.dtype[Any]:
+    """The narrowest type for these stored values and these ids."""
+    return np.promote_types(values.dtype, np.min_scalar_type(max(id or 0 for id in ids)))
 
 
 def per_batch(by_row: Array, sizes: Array) -> list[Array]:
@@ -64,12 +68,14 @@ class Grid:
         shapes = zip(sizes.tolist(), longest.tolist(), strict=True)
         self._batches = list(zip(bounds, bounds[1:], shapes, strict=False))
 
-    def gather(self, values: Array, starts: Array, marks: Marks) -> Array:
+    def gather(self, values: Array, starts: Array, marks: Marks, largest: int = 0) -> Array:
         """The flat array of the rows at `starts`. Its lengths count the marks; 0 is no row at all.
 
         Reading whole widths and then overwriting the padding is faster than skipping it.
+        `largest` is an id that the caller may yet write there.
         """
-        flat = self._read(values, starts - (marks.bos is not None))
+        flat = np.empty(self.size, holding(values, marks.bos, marks.eos, marks.pad, largest))
+        self._read(values, starts - (marks.bos is not None), flat)
         flat[self.padding] = marks.pad
         present = slice(None) if self.lengths.all() else self.lengths > 0
         if marks.bos is not None:
@@ -78,13 +84,13 @@ class Grid:
             flat[(self.starts + self.lengths - 1)[present]] = marks.eos
         return flat
 
-    def _read(self, values: Array, starts: Array) -> Array:
+    def _read(self, values: Array, starts: Array, flat: Array) -> None:
         """Each row's whole width from its start, copied as one item of that many bytes."""
         firsts = self._firsts[:-1]
         inside = (np.minimum.reduceat(starts, firsts) >= 0) & (
             np.maximum.reduceat(starts + self.widths, firsts) <= len(values)
         )
-        flat, step = np.empty(self.size, np.int64), values.itemsize
+        step = values.itemsize
         for (low, high, (rows, width)), first, fits in zip(
             self._batches, firsts.tolist(), inside.tolist(), strict=True
         ):
@@ -94,7 +100,6 @@ class Grid:
                 flat[low:high] = items[own].view(values.dtype)
             else:
                 flat[low:high] = read(values, own[:, None] + np.arange(width)).ravel()
-        return flat
 
     def matrices(self, flat: Array) -> list[Array]:
         """[rows, width] views of a flat array, one for each batch."""

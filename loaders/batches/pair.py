@@ -57,7 +57,7 @@ class PairBuilder:
             values, target_starts, _ = self._joined(stored, "source", "target")
 
         source, target = Grid(source_len, sizes), Grid(target_len, sizes)
-        flat = target.gather(values, target_starts, form.target)
+        flat = target.gather(values, target_starts, form.target, form.start)
         matrices = {
             "source": source.matrices(
                 source.gather(ids["source"].values, source_starts, form.source)
@@ -69,7 +69,7 @@ class PairBuilder:
         if PROMPT in ids or form.source_as_prompt:
             matrices[PROMPT] = self._prompts(stored, sizes)
         if form.time_major:
-            matrices = {name: [m.T.copy() for m in column] for name, column in matrices.items()}
+            matrices = {name: [m.T for m in column] for name, column in matrices.items()}
 
         by_row = {"source_len": source_len, "target_len": target_len, "index": rows}
         columns = {
@@ -83,7 +83,7 @@ class PairBuilder:
         batch["target"][:] = self.form.target.pad
         batch["target_len"][:] = 0
         if "target_input" in batch:  # its start stays: attention to nothing at all is NaN
-            batch["target_input"].reshape(-1)[1:] = self.form.target.pad
+            batch["target_input"].flat[1:] = self.form.target.pad
 
     def _source_spans(self, stored: Array) -> tuple[Array, Array]:
         starts, lengths = spans(self.data.ids["source"], stored)
@@ -108,7 +108,7 @@ class PairBuilder:
             else:
                 parts.append((column, *spans(self.data.ids[column], stored)))
         edges = edges_of(np.sum([lengths for *_, lengths in parts], axis=0))
-        joined, at = np.empty(edges[-1], np.int64), edges[:-1]
+        joined, at = np.empty(edges[-1], np.uint32), edges[:-1]
         for column, starts, lengths in parts:
             values = self.data.ids[column].values
             joined[expand(at, lengths)] = read(values, expand(starts, lengths))

@@ -76,7 +76,7 @@ class Separators:
         places = ends - runs - 1
 
         whole_windows = np.pad(text, [(0, 0), (0, count * self.window - width)])
-        padded = np.full((rows, count, self.window), self.sep_id, np.int64)
+        padded = np.full((rows, count, self.window), self.sep_id, np.uint32)
         kept = places < count
         padded[kept.nonzero()[0], places[kept]] = whole_windows.reshape(padded.shape)[kept]
         for at, column, marker in (places + 1, 0, self.start_id), (ends - 1, -1, self.end_id):

@@ -68,10 +68,10 @@ class WindowBuilder:
         windows = sliding_window_view(text.values, form.width)[starts]  # [rows, width]
         if form.separators is not None:
             windows = form.separators.insert(windows, keys, form.seq_len)
-        blocks = sliding_window_view(windows, form.seq_len + 1, axis=1)[:, :: form.seq_len]
-        tokens = blocks.astype(np.int64, order="C")  # [rows, blocks, seq_len + 1]
+        # [rows, blocks, seq_len + 1]
+        tokens = sliding_window_view(windows, form.seq_len + 1, axis=1)[:, :: form.seq_len]
         columns = zip(per_batch(tokens, sizes), per_batch(rows, sizes), strict=True)
         return [{"tokens": batch, "index": index} for batch, index in columns]
 
     def blank(self, batch: Arrays) -> None:
-        batch["tokens"][:] = self.split.tokenizers["text"].pad_id
+        batch["tokens"] = np.full(batch["tokens"].shape, self.split.tokenizers["text"].pad_id)

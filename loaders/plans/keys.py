@@ -34,6 +34,20 @@ def keys_for(key: int | Array, numbers: Array) -> Array:
     return keys
 
 
+def keys_along(keys: Array, counts: Array) -> Array:
+    """A uint32 for each of the first `counts` places under each key, end to end.
+
+    This runs once per token, where 32 bits are several times faster than 64.
+    """
+    firsts = (counts.cumsum() - counts).astype(np.uint32)
+    values: Array = (keys.astype(np.uint32) - firsts).repeat(counts)
+    values += np.arange(len(values), dtype=np.uint32)
+    values *= np.uint32(0x9E3779B1)
+    values ^= values >> np.uint32(15)
+    values *= np.uint32(0x85EBCA6B)
+    return values
+
+
 def below(keys: Array, limit: int | Array) -> Array:
     """An int64 from 0 up to `limit` for each key."""
     drawn: Array = (keys >> np.uint64(1)).view(np.int64) % limit

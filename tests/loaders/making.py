@@ -11,7 +11,7 @@ from hypothesis import settings
 
 from loaders.dictionary import Dictionary, SpecialIds
 from loaders.manifest import Group
-from loaders.rows import NO_SOURCE, Ragged, Rows, classify
+from loaders.rows import NO_SOURCE, Ragged, Rows, classify, narrowest
 from loaders.split import Split
 from loaders.tokenizer import DICTIONARY, Numbering, Tokenizer
 
@@ -41,6 +41,10 @@ def split_of(name="train", groups=None, vocabulary=None, version="v1", **columns
     names = [column for column in columns if column != "prompt"]
     rows = len(columns[names[0]])
     ids = {c: Ragged.from_rows([() if r is None else r for r in v]) for c, v in columns.items()}
+    ids = {
+        c: Ragged(r.values.astype(narrowest(r.values.max(initial=0))), r.offsets)
+        for c, r in ids.items()
+    }
     lengths = [
         np.array([NO_SOURCE if r is None else len(r) for r in columns[c]], int) for c in names
     ]

@@ -168,6 +168,12 @@ def test_ids_past_sixteen_bits_survive():
         assert batch["source"].tolist() == [[65_535, 65_536, EOS]]
 
 
+def test_special_ids_past_sixteen_bits_survive_beside_narrow_rows():
+    wide = tokenizer(SpecialIds(bos=65_536, eos=2, mask=65_537), size=65_538)
+    (batch,) = PairLoader(split_of(source=[[5]], target=[[6]], vocabulary=wide), batch_size=1)
+    assert batch["target_input"].tolist() == [[65_536, 6]]
+
+
 def test_a_stock_dataloader_gives_the_loaders_batches():
     split, form = pairs(24), {"bos": "source", "max_len": 9}
     collate = pickle.loads(pickle.dumps(loaders.collate(split, **form)))
