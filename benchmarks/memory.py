@@ -18,7 +18,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import psutil
+import psutil  # type: ignore[import-untyped]
 
 from benchmarks.memory_rank import RANKS, WORKERS, write_arrow
 from benchmarks.synthetic import synthetic_artifact

@@ -79,15 +79,15 @@ class Translator(nn.Module):
         prompt = batch.get("prompt", ids[:, :0])
         given = (prompt != self.tokenizer.pad_id).sum(1)
         rows = torch.arange(len(ids), device=ids.device)  # those not yet finished
-        limit = prompt.shape[1] + 2 * memory.shape[1] + 10
+        limits = given + 2 * batch["source_len"] + 10
         texts = [""] * len(ids)
-        for step in range(limit):
+        for step in range(int(limits.max())):
             states = self.decode(ids, memory[rows], padding[rows])[:, -1]
             best = functional.linear(states, self.target.weight).argmax(1)
             if step < prompt.shape[1]:
                 best = best.where(step >= given[rows], prompt[rows, step])
             ids = torch.cat([ids, best[:, None]], 1)
-            done = (best == self.tokenizer.eos_id) | (step == limit - 1)
+            done = (best == self.tokenizer.eos_id) | (step == limits[rows] - 1)
             for row, finished in zip(rows[done].tolist(), ids[done].tolist(), strict=True):
                 texts[row] = self.tokenizer.decode(finished[1 + given[row] :])
             rows, ids = rows[~done], ids[~done]

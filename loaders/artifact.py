@@ -77,6 +77,7 @@ class Artifact(Mapping[str, "Split"]):
             raise UnknownName(f"{self.path} has no split {name!r}. It has: {', '.join(self)}.")
         if name not in self._rows:
             folder = self._copy.folder if self._copy else self.path
+            check_files(folder, self._manifest, digests=False)  # hours may have passed since load
             self._rows[name] = open_rows(folder, self._manifest, name)
         columns, groups = self._manifest.columns, self._manifest.groups
         rows = self._rows[name]
@@ -157,10 +158,10 @@ class Artifact(Mapping[str, "Split"]):
                 f"{self.path / HOOK}, or hook=False to do without it.",
                 stacklevel=3,
             )
-        group = memory.choose_group(self._manifest.groups, pair, corpus)
+        stored_hook = self._hook if hook else None
+        group = memory.choose_group(self._manifest.groups, pair, corpus, stored_hook)
         corpus_format = self.manifest["recipe"]["corpora"][group.corpus]["format"]
         texts = memory.as_read(self._manifest.columns, source, target, corpus_format)
-        stored_hook = self._hook if hook else None
         return memory.make_rows(texts, group, self.tokenizers, stored_hook, split), group
 
     @cached_property

@@ -18,13 +18,16 @@ from loaders.tokenizer import Tokenizer
 RECORD_FORMATS = ("jsonl", "parquet", "huggingface")  # their text is taken as it stands
 
 
-def choose_group(groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None) -> Group:
+def choose_group(
+    groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None, hook: Hook | None
+) -> Group:
     """The group whose languages and tags new text takes: the first, if those that fit agree."""
     fitting = [groups[number] for number in fitting_groups(groups, pair, corpus)]
-    if len({(group.langs, group.prefixes) for group in fitting}) > 1:
+    by_corpus = hook is not None and "corpus" in hook.extras
+    if len({(g.langs, g.prefixes, by_corpus and g.corpus) for g in fitting}) > 1:
         raise InputError(
-            f"This dataset's rows differ in languages or tags. Say which the text is like: "
-            f"{choices(fitting)}."
+            f"This dataset's rows differ in languages, in tags or for the hook. Say which the text "
+            f"is like: {choices(fitting)}."
         )
     return fitting[0]
 
