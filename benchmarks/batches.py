@@ -100,8 +100,12 @@ def pairs(peers: Peers, data: loaders.Artifact) -> list[Result]:
     tokens = sum(int(batch["source_len"].sum() + batch["target_len"].sum()) for batch in loader)
     checksum = epochs.checksum(((batch["source"], batch["target"]) for batch in loader), ids["pad"])
     results = []
-    for module, peer, target in ("fairseq", "fairseq", 100), ("huggingface", "HF datasets", 50):
-        theirs = peers.run(module, "pairs", artifact=data.path, max_tokens=MAX_TOKENS, **ids)
+    for module, function, peer, target in (
+        ("fairseq", "pairs", "fairseq", 100),
+        ("huggingface", "seq2seq", "HF datasets, DataCollatorForSeq2Seq", 50),
+        ("huggingface", "pairs", "HF datasets, a tuned NumPy collate", 50),
+    ):
+        theirs = peers.run(module, function, artifact=data.path, max_tokens=MAX_TOKENS, **ids)
         require_equal(theirs["checksum"] == checksum, peer)
         ours = epochs.epoch_seconds(lambda: loader)
         results.append(

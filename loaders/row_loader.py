@@ -52,10 +52,7 @@ class RowLoader(Loader):
         self._pools = pools
         self._classes = Classes(groups, counts, pools[groups], major, minor)
         budget = self._batching.max_tokens
-        # A batch in no order of length is padded to about twice its mean.
-        width = max(1, widths @ counts / max(len(self._split), 1)) * (2 - self._batching.by_length)
-        rows = self._batching.batch_size or max(1, (budget or 0) / width)
-        self._batch_bytes = int(rows * (width * self._token_bytes + _ROW_BYTES))
+        self._batch_bytes = self._typical_bytes(widths, counts)
         if budget is not None and (over := int(counts[widths > budget].sum())):
             warnings.warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "
@@ -63,6 +60,17 @@ class RowLoader(Loader):
                 f"cut them.",
                 stacklevel=3,
             )
+
+    def _typical_bytes(self, widths: Array, counts: Array) -> int:
+        if not len(counts):
+            return 0
+        width = float(widths @ counts / counts.sum())
+        rows = self._batching.batch_size or max(1, (self._batching.max_tokens or 0) / width)
+        if not self._batching.by_length:
+            # Such a batch is as wide as the longest of its rows, and padding costs double.
+            longest = np.quantile(widths, rows / (rows + 1), weights=counts, method="inverted_cdf")
+            width = 2 * float(longest)
+        return int(rows * (width * self._token_bytes + _ROW_BYTES))
 
     def _plan(self, epoch: int) -> Plan:
         batching, split = self._batching, self._split

@@ -9,7 +9,13 @@ import datasets
 import numpy as np
 import pyarrow as pa
 import torch
-from transformers import AutoTokenizer, DataCollatorForLanguageModeling
+from tokenizers import Tokenizer, models
+from transformers import (
+    AutoTokenizer,
+    DataCollatorForLanguageModeling,
+    DataCollatorForSeq2Seq,
+    PreTrainedTokenizerFast,
+)
 
 from benchmarks.peers import epochs
 
@@ -33,7 +39,30 @@ def _fastest(dataset: Any, draw: Callable[[Any, list[Any]], Iterator[Any]], batc
     return partial(draw, best, batches)
 
 
+def _pair_epoch(folder: Path, artifact: str, eos: int, max_tokens: int, draw: Any) -> Any:
+    names = {"input_ids": "source", "labels": "target"}
+    columns = {name: epochs.stored(Path(artifact), side, [], [eos]) for name, side in names.items()}
+    lengths = np.maximum(*(np.diff(offsets) for _, offsets in columns.values()))
+    return _fastest(_saved(folder, columns), draw, epochs.budget_batches(lengths, max_tokens))
+
+
+def seq2seq(folder: Path, artifact: str, pad: int, eos: int, max_tokens: int) -> dict[str, Any]:
+    """With the collator that transformers ships. Its tokenizer only has to know the pad id."""
+    words = Tokenizer(models.WordLevel({str(id): id for id in range(pad + 1)}))
+    fast = PreTrainedTokenizerFast(tokenizer_object=words, pad_token=str(pad))
+    collator = DataCollatorForSeq2Seq(fast, label_pad_token_id=pad)
+
+    def draw(view: Any, batches: list[Any]) -> Iterator[Any]:
+        return (collator(view.__getitems__(batch)) for batch in batches)
+
+    epoch = _pair_epoch(folder, artifact, eos, max_tokens, draw)
+    checksum = epochs.checksum(((b["input_ids"], b["labels"]) for b in epoch()), pad)
+    return {"seconds": epochs.epoch_seconds(epoch), "checksum": checksum}
+
+
 def pairs(folder: Path, artifact: str, pad: int, eos: int, max_tokens: int) -> dict[str, Any]:
+    """With a collate function written for speed."""
+
     def padded(rows: Any) -> torch.Tensor:
         matrix = np.full((len(rows), max(map(len, rows))), pad, np.int64)
         for line, row in zip(matrix, rows, strict=True):
@@ -49,9 +78,7 @@ def pairs(folder: Path, artifact: str, pad: int, eos: int, max_tokens: int) -> d
             target_input[:, 0] = eos
             yield [source, target, target_input, *(torch.tensor([*map(len, s)]) for s in sides)]
 
-    columns = {c: epochs.stored(Path(artifact), c, [], [eos]) for c in ("source", "target")}
-    lengths = np.maximum(*(np.diff(offsets) for _, offsets in columns.values()))
-    epoch = _fastest(_saved(folder, columns), draw, epochs.budget_batches(lengths, max_tokens))
+    epoch = _pair_epoch(folder, artifact, eos, max_tokens, draw)
     checksum = epochs.checksum((batch[:2] for batch in epoch()), pad)
     return {"seconds": epochs.epoch_seconds(epoch), "checksum": checksum}
 

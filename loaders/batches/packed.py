@@ -42,8 +42,10 @@ class PackedBuilder:
 
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:
     """The pieces end to end. The last document's EOS lies one past the values."""
-    ends = starts + lengths
-    if lengths.sum() < LONG * len(lengths) or ends.max() > len(values):
+    if lengths.sum() < LONG * len(lengths):
         return read(values, expand(starts, lengths))
-    slices = map(slice, starts.tolist(), ends.tolist())
-    return np.concatenate([values[piece] for piece in slices])
+    ends = starts + lengths
+    pieces = [values[piece] for piece in map(slice, starts.tolist(), ends.tolist())]
+    for last in np.flatnonzero(ends > len(values)):
+        pieces[last] = np.pad(pieces[last], (0, 1))
+    return np.concatenate(pieces)

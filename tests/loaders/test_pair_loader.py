@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 import loaders
 from loaders import InputError, PairLoader
 from loaders.dictionary import SpecialIds
+from loaders.rows import Ragged
 from tests.loaders.making import (
     BOS,
     EOS,
@@ -172,6 +173,15 @@ def test_special_ids_past_sixteen_bits_survive_beside_narrow_rows():
     wide = tokenizer(SpecialIds(bos=65_536, eos=2, mask=65_537), size=65_538)
     (batch,) = PairLoader(split_of(source=[[5]], target=[[6]], vocabulary=wide), batch_size=1)
     assert batch["target_input"].tolist() == [[65_536, 6]]
+
+
+def test_rows_past_four_billion_tokens_are_read_from_the_right_place(tmp_path):
+    values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=2**32 + 9)
+    values[2**32 :] = np.arange(10, 19)
+    split = split_of(source=[[5] * 3] * 2, target=[[6]] * 2)
+    split.rows.ids["source"] = Ragged(np.asarray(values), 2**32 + np.array([1, 4, 7]))
+    (batch,) = PairLoader(split, batch_size=2, shuffle=False)
+    assert batch["source"].tolist() == [[11, 12, 13, EOS], [14, 15, 16, EOS]]
 
 
 def test_a_stock_dataloader_gives_the_loaders_batches():
