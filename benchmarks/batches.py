@@ -197,6 +197,9 @@ def main() -> None:
     torch.set_num_threads(1)
     peers = Peers(arguments.peers.absolute(), arguments.dir.absolute())
     store = build(arguments.data.absolute(), peers.scratch)
+    # First: once a large array has been freed, glibc stops returning small ones' pages to the
+    # system after each use. Any training process, and each peer here, is past that point.
+    limit = copy_rate()
     results = [
         *pairs(peers, loaders.load(store / "multi30k")),
         masked(peers, loaders.load(store / "leipzig")),
@@ -204,7 +207,7 @@ def main() -> None:
         packed(peers, loaders.load(store / "leipzig"), "sentences"),
         *first_batches(peers),
     ]
-    print(table(results, copy_rate()))
+    print(table(results, limit))
     (peers.scratch / "batches.json").write_text(json.dumps(list(map(asdict, results)), indent=1))
 
 

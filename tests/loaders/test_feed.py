@@ -90,6 +90,16 @@ def test_a_killed_worker_is_an_error_and_no_hang():
     assert not helpers()
 
 
+def test_an_evaluation_may_fork_workers_inside_a_prefetching_loop():
+    expected = list(map(plain, LOADERS["pair"]()))
+    found = []
+    for step, batch in enumerate(LOADERS["pair"]()):
+        found.append(plain(batch))
+        if step == 1:
+            assert list(map(plain, LOADERS["pair"](num_workers=2))) == expected
+    assert found == expected and not helpers()
+
+
 def test_workers_leave_torchs_random_state_alone():
     before = torch.get_rng_state()
     list(LOADERS["masked"](num_workers=1))
