@@ -110,7 +110,7 @@ class Dictionary:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes("".join(lines).encode())
         notes_path(path).unlink(missing_ok=True)
-        if exact or self.special_ids != FAIRSEQ_IDS:
+        if exact or self.special_ids != FAIRSEQ_IDS or len(self) < len(FAIRSEQ_TOKENS):
             notes = {"size": len(self), "special_ids": self.special_ids.by_role(), "entries": exact}
             notes_path(path).write_text(json.dumps(notes), "ascii")
 

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property
+from itertools import groupby
 from typing import Any, Literal
 
 from loaders.dictionary import SpecialIds
@@ -112,7 +113,16 @@ class HuggingFace(Engine):
         return [row.ids for row in self._encoder.encode_batch_fast(texts, add_special_tokens=False)]
 
     def decode(self, ids: list[int]) -> str:
-        return str(self.model.decode(ids, skip_special_tokens=False))
+        if type(self.model.decoder).__name__ != "ByteLevel":
+            return str(self.model.decode(ids, skip_special_tokens=False))
+        # That decoder would read a symbol's letters as bytes.
+        symbols = {self.model.token_to_id(symbol): symbol for symbol in self.settings.symbols}
+        return "".join(
+            "".join(map(symbols.__getitem__, run))
+            if is_symbol
+            else self.model.decode(list(run), skip_special_tokens=False)
+            for is_symbol, run in groupby(ids, symbols.__contains__)
+        )
 
     def pieces(self) -> list[str]:
         tokens = {id: token for token, id in self.model.get_vocab().items()}

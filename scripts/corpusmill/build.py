@@ -1,7 +1,6 @@
 """`corpusmill build`: plan, run Snakemake on the plan, show progress, and report."""
 
 import os
-import signal
 import subprocess
 import sys
 from collections import Counter
@@ -66,7 +65,7 @@ def execute(plan: Plan, execution: Execution, lock: int) -> None:
             try:
                 _watch(run, plan, [] if execution.options else pending)
             except KeyboardInterrupt:
-                run.send_signal(signal.SIGINT)
+                run.terminate()  # Ctrl-C reached it too; a second one would cut its clean-up short
                 run.wait()
                 raise
     if run.returncode:

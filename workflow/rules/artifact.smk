@@ -28,3 +28,7 @@ use rule job as point with:
         result="point/{key}",
     log:
         "logs/point/{key}.log",
+
+
+localrules:
+    point,

@@ -52,3 +52,7 @@ use rule job as binarize with:
         result="binarize/{key}",
     log:
         "logs/binarize/{key}.log",
+
+
+localrules:
+    sample,

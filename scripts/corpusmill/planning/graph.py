@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpusmill.config.base import TRAIN
+from corpusmill.config.datasets import Dataset
 from corpusmill.planning.jobs import Jobs
 from corpusmill.planning.masks import plan_masks
 from corpusmill.planning.resolve import split_order
@@ -13,7 +14,6 @@ from corpusmill.readers import has_statistics
 from corpusmill.recipe import Recipe
 from corpusmill.stages import tasks
 from loaders.errors import InputError
-from loaders.manifest import Group
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ def plan_dataset(jobs: Jobs, recipe: Recipe, store: Path, shard_bytes: float) ->
     train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
     if dataset.holdout and not train:
         raise InputError(f"datasets.{recipe.name}.holdout needs a corpus with a split `train`.")
-    kept = plan_masks(jobs, dataset, shards)
-    training = Training([shards[n] for n in train], [kept[n] for n in train])
+    masks = plan_masks(jobs, dataset, shards)
+    training = Training([shards[n] for n in train], [masks.kept[n] for n in train])
 
     by_key = {key: plan_engine(jobs, recipe, key, training) for key in dataset.tokenizers}
     engines = [by_key[v.tokenizer_key] for v in dataset.vocabularies for _ in v.columns]
@@ -43,8 +43,11 @@ def plan_dataset(jobs: Jobs, recipe: Recipe, store: Path, shard_bytes: float) ->
         dictionaries += [made] * len(v.columns)
 
     portions: dict[str, list[tasks.Portion]] = {}
-    for shard, file, verdicts in zip(shards, tokens, kept, strict=True):
-        for split, portion in _finish(jobs, recipe, groups, shard, file, verdicts, dictionaries):
+    for shard, file, kept in zip(shards, tokens, masks.kept, strict=True):
+        prefixes = groups[shard.group].prefixes
+        binarize = tasks.Binarize(tokens=file, dictionaries=tuple(dictionaries), prefixes=prefixes)
+        ids = jobs.add("binarize", binarize, shard.size)
+        for split, portion in _filter(jobs, dataset, shard, ids, kept, masks.evaluation):
             portions.setdefault(split, []).append(portion)
     splits = {split: tuple(portions[split]) for split in sorted(portions, key=split_order)}
     size = sum(shard.size for shard in shards)
@@ -75,24 +78,24 @@ def _tokenize(jobs: Jobs, shard: Shard, engines: list[str]) -> str:
     return jobs.add("tokenize", task, shard.size)
 
 
-def _finish(
+def _filter(
     jobs: Jobs,
-    recipe: Recipe,
-    groups: list[Group],
+    dataset: Dataset,
     shard: Shard,
-    tokens: str,
+    ids: str,
     kept: tasks.Kept,
-    dictionaries: list[str],
+    evaluation: tuple[str, ...],
 ) -> list[tuple[str, tasks.Portion]]:
-    """Binarize and filter a shard. Return what it gives to each split."""
-    dataset, is_train = recipe.dataset, shard.split == TRAIN
-    binarize = tasks.Binarize(
-        tokens=tokens, dictionaries=tuple(dictionaries), prefixes=groups[shard.group].prefixes
-    )
-    ids = jobs.add("binarize", binarize, shard.size)
+    """Return what the shard gives to each split."""
+    is_train = shard.split == TRAIN
     splits = (shard.split, *sorted(dataset.holdout if is_train else ()))
-    rules = dataset.filter if is_train else None
-    task = tasks.Filter(ids=ids, kept=kept, rules=rules, destinations=len(splits))
+    task = tasks.Filter(
+        ids=ids,
+        kept=kept,
+        rules=dataset.filter if is_train else None,
+        evaluation=evaluation if is_train else (),
+        destinations=len(splits),
+    )
     filtered = jobs.add("filter", task, shard.size)
     return [
         (

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.datasets import Dataset
@@ -13,55 +14,60 @@ _SHARDS_PER_RANGE = 16
 _MAX_RANGES = 64  # each waits for every shard, and every mask for each of them
 
 
-def plan_masks(jobs: Jobs, dataset: Dataset, shards: Sequence[Shard]) -> list[tasks.Kept]:
-    """By shard."""
+@dataclass(frozen=True)
+class Masks:
+    kept: list[tasks.Kept]  # by shard
+    evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
+
+
+def plan_masks(jobs: Jobs, dataset: Dataset, shards: Sequence[Shard]) -> Masks:
     train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
     compare = bool(train) and (len(train) < len(shards) or bool(dataset.holdout))
     cleans = [_clean(jobs, dataset, shard, compare) for shard in shards]
-    kept = [tasks.Kept(clean=clean, mask=None) for clean in cleans]
-    own, size = tuple(cleans[n] for n in train), sum(shards[n].size for n in train)
-    # `clean` has found the repeats within a shard.
-    ranges = min(math.ceil(len(own) / _SHARDS_PER_RANGE), _MAX_RANGES) if len(own) > 1 else 0
-    duplicates = tuple(
-        jobs.add(
-            "deduplicate", tasks.Deduplicate(shards=own, index=n, count=ranges), size // ranges
-        )
-        for n in range(ranges if dataset.dedup else 0)
-    )
-    if not (duplicates or compare):
-        return kept
     evaluation = tuple(c for c, shard in zip(cleans, shards, strict=True) if shard.split != TRAIN)
+    own, size = tuple(cleans[n] for n in train), sum(shards[n].size for n in train)
+    duplicates = _deduplicate(jobs, own, size) if dataset.dedup else ()
 
-    def masks(held_out: str | None) -> list[str]:
-        return [
-            jobs.add(
+    def masks(against: tuple[str, ...], held_out: str | None) -> dict[int, str]:
+        against = against if dataset.clean.drop_eval_overlap else ()
+        return {
+            number: jobs.add(
                 "mask",
                 tasks.Mask(
                     clean=cleans[number],
                     shard=position,
                     duplicates=duplicates,
-                    evaluation=evaluation,
-                    drop_eval_overlap=dataset.clean.drop_eval_overlap,
+                    evaluation=against,
                     held_out=held_out,
                 ),
                 shards[number].size,
                 group="mask_again" if held_out else "mask",
             )
             for position, number in enumerate(train)
-        ]
+            if duplicates or against or held_out
+        }
 
-    final = masks(None)
-    if dataset.holdout:
-        choose = tasks.HoldOut(
-            cleans=own,
-            masks=tuple(final),
-            langs=tuple(shards[number].text.columns for number in train),
-            rows=tuple(sorted(dataset.holdout.items())),
-        )
-        final = masks(jobs.add("hold_out", choose, size))
-    for number, mask in zip(train, final, strict=True):
-        kept[number] = tasks.Kept(clean=cleans[number], mask=mask)
-    return kept
+    def kept(masks: dict[int, str]) -> list[tasks.Kept]:
+        return [tasks.Kept(clean=clean, mask=masks.get(n)) for n, clean in enumerate(cleans)]
+
+    cleaned = kept(masks(evaluation, None))
+    if not dataset.holdout:
+        return Masks(cleaned, evaluation)
+    choose = tasks.HoldOut(
+        shards=tuple(cleaned[number] for number in train),
+        langs=tuple(shards[number].text.columns for number in train),
+        rows=tuple(sorted(dataset.holdout.items())),
+    )
+    held_out = jobs.add("hold_out", choose, size)
+    return Masks(kept(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
+
+
+def _deduplicate(jobs: Jobs, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
+    if len(cleans) < 2:
+        return ()  # `clean` has found the repeats within a shard
+    count = min(math.ceil(len(cleans) / _SHARDS_PER_RANGE), _MAX_RANGES)
+    ranges = (tasks.Deduplicate(shards=cleans, index=n, count=count) for n in range(count))
+    return tuple(jobs.add("deduplicate", task, size // count) for task in ranges)
 
 
 def _clean(jobs: Jobs, dataset: Dataset, shard: Shard, compare: bool) -> str:

@@ -25,7 +25,9 @@ class Job:
     key: str
     inputs: tuple[str, ...]  # other jobs' outputs
     size: int  # about how many bytes of text it is responsible for
-    group: str  # jobs of one group may share a cluster job; no two groups wait for each other
+    # Jobs of one group may share a cluster job, so no two groups wait for each other. A job
+    # without one is too small to submit.
+    group: str | None
 
     @property
     def output(self) -> str:

@@ -12,12 +12,12 @@ from corpusmill.cleaning import judge, loose
 from corpusmill.cleaning.reasons import REASONS
 from corpusmill.config.clean import Dedup
 from corpusmill.stages.deduplicate import sorted_repeats
+from corpusmill.stages.overlap import NO_SENTENCE
 from corpusmill.stages.shards import text_blocks, write_arrays
 from corpusmill.stages.tasks import CleanRows
 from corpusmill.tokenizers.encode import normalized
 from loaders.rows import Array
 
-NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 

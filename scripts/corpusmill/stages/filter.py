@@ -11,6 +11,7 @@ import pyarrow as pa
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.reasons import REASONS
 from corpusmill.config.datasets import Filter as FilterConfig
+from corpusmill.stages.overlap import overlapping
 from corpusmill.stages.shards import read_notes, read_table, verdicts, write_arrays
 from corpusmill.stages.tasks import Filter
 from loaders.manifest import Account
@@ -35,7 +36,7 @@ def run(task: Filter, output: Path, threads: int) -> None:
     for why, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
         reason[fails & (reason == 0) & (destination == 0)] = REASONS.index(why)
     arrays, accounts = {"reason": reason, "destination": destination}, []
-    overlap = read_notes(task.kept.mask)["eval_overlap"] if task.kept.mask else 0
+    overlap = int(overlapping(task.kept.clean, task.evaluation)[destination == 0].sum())
     for number in range(task.destinations):
         read = destination == number
         kept = read & (reason == 0)

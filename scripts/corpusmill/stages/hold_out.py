@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusmill.stages.deduplicate import ROW_BITS
 from corpusmill.stages.mask import own_rows
-from corpusmill.stages.shards import read_arrays, write_arrays
+from corpusmill.stages.shards import in_train, read_arrays, write_arrays
 from corpusmill.stages.tasks import HoldOut
 from loaders.errors import InputError
 from loaders.rows import Array
@@ -35,7 +35,7 @@ def run(task: HoldOut, output: Path, threads: int) -> None:
     held["destination"] = np.concatenate(destinations)[order]
     parts = defaultdict(list)
     for shard in np.unique(held["place"] >> ROW_BITS).tolist():
-        for name, array in read_arrays(task.cleans[shard]).items():
+        for name, array in read_arrays(task.shards[shard].clean).items():
             if name.startswith(("row.", "sentence.")):
                 parts[name].append(array[own_rows(held["place"], shard)[1]])
     write_arrays(output, held | {name: np.concatenate(part) for name, part in parts.items()})
@@ -47,9 +47,9 @@ def _candidates(task: HoldOut) -> dict[tuple[str, ...], tuple[Array, Array]]:
     best = dict.fromkeys(task.langs, (np.empty(0, np.uint64), np.empty(0, np.int64)))
     for shard, langs in enumerate(task.langs):
         hashes, places = best[langs]
-        new = read_arrays(task.cleans[shard])["row.read"]
+        new = read_arrays(task.shards[shard].clean)["row.read"]
         rows = np.flatnonzero(new < hashes[-1]) if len(hashes) == enough else np.arange(len(new))
-        rows = rows[read_arrays(task.masks[shard])["reason"][rows] == 0]
+        rows = rows[in_train(task.shards[shard])[rows]]
         hashes, first = np.unique(np.concatenate([hashes, new[rows]]), return_index=True)
         places = np.concatenate([places, rows + (shard << ROW_BITS)])[first]
         best[langs] = hashes[:enough], places[:enough]

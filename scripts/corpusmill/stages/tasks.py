@@ -64,16 +64,8 @@ class Mask(Model):
     clean: Output
     shard: int  # its position among the train shards
     duplicates: tuple[Output, ...]
-    evaluation: tuple[Output, ...]  # of clean
-    drop_eval_overlap: bool
+    evaluation: tuple[Output, ...]  # rows that share a sentence with these are dropped
     held_out: Output | None
-
-
-class HoldOut(Model):
-    cleans: tuple[Output, ...]
-    masks: tuple[Output, ...]
-    langs: tuple[tuple[str, ...], ...]  # by shard
-    rows: tuple[tuple[str, int], ...]  # split and rows per pair
 
 
 class Kept(Model):
@@ -81,6 +73,12 @@ class Kept(Model):
 
     clean: Output
     mask: Output | None
+
+
+class HoldOut(Model):
+    shards: tuple[Kept, ...]
+    langs: tuple[tuple[str, ...], ...]  # by shard
+    rows: tuple[tuple[str, int], ...]  # split and rows per pair
 
 
 class Sample(Model):
@@ -148,6 +146,7 @@ class Filter(Model):
     ids: Output
     kept: Kept
     rules: FilterConfig | None  # None outside train
+    evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
     destinations: int  # the shard's own split, then those that holdout fills, by name
 
 

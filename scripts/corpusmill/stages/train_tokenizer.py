@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+import corpusmill.tokenizers.huggingface as huggingface
+import corpusmill.tokenizers.sentencepiece as sentencepiece
+import corpusmill.tokenizers.word as word
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
     ByteLevelConfig,
@@ -15,7 +18,6 @@ from corpusmill.config.tokenizers import (
 from corpusmill.stages.count_words import merged
 from corpusmill.stages.shards import read_table, write_files
 from corpusmill.stages.tasks import TrainTokenizer
-from corpusmill.tokenizers import huggingface, sentencepiece, word
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
 from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings, open_engine

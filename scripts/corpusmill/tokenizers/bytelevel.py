@@ -14,6 +14,8 @@ from corpusmill.arrays import string, to_lists, to_numpy, to_ragged
 from loaders.rows import Array, Ragged, narrowest
 
 _SEPARATOR = "\uffff"  # never assigned, so a row that holds it takes the plain path
+# How a byte-level vocabulary spells the 256 bytes.
+_BYTES = set(map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)]))
 _BYTES_PER_CALL = 2**20  # the passes over this much stay in the cache
 
 
@@ -28,7 +30,7 @@ def is_like_gpt2(document: dict[str, Any]) -> bool:
         and split.get("type") == "ByteLevel"
         and split["use_regex"]
         and not split["add_prefix_space"]
-        and list(map(len, model["vocab"])).count(1) == 256  # every byte
+        and model["vocab"].keys() >= _BYTES
         and not any(
             token[option]
             for token in document["added_tokens"]

@@ -85,6 +85,11 @@ def _bytelevel(model: Any) -> Tokenizer:
 
 
 def _add_symbols(tokenizer: Tokenizer, symbols: Sequence[str]) -> None:
+    is_bytelevel = isinstance(tokenizer.decoder, decoders.ByteLevel)
+    alphabet = set(pre_tokenizers.ByteLevel.alphabet())
+    for symbol in symbols:
+        if is_bytelevel and not symbol.isascii() and symbol in alphabet:
+            raise InputError(f"symbols: {symbol!r} is how a byte is spelled. Write <{symbol}>.")
     tokenizer.add_tokens([AddedToken(symbol, normalized=False) for symbol in symbols])
 
 

@@ -1,0 +1,33 @@
+"""Which rows of train share a sentence with an evaluation split, by the hashes from `clean`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from corpusmill.stages.shards import read_arrays
+from loaders.rows import Array
+
+NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
+
+
+def overlapping(clean: str, evaluation: Sequence[str]) -> Array:
+    """bool [rows]. `evaluation` names outputs of clean or hold_out."""
+    arrays = read_arrays(clean)
+    found = np.zeros(len(arrays["reason"]), bool)
+    if evaluation:
+        known = np.concatenate([s for file in evaluation for s in _sentences(read_arrays(file))])
+        for side in _sentences(arrays):
+            found |= among(side, known[known != NO_SENTENCE])
+    return found
+
+
+def _sentences(arrays: Mapping[str, Array]) -> list[Array]:
+    return [array for name, array in arrays.items() if name.startswith("sentence.")]
+
+
+def among(hashes: Array, known: Array) -> Array:
+    """np.isin, without sorting the long side."""
+    if not len(known):
+        return np.zeros(len(hashes), bool)
+    known = np.sort(known)
+    return np.asarray(known[np.minimum(known.searchsorted(hashes), len(known) - 1)] == hashes)
