@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 from contextlib import chdir
+from functools import cache
 from pathlib import Path
+
+import pytest
 
 from corpusmill.job import run_job
 from corpusmill.planning.freeze import plan_config
@@ -80,3 +83,44 @@ def phrases(top=None, **dataset):
         "datasets": {"mt": defaults | dataset},
         **(top or {}),
     }
+
+
+def single(tokenizer, splits=("train",), **dataset):
+    """A config for `lines` files named after their splits, with a dataset `lm`."""
+    corpus = {"format": "lines", "lang": "en", "splits": {s: f"{s}.txt" for s in splits}}
+    return {
+        "corpora": {"text": corpus},
+        "datasets": {"lm": {"corpora": ["text"], "lang": "en", "tokenizer": tokenizer, **dataset}},
+    }
+
+
+def parallel(corpora, pairs, **dataset):
+    """The config and the files for {corpus: {split: [{lang: text}]}}, with a dataset `mt`."""
+    config, files = {}, {}
+    for name, splits in corpora.items():
+        langs = list(next(iter(splits.values()))[0])
+        config[name] = {"format": "parallel", "langs": langs, "splits": {}}
+        for split, rows in splits.items():
+            config[name]["splits"][split] = f"{name}/{split}"
+            files |= {f"{name}/{split}.{x}": lines(row[x] for row in rows) for x in langs}
+    defaults = {"corpora": list(corpora), "pairs": pairs, "tokenizer": {"type": "word"}}
+    return {"corpora": config, "datasets": {"mt": defaults | dataset}}, files
+
+
+def decoded(data, split):
+    """Each row's text, by column."""
+    return [
+        tuple(None if row[c] is None else t.decode(row[c]) for c, t in data.tokenizers.items())
+        for row in data[split]
+    ]
+
+
+@cache
+def hub(name):
+    """Skip unless that tokenizer can be had from Hugging Face."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "tokenizer.json"))
+    except OSError:
+        pytest.skip(f"needs {name} from Hugging Face")
