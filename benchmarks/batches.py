@@ -4,12 +4,11 @@ Rates are real tokens (with BOS and EOS, without padding) per CPU second of one 
 epochs with default options. Our times include planning each epoch; the peers' do not.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,23 +18,12 @@ import torch
 
 import loaders
 from benchmarks.peers import epochs
+from benchmarks.results import ROOT, Result, arguments, report
 from benchmarks.synthetic import synthetic_artifact
 
-ROOT = Path(__file__).parents[1]
 MAX_TOKENS = 4096
 PACKED = {"batch_size": 8, "seq_len": 2048}
 RATE = "million tokens/s"
-
-
-@dataclass(frozen=True)
-class Result:
-    work: str
-    peer: str
-    unit: str
-    ours: float
-    theirs: float
-    ratio: float  # how many times better we are
-    target: float | None
 
 
 @dataclass(frozen=True)
@@ -171,32 +159,11 @@ def copy_rate() -> float:
     return batches.size / epochs.epoch_seconds(lambda: (b.astype(np.int64) for b in batches)) / 1e6
 
 
-def table(results: list[Result], limit: float) -> str:
-    lines = ["| Work | Peer | Unit | Ours | Theirs | Ratio | Target | Share of a bare copy |"]
-    lines.append("|---" * 8 + "|")
-    for r in results:
-        verdict = f"{r.target:g}, {'met' if r.ratio >= r.target else 'MISSED'}" if r.target else "-"
-        share = f"{r.ours / limit:.1%}" if r.unit == RATE else "-"
-        figures = f"{r.ours:,.1f} | {r.theirs:,.2f} | {r.ratio:,.2f}"
-        lines.append(f"| {r.work} | {r.peer} | {r.unit} | {figures} | {verdict} | {share} |")
-    return "\n".join([*lines, "", f"A bare copy of uint16 to int64: {limit:,.0f} {RATE}"])
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", type=Path, required=True, help="the peers' Python")
-    parser.add_argument("--dir", type=Path, required=True, help="a scratch folder with 3 GB free")
-    parser.add_argument(
-        "--data",
-        type=Path,
-        default=ROOT.parent / "shared" / "data",
-        help="the folder that holds multi30k, leipzig and books",
-    )
-    arguments = parser.parse_args()
-    arguments.dir.mkdir(parents=True, exist_ok=True)
+    args = arguments(__doc__)
     torch.set_num_threads(1)
-    peers = Peers(arguments.peers.absolute(), arguments.dir.absolute())
-    store = build(arguments.data.absolute(), peers.scratch)
+    peers = Peers(args.peers, args.dir)
+    store = build(args.data, peers.scratch)
     # First: once a large array has been freed, glibc stops returning small ones' pages to the
     # system after each use. Any training process, and each peer here, is past that point.
     limit = copy_rate()
@@ -207,8 +174,12 @@ def main() -> None:
         packed(peers, loaders.load(store / "leipzig"), "sentences"),
         *first_batches(peers),
     ]
-    print(table(results, limit))
-    (peers.scratch / "batches.json").write_text(json.dumps(list(map(asdict, results)), indent=1))
+    shares = [
+        replace(r, note=f"{r.ours / limit:.1%} of a bare copy") if r.unit == RATE else r
+        for r in results
+    ]
+    report(shares, peers.scratch / "batches.json")
+    print(f"A bare copy of uint16 to int64: {limit:,.0f} {RATE}")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,9 @@ def generate(folder: Path, path: Path, size: int) -> None:
             running += len(codes)
             slots = rng.permutation(np.flatnonzero(once[codes]))
             due = int(len(words) * (running / len(text)) ** exponent) - int((~once).sum())
-            new = np.arange(arrived, np.clip(due, arrived + 1, min(arrived + len(slots), len(rare))))
+            new = np.arange(
+                arrived, np.clip(due, arrived + 1, min(arrived + len(slots), len(rare)))
+            )
             arrived += len(new)
             codes[slots] = rare[np.r_[new, rng.integers(arrived, size=len(slots) - len(new))]]
             lists = pa.ListArray.from_arrays(np.r_[0, np.cumsum(lengths)], lexicon.take(codes))
@@ -68,3 +70,12 @@ def _coined(words: pa.Array, count: int, rng: np.random.Generator) -> pa.Array:
         long[head][: len(long[head]) // 2 + 1] + long[tail][len(long[tail]) // 2 :]
         for head, tail in zip(heads, tails, strict=True)
     )
+
+
+def generated(folder: Path, scratch: Path, megabytes: int) -> Path:
+    """Made once for each scratch folder."""
+    path = scratch / f"generated-{megabytes}.txt"
+    if not path.exists():
+        generate(folder, path.with_suffix(".part"), megabytes * 10**6)
+        path.with_suffix(".part").rename(path)
+    return path

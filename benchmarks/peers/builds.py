@@ -1,0 +1,84 @@
+"""The peers' ways from raw text to stored ids: python -m benchmarks.peers.builds NAME TEXT ARGUMENT
+
+Each works in the current folder, on all cores.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+CORES = len(os.sched_getaffinity(0))
+
+
+def sentencepiece_and_fairseq(text: str, vocab_size: str) -> None:
+    import sentencepiece as spm
+
+    spm.SentencePieceTrainer.train(
+        input=text,
+        model_prefix="m",
+        model_type="bpe",
+        vocab_size=int(vocab_size),
+        num_threads=CORES,
+        # As corpusmill's defaults, so that text survives a round trip.
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    model = spm.SentencePieceProcessor("m.model", num_threads=CORES)
+    with Path(text).open(newline="\n") as source, Path("train.en").open("w") as target:
+        while rows := source.readlines(2**22):
+            pieces = model.encode([row.strip() for row in rows], out_type=str)
+            target.writelines(" ".join(row) + "\n" for row in pieces)
+    # The model's own vocabulary as the dictionary saves fairseq a pass.
+    entries = [model.id_to_piece(id) for id in range(3, len(model))]
+    Path("dict.txt").write_text("".join(f"{piece} 1\n" for piece in entries))
+    options = ["--only-source", "-s", "en", "--trainpref", "train", "--srcdict", "dict.txt"]
+    command = Path(sys.executable).with_name("fairseq-preprocess")
+    subprocess.run([command, *options, "--workers", str(CORES)], check=True)
+
+
+def datasets_map(text: str, tokenizer_json: str) -> None:
+    import datasets
+    from transformers import PreTrainedTokenizerFast
+
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=tokenizer_json)
+    rows = datasets.load_dataset("text", data_files=text, split="train", cache_dir="cache")
+    rows.map(
+        lambda batch: tokenizer(batch["text"], return_attention_mask=False),
+        batched=True,
+        num_proc=CORES,  # faster than the tokenizer's own threads
+        remove_columns=["text"],
+        features=datasets.Features({"input_ids": datasets.List(datasets.Value("uint16"))}),
+    ).save_to_disk("out")
+
+
+def gigatoken(text: str, tokenizer_json: str) -> None:
+    """One thread, from loading the tokenizer to ids and row lengths on disk."""
+    import awkward
+    import gigatoken
+
+    start = time.process_time()
+    tokenizer = gigatoken.Tokenizer(tokenizer_json)
+    rows = tokenizer.encode_files(gigatoken.TextFileSource([text], separator=b"\n"), parallel=False)
+    np.save("ids.npy", awkward.to_numpy(awkward.flatten(rows)).astype(np.uint16))
+    np.save("lengths.npy", awkward.to_numpy(awkward.num(rows)))
+    Path("seconds").write_text(str(time.process_time() - start))
+
+
+def digest(parts: Iterable[Any]) -> str:
+    hasher = hashlib.sha256()
+    for ids in parts:
+        hasher.update(np.ascontiguousarray(ids, np.uint16).data)
+    return hasher.hexdigest()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
