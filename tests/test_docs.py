@@ -1,0 +1,42 @@
+"""The docs' examples run: each page's in order, in a folder where the demo is built."""
+
+import re
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+from corpusmill.config.load import load_config
+from corpusmill.planning.freeze import plan_config
+from tests.building import ROOT, run_plan
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_a_pages_examples_run(page, demo, tmp_path):
+    names = {}
+    with chdir(shutil.copytree(demo, tmp_path / "demo")):
+        for language, code in BLOCK.findall(page.read_text()):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+            elif file := re.match(r"# (\w+\.py)\n", code):
+                Path(file[1]).write_text(code)
+            elif language == "yaml" and "sample/" in code:
+                Path("recipe.yaml").write_text(code)
+                assert "publish" in run_plan(plan_config(Path("recipe.yaml")))
+    assert names.keys() & {"loaders", "np"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere_and_its_configs_are_valid(page, tmp_path):
+    for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "yaml" and "\ndatasets:" in code:
+            (tmp_path / "config.yaml").write_text(code)
+            assert load_config(tmp_path / "config.yaml").datasets
