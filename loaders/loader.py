@@ -1,7 +1,7 @@
 """Epochs, ranks, prefetch and state, once for all loaders."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
 from itertools import chain
@@ -85,20 +85,25 @@ class Loader(ABC):
             self._length = asked, len(self._job(Place(self.epoch)).share)
         return self._length[1]
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Generator[Batch, None, None]:
         if not self._restored:
             self._place = Place(self.epoch)
         return self._loop()
 
     def forever(self) -> Iterator[Batch]:
-        """Epoch after epoch, without end."""
+        """Epoch after epoch, without end. It follows set_epoch() and load_state_dict() at once."""
         while True:
             if not len(self):
                 raise InputError(
                     f"An epoch of {self._split!r} has no batch, so forever() would hang. Use more "
                     f"rows, smaller batches or drop_last=False."
                 )
-            yield from self
+            moves = self._moves
+            with closing(iter(self)) as batches:
+                for batch in batches:
+                    yield batch
+                    if moves != self._moves:
+                        break
 
     def set_epoch(self, epoch: int) -> None:
         """Go to an epoch's start, unless the loader is in that epoch already."""
@@ -126,6 +131,7 @@ class Loader(ABC):
     def _identity(self) -> Identity:
         split = self._split
         common = {"seed": self._seed, "shuffle": self._shuffle, "drop_last": self._drop_last}
+        # Our own class's name, so that a user's subclass shares its states.
         kind = next(c.__name__ for c in type(self).__mro__ if "_options" in vars(c))
         options = {**self._options(), **common}
         return Identity(kind, split.version, split.name, len(split), split.fingerprint, options)
@@ -137,13 +143,14 @@ class Loader(ABC):
         epoch = partial(self._epoch, place.epoch)
         return Job(epoch, place.batch, ranks, self._drop_last, self._train, steps)
 
-    def _loop(self) -> Iterator[Batch]:
+    def _loop(self) -> Generator[Batch, None, None]:
         if self._rest_is_empty:
             self._restored = self._rest_is_empty = False
             return
-        epoch, batch, moves = self.epoch, self._place.batch, self._moves
-        self._restored = False
-        job = self._job(self._place)
+        # Another loop may have moved _place since iter(), as in zip(loader, loader).
+        epoch, batch = self.epoch, self._place.batch if self._restored else 0
+        self._restored, moves = False, self._moves
+        job = self._job(Place(epoch, batch))
         steps, end = len(job.share), Place(epoch + 1, ended=True)
         if not steps:
             self._place = end

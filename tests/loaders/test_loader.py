@@ -182,6 +182,30 @@ def test_an_epoch_ends_with_its_last_batch_for_a_loop_that_trusts_len():
     assert loader.epoch == 1
 
 
+def test_two_loops_over_one_loader_each_give_the_whole_epoch():
+    make = maker("rows")
+    loader = make()
+    first, second = zip(*zip(loader, loader, strict=True), strict=True)
+    assert indexes(first) == indexes(second) == indexes(make())
+
+
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_forever_follows_a_state_or_an_epoch_that_is_set_while_it_runs(prefetch):
+    make = maker("rows")
+    loader = make(prefetch=prefetch)
+    batches = loader.forever()
+    first = indexes(islice(batches, 2))
+    state = loader.state_dict()
+    following = indexes(islice(batches, 3))
+    loader.load_state_dict(state)  # as a run that rolls back after a spike in its loss
+    assert indexes(islice(batches, 3)) == following
+    assert loader.state_dict()["batch"] == 5
+    loader.set_epoch(4)
+    other = make()
+    other.set_epoch(4)
+    assert indexes(islice(batches, 2)) == indexes(islice(other, 2)) != first
+
+
 def test_an_older_loop_does_not_undo_set_epoch():
     loader = maker("rows")()
     for _ in loader:
