@@ -36,6 +36,7 @@ class Job(IterableDataset[list[Arrays]]):
         return Share(self._parts[0].cuts, self.start, *self.ranks, self.drop_last)
 
     def __reduce__(self) -> tuple[object, ...]:
+        # Without the cached plan, whose closures cannot be pickled.
         return Job, (self.epoch, self.start, self.ranks, self.drop_last, self.train, self.steps)
 
     def __iter__(self) -> Iterator[list[Arrays]]:

@@ -1,5 +1,6 @@
 """What a kind of batch must provide. A builder knows nothing of ranks, workers or state."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from loaders.rows import Array
@@ -16,3 +17,8 @@ class Builder(Protocol):
 
     def blank(self, batch: Arrays) -> None:
         """Make the batch carry no loss."""
+
+
+def as_batches(columns: Mapping[str, Sequence[Any]]) -> list[Arrays]:
+    """From each key's values by batch."""
+    return [dict(zip(columns, b, strict=True)) for b in zip(*columns.values(), strict=True)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.batches.builder import NO_LOSS, Arrays
+from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.padding import Grid, Marks, per_batch, spans
 from loaders.batches.source import Source
 from loaders.plans.keys import below, keys_along, keys_for
@@ -70,9 +70,9 @@ class MaskedBuilder:
         fates, random = fates[others], self._text[below(fates[others], len(self._text))]
         ids[chosen[others]] = np.where(fates < _TENTH, random, original[others])
 
-        columns = *map(grid.matrices, (ids, attention, labels)), per_batch(rows, sizes)
-        names = "input_ids", "attention_mask", "labels", "index"
-        return [dict(zip(names, batch, strict=True)) for batch in zip(*columns, strict=True)]
+        flat = {"input_ids": ids, "attention_mask": attention, "labels": labels}
+        columns = {name: grid.matrices(values) for name, values in flat.items()}
+        return as_batches({**columns, "index": per_batch(rows, sizes)})
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS

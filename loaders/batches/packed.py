@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.batches.builder import NO_LOSS, Arrays
+from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.padding import holding, per_batch, read, spans
 from loaders.plans.runs import expand
 from loaders.plans.stream import Stream
@@ -34,7 +34,7 @@ class PackedBuilder:
             flat["position_ids"] = expand(np.zeros_like(starts), pieces.lengths)
         columns = {k: per_batch(v.reshape(-1, self.seq_len), sizes) for k, v in flat.items()}
         columns["index"] = per_batch(rows, sizes)
-        return [dict(zip(columns, b, strict=True)) for b in zip(*columns.values(), strict=True)]
+        return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"] = np.full(batch["labels"].shape, NO_LOSS)

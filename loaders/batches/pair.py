@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.batches.builder import Arrays
+from loaders.batches.builder import Arrays, as_batches
 from loaders.batches.padding import Grid, Marks, per_batch, read, spans
 from loaders.batches.source import Source
 from loaders.plans.runs import edges_of, expand
@@ -77,7 +77,7 @@ class PairBuilder:
             **{name: per_batch(column, sizes) for name, column in by_row.items()},
             **self._strings(stored, sizes),
         }
-        return [dict(zip(columns, b, strict=True)) for b in zip(*columns.values(), strict=True)]
+        return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:
         batch["target"][:] = self.form.target.pad

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from loaders.batches.builder import Arrays
+from loaders.batches.builder import Arrays, as_batches
 from loaders.batches.padding import per_batch, spans
 from loaders.batches.separators import Separators
 from loaders.plans.keys import below, keys_for
@@ -70,8 +70,7 @@ class WindowBuilder:
             windows = form.separators.insert(windows, keys, form.seq_len)
         # [rows, blocks, seq_len + 1]
         tokens = sliding_window_view(windows, form.seq_len + 1, axis=1)[:, :: form.seq_len]
-        columns = zip(per_batch(tokens, sizes), per_batch(rows, sizes), strict=True)
-        return [{"tokens": batch, "index": index} for batch, index in columns]
+        return as_batches({"tokens": per_batch(tokens, sizes), "index": per_batch(rows, sizes)})
 
     def blank(self, batch: Arrays) -> None:
         batch["tokens"] = np.full(batch["tokens"].shape, self.split.tokenizers["text"].pad_id)
