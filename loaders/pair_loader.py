@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any, Literal, Unpack
 
@@ -17,7 +18,7 @@ from loaders.options import Common, flag, optional_whole, real
 from loaders.plans.plan import Plan
 from loaders.plans.sampling import quotas
 from loaders.row_loader import RowLoader
-from loaders.rows import Array
+from loaders.rows import NO_SOURCE, PROMPT, Array
 from loaders.split import Split
 
 Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
@@ -56,6 +57,15 @@ class PairLoader(RowLoader):
             raise InputError(
                 f"with_reference needs the text of {split.name}, which this artifact does not "
                 f"keep. Build the dataset with `keep_text: true`."
+            )
+        has_source = split.classes[:, 1] != NO_SOURCE
+        if source_as_prompt and PROMPT in split.rows.ids and has_source.any():
+            warnings.warn(
+                "With source_as_prompt, a row's own prompt (from target_prefix or the hook) comes "
+                "before the source in `prompt`, so `prompt` is not the start of `target`. To "
+                "decode from it, move the tags to source_prefix and the hook's prompt into the "
+                "source.",
+                stacklevel=2,
             )
         self.collate = Collate(form, self._seed, self._train)
 

@@ -64,14 +64,14 @@ class PairBuilder:
             ),
             "target": target.matrices(flat),
         }
+        by_row = {"source_len": source_len, "target_len": target_len, "index": rows}
         if form.target.bos is None:
             matrices["target_input"] = target.matrices(self._shifted(flat, target))
         if PROMPT in ids or form.source_as_prompt:
-            matrices[PROMPT] = self._prompts(stored, sizes)
+            matrices[PROMPT], by_row["prompt_len"] = self._prompts(stored, sizes)
         if form.time_major:
             matrices = {name: [m.T for m in column] for name, column in matrices.items()}
 
-        by_row = {"source_len": source_len, "target_len": target_len, "index": rows}
         columns = {
             **matrices,
             **{name: per_batch(column, sizes) for name, column in by_row.items()},
@@ -117,7 +117,8 @@ class PairBuilder:
                 joined[at[lengths > 0] - 1] = self.form.source.eos
         return joined, edges[:-1], np.diff(edges)
 
-    def _prompts(self, stored: Array, sizes: Array) -> list[Array]:
+    def _prompts(self, stored: Array, sizes: Array) -> tuple[list[Array], Array]:
+        """Each batch's matrix, and each row's length."""
         form = self.form
         columns = [PROMPT] * (PROMPT in self.data.ids) + ["source"] * form.source_as_prompt
         values, starts, bare = self._joined(stored, *columns)
@@ -126,7 +127,7 @@ class PairBuilder:
         flat = grid.gather(values, starts, marks)
         cut = grid.lengths < bare + marks.count  # keeps its last id, as a cut row keeps EOS
         flat[(grid.starts + grid.lengths - 1)[cut]] = values[(starts + bare - 1)[cut]]
-        return grid.matrices(flat)
+        return grid.matrices(flat), grid.lengths
 
     def _strings(self, stored: Array, sizes: Array) -> dict[str, list[object]]:
         strings: dict[str, list[object]] = {}

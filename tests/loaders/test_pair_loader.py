@@ -29,6 +29,8 @@ from tests.loaders.making import (
     tokenizer,
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore:With source_as_prompt")
+
 ids = st.lists(st.integers(5, 999), max_size=9)
 triples = st.lists(st.tuples(st.none() | ids, ids, ids), min_size=1, max_size=25)
 forms = st.fixed_dictionaries(
@@ -64,7 +66,9 @@ def by_hand(rows, max_len, bos, source_as_prompt, time_major, bucket):
             column.append(row[: max_len - 1] + row[-1:] if len(row) > (max_len or 99) else row)
     if not starts:
         columns["target_input"] = [[BOS, *row[:-1]] for row in columns["target"]]
-    batch = {f"{name}_len": list(map(len, columns[name])) for name in ("source", "target")}
+    batch = {
+        f"{name}_len": list(map(len, columns[name])) for name in ("source", "target", "prompt")
+    }
     for name, column in columns.items():
         matrix = np.array([row + [PAD] * (max(map(len, column)) - len(row)) for row in column])
         batch[name] = (matrix.T if time_major else matrix).tolist()
@@ -76,7 +80,7 @@ def by_hand(rows, max_len, bos, source_as_prompt, time_major, bucket):
 def test_batches_are_their_rows_marked_cut_and_padded_within_the_budget(rows, form, budget):
     split = of_triples(rows)
     with warnings.catch_warnings(record=True) as warned:
-        warnings.simplefilter("always")
+        warnings.filterwarnings("always", ".*over max_tokens")
         loader = PairLoader(split, max_tokens=budget, with_index=True, **form)
         batches = list(loader)
     assert sorted(indexes(batches)) == list(range(len(rows)))
@@ -161,6 +165,29 @@ def test_padding_is_found_by_length_where_roles_share_an_id():
     assert batch["target_input"] == [[2, 7, 2], [2, 8, 9]]
     with pytest.raises(InputError, match="no bos id"):
         PairLoader(split, batch_size=2, bos="source")
+
+
+def test_a_prompt_that_ends_in_eos_is_told_from_eos_padding_by_its_length():
+    gpt2 = tokenizer(SpecialIds(bos=2, eos=2))
+    split = split_of(source=[[5], [6, 7]], target=[[8], [9]], vocabulary=gpt2)
+    (batch,) = map(plain, PairLoader(split, batch_size=2, shuffle=False, source_as_prompt=True))
+    assert batch["prompt"] == [[5, 2, 2], [6, 7, 2]] and batch["prompt_len"] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "columns, warns",
+    [
+        ({"source": [[5]], "prompt": [[6]]}, True),
+        ({"source": [None], "prompt": [[6]]}, False),
+        ({"source": [[5]]}, False),
+    ],
+)
+def test_source_as_prompt_warns_when_the_prompt_is_not_the_targets_start(columns, warns):
+    split = split_of(**columns, target=[[6, 7]])
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        (batch,) = map(plain, PairLoader(split, batch_size=1, source_as_prompt=True))
+    assert (batch["target"][0][: batch["prompt_len"][0]] != batch["prompt"][0]) == warns
+    assert len(warned) == warns
 
 
 def test_ids_past_sixteen_bits_survive():
