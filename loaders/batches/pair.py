@@ -1,6 +1,7 @@
 """Batches of source and target."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -72,7 +73,7 @@ class PairBuilder:
         if form.time_major:
             matrices = {name: [m.T for m in column] for name, column in matrices.items()}
 
-        columns = {
+        columns: dict[str, list[Any]] = {
             **matrices,
             **{name: per_batch(column, sizes) for name, column in by_row.items()},
             **self._strings(stored, sizes),
