@@ -22,6 +22,10 @@ include: "workflow/rules/tokens.smk"
 include: "workflow/rules/artifact.smk"
 
 
+onstart:
+    build.start(workflow)
+
+
 onsuccess:
     build.report_success()
 

@@ -1,4 +1,4 @@
-"""Run one job of a plan: `python -P -m corpusmill.job PLAN OUTPUT THREADS`, in the work folder."""
+"""Run one job of a plan, in the work folder, and say why if it fails."""
 
 import errno
 import gc
@@ -28,7 +28,7 @@ def explain(error: BaseException, doing: str) -> str | None:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
-        return f"{doing} ran out of memory. Lower `shard_mb` or the cores, or raise the limit."
+        return f"{doing} ran out of memory. Use fewer cores, a lower `shard_mb` or shorter rows."
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return (
             f"{doing} stopped because the disk is full ({os.strerror(error.errno)}). Free some "
@@ -45,29 +45,29 @@ class _NoPandas:
             raise ImportError(name)
 
 
-def _import_quickly(rule: str) -> None:
+def import_quickly(*modules: str) -> None:
     """Imports are most of a small job's time."""
     gc.disable()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     import pyarrow as pa
 
     # Arrow imports pandas on its first conversion. It asks only once, and a hook still can.
     sys.meta_path.insert(0, _NoPandas())
     pa.array([0])
     del sys.meta_path[0]
-    import_module(f"corpusmill.stages.{rule}")
+    for module in modules:
+        import_module(module)
     gc.freeze()
     gc.enable()
 
 
-def main() -> None:
-    start, (plan, output, threads) = time.monotonic(), sys.argv[1:]
-    rule, key = output.split("/")
-    os.environ.update(RAYON_NUM_THREADS=threads, OPENBLAS_NUM_THREADS="1")
+def execute(plan: str, output: str, threads: str) -> int:
+    """Run a job as this process's whole work, and return its exit status."""
+    start, (rule, key) = time.monotonic(), output.split("/")
+    os.environ.update(RAYON_NUM_THREADS=threads, OMP_NUM_THREADS=threads)
     try:
-        _import_quickly(rule)
+        import_quickly(f"corpusmill.stages.{rule}")
         run_job(Path(plan), rule, key, int(threads))
-    except KeyboardInterrupt:
-        sys.exit(130)
     except Exception as error:
         message = explain(error, f"The stage {rule}") or (
             f"The stage {rule} failed, which is a fault in corpusmill. Please report it with "
@@ -75,14 +75,11 @@ def main() -> None:
         )
         with suppress(OSError):
             replace_text(errors_folder(Path(plan)) / key, message)
-        sys.exit(message)
+        print(message, file=sys.stderr)
+        return 1
     used = resource.getrusage(resource.RUSAGE_SELF)
     print(
         f"{time.monotonic() - start:.2f} s, {used.ru_utime + used.ru_stime:.2f} CPU s, "
         f"{used.ru_maxrss // 1024} MB at most"
     )
-    gc.freeze()  # nothing is worth collecting on the way out
-
-
-if __name__ == "__main__":
-    main()
+    return 0

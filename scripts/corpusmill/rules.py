@@ -8,6 +8,8 @@ from typing import Any
 
 from snakemake.io import ancient
 
+from corpusmill import forkserver
+from corpusmill.job import explain
 from corpusmill.planning import needs
 from corpusmill.planning.plan import PLAN_KEY, Job, Plan
 
@@ -47,11 +49,17 @@ class Build:
     def runtime(self, wildcards: Any, attempt: int) -> int:
         return needs.runtime(self._job(wildcards), attempt)
 
+    def start(self, workflow: Any) -> None:
+        if workflow.local_exec:
+            self.forkserver = forkserver.start(self.plan.work)
+
     def report_success(self) -> None:
         if not self.is_reported:
             from corpusmill.build import results
 
             print(results(self.plan, Path(os.environ.get("PWD", "/"))))
+            for name in self.plan.waiting:
+                print(f"{name} reuses a vocabulary that was just built. Run again to build it.")
 
     def report_error(self) -> None:
         if not self.is_reported and (message := self.plan.error()):
@@ -59,7 +67,6 @@ class Build:
 
 
 def _plan(workflow: Any) -> Plan:
-    from corpusmill.job import explain
     from corpusmill.locks import lock_work
     from corpusmill.planning.freeze import Project
     from loaders.errors import InputError

@@ -25,4 +25,4 @@ rule job:
     conda:
         "../envs/corpusmill.yaml"
     shell:
-        "{params.python:q} -P -m corpusmill.job {params.plan} {output} {threads} > {log} 2>&1"
+        "{params.python:q} -P -m corpusmill.launch {params.plan} {output} {threads} > {log} 2>&1"
