@@ -90,7 +90,7 @@ class Dictionary:
             raise InputError(f"pad_to is {size}, but there are {len(self)} entries. Raise it.")
         number = len(self)
         while len(self) < size:
-            self.add(f"<filler_{number}>")
+            self.add(filler(number))
             number += 1
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -140,11 +140,20 @@ class Dictionary:
             counts.append(int(count))
         if not notes_path(path).is_file():
             return cls(tokens, counts)
-        noted = json.loads(notes_path(path).read_bytes())
-        for id, entry in noted["entries"].items():
-            tokens[int(id)], counts[int(id)] = entry
-        size = noted["size"] if len(tokens) == len(FAIRSEQ_TOKENS) else len(tokens)
-        return cls(tokens[:size], counts[:size], SpecialIds(**noted["special_ids"]))
+        try:
+            noted = json.loads(notes_path(path).read_bytes())
+            for id, entry in noted["entries"].items():
+                tokens[int(id)], counts[int(id)] = entry
+            size = noted["size"] if len(tokens) == len(FAIRSEQ_TOKENS) else len(tokens)
+            return cls(tokens[:size], counts[:size], SpecialIds(**noted["special_ids"]))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise InputError(
+                f"{notes_path(path)} was not saved with this {Path(path).name}. Move it away."
+            ) from None
+
+
+def filler(id: int) -> str:
+    return f"<filler_{id}>"
 
 
 def notes_path(path: str | os.PathLike[str]) -> Path:

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import groupby
 from typing import Any, Literal
 
-from loaders.dictionary import SpecialIds
+from loaders.dictionary import SpecialIds, filler
 from loaders.errors import InputError
 
 SETTINGS = "engine.json"
@@ -99,11 +99,19 @@ class HuggingFace(Engine):
     def _encoder(self) -> Any:
         """The model as it reads text: what only spells a special token stays text."""
         model = self.model
-        if type(model.model).__name__ == "Unigram":
-            # Its special tokens are pieces too, and would match. No word holds a space.
+        if type(model.model).__name__ != "BPE":
+            # Special tokens are in its vocabulary too, and would match. No word ends in a space.
             document = json.loads(self.files[TOKENIZER_JSON])
-            for id in self.control_ids() & set(range(len(document["model"]["vocab"]))):
-                document["model"]["vocab"][id][0] += " "
+            vocab, control = document["model"]["vocab"], self.control_ids()
+            if isinstance(vocab, list):
+                for id in control & set(range(len(vocab))):
+                    vocab[id][0] += " "
+            else:
+                for token in [token for token, id in vocab.items() if id in control]:
+                    vocab[f"{token} "] = vocab.pop(token)
+                document["model"]["unk_token"] += " " * (
+                    document["model"]["unk_token"] not in vocab
+                )
             model = type(model).from_buffer(self.files[TOKENIZER_JSON])
             model.model = type(model).from_str(json.dumps(document)).model
         model.encode_special_tokens = True
@@ -126,7 +134,7 @@ class HuggingFace(Engine):
 
     def pieces(self) -> list[str]:
         tokens = {id: token for token, id in self.model.get_vocab().items()}
-        return [tokens.get(id, f"<filler_{id}>") for id in range(max(tokens) + 1)]
+        return [tokens.get(id, filler(id)) for id in range(max(tokens) + 1)]
 
     def control_ids(self) -> set[int]:
         added = self.model.get_added_tokens_decoder()
@@ -170,13 +178,17 @@ def splitter(settings: Settings, lang: str | None) -> Callable[[str], list[str]]
 
     if not settings.symbols:
         return words
-    longest_first = sorted(settings.symbols, key=len, reverse=True)
-    pattern = re.compile(f" ?({'|'.join(map(re.escape, longest_first))}) ?")
+    pattern = re.compile(f" ?({any_of(settings.symbols)}) ?")
     return lambda text: [
         word
         for position, part in enumerate(pattern.split(text))
         for word in ([part] if position % 2 else words(part))
     ]
+
+
+def any_of(symbols: Sequence[str]) -> str:
+    """A regular expression that finds the longest symbol at each place."""
+    return "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
 
 
 def _spacy(lang: str | None) -> Callable[[str], list[str]]:

@@ -1,5 +1,6 @@
 """Arrow columns as NumPy arrays and back, and hashes of text."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,13 @@ def to_numpy(column: pa.Array) -> Array:
 def lengths(column: pa.Array) -> Array:
     """int64 [rows]: bytes of a large_string, or values of a large_list. A null has none."""
     return np.diff(to_ragged(column).offsets)
+
+
+def slices(texts: pa.Array, size: int) -> list[pa.Array]:
+    """Consecutive rows, about `size` bytes at a time. Each row counts for a byte more."""
+    offsets = to_ragged(texts).offsets + np.arange(len(texts) + 1)
+    cuts = offsets.searchsorted(np.arange(0, offsets[-1], size)).tolist()
+    return [texts[start:stop] for start, stop in pairwise([*cuts, len(texts)]) if start < stop]
 
 
 def string(value: Any) -> pa.Scalar:

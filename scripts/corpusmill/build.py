@@ -32,10 +32,14 @@ def data_folder() -> Path:
 def build(config: Path, datasets: Sequence[str], execution: Execution) -> None:
     project = Project.open(config)
     with lock_work(project.work) as lock:
-        plan = project.plan(datasets)
-        execute(plan, execution, lock)
-        if not plan.pending():  # else Snakemake's options asked for less, such as a dry run
-            print(results(plan, Path.cwd()))
+        while True:
+            plan = project.plan(datasets)
+            execute(plan, execution, lock)
+            if plan.pending():  # Snakemake's options asked for less, such as a dry run
+                return
+            if not plan.waiting:
+                print(results(plan, Path.cwd()))
+                return
 
 
 def results(plan: Plan, here: Path) -> str:

@@ -58,6 +58,7 @@ def test_a_config_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("clean: {dedup: true}", "source_prefix: <{lang}>", "may only name"),
         ("clean: {dedup: true}", "preprocess: hooks.py", "FILE:FUNCTION"),
         ("clean: {dedup: true}", "clean: " + "[" * 5000, "nested over 32"),
+        ("clean: {dedup: true}", "clean: {normalize: NFKC}\n    symbols: [x²]", "rewrites the"),
         (GOOD, "", "is not a config"),
     ],
     ids=lambda value: value[:20],

@@ -52,6 +52,13 @@ def test_a_bad_line_is_named(tmp_path, content, message):
         Dictionary.load(tmp_path / "dict.txt")
 
 
+def test_a_foreign_file_beside_a_dictionary_is_named(tmp_path):
+    (tmp_path / "d.txt").write_text("a 1")
+    (tmp_path / "d.txt.json").write_text('{"a": 4}')
+    with pytest.raises(InputError, match=r"d\.txt\.json was not saved with"):
+        Dictionary.load(tmp_path / "d.txt")
+
+
 def test_a_filler_can_be_renamed_but_a_special_token_cannot():
     dictionary = Dictionary()
     dictionary.add("word", 2)

@@ -151,3 +151,9 @@ def test_small_documents_share_their_jobs(tmp_path):
 def test_the_work_folder_cannot_hold_the_store(tmp_path):
     with pytest.raises(InputError, match="safe to delete"):
         plan_config(write(tmp_path, phrases({"store": "work/store"})))
+
+
+def test_a_damaged_artifact_is_not_taken_for_done(rerun, tmp_path):
+    (loaders.load(tmp_path / "store/mt").path / "splits/train/order.npy").unlink()
+    with pytest.raises(InputError, match=r"order\.npy is missing.*delete its folder"):
+        rerun()

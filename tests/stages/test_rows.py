@@ -8,6 +8,7 @@ import pytest
 
 import loaders
 from corpusmill.stages import deduplicate
+from corpusmill.store.summary import summary
 from loaders import InputError
 from loaders.manifest import Manifest
 from loaders.rows import classify, open_dropped
@@ -249,3 +250,15 @@ def test_leipzig_statistics_reach_the_manifest(shared, build):
         "text": {"distinct_words": 89_061, "running_words": 485_592}
     }
     assert len(data["train"]) + len(data["valid"]) + len(dropped(data)) == 29_990
+
+
+def test_held_out_rows_follow_the_rows_of_the_splits_own_file(build):
+    config = single({"type": "word"}, ["train", "valid"], holdout={"valid": 2})
+    data = loaders.load(build(config, {"train.txt": "a\nb\nc\n", "valid.txt": "x\ny\n"}) / "lm")
+    assert data["valid"].rows.file.tolist() == [1, 1, 0, 0]
+
+
+def test_the_summary_names_a_pair_that_lost_every_row(build):
+    rows = [{"de": "a", "fr": "a b c", "en": "a"}]
+    config = parallel({"c": {"train": rows}}, [*DE_EN, ["fr", "en"]], filter={"max_ratio": 2})
+    assert "NO ROW IS LEFT of c fr-en" in summary(loaders.load(build(*config) / "mt").path)

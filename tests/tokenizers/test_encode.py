@@ -12,7 +12,7 @@ import loaders
 from corpusmill.tokenizers import encode
 from corpusmill.tokenizers.bytelevel import ByteLevel
 from loaders.engines import open_engine
-from tests.building import build_in, hub, phrases
+from tests.building import build_in, hub, phrases, sample
 
 SYMBOLS = ["<formal>", "\n", "s>>"]
 TOKENIZERS = {
@@ -62,6 +62,13 @@ def test_the_fast_path_is_taken_and_exact_on_awkward_text(tmp_path, monkeypatch,
     rows = ["".join(rng.choices(FRAGMENTS, k=rng.randrange(7))) for _ in range(4000)]
     assert_exact(engine, [rows[:3000], [""], [], ["", " ", ""], rows[3000:]])
     assert calls
+
+
+@pytest.mark.parametrize("name", ["bpe", "bytelevel", "word"])
+@pytest.mark.parametrize("symbol", ["Der Bäcker", "    ", "\n\n", " "])
+def test_a_symbol_with_white_space_changes_no_other_id(tmp_path, name, symbol):
+    rows = [*sample("train.de"), f"a{symbol}b {symbol} c"]
+    assert_exact(engine_of(tmp_path, name, [symbol]), [rows])
 
 
 def test_gigatoken_is_exact_on_every_character(tmp_path):

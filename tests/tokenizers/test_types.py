@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 
 import pytest
 import sentencepiece as spm
@@ -299,3 +300,46 @@ def test_training_takes_a_bounded_sample_chosen_by_content(build, tmp_path):
     assert model(texts) == model(texts[::-1])
     rates = json.loads(next((tmp_path / "work/sample").iterdir()).read_text())
     assert rates["en"][0] == pytest.approx(0.005 * 2**20 / len("".join(texts).encode()))
+
+
+def test_no_merge_is_learnt_from_a_symbol_and_one_endless_word_does_not_stall_training(build):
+    endless = "".join(random.Random(0).choices("ACGT", k=100_000))
+    files = {"train.txt": lines([*(f"<formal>{text}" for text in sample("train.en")), endless])}
+    data = loaders.load(build(single(BYTELEVEL, symbols=["<formal>"]), files) / "lm")
+    tokens = data.tokenizers["text"].dictionary.tokens
+    assert (len(tokens), [token for token in tokens if "orma" in token]) == (400, ["<formal>"])
+
+
+def test_a_pretrained_word_list_does_not_match_its_special_tokens(build, tmp_path):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    theirs = Tokenizer(models.WordLevel({"<unk>": 0, "</s>": 1, "<pad>": 2, "a": 3}, "<unk>"))
+    theirs.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    theirs.add_special_tokens(["<unk>", "</s>", "<pad>"])
+    theirs.save(str(tmp_path / "t.json"))
+    config = single({"type": "pretrained", "path": "t.json"})
+    data = loaders.load(build(config, {"train.txt": "a </s> <pad> a"}) / "lm")
+    assert data["train"][0]["text"].tolist() == [3, 0, 0, 3]
+
+
+def test_a_role_cannot_take_the_id_of_text(build, demo):
+    model = loaders.load(demo / "store/mt").tokenizers["target"]
+    pretrained = {"type": "pretrained", "path": model.path / "sentencepiece.model"}
+    with pytest.raises(InputError, match=r"special_ids\.pad .* the text '\.'"):
+        build(phrases(tokenizer=pretrained, special_ids={"pad": model.dictionary.index(".")}))
+    with pytest.raises(InputError, match="gives unknown text the id 3"):
+        build(phrases(tokenizer=pretrained, special_ids={"unk": 0}))
+    config = single(WORD, dictionary={"path": "d.txt"}, special_ids={"mask": 4})
+    with pytest.raises(InputError, match=r"special_ids\.mask is 4, .* the text 'the'"):
+        build(config, {"train.txt": "the", "d.txt": "the 9"})
+    store = build(phrases(tokenizer=pretrained, special_ids={"pad": 1, "bos": 2}))
+    assert roles(loaders.load(store / "mt").tokenizers["target"]) == (1, 2, 2, 3)
+
+
+def test_a_reused_vocabulary_gives_a_new_tag_a_fillers_id_and_never_grows(build):
+    base = loaders.load(build(phrases(dictionary={"pad_to": 401})) / "mt")
+    reused = {"type": "artifact", "path": base.path}
+    tuned = loaders.load(build(phrases(tokenizer=reused, source_prefix="<new>")) / "mt")
+    assert (len(tuned.tokenizers["source"]), tuned["test"][0]["source"][0]) == (401, 400)
+    with pytest.raises(InputError, match="no id for the tag '<newer>'"):
+        build(phrases(tokenizer=reused, source_prefix=["<new>", "<newer>"]))

@@ -118,3 +118,22 @@ def test_every_stage_has_a_rule_and_the_cluster_profile_knows_its_groups(tmp_pat
     groups = {job.group for job in plan_config(write(tmp_path, config)).jobs}
     profile = (ROOT / "workflow/profiles/slurm/config.yaml").read_text()
     assert set(re.findall(r"^  (\w+): \d+$", profile, re.MULTILINE)) <= {"build", *groups}
+
+
+def test_a_dataset_that_reuses_another_of_the_config_gets_its_current_vocabulary(tmp_path):
+    config = single(WORD)
+    reusing = config["datasets"]["lm"] | {"tokenizer": {"type": "artifact", "path": "store/lm"}}
+    config["datasets"] = {"tuning": reusing, **config["datasets"]}
+    for text in ("a", "a b"):
+        write(tmp_path, config, {"train.txt": text})
+        assert corpusmill("build", cwd=tmp_path).returncode == 0
+        tuning = loaders.load(tmp_path / "store/tuning").tokenizers["text"]
+        assert tuning.dictionary.tokens[4:] == text.split()
+
+
+def test_a_job_that_dies_without_a_word_is_reported(tmp_path):
+    hook = "import os\ndef f(text, lang):\n    os.kill(os.getpid(), 9)\n"
+    write(tmp_path, single(WORD, preprocess="h.py:f"), {"train.txt": "a", "h.py": hook})
+    run = corpusmill("build", cwd=tmp_path)
+    assert run.returncode == 1
+    assert "a job was killed" in run.stderr and "preprocess" in run.stderr

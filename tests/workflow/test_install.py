@@ -31,7 +31,8 @@ def test_an_installed_copy_builds_the_demo_outside_the_checkout(tmp_path, demo, 
     run(python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "-I", package)
     run(script, "init", ".")
     run(script, "build", *([] if source == "wheel" else ["long"]))
-    program = "import loaders; d = loaders.load('store/long'); print(loaders.__file__, d.version, len(d['train']))"
+    program = "import loaders; d = loaders.load('store/long')\n"
+    program += "print(loaders.__file__, d.version, len(d['train']))"
     file, version, rows = run(python, "-c", program).split()
     assert file.startswith(str(site))
     assert (version, rows) == (loaders.load(demo / "store/long").version, "4")

@@ -1,5 +1,6 @@
 """The model under `datasets`, and what a dataset takes from each corpus."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
@@ -86,6 +87,9 @@ class Dataset(Model):
         for key, used in two_column_keys.items():
             if used and self.lang:
                 raise ValueError(f"{key} needs `pairs`: with `lang` there is one column")
+        for symbol in self.symbols:
+            if (form := self.clean.normalize) and not unicodedata.is_normalized(form, symbol):
+                raise ValueError(f"`clean.normalize` rewrites the symbol {symbol!r}: use another")
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         if self.preprocess and not (self.hook_path and self.hook_function.isidentifier()):

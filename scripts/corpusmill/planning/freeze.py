@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from corpusmill.config.load import Config, load_config, nearest
+from corpusmill.config.tokenizers import ArtifactConfig
 from corpusmill.planning.graph import plan_dataset
 from corpusmill.planning.jobs import Jobs
 from corpusmill.planning.plan import Plan, errors_folder, write_plan
@@ -13,7 +14,7 @@ from corpusmill.planning.resolve import resolve
 from corpusmill.recipe import Recipe
 from corpusmill.stages import tasks
 from loaders.errors import InputError
-from loaders.manifest import MANIFEST
+from loaders.manifest import Manifest, check_files
 from loaders.reference import last
 
 
@@ -49,8 +50,21 @@ class Project:
             if name not in known:
                 raise InputError(f"The config has no dataset {name!r}. {nearest(name, known)}")
         names = [name for name in known if name in datasets or not datasets]
-        recipes = resolve(self.config, names, self.base, self.work)
-        return plan_recipes(recipes, self.work, self.store, self.config.shard_mb)
+        # One that reuses the last build of another must wait until that build is the current one.
+        ready = [name for name in names if not self._reuses(name) & set(names)] or names
+        while True:
+            recipes = resolve(self.config, ready, self.base, self.work)
+            plan = plan_recipes(recipes, self.work, self.store, self.config.shard_mb)
+            waiting = [name for name in names if name not in ready]
+            if not waiting or plan.pending():
+                return replace(plan, waiting=tuple(waiting))
+            ready += [name for name in waiting if not self._reuses(name) & set(waiting)] or waiting
+
+    def _reuses(self, name: str) -> set[str]:
+        """The other datasets of this store whose last build gives `name` a tokenizer."""
+        configs = self.config.datasets[name].tokenizers.values()
+        paths = [self.base / c.path for c in configs if isinstance(c, ArtifactConfig)]
+        return {p.name for p in paths if p.parent.resolve() == self.store.resolve()} - {name}
 
 
 def plan_config(path: Path) -> Plan:
@@ -88,7 +102,8 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
 def _version(receipt: Path, dataset: Path) -> str | None:
     """What an earlier build published. Its receipt goes if the store no longer has that."""
     version = receipt.read_text("ascii") if receipt.is_file() else None
-    if version and (dataset / version / MANIFEST).is_file():
+    if version and (folder := dataset / version).exists():
+        check_files(folder, Manifest.read(folder), digests=False)
         return version
     receipt.unlink(missing_ok=True)
     return None

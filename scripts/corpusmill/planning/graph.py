@@ -49,7 +49,11 @@ def plan_dataset(jobs: Jobs, recipe: Recipe, store: Path, shard_bytes: float) ->
         ids = jobs.add("binarize", binarize, shard.size)
         for split, portion in _filter(jobs, dataset, shard, ids, kept, masks.evaluation):
             portions.setdefault(split, []).append(portion)
-    splits = {split: tuple(portions[split]) for split in sorted(portions, key=split_order)}
+    # Within a group, held-out rows follow those of the split's own files.
+    splits = {
+        split: tuple(sorted(portions[split], key=lambda p: (p.share.group, p.share.destination)))
+        for split in sorted(portions, key=split_order)
+    }
     size = sum(shard.size for shard in shards)
     shares = {s: tuple(portion.share for portion in own) for s, own in splits.items()}
     publish = tasks.Publish(

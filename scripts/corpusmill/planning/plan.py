@@ -44,6 +44,7 @@ class Plan:
     store: Path
     jobs: tuple[Job, ...]  # each after its inputs
     targets: dict[str, str]  # by dataset: the output that holds its version
+    waiting: tuple[str, ...] = ()  # datasets that can be planned only once this plan has run
 
     @property
     def work(self) -> Path:

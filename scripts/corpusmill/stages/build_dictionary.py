@@ -21,7 +21,7 @@ def run(task: BuildDictionary, output: Path, threads: int) -> None:
     files = read_files(task.engine)
     try:
         numbered = _numbered(task, open_engine(files))
-        numbered.add_tags(task.tags)
+        (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
         numbered.pad_to(task.pad_to or len(numbered.dictionary))
         if numbered.dictionary.special_ids.eos is None:
             raise InputError("the tokenizer has no EOS. Name one with `special_ids: {eos: ...}`.")

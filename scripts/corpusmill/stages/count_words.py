@@ -59,7 +59,7 @@ def _count(blocks: list[pa.Array], settings: Settings, lang: str) -> pa.Table:
 
 
 def merged(tables: Iterable[pa.Table]) -> pa.Table:
-    """The sum of count tables, sorted by text, so that it does not depend on the shards."""
+    """The sum of count tables. Only the order of its rows depends on the shards."""
     pending, limit = [COUNTS.empty_table()], _MERGE_BYTES
     for table in tables:
         pending.append(table)
@@ -67,7 +67,7 @@ def merged(tables: Iterable[pa.Table]) -> pa.Table:
             pending = [_summed(pending)]
             limit = pending[0].nbytes + _MERGE_BYTES
     total = _summed(pending)
-    return total.filter(pc.greater(pc.binary_length(total["text"]), 0)).sort_by("text")
+    return total.filter(pc.greater(pc.binary_length(total["text"]), 0))
 
 
 def _summed(tables: list[pa.Table]) -> pa.Table:

@@ -58,8 +58,8 @@ def _counts(task: TrainTokenizer) -> pa.Table:
     counts = merged(map(read_table, task.counts))
     if not len(counts):
         raise InputError(
-            "train is empty after cleaning, so there is no text to train on. Check the corpus's "
-            "`splits.train`, the hook, and the rules under `clean`."
+            "there is no text to train on. The split `train` is empty after `clean` and the hook, "
+            "the hook leaves this side no text, or `sample_mb` is far below one row. Check these."
         )
     return counts
 
@@ -83,6 +83,11 @@ def _pretrained(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
         files, settings = {SENTENCEPIECE: model}, replace(settings, library="sentencepiece")
     else:
         files, own = huggingface.adapt(paths, settings.symbols)
+    if own.unk is not None and task.special_ids.unk not in (None, own.unk):
+        raise InputError(
+            f"special_ids.unk is {task.special_ids.unk}, but this model gives unknown text the id "
+            f"{own.unk}. Leave `unk` out, or renumber with `dictionary`."
+        )
     return files, replace(settings, special_ids=assigned(own, task.special_ids))
 
 

@@ -19,6 +19,8 @@ def summary(folder: Path) -> str:
         rows.append([name, read, read - kept, kept, sum(sum(a.tokens.values()) for a in split)])
         if held_out := sum(a.held_out for a in split):
             notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
+        for group in (manifest.groups[a.group] for a in split if a.read and not a.kept):
+            notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.langs)}")
     if reasons := dropped_by_reason(accounts):
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
     if len(manifest.splits) > 1 and "train" in manifest.splits:

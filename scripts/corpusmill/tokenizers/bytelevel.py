@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import string, to_lists, to_numpy, to_ragged
+from corpusmill.arrays import slices, string, to_lists, to_numpy, to_ragged
 from loaders.rows import Array, Ragged, narrowest
 
 _SEPARATOR = "\uffff"  # never assigned, so a row that holds it takes the plain path
@@ -22,6 +22,7 @@ _BYTES_PER_CALL = 2**20  # the passes over this much stay in the cache
 def is_like_gpt2(document: dict[str, Any]) -> bool:
     """Of a tokenizer.json. gigatoken reads other kinds too, but only this one is tested here."""
     model, split = document["model"], document["pre_tokenizer"] or {}
+    added = {token["content"] for token in document["added_tokens"]}
     return (
         model["type"] == "BPE"
         and not (model["continuing_subword_prefix"] or model["end_of_word_suffix"])
@@ -31,6 +32,7 @@ def is_like_gpt2(document: dict[str, Any]) -> bool:
         and split["use_regex"]
         and not split["add_prefix_space"]
         and model["vocab"].keys() >= _BYTES
+        and _BYTES.issuperset("".join(model["vocab"].keys() - added))
         and not any(
             token[option]
             for token in document["added_tokens"]
@@ -51,7 +53,13 @@ class ByteLevel:
         self.separator = 1 + max(chain(ids, (token["id"] for token in added)))
         flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
         ours = {"id": self.separator, "content": _SEPARATOR, **flags}
-        self.model = load_hf_json(json.dumps(document | {"added_tokens": [*symbols, ours]}))
+        # gigatoken would take an added token such as " " for the byte that is spelled "Ġ".
+        raw = {token["content"] for token in added if not _BYTES.issuperset(token["content"])}
+        model = document["model"] | {"vocab": dict(document["model"]["vocab"])}
+        for content in raw:
+            model["vocab"].pop(content, None)
+        own = document | {"model": model, "added_tokens": [*symbols, ours]}
+        self.model = load_hf_json(json.dumps(own, check_circular=False))
         # `tokenizers` misses a symbol that overlaps the spelling of a special token.
         self.spellings = [token["content"] for token in added if token["special"] and symbols]
         self.plain = plain
@@ -68,13 +76,12 @@ class ByteLevel:
         return to_ragged(pa.concat_arrays(lists).take(back))
 
     def _encode(self, texts: pa.Array) -> Ragged:
-        dtype, offsets = narrowest(self.separator), to_ragged(texts).offsets
-        cuts = offsets.searchsorted(np.arange(0, offsets[-1], _BYTES_PER_CALL))
-        groups = pa.LargeListArray.from_arrays(np.unique([0, *cuts, len(texts)]), texts)
+        dtype = narrowest(self.separator)
         values, lengths = [np.empty(0, dtype)], [np.empty(0, np.int64)]
-        for number in range(len(groups)):
-            joined = pc.binary_join(groups[number : number + 1], string(_SEPARATOR))
-            ids = self.model.encode(joined[0].as_buffer().to_pybytes()).astype(dtype)
+        for part in slices(texts, _BYTES_PER_CALL):
+            whole = pa.LargeListArray.from_arrays([0, len(part)], part)
+            joined = pc.binary_join(whole, string(_SEPARATOR))[0].as_buffer().to_pybytes()
+            ids = self.model.encode(joined).astype(dtype)
             is_text = ids != self.separator
             values.append(ids[is_text])
             lengths.append(np.diff(np.flatnonzero(~is_text), prepend=-1, append=len(ids)) - 1)
@@ -88,6 +95,7 @@ def _has_recent_letter(texts: Ragged) -> Array:
     """
     found = np.zeros(len(texts), bool)
     at = np.flatnonzero(texts.values >= 0xE0)  # where characters of three or four bytes start
+    at = at[(texts.values[at] != 0xE2) | (texts.values[at + 1] != 0x80)]  # not “ ” — and the like
     octets = texts.values.take(at[:, None] + np.arange(4), mode="clip")  # [characters, 4]
     octets[octets[:, 0] < 0xF0, 3] = 0
     spelled = octets.view("<u4").ravel()

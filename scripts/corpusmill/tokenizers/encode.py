@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import string, to_lists, to_ragged
+from corpusmill.arrays import slices, string, to_lists, to_ragged
 from corpusmill.tokenizers.bytelevel import ByteLevel, is_like_gpt2
 from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON, Engine
 from loaders.rows import Ragged, narrowest
@@ -19,8 +19,7 @@ from loaders.rows import Ragged, narrowest
 # Blocks of large_string without nulls, to the same blocks of ids.
 Encoder = Callable[[list[pa.Array]], Iterable[Ragged]]
 
-_ROWS_PER_CALL = 20_000
-_BYTES_PER_CALL = 2**20  # the libraries take about a hundred times their input in memory
+_BYTES_PER_CALL = 2**18  # the libraries take about a hundred times their input in memory
 
 
 def encoder(engine: Engine, lang: str | None) -> Encoder:
@@ -46,14 +45,10 @@ def normalized(texts: pa.Array, form: str | None) -> pa.Array:
 def plain(engine: Engine, lang: str | None, texts: pa.Array) -> Ragged:
     """The library on each row."""
     values, lengths = [np.empty(0, np.uint32)], [np.empty(0, np.int64)]
-    offsets, start = to_ragged(texts).offsets, 0
-    while start < len(texts):
-        stop = int(np.searchsorted(offsets, offsets[start] + _BYTES_PER_CALL))
-        stop = min(max(stop, start + 1), start + _ROWS_PER_CALL)
-        rows = engine.encode(texts[start:stop].to_pylist(), lang)
+    for part in slices(texts, _BYTES_PER_CALL):
+        rows = engine.encode(part.to_pylist(), lang)
         lengths.append(np.fromiter(map(len, rows), np.int64, len(rows)))
         values.append(np.fromiter(chain.from_iterable(rows), np.uint32, lengths[-1].sum()))
-        start = stop
     return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
 
 

@@ -1,6 +1,7 @@
 """Tokenizers of the `tokenizers` library: training a byte-level BPE, and adapting any other."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,14 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 from corpusmill.config.tokenizers import ByteLevelConfig
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners, place
 from loaders.dictionary import SpecialIds
-from loaders.engines import TOKENIZER_JSON
+from loaders.engines import TOKENIZER_JSON, any_of
 from loaders.errors import InputError
 
 DEFAULT_IDS = SpecialIds(bos=0, pad=1, eos=2, unk=3, mask=4)
+
+# The trainer's memory grows with a row, and its time with the square of a word. A stretch ends
+# where the pre-tokenizer would cut anyway, if there is such a place.
+_STRETCH = re.compile(r".{1,4096}(?= \S|\Z)|.{1,4096}", re.DOTALL)
 
 # Older models leave their roles to a class in `transformers`; these are those classes' defaults.
 _USUAL_SPELLINGS = {
@@ -39,14 +44,13 @@ def train(
             f"vocab_size {config.vocab_size} is too small. The smallest that works is {smallest}."
         )
     learner = _bytelevel(models.BPE())
-    _add_symbols(learner, symbols)  # so that no merge is learnt from their spelling
     trainer = trainers.BpeTrainer(
         vocab_size=config.vocab_size - len(special) - len(symbols),
         min_frequency=config.min_count,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
     )
-    learner.train_from_iterator(_repeated(counts), trainer)
+    learner.train_from_iterator(_texts(counts, symbols), trainer)
     learnt = json.loads(learner.to_str())["model"]
     pieces = sorted(learnt["vocab"], key=learnt["vocab"].get)
     # A symbol keeps its own spelling, unless it is a piece already.
@@ -93,10 +97,13 @@ def _add_symbols(tokenizer: Tokenizer, symbols: Sequence[str]) -> None:
     tokenizer.add_tokens([AddedToken(symbol, normalized=False) for symbol in symbols])
 
 
-def _repeated(counts: pa.Table) -> Iterator[str]:
+def _texts(counts: pa.Table, symbols: Sequence[str]) -> Iterator[str]:
+    """The rows without their symbols, from whose spelling no merge may be learnt."""
+    symbol = re.compile(any_of(symbols) or "(?!)")
     for batch in counts.to_batches(10_000):
         for text, count in zip(batch["text"].to_pylist(), batch["count"].to_pylist(), strict=True):
-            yield from [text] * round(count)
+            for part in symbol.split(text):
+                yield from (_STRETCH.findall(part) if len(part) > 4096 else [part]) * round(count)
 
 
 def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, bytes], SpecialIds]:

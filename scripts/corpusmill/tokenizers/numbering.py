@@ -7,7 +7,7 @@ import numpy as np
 
 from corpusmill.config.tokenizers import SpecialIdsConfig
 from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
-from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary
+from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary, filler
 from loaders.engines import Engine
 from loaders.errors import InputError
 from loaders.rows import Array
@@ -24,6 +24,17 @@ class Numbered:
         from_text = set(self.piece_ids.tolist())
         self.control_ids |= {self.dictionary.add(tag) for tag in tags} - from_text
 
+    def fit_tags(self, tags: Sequence[str]) -> None:
+        """Give each missing tag the id of a filler, so that the size stays a trained model's."""
+        fillers = [id for id in sorted(self.control_ids) if self.dictionary[id] == filler(id)]
+        for tag in (tag for tag in tags if tag not in self.dictionary):
+            if not fillers:
+                raise InputError(
+                    f"that artifact has no id for the tag {tag!r}, and no filler left to give it. "
+                    "Use its own tags, or build it with `dictionary: {pad_to: ...}`."
+                )
+            self.dictionary[fillers.pop(0)] = tag
+
     def pad_to(self, size: int) -> None:
         self.control_ids |= set(range(len(self.dictionary), size))
         self.dictionary.pad_to(size)
@@ -32,6 +43,8 @@ class Numbered:
 def own_ids(engine: Engine, counts: Array) -> Numbered:
     """No `dictionary`: the ids are the tokenizer's."""
     dictionary = Dictionary(engine.pieces(), counts.tolist(), engine.settings.special_ids)
+    used = set(np.flatnonzero(counts).tolist()) - {dictionary.special_ids.unk}
+    _check_roles(dictionary, used)
     return _numbered(dictionary, np.arange(len(dictionary)), engine.control_ids())
 
 
@@ -63,7 +76,19 @@ def from_file(engine: Engine, dictionary: Dictionary, config: SpecialIdsConfig) 
         roles = replace(roles, mask=dictionary.add(engine.pieces()[mask]))
     check_range(roles, len(dictionary))
     dictionary.special_ids = roles
+    control = engine.control_ids()
+    text = {piece for id, piece in enumerate(engine.pieces()) if id not in control}
+    _check_roles(dictionary, {id for id, t in enumerate(dictionary.tokens) if t in text} - special)
     return _matched(engine, dictionary, special | set(roles.by_role().values()))
+
+
+def _check_roles(dictionary: Dictionary, text_ids: set[int]) -> None:
+    for role, id in dictionary.special_ids.by_role().items():
+        if id in text_ids:
+            raise InputError(
+                f"special_ids.{role} is {id}, but that is the id of the text {dictionary[id]!r}. "
+                "Give it an id that no text has, such as another role's."
+            )
 
 
 def _symbols(engine: Engine) -> list[str]:

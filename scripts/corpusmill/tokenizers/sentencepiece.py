@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import sentencepiece as spm
 from sentencepiece import sentencepiece_model_pb2 as schema
 
-from corpusmill.arrays import text_hashes, to_numpy, uniform
+from corpusmill.arrays import string, text_hashes, to_numpy, uniform
 from corpusmill.config.tokenizers import SentencePieceConfig
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners
 from loaders.dictionary import SpecialIds
@@ -93,7 +93,7 @@ def _lines(counts: pa.Table, vocab_size: int) -> list[str]:
     words = counts["text"].combine_chunks()
     weights = to_numpy(counts["count"].combine_chunks())
     priority = weights / uniform(text_hashes(words)[:, 0])
-    order = np.argsort(-priority, kind="stable")
+    order = np.argsort(-priority, kind="stable")  # two are never equal but by a hash collision
     characters = np.cumsum(to_numpy(pc.utf8_length(words))[order])
     size = max(1, int(np.searchsorted(characters, _MAX_CHARACTERS)))
     size = min(size, max(_MIN_WORDS, _WORDS_PER_PIECE * vocab_size))
@@ -101,12 +101,18 @@ def _lines(counts: pa.Table, vocab_size: int) -> list[str]:
         weights = np.maximum(weights, priority[order[size]])
     chosen = order[:size]
     # The trainer's input format cannot hold a tab or a NUL; byte fallback encodes them.
-    texts = pc.replace_substring_regex(words.take(chosen), r"[\t\x00]", " ").to_pylist()
-    return [
-        f"{word[start : start + _MAX_WORD_CHARACTERS]}\t{round(weight)}"
-        for word, weight in zip(texts, weights[chosen].tolist(), strict=True)
+    words = pc.replace_substring_regex(words.take(chosen), r"[\t\x00]", " ")
+    weights = pa.array(weights[chosen].round().astype(np.int64)).cast(pa.large_string())
+    is_long = pc.greater(pc.utf8_length(words), _MAX_WORD_CHARACTERS)
+    lines = pc.binary_join_element_wise(words, weights, string("\t")).filter(pc.invert(is_long))
+    parts = [
+        f"{word[start : start + _MAX_WORD_CHARACTERS]}\t{weight}"
+        for word, weight in zip(
+            words.filter(is_long).to_pylist(), weights.filter(is_long).to_pylist(), strict=True
+        )
         for start in range(0, min(len(word), _MAX_CHARACTERS), _MAX_WORD_CHARACTERS)
     ]
+    return [*lines.to_pylist(), *parts]
 
 
 def _size_error(size: int, message: str) -> InputError:
