@@ -76,8 +76,8 @@ class Race:
         command = [self.python, "-m", "benchmarks.peers.builds", *map(str, words)]
         return seconds(command, empty(self.theirs))
 
-    def build(self, text: Path, **tokenizer: Any) -> float:
-        return seconds(BUILD, project(self.ours, text, tokenizer=tokenizer))
+    def build(self, text: Path, shard_mb: int = 64, **tokenizer: Any) -> float:
+        return seconds(BUILD, project(self.ours, text, shard_mb=shard_mb, tokenizer=tokenizer))
 
     def stored(self) -> Ragged:
         return loaders.load(self.ours / "store/d")["train"].rows.ids["text"]
@@ -94,7 +94,8 @@ class Race:
         require(all(stored[n].tolist() == tokenizer.encode(rows[n]) for n in sample), "Rows' ids")
         # Each side trains its own model, so only the number of tokens compares.
         tokens = next(self.theirs.glob("data-bin/*.bin")).stat().st_size // 2 - len(rows)
-        note = f"{len(stored.values) / tokens - 1:+.2%} tokens"
+        note = f"{len(stored.values) / tokens - 1:+.2%} tokens; theirs: "
+        note += (self.theirs / "phases").read_text()
         target = 15 if name == GENERATED else None
         work, peer = f"Build, BPE {size:,}, {name}", "SentencePiece, fairseq-preprocess"
         return Result(work, peer, "s", ours, theirs, theirs / ours, target, note)
@@ -113,9 +114,9 @@ class Race:
             f"Build, GPT-2, {name}", "datasets.map", "s", ours, theirs, theirs / ours, target
         )
 
-    def stage(self, name: str, text: Path) -> Result:
-        """In CPU seconds after the imports. Each of our shards loads the tokenizer and starts cold."""
-        self.build(text, type="pretrained", path=self.gpt2)
+    def stage(self, name: str, text: Path, shard_mb: int = 64) -> Result:
+        """In CPU seconds after the imports. Each shard loads the tokenizer and starts cold."""
+        self.build(text, shard_mb, type="pretrained", path=self.gpt2)
         plan = plan_config(self.ours / "config.yaml")
 
         def tokenize() -> float:
@@ -163,6 +164,8 @@ def main() -> None:
     race, results = Race(args.peers, args.dir, args.repeats), list[Result]()
     for name, (text, size) in inputs(args.data, args.dir).items():
         results += [race.bpe(name, text, size), race.pretrained(name, text), race.stage(name, text)]
+        if name == GENERATED:
+            results.append(race.stage(f"{name}, as one shard", text, shard_mb=256))
     race.check_gigatoken(args.data)
     report(results, args.dir / "build.json")
 

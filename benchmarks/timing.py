@@ -33,9 +33,12 @@ def empty(folder: Path) -> Path:
     return folder
 
 
-def project(folder: Path, text: Path, format: str = "lines", **dataset: Any) -> Path:
+def project(
+    folder: Path, text: Path, format: str = "lines", shard_mb: int = 64, **dataset: Any
+) -> Path:
     """An empty folder with a config for the dataset `d`."""
     config = {
+        "shard_mb": shard_mb,
         "corpora": {"c": {"format": format, "lang": "en", "splits": {"train": str(text)}}},
         "datasets": {"d": {"corpora": ["c"], "lang": "en", **dataset}},
     }

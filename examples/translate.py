@@ -77,7 +77,7 @@ class Translator(nn.Module):
         memory, padding = self.encode(batch)
         ids = batch["target_input"][:, :1]  # BOS
         prompt = batch.get("prompt", ids[:, :0])
-        given = (prompt != self.tokenizer.pad_id).sum(1)
+        given = batch.get("prompt_len", torch.zeros_like(batch["source_len"]))
         rows = torch.arange(len(ids), device=ids.device)  # those not yet finished
         limits = given + 2 * batch["source_len"] + 10
         texts = [""] * len(ids)

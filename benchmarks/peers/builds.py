@@ -20,6 +20,7 @@ CORES = len(os.sched_getaffinity(0))
 def sentencepiece_and_fairseq(text: str, vocab_size: str) -> None:
     import sentencepiece as spm
 
+    times = [time.perf_counter()]
     spm.SentencePieceTrainer.train(
         input=text,
         model_prefix="m",
@@ -32,17 +33,23 @@ def sentencepiece_and_fairseq(text: str, vocab_size: str) -> None:
         remove_extra_whitespaces=False,
         minloglevel=2,
     )
+    times.append(time.perf_counter())
     model = spm.SentencePieceProcessor("m.model", num_threads=CORES)
     with Path(text).open(newline="\n") as source, Path("train.en").open("w") as target:
         while rows := source.readlines(2**22):
             pieces = model.encode([row.strip() for row in rows], out_type=str)
             target.writelines(" ".join(row) + "\n" for row in pieces)
+    times.append(time.perf_counter())
     # The model's own vocabulary as the dictionary saves fairseq a pass.
     entries = [model.id_to_piece(id) for id in range(3, len(model))]
     Path("dict.txt").write_text("".join(f"{piece} 1\n" for piece in entries))
     options = ["--only-source", "-s", "en", "--trainpref", "train", "--srcdict", "dict.txt"]
     command = Path(sys.executable).with_name("fairseq-preprocess")
     subprocess.run([command, *options, "--workers", str(CORES)], check=True)
+    train, encode, binarize = np.diff([*times, time.perf_counter()])
+    Path("phases").write_text(
+        f"train {train:.0f} s, encode {encode:.0f} s, fairseq {binarize:.0f} s"
+    )
 
 
 def datasets_map(text: str, tokenizer_json: str) -> None:
