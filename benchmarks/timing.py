@@ -34,7 +34,7 @@ def empty(folder: Path) -> Path:
 
 
 def project(
-    folder: Path, text: Path, format: str = "lines", shard_mb: int = 64, **dataset: Any
+    folder: Path, text: Path, format: str = "lines", shard_mb: float = 64, **dataset: Any
 ) -> Path:
     """An empty folder with a config for the dataset `d`."""
     config = {

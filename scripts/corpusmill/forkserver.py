@@ -1,13 +1,13 @@
 """A process that has done a job's imports, and forks for each job that `launch` asks for."""
 
 import os
+import secrets
 import select
-import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
-import tempfile
 import threading
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from corpusmill.launch import ADDRESS
 
 def start(work: Path) -> "subprocess.Popen[bytes]":
     """Serve the jobs that this process starts from now on, until its end of the pipe closes."""
-    address = f"{tempfile.mkdtemp(prefix='corpusmill-')}/s"  # a folder for this user alone
+    address = f"corpusmill-{secrets.token_hex(16)}"
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(address)
+        listener.bind(f"\0{address}")  # no file, so a kill leaves nothing behind
         listener.listen(4096)
         command = [sys.executable, "-P", "-m", __name__, str(listener.fileno())]
         server = subprocess.Popen(
@@ -35,10 +35,11 @@ def _serve(listener: socket.socket) -> None:
     import_quickly("corpusmill.stages.shards", "pyarrow.compute", "numpy.ma")
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as launcher:
-            if not os.fork():
+            peer = launcher.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            _, user, _ = struct.unpack("iII", peer)
+            if user == os.geteuid() and not os.fork():
                 listener.close()
                 _run(launcher)
-    shutil.rmtree(Path(listener.getsockname()).parent)
 
 
 def _run(launcher: socket.socket) -> None:

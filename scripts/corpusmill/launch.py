@@ -17,7 +17,7 @@ def main() -> int:
 
         return execute(*sys.argv[1:])
     with socket.socket(socket.AF_UNIX) as server:
-        server.connect(os.environ[ADDRESS])
+        server.connect(f"\0{os.environ[ADDRESS]}")
         socket.send_fds(server, [" ".join(sys.argv[1:]).encode()], [1, 2])
         status = server.recv(1)  # nothing, if the job was killed
         return status[0] if status else 1

@@ -37,7 +37,7 @@ class Build:
         # A path is a key, so an output is never out of date, whatever the files' times say.
         return [ancient(path) for path in self._job(wildcards).inputs]
 
-    def group(self, wildcards: Any) -> str | None:
+    def group(self, wildcards: Any) -> str:
         return self._job(wildcards).group
 
     def threads(self, wildcards: Any) -> int:

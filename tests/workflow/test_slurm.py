@@ -33,7 +33,9 @@ def test_a_sharded_build_gives_the_workstations_version(tmp_path):
     assert run.returncode == 0, run.stderr
     assert loaders.load(tmp_path / "store/mt").version == expected
     assert len(list((tmp_path / "work/tokenize").iterdir())) == 4
-    assert [state for _, state, _ in submitted(tmp_path)] == ["COMPLETED"] * 11
+    states = [state for _, state, _ in submitted(tmp_path)]
+    assert set(states) == {"COMPLETED"}
+    assert len(states) < len(list(tmp_path.glob("work/logs/*/*"))) / 2, "shards share SLURM jobs"
 
 
 def test_a_cancelled_job_is_retried_with_more_memory_from_the_frozen_plan(tmp_path):

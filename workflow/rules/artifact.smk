@@ -28,7 +28,3 @@ use rule job as point with:
         result="point/{key}",
     log:
         "logs/point/{key}.log",
-
-
-localrules:
-    point,

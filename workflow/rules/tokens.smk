@@ -52,7 +52,3 @@ use rule job as binarize with:
         result="binarize/{key}",
     log:
         "logs/binarize/{key}.log",
-
-
-localrules:
-    sample,

@@ -89,9 +89,7 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
     # The queue would take longer than the work of a build that fits in one shard.
     is_small = sum(dataset.size for dataset in datasets) <= shard_mb * 2**20
     frozen = {
-        replace(job, group="build")
-        if is_small and job.rule != "point"
-        else job: task.model_dump_json()
+        replace(job, group="build") if is_small else job: task.model_dump_json()
         for job, task in jobs.tasks.values()
     }
     plan = write_plan(work, store, frozen, targets)

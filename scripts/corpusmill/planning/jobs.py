@@ -9,7 +9,6 @@ from corpusmill.planning.plan import Job
 
 # Rules whose jobs follow each other within a shard share a cluster job.
 _GROUPS = {"describe": "concatenate", "preprocess": "clean", "binarize": "filter"}
-_LOCAL = ("sample", "point")
 
 
 @dataclass
@@ -22,7 +21,6 @@ class Jobs:
         """Return the job's output. It waits for `after` too, though they are not in its key."""
         key, inputs = key_and_inputs(task, code_key(rule))
         inputs = tuple(dict.fromkeys(inputs + after))
-        group = group or _GROUPS.get(rule, rule)
-        job = Job(rule, key, inputs, size, None if rule in _LOCAL else group)
+        job = Job(rule, key, inputs, size, group or _GROUPS.get(rule, rule))
         self.tasks.setdefault(job.output, (job, task))
         return job.output

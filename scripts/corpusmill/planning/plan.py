@@ -25,9 +25,7 @@ class Job:
     key: str
     inputs: tuple[str, ...]  # other jobs' outputs
     size: int  # about how many bytes of text it is responsible for
-    # Jobs of one group may share a cluster job, so no two groups wait for each other. A job
-    # without one is too small to submit.
-    group: str | None
+    group: str  # jobs of one group may share a cluster job; no two groups wait for each other
 
     @property
     def output(self) -> str:
