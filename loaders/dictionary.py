@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -119,7 +120,7 @@ class Dictionary:
         """Read a dict.txt, keeping every id. Entries with a count of 0 stay."""
         content = Path(path).read_bytes()
         try:
-            lines = content.decode("utf-8-sig").rstrip().split("\n")
+            lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig").rstrip())
         except UnicodeDecodeError as error:
             number = content.count(b"\n", 0, error.start) + 1
             raise InputError(f"{path}, line {number}: not UTF-8. Save it as UTF-8.") from None

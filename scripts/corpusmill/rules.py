@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from snakemake.dag import DAG
 from snakemake.io import ancient
 
 from corpusmill import forkserver
@@ -29,6 +30,9 @@ class Build:
         workflow.config_settings.config_args = [self.plan.argument]
         workflow.config_settings.configfiles = []
         workflow.overwrite_workdir = None
+        # These checks walk the whole graph from every input of every grouped job, which takes
+        # minutes for a thousand shards. A test shows that no two of our groups wait for each other.
+        DAG.validate_group = DAG._check_groups = lambda *_: None
 
     def _job(self, wildcards: Any) -> Job:
         return self.plan.by_key[wildcards.key]

@@ -31,7 +31,7 @@ def test_a_real_fairseq_dictionary_is_saved_byte_for_byte(shared, tmp_path):
 
 def test_counts_of_zero_and_overwrites_keep_their_ids_however_the_file_was_saved(tmp_path):
     path = tmp_path / "dict.txt"
-    path.write_bytes("\ufeffa 5\r\nb 0\r\na 1 #fairseq:overwrite\r\n\r\n".encode())
+    path.write_bytes("\ufeffa 5\r\nb 0\ra 1 #fairseq:overwrite\r\n\r\n".encode())
     dictionary = Dictionary.load(path)
     assert dictionary.tokens[4:] == ["a", "b", "a"]
     assert [dictionary.index(token) for token in "abc"] == [6, 5, 3]

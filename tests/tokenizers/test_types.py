@@ -242,6 +242,11 @@ def test_a_word_tokenizer_knows_all_of_a_given_dictionary(build):
     assert [data[split][0]["text"].tolist() for split in ("train", "test")] == [[5, 3], [4, 5]]
 
 
+def test_an_empty_dictionary_is_refused(build):
+    with pytest.raises(InputError, match=r"d\.txt is empty"):
+        build(phrases(dictionary={"path": "d.txt"}), {"d.txt": ""})
+
+
 def test_one_tokenizer_can_have_a_dictionary_for_each_side(build):
     sides = {"source": {"min_count": 1}, "target": {"min_count": 1}}
     config = parallel(

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from graphlib import TopologicalSorter
 
 import pytest
 
@@ -137,3 +138,14 @@ def test_a_job_that_dies_without_a_word_is_reported(tmp_path):
     run = corpusmill("build", cwd=tmp_path)
     assert run.returncode == 1
     assert "a job was killed" in run.stderr and "preprocess" in run.stderr
+
+
+def test_no_two_groups_wait_for_each_other(tmp_path):
+    rules = {"holdout": {"valid": 2}, "clean": {"dedup": True, "drop_eval_overlap": True}}
+    config = phrases({"shard_mb": 0.001}, preprocess="h.py:f", **rules)
+    config["datasets"]["words"] = config["datasets"]["mt"] | {"tokenizer": WORD, "holdout": {}}
+    jobs = {job.output: job for job in plan_config(write(tmp_path, config, {"h.py": ""})).jobs}
+    groups = TopologicalSorter()
+    for job in jobs.values():
+        groups.add(job.group, *{jobs[output].group for output in job.inputs} - {job.group})
+    assert list(groups.static_order())[-1] == "publish"

@@ -19,7 +19,7 @@ class Model(BaseModel):
     def _name_unknown_keys(cls, data: Any) -> Any:
         """pydantic's own error does not say which keys would have been right."""
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
+            if key not in cls.__pydantic_fields__:
                 context = {"key": key, "known": list(cls.model_fields)}
                 raise PydanticCustomError("unknown_key", "unknown key {key}", context)
         return data

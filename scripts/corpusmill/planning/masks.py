@@ -10,8 +10,8 @@ from corpusmill.planning.jobs import Jobs
 from corpusmill.planning.scatter import Shard
 from corpusmill.stages import tasks
 
-_SHARDS_PER_RANGE = 16
-_MAX_RANGES = 64  # each waits for every shard, and every mask for each of them
+_SHARDS_PER_RANGE = 64
+_MAX_RANGES = 16  # each waits for every shard, and every mask for each of them
 
 
 @dataclass(frozen=True)

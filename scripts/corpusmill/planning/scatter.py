@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from pathlib import Path
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.corpora import Corpus
@@ -78,7 +77,7 @@ def _parts(sources: list[Source], limit: float) -> Iterator[tuple[list[Source], 
 
 
 def compressions(sources: Sequence[Source]) -> tuple[str, ...]:
-    return tuple(compression(Path(f.path)) for source in sources for f in source.files.values())
+    return tuple(compression(f.path) for source in sources for f in source.files.values())
 
 
 def _concatenate(

@@ -10,7 +10,7 @@ from corpusmill.stages.count_tokens import add, count
 from corpusmill.stages.shards import read_arrays, read_file_notes, read_files, write_files
 from corpusmill.stages.tasks import BuildDictionary
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
-from loaders.dictionary import Dictionary
+from loaders.dictionary import FAIRSEQ_TOKENS, Dictionary
 from loaders.engines import Engine, open_engine
 from loaders.errors import InputError
 from loaders.rows import narrowest
@@ -44,6 +44,10 @@ def _numbered(task: BuildDictionary, engine: Engine) -> Numbered:
         return Numbered(Dictionary.load(paths[DICTIONARY]), np.load(paths[PIECE_IDS]), set(control))
     if task.file:
         dictionary = Dictionary.load(task.file.checked()["dictionary"])
+        if len(dictionary) <= len(FAIRSEQ_TOKENS):
+            raise InputError(
+                f"{task.file.files['dictionary'].path} is empty. Name a full dict.txt."
+            )
         return from_file(engine, dictionary, task.special_ids)
     parts = [count(task.uncounted), *(read_arrays(file)["counts"] for file in task.counted)]
     counts = reduce(add, parts, np.zeros(read_file_notes(task.engine)["pieces"], np.int64))
