@@ -14,6 +14,7 @@ class _Cost:
     memory: float  # bytes for each byte of text, up to `held_mb` of it
     held_mb: float = 80
     max_threads: int = 1
+    one_thread_mb: float = 64  # four times the text gets twice the threads, each with its memory
 
 
 _LIGHT = _Cost(mb_per_minute=1000, memory=4)
@@ -23,16 +24,17 @@ _COSTS = {
     "clean": _Cost(5, 8, held_mb=math.inf),  # language identification; a few numbers a row
     "mask": _Cost(1000, 2, held_mb=math.inf),
     "count_words": _Cost(5, 10),  # spaCy
-    "train_tokenizer": _Cost(5, 16, held_mb=1024, max_threads=8),
+    "train_tokenizer": _Cost(5, 16, held_mb=1024, max_threads=8, one_thread_mb=4),
     "tokenize": _Cost(5, 10),
     "filter": _Cost(1000, 3, held_mb=math.inf),
     "sort": _Cost(10_000, 1, held_mb=2048, max_threads=16),
-    "publish": _Cost(2000, 2, held_mb=2048, max_threads=16),
+    "publish": _Cost(2000, 1, held_mb=16_384, max_threads=64),
 }
 
 
 def threads(job: Job) -> int:
-    return min(_COSTS.get(job.rule, _LIGHT).max_threads, 1 + job.size // (16 * _MB))
+    cost = _COSTS.get(job.rule, _LIGHT)
+    return min(cost.max_threads, 1 + int(math.sqrt(job.size / _MB / cost.one_thread_mb)))
 
 
 def mem_mb(job: Job, attempt: int) -> int:
