@@ -22,15 +22,11 @@ def build(folder: Path, text: Path, cores: int, repeats: int) -> float:
     command = ["taskset", "--cpu-list", allowed, *BUILD]
     times = [seconds(command, project(folder, text, **DATASET)) for _ in range(repeats)]
     print(f"\n{text.name} on {cores} cores: {', '.join(f'{t:.1f}' for t in times)} s")
-    print_costs(folder)
-    return statistics.median(times)
-
-
-def print_costs(folder: Path) -> None:
     print("| Rule | Jobs | Seconds | CPU seconds | Peak MB |\n" + "|---" * 5 + "|")
     for rule, jobs in job_costs(folder).items():
         wall, cpu, peak = zip(*jobs, strict=True)
         print(f"| {rule} | {len(jobs)} | {sum(wall):.1f} | {sum(cpu):.1f} | {max(peak):.0f} |")
+    return statistics.median(times)
 
 
 def nothing_to_do(folder: Path) -> None:
@@ -60,14 +56,9 @@ def documents(scratch: Path, books: Path) -> None:
 
 
 def many_shards(folder: Path, text: Path) -> None:
-    """The cost of a large build's jobs alone: a thousand shards of next to nothing."""
+    """The graph of a large build, on a thousand shards of next to nothing."""
     project(folder, text, shard_mb=text.stat().st_size / 2**20 / 999.5, **DATASET)
-    print(
-        f"1,000 shards: planned and dry-run in {seconds([*BUILD, '--', '-n', '-q'], folder):.1f} s"
-    )
-    total, costs = seconds(BUILD, folder), job_costs(folder)
-    print(f"1,000 shards: {sum(map(len, costs.values())):,} jobs in {total:.0f} s")
-    print_costs(folder)
+    print(f"1,000 shards, a dry run: {seconds([*BUILD, '--', '-n', '-q'], folder):.1f} s")
 
 
 def main() -> None:
