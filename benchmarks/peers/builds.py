@@ -45,7 +45,8 @@ def sentencepiece_and_fairseq(text: str, vocab_size: str) -> None:
     Path("dict.txt").write_text("".join(f"{piece} 1\n" for piece in entries))
     options = ["--only-source", "-s", "en", "--trainpref", "train", "--srcdict", "dict.txt"]
     command = Path(sys.executable).with_name("fairseq-preprocess")
-    subprocess.run([command, *options, "--workers", str(CORES)], check=True)
+    # It waits for its other workers before it starts on the first share, so that should be small.
+    subprocess.run([command, *options, "--workers", str(8 * CORES)], check=True)
     train, encode, binarize = np.diff([*times, time.perf_counter()])
     Path("phases").write_text(
         f"train {train:.0f} s, encode {encode:.0f} s, fairseq {binarize:.0f} s"
