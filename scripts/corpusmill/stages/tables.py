@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import to_numpy, to_ragged
+from corpusmill.arrays import lengths, to_numpy, to_ragged
 from corpusmill.stages.npy import Column
 from loaders.rows import PROMPT, Array, narrowest, ragged_files
 
@@ -70,7 +70,7 @@ def _measure(part: Part) -> _Size:
     values, dtypes = {}, {}
     for key, column in part.ragged.items():
         chunks = _chunks(column, part.rows)
-        values[key] = sum(int(np.diff(to_ragged(c).offsets)[rows].sum()) for c, rows in chunks)
+        values[key] = sum(int(lengths(c)[rows].sum()) for c, rows in chunks)
         dtypes[key] = to_ragged(pa.array([], column.type)).values.dtype
     largest = {name: int(array[part.rows].max(initial=0)) for name, array in part.flat.items()}
     return _Size(int(part.rows.sum()), largest, values, dtypes)
