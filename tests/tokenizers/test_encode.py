@@ -40,7 +40,9 @@ def engine_of(folder, name, symbols=()):
 
 def assert_exact(engine, blocks):
     blocks = [pa.array(rows, pa.large_string()) for rows in blocks]
-    for texts, fast in zip(blocks, encode.encoder(engine, "de")(blocks), strict=True):
+    encoder = encode.encoder(engine, 10**9)
+    for texts in blocks:
+        fast = encoder(texts, "de")
         plain = encode.plain(engine, "de", texts)
         assert len(fast) == len(texts)
         if (fast.values.tolist(), fast.offsets.tolist()) != (

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from corpusmill.arrays import text_hashes, to_numpy, uniform
 from corpusmill.stages.shards import in_train, runs, write_blocks
 from corpusmill.stages.tasks import CountWords
-from corpusmill.tokenizers.encode import normalized, split_words
+from corpusmill.tokenizers.counting import count_words
+from corpusmill.tokenizers.encode import normalized
 from loaders.engines import Settings, splitter
 
 COUNTS = pa.schema([("text", pa.large_string()), ("count", pa.float64())])
@@ -46,9 +47,12 @@ def _count(blocks: list[pa.Array], settings: Settings, lang: str) -> pa.Table:
     """Whole rows for `tokenizers`, which splits them itself, and words for the others."""
     by_row = settings.library == "tokenizers" or settings.splitter == "spacy"
     if not by_row and not any(" " in symbol for symbol in settings.symbols):
-        blocks = [split_words(block).values for block in blocks]
-    found = pc.value_counts(pa.chunked_array(blocks, pa.large_string()))
-    texts, counts = found.field("values"), found.field("counts")
+        weighted = ((block, np.ones(len(block), np.int64)) for block in blocks)
+        texts, sums = count_words(weighted, sum(block.nbytes for block in blocks))
+        counts = pa.array(sums)
+    else:
+        found = pc.value_counts(pa.chunked_array(blocks, pa.large_string()))
+        texts, counts = found.field("values"), found.field("counts")
     if settings.library == "words":
         split, words = splitter(settings, lang if by_row else None), Counter[str]()
         for text, count in zip(texts.to_pylist(), counts.to_pylist(), strict=True):

@@ -17,11 +17,13 @@ def run(task: Tokenize, output: Path, threads: int) -> None:
     engines = {file: open_engine(read_files(file)) for file in set(task.engines)}
     dtypes = [narrowest(read_file_notes(file)["pieces"] - 1) for file in task.engines]
     sides = list(zip(task.engines, task.langs, strict=True))
-    encoders = {(file, lang): encoder(engines[file], lang) for file, lang in set(sides)}
+    size = sum(texts.nbytes for part in runs(task.text) for _, block in part for texts in block)
+    encoders = {file: encoder(engine, size) for file, engine in engines.items()}
 
     def column(number: int, blocks: list[pa.Array]) -> Iterator[pa.Array]:
-        encoded = encoders[sides[number]]([texts.fill_null("") for texts in blocks])
-        for texts, ids in zip(blocks, encoded, strict=True):
+        file, lang = sides[number]
+        for texts in blocks:
+            ids = encoders[file](texts.fill_null(""), lang)
             rows = Ragged(ids.values.astype(dtypes[number], copy=False), ids.offsets)
             yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
 

@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -16,22 +16,37 @@ from corpusmill.tokenizers.bytelevel import ByteLevel, is_like_gpt2
 from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON, Engine
 from loaders.rows import Ragged, narrowest
 
-# Blocks of large_string without nulls, to the same blocks of ids.
-Encoder = Callable[[list[pa.Array]], Iterable[Ragged]]
+# A block of large_string without nulls, and its language, to the same rows of ids.
+Encoder = Callable[[pa.Array, str | None], Ragged]
 
 _BYTES_PER_CALL = 2**18  # the libraries take about a hundred times their input in memory
 
 
-def encoder(engine: Engine, lang: str | None) -> Encoder:
-    slow, form = partial(plain, engine, lang), engine.settings.normalize
+def encoder(engine: Engine, size: int) -> Encoder:
+    """One encoder serves a whole job. `size` is about how many bytes it will be given."""
+    form = engine.settings.normalize
     is_json = engine.settings.library == "tokenizers"
     document = json.loads(engine.files[TOKENIZER_JSON]) if is_json else {}
     if is_json and is_like_gpt2(document):
-        fast = ByteLevel(document, slow)
-        return lambda blocks: (fast(normalized(block, form)) for block in blocks)
+        fast = ByteLevel(document, partial(plain, engine, None))
+        return lambda texts, lang: fast(normalized(texts, form))
     if _is_exact_by_word(engine, document):
-        return lambda blocks: by_word(engine, lang, [normalized(block, form) for block in blocks])
-    return lambda blocks: map(slow, blocks)
+        return lambda texts, lang: by_word(engine, lang, [normalized(texts, form)])[0]
+    return lambda texts, lang: plain(engine, lang, texts)
+
+
+def slow_reason(engine: Engine) -> str | None:
+    """Why this tokenizer gets the slow path, in words for the user."""
+    is_json = engine.settings.library == "tokenizers"
+    document = json.loads(engine.files[TOKENIZER_JSON]) if is_json else {}
+    if (is_json and is_like_gpt2(document)) or _is_exact_by_word(engine, document):
+        return None
+    return "its words cannot be tokenized one at a time"
+
+
+def warm_up() -> None:
+    """Load what the fast paths need, for a process that will fork. It starts no thread."""
+    import gigatoken.gigatoken_rs  # noqa: F401
 
 
 def normalized(texts: pa.Array, form: str | None) -> pa.Array:

@@ -1,0 +1,29 @@
+"""Counting the words that a tokenizer trains on."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.arrays import lengths, to_numpy
+from loaders.rows import Array
+
+
+def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa.Array, Array]:
+    """The distinct words between single spaces, but for the empty one, and their int64 counts.
+
+    A block is large_string without nulls, and an int64 weight for each row; 0 skips the row.
+    `size` is about how many bytes the blocks hold.
+    """
+    words, weights = [pa.array([], pa.large_string())], [np.empty(0, np.int64)]
+    for texts, row_weights in blocks:
+        rows = pc.split_pattern(texts.filter(row_weights > 0), " ")
+        is_word = lengths(rows.values) > 0
+        words.append(rows.values.filter(is_word))
+        by_word = np.repeat(row_weights[row_weights > 0], to_numpy(rows.value_lengths()))
+        weights.append(by_word[is_word])
+    coded = pc.dictionary_encode(pa.concat_arrays(words))
+    counts = np.zeros(len(coded.dictionary), np.int64)
+    np.add.at(counts, to_numpy(coded.indices), np.concatenate(weights))
+    return coded.dictionary, counts
