@@ -3,23 +3,66 @@
 Planning imports this package on every run, so readers, and with them Arrow, load on first use.
 """
 
+import re
 from collections.abc import Generator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from corpusmill.config.corpora import Corpus
-from corpusmill.readers.base import Block, Located
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located
 from corpusmill.readers.locating import locate
 from corpusmill.readers.streams import compression
 
-__all__ = ["Block", "Located", "compression", "has_statistics", "locate", "read", "statistics"]
+__all__ = [
+    "Block",
+    "FilePart",
+    "Located",
+    "compression",
+    "has_statistics",
+    "is_divisible",
+    "lines_before",
+    "locate",
+    "read",
+    "statistics",
+]
+
+# Byte 0x0A is a line feed wherever it stands in these, and no state lasts from line to line.
+_DIVISIBLE_ENCODINGS = re.compile(
+    r"utf-8|ascii|iso8859-\d+|cp(125\d|437|85\d|866|874|932|949|950)|koi8-.|mac-.+"
+    r"|gbk|gb2312|big5|shift_jis"
+)
+
+
+def is_divisible(corpus: Corpus, path: str) -> bool:
+    """Whether several jobs can share the reading of a file of this name."""
+    if compression(path):
+        return False
+    if corpus.format in ("lines", "tsv", "jsonl"):
+        return _DIVISIBLE_ENCODINGS.fullmatch(corpus.encoding) is not None
+    return corpus.format in ("parquet", "huggingface")
 
 
 def read(
-    corpus: Corpus, files: Mapping[str, Path], langs: Sequence[str]
+    corpus: Corpus, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
 ) -> Generator[Block, None, None]:
-    """The rows of one `Located`, empty ones too, with a column for each of `langs`."""
-    yield from import_module(f"{__name__}.{corpus.format}").read(corpus, files, langs)
+    """The rows of one `Located`, empty ones too, with a column for each of `langs`.
+
+    Part 0 holds the first row, and its lines are the file's. A later part counts its lines from 1:
+    add the line of the last row before it. Errors name the file's own line in every part.
+    A file that is not divisible is all in part 0.
+    """
+    reader = import_module(f"{__name__}.{corpus.format}")
+    if part.count > 1 and is_divisible(corpus, str(files.get("data"))):
+        yield from reader.read(corpus, files, langs, part)
+    elif not part.index:
+        yield from reader.read(corpus, files, langs)
+
+
+def lines_before(corpus: Corpus, files: Mapping[str, Path], part: FilePart) -> int:
+    """What to add to the lines of a part that has rows. This may read all the parts before it."""
+    if not part.index or not is_divisible(corpus, str(files.get("data"))):
+        return 0
+    return int(import_module(f"{__name__}.{corpus.format}").lines_before(corpus, files, part))
 
 
 def has_statistics(corpus: Corpus) -> bool:

@@ -19,6 +19,17 @@ class Located:
 
 
 @dataclass(frozen=True)
+class FilePart:
+    """One of `count` consecutive runs of a file's rows, of about equal size. It may be empty."""
+
+    index: int = 0
+    count: int = 1
+
+
+WHOLE_FILE = FilePart()
+
+
+@dataclass(frozen=True)
 class Block:
     """Consecutive rows of one file: about 8 MB of text at most, or one larger row."""
 

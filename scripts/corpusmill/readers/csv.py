@@ -53,6 +53,8 @@ def _dialect(
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
     with closing(_lines(path, corpus.encoding)) as lines:
         declared = _DECLARED.fullmatch(next(lines, ""))
+        for _ in islice(lines, 20 * _SAMPLE):
+            pass  # a wrong encoding is to be named now, and not to count against a delimiter
     skip = 1 if declared else 0
     named = any(isinstance(corpus.columns[lang], str) for lang in langs)
     delimiters = corpus.delimiter or (declared and declared[1])

@@ -1,5 +1,5 @@
 """`format: huggingface`: jobs read the Parquet file that `hub` made of the split."""
 
-from corpusmill.readers.parquet import read
+from corpusmill.readers.parquet import lines_before, read
 
-__all__ = ["read"]
+__all__ = ["lines_before", "read"]

@@ -7,9 +7,9 @@ from typing import Any
 
 from corpusmill.config.corpora import Jsonl
 from corpusmill.readers import limits
-from corpusmill.readers.base import Block
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import gathered, stripped, without_blank_end
-from corpusmill.readers.text import file_lines
+from corpusmill.readers.line_parts import LinePart
 from loaders.errors import InputError
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes it from an array."
@@ -30,12 +30,22 @@ _parse = json.JSONDecoder(
 ).decode
 
 
-def read(corpus: Jsonl, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
-    return gathered(_rows(files["data"], corpus.encoding, [corpus.columns[x] for x in langs]))
+def read(
+    corpus: Jsonl, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
+) -> Iterator[Block]:
+    path, fields = files["data"], [corpus.columns[lang] for lang in langs]
+    lines = LinePart(path, corpus.encoding, part)
+    return lines.read(lambda blocks: gathered(_rows(blocks, path, fields)))
 
 
-def _rows(path: Path, encoding: str, fields: list[str]) -> Iterator[tuple[int, list[bytes]]]:
-    for block in without_blank_end(map(stripped, file_lines(path, encoding))):
+def lines_before(corpus: Jsonl, files: Mapping[str, Path], part: FilePart) -> int:
+    return LinePart(files["data"], corpus.encoding, part).lines_before()
+
+
+def _rows(
+    blocks: Iterator[Block], path: Path, fields: list[str]
+) -> Iterator[tuple[int, list[bytes]]]:
+    for block in without_blank_end(map(stripped, blocks)):
         for line, text in zip(block.lines.tolist(), block.texts[0].to_pylist(), strict=True):
             try:
                 yield line, _texts(text, fields) if text else [b""] * len(fields)

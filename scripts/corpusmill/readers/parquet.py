@@ -15,34 +15,71 @@ import pyarrow.parquet as pq
 
 from corpusmill.config.corpora import HuggingFace, Parquet
 from corpusmill.readers import limits
-from corpusmill.readers.base import Block
-from corpusmill.readers.blocks import part, sizes
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
+from corpusmill.readers.blocks import part as block_part
+from corpusmill.readers.blocks import sizes
 from corpusmill.readers.streams import compression, opened
 from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
 
 _MAX_BATCH_ROWS = 2048
+# A row group is decoded from its start, so each part that shares one repeats some of that work.
+_MAX_PARTS_OF_GROUP = 8
 _SPLIT_IT = "Split the text over several rows."
 _TEXT_TYPES = ("string", "string_view", "binary", "binary_view", "null")
 
 
 def read(
-    corpus: Parquet | HuggingFace, files: Mapping[str, Path], langs: Sequence[str]
+    corpus: Parquet | HuggingFace,
+    files: Mapping[str, Path],
+    langs: Sequence[str],
+    part: FilePart = WHOLE_FILE,
 ) -> Iterator[Block]:
     path = files["data"]
+    with _table(path) as table:
+        fields = [find_field(table.schema_arrow, corpus.columns[x], path) for x in langs]
+        rows = _part_rows(table.metadata, part)
+        for row, batch in _batches(table, fields, path, rows):
+            texts = tuple(_text(_column(batch, field)) for field in fields)
+            for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path):
+                first = int(block.lines[0]) - 1
+                ours = block_part(block, max(0, rows.start - first), max(0, rows.stop - first))
+                if len(ours.lines):
+                    yield Block(ours.lines - rows.start, ours.texts)
+
+
+def lines_before(corpus: Parquet | HuggingFace, files: Mapping[str, Path], part: FilePart) -> int:
+    with _table(files["data"]) as table:
+        return _part_rows(table.metadata, part).start
+
+
+def _part_rows(metadata: pq.FileMetaData, part: FilePart) -> range:
+    """A part's rows, from 0. It has whole row groups, unless a group is larger than two parts."""
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    groups = [group for group in groups if group.num_rows]
+    total = sum(max(1, group.total_byte_size) for group in groups)
+    cuts = []  # (the part that gets the rows from here on, the row)
+    row = before = 0
+    for group in groups:
+        size = max(1, group.total_byte_size)
+        pieces = max(1, min(size * part.count // total, _MAX_PARTS_OF_GROUP, group.num_rows))
+        for piece in range(pieces):
+            owner = (before * pieces + size * piece) * part.count // (total * pieces)
+            cuts.append((owner, row + group.num_rows * piece // pieces))
+        row, before = row + group.num_rows, before + size
+    if row != metadata.num_rows:
+        raise pa.ArrowInvalid(f"{row} of its {metadata.num_rows} rows are there")
+    start = next((at for owner, at in cuts if owner >= part.index), row)
+    return range(start, next((at for owner, at in cuts if owner > part.index), row))
+
+
+@contextmanager
+def _table(path: Path) -> Iterator[pq.ParquetFile]:
     try:
         with _seekable(path) as file:
-            table = pq.ParquetFile(
+            yield pq.ParquetFile(
                 file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
             )
-            fields = [find_field(table.schema_arrow, corpus.columns[x], path) for x in langs]
-            line = 1
-            for batch in _batches(table, fields, path):
-                texts = tuple(_text(_column(batch, field)) for field in fields)
-                yield from _checked(Block(np.arange(line, line + len(batch)), texts), path)
-                line += len(batch)
-            if line - 1 != table.metadata.num_rows:
-                raise pa.ArrowInvalid(f"{line - 1} of its {table.metadata.num_rows} rows are there")
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is damaged, cut short or not Parquet ({str(error).strip()}). "
@@ -90,28 +127,36 @@ def find_field(schema: pa.Schema, field: str, where: object) -> list[str]:
 
 
 def _batches(
-    table: pq.ParquetFile, fields: list[list[str]], path: Path
-) -> Iterator[pa.RecordBatch]:
+    table: pq.ParquetFile, fields: list[list[str]], path: Path, wanted: range
+) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """The batches that hold any wanted row, each with its first row, from 0."""
     columns = list(dict.fromkeys(".".join(field) for field in fields))
-    line = 1
+    end = 0
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
+        row, end = end, end + group.num_rows
+        if max(row, wanted.start) >= min(end, wanted.stop):
+            continue
         chunks = (group.column(at) for at in range(group.num_columns))
         stored = [
             chunk.total_uncompressed_size
             for chunk in chunks
             if any(f"{chunk.path_in_schema}.".startswith(f"{name}.") for name in columns)
         ]
-        if not group.num_rows:
-            continue
         if max(stored, default=0) > limits.MAX_ROW_BYTES * group.num_rows:
-            raise limits.too_large(f"{path}, from row {line}", _SPLIT_IT)
+            raise limits.too_large(f"{path}, from row {row + 1}", _SPLIT_IT)
         # The stored size says little of a column that repeats itself, so the first row counts too.
         first = next(table.iter_batches(1, [index], columns, use_threads=False), None)
         row_bytes = max(sum(stored) // group.num_rows, first.nbytes if first else 0, 1)
         rows = min(_MAX_BATCH_ROWS, 1 + limits.BLOCK_BYTES // row_bytes)
-        yield from table.iter_batches(rows, [index], columns, use_threads=False)
-        line += group.num_rows
+        for batch in table.iter_batches(rows, [index], columns, use_threads=False):
+            if row + len(batch) > wanted.start:
+                yield row, batch
+            row += len(batch)
+            if wanted.stop <= row < end:
+                return
+        if row != end:
+            raise pa.ArrowInvalid(f"row group {index} ends at row {row}, not {end}")
 
 
 def _column(batch: pa.RecordBatch, field: list[str]) -> pa.Array:
@@ -146,4 +191,4 @@ def _checked(block: Block, path: Path) -> Iterator[Block]:
             )
     cuts = np.flatnonzero(np.diff(np.cumsum(size) // limits.BLOCK_BYTES)) + 1
     for start, stop in pairwise([0, *cuts, len(size)]):
-        yield part(block, start, stop)
+        yield block_part(block, start, stop)

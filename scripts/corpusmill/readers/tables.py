@@ -47,6 +47,10 @@ def too_wide(path: Path, line: int) -> InputError:
     )
 
 
+def has_header(corpus: Tsv | Csv) -> bool:
+    return bool(corpus.header) or any(isinstance(c, str) for c in corpus.columns.values())
+
+
 def find_layout(
     corpus: Tsv | Csv,
     langs: Sequence[str],
@@ -57,7 +61,7 @@ def find_layout(
     """Read (line, cells) up to the header, or the first row with text. None for an empty file."""
     columns = [corpus.columns[lang] for lang in langs]
     names = [column for column in columns if isinstance(column, str)]
-    header = bool(corpus.header) or any(isinstance(c, str) for c in corpus.columns.values())
+    header = has_header(corpus)
     first = None
     for line, cells in rows:
         if not filled(cells):

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -15,15 +15,30 @@ from corpusmill.readers.streams import opened
 from loaders.errors import InputError
 from loaders.rows import Array
 
+_FIRST_BYTES = 1 << 16  # a look at a file's first lines reads no more
 _LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]*\Z")
 
 
-def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes]:
-    """A stream as pieces of valid UTF-8, each of whole characters, without the first BOM."""
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def count_lines(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+
+
+def utf8_chunks(
+    stream: Readable, name: object, encoding: str, line: int = 1, at_start: bool = True
+) -> Iterator[bytes]:
+    """A stream as pieces of valid UTF-8, each of whole characters, without the file's BOM.
+
+    The text before a wrong byte comes out first, so that a file's first fault is the one reported.
+    """
     decoder = codecs.getincrementaldecoder(encoding)()
-    line, fresh = 1, True
+    fresh, fault, size = at_start, None, _FIRST_BYTES
     while True:
-        raw = stream.read(limits.BLOCK_BYTES)
+        raw = stream.read(min(size, limits.BLOCK_BYTES))
+        size = limits.BLOCK_BYTES
         if fresh and encoding != "utf-8" and raw.startswith(codecs.BOM_UTF8):
             raise InputError(
                 f"{name}, line 1: the file is marked as UTF-8, but the corpus's `encoding` is "
@@ -35,12 +50,18 @@ def utf8_chunks(stream: BinaryIO, name: object, encoding: str) -> Iterator[bytes
             chunk = chunk or decoder.decode(raw, final=not raw).encode()
         except UnicodeError as error:
             decoder.setstate(state)
-            raise _undecodable(name, line, encoding, decoder, raw, error) from None
+            chunk, fault = _before_fault(decoder, raw, error)
         if fresh and chunk:
             chunk, fresh = chunk.removeprefix(codecs.BOM_UTF8), False
         if chunk:
-            line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == 10))
+            line += count_lines(chunk)
             yield chunk
+        if fault:
+            raise InputError(
+                f"{name}, line {line}: this is not {encoding} text ({fault}). Set the corpus's "
+                "`encoding` to the file's own, such as cp1252, latin-1 or utf-16. "
+                "A compressed file needs its suffix."
+            )
         if not raw:
             return
 
@@ -64,29 +85,20 @@ def is_utf8(texts: pa.Array) -> bool:
     return True
 
 
-def _undecodable(
-    name: object,
-    line: int,
-    encoding: str,
-    decoder: codecs.IncrementalDecoder,
-    raw: bytes,
-    error: UnicodeError,
-) -> InputError:
-    fault = str(error)
-    if isinstance(error, UnicodeDecodeError):
-        # The error's bytes end where `raw` does, but may start in the chunk before it.
-        good = max(0, len(raw) - (len(error.object) - error.start))
-        decoder.errors = "replace"
-        try:
-            line += decoder.decode(raw[:good]).count("\n")
-        except UnicodeError as earlier:  # UTF-16 without its BOM
-            error = earlier
-        else:
-            fault = f"byte 0x{error.object[error.start]:02x}: {error.reason}"
-    return InputError(
-        f"{name}, line {line}: this is not {encoding} text ({fault}). Set the corpus's `encoding` "
-        "to the file's own, such as cp1252, latin-1 or utf-16. A compressed file needs its suffix."
-    )
+def _before_fault(
+    decoder: codecs.IncrementalDecoder, raw: bytes, error: UnicodeError
+) -> tuple[bytes, str]:
+    """The UTF-8 of what is good in `raw`, and what is wrong after it."""
+    if not isinstance(error, UnicodeDecodeError):
+        return b"", str(error)
+    # The error's bytes end where `raw` does, but may start in the chunk before it.
+    good = max(0, len(raw) - (len(error.object) - error.start))
+    decoder.errors = "replace"
+    try:
+        text = decoder.decode(raw[:good]).encode()
+    except UnicodeError:  # UTF-16 without its BOM
+        return b"", str(error)
+    return text, f"byte 0x{error.object[error.start]:02x}: {error.reason}"
 
 
 def strings(data: bytes, offsets: Array) -> pa.Array:
@@ -95,11 +107,12 @@ def strings(data: bytes, offsets: Array) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
-def split_lines(stream: BinaryIO, name: object, encoding: str) -> Iterator[Block]:
-    """Every line of a stream as it stands there, with its LF."""
-    line = 1
+def split_lines(
+    stream: Readable, name: object, encoding: str, line: int = 1, at_start: bool = True
+) -> Iterator[Block]:
+    """Every line of a stream as it stands there, with its LF, numbered from `line`."""
     held: list[bytes] = []  # the start of a line whose end has not come yet
-    for chunk in utf8_chunks(stream, name, encoding):
+    for chunk in utf8_chunks(stream, name, encoding, line, at_start):
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 10) + 1  # [lines]
         before = sum(map(len, held))
         if before + (ends[0] - 1 if len(ends) else len(chunk)) > limits.MAX_ROW_BYTES:
@@ -113,7 +126,7 @@ def split_lines(stream: BinaryIO, name: object, encoding: str) -> Iterator[Block
             yield Block(np.arange(line, line + len(lines)), (lines,))
             line += len(lines)
     if last := b"".join(held):
-        if line == 1 and b"\r" in last.strip():
+        if at_start and line == 1 and b"\r" in last.strip():
             raise InputError(
                 f"{name} has carriage returns but no line feed, and only LF ends a line. "
                 "Save it with LF or CRLF line endings, or end it with LF if it is one row."

@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from corpusmill.config.corpora import Tsv
 from corpusmill.readers import tables
-from corpusmill.readers.base import Block
-from corpusmill.readers.blocks import part, sizes, stripped, without_blank_end
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
+from corpusmill.readers.blocks import part as block_part
+from corpusmill.readers.blocks import sizes, stripped, without_blank_end
+from corpusmill.readers.line_parts import LinePart
 from corpusmill.readers.text import file_lines
 from loaders.rows import Array
 
@@ -22,21 +24,36 @@ _CURE = (
 )
 
 
-def read(corpus: Tsv, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Tsv, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
+) -> Iterator[Block]:
     path = files["data"]
     with closing(_rows(path, corpus.encoding)) as rows:
         layout = tables.find_layout(corpus, langs, rows, path, _HINT)
     if layout is None:
         return
-    above = layout.line if layout.header else 0
-    # The whole line rides along: a row is blank only if the other columns are blank too.
-    blocks = (
-        _cut(part(block, max(0, above + 1 - int(block.lines[0]))), layout, path)
-        for block in file_lines(path, corpus.encoding)
-        if block.lines[-1] > above
-    )
-    for block in without_blank_end(blocks):
+    above = layout.line if layout.header and not part.index else 0
+
+    def cut(blocks: Iterator[Block]) -> Iterator[Block]:
+        # The whole line rides along: a row is blank only if the other columns are blank too.
+        return without_blank_end(
+            _cut(block_part(block, max(0, above + 1 - int(block.lines[0]))), layout, path)
+            for block in blocks
+            if block.lines[-1] > above
+        )
+
+    for block in _lines(corpus, path, part).read(cut):
         yield Block(block.lines, block.texts[1:])
+
+
+def lines_before(corpus: Tsv, files: Mapping[str, Path], part: FilePart) -> int:
+    return _lines(corpus, files["data"], part).lines_before()
+
+
+def _lines(corpus: Tsv, path: Path, part: FilePart) -> LinePart:
+    """Part 0 gets all the titles that there may be, the header and a row."""
+    titled = tables.has_header(corpus)
+    return LinePart(path, corpus.encoding, part, tables.HEADER_LINES + 2 if titled else 1)
 
 
 def _rows(path: Path, encoding: str) -> Generator[tuple[int, list[str]], None, None]:
