@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any
 from loaders import memory
 from loaders.errors import InputError
 from loaders.hook import Hook, load_hook
-from loaders.manifest import HOOK, TOKENIZERS, Group, Manifest, check_files, read_document
+from loaders.manifest import (
+    HOOK,
+    HOOK_FOLDER,
+    HOOK_WITH_FILES,
+    TOKENIZERS,
+    Group,
+    Manifest,
+    check_files,
+    read_document,
+)
 from loaders.metadata import Scalar, flat_metadata
 from loaders.reference import resolve
 from loaders.rows import PROMPT, Rows, open_rows
@@ -155,7 +164,7 @@ class Artifact(Mapping[str, "Split"]):
         if hook is None and self._manifest.hook:
             warnings.warn(
                 f"The build ran a hook on its text, and this call does not. Pass hook=True to run "
-                f"{self.path / HOOK}, or hook=False to do without it.",
+                f"{self.path / self._hook_name}, or hook=False to do without it.",
                 stacklevel=3,
             )
         stored_hook = self._hook if hook else None
@@ -164,13 +173,19 @@ class Artifact(Mapping[str, "Split"]):
         texts = memory.as_read(self._manifest.columns, source, target, corpus_format)
         return memory.make_rows(texts, group, self.tokenizers, stored_hook, split), group
 
+    @property
+    def _hook_name(self) -> str:
+        return HOOK_WITH_FILES if HOOK_WITH_FILES in self._manifest.files else HOOK
+
     @cached_property
     def _hook(self) -> Hook | None:
         if self._manifest.hook is None:
             return None
-        only_hook = replace(self._manifest, files={HOOK: self._manifest.files[HOOK]})
-        check_files(self.path, only_hook, digests=True)
-        return load_hook(self.path / HOOK, self._manifest.hook)
+        files = self._manifest.files
+        own = {name: files[name] for name in files if name.split("/")[0] in (HOOK, HOOK_FOLDER)}
+        check_files(self.path, replace(self._manifest, files=own), digests=True)
+        name = self._hook_name
+        return load_hook(self.path / name, self._manifest.hook, with_files=name != HOOK)
 
 
 def _open_tokenizers(path: Path, manifest: Manifest) -> dict[str, Tokenizer]:

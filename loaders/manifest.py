@@ -11,7 +11,9 @@ from loaders.errors import InputError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-HOOK = "hook.py"
+HOOK = "hook.py"  # a hook that is one file
+HOOK_FOLDER = "hook"  # a hook with its files
+HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
 TOKENIZERS = "tokenizers"
 SPLITS = "splits"
 DROPPED = "dropped"
@@ -58,7 +60,7 @@ class Manifest:
     format: int
     columns: tuple[str, ...]  # ("source", "target") or ("text",)
     tokenizers: dict[str, str]  # column -> folder under tokenizers/
-    hook: str | None  # the function's name in hook.py
+    hook: str | None  # the function's name in the hook's file
     groups: tuple[Group, ...]
     reasons: tuple[str, ...]  # dropped/<split>/reason.npy indexes this
     splits: dict[str, tuple[Account, ...]]  # in the order of groups, and so of the rows

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
 
 from corpusmill.config.base import (
     TRAIN,
@@ -41,6 +41,27 @@ class Filter(Model):
     max_unknown_share: Share | None = None
 
 
+class HookConfig(Model):
+    function: Text
+    files: OneOrMore[Text] = ()
+
+
+def _hook_form(value: Any) -> str:
+    return "long" if isinstance(value, dict | HookConfig) else "short"
+
+
+def _shortened(value: str | HookConfig) -> str | HookConfig:
+    """Without files the long form is the short one, in the recipe too."""
+    return value.function if isinstance(value, HookConfig) and not value.files else value
+
+
+Preprocess = Annotated[
+    Annotated[Text, Tag("short")] | Annotated[HookConfig, Tag("long")],
+    Discriminator(_hook_form),
+    AfterValidator(_shortened),
+]
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The columns that share ids, and the config keys of their tokenizer and dictionary."""
@@ -61,7 +82,7 @@ class Dataset(Model):
     symbols: OneOrMore[Text] = ()
     source_prefix: OneOrMore[Text] = ()
     target_prefix: OneOrMore[Text] = ()
-    preprocess: Text | None = None
+    preprocess: Preprocess | None = None
     holdout: Annotated[dict[Name, Count], Field(max_length=100)] = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
@@ -93,7 +114,8 @@ class Dataset(Model):
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         if self.preprocess and not (self.hook_path and self.hook_function.isidentifier()):
-            raise ValueError("write `preprocess` as FILE:FUNCTION, such as hooks.py:prepare")
+            key = "preprocess.function" if self.hook_files else "preprocess"
+            raise ValueError(f"write `{key}` as FILE:FUNCTION, such as hooks.py:prepare")
         for vocabulary in self.vocabularies:
             reused = isinstance(self.tokenizers[vocabulary.tokenizer_key], ArtifactConfig)
             if reused and (vocabulary.dictionary or self.special_ids != SpecialIdsConfig()):
@@ -110,11 +132,21 @@ class Dataset(Model):
 
     @property
     def hook_path(self) -> str:
-        return (self.preprocess or "").rpartition(":")[0]
+        return self._hook_reference.rpartition(":")[0]
 
     @property
     def hook_function(self) -> str:
-        return (self.preprocess or "").rpartition(":")[2]
+        return self._hook_reference.rpartition(":")[2]
+
+    @property
+    def hook_files(self) -> tuple[str, ...]:
+        """Files, folders and globs as the config names them."""
+        return self.preprocess.files if isinstance(self.preprocess, HookConfig) else ()
+
+    @property
+    def _hook_reference(self) -> str:
+        hook = self.preprocess
+        return hook.function if isinstance(hook, HookConfig) else hook or ""
 
     @property
     def tokenizers(self) -> dict[str, TokenizerConfig]:

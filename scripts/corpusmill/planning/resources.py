@@ -1,6 +1,8 @@
 """Find a dataset's inputs other than corpora: tokenizers, dictionaries and the hook."""
 
+import glob
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +15,8 @@ from corpusmill.readers.base import Located
 from loaders.dictionary import notes_path
 from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON
 from loaders.errors import InputError
-from loaders.manifest import TOKENIZERS, Manifest, check_files
+from loaders.hook import HOOK_ROLE
+from loaders.manifest import HOOK_WITH_FILES, TOKENIZERS, Manifest, check_files
 from loaders.reference import resolve
 
 _COMPANIONS = ("special_tokens_map.json", "tokenizer_config.json")
@@ -32,7 +35,51 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
             notes = {"notes": notes_path(path)} if notes_path(path).is_file() else {}
             yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
     if dataset.preprocess:
-        yield "preprocess", Located({"hook": _file("preprocess", dataset.hook_path, base)})
+        yield "preprocess", _hook(dataset, base, cache)
+
+
+def _hook(dataset: Dataset, base: Path, cache: Path) -> Located:
+    hook = _file("preprocess", dataset.hook_path, base)
+    folder = _normal(hook).parent
+    files = {}
+    for name in dataset.hook_files:
+        for path in _hook_files(name, base, cache):
+            if not path.is_relative_to(folder):
+                raise InputError(
+                    f"preprocess.files: {path} is outside the hook's folder, {folder}. Move or "
+                    "link it there. Paths are relative to the config file."
+                )
+            if path == folder / Path(HOOK_WITH_FILES).name:
+                raise InputError(f"preprocess.files: {path} has a name that is taken. Rename it.")
+            files[f"{HOOK_ROLE}/{path.relative_to(folder).as_posix()}"] = path
+    return Located({HOOK_ROLE: hook, **dict(sorted(files.items()))})
+
+
+def _hook_files(name: str, base: Path, cache: Path) -> list[Path]:
+    """A file, all that lies below a folder, or a glob's files."""
+    path = _normal(base / Path(name).expanduser())
+    if path.is_file():
+        return [path]
+    root, pattern = (path, "**") if path.is_dir() else (base, str(Path(name).expanduser()))
+    matches = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 (skips hidden files)
+    found = [_normal(root / match) for match in matches]
+    work = _normal(cache).parent
+    if work.is_relative_to(path) or any(file.is_relative_to(work) for file in found):
+        raise InputError(
+            f"preprocess.files: {name!r} takes in the work folder, {work}, which every build "
+            "changes. Name only the hook's own files."
+        )
+    files = [file for file in found if file.is_file() and "__pycache__" not in file.parts]
+    if not files:
+        raise InputError(
+            f"preprocess.files: there is no file at {path}. Paths are relative to the config file."
+        )
+    return files
+
+
+def _normal(path: Path) -> Path:
+    """Absolute and without `..`, but with its links, whose names the hook knows."""
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _file(key: str, name: str, base: Path) -> Path:
