@@ -4,8 +4,9 @@ PEERS ?= .venv-peers
 BENCH ?= bench
 DATA ?= ../shared/data
 BIN = $(VENV)/bin
+BENCH_FLAGS = --peers $(PEERS)/bin/python --dir $(BENCH) --data $(DATA) $(FLAGS)
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format bench bench-quick bench-exact
 
 demo: $(VENV)/.installed
 	$(BIN)/corpusmill build
@@ -26,13 +27,15 @@ format: $(VENV)/.installed
 	$(BIN)/python -c 'from corpusmill.config.load import schema; print(schema(), end="")' \
 		> workflow/config.schema.json
 
+# For a trial of every part on tiny inputs: make bench FLAGS='--mb 2 --repeats 1'
 bench: $(VENV)/.installed $(PEERS)/.installed
-	$(BIN)/python -m compileall -q scripts loaders
-	$(BIN)/python -m benchmarks.build --peers $(PEERS)/bin/python --dir $(BENCH) --data $(DATA)
-	$(BIN)/python -m benchmarks.batches --peers $(PEERS)/bin/python --dir $(BENCH) --data $(DATA)
-	$(BIN)/python -m benchmarks.scale --dir $(BENCH) --data $(DATA)
-	$(BIN)/python -m benchmarks.memory --dir $(BENCH)
-	$(BIN)/python -m benchmarks.chart $(BENCH) $(BENCH)/performance.png
+	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
+
+bench-quick: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python -m benchmarks $(BENCH_FLAGS) --quick
+
+bench-exact: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.exact $(BENCH_FLAGS)
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-"""Batches beside their peers: python -m benchmarks.batches --peers PYTHON --dir SCRATCH
+"""Batches
 
 Rates are real tokens (with BOS and EOS, without padding) per CPU second of one process, over whole
 epochs with default options. Our times include planning each epoch; the peers' do not.
@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,13 +18,21 @@ import numpy as np
 import torch
 
 import loaders
+from benchmarks.options import ROOT, Options
 from benchmarks.peers import epochs
-from benchmarks.results import ROOT, Result, arguments, report
+from benchmarks.project import BUILD
+from benchmarks.results import Result, report
 from benchmarks.synthetic import synthetic_artifact
+from benchmarks.timing import run
 
 MAX_TOKENS = 4096
 PACKED = {"batch_size": 8, "seq_len": 2048}
 RATE = "million tokens/s"
+PAIR_PEERS = (
+    ("fairseq", "pairs", "fairseq", 100),
+    ("huggingface", "seq2seq", "HF datasets, DataCollatorForSeq2Seq", 50),
+    ("huggingface", "pairs", "HF datasets, a tuned NumPy collate", 50),
+)
 
 
 @dataclass(frozen=True)
@@ -64,17 +73,15 @@ def build(data: Path, scratch: Path) -> Path:
             "books": {"corpora": ["books"], "lang": "en", "tokenizer": bpe},
         },
     }
-    (path := scratch / "config.yaml").write_text(json.dumps(config))
-    command = [sys.executable, "-m", "corpusmill", "build", "--config", str(path)]
-    subprocess.run(command, check=True, stdout=sys.stderr)
-    return scratch / "store"
+    (folder := scratch / "batches").mkdir(exist_ok=True)
+    (folder / "config.yaml").write_text(json.dumps(config))
+    run(BUILD, folder)
+    return folder / "store"
 
 
 def rates(work: str, peer: str, tokens: int, ours: float, theirs: float, target: float) -> Result:
     """From each side's seconds for an epoch of `tokens`."""
-    return Result(
-        work, peer, RATE, tokens / ours / 1e6, tokens / theirs / 1e6, theirs / ours, target
-    )
+    return Result(work, RATE, tokens / ours / 1e6, peer, tokens / theirs / 1e6, target)
 
 
 def require_equal(equal: bool, peer: str) -> None:
@@ -82,24 +89,16 @@ def require_equal(equal: bool, peer: str) -> None:
         sys.exit(f"An epoch of {peer} holds other tokens than ours, so the times do not compare.")
 
 
-def pairs(peers: Peers, data: loaders.Artifact) -> list[Result]:
+def pairs(peers: Peers, data: loaders.Artifact, quick: bool) -> Iterator[Result]:
     loader = loaders.PairLoader(data["train"], max_tokens=MAX_TOKENS)
     ids = {"pad": data.tokenizers["target"].pad_id, "eos": data.tokenizers["target"].eos_id}
     tokens = sum(int(batch["source_len"].sum() + batch["target_len"].sum()) for batch in loader)
     checksum = epochs.checksum(((batch["source"], batch["target"]) for batch in loader), ids["pad"])
-    results = []
-    for module, function, peer, target in (
-        ("fairseq", "pairs", "fairseq", 100),
-        ("huggingface", "seq2seq", "HF datasets, DataCollatorForSeq2Seq", 50),
-        ("huggingface", "pairs", "HF datasets, a tuned NumPy collate", 50),
-    ):
+    for module, function, peer, target in PAIR_PEERS[-1:] if quick else PAIR_PEERS:
         theirs = peers.run(module, function, artifact=data.path, max_tokens=MAX_TOKENS, **ids)
         require_equal(theirs["checksum"] == checksum, peer)
         ours = epochs.epoch_seconds(lambda: loader)
-        results.append(
-            rates("Pair batches, Multi30k", peer, tokens, ours, theirs["seconds"], target)
-        )
-    return results
+        yield rates("Pair batches, Multi30k", peer, tokens, ours, theirs["seconds"], target)
 
 
 def masked(peers: Peers, data: loaders.Artifact) -> Result:
@@ -128,29 +127,27 @@ def packed(peers: Peers, data: loaders.Artifact, corpus: str) -> Result:
     return rates(work, peer, int(counts.sum()), ours, theirs["seconds"], 10)
 
 
-def first_batches(peers: Peers) -> list[Result]:
+def first_batches(peers: Peers, options: Options) -> Iterator[Result]:
     """On synthetic rows, by the wall clock, with the files in the page cache and imports done."""
 
     def open_and_draw(artifact: Path) -> object:
         batches = iter(loaders.PairLoader(loaders.load(artifact)["train"], max_tokens=MAX_TOKENS))
         return batches, next(batches)
 
-    artifacts = [synthetic_artifact(peers.scratch, rows) for rows in (10**6, 10**7)]
+    few, many = options.scaled(10**6), options.scaled(10**7)
+    artifacts = [synthetic_artifact(peers.scratch, rows) for rows in (few, many)]
     # The sizes take turns, so that a slow spell of the machine falls on both.
     times = [
         [epochs.first_batch_seconds(partial(open_and_draw, path), 3) for path in artifacts]
         for _ in range(15)
     ]
     small, large = (1e3 * np.median(times, axis=0)).tolist()
-    options, results = {"pad": 1, "eos": 2, "max_tokens": MAX_TOKENS}, []
-    for path, rows, ours, target in (artifacts[0], 1, small, None), (artifacts[1], 10, large, 20):
-        theirs = 1e3 * peers.run("fairseq", "first_batch", artifact=path, **options)["seconds"]
-        work = f"Open to first batch, {rows} million rows"
-        results.append(Result(work, "fairseq", "ms", ours, theirs, theirs / ours, target))
-    return [
-        *results,
-        Result(work, "ours at 1 million rows", "ms", large, small, small / large, 0.5),
-    ]
+    work = f"Open to first batch, {many:,} rows"
+    yield Result(work, "ms", large, f"ours at {few:,} rows", small, 0.5)
+    if not options.quick:
+        keys = {"pad": 1, "eos": 2, "max_tokens": MAX_TOKENS}
+        theirs = peers.run("fairseq", "first_batch", artifact=artifacts[1], **keys)["seconds"]
+        yield Result(work, "ms", large, "fairseq", 1e3 * theirs, 20)
 
 
 def copy_rate() -> float:
@@ -159,28 +156,24 @@ def copy_rate() -> float:
     return batches.size / epochs.epoch_seconds(lambda: (b.astype(np.int64) for b in batches)) / 1e6
 
 
-def main() -> None:
-    args = arguments(__doc__)
+def epoch_rates(peers: Peers, store: Path, quick: bool) -> Iterator[Result]:
+    yield from pairs(peers, loaders.load(store / "multi30k"), quick)
+    yield masked(peers, loaders.load(store / "leipzig"))
+    yield packed(peers, loaders.load(store / "books"), "books")
+    yield packed(peers, loaders.load(store / "leipzig"), "sentences")
+
+
+def measure(options: Options) -> Iterator[Result]:
     torch.set_num_threads(1)
-    peers = Peers(args.peers, args.dir)
-    store = build(args.data, peers.scratch)
+    peers, store = Peers(options.peers, options.scratch), build(options.data, options.scratch)
     # First: once a large array has been freed, glibc stops returning small ones' pages to the
     # system after each use. Any training process, and each peer here, is past that point.
     limit = copy_rate()
-    results = [
-        *pairs(peers, loaders.load(store / "multi30k")),
-        masked(peers, loaders.load(store / "leipzig")),
-        packed(peers, loaders.load(store / "books"), "books"),
-        packed(peers, loaders.load(store / "leipzig"), "sentences"),
-        *first_batches(peers),
-    ]
-    shares = [
-        replace(r, note=f"{r.ours / limit:.1%} of a bare copy") if r.unit == RATE else r
-        for r in results
-    ]
-    report(shares, peers.scratch / "batches.json")
-    print(f"A bare copy of uint16 to int64: {limit:,.0f} {RATE}")
+    yield Result("A bare copy of uint16 to int64", RATE, limit)
+    for result in epoch_rates(peers, store, options.quick):
+        yield replace(result, note=f"{result.ours / limit:.1%} of a bare copy")
+    yield from first_batches(peers, options)
 
 
 if __name__ == "__main__":
-    main()
+    report("batches", __doc__, measure)

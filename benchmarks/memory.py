@@ -1,4 +1,4 @@
-"""Memory of 4 ranks with 2 workers each through an epoch: python -m benchmarks.memory --dir DIR
+"""Memory of a training job through an epoch
 
 Every figure is a peak over snapshots of /proc, taken with all processes stopped.
   data PSS   the mapped data files, each page divided among the processes that share it
@@ -7,23 +7,23 @@ Every figure is a peak over snapshots of /proc, taken with all processes stopped
   job PSS    everything that all the processes hold, Python and torch included
 """
 
-import argparse
-import json
 import select
 import subprocess
 import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil  # type: ignore[import-untyped]
 
 from benchmarks.memory_rank import RANKS, WORKERS, write_arrow
+from benchmarks.options import parse
 from benchmarks.synthetic import synthetic_artifact
 
 MB = 10**6
+PEER_SECONDS = 15  # a peer's epoch is cut off after this long
 TENSOR_BYTES = 3_000  # a row of the list of tensors, with what its workers copy; rounded up
 
 
@@ -119,29 +119,22 @@ def table(results: list[Result]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--dir", type=Path, required=True, help="scratch space: 4 GB by default")
-    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
-    parser.add_argument(
-        "--peer-seconds", type=float, default=30, help="a peer's epoch is cut off after this long"
-    )
-    options = parser.parse_args()
+    options = parse(__doc__)
     bare, results = bare_torch(), []
-    for rows in options.rows:
-        artifact = synthetic_artifact(options.dir.resolve(), rows)
+    for rows in map(options.scaled, (10**6, 10**7)):
+        artifact = synthetic_artifact(options.scratch, rows)
         results.append(measure("corpusmill", artifact, rows, bare, float("inf")))
-        arrow = write_arrow(artifact, options.dir.resolve() / f"arrow-{rows}")
-        results.append(measure("Hugging Face datasets", arrow, rows, bare, options.peer_seconds))
+        arrow = write_arrow(artifact, options.scratch / f"arrow-{rows}")
+        results.append(measure("Hugging Face datasets", arrow, rows, bare, PEER_SECONDS))
         if RANKS * rows * TENSOR_BYTES < 0.7 * psutil.virtual_memory().available:
-            results.append(measure("list of tensors", artifact, rows, bare, options.peer_seconds))
+            results.append(measure("list of tensors", artifact, rows, bare, PEER_SECONDS))
         else:
             results.append(Result("list of tensors", rows))
-    print(f"{RANKS} ranks, {WORKERS} workers each. A bare torch process: {bare / MB:.0f} MB.\n")
-    print(table(results))
-    document = {"bare_torch_mb": bare / MB, "results": [asdict(result) for result in results]}
-    (options.dir / "memory.json").write_text(json.dumps(document, indent=1) + "\n")
+    setting = f"{RANKS} ranks, {WORKERS} workers each. A bare torch process: {bare / MB:.0f} MB."
+    text = f"\n## {__doc__}\n{setting}\n\n{table(results)}\n"
+    print(text)
+    options.results.mkdir(exist_ok=True)
+    (options.results / "memory.md").write_text(text)
 
 
 if __name__ == "__main__":

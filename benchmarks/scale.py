@@ -1,79 +1,85 @@
-"""How a build grows: python -m benchmarks.scale --dir SCRATCH
+"""How a build grows
 
-BPE 32,000 with deduplication, at 200 MB and at 2 GB, which needs 10 GB of disk.
+Generated text, training a BPE, with deduplication, on all cores. Single runs, but for the medians
+with nothing to do. A rule's figure is the sum over its jobs' logs.
 """
 
-import os
-import statistics
 import sys
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from benchmarks import corpus
-from benchmarks.results import ROOT, arguments
-from benchmarks.timing import BUILD, empty, job_costs, project, seconds
-
-DATASET = {"tokenizer": {"type": "sentencepiece", "vocab_size": 32_000}, "clean": {"dedup": True}}
-DOCUMENTS = 50_000
-
-
-def build(folder: Path, text: Path, cores: int, repeats: int) -> float:
-    """Print what each rule cost in the last of the repeats."""
-    allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))
-    command = ["taskset", "--cpu-list", allowed, *BUILD]
-    times = [seconds(command, project(folder, text, **DATASET)) for _ in range(repeats)]
-    print(f"\n{text.name} on {cores} cores: {', '.join(f'{t:.1f}' for t in times)} s")
-    print("| Rule | Jobs | Seconds | CPU seconds | Peak MB |\n" + "|---" * 5 + "|")
-    for rule, jobs in job_costs(folder).items():
-        wall, cpu, peak = zip(*jobs, strict=True)
-        print(f"| {rule} | {len(jobs)} | {sum(wall):.1f} | {sum(cpu):.1f} | {max(peak):.0f} |")
-    return statistics.median(times)
+from benchmarks import corpus, inputs
+from benchmarks.options import ROOT, Options
+from benchmarks.project import BUILD, Config, Project, corpus_of
+from benchmarks.results import Result, report
+from benchmarks.timing import empty, medians, run
 
 
-def nothing_to_do(folder: Path) -> None:
+def growth(options: Options, project: Project, dataset: Config) -> Iterator[Result]:
+    times = []
+    for mb in options.mb, 10 * options.mb:
+        text = corpus.generated(options.data / "books", options.scratch, mb)
+        done, jobs = project.build(corpus_of(text), **dataset), project.jobs()
+        times.append(done.seconds)
+        note = f"{len(jobs)} jobs; {done.cpu_seconds / done.seconds:.2f} cores busy"
+        note += f"; {times[-1] / times[0]:.1f} times as long (target: at most 11)" * (
+            len(times) > 1
+        )
+        yield Result(f"{mb:,} MB", "s", done.seconds, note=note)
+        for rule in dict.fromkeys(job.rule for job in jobs):
+            own = project.jobs(rule)
+            note = f"jobs: {len(own)}; peak: {max(job.peak_mb for job in own):.0f} MB"
+            yield Result(f"{mb:,} MB, `{rule}`", "CPU s", project.cpu_seconds(rule), note=note)
+
+
+def nothing_to_do(folder: Path, repeats: int) -> Iterator[Result]:
+    def seconds(command: list[Any], folder: Path) -> float:
+        return run(command, folder).seconds
+
     bare = empty(folder / "bare")
     (bare / "Snakefile").write_text('rule all:\n    input: "Snakefile"\n')
     snakemake = [sys.executable, "-m", "snakemake", "--cores", "2"]
-    commands = {
-        "a one-rule Snakefile": (snakemake, bare),
-        "snakemake": ([*snakemake, "--snakefile", ROOT / "Snakefile"], folder),
-        "corpusmill build": (BUILD, folder),
-    }
-    rounds = [[seconds(*command) for command in commands.values()] for _ in range(7)]
-    medians = list(map(statistics.median, zip(*rounds, strict=True)))
-    for name, median in zip(commands, medians, strict=True):
-        print(f"Nothing to do, {name}: {median:.2f} s, {median / medians[0]:.2f} times the first")
-
-
-def documents(scratch: Path, books: Path) -> None:
-    folder = empty(scratch / "documents")
-    for number, text in enumerate(corpus.paragraphs(books)[:DOCUMENTS]):
-        (folder / f"{number}.txt").write_text(text, "utf-8")
-    ours = project(scratch / "ours", folder, "documents", **DATASET)
-    first, jobs = seconds(BUILD, ours), sum(map(len, job_costs(ours).values()))
-    print(
-        f"{DOCUMENTS:,} documents: {first:.1f} s, {jobs} jobs; again: {seconds(BUILD, ours):.1f} s"
+    least, direct, ours = medians(
+        repeats,
+        partial(seconds, snakemake, bare),
+        partial(seconds, [*snakemake, "--snakefile", ROOT / "Snakefile"], folder),
+        partial(seconds, BUILD, folder),
     )
+    for name, value in ("snakemake", direct), ("corpusmill build", ours):
+        note = f"{value / least:.2f} times as long (target: at most 1.5)"
+        yield Result(
+            f"Nothing to do, `{name}`", "s", value, "a one-rule Snakefile", least, note=note
+        )
 
 
-def many_shards(folder: Path, text: Path) -> None:
-    """The graph of a large build, on a thousand shards of next to nothing."""
-    project(folder, text, shard_mb=text.stat().st_size / 2**20 / 999.5, **DATASET)
-    print(f"1,000 shards, a dry run: {seconds([*BUILD, '--', '-n', '-q'], folder):.1f} s")
+def documents(options: Options, project: Project, dataset: Config) -> Result:
+    folder, count = inputs.folder(options), options.scaled(50_000)
+    for number, text in enumerate(corpus.paragraphs(options.data / "books")[:count]):
+        (folder / f"{number}.txt").write_text(text, "utf-8")
+    first = project.build(corpus_of(folder, "documents"), **dataset).seconds
+    note = f"{len(project.jobs())} jobs; {project.run().seconds:.1f} s with nothing to do"
+    return Result(f"{count:,} small documents", "s", first, note=note)
 
 
-def main() -> None:
-    args = arguments(__doc__, peers=False)
-    books, folder = args.data / "books", args.dir / "ours"
-    small, large = (corpus.generated(books, args.dir, size) for size in (200, 2000))
-    print(f"Distinct words at 2 GB: {corpus.distinct_words(large):,}")
-    runs = (small, 2), (large, 1), (large, 2)
-    base, one, two = (build(folder, text, cores, args.repeats) for text, cores in runs)
-    print(f"\nTen times the text takes {two / base:.2f} times as long (target: at most 11).")
-    print(f"Two cores are {one / two:.2f} times as fast as one (target: at least 1.6).")
-    nothing_to_do(folder)
-    documents(args.dir, books)
-    many_shards(folder, corpus.generated(books, args.dir, 20))
+def many_shards(options: Options, project: Project, dataset: Config) -> Result:
+    """The graph of a large build, on shards of next to nothing."""
+    text, shards = inputs.prose(options), options.scaled(1000)
+    shard_mb = text.stat().st_size / 2**20 / (shards - 0.5)
+    project.configure(corpus_of(text), dataset, shard_mb=shard_mb)
+    return Result(f"{shards:,} shards, a dry run", "s", project.run("--", "-n", "-q").seconds)
+
+
+def measure(options: Options) -> Iterator[Result]:
+    project = Project(options.scratch / "ours")
+    tokenizer = {"type": "sentencepiece", "vocab_size": options.vocab_size}
+    dataset = {"tokenizer": tokenizer, "clean": {"dedup": True}}
+    yield from growth(options, project, dataset)
+    yield from nothing_to_do(project.folder, options.repeats)
+    yield documents(options, project, dataset)
+    yield many_shards(options, project, dataset)
 
 
 if __name__ == "__main__":
-    main()
+    report("scale", __doc__, measure)

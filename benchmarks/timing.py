@@ -1,30 +1,58 @@
-"""Timing whole commands by the wall clock, each in an empty folder."""
+"""Running and timing whole commands: ours, the released commit's and the peers'."""
 
-import json
 import os
-import re
 import shutil
+import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchmarks.results import ROOT
+from benchmarks.options import ROOT, Options
 
-GPT2 = "openai-community/gpt2"
-BUILD = [sys.executable, "-m", "corpusmill", "build"]
+RELEASED = "dbc8c22"
 
 
-def seconds(command: list[Any], folder: Path) -> float:
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    cpu_seconds: float  # of the whole machine, which must be doing nothing else
+    output: str
+
+
+def run(command: Sequence[Any], folder: Path, code: Path = ROOT) -> Run:
+    """Run a command in `folder`, importing corpusmill from the checkout `code`."""
+    environment = {**os.environ, "PYTHONPATH": f"{code / 'scripts'}{os.pathsep}{code}"}
+    words = list(map(str, command))
     os.sync()  # so that nobody pays for an earlier command's writes
-    start = time.perf_counter()
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    start, busy = time.perf_counter(), _busy_seconds()
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{done.stdout}{done.stderr}\n{command} failed.")
-    return time.perf_counter() - start
+        sys.exit(f"{done.stdout}{done.stderr}\n{' '.join(words)} failed in {folder}.")
+    return Run(time.perf_counter() - start, _busy_seconds() - busy, done.stdout)
+
+
+def _busy_seconds() -> float:
+    """Nobody waits for a fork server's children, so `getrusage` would leave them out."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+def run_peer(options: Options, module: str, *arguments: object) -> Run:
+    """In the peers' Python, and in the folder `theirs`, which is emptied first."""
+    command = [options.peers, "-m", f"benchmarks.peers.{module}", *arguments]
+    return run(command, empty(options.scratch / "theirs"))
+
+
+def medians(repeats: int, *sides: Callable[[], float]) -> list[float]:
+    """The sides take turns, so that a slow spell of the machine falls on all."""
+    times = list(zip(*([side() for side in sides] for _ in range(repeats)), strict=True))
+    spelt = (" ".join(f"{value:.2f}" for value in side) for side in times)
+    print(f"  each side's runs: {'; '.join(spelt)}", file=sys.stderr)
+    return list(map(statistics.median, times))
 
 
 def empty(folder: Path) -> Path:
@@ -33,23 +61,13 @@ def empty(folder: Path) -> Path:
     return folder
 
 
-def project(
-    folder: Path, text: Path, format: str = "lines", shard_mb: float = 64, **dataset: Any
-) -> Path:
-    """An empty folder with a config for the dataset `d`."""
-    config = {
-        "shard_mb": shard_mb,
-        "corpora": {"c": {"format": format, "lang": "en", "splits": {"train": str(text)}}},
-        "datasets": {"d": {"corpora": ["c"], "lang": "en", **dataset}},
-    }
-    (empty(folder) / "config.yaml").write_text(json.dumps(config))
+def released(scratch: Path) -> Path:
+    """A checkout of the released commit."""
+    folder = scratch / f"released-{RELEASED}"
+    if not folder.exists():
+        partial = empty(folder.with_suffix(".part"))
+        run(["git", "archive", "--output", partial / "code.tar", RELEASED], ROOT)
+        run(["tar", "-xf", "code.tar"], partial)
+        partial.rename(folder)
+    run([sys.executable, "-m", "compileall", "-q", "scripts", "loaders"], folder)
     return folder
-
-
-def job_costs(folder: Path) -> dict[str, list[tuple[float, ...]]]:
-    """By rule: each job's seconds, CPU seconds and peak megabytes, from the end of its log."""
-    costs = defaultdict(list)
-    for log in sorted(folder.glob("work/logs/*/*.log"), key=lambda log: log.stat().st_mtime):
-        numbers = re.findall(r"[\d.]+", log.read_text().splitlines()[-1])
-        costs[log.parent.name].append(tuple(map(float, numbers)))
-    return costs

@@ -1,16 +1,13 @@
-"""The peers' ways from raw text to stored ids: python -m benchmarks.peers.builds NAME TEXT ARGUMENT
+"""The peers' ways from raw text to stored ids: python -m benchmarks.peers.builds NAME ARGUMENT...
 
 Each works in the current folder, on all cores.
 """
 
-import hashlib
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -68,24 +65,18 @@ def datasets_map(text: str, tokenizer_json: str) -> None:
     ).save_to_disk("out")
 
 
-def gigatoken(text: str, tokenizer_json: str) -> None:
-    """One thread, from loading the tokenizer to ids and row lengths on disk."""
-    import awkward
-    import gigatoken
+def datatrove(folder: str, tokenizer_json: str, eos: str) -> None:
+    """A task for each core, without the shuffling that it does by default."""
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"  # its threads would only compete with the tasks
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer
 
-    start = time.process_time()
-    tokenizer = gigatoken.Tokenizer(tokenizer_json)
-    rows = tokenizer.encode_files(gigatoken.TextFileSource([text], separator=b"\n"), parallel=False)
-    np.save("ids.npy", awkward.to_numpy(awkward.flatten(rows)).astype(np.uint16))
-    np.save("lengths.npy", awkward.to_numpy(awkward.num(rows)))
-    Path("seconds").write_text(str(time.process_time() - start))
-
-
-def digest(parts: Iterable[Any]) -> str:
-    hasher = hashlib.sha256()
-    for ids in parts:
-        hasher.update(np.ascontiguousarray(ids, np.uint16).data)
-    return hasher.hexdigest()
+    writer = DocumentTokenizer(
+        "out", tokenizer_json, eos_token=eos, shuffle_documents=False, batch_size=1000
+    )
+    steps = [JsonlReader(folder, add_file_path=False), writer]
+    LocalPipelineExecutor(steps, tasks=CORES, logging_dir="logs", start_method="fork").run()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,34 @@
+"""Time a reader in this process: python -P read_rows.py FORMAT FILE
+
+It imports nothing of the benchmarks, so that it also runs on the released commit.
+"""
+
+import hashlib
+import json
+import sys
+import time
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from corpusmill.config.corpora import Corpus
+from corpusmill.readers import read
+
+
+def main() -> None:
+    format, file = sys.argv[1:]
+    config = {"format": format, "columns": {"en": "text"}, "splits": {"train": file}}
+    arguments = TypeAdapter(Corpus).validate_python(config), {"data": Path(file)}, ["en"]
+    next(read(*arguments))  # for the reader's imports
+    start = time.process_time()
+    blocks = list(read(*arguments))
+    seconds = time.process_time() - start
+    lines, texts = hashlib.sha256(), hashlib.sha256()
+    for block in blocks:
+        lines.update(block.lines.astype("<i8").tobytes())
+        texts.update("".join(f"{row}\0" for row in block.texts[0].to_pylist()).encode())
+    print(json.dumps({"seconds": seconds, "rows": lines.hexdigest() + texts.hexdigest()}))
+
+
+if __name__ == "__main__":
+    main()
