@@ -1,9 +1,9 @@
 """Every direction of one 11-way corpus
 
 The corpus is NTREX's nine languages, with Multi30k's two as a tenth and an eleventh: line-aligned
-files, though those two are not translations of the rest. The build trains one BPE. CPU seconds are
-the whole machine's during the command, so they hold Snakemake and every process that it starts.
-Ours is a median, and the released commit's a single run.
+files, though those two are not translations of the rest. The build drops duplicates and trains one
+BPE. CPU seconds are the whole machine's during the command, so they hold Snakemake and every
+process that it starts. Ours is a median, and the released commit's a single run.
 """
 
 import gzip
@@ -19,7 +19,7 @@ from benchmarks.results import Result, report, require
 from benchmarks.timing import RELEASED, released
 
 TOKENIZER = {"type": "sentencepiece", "vocab_size": 8000}
-COPIES = 1
+CLEAN = {"dedup": True}
 
 
 def write_corpus(options: Options) -> tuple[Config, int]:
@@ -49,7 +49,7 @@ def measure(options: Options) -> Iterator[Result]:
     pairs = list(permutations(corpus["langs"], 2))
 
     def costs(project: Project, repeats: int) -> dict[str, float]:
-        runs = [project.build(corpus, TOKENIZER, pairs=pairs) for _ in range(repeats)]
+        runs = [project.build(corpus, TOKENIZER, pairs=pairs, clean=CLEAN) for _ in range(repeats)]
         return {
             "CPU s": statistics.median(run.cpu_seconds for run in runs),
             "s": statistics.median(run.seconds for run in runs),

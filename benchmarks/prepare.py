@@ -15,7 +15,7 @@ def main() -> None:
     released(options.scratch)
     prose = inputs.prose(options)
     print(
-        f"The prose: {prose.stat().st_size:,} bytes, {corpus.distinct_words(prose):,} distinct words."
+        f"Prose: {prose.stat().st_size:,} bytes, {corpus.distinct_words(prose):,} distinct words."
     )
     tokenizers = {name: inputs.tokenizer(options, name) for name in inputs.TOKENIZERS}
     # A twentieth of the prose is enough for a build to choose its compiled paths.
