@@ -1,9 +1,10 @@
 """manifest.json: what an artifact holds, and the version that names it."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from blake3 import blake3
 
@@ -17,6 +18,8 @@ HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its 
 TOKENIZERS = "tokenizers"
 SPLITS = "splits"
 DROPPED = "dropped"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,11 @@ class Stored:
 
 @dataclass(frozen=True)
 class Manifest:
-    """All of manifest.json that the version covers, which is all but the recipe."""
+    """All of manifest.json that the version covers, which is all but the recipe.
+
+    A new field, here or in the classes above, needs a default. It is stored only where it has
+    another value, so the versions of artifacts that do not use it stay.
+    """
 
     format: int
     columns: tuple[str, ...]  # ("source", "target") or ("text",)
@@ -67,41 +74,66 @@ class Manifest:
     statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
     files: dict[str, Stored]  # by path within the artifact
 
-    @property
+    @cached_property
     def version(self) -> str:
-        canonical = json.dumps(asdict(self), sort_keys=True, separators=(",", ":"))
-        return blake3(canonical.encode()).hexdigest()[:16]
+        return _version(as_stored(self))
 
     def write(self, folder: Path, recipe: dict[str, Any]) -> None:
-        document = {"version": self.version, **asdict(self), "recipe": recipe}
+        content = as_stored(self)
+        document = {"version": _version(content), **content, "recipe": recipe}
         (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", "utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         document = read_document(folder)
         try:
-            manifest = cls(
-                format=document["format"],
-                columns=tuple(document["columns"]),
-                tokenizers=document["tokenizers"],
-                hook=document["hook"],
-                groups=tuple(
-                    Group(g["corpus"], tuple(g["langs"]), tuple(map(tuple, g["prefixes"])))
-                    for g in document["groups"]
-                ),
-                reasons=tuple(document["reasons"]),
+            manifest = _parsed(
+                cls,
+                document,
+                groups=tuple(_parsed(Group, group) for group in document["groups"]),
                 splits={
-                    split: tuple(Account(**account) for account in accounts)
+                    split: tuple(_parsed(Account, account) for account in accounts)
                     for split, accounts in document["splits"].items()
                 },
-                statistics=document["statistics"],
-                files={name: Stored(**file) for name, file in document["files"].items()},
+                files={name: _parsed(Stored, file) for name, file in document["files"].items()},
             )
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged(folder / MANIFEST, f"is incomplete ({error!r})") from None
-        if manifest.version != document.get("version"):
+        version = _version({k: v for k, v in document.items() if k not in ("version", "recipe")})
+        if version != document.get("version"):
             raise damaged(folder / MANIFEST, "was changed after it was published")
+        vars(manifest)["version"] = version  # of what is stored, whatever fields we know
         return manifest
+
+
+def as_stored(value: Any) -> Any:
+    """A manifest, or a part of one, as JSON values without the fields that have their default."""
+    if is_dataclass(value):
+        own = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: as_stored(item) for field, item in own if item != _default(field)}
+    if isinstance(value, dict):
+        return {key: as_stored(item) for key, item in value.items()}
+    return [as_stored(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _default(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
+
+
+def _version(content: dict[str, Any]) -> str:
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return blake3(canonical.encode()).hexdigest()[:16]
+
+
+def _parsed(kind: type[T], stored: dict[str, Any], **ready: Any) -> T:
+    """A dataclass from those of its fields that are stored. `ready` are parsed already."""
+    assert is_dataclass(kind)
+    names = [field.name for field in fields(kind) if field.name in stored]
+    return kind(**{name: _tuples(stored[name]) for name in names} | ready)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def read_document(folder: Path) -> dict[str, Any]:

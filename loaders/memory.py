@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
 
 import numpy as np
 from blake3 import blake3
 
 from loaders.errors import InputError
 from loaders.hook import Hook, Prepared
-from loaders.manifest import Group
+from loaders.manifest import Group, as_stored
 from loaders.rows import NO_SOURCE, PROMPT, Ragged, Rows, classify
 from loaders.selection import choices, fitting_groups
 from loaders.tokenizer import Tokenizer
@@ -100,7 +99,7 @@ def make_rows(
 
 def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
     """What tells a loader's saved state that this is the same split."""
-    hasher = blake3(json.dumps([artifact_version, asdict(group), list(rows.ids)]).encode())
+    hasher = blake3(json.dumps([artifact_version, as_stored(group), list(rows.ids)]).encode())
     for ragged in (*rows.ids.values(), *rows.text.values()):
         hasher.update(ragged.offsets.tobytes())
         hasher.update(ragged.values.tobytes())
