@@ -85,12 +85,16 @@ class Artifact(Mapping[str, "Split"]):
         if name not in self:
             raise UnknownName(f"{self.path} has no split {name!r}. It has: {', '.join(self)}.")
         if name not in self._rows:
-            folder = self._copy.folder if self._copy else self.path
-            check_files(folder, self._manifest, digests=False)  # hours may have passed since load
-            self._rows[name] = open_rows(folder, self._manifest, name)
+            self._rows[name] = self._open_rows(name)
         columns, groups = self._manifest.columns, self._manifest.groups
         rows = self._rows[name]
         return Split.from_rows(name, rows, columns, groups, self.tokenizers, self.version, self)
+
+    def _open_rows(self, name: str) -> Rows:
+        if self._copy:
+            return self._copy.open(lambda folder: open_rows(folder, self._manifest, name))
+        check_files(self.path, self._manifest, digests=False)  # hours may have passed since load
+        return open_rows(self.path, self._manifest, name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._manifest.splits

@@ -3,8 +3,12 @@
 <stage>/corpusmill-<uid>-<version>/ is the copy's home. Every user holds a shared flock on that
 folder, so whoever gets an exclusive one knows that nobody is left: the kernel keeps the count,
 and it stays right after `kill -9`. A forked child inherits the lock with the descriptor.
+
+The home may vanish at any moment, as systemd's RemoveIPC empties /dev/shm at a user's last logout.
+Files that are mapped stay readable. Whoever next opens one moves into a new home, and copies again.
 """
 
+import errno
 import fcntl
 import os
 import shutil
@@ -13,48 +17,87 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import util
 from pathlib import Path
+from typing import TypeVar
 
 from loaders.errors import InputError
 from loaders.manifest import MANIFEST, Manifest, check_files, damaged, digest
+
+T = TypeVar("T")
+
+_ATTEMPTS = 5  # a cleaner that is still at work may take the new copy too
+_NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
 
 class StagedCopy:
     """`folder` holds the artifact for as long as this object lives, in any process."""
 
     def __init__(self, source: Path, manifest: Manifest, stage: Path) -> None:
-        prefix = f"corpusmill-{os.geteuid()}-"
-        self._home = stage / f"{prefix}{manifest.version}"
+        self._source, self._manifest, self._stage = source, manifest, stage
+        self._prefix = f"corpusmill-{os.geteuid()}-"
+        self._home = stage / f"{self._prefix}{manifest.version}"
         self.folder = self._home / "artifact"
+        self._descriptor: int | None = None  # of the home, with our shared lock
+        self._leave: Callable[[], object] = lambda: None
+        util.register_after_fork(self, StagedCopy._leave_at_exit)
         try:
-            stage.mkdir(parents=True, exist_ok=True)
-            for home in stage.glob(prefix + "[0-9a-f]" * len(manifest.version)):
-                _remove_if_unused(home)
-            self._leave = weakref.finalize(self, _leave, self._home, _enter(self._home))
-            self._leave_at_exit()
-            util.register_after_fork(self, StagedCopy._leave_at_exit)
+            self.open(lambda folder: None)
+        except BaseException:
+            self._leave()
+            raise
+
+    def open(self, read: Callable[[Path], T]) -> T:
+        """What `read` makes of a whole copy, which is staged again if any of it has gone."""
+        for _ in range(_ATTEMPTS):
             try:
-                self._copy_once(source, manifest)
-            except BaseException:
-                self._leave()
-                raise
-        except OSError as error:
-            raise InputError(
-                f"Cannot stage {source} in {stage}: {error}. Give `stage` a local folder that "
-                "you can write to and that has room, or leave it out."
-            ) from None
+                self._move_in()
+                self._copy_once()
+                return read(self.folder)
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                    raise self._refusal(error) from None
+                check_files(self._source, self._manifest, digests=False)
+        raise InputError(
+            f"Cannot stage {self._source} in {self._stage}: something keeps deleting the copy. "
+            "Give `stage` another local folder, or leave it out."
+        )
+
+    def _refusal(self, error: OSError) -> InputError:
+        fault, wanted = str(error), "that you can write to and that has room"
+        if error.errno in _NO_FLOCK:
+            fault, wanted = "its file system has no locks (flock)", "such as /dev/shm or /tmp"
+            with suppress(OSError):
+                self._home.rmdir()
+        return InputError(
+            f"Cannot stage {self._source} in {self._stage}: {fault}. Give `stage` a local folder "
+            f"{wanted}, or leave it out."
+        )
+
+    def _move_in(self) -> None:
+        """Become a user of the home, unless we are one and it is still there."""
+        if self._descriptor is not None:
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(self._descriptor), self._home.stat()):
+                    return
+        self._stage.mkdir(parents=True, exist_ok=True)
+        for home in self._stage.glob(self._prefix + "[0-9a-f]" * len(self._manifest.version)):
+            _remove_if_unused(home)
+        leave_old_home, self._descriptor = self._leave, _enter(self._home)
+        self._leave = weakref.finalize(self, _leave, self._home, self._descriptor)
+        self._leave_at_exit()
+        leave_old_home()
 
     def _leave_at_exit(self) -> None:
         # Workers end without atexit, but with multiprocessing's finalizers. In their parent a
         # negative priority runs once daemon workers are killed, which cannot clean up themselves.
         util.Finalize(None, _exit, (self._leave, self._home), exitpriority=-1)
 
-    def _copy_once(self, source: Path, manifest: Manifest) -> None:
+    def _copy_once(self) -> None:
         with (self._home / "turn").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             try:
-                check_files(self.folder, manifest, digests=False)
+                check_files(self.folder, self._manifest, digests=False)
             except InputError:  # not there yet, or thinned by a cleaner of temporary files
-                _copy(source, manifest, self.folder)
+                _copy(self._source, self._manifest, self.folder)
             finally:
                 fcntl.flock(turn, fcntl.LOCK_UN)  # closing is not enough if a thread has forked
 
@@ -76,7 +119,8 @@ def _copy(source: Path, manifest: Manifest, folder: Path) -> None:
     for name in names:
         if not (partial / name).resolve().is_relative_to(partial.resolve()):
             raise damaged(source / MANIFEST, f"lists {name}, which is outside the artifact")
-        (partial / name).parent.mkdir(parents=True, exist_ok=True)
+        for parent in reversed(Path(name).parents):
+            (partial / parent).mkdir(exist_ok=True)  # never the home, which we would not hold
         shutil.copyfile(source / name, partial / name)
         if name != MANIFEST and digest(partial / name) != manifest.files[name].blake3:
             raise damaged(source / name, "is damaged: its copy's digest is not the manifest's")

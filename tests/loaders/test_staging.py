@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import os
 import pickle
 import shutil
@@ -5,11 +7,14 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks.synthetic import synthetic_artifact
+from loaders import staging
 from loaders.artifact import load
 from loaders.errors import InputError
 from loaders.manifest import Manifest, Stored, check_files
@@ -259,6 +264,86 @@ def test_a_copy_that_a_cleaner_thinned_is_made_again_without_harming_its_readers
     late = load(source, stage=stage)["train"]
     assert is_whole(*copies(stage))
     assert early[-1]["target"].equal(late[-1]["target"])
+
+
+@pytest.mark.parametrize("gone", [".", "*", "*/artifact", "*/artifact/splits/train/line.npy"])
+def test_a_deleted_copy_is_staged_again_for_the_next_split(source, stage, gone):
+    first, second = load(source, stage=stage), load(source, stage=stage)
+    (path,) = [stage] if gone == "." else stage.glob(gone)
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    for data in (first, second):
+        assert data["train"][-1]["target"].equal(load(source)["train"][-1]["target"])
+    del first
+    assert is_whole(*copies(stage))
+    del second, data
+    assert not list(stage.iterdir())
+
+
+def test_users_of_a_deleted_copy_go_on_and_leave_the_new_one_alone(source, stage, job):
+    other, early = job(source, stage), load(source, stage=stage)["train"]
+    shutil.rmtree(*stage.iterdir())
+    workers = pickle.loads(pickle.dumps(early))
+    assert early[-1]["target"].equal(workers[-1]["target"])
+    finish(other)
+    del early
+    assert is_whole(*copies(stage))
+    del workers
+    assert not list(stage.iterdir())
+
+
+def delete_after(monkeypatch, owner, name, stage, calls):
+    """Empty the stage folder after those calls of a function, counted from 0."""
+    function, numbers = getattr(owner, name), count()
+
+    def deleting(*arguments, **options):
+        result = function(*arguments, **options)
+        if next(numbers) in calls:
+            for home in stage.iterdir():
+                shutil.rmtree(home)
+        return result
+
+    monkeypatch.setattr(owner, name, deleting)
+
+
+@pytest.mark.parametrize("call", range(4))
+@pytest.mark.parametrize(
+    "step",
+    [(fcntl, "flock"), (shutil, "copyfile"), (staging, "digest"), (np, "load")],
+    ids=lambda step: step[1],
+)
+def test_a_copy_may_be_deleted_while_it_is_made_or_opened(source, stage, monkeypatch, step, call):
+    expected = load(source)["train"][-1]["target"]
+    delete_after(monkeypatch, *step, stage, [call])
+    split = load(source, stage=stage)["train"]
+    assert split[-1]["target"].equal(expected)
+    assert is_whole(*copies(stage)) and copies(stage)[0].parent.stat().st_mode & 0o777 == 0o700
+    del split
+    assert not list(stage.iterdir())
+
+
+def test_a_copy_that_never_lasts_is_blamed_on_the_stage(source, stage, monkeypatch):
+    delete_after(monkeypatch, shutil, "copyfile", stage, range(1000))
+    with pytest.raises(InputError, match=r"keeps deleting the copy\. Give `stage` another"):
+        load(source, stage=stage)
+
+
+def test_a_file_that_the_store_lost_too_is_blamed_on_the_store(source, stage, tmp_path):
+    data = load(shutil.copytree(source, tmp_path / "bad"), stage=stage)
+    shutil.rmtree(stage)
+    (data.path / "splits/train/line.npy").unlink()
+    with pytest.raises(InputError, match=r"bad/splits/train/line\.npy is missing"):
+        data["train"]
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_stage_without_flock_is_refused_and_left_empty(source, stage, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with pytest.raises(InputError, match=r"has no locks \(flock\)\. Give `stage` a local folder"):
+        load(source, stage=stage)
+    assert not list(stage.iterdir())
 
 
 def test_a_stage_that_is_no_folder_is_refused(source, tmp_path):
