@@ -1,5 +1,7 @@
 """Epochs, ranks and resume, which all four loaders share."""
 
+import copy
+import inspect
 import json
 import re
 import subprocess
@@ -13,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders.options import Common
 from tests.loaders.making import BOS, PAD, indexes, pairs, plain, seeded, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|too few)")
@@ -336,6 +339,31 @@ def test_torch_distributed_comes_before_the_variables(monkeypatch):
 def test_a_bad_option_is_named(kind, options, named):
     with pytest.raises(InputError, match=named):
         maker(kind)(**options)
+
+
+@each_kind
+def test_assigning_to_any_option_warns_at_the_users_line(kind):
+    loader = maker(kind)()
+    names = {*inspect.signature(type(loader)).parameters, *Common.__annotations__} - {"common"}
+    for name in names:
+        with pytest.warns(UserWarning, match=f"`{name}` does not change.*Make a new") as caught:
+            setattr(loader, name, 5)
+        assert caught[0].filename == __file__ and getattr(loader, name) == 5
+    assert list(map(plain, loader)) == list(map(plain, maker(kind)()))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_users_own_attributes_and_a_subclasss_are_silent():
+    class Own(PairLoader):
+        def __init__(self, split, batch_size, note=None):
+            self.batch_size = batch_size
+            super().__init__(split, batch_size=batch_size)
+
+    loader = Own(pairs(9), 3)
+    loader.batch_size = loader.note = loader.seq_len = loader.dataset = 4
+    assert copy.deepcopy(loader).batch_size == 4
+    with pytest.warns(UserWarning, match="Make a new Own with that temperature"):
+        loader.temperature = 5
 
 
 def test_the_wrong_data_is_refused_with_the_cure():
