@@ -52,18 +52,21 @@ def _copied_ahead(batches: Iterable[Batch], device: torch.device) -> Iterator[Ba
     side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
     def start_copy(batch: Batch) -> tuple[Batch, torch.cuda.Event]:
-        with torch.cuda.stream(side):
+        # Pinning, and leaving the side stream, both touch the current GPU. Without set_device()
+        # that is GPU 0, where each rank would then hold a context.
+        with torch.cuda.device(side.device), torch.cuda.stream(side):
             copy = {
                 k: v.pin_memory().to(side.device, non_blocking=True) if torch.is_tensor(v) else v
                 for k, v in batch.items()
             }
-        return copy, side.record_event()
+            return copy, side.record_event()
 
     for copy, _next in pairwise(chain(map(start_copy, batches), [None])):
         assert copy is not None
         batch, copied = copy
-        stream = torch.cuda.current_stream(side.device)
-        stream.wait_event(copied)
-        for tensor in filter(torch.is_tensor, batch.values()):
-            tensor.record_stream(stream)  # its memory must not be reused while the step reads it
+        with torch.cuda.device(side.device):
+            stream = torch.cuda.current_stream()
+            stream.wait_event(copied)
+            for tensor in filter(torch.is_tensor, batch.values()):
+                tensor.record_stream(stream)  # its memory is not reused while the step reads it
         yield batch

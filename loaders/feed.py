@@ -84,16 +84,16 @@ def _from_thread(job: Job, ahead: int) -> Generator[list[Arrays], None, None]:
 def _from_workers(job: Job, workers: int, ahead: int) -> Generator[list[Arrays], None, None]:
     # Arrays travel by pipe, not in shared memory, so kill -9 leaves nothing behind. A generator
     # of its own keeps DataLoader from drawing on the one that seeds the user's dropout.
-    chunks = iter(
-        DataLoader(
-            job,
-            batch_size=None,
-            num_workers=workers,
-            prefetch_factor=ahead,
-            collate_fn=list,
-            generator=torch.Generator(),
-        )
+    stock = DataLoader(
+        job,
+        batch_size=None,
+        num_workers=workers,
+        prefetch_factor=ahead,
+        collate_fn=list,
+        generator=torch.Generator("cpu"),
     )
+    with torch.device("cpu"):  # DataLoader draws its seed into a tensor on the default device
+        chunks = iter(stock)
     try:
         yield from chunks
     finally:

@@ -165,7 +165,7 @@ def _reopen(artifact: Mapping[str, Split], name: str, selection: Selection) -> S
 
 def _positions(index: Any, size: int) -> Array:
     """An integer, integers or a mask, as int64 positions from 0."""
-    array = np.asarray(index)
+    array = np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index)
     if array.dtype == bool and array.ndim == 1:
         if len(array) != size:
             raise IndexError(f"The mask has {len(array):,} entries for {size:,} rows.")

@@ -135,6 +135,42 @@ def test_tensors_go_to_the_device_and_strings_stay():
     assert batch["source"].is_meta and batch["target_len"].is_meta and batch["target_lang"] == "en"
 
 
+@pytest.mark.parametrize("default", ["meta", "cuda"])
+@pytest.mark.parametrize("kind", LOADERS)
+def test_the_default_device_changes_no_batch(kind, default):
+    if default == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    expected = list(map(plain, LOADERS[kind]()))
+    torch.set_default_device(default)
+    try:
+        for options in ({"prefetch": 0}, {"num_workers": 1}):
+            batches = list(LOADERS[kind](**options))
+            assert list(map(plain, batches)) == expected
+            assert all(v.is_cpu for v in batches[0].values() if torch.is_tensor(v))
+        split = pairs(3)
+        assert PairLoader(split, batch_size=3).collate(list(split))["source"].is_cpu
+        assert torch.empty(1).device.type == default
+    finally:
+        torch.set_default_device(None)
+
+
+SECOND_GPU = """
+import torch
+from loaders import PairLoader
+from tests.loaders.making import pairs
+
+loader = PairLoader(pairs(30), batch_size=4, device="cuda:1")
+assert {batch["source"].device.index for batch in [loader.peek(), *loader]} == {1}
+assert not torch._C._cuda_hasPrimaryContext(0)
+assert len(pairs(30)[torch.arange(5, device="cuda:1")]) == 5
+"""
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_a_loader_for_the_second_gpu_opens_no_context_on_the_first(pytestconfig):
+    subprocess.run([sys.executable, "-c", SECOND_GPU], cwd=pytestconfig.rootpath, check=True)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("kind", LOADERS)
 def test_batches_copied_ahead_to_the_gpu_equal_those_on_the_cpu(kind):
