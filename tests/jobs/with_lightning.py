@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings
 from pathlib import Path
 
 import lightning
@@ -11,6 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 import loaders
 
+warnings.filterwarnings("error", "Assigning to")
 reference, folder = sys.argv[1], Path(sys.argv[2])
 log = (folder / f"{os.environ['RANK']}.jsonl").open("w", buffering=1)
 data = loaders.load(reference)

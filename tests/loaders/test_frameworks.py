@@ -16,11 +16,11 @@ def run_job(script, artifact, folder):
     assert status == 0, output
     ranks = records(folder)
 
-    def batches(run, kind="train", epoch=None):
-        """Each rank's list of batches, as (epoch, rows)."""
+    def batches(run, kind="train", epoch=None, key="rows"):
+        """Each rank's list of batches, as (epoch, the value of `key`)."""
         return [
             [
-                (record["epoch"], record["rows"])
+                (record["epoch"], record[key])
                 for record in rank
                 if (record["run"], record["kind"]) == (run, kind)
                 and epoch in (None, record["epoch"])
@@ -89,5 +89,15 @@ def test_lightning_moves_on_from_an_epoch_that_it_cut_short(lightning):
         assert lightning("limited", epoch=epoch) == [rank[:2] for rank in whole]
 
 
-def test_accelerate_resumes_exactly_from_its_own_checkpoint(accelerate):
-    assert accelerate("resumed") == [rank[2:] for rank in accelerate("plain")]
+@pytest.mark.parametrize("key", ["rows", "rates", "weight"])
+def test_accelerate_resumes_exactly_from_its_own_checkpoint(accelerate, key):
+    assert accelerate("resumed", key=key) == [rank[2:] for rank in accelerate("plain", key=key)]
+
+
+def test_accelerate_updates_at_an_epochs_end_and_its_schedule_lasts_the_run(accelerate):
+    for rank in accelerate("plain", key="rates"):
+        assert [len(rates) for _, rates in rank] == [0, 1, 0, 1, 1] * 2
+        used = [rate for _, rates in rank for rate in rates]
+        assert used == pytest.approx([0.1 * (1 - update / 6) for update in range(6)])
+    first, second = accelerate("plain", key="weight")
+    assert first == second and len({weight for _, weight in first}) == 7
