@@ -120,16 +120,30 @@ def _download(name: str, revision: str | None, folder: Path) -> str:
     try:
         snapshot = Path(snapshot_download(name, revision=revision, allow_patterns=files))
     except Exception as error:  # the hub's, its HTTP client's, or the name's
-        raise InputError(
-            f"The tokenizer {name!r} is not a local file, and Hugging Face did not give it "
-            f"({str(error).splitlines()[0]}). Check the name, the revision and the network."
-        ) from None
+        raise InputError(_hub_refusal(name, error)) from None
     if not (snapshot / TOKENIZER_JSON).is_file():
         raise InputError(f"{name} has no {TOKENIZER_JSON}. Save one with save_pretrained().")
     for file in filter(Path.is_file, map(snapshot.joinpath, files)):
         with replacing(folder / file.name) as scratch:
             shutil.copyfile(file, scratch)
     return snapshot.name  # the commit
+
+
+def _hub_refusal(name: str, error: BaseException) -> str:
+    # The library may wrap the hub's answer in an error that speaks only of its cache.
+    answer = error.__cause__ if hasattr(error.__cause__, "response") else None
+    refusal = error if hasattr(error, "response") else answer or error
+    cure = "Check the name, the revision and the network."
+    if getattr(getattr(refusal, "response", None), "status_code", None) in (401, 403):
+        cure = (
+            "Check the name. If the model is gated or private, ask for access on its page, and "
+            "run `hf auth login` or set HF_TOKEN."
+        )
+    reason = " ".join(str(refusal).split()).rstrip(".")
+    return (
+        f"The tokenizer {name!r} is not a local file, and Hugging Face did not give it: {reason}. "
+        f"{cure}"
+    )
 
 
 def _artifact(key: str, config: ArtifactConfig, base: Path) -> Located:
