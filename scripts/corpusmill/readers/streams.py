@@ -1,7 +1,7 @@
 """Opening a file, compressed or not."""
 
 import bz2
-import gzip
+import io
 import lzma
 import os
 import zipfile
@@ -11,11 +11,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, cast
 
+from isal import igzip, igzip_lib
+
+from corpusmill.readers.joined_streams import JoinedStreams
 from loaders.errors import InputError
 
 SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_IsalError = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
+_DAMAGE = (OSError, EOFError, zlib.error, _IsalError, lzma.LZMAError, zipfile.BadZipFile)
 
 
 def compression(path: Path | str) -> str:
@@ -51,14 +55,16 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         ) from None
 
 
-def _decompressed(raw: BinaryIO, path: Path) -> BinaryIO:
+def _decompressed(raw: io.BufferedReader, path: Path) -> BinaryIO:
+    if compression(path) and not raw.peek(1):
+        raise EOFError("it has no bytes")
     match compression(path):
         case ".gz" | ".tgz":
-            return cast(BinaryIO, gzip.open(raw))
+            return cast(BinaryIO, igzip.open(raw))  # type: ignore[no-untyped-call]
         case ".bz2":
-            return cast(BinaryIO, bz2.open(raw))
+            return io.BufferedReader(JoinedStreams(raw, bz2.BZ2Decompressor, padded=False))
         case ".xz":
-            return cast(BinaryIO, lzma.open(raw))
+            return io.BufferedReader(JoinedStreams(raw, lzma.LZMADecompressor, padded=True))
         case ".zst" | ".zstd":
             import pyarrow as pa
 
