@@ -9,9 +9,11 @@ import pyarrow.compute as pc
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.text import strings
+from loaders.errors import InputError
 from loaders.rows import Array
 
 _ROW_COST = 64  # bytes that a row takes beyond its text, so that empty rows fill a block too
+FILLED, BLANK = b"x", b""  # see `marks`
 
 
 def sizes(texts: pa.Array) -> Array:
@@ -28,10 +30,20 @@ def part(block: Block, start: int, stop: int | None = None) -> Block:
     return Block(block.lines[start:stop], tuple(texts[start:stop] for texts in block.texts))
 
 
+def joined(first: Block, second: Block) -> Block:
+    columns = (pa.concat_arrays(pair) for pair in zip(first.texts, second.texts, strict=True))
+    return Block(np.concatenate([first.lines, second.lines]), tuple(columns))
+
+
 def filled_rows(block: Block) -> int:
     """The number of rows up to the last one that has text."""
     filled = np.flatnonzero(sum(sizes(texts) for texts in block.texts))
     return int(filled[-1]) + 1 if len(filled) else 0
+
+
+def marks(filled: Array) -> pa.Array:
+    """A column that tells a record whose wanted fields are empty from a blank line."""
+    return strings(FILLED * len(filled), np.concatenate([[0], np.cumsum(filled)]))
 
 
 def without_blank_end(blocks: Iterable[Block]) -> Iterator[Block]:
@@ -56,14 +68,19 @@ def gathered(rows: Iterable[tuple[int, Sequence[bytes]]]) -> Iterator[Block]:
     lines: list[int] = []
     held: list[Sequence[bytes]] = []
     size = 0
-    for line, texts in rows:
-        cost = _ROW_COST + sum(map(len, texts))
-        if lines and size + cost > limits.BLOCK_BYTES:
+    try:
+        for line, texts in rows:
+            cost = _ROW_COST + sum(map(len, texts))
+            if lines and size + cost > limits.BLOCK_BYTES:
+                yield _block(lines, held)
+                lines, held, size = [], [], 0
+            lines.append(line)
+            held.append(texts)
+            size += cost
+    except InputError:
+        if lines:  # a caller who stops at `max_rows` may need no more
             yield _block(lines, held)
-            lines, held, size = [], [], 0
-        lines.append(line)
-        held.append(texts)
-        size += cost
+        raise
     if lines:
         yield _block(lines, held)
 

@@ -1,16 +1,17 @@
-"""`format: csv`: RFC 4180, through Python's parser, which knows each record's line."""
+"""`format: csv`: RFC 4180, as Python's parser reads it. Most blocks take the fast path."""
 
 import csv
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import islice
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 
 from corpusmill.config.corpora import Csv
-from corpusmill.readers import limits, tables
+from corpusmill.readers import csv_arrays, limits, spans, tables
 from corpusmill.readers.base import Block
-from corpusmill.readers.blocks import gathered
+from corpusmill.readers.blocks import BLANK, FILLED, gathered, joined, part, without_blank_end
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
@@ -23,35 +24,85 @@ _DECLARED = re.compile(r'"?sep=(.)"?\s*')  # a first line that spreadsheets unde
 
 
 def read(corpus: Csv, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
-    return gathered(_rows(corpus, files["data"], langs))
-
-
-def _rows(corpus: Csv, path: Path, langs: Sequence[str]) -> Iterator[tuple[int, list[bytes]]]:
+    path = files["data"]
     delimiter, skip, layout = _dialect(corpus, path, langs)
     if layout is None:
         return
-    above = layout.line if layout.header else skip
-    blank = range(0)  # lines held back until text follows them
-    for line, cells in _records(path, corpus.encoding, delimiter, skip):
-        if line <= above:
-            continue
-        filled = tables.filled(cells)
-        if not filled:
-            blank = range(blank.start or line, line + 1)
-            continue
-        if filled > layout.cells or len(cells) < layout.least:
-            raise layout.misfit(path, line, len(cells), _CURE)
-        if blank:
-            yield from ((empty, [b""] * len(langs)) for empty in blank)
-            blank = range(0)
-        yield line, [cells[at].strip().encode() for at in layout.positions]
+    table = _Table(path, delimiter, layout, layout.line if layout.header else skip)
+    for block in without_blank_end(table.marked(_blocks(path, corpus.encoding, skip))):
+        yield Block(block.lines, block.texts[1:])
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: Path
+    delimiter: str
+    layout: tables.Layout
+    above: int  # records that start on this line, or before it, are not rows
+
+    def marked(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        """The rows' `marks`, then their cells."""
+        rest = None  # lines that are not read yet. The first starts a record
+        for block in blocks:
+            if rest and len(rest.lines):
+                block = joined(rest, block)
+            if found := csv_arrays.read_block(block, self.delimiter, self.layout, self.above):
+                rows, used = found
+                yield rows
+                rest = part(block, used)
+            else:
+                lines = _Lines(block, blocks)
+                yield from gathered(self._parsed(lines, int(block.lines[-1])))
+                rest = lines.rest()
+        if rest and len(rest.lines):
+            yield from gathered(self._parsed(_Lines(rest, blocks), int(rest.lines[-1])))
+
+    def _parsed(self, lines: "_Lines", last: int) -> Iterator[tuple[int, list[bytes]]]:
+        """By the row parser, until a record ends on line `last` or after it."""
+        layout = self.layout
+        blank = 0  # the line of the record before this one, if that is blank
+        for line, cells in _parse(lines, lines.last + 1, self.path, self.delimiter):
+            filled = tables.filled(cells)
+            if line <= self.above:
+                pass
+            elif not filled:
+                # Each line from one blank record to the next is a row.
+                for empty in range(blank + 1 if blank else line, line + 1):
+                    yield empty, [BLANK] * (1 + len(layout.positions))
+                blank = line
+            elif filled > layout.cells or len(cells) < layout.least:
+                raise layout.misfit(self.path, line, len(cells), _CURE)
+            else:
+                yield line, [FILLED, *(cells[at].strip().encode() for at in layout.positions)]
+                blank = 0
+            if lines.last >= last and blank in (0, lines.last):
+                return
+
+
+class _Lines:
+    """Hands out the lines of a block, and of as many further blocks as are asked for."""
+
+    def __init__(self, block: Block, further: Iterator[Block]) -> None:
+        self._block, self._further = block, further
+        self.last = int(block.lines[0]) - 1  # the number of the last line handed out
+
+    def __iter__(self) -> Iterator[str]:
+        for block in chain([self._block], self._further):
+            self._block = block
+            for line in _strings([block]):
+                self.last += 1
+                yield line
+
+    def rest(self) -> Block:
+        return part(self._block, self.last + 1 - int(self._block.lines[0]))
 
 
 def _dialect(
     corpus: Csv, path: Path, langs: Sequence[str]
 ) -> tuple[str, int, tables.Layout | None]:
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
-    with closing(_lines(path, corpus.encoding)) as lines:
+    with closing(_blocks(path, corpus.encoding, 0)) as blocks:
+        lines = _strings(blocks)
         declared = _DECLARED.fullmatch(next(lines, ""))
         for _ in islice(lines, 20 * _SAMPLE):
             pass  # a wrong encoding is to be named now, and not to count against a delimiter
@@ -87,8 +138,14 @@ def _even_delimiter(corpus: Csv, path: Path) -> str:
     return even or ","
 
 
-def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
-    for block in file_lines(path, encoding):
+def _blocks(path: Path, encoding: str, skip: int) -> Generator[Block, None, None]:
+    for block in file_lines(path, encoding, spans.BLOCK_BYTES):
+        if block.lines[-1] > skip:
+            yield part(block, max(0, skip + 1 - int(block.lines[0])))
+
+
+def _strings(blocks: Iterable[Block]) -> Generator[str, None, None]:
+    for block in blocks:
         for start in range(0, len(block.lines), 4096):
             yield from block.texts[0][start : start + 4096].to_pylist()
 
@@ -96,13 +153,21 @@ def _lines(path: Path, encoding: str) -> Generator[str, None, None]:
 def _records(
     path: Path, encoding: str, delimiter: str, skip: int
 ) -> Generator[tuple[int, list[str]], None, None]:
-    start, end, size, lone = skip + 1, skip, 0, False  # of the record that is being read
+    with closing(_blocks(path, encoding, skip)) as blocks:
+        yield from _parse(_strings(blocks), skip + 1, path, delimiter)
+
+
+def _parse(
+    source: Iterable[str], start: int, path: Path, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    """Each record's line and cells. It takes no line from `source` before it needs it."""
+    end, size, lone = start - 1, 0, False  # of the record that is being read, from line `start`
 
     def lines() -> Iterator[str]:
         nonlocal end, size, lone
         # A quoted cell waits here until it may end: the parser takes four bytes for a character.
         quoted = bytearray()
-        for line in islice(_lines(path, encoding), skip, None):
+        for line in source:
             end, size = end + 1, size + len(line.encode())
             if size > limits.MAX_ROW_BYTES:
                 raise limits.too_large(f"{path}, line {start}", "Is a quote left open?")

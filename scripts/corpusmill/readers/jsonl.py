@@ -1,119 +1,42 @@
 """`format: jsonl`: a JSON object on each line."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from corpusmill.config.corpora import Jsonl
-from corpusmill.readers import limits
+from corpusmill.readers import json_shapes, spans
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
-from corpusmill.readers.blocks import gathered, stripped, without_blank_end
+from corpusmill.readers.blocks import BLANK, FILLED, gathered, marks, stripped, without_blank_end
+from corpusmill.readers.json_record import line_texts
 from corpusmill.readers.line_parts import LinePart
-from loaders.errors import InputError
-
-_ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes it from an array."
-_MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
-_TWICE = object()  # stands for the values of a key that an object has more than once
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        record.update((key, _TWICE) for key, value in pairs if record[key] != value)
-    return record
-
-
-# Numbers stay as they are spelt. `strict` would refuse a bare tab in a string.
-_parse = json.JSONDecoder(
-    parse_int=str, parse_float=str, object_pairs_hook=_object, strict=False
-).decode
 
 
 def read(
     corpus: Jsonl, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
 ) -> Iterator[Block]:
     path, fields = files["data"], [corpus.columns[lang] for lang in langs]
-    lines = LinePart(path, corpus.encoding, part)
-    return lines.read(lambda blocks: gathered(_rows(blocks, path, fields)))
+    lines = LinePart(path, corpus.encoding, part, block_bytes=spans.BLOCK_BYTES)
+    for block in lines.read(lambda blocks: without_blank_end(_marked(blocks, path, fields))):
+        yield Block(block.lines, block.texts[1:])
 
 
 def lines_before(corpus: Jsonl, files: Mapping[str, Path], part: FilePart) -> int:
     return LinePart(files["data"], corpus.encoding, part).lines_before()
 
 
-def _rows(
-    blocks: Iterator[Block], path: Path, fields: list[str]
-) -> Iterator[tuple[int, list[bytes]]]:
-    for block in without_blank_end(map(stripped, blocks)):
-        for line, text in zip(block.lines.tolist(), block.texts[0].to_pylist(), strict=True):
-            try:
-                yield line, _texts(text, fields) if text else [b""] * len(fields)
-            except RecursionError:
-                raise limits.too_deep(f"{path}, line {line}") from None
-            except json.JSONDecodeError as error:
-                raise InputError(
-                    f"{path}, line {line}: not valid JSON at column {error.colno} ({error.msg}). "
-                    + _ONE_A_LINE
-                ) from None
-            except UnicodeEncodeError as error:
-                raise InputError(
-                    f"{path}, line {line}: {error.object[error.start]!a} is half of a surrogate "
-                    "pair, and not a character. Mend or remove the escape."
-                ) from None
-            except InputError as error:
-                raise InputError(f"{path}, line {line}: {error}") from None
+def _marked(blocks: Iterator[Block], path: Path, fields: list[str]) -> Iterator[Block]:
+    """The rows' `marks`, then their fields."""
+    for block in blocks:
+        if found := json_shapes.read_block(block.texts[0], fields):
+            filled, columns = found
+            yield Block(block.lines, (marks(filled), *columns))
+        else:
+            yield from gathered(_rows(stripped(block), path, fields))
 
 
-def _texts(line: str, fields: list[str]) -> list[bytes]:
-    if not line.startswith("{"):
-        raise InputError(f"starts with {line[:20]!r}, not with an object. {_ONE_A_LINE}")
-    if len(line) > _MAX_COMMAS and line.count(",") > _MAX_COMMAS:
-        raise InputError(f"over the limit of {_MAX_COMMAS:,} commas in a row. Split the row.")
-    record = _parse(line)
-    if len(line) > 2 * limits.MAX_DEPTH and line.count("{") + line.count("[") > limits.MAX_DEPTH:
-        _check_depth(record)
-    return [_text(_find(record, field, field), field).encode() for field in fields]
-
-
-def _check_depth(record: dict[str, Any]) -> None:
-    """Hold to the stated limit; the parser's own depends on the Python that runs it."""
-    level: list[Any] = [record]
-    for _ in range(limits.MAX_DEPTH):
-        inside = (x for outer in level for x in (outer.values() if type(outer) is dict else outer))
-        level = [x for x in inside if isinstance(x, dict | list)]
-        if not level:
-            return
-    raise RecursionError
-
-
-def _find(record: Any, path: str, field: str) -> Any:
-    if record is None or record is _TWICE:
-        return record
-    if not isinstance(record, dict):
-        raise InputError(f"{field!r} leads into text or a list, not an object. Correct `columns`.")
-    if path in record:  # a key may have dots of its own
-        return record[path]
-    key, _, rest = path.partition(".")
-    if key not in record:
-        keys = ", ".join(repr(name[:40]) for name in list(record)[:12]) or "none"
-        raise InputError(
-            f"no field {field!r}; the keys there are {keys}. "
-            "Correct `columns`, or give the row this field (null if it has no text)."
-        )
-    return _find(record[key], rest, field)
-
-
-def _text(value: Any, field: str) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, list):
-        return "\n".join([_text(item, field) for item in value])
-    if value is _TWICE:
-        raise InputError(f"{field!r} is given twice, with different values. Remove one.")
-    if isinstance(value, dict):
-        inner = f"{field}.{next(iter(value), 'text')[:40]}"
-        raise InputError(f"{field!r} holds an object. In `columns`, name its text, as in {inner}.")
-    raise InputError(f"{field!r} is {json.dumps(value)}, which is not text. Use a string or null.")
+def _rows(block: Block, path: Path, fields: list[str]) -> Iterator[tuple[int, list[bytes]]]:
+    for number, line in zip(block.lines.tolist(), block.texts[0].to_pylist(), strict=True):
+        if line:
+            yield number, [FILLED, *line_texts(line, fields, path, number)]
+        else:
+            yield number, [BLANK] * (1 + len(fields))

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -27,21 +27,33 @@ def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
 
 
-def utf8_chunks(
-    stream: Readable, name: object, encoding: str, line: int = 1, at_start: bool = True
+def utf8_chunks(stream: Readable, name: object, encoding: str) -> Iterator[bytes]:
+    """A stream as pieces of valid UTF-8, each of whole characters, without the file's BOM."""
+    line = 1
+
+    def where() -> str:
+        return f"{name}, line {line}"
+
+    for chunk in _chunks(stream, encoding, True, where, limits.BLOCK_BYTES):
+        line += count_lines(chunk)
+        yield chunk
+
+
+def _chunks(
+    stream: Readable, encoding: str, at_start: bool, where: Callable[[], str], size: int
 ) -> Iterator[bytes]:
-    """A stream as pieces of valid UTF-8, each of whole characters, without the file's BOM.
+    """`where` names the line that the caller has come to.
 
     The text before a wrong byte comes out first, so that a file's first fault is the one reported.
     """
     decoder = codecs.getincrementaldecoder(encoding)()
-    fresh, fault, size = at_start, None, _FIRST_BYTES
+    fresh, fault, step = at_start, None, _FIRST_BYTES
     while True:
-        raw = stream.read(min(size, limits.BLOCK_BYTES))
-        size = limits.BLOCK_BYTES
+        raw = stream.read(min(step, limits.BLOCK_BYTES))
+        step = size
         if fresh and encoding != "utf-8" and raw.startswith(codecs.BOM_UTF8):
             raise InputError(
-                f"{name}, line 1: the file is marked as UTF-8, but the corpus's `encoding` is "
+                f"{where()}: the file is marked as UTF-8, but the corpus's `encoding` is "
                 f"{encoding}. Remove that key, or give the file a corpus of its own."
             )
         state = decoder.getstate()
@@ -54,11 +66,10 @@ def utf8_chunks(
         if fresh and chunk:
             chunk, fresh = chunk.removeprefix(codecs.BOM_UTF8), False
         if chunk:
-            line += count_lines(chunk)
             yield chunk
         if fault:
             raise InputError(
-                f"{name}, line {line}: this is not {encoding} text ({fault}). Set the corpus's "
+                f"{where()}: this is not {encoding} text ({fault}). Set the corpus's "
                 "`encoding` to the file's own, such as cp1252, latin-1 or utf-16. "
                 "A compressed file needs its suffix."
             )
@@ -108,17 +119,27 @@ def strings(data: bytes, offsets: Array) -> pa.Array:
 
 
 def split_lines(
-    stream: Readable, name: object, encoding: str, line: int = 1, at_start: bool = True
+    stream: Readable,
+    name: object,
+    encoding: str,
+    line: int = 1,
+    at_start: bool = True,
+    size: int = limits.BLOCK_BYTES,
 ) -> Iterator[Block]:
-    """Every line of a stream as it stands there, with its LF, numbered from `line`."""
+    """Every line of a stream as it stands there, with its LF, numbered from `line`.
+
+    A block has the lines that end within `size` bytes.
+    """
     held: list[bytes] = []  # the start of a line whose end has not come yet
-    for chunk in utf8_chunks(stream, name, encoding, line, at_start):
+
+    def where() -> str:
+        return f"{name}, line {line}"
+
+    for chunk in _chunks(stream, encoding, at_start, where, size):
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 10) + 1  # [lines]
         before = sum(map(len, held))
         if before + (ends[0] - 1 if len(ends) else len(chunk)) > limits.MAX_ROW_BYTES:
-            raise limits.too_large(
-                f"{name}, line {line}", "Only LF ends a line: check the file's line endings."
-            )
+            raise limits.too_large(where(), "Only LF ends a line: check the file's line endings.")
         held.append(chunk)
         if len(ends):
             data, held = b"".join(held), [chunk[ends[-1] :]]
@@ -134,6 +155,6 @@ def split_lines(
         yield Block(np.array([line]), (strings(last, np.array([0, len(last)])),))
 
 
-def file_lines(path: Path, encoding: str) -> Iterator[Block]:
+def file_lines(path: Path, encoding: str, size: int = limits.BLOCK_BYTES) -> Iterator[Block]:
     with opened(path) as stream:
-        yield from split_lines(stream, path, encoding)
+        yield from split_lines(stream, path, encoding, size=size)

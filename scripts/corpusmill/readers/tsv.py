@@ -5,17 +5,15 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.config.corpora import Tsv
-from corpusmill.readers import tables
+from corpusmill.readers import spans, tables
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes, stripped, without_blank_end
 from corpusmill.readers.line_parts import LinePart
 from corpusmill.readers.text import file_lines
-from loaders.rows import Array
 
 _HINT = "If the file is not separated by tabs, use `format: csv`."
 _CURE = (
@@ -78,10 +76,7 @@ def _cut(block: Block, layout: tables.Layout, path: Path) -> Block:
     for at in np.flatnonzero(long | short)[:1].tolist():
         raise layout.misfit(path, block.lines[at], lines[at].as_py().count("\t") + 1, _CURE)
     # Only a blank line lacks a position, and its last cell is as empty as any.
-    taken = (_take(cells, np.minimum(starts + position, last)) for position in layout.positions)
+    taken = (
+        spans.take(cells, np.minimum(starts + position, last)) for position in layout.positions
+    )
     return Block(block.lines, (whole, *taken))
-
-
-def _take(cells: pa.Array, indices: Array) -> pa.Array:
-    buffers = [None, pa.py_buffer(indices)]
-    return cells.take(pa.Array.from_buffers(pa.int64(), len(indices), buffers))
