@@ -2,7 +2,7 @@ from snakemake.utils import min_version
 
 min_version("9.27")
 
-from corpusmill.rules import Build
+from corpusmill.execution.snakefile import Build
 
 # Reads and validates --configfile (else config.yaml), and freezes a plan of every job.
 build = Build(workflow)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import chdir
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from corpusmill.job import run_job
+from corpusmill.execution.job import run_job
+from corpusmill.execution.run import Run
 from corpusmill.planning.freeze import plan_config
 
 ROOT = Path(__file__).parents[1]
@@ -30,12 +32,14 @@ def write(folder, config=None, files=None):
 
 
 def run_plan(plan, threads=1):
-    """Run the jobs that Snakemake would, and return their rules."""
-    pending = plan.pending()
+    """Run the jobs that Snakemake would, and return the rule of each task."""
+    run = Run.create(plan)
+    run.schedule(cores=1)
     with chdir(plan.work):
-        for job in pending:
-            run_job(plan.path, job.rule, job.key, threads)
-    return [job.rule for job in pending]
+        for job in (job for job in run.jobs.values() if not job.is_done):
+            run_job(run, job, threads)
+    shutil.rmtree(run.folder)
+    return [task.rule for task in plan.pending()]
 
 
 def build_in(folder, config, files=None):
@@ -43,6 +47,15 @@ def build_in(folder, config, files=None):
     plan = plan_config(write(folder, config, files))
     run_plan(plan)
     return plan.store
+
+
+def rot(path):
+    """Damage the middle of a file as a bad disk would: its size and its time stay."""
+    before, content = path.stat(), bytearray(path.read_bytes())
+    middle = slice(len(content) // 2, len(content) // 2 + 16_384)
+    content[middle] = bytes(byte ^ 1 for byte in content[middle])
+    path.write_bytes(content)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def command(*words):

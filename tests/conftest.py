@@ -1,4 +1,5 @@
 import os
+import subprocess
 from functools import partial
 
 import pytest
@@ -21,6 +22,22 @@ def shared():
 def build(tmp_path):
     """build(config, files) builds in tmp_path and returns the store."""
     return partial(build_in, tmp_path)
+
+
+@pytest.fixture
+def small_disk():
+    """small_disk(folder) mounts 4 MB there."""
+    mounted = []
+
+    def mount(folder):
+        folder.mkdir(exist_ok=True)
+        if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", folder]).returncode:
+            pytest.skip("needs the right to mount a small file system")
+        mounted.append(folder)
+
+    yield mount
+    for folder in mounted:
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """Arrow columns as NumPy arrays and back, and hashes of text."""
 
+import unicodedata
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
 from loaders.rows import Array, Ragged
@@ -46,6 +48,14 @@ def slices(texts: pa.Array, size: int) -> list[pa.Array]:
 
 def string(value: Any) -> pa.Scalar:
     return pa.scalar(value, pa.large_string())
+
+
+def normalized(texts: pa.Array, form: str | None) -> pa.Array:
+    """As the engine normalizes: by Python's Unicode tables, not Arrow's."""
+    if form is None or pc.all(pc.string_is_ascii(texts)).as_py():
+        return texts
+    rows = [text and unicodedata.normalize(form, text) for text in texts.to_pylist()]  # type: ignore[arg-type]
+    return pa.array(rows, pa.large_string())
 
 
 def text_hashes(texts: pa.Array) -> Array:

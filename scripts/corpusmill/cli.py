@@ -2,15 +2,16 @@
 
 import argparse
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from corpusmill.commands import REFERENCE, add_commands
-from corpusmill.job import explain
+from corpusmill.errors import explain
 
 if TYPE_CHECKING:
-    from corpusmill.build import Execution
+    from corpusmill.execution.drive import Execution
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -62,7 +63,7 @@ def _cores(text: str) -> int | None:
 
 
 def _execution(args: argparse.Namespace) -> "Execution":
-    from corpusmill.build import Execution
+    from corpusmill.execution.drive import Execution
 
     return Execution(args.cores, args.slurm, args.options)
 
@@ -93,9 +94,9 @@ def main(argv: list[str] | None = None) -> int:
     try:
         args.run(args)
         sys.stdout.flush()
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("corpusmill: interrupted.", file=sys.stderr)
-        return 130
+        return 128 + int(getattr(stop, "number", signal.SIGINT))
     except BrokenPipeError:  # as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception as error:

@@ -1,9 +1,14 @@
-"""Writing a file so that no reader ever sees a part of it."""
+"""Files that no reader sees in part, and that a reader on another node sees at all."""
 
+import json
+import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+from xxhash import xxh3_64_hexdigest
 
 
 @contextmanager
@@ -21,3 +26,33 @@ def replacing(path: Path) -> Iterator[Path]:
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8", "surrogateescape")
+
+
+def write_checked(path: Path, value: Any) -> None:
+    """JSON under a line with its checksum."""
+    text = json.dumps(value)
+    replace_text(path, f"{xxh3_64_hexdigest(text.encode())}\n{text}")
+
+
+def read_checked(path: Path) -> Any:
+    """What `write_checked` wrote, or None if that is missing or damaged."""
+    try:
+        checksum, _, text = path.read_bytes().partition(b"\n")
+    except FileNotFoundError:
+        return None
+    return json.loads(text) if checksum == xxh3_64_hexdigest(text).encode() else None
+
+
+def names_in(folder: Path) -> set[str]:
+    """What a folder holds now, even if another node has just written to it.
+
+    NFS remembers for up to a minute that a name was missing, but forgets that when its folder is
+    opened. So look for a job's files with this, and never by their names.
+    """
+    for parent in reversed(folder.absolute().parents):
+        with suppress(OSError):
+            os.scandir(parent).close()
+    try:
+        return {path.name for path in folder.iterdir()}
+    except FileNotFoundError:
+        return set()

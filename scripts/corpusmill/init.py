@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from corpusmill.build import data_folder
+from corpusmill.execution.drive import data_folder
 from loaders.errors import InputError
 
 

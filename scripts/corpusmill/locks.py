@@ -5,6 +5,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TextIO
+
+from loaders.errors import InputError
 
 LOCK = ".lock"
 
@@ -16,19 +19,31 @@ def lock(folder: Path, waiting: str = "") -> Iterator[int]:
     if waiting and is_locked(folder):
         print(waiting, file=sys.stderr, flush=True)
     with (folder / LOCK).open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+        _flock(file, fcntl.LOCK_EX)
         yield file.fileno()
 
 
 def is_locked(folder: Path) -> bool:
     try:
         with (folder / LOCK).open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            _flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except FileNotFoundError:
         return False
     except BlockingIOError:
         return True
     return False
+
+
+def _flock(file: TextIO, operation: int) -> None:
+    try:
+        fcntl.flock(file, operation)
+    except BlockingIOError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot lock {file.name}: {error.strerror}. Its file system must support flock. Put "
+            "`work` and `store` on one that does, or mount Lustre with its `flock` option."
+        ) from None
 
 
 def lock_work(work: Path) -> AbstractContextManager[int]:

@@ -12,8 +12,11 @@ from loaders.manifest import digest
 
 
 def stamp(status: os.stat_result) -> str:
-    """Equal for as long as a file is not written to. No tool can set ctime back."""
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    """Equal for as long as a path leads to one file, and that is not written to.
+
+    No tool can set ctime back. Two files may agree in size and times, but not in their inode.
+    """
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 class File(Model):

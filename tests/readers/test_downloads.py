@@ -1,12 +1,15 @@
 import gzip
 import hashlib
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import loaders
 from loaders.errors import InputError
+from tests.building import build_in, single
 from tests.readers.reading import corpus, texts
 
 BODY = gzip.compress(b"a\nb\n")
@@ -85,3 +88,15 @@ def test_a_cut_download_keeps_nothing_and_the_next_one_works(tmp_path, server):
 def test_an_http_error_names_the_url(tmp_path, server):
     with pytest.raises(InputError, match=r"missing.gz: HTTP Error 404"):
         texts(corpus("lines", link(server, "missing.gz")), tmp_path)
+
+
+def test_a_fetched_file_that_changes_is_refused_and_the_cure_fetches_it_again(tmp_path, server):
+    config = single({"type": "word"})
+    config["corpora"]["text"]["splits"] = {"train": link(server, "a.gz")}
+    version = loaders.load(build_in(tmp_path, config) / "lm").version
+    (path,) = tmp_path.glob("work/downloads/**/a.gz")
+    path.write_bytes(gzip.compress(b"other\n"))
+    with pytest.raises(InputError, match=f"since it was fetched. Delete the folder {path.parent} "):
+        build_in(tmp_path, config)
+    shutil.rmtree(path.parent)
+    assert loaders.load(build_in(tmp_path, config) / "lm").version == version

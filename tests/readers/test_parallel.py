@@ -2,9 +2,11 @@ import random
 
 import pytest
 
+import loaders
 from corpusmill import readers
 from corpusmill.readers import limits
 from loaders.errors import InputError
+from tests.building import decoded, parallel
 from tests.readers.reading import corpus, locate, numbered, texts, write
 
 
@@ -65,3 +67,14 @@ def test_only_the_languages_asked_for_are_needed_and_in_that_order(tmp_path):
     model = corpus("parallel", "t", langs=["de", "en", "fr"])
     assert texts(model, tmp_path, ["en", "de"]) == [("x", "a")]
     assert texts(model, tmp_path, ["de"]) == [("a",)]
+
+
+def test_of_many_languages_only_the_pairs_in_use_must_be_aligned(build):
+    sides = {"de": "a\n", "en": "b\n\n", "cs": "c\nd\ne\n", "fr": "f\ng\nh\n"}
+    config, _ = parallel({"c": {"train": [sides]}}, [["de", "en"], ["cs", "fr"]])
+    data = loaders.load(build(config, {f"c/train.{x}": text for x, text in sides.items()}) / "mt")
+    assert decoded(data, "train") == [("a", "b"), ("c", "f"), ("d", "g"), ("e", "h")]
+    assert [account["read"] for account in data.manifest["splits"]["train"]] == [1, 3]
+    config["datasets"]["mt"]["pairs"].append(["fr", "de"])
+    with pytest.raises(InputError, match=r"train\.de has 1 line, but .*train\.fr has 3 lines"):
+        build(config)

@@ -12,7 +12,7 @@ from corpusmill.store.summary import summary
 from loaders import InputError
 from loaders.manifest import Manifest
 from loaders.rows import classify, open_dropped
-from tests.building import decoded, parallel, phrases, single
+from tests.building import build_in, decoded, lines, parallel, phrases, sample, single
 
 DE_EN = [["de", "en"]]
 
@@ -262,3 +262,55 @@ def test_the_summary_names_a_pair_that_lost_every_row(build):
     rows = [{"de": "a", "fr": "a b c", "en": "a"}]
     config = parallel({"c": {"train": rows}}, [*DE_EN, ["fr", "en"]], filter={"max_ratio": 2})
     assert "NO ROW IS LEFT of c fr-en" in summary(loaders.load(build(*config) / "mt").path)
+
+
+NOISE = """
+def f(source, target, source_lang, target_lang, split):
+    if split == "train":
+        return source + " noise", target, "prompt"
+    return None if split == "test" else (source, f"{target} {split}")
+"""
+
+
+@pytest.mark.parametrize("shard_mb", [64, 0.0001])
+def test_held_out_rows_go_through_the_hook_as_rows_of_their_new_split(build, shard_mb):
+    rows = pairs(*((f"d{n} valid", f"e{n}") for n in range(40)))
+    config, files = parallel(
+        {"c": {"train": rows, "test": pairs(("x", "y"))}},
+        DE_EN,
+        tokenizer={"type": "bytelevel", "vocab_size": 270},
+        preprocess="h.py:f",
+        holdout={"valid": 3, "test": 2},
+    )
+    files["h.py"] = NOISE.replace('"test"', '"test" and source != "x"')
+    data = loaders.load(build(config | {"shard_mb": shard_mb}, files) / "mt")
+    valid = data["valid"].rows
+    assert decoded(data, "valid") == [(f"d{n - 1} valid", f"e{n - 1} valid") for n in valid.line]
+    assert len(valid) == 3 and "prompt" not in valid.ids
+    assert all(source.endswith("noise") for source, _ in decoded(data, "train"))
+    assert decoded(data, "test") == [("x", "y test")]
+    assert [why for *_, why in dropped(data, "test")] == ["hook", "hook"]
+    (account,) = data.manifest["splits"]["test"]
+    assert (account["read"], account["kept"], account["held_out"]) == (3, 1, 2)
+
+
+def test_a_row_with_no_token_but_its_tags_is_empty(build):
+    config = phrases(source_prefix="<x>", target_prefix="<y>")
+    config["datasets"]["mt"]["tokenizer"] |= {"normalize": "nmt_nfkc", "vocab_size": 200}
+    config["corpora"]["phrases"]["splits"] = {"train": "train"}
+    texts = [text for text in sample("train.de")[:100] if text.strip()]
+    files = {"train.de": lines(["\x01", "a", *texts]), "train.en": lines(["a", "\x02", *texts])}
+    data = loaders.load(build(config, files) / "mt")
+    assert dropped(data) == [("phrases", 1, "empty"), ("phrases", 2, "empty")]
+
+
+@pytest.mark.parametrize("shard_mb", [64, 0.05])
+def test_dropped_rows_take_no_room_in_the_tokenizers_sample(tmp_path, shard_mb):
+    def model(name, rows):
+        tokenizer = {"type": "sentencepiece", "vocab_size": 400, "sample_mb": 0.01}
+        config = single(tokenizer, clean={"dedup": True}) | {"shard_mb": shard_mb}
+        data = loaders.load(build_in(tmp_path / name, config, {"train.txt": lines(rows)}) / "lm")
+        return (data.tokenizers["text"].path / "sentencepiece.model").read_bytes()
+
+    real = sample("train.en")
+    assert model("clean", real) == model("spammed", real + real[:2] * 5000)

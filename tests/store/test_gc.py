@@ -1,6 +1,8 @@
+import shutil
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -8,6 +10,7 @@ from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import plan_config
 from corpusmill.store.publish import building
 from loaders.reference import resolve, versions
+from tests.building import build_in, run_plan, write
 from tests.store.running import config, files, run
 
 
@@ -40,14 +43,37 @@ def test_nothing_is_deleted_until_it_is_confirmed(three, tmp_path):
     assert names(tmp_path) == before
 
 
+def test_gc_without_yes_keeps_the_receipt_of_a_version_that_is_not_the_last(three, tmp_path):
+    write(tmp_path, config(filter={"max_len": 5}))
+    run_plan(plan_config(tmp_path / "config.yaml"))  # `point`
+    (tmp_path / "store/mt/last").write_text(three[2].name)
+    shutil.rmtree(three[0])
+    before = names(tmp_path)
+    gc(tmp_path, "--artifacts")
+    assert names(tmp_path) == before
+
+
+def test_gc_frees_a_full_disk(tmp_path, small_disk):
+    small_disk(tmp_path)
+    for length in (5, 6):
+        build_in(tmp_path, config(filter={"max_len": length}), files())
+    (tmp_path / "work/digests.json").unlink(missing_ok=True)
+    time.sleep(2)  # so that planning would like to cache the inputs' digests
+    with pytest.raises(OSError, match="No space"):
+        (tmp_path / "ballast").write_bytes(bytes(2**23))
+    assert "Freed" in gc(tmp_path, "--artifacts", "--yes")
+    assert shutil.disk_usage(tmp_path).free > 0
+    assert not plan_config(tmp_path / "config.yaml").pending()
+
+
 def test_unused_intermediates_go_and_the_current_ones_stay(three, tmp_path):
     store = names(tmp_path / "store")
     assert "--artifacts would also take 1 version" in gc(tmp_path, "--yes")
     assert names(tmp_path / "store") == store
     assert "Nothing to free." in gc(tmp_path, "--yes")
     plan = plan_config(tmp_path / "config.yaml")
-    assert all((plan.work / job.output).exists() for job in plan.jobs)
-    filters = {plan.work / job.output for job in plan.jobs if job.rule == "filter"}
+    assert all((plan.work / task.output).exists() for task in plan.tasks)
+    filters = {plan.work / task.output for task in plan.tasks if task.rule == "filter"}
     assert set((plan.work / "filter").iterdir()) == filters
 
 

@@ -24,7 +24,7 @@ def project(folder, tokenizer=None):
 @pytest.fixture
 def in_process(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(rebuild, "execute", lambda plan, *_: run_plan(plan))
+    monkeypatch.setattr(rebuild, "execute", lambda plan, *_: bool(run_plan(plan)))
 
 
 def test_an_artifact_alone_rebuilds_from_inputs_that_moved_and_were_renamed(tmp_path):

@@ -1,14 +1,26 @@
 """The real commands, on real Snakemake."""
 
 import re
+import shutil
 import subprocess
-from graphlib import TopologicalSorter
 
 import pytest
 
 import loaders
+from corpusmill.execution.schedule import schedule
 from corpusmill.planning.freeze import plan_config
-from tests.building import ROOT, build_in, command, corpusmill, parallel, phrases, single, write
+from tests.building import (
+    ROOT,
+    build_in,
+    command,
+    corpusmill,
+    decoded,
+    parallel,
+    phrases,
+    rot,
+    single,
+    write,
+)
 
 WORD = {"type": "word"}
 
@@ -36,7 +48,7 @@ def test_snakemake_and_corpusmill_give_one_version_without_the_demo(shared, mult
         assert re.search(r"train +29,000 +0 +29,000", run.stdout)
         (line,) = re.findall(r"loaders.load\(.*\)", run.stdout)
         assert eval(line).version == loaders.load(multi30k).version
-    assert re.search(r"tokenize +3 done", runs[1].stderr)
+    assert re.search(r"tokenize +6 done", runs[1].stderr)
 
 
 def test_snakemake_runs_only_what_changed(tmp_path):
@@ -110,15 +122,11 @@ def test_bad_input_gets_one_message_and_leaves_the_store_as_it_was(tmp_path, fau
     assert "Traceback" not in run.stdout + run.stderr
 
 
-def test_every_stage_has_a_rule_and_the_cluster_profile_knows_its_groups(tmp_path):
+def test_every_stage_has_a_rule():
     rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").iterdir())
     stages = (ROOT / "scripts/corpusmill/stages").glob("*.py")
     runnable = {path.stem for path in stages if "\ndef run(" in path.read_text()}
     assert set(re.findall(r"use rule job as (\w+)", rules)) == runnable
-    config = phrases({"shard_mb": 0.001}, holdout={"valid": 2}, clean={"dedup": True})
-    groups = {job.group for job in plan_config(write(tmp_path, config)).jobs}
-    profile = (ROOT / "workflow/profiles/slurm/config.yaml").read_text()
-    assert set(re.findall(r"^  (\w+): \d+$", profile, re.MULTILINE)) <= {"build", *groups}
 
 
 def test_a_dataset_that_reuses_another_of_the_config_gets_its_current_vocabulary(tmp_path):
@@ -137,15 +145,61 @@ def test_a_job_that_dies_without_a_word_is_reported(tmp_path):
     write(tmp_path, single(WORD, preprocess="h.py:f"), {"train.txt": "a", "h.py": hook})
     run = corpusmill("build", cwd=tmp_path)
     assert run.returncode == 1
-    assert "a job was killed" in run.stderr and "preprocess" in run.stderr
+    assert "A job of the stage preprocess was killed" in run.stderr
 
 
-def test_no_two_groups_wait_for_each_other(tmp_path):
+def test_a_failure_of_snakemake_itself_is_not_blamed_on_a_job(tmp_path):
+    write(tmp_path, single(WORD), {"train.txt": "a"})
+    run = corpusmill("build", "--", "--no-such-option", cwd=tmp_path)
+    assert (run.returncode, "killed" in run.stderr) == (1, False)
+    assert "--no-such-option" in run.stderr and "corpusmill: Snakemake failed" in run.stderr
+
+
+def test_a_dry_run_deletes_nothing(tmp_path):
+    for text in ("a", "b"):
+        build_in(tmp_path, single(WORD), {"train.txt": text})
+    shutil.rmtree(loaders.load(tmp_path / "store/lm").path)
+    next((tmp_path / "work/tokenize").iterdir()).write_text("damaged")
+    before = set(tmp_path.rglob("*"))
+    assert "publish" in rules_run(corpusmill("build", "--", "-n", cwd=tmp_path))
+    assert "publish" in rules_run(snakemake(tmp_path / "config.yaml", "-n"))
+    assert before <= set(tmp_path.rglob("*"))
+
+
+def test_a_forced_rule_makes_all_that_follows_it_again(tmp_path):
+    hook = "import os\ndef f(text, lang):\n    return None if text == os.getenv('BAD') else text\n"
+    files = {"train.txt": "a\nb\nc\n", "h.py": hook}
+    build_in(tmp_path, single(WORD, preprocess="h.py:f"), files)
+    run = corpusmill("build", "--", "-R", "preprocess", cwd=tmp_path, env={"BAD": "a"})
+    assert "concatenate" not in rules_run(run) and "loaders.load" in run.stdout
+    assert decoded(loaders.load(tmp_path / "store/lm"), "train") == [("b",), ("c",)]
+
+    only = ["--", "-R", "preprocess", "--until", "preprocess"]
+    run = corpusmill("build", *only, cwd=tmp_path, env={"BAD": "b"})
+    assert (run.returncode, "loaders.load" in run.stdout) == (0, False)
+    store = build_in(tmp_path, single(WORD, preprocess="h.py:f", filter={"max_len": 9}))
+    assert decoded(loaders.load(store / "lm"), "train") == [("a",), ("c",)]
+
+
+def test_damage_that_only_a_checksum_shows_is_mended_within_the_same_command(tmp_path):
+    files = {"train.txt": "a b c\n" * 9000}
+    build_in(tmp_path, single(WORD, dictionary={"min_count": 1}), files)
+    rot(next((tmp_path / "work/binarize").iterdir()))
+    write(tmp_path, single(WORD, dictionary={"min_count": 1}, filter={"max_len": 9}))
+    run = corpusmill("build", cwd=tmp_path)
+    assert (run.returncode, "was damaged, and is made again" in run.stderr) == (0, True), run.stderr
+    assert set(decoded(loaders.load(tmp_path / "store/lm"), "train")) == {("a b c",)}
+
+
+@pytest.mark.parametrize("cores", [None, 1, 5])
+def test_jobs_hold_each_task_once_and_come_after_what_they_wait_for(tmp_path, cores):
     rules = {"holdout": {"valid": 2}, "clean": {"dedup": True, "drop_eval_overlap": True}}
     config = phrases({"shard_mb": 0.001}, preprocess="h.py:f", **rules)
     config["datasets"]["words"] = config["datasets"]["mt"] | {"tokenizer": WORD, "holdout": {}}
-    jobs = {job.output: job for job in plan_config(write(tmp_path, config, {"h.py": ""})).jobs}
-    groups = TopologicalSorter()
-    for job in jobs.values():
-        groups.add(job.group, *{jobs[output].group for output in job.inputs} - {job.group})
-    assert list(groups.static_order())[-1] == "publish"
+    plan = plan_config(write(tmp_path, config, {"h.py": ""}))
+    tasks, job_of = {task.key: task for task in plan.tasks}, {}
+    for job in (jobs := schedule(plan, cores)):
+        own = [tasks.pop(key) for key in job.keys]
+        assert {job_of[x] for task in own for x in (*task.inputs, *task.after)} == set(job.inputs)
+        job_of |= {task.output: job.name for task in own}
+    assert not tasks and len(jobs) < len(plan.tasks) / 4

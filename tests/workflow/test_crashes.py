@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 
 import loaders
@@ -42,8 +43,8 @@ def f(text, lang):
 """
 
 
-def wait_for(condition):
-    end = time.monotonic() + 120
+def wait_for(condition, seconds=120):
+    end = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < end
         time.sleep(0.05)
@@ -55,7 +56,7 @@ def started(folder, *options):
     log = folder / f"build{time.monotonic_ns()}.log"
     with log.open("w") as file:
         # A test run in the background would pass on that it ignores Ctrl-C.
-        words = ["env", "--default-signal=INT", *command("corpusmill", "build", *options)]
+        words = ["env", "--default-signal=INT,HUP", *command("corpusmill", "build", *options)]
         run = subprocess.Popen(words, cwd=folder, stdout=file, stderr=file, start_new_session=True)
     try:
         yield run, log
@@ -77,13 +78,14 @@ def test_a_kill_in_each_stage_shows_nothing_and_the_same_command_finishes(tmp_pa
     config = phrases(
         {"shard_mb": 0.03}, clean={"dedup": True}, holdout={"valid": 3}, preprocess="h.py:f"
     )
+    config["datasets"]["mt"]["dictionary"] = {"min_count": 1}
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
     files = {"h.py": "def f(s, t, *langs):\n    return s, t\n", "site/sitecustomize.py": KILLER}
     expected = loaders.load(build_in(tmp_path / "calm", config, files) / "mt").version
     old = loaders.load(build_in(tmp_path, phrases({"work": "old"})) / "mt")
     training, rows = iter(loaders.PairLoader(old["train"], batch_size=8)), 0
     write(tmp_path, config, files)
-    stages = {job.rule for job in plan_config(tmp_path / "config.yaml").jobs}
+    stages = {task.rule for task in plan_config(tmp_path / "config.yaml").tasks}
     options = {"env": {"PYTHONPATH": str(tmp_path / "site")}, "start_new_session": True}
     while (run := corpusmill("build", cwd=tmp_path, **options)).returncode:
         assert run.returncode == -signal.SIGKILL, run.stderr
@@ -144,21 +146,34 @@ def test_an_edit_of_the_config_does_not_reach_a_running_build(held_up):
 
 
 @pytest.mark.parametrize("folder", ["store", "work"])
-def test_a_full_disk_is_named_and_the_build_finishes_once_there_is_room(tmp_path, folder):
-    disk = tmp_path / folder
-    disk.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk]).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    try:
-        old = loaders.load(build_in(tmp_path, single({"type": "word"}), {"train.txt": "a"}) / "lm")
-        (disk / "ballast").write_bytes(bytes(3600 * 1024))
-        (tmp_path / "train.txt").write_text("a b c d e f g h\n" * 20_000)
-        run = corpusmill("build", cwd=tmp_path)
-        assert (run.returncode, "is full" in run.stderr) == (1, True), run.stderr
-        assert "Traceback" not in run.stderr
-        assert versions(tmp_path / "store/lm") == [old.version] and verify(old.path)
-        (disk / "ballast").unlink()
-        assert corpusmill("build", cwd=tmp_path).returncode == 0
-        assert len(loaders.load(tmp_path / "store/lm")["train"]) == 20_000
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
+def test_a_full_disk_is_named_and_the_build_finishes_once_there_is_room(
+    tmp_path, small_disk, folder
+):
+    small_disk(disk := tmp_path / folder)
+    old = loaders.load(build_in(tmp_path, single({"type": "word"}), {"train.txt": "a"}) / "lm")
+    (disk / "ballast").write_bytes(bytes(3600 * 1024))
+    (tmp_path / "train.txt").write_text("a b c d e f g h\n" * 20_000)
+    run = corpusmill("build", cwd=tmp_path)
+    assert (run.returncode, "is full" in run.stderr) == (1, True), run.stderr
+    assert "Traceback" not in run.stderr
+    assert versions(tmp_path / "store/lm") == [old.version] and verify(old.path)
+    (disk / "ballast").unlink()
+    assert corpusmill("build", cwd=tmp_path).returncode == 0
+    assert len(loaders.load(tmp_path / "store/lm")["train"]) == 20_000
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_command_alone_ends_all_of_its_processes(held_up, number):
+    with started(held_up) as (run, log):
+        wait_for((held_up / "started").exists)
+        processes = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(number)
+        assert run.wait(60) == 128 + number
+        wait_for(lambda: not any(map(is_alive, processes)), 20)
+    assert len(processes) >= 4 and "Traceback" not in log.read_text()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -1,13 +1,22 @@
 """Builds through sbatch. They submit jobs, so they run only where CORPUSMILL_SLURM is set."""
 
 import os
+import re
+import shutil
+import socket
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+import torch
 
 import loaders
-from tests.building import SAMPLE, build_in, command, corpusmill, phrases, single, write
-from tests.workflow.test_crashes import WAITING_HOOK, wait_for
+from corpusmill.execution.run import Run
+from corpusmill.planning.freeze import plan_config
+from tests.building import ROOT, SAMPLE, build_in, command, corpusmill, hub, phrases, single, write
+from tests.launching import JOBS, records
+from tests.workflow.test_crashes import WAITING_HOOK, started, wait_for
 
 pytestmark = [
     pytest.mark.skipif(
@@ -15,6 +24,8 @@ pytestmark = [
     ),
     pytest.mark.xdist_group("slurm"),
 ]
+TEXT = {"train.txt": "a b\n"}
+SNAKEMAKE_MB = 200  # the two of its processes that stand around each cluster job
 
 
 def submitted(folder):
@@ -24,18 +35,119 @@ def submitted(folder):
     return [row[:3] for row in rows if row[3].startswith(str(folder))]
 
 
-def test_a_sharded_build_gives_the_workstations_version(tmp_path):
+def test_a_sharded_build_gives_the_workstations_version_and_needs_no_retry(tmp_path):
     config = phrases(clean={"dedup": True})
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
     expected = loaders.load(build_in(tmp_path / "workstation", config) / "mt").version
-    write(tmp_path, config | {"shard_mb": 0.015})
+    write(tmp_path, config | {"shard_mb": 0.008})
     run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert loaders.load(tmp_path / "store/mt").version == expected
-    assert len(list((tmp_path / "work/tokenize").iterdir())) == 4
+    assert len(list(tmp_path.glob("work/logs/clean/*"))) > 1
     states = [state for _, state, _ in submitted(tmp_path)]
     assert set(states) == {"COMPLETED"}
-    assert len(states) < len(list(tmp_path.glob("work/logs/*/*"))) / 2, "shards share SLURM jobs"
+    assert len(states) < len(list(tmp_path.glob("work/receipts/*"))) / 2, "shards share SLURM jobs"
+
+
+def test_a_large_tokenizer_gets_the_memory_that_it_needs_at_once(tmp_path):
+    hub(name := "FacebookAI/xlm-roberta-base")
+    write(tmp_path, single({"type": "pretrained", "path": name}), {"train.txt": "Ein Satz.\n"})
+    run = corpusmill("build", "--slurm", "--cores", 2, "--", "--retries", 0, cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    # SLURM looks once a second, and could miss a peak that the jobs' own logs have.
+    (folder,) = (tmp_path / "work/runs").iterdir()
+    for job in Run(folder).jobs.values():
+        peak = re.search(r"(\d+) MB at most", (tmp_path / f"work/logs/{job.name}.log").read_text())
+        assert int(peak[1]) + SNAKEMAKE_MB < job.needs.mem_mb, job.rule
+
+
+def test_a_fault_in_the_input_is_submitted_once_and_what_had_finished_is_kept(tmp_path):
+    config = single({"type": "word"}, filter={"min_len": 9})
+    run = corpusmill("build", "--slurm", "--cores", 2, cwd=write(tmp_path, config, TEXT).parent)
+    assert (run.returncode, "ends up empty" in run.stderr) == (1, True), run.stderr
+    assert [state for _, state, _ in submitted(tmp_path)] == ["FAILED"]
+    pending = plan_config(tmp_path / "config.yaml").pending()
+    assert [task.rule for task in pending] == ["sort", "publish"]
+
+
+def test_sigterm_cancels_the_submitted_jobs(tmp_path):
+    write(tmp_path, single({"type": "word"}, preprocess="h.py:f"), TEXT | {"h.py": WAITING_HOOK})
+    with started(tmp_path, "--slurm", "--cores", 2) as (run, _):
+        wait_for((tmp_path / "started").exists)
+        run.terminate()
+        assert run.wait(60) == 143
+    wait_for(lambda: [state for _, state, _ in submitted(tmp_path)] == ["CANCELLED"], 30)
+
+
+@pytest.mark.parametrize("accounting", ["none", "slurmdbd"])
+def test_a_cluster_that_forgets_jobs_soon_is_asked_by_sacct_or_refused(tmp_path, accounting):
+    """The cluster is real. Its settings are misreported, and squeue answers for sacct."""
+    edits = "s/^MinJobAge .*/MinJobAge = 20 sec/; "
+    edits += f"s|^AccountingStorageType .*|AccountingStorageType = accounting_storage/{accounting}|"
+    tools = {
+        "scontrol": f"{shutil.which('scontrol')} \"$@\" | sed '{edits}'",
+        "sacct": f'touch {tmp_path}/asked; squeue -h -t all -o "%i|%T" --name "${{@: -1}}"',
+    }
+    for name, script in tools.items():
+        write(tmp_path, None, {f"bin/{name}": f"#!/bin/bash\n{script}\n"})
+        (tmp_path / "bin" / name).chmod(0o755)
+    write(tmp_path, single({"type": "word"}), TEXT)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path, env=env)
+    if accounting == "none":
+        assert (run.returncode, "MinJobAge" in run.stderr, submitted(tmp_path)) == (1, True, [])
+    else:
+        assert (run.returncode, (tmp_path / "asked").exists()) == (0, True), run.stderr
+
+
+def test_the_manuals_training_script_runs_on_two_nodes_and_is_requeued_on_one(tmp_path, demo):
+    if len(set(subprocess.check_output(["sinfo", "-hN", "-o%N"], text=True).split())) < 2:
+        pytest.skip("needs a SLURM of two nodes")
+    (script,) = re.findall(r"#!/bin/bash\n.*?(?=```)", (ROOT / "docs/slurm.md").read_text(), re.S)
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    example = f"{JOBS}/watched_example.py rows$SLURM_NNODES 0 {ROOT}/examples/translate.py"
+    for theirs, ours in {
+        "--account=ACCOUNT --partition=PARTITION": "--mem=3000 --output=log --open-mode=append",
+        "--gpus-per-node=4 --cpus-per-task=16": "--cpus-per-task=1",
+        "--nproc-per-node 4": "--nproc-per-node 1",
+        "$(hostname):29500": f"127.0.0.1:{port}",
+        "examples/translate.py store/mt@v1": f"{example} {demo}/store/mt --width 32 --layers 1",
+        "--steps 100000": "--steps $((SLURM_NNODES > 1 ? 100000 : $(cat steps))) --save-every 2",
+        "--stage /dev/shm": "--stage stage --max-tokens 200",
+    }.items():
+        assert theirs in script
+        script = script.replace(theirs, ours)
+    write(tmp_path, None, {"train.sh": script, "steps": "0"})
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    env = os.environ | {"PATH": path, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    job = subprocess.check_output(["sbatch", "--parsable", "train.sh"], cwd=tmp_path, env=env)
+    job = job.decode().strip()
+
+    def state():
+        return submitted(tmp_path)[0][1]
+
+    try:
+        wait_for(lambda: (tmp_path / "mt.pt").exists() or state() == "FAILED", 240)
+        subprocess.run(["scontrol", "requeuehold", job], check=True)
+        wait_for(lambda: state() in ("PENDING", "REQUEUE_HOLD"))
+        saved = torch.load(tmp_path / "mt.pt")
+        (tmp_path / "steps").write_text(str(saved["step"] + 150))
+        change = ["NumNodes=1-1", "NumTasks=1", "NumCPUs=1", "StartTime=now+2"]
+        subprocess.run(["scontrol", "update", f"JobId={job}", *change], check=True)
+        subprocess.run(["scontrol", "release", job], check=True)
+        wait_for(lambda: state() in ("COMPLETED", "FAILED"), 240)
+    finally:
+        subprocess.run(["scancel", job])
+    log = (tmp_path / "log").read_text()
+    assert state() == "COMPLETED" and f"resumed at step {saved['step']}" in log, log
+    two, one = records(tmp_path / "rows2"), records(tmp_path / "rows1")
+    assert (len(two), len(one)) == (2, 1)
+    steps = [step for rank in two for step in rank[: saved["step"]]] + one[0]
+    epoch = saved["loader"]["epoch"]
+    rows = [row for step in steps if step["epoch"] == epoch for row in step["rows"] if row >= 0]
+    assert sorted(rows) == [*range(len(loaders.load(demo / "store/mt")["train"]))]
 
 
 def test_a_cancelled_job_is_retried_with_more_memory_from_the_frozen_plan(tmp_path):

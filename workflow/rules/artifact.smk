@@ -1,7 +1,7 @@
 # A shard's ids and keep-mask -> final verdicts, and its rows by length.
 use rule job as filter with:
     output:
-        result="filter/{key}",
+        done=build.output("filter"),
     log:
         "logs/filter/{key}.log",
 
@@ -9,7 +9,7 @@ use rule job as filter with:
 # All shards' rows by length -> each split's class table and order.
 use rule job as sort with:
     output:
-        result="sort/{key}",
+        done=build.output("sort"),
     log:
         "logs/sort/{key}.log",
 
@@ -17,7 +17,7 @@ use rule job as sort with:
 # All of the above -> store/<dataset>/<version>/, which becomes the last build.
 use rule job as publish with:
     output:
-        result="publish/{key}",
+        done=build.output("publish"),
     log:
         "logs/publish/{key}.log",
 
@@ -25,6 +25,6 @@ use rule job as publish with:
 # A version that the store already has -> the last build.
 use rule job as point with:
     output:
-        result="point/{key}",
+        done=build.output("point"),
     log:
         "logs/point/{key}.log",

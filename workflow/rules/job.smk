@@ -1,5 +1,5 @@
-# What every rule does: run the stage of its own name on the task that the plan holds under its
-# key. The plan also says which outputs that task reads. Paths are relative to the work folder.
+# What every rule does: run the stage of its own name on the tasks that the run's plan gives to
+# the job. The plan also says which jobs it waits for. Paths are relative to the work folder.
 
 
 wildcard_constraints:
@@ -10,7 +10,7 @@ rule job:
     input:
         upstream=build.inputs,
     output:
-        result="job/{key}",
+        done=build.output("job"),
     log:
         "logs/job/{key}.log",
     group:
@@ -21,8 +21,7 @@ rule job:
         runtime=build.runtime,
     params:
         python=build.python,
-        plan=build.plan_file,
     conda:
         "../envs/corpusmill.yaml"
     shell:
-        "{params.python:q} -P -m corpusmill.launch {params.plan} {output} {threads} > {log} 2>&1"
+        "{params.python:q} -P -m corpusmill.execution.launch {output} {threads} > {log} 2>&1"

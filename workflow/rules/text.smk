@@ -1,7 +1,7 @@
 # Raw files -> rows of text with their file and line.
 use rule job as concatenate with:
     output:
-        result="concatenate/{key}",
+        done=build.output("concatenate"),
     log:
         "logs/concatenate/{key}.log",
 
@@ -9,7 +9,7 @@ use rule job as concatenate with:
 # A corpus's side files -> its statistics.
 use rule job as describe with:
     output:
-        result="describe/{key}",
+        done=build.output("describe"),
     log:
         "logs/describe/{key}.log",
 
@@ -17,7 +17,7 @@ use rule job as describe with:
 # A shard's text -> its text after the user's hook.
 use rule job as preprocess with:
     output:
-        result="preprocess/{key}",
+        done=build.output("preprocess"),
     log:
         "logs/preprocess/{key}.log",
 
@@ -25,7 +25,7 @@ use rule job as preprocess with:
 # A shard's text -> a verdict and hashes for each row.
 use rule job as clean with:
     output:
-        result="clean/{key}",
+        done=build.output("clean"),
     log:
         "logs/clean/{key}.log",
 
@@ -33,7 +33,7 @@ use rule job as clean with:
 # One range of all shards' hashes -> the rows that repeat an earlier shard's.
 use rule job as deduplicate with:
     output:
-        result="deduplicate/{key}",
+        done=build.output("deduplicate"),
     log:
         "logs/deduplicate/{key}.log",
 
@@ -41,7 +41,7 @@ use rule job as deduplicate with:
 # All shards' hashes -> the rows that leave train.
 use rule job as hold_out with:
     output:
-        result="hold_out/{key}",
+        done=build.output("hold_out"),
     log:
         "logs/hold_out/{key}.log",
 
@@ -49,6 +49,6 @@ use rule job as hold_out with:
 # A shard's verdicts, and the rules that look across shards -> its keep-mask.
 use rule job as mask with:
     output:
-        result="mask/{key}",
+        done=build.output("mask"),
     log:
         "logs/mask/{key}.log",

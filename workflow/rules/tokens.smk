@@ -1,7 +1,7 @@
 # The size of each language -> its sampling rate for tokenizer training.
 use rule job as sample with:
     output:
-        result="sample/{key}",
+        done=build.output("sample"),
     log:
         "logs/sample/{key}.log",
 
@@ -9,7 +9,7 @@ use rule job as sample with:
 # A shard's kept rows -> word counts.
 use rule job as count_words with:
     output:
-        result="count_words/{key}",
+        done=build.output("count_words"),
     log:
         "logs/count_words/{key}.log",
 
@@ -17,15 +17,15 @@ use rule job as count_words with:
 # Word counts, or a pretrained tokenizer -> an engine.
 use rule job as train_tokenizer with:
     output:
-        result="train_tokenizer/{key}",
+        done=build.output("train_tokenizer"),
     log:
         "logs/train_tokenizer/{key}.log",
 
 
-# A shard's text -> piece ids. No mask enters here.
+# One column of a shard -> piece ids. No mask enters here.
 use rule job as tokenize with:
     output:
-        result="tokenize/{key}",
+        done=build.output("tokenize"),
     log:
         "logs/tokenize/{key}.log",
 
@@ -33,7 +33,7 @@ use rule job as tokenize with:
 # Some shards' kept piece ids -> counts.
 use rule job as count_tokens with:
     output:
-        result="count_tokens/{key}",
+        done=build.output("count_tokens"),
     log:
         "logs/count_tokens/{key}.log",
 
@@ -41,14 +41,14 @@ use rule job as count_tokens with:
 # An engine and counts -> a dictionary, and each piece's id in it.
 use rule job as build_dictionary with:
     output:
-        result="build_dictionary/{key}",
+        done=build.output("build_dictionary"),
     log:
         "logs/build_dictionary/{key}.log",
 
 
-# A shard's piece ids -> the dictionary's ids, after their tags.
+# A column's piece ids -> the ids of a dictionary that numbers them anew.
 use rule job as binarize with:
     output:
-        result="binarize/{key}",
+        done=build.output("binarize"),
     log:
         "logs/binarize/{key}.log",

@@ -1,9 +1,10 @@
-"""What a stage's result depends on besides its task: our code and the libraries it imports."""
+"""What a stage's result depends on besides its task: our code and the libraries that it uses."""
 
+import ast
 import json
 import platform
-import re
 import unicodedata
+from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
@@ -16,16 +17,33 @@ LIBRARIES = (
     "datasets",
     "gigatoken",
     "langcodes",
+    "numba",
     "numpy",
     "py3langid",
     "pyarrow",
     "sentencepiece",
     "spacy",
     "tokenizers",
+    "unicodedata",
     "xxhash",
 )
 
-_IMPORT = re.compile(rb"^ *(?:from|import) ([\w.]+)", re.MULTILINE)
+# Code that only some tasks of a stage run, by the word with which a task asks for it.
+_OPTIONAL = {
+    "language": ("corpusmill.cleaning.language",),
+    "sentencepiece": ("corpusmill.tokenizers.sentencepiece", "sentencepiece"),
+    "spacy": ("spacy",),
+    "tokenizers": ("corpusmill.tokenizers.huggingface", "tokenizers", "gigatoken"),
+}
+# These decide no output. They describe a task, whose values are in its key, or find files.
+_NO_EFFECT = (
+    "corpusmill.config",
+    "corpusmill.keys",
+    "corpusmill.readers.locating",
+    "corpusmill.receipts",
+    "corpusmill.recipe",
+    "corpusmill.stages.tasks",
+)
 
 
 @cache
@@ -34,33 +52,65 @@ def libraries() -> dict[str, str]:
     found = {"python": platform.python_version(), "unicodedata": unicodedata.unidata_version}
     for name in ("corpusmill", *LIBRARIES):
         try:
-            found[name] = version(name)
+            found[name] = found.get(name) or version(name)
         except PackageNotFoundError:
             continue
     return found
 
 
 @cache
-def code_key(rule: str) -> str:
-    """A digest of the stage, of all of ours that it imports, and of its libraries' versions."""
+def code_key(rule: str, uses: frozenset[str]) -> str:
+    """A digest of the stage, of all of ours that it imports, and of its libraries' versions.
+
+    `uses` holds words of _OPTIONAL, and modules that the stage imports by a computed name.
+    """
+    unused = [module for word in _OPTIONAL.keys() - uses for module in _OPTIONAL[word]]
+    left_out = tuple(f"{module}." for module in (*_NO_EFFECT, *unused))
+    pending = [f"corpusmill.stages.{rule}", *(uses - _OPTIONAL.keys())]
     seen: dict[str, str | None] = {}
-    pending = [f"corpusmill.stages.{rule}"]
     while pending:
-        if (module := pending.pop()) not in seen:
-            seen[module], imports = _scan(module)
+        module = pending.pop()
+        if module in seen or f"{module}.".startswith(left_out):
+            continue
+        if (package := module.partition(".")[0]) in LIBRARIES:
+            seen[package] = libraries().get(package)
+        elif package in ("corpusmill", "loaders") and (path := _source(module)):
+            seen[module], imports = _scan(path)
             pending += imports
     return short_digest(json.dumps(seen, sort_keys=True).encode())
 
 
 @cache
-def _scan(module: str) -> tuple[str | None, list[str]]:
-    """A module's digest or version, and its imports. To import a package is to use all of it."""
+def _source(module: str) -> Path | None:
     package, *parts = module.split(".")
-    if package not in ("corpusmill", "loaders"):
-        return libraries().get(package), []
     spec = find_spec(package)
     assert spec and spec.origin
     path = Path(spec.origin).parent.joinpath(*parts)
-    files = sorted(path.glob("*.py")) if path.is_dir() else [path.with_suffix(".py")]
-    source = b"".join(file.read_bytes() for file in files if file.is_file())
-    return short_digest(source), [name.decode() for name in _IMPORT.findall(source)]
+    return next(filter(Path.is_file, (path / "__init__.py", path.with_suffix(".py"))), None)
+
+
+@cache
+def _scan(path: Path) -> tuple[str, list[str]]:
+    """A digest of a module without its comments, docstrings and layout, and what it may import."""
+    tree, imports = ast.parse(path.read_bytes()), list[str]()
+    for node in _statements(tree):
+        match node:
+            case ast.Import(names=names):
+                imports += [alias.name for alias in names]
+            case ast.ImportFrom(module=str(module), names=names):
+                imports += [module, *(f"{module}.{alias.name}" for alias in names)]
+    return short_digest(ast.dump(tree, annotate_fields=False).encode()), imports
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """All below `node`. On the way, it deletes the docstrings."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        if children := getattr(node, field, None):
+            children[:] = [
+                child
+                for child in children
+                if not (isinstance(child, ast.Expr) and isinstance(child.value, ast.Constant))
+            ]
+            for child in children:
+                yield child
+                yield from _statements(child)

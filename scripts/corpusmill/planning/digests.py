@@ -1,13 +1,13 @@
 """Hash input files in parallel, each only if it was written to since it was last hashed."""
 
-import json
 import os
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from corpusmill.files import replace_text
+from corpusmill.files import read_checked, write_checked
 from corpusmill.recipe import File, stamp
 from loaders.errors import InputError
 from loaders.manifest import digest
@@ -21,7 +21,7 @@ _SETTLED_SECONDS = 2
 
 def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
     cache_path = work / CACHE
-    cache = json.loads(cache_path.read_bytes()) if cache_path.is_file() else {}
+    cache = read_checked(cache_path) or {}
     threads, settled = len(os.sched_getaffinity(0)), time.time() - _SETTLED_SECONDS
     try:
         status = {path: path.stat() for path in paths}
@@ -37,7 +37,8 @@ def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     if keep := {str(p): (stamps[p], digests[p]) for p in new if status[p].st_ctime < settled}:
-        replace_text(cache_path, json.dumps(cache | keep))
+        with suppress(OSError):  # `gc` must be able to plan on a full disk
+            write_checked(cache_path, cache | keep)
     return {
         path: File(
             path=_nameable(path),
@@ -47,6 +48,21 @@ def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
         )
         for path, found in status.items()
     }
+
+
+def check_fetched(files: Iterable[File], downloads: Path) -> None:
+    """Refuse a fetched file that is no longer what it was. It may be the only copy, so it stays."""
+    for file in files:
+        if (path := Path(file.path)).is_relative_to(downloads):
+            note = path.with_name(f".{path.name}.blake3")
+            if (first := read_checked(note)) is None:
+                with suppress(OSError):
+                    write_checked(note, file.blake3)
+            elif first != file.blake3:
+                raise InputError(
+                    f"{path} has been damaged or edited since it was fetched. Delete the folder "
+                    f"{path.parent} and build again, which fetches it anew."
+                )
 
 
 def _nameable(path: Path) -> str:

@@ -1,16 +1,17 @@
-"""Plan a whole build and write the plan down."""
+"""Plan a whole build. Planning deletes nothing, so a dry run and `gc` can do it too."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from corpusmill.config.load import Config, load_config, nearest
 from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.files import names_in
+from corpusmill.planning.collect import Graph
 from corpusmill.planning.graph import plan_dataset
-from corpusmill.planning.jobs import Jobs
-from corpusmill.planning.plan import Plan, errors_folder, write_plan
+from corpusmill.planning.plan import Plan
 from corpusmill.planning.resolve import resolve
+from corpusmill.planning.stale import current_outputs
 from corpusmill.recipe import Recipe
 from corpusmill.stages import tasks
 from loaders.errors import InputError
@@ -72,36 +73,24 @@ def plan_config(path: Path) -> Plan:
 
 
 def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: float) -> Plan:
-    jobs = Jobs()
-    datasets = [plan_dataset(jobs, recipe, store, shard_mb * 2**20) for recipe in recipes]
-    # Bad input shows by `sort` at the latest. Nothing touches the store until all have passed.
-    checked = tuple(dataset.task.order for dataset in datasets)
-    targets = {}
-    for dataset in datasets:
-        name = dataset.task.name
-        targets[name] = published = jobs.add("publish", dataset.task, dataset.size, checked)
-        version = _version(work / published, store / name)
-        if version and version != last(store / name):
-            others = tuple(d.task.order for d in datasets if d is not dataset)
-            point = tasks.Point(store=str(store), name=name, published=published)
-            targets[name] = jobs.add("point", point, 0, others)
-            (work / targets[name]).unlink(missing_ok=True)
-    # The queue would take longer than the work of a build that fits in one shard.
-    is_small = sum(dataset.size for dataset in datasets) <= shard_mb * 2**20
-    frozen = {
-        replace(job, group="build") if is_small else job: task.model_dump_json()
-        for job, task in jobs.tasks.values()
-    }
-    plan = write_plan(work, store, frozen, targets)
-    shutil.rmtree(errors_folder(plan.path), ignore_errors=True)
-    return plan
-
-
-def _version(receipt: Path, dataset: Path) -> str | None:
-    """What an earlier build published. Its receipt goes if the store no longer has that."""
-    version = receipt.read_text("ascii") if receipt.is_file() else None
-    if version and (folder := dataset / version).exists():
+    graph, shard_bytes = Graph(), shard_mb * 2**20
+    datasets = [plan_dataset(graph, recipe, store, shard_bytes) for recipe in recipes]
+    # Nothing touches the store until every dataset has passed its checks.
+    checks = tuple(dict.fromkeys(output for dataset in datasets for output in dataset.checks))
+    targets = {d.task.name: graph.add("publish", d.task, d.size, after=checks) for d in datasets}
+    current = set(current_outputs(work, list(graph.tasks.values())))
+    for name, published in targets.items():
+        if published not in current:
+            continue
+        folder = store / name / (work / published).read_text("ascii")
+        if folder.name not in names_in(folder.parent):
+            current.remove(published)
+            continue
         check_files(folder, Manifest.read(folder), digests=False)
-        return version
-    receipt.unlink(missing_ok=True)
-    return None
+        if folder.name != last(store / name):
+            point = tasks.Point(store=str(store), name=name, published=published)
+            targets[name] = graph.add("point", point, 0, after=checks)
+    stale = frozenset(graph.tasks.keys() - current)
+    return Plan(
+        work, store, shard_bytes, tuple(graph.tasks.values()), stale, targets, graph.arguments
+    )

@@ -1,4 +1,4 @@
-"""The jobs that decide, from text alone, which rows stay."""
+"""The tasks that decide, from text alone, which rows stay."""
 
 import math
 from collections.abc import Sequence
@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.datasets import Dataset
-from corpusmill.planning.jobs import Jobs
+from corpusmill.planning.collect import Graph
 from corpusmill.planning.scatter import Shard
 from corpusmill.stages import tasks
 
 _SHARDS_PER_RANGE = 64
 _MAX_RANGES = 16  # each waits for every shard, and every mask for each of them
+_LANGUAGE_MB = 300
 
 
 @dataclass(frozen=True)
@@ -20,18 +21,20 @@ class Masks:
     evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
 
 
-def plan_masks(jobs: Jobs, dataset: Dataset, shards: Sequence[Shard]) -> Masks:
+def plan_masks(
+    graph: Graph, dataset: Dataset, shards: Sequence[Shard], prepared: Sequence[tasks.Text]
+) -> Masks:
     train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
     compare = bool(train) and (len(train) < len(shards) or bool(dataset.holdout))
-    cleans = [_clean(jobs, dataset, shard, compare) for shard in shards]
+    cleans = [_clean(graph, dataset, *both, compare) for both in zip(shards, prepared, strict=True)]
     evaluation = tuple(c for c, shard in zip(cleans, shards, strict=True) if shard.split != TRAIN)
     own, size = tuple(cleans[n] for n in train), sum(shards[n].size for n in train)
-    duplicates = _deduplicate(jobs, own, size) if dataset.dedup else ()
+    duplicates = _deduplicate(graph, own, size) if dataset.dedup else ()
 
     def masks(against: tuple[str, ...], held_out: str | None) -> dict[int, str]:
         against = against if dataset.clean.drop_eval_overlap else ()
         return {
-            number: jobs.add(
+            number: graph.add(
                 "mask",
                 tasks.Mask(
                     clean=cleans[number],
@@ -41,7 +44,6 @@ def plan_masks(jobs: Jobs, dataset: Dataset, shards: Sequence[Shard]) -> Masks:
                     held_out=held_out,
                 ),
                 shards[number].size,
-                group="mask_again" if held_out else "mask",
             )
             for position, number in enumerate(train)
             if duplicates or against or held_out
@@ -58,27 +60,31 @@ def plan_masks(jobs: Jobs, dataset: Dataset, shards: Sequence[Shard]) -> Masks:
         langs=tuple(shards[number].text.columns for number in train),
         rows=tuple(sorted(dataset.holdout.items())),
     )
-    held_out = jobs.add("hold_out", choose, size)
+    held_out = graph.add("hold_out", choose, size)
     return Masks(kept(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
 
 
-def _deduplicate(jobs: Jobs, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
+def _deduplicate(graph: Graph, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
     if len(cleans) < 2:
         return ()  # `clean` has found the repeats within a shard
     count = min(math.ceil(len(cleans) / _SHARDS_PER_RANGE), _MAX_RANGES)
     ranges = (tasks.Deduplicate(shards=cleans, index=n, count=count) for n in range(count))
-    return tuple(jobs.add("deduplicate", task, size // count) for task in ranges)
+    return tuple(graph.add("deduplicate", task, size // count) for task in ranges)
 
 
-def _clean(jobs: Jobs, dataset: Dataset, shard: Shard, compare: bool) -> str:
+def _clean(
+    graph: Graph, dataset: Dataset, shard: Shard, prepared: tasks.Text, compare: bool
+) -> str:
     is_train = shard.split == TRAIN
     task = tasks.CleanRows(
         text=shard.text,
-        prepared=shard.prepared,
+        prepared=prepared,
         rules=dataset.clean if is_train else None,
         normalize=dataset.clean.normalize,
         dedup=dataset.dedup if is_train else None,
         hash_sentences=compare,
         hash_rows=is_train and bool(dataset.holdout),
     )
-    return jobs.add("clean", task, shard.size)
+    identifies = bool(is_train and dataset.clean.language)
+    uses, model_mb = ["language"] * identifies, _LANGUAGE_MB * identifies
+    return graph.add("clean", task, shard.size, uses=uses, model_mb=model_mb)

@@ -7,7 +7,7 @@ from pathlib import Path
 from corpusmill.config.base import TRAIN
 from corpusmill.config.load import Config
 from corpusmill.planning.code import libraries
-from corpusmill.planning.digests import hash_files
+from corpusmill.planning.digests import check_fetched, hash_files
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import locate_resources
 from corpusmill.readers import Located, locate
@@ -52,6 +52,7 @@ def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> lis
     everything = [x for found in inputs.values() for _, x in found]
     everything += [x for found in resources.values() for x in found.values()]
     hashed = hash_files({path for x in everything for path in x.files.values()}, work)
+    check_fetched(hashed.values(), work / DOWNLOADS)
 
     def files(located: Located) -> dict[str, File]:
         return {role: hashed[path] for role, path in located.files.items()}

@@ -8,8 +8,9 @@ from itertools import groupby
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.corpora import Corpus
-from corpusmill.planning.jobs import Jobs
-from corpusmill.readers import compression
+from corpusmill.planning.collect import Graph
+from corpusmill.planning.packing import runs
+from corpusmill.readers import FilePart, compression, is_divisible
 from corpusmill.recipe import Recipe, Source
 from corpusmill.stages import tasks
 from loaders.manifest import Group
@@ -20,12 +21,27 @@ _ROW_BYTES = 1000  # a guess that only bounds the number of shards under max_row
 
 @dataclass(frozen=True)
 class Shard:
+    """Some rows of one group. Groups that are read together share their shards' files."""
+
     group: int
     split: str
     text: tasks.Text  # as read
-    prepared: tasks.Text  # after the hook
+    origin: tasks.Origin
     first_file: int
     size: int
+
+
+@dataclass(frozen=True)
+class _Slice:
+    """A shard of all the languages that are read together."""
+
+    split: str
+    file: str
+    index: int
+    count: int
+    origin: tasks.Origin
+    first_file: int
+    size: int  # of one pair
 
 
 def reader_settings(corpus: Corpus) -> str:
@@ -33,85 +49,78 @@ def reader_settings(corpus: Corpus) -> str:
     return json.dumps(corpus.model_dump(mode="json", exclude=unread), sort_keys=True)
 
 
-def scatter(jobs: Jobs, recipe: Recipe, groups: Sequence[Group], shard_bytes: float) -> list[Shard]:
+def reader_code(corpus: Corpus) -> list[str]:
+    return [f"corpusmill.readers.{corpus.format}"]
+
+
+def scatter(
+    graph: Graph, recipe: Recipe, groups: Sequence[Group], shard_bytes: float
+) -> list[Shard]:
     """In the order of the rows, within each split."""
-    shards = []
+    shards, read = [], dict[tuple[str, frozenset[tuple[str, ...]]], list[_Slice]]()
     for number, group in enumerate(groups):
-        corpus, first_file = recipe.corpora[group.corpus], 0
-        for split, found in groupby(recipe.inputs[group.corpus], lambda source: source.split):
-            sources = [_needed(corpus, source, group) for source in found]
-            max_rows = corpus.max_rows if split == TRAIN else None
-            for part, size in _parts(sources, math.inf if max_rows else shard_bytes):
-                size = min(size, max_rows * _ROW_BYTES) if max_rows else size
-                file = _concatenate(jobs, corpus, part, group, max_rows, size)
-                # An even number, since cores come in even numbers.
-                count = 1 if size <= shard_bytes else 2 * math.ceil(size / shard_bytes / 2)
-                for index in range(count):
-                    text = tasks.Text(file=file, index=index, count=count, columns=group.langs)
-                    prepared = _preprocess(jobs, recipe, text, part, split, group, size // count)
-                    shards.append(Shard(number, split, text, prepared, first_file, size // count))
-                first_file += len(part)
+        corpus = recipe.corpora[group.corpus]
+        # All directions share one reading, unless the rows depend on the pair: a TMX unit gives
+        # each pairing of its wordings, and max_rows counts past blank ends that only some have.
+        alone = corpus.format == "tmx" or corpus.max_rows
+        together = [group] if alone else [g for g in groups if g.corpus == group.corpus]
+        key = group.corpus, frozenset(tuple(sorted(g.langs)) for g in together)
+        if key not in read:
+            read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
+        for x in read[key]:
+            text = tasks.Text(file=x.file, index=x.index, count=x.count, columns=group.langs)
+            shards.append(Shard(number, x.split, text, x.origin, x.first_file, x.size))
     return shards
 
 
-def _needed(corpus: Corpus, source: Source, group: Group) -> Source:
+def _slices(
+    graph: Graph, recipe: Recipe, name: str, pairs: list[tuple[str, ...]], shard_bytes: float
+) -> Iterator[_Slice]:
+    corpus, first_file = recipe.corpora[name], 0
+    langs = tuple(sorted({lang for pair in pairs for lang in pair}))
+    pair_share = min(1, len(pairs[0]) / len(langs))
+    for split, found in groupby(recipe.inputs[name], lambda source: source.split):
+        sources = [_needed(corpus, source, langs) for source in found]
+        max_rows = corpus.max_rows if split == TRAIN else None
+        sizes = [int(_text_bytes(source) * pair_share) for source in sources]
+        digests = [" ".join(file.blake3 for file in source.files.values()) for source in sources]
+        # Small files are read together, up to a shard. A larger file is read alone.
+        for run in runs(digests, sizes, math.inf if max_rows else shard_bytes):
+            own, size = tuple(sources[run]), sum(sizes[run])
+            size = min(size, max_rows * _ROW_BYTES) if max_rows else size
+            # An even number, since cores come in even numbers.
+            count = 1 if size <= shard_bytes else 2 * math.ceil(size / shard_bytes / 2)
+            first = next(iter(own[0].files.values()))
+            parts = count if not max_rows and is_divisible(corpus, first.path) else 1
+            for part in (FilePart(index, parts) for index in range(parts)):
+                task = tasks.Concatenate(
+                    corpus=corpus,
+                    settings=reader_settings(corpus),
+                    sources=own,
+                    compressions=tuple(compression(f.path) for s in own for f in s.files.values()),
+                    part=part,
+                    langs=langs,
+                    aligned=pairs if corpus.format == "parallel" and len(langs) > 2 else None,  # type: ignore[arg-type]
+                    max_rows=max_rows,
+                )
+                read = int(size / pair_share / parts)
+                file = graph.add("concatenate", task, read, uses=reader_code(corpus))
+                origin = tasks.Origin(corpus=corpus, sources=own, part=part)
+                for index in range(count // parts):
+                    yield _Slice(
+                        split, file, index, count // parts, origin, first_file, size // count
+                    )
+            first_file += len(own)
+
+
+def _needed(corpus: Corpus, source: Source, langs: Sequence[str]) -> Source:
     if corpus.format != "parallel":
         return source
-    return Source(files={lang: source.files[lang] for lang in sorted(group.langs)})
+    return Source(files={lang: source.files[lang] for lang in langs})
 
 
-def _parts(sources: list[Source], limit: float) -> Iterator[tuple[list[Source], int]]:
-    """Small files are read together, up to a shard. A larger file is read alone."""
-    part, total = list[Source](), 0
-    for source in sources:
-        size = sum(
-            file.bytes * (_PACKING if packing or file.path.endswith(".parquet") else 1)
-            for file, packing in zip(source.files.values(), compressions([source]), strict=True)
-        )
-        if part and total + size > limit:
-            yield part, total
-            part, total = [], 0
-        part.append(source)
-        total += size
-    yield part, total
-
-
-def compressions(sources: Sequence[Source]) -> tuple[str, ...]:
-    return tuple(compression(f.path) for source in sources for f in source.files.values())
-
-
-def _concatenate(
-    jobs: Jobs, corpus: Corpus, part: list[Source], group: Group, max_rows: int | None, size: int
-) -> str:
-    task = tasks.Concatenate(
-        corpus=corpus,
-        settings=reader_settings(corpus),
-        sources=tuple(part),
-        compressions=compressions(part),
-        langs=tuple(sorted(set(group.langs))),  # one job serves both directions
-        max_rows=max_rows,
+def _text_bytes(source: Source) -> int:
+    return sum(
+        file.bytes * (_PACKING if compression(file.path) or file.path.endswith(".parquet") else 1)
+        for file in source.files.values()
     )
-    return jobs.add("concatenate", task, size)
-
-
-def _preprocess(
-    jobs: Jobs,
-    recipe: Recipe,
-    text: tasks.Text,
-    part: list[Source],
-    split: str,
-    group: Group,
-    size: int,
-) -> tasks.Text:
-    dataset = recipe.dataset
-    if not dataset.preprocess:
-        return text
-    task = tasks.Preprocess(
-        text=text,
-        hook=recipe.resources["preprocess"],
-        function=dataset.hook_function,
-        split=split,
-        corpus=group.corpus,
-        names=tuple((s.files.get("data") or s.files[group.langs[0]]).path for s in part),
-    )
-    return tasks.Text(file=jobs.add("preprocess", task, size), columns=dataset.columns)

@@ -1,144 +1,102 @@
-"""The jobs that make a dataset's tokenizers and dictionaries."""
+"""The tasks that turn text into ids: tokenizing, a dictionary, and numbering by it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from corpusmill.config.datasets import Vocabulary
-from corpusmill.config.tokenizers import (
-    ArtifactConfig,
-    DictionaryConfig,
-    PretrainedConfig,
-    Sampled,
-    SpecialIdsConfig,
-    TokenizerConfig,
-    WordConfig,
-)
-from corpusmill.planning.jobs import Jobs
-from corpusmill.planning.scatter import Shard
+from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
+from corpusmill.planning.collect import Graph
+from corpusmill.planning.packing import runs
 from corpusmill.recipe import Recipe
 from corpusmill.stages import tasks
-from loaders.dictionary import SpecialIds
-from loaders.engines import Settings
 from loaders.errors import InputError
 from loaders.manifest import Group
 
-_SHARDS_PER_COUNT = 8
+_SHARDS_PER_COUNT = 16  # at most
 
 _NO_DICTIONARY = DictionaryConfig.model_construct()
 
 
 @dataclass(frozen=True)
-class Training:
-    """The shards of train, and which of their rows count."""
-
-    shards: Sequence[Shard]
-    kept: Sequence[tasks.Kept]
-
-    @property
-    def size(self) -> int:
-        return sum(shard.size for shard in self.shards)
+class TrainShard:
+    prepared: tasks.Text
+    langs: tuple[str, ...]
+    kept: tasks.Kept
+    size: int
 
 
-def plan_engine(jobs: Jobs, recipe: Recipe, key: str, train: Training) -> str:
-    dataset, config = recipe.dataset, recipe.dataset.tokenizers[key]
-    served = [vocabulary for vocabulary in dataset.vocabularies if vocabulary.tokenizer_key == key]
-    settings = _settings(recipe, config)
-    files = [recipe.resources.get(vocabulary.dictionary_key) for vocabulary in served]
-    # A word tokenizer whose dictionaries are given has nothing to learn.
-    is_word = isinstance(config, WordConfig)
-    counts: list[str] = []
-    if isinstance(config, Sampled) or (is_word and not all(files)):
-        if not train.shards:
-            raise InputError(
-                f"datasets.{recipe.name}.{key} trains on the split `train`, which no corpus has. "
-                "Add it, or use a tokenizer of type pretrained or artifact."
-            )
-        columns = [any(column in v.columns for v in served) for column in dataset.columns]
-        counts = _counts(jobs, config, settings, columns, train)
-    task = tasks.TrainTokenizer(
-        name=f"datasets.{recipe.name}.{key}",
-        config=config,
-        options=config.model_dump_json(exclude={"path", "revision", "column"}),
-        source=recipe.resources.get(key),
-        counts=tuple(counts),
-        dictionaries=tuple(file for file in files if file and is_word),
-        special_ids=SpecialIdsConfig() if all(map(_renumbers, served)) else dataset.special_ids,
-        settings=settings,
-    )
-    size = min(train.size, config.sample_mb * 2**20 if isinstance(config, Sampled) else train.size)
-    return jobs.add("train_tokenizer", task, int(size) if counts else 0)
+@dataclass(frozen=True)
+class TrainColumn:
+    """One column of a shard, and the verdicts of each pair that has it."""
+
+    text: tasks.Text
+    lang: str
+    size: int
+    kept: tuple[tasks.Kept, ...]
 
 
-def _renumbers(vocabulary: Vocabulary) -> bool:
+@dataclass(frozen=True)
+class PlannedEngine:
+    output: str
+    name: str  # its config key
+    library: list[str]
+    model_mb: int
+
+    def tokenize(self, graph: Graph, text: tasks.Text, lang: str, size: int, total: int) -> str:
+        """One task serves every direction in which a column occurs."""
+        task = tasks.Tokenize(
+            name=self.name, text=text, engine=self.output, lang=lang, total_bytes=total
+        )
+        affinity = f"{self.output} {lang}"  # a job's cache of words serves one language best
+        return graph.add(
+            "tokenize", task, size, uses=self.library, model_mb=self.model_mb, affinity=affinity
+        )
+
+
+def columns_in_train(train: Sequence[TrainShard], columns: Sequence[int]) -> list[TrainColumn]:
+    found: dict[tuple[tasks.Text, str, int], list[tasks.Kept]] = {}
+    for shard in train:
+        for number in columns:
+            text = shard.prepared.column(shard.prepared.columns[number])
+            size = shard.size // len(shard.langs)
+            found.setdefault((text, shard.langs[number], size), []).append(shard.kept)
+    return [TrainColumn(*column, tuple(kept)) for column, kept in found.items()]
+
+
+def renumbers(vocabulary: Vocabulary) -> bool:
     dictionary = vocabulary.dictionary or _NO_DICTIONARY
     return dictionary.min_count is not None or dictionary.path is not None
 
 
-def _settings(recipe: Recipe, config: TokenizerConfig) -> Settings:
-    """As far as they are known before training."""
-    shared = (SpecialIds(), recipe.dataset.symbols, recipe.dataset.clean.normalize)
-    if isinstance(config, WordConfig):
-        return Settings("words", *shared, config.splitter, config.lowercase)
-    return Settings("sentencepiece" if config.type == "sentencepiece" else "tokenizers", *shared)
-
-
-def _counts(
-    jobs: Jobs, config: TokenizerConfig, settings: Settings, columns: list[bool], train: Training
-) -> list[str]:
-    langs = [
-        tuple(lang if used else None for lang, used in zip(s.text.columns, columns, strict=True))
-        for s in train.shards
-    ]
-    sample = None
-    if isinstance(config, Sampled):
-        task = tasks.Sample(
-            cleans=tuple(kept.clean for kept in train.kept),
-            langs=tuple(langs),
-            temperature=config.temperature,
-            bytes=config.sample_mb * 2**20,
-        )
-        sample = jobs.add("sample", task, 0)
-    return [
-        jobs.add(
-            "count_words",
-            tasks.CountWords(
-                text=shard.prepared, kept=kept, langs=own, settings=settings, sample=sample
-            ),
-            shard.size,
-        )
-        for shard, kept, own in zip(train.shards, train.kept, langs, strict=True)
-    ]
-
-
 def plan_dictionary(
-    jobs: Jobs,
+    graph: Graph,
     recipe: Recipe,
     vocabulary: Vocabulary,
     groups: Sequence[Group],
-    engine: str,
-    tokens: Sequence[str],
-    train: Training,
+    engine: PlannedEngine,
+    tokens: Sequence[tasks.Tokens],
 ) -> str:
     dataset, config = recipe.dataset, vocabulary.dictionary or _NO_DICTIONARY
     tokenizer = dataset.tokenizers[vocabulary.tokenizer_key]
     key = vocabulary.dictionary_key if vocabulary.dictionary else vocabulary.tokenizer_key
     columns = tuple(map(dataset.columns.index, vocabulary.columns))
-    is_given = config.path or isinstance(tokenizer, ArtifactConfig)
     if config.min_count is not None and not tokens and isinstance(tokenizer, PretrainedConfig):
         raise InputError(
             f"datasets.{recipe.name}.{key} counts the split `train`, which no corpus has. Add it."
         )
-    shards = [tasks.Tokens(file=f, kept=k) for f, k in zip(tokens, train.kept, strict=True)]
-    # The dictionary's own job counts the first shards, so a small corpus needs no other.
-    own, *others = [
-        tasks.CountTokens(shards=tuple(shards[at : at + _SHARDS_PER_COUNT]), columns=columns)
-        for at in range(0, 0 if is_given else len(shards), _SHARDS_PER_COUNT)
-    ] or [tasks.CountTokens(shards=(), columns=columns)]
-    size = train.size // (len(others) + 1)
+    if config.path or isinstance(tokenizer, ArtifactConfig):
+        tokens = ()  # the counts are given
+    files = [shard.file for shard in tokens]
+    counts = {
+        tasks.CountTokens(shards=tuple(tokens[run])): sum(graph.tasks[f].size for f in files[run])
+        for run in runs(files, [1] * len(files), _SHARDS_PER_COUNT)
+    }
+    # The dictionary's own task counts a small corpus, which saves a round of jobs.
+    own, size = counts.popitem() if len(counts) == 1 else (tasks.CountTokens(shards=()), 0)
     task = tasks.BuildDictionary(
         name=f"datasets.{recipe.name}.{key}",
-        engine=engine,
-        counted=tuple(jobs.add("count_tokens", other, size) for other in others),
+        engine=engine.output,
+        counted=tuple(graph.add("count_tokens", *count) for count in counts.items()),
         uncounted=own,
         min_count=config.min_count,
         file=recipe.resources[key] if config.path else None,
@@ -147,4 +105,5 @@ def plan_dictionary(
         special_ids=dataset.special_ids,
         tags=tuple(dict.fromkeys(t for g in groups for c in columns for t in g.prefixes[c])),
     )
-    return jobs.add("build_dictionary", task, size)
+    library = [name for name in engine.library if name != "spacy"]
+    return graph.add("build_dictionary", task, size, uses=library, model_mb=engine.model_mb)

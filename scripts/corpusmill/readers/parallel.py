@@ -1,12 +1,15 @@
 """`format: parallel`: a file for each language, aligned by line."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
+
+import numpy as np
 
 from corpusmill.config.corpora import Parallel
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import filled_rows, part, stripped, without_blank_end
-from corpusmill.readers.text import file_lines
+from corpusmill.readers.text import file_lines, strings
 from loaders.errors import InputError
 
 
@@ -44,7 +47,24 @@ class _Side:
 
 
 def read(corpus: Parallel, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
-    return without_blank_end(_aligned([_Side(files[lang], corpus.encoding) for lang in langs]))
+    """Of more than two languages, only the corpus's `pairs`, if it has any, must be aligned."""
+    sides = {lang: _Side(files[lang], corpus.encoding) for lang in langs}
+    if len(sides) <= 2:
+        return without_blank_end(_aligned([sides[lang] for lang in langs]))
+    return without_blank_end(_padded(sides, corpus.pairs or list(combinations(sides, 2))))
+
+
+def _padded(sides: dict[str, _Side], pairs: Sequence[tuple[str, str]]) -> Iterator[Block]:
+    """A side that has ended goes on with blank lines."""
+    line = 1
+    while ready := [side.ready() for side in sides.values() if side.ready()]:
+        rows = min(ready)
+        blank = strings(b"", np.zeros(rows + 1, np.int64))
+        texts = (side.take(rows).texts[0] if side.ready() else blank for side in sides.values())
+        yield Block(np.arange(line, line + rows), tuple(texts))
+        line += rows
+    for pair in pairs:
+        _check_ends([sides[lang] for lang in pair])
 
 
 def _aligned(sides: list[_Side]) -> Iterator[Block]:

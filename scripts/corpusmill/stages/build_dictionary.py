@@ -7,7 +7,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from corpusmill.stages.count_tokens import add, count
-from corpusmill.stages.shards import read_arrays, read_file_notes, read_files, write_files
+from corpusmill.stages.shards import (
+    read_arrays,
+    read_file_notes,
+    read_files,
+    unknown_notes,
+    write_files,
+)
 from corpusmill.stages.tasks import BuildDictionary
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
 from loaders.dictionary import FAIRSEQ_TOKENS, Dictionary
@@ -28,13 +34,15 @@ def run(task: BuildDictionary, output: Path, threads: int) -> None:
     except InputError as error:
         raise InputError(f"{task.name}: {error}") from None
     dictionary, control = numbered.dictionary, tuple(sorted(numbered.control_ids))
-    with TemporaryDirectory(".tmp", ".", output.parent) as name:
+    with TemporaryDirectory(output.name, ".", output.parent) as name:
         folder = Path(name)
         dictionary.save(folder / DICTIONARY)
         np.save(folder / PIECE_IDS, numbered.piece_ids.astype(narrowest(len(dictionary) - 1)))
         Numbering(len(dictionary), dictionary.special_ids, control).write(folder)
         files |= {path.name: path.read_bytes() for path in folder.iterdir()}
-    write_files(output, files, {"tags": {tag: dictionary.index(tag) for tag in task.tags}})
+    tags = {tag: dictionary.index(tag) for tag in task.tags}
+    notes = {"size": len(dictionary), "tags": tags, "unknown": unknown_notes(dictionary)}
+    write_files(output, files, notes)
 
 
 def _numbered(task: BuildDictionary, engine: Engine) -> Numbered:

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import lengths, text_hashes, to_numpy
+from corpusmill.arrays import lengths, normalized, text_hashes, to_numpy
 from corpusmill.cleaning import judge, loose
 from corpusmill.cleaning.reasons import REASONS
 from corpusmill.config.clean import Dedup
 from corpusmill.stages.deduplicate import sorted_repeats
 from corpusmill.stages.overlap import NO_SENTENCE
-from corpusmill.stages.shards import text_blocks, write_arrays
+from corpusmill.stages.shards import NO_ROW, kept_text, padding, text_blocks, write_arrays
 from corpusmill.stages.tasks import CleanRows
-from corpusmill.tokenizers.encode import normalized
 from loaders.rows import Array
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -23,12 +22,12 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 def run(task: CleanRows, output: Path, threads: int) -> None:
     parts: dict[str, list[Array]] = defaultdict(list)
-    size = np.zeros(len(task.text.columns), np.int64)
     for read, prepared in _blocks(task):
         for name, array in _block(task, read, prepared).items():
             parts[name].append(array)
-        size += [lengths(column).sum() for column in prepared]
     arrays = {name: np.concatenate(blocks) for name, blocks in parts.items()}
+    if (absent := padding(task.text)).any():
+        arrays["destination"] = absent * np.uint8(NO_ROW)
     if task.dedup:
         # Sorted, so that a job that owns a range of keys reads only that range.
         rows = np.flatnonzero(arrays["reason"] == 0)
@@ -37,7 +36,8 @@ def run(task: CleanRows, output: Path, threads: int) -> None:
         arrays["reason"][rows[order[repeated]]] = REASONS.index("duplicate")
         first = order[~repeated]
         arrays |= {"key.high": high[first], "key.low": low[first], "key.row": rows[first]}
-    write_arrays(output, arrays, {"rows": len(arrays["reason"]), "bytes": size.tolist()})
+    sizes = [array for name, array in arrays.items() if name.startswith("bytes.")]
+    write_arrays(output, arrays, kept_text(arrays, sizes))
 
 
 def _blocks(task: CleanRows) -> Iterator[tuple[list[pa.Array], list[pa.Array]]]:
@@ -60,6 +60,7 @@ def _block(task: CleanRows, read: list[pa.Array], prepared: list[pa.Array]) -> d
         reason[present] = judge(task.rules, rest, langs)
     reason[~present] = REASONS.index("hook")
     arrays = {"reason": reason}
+    arrays |= {f"bytes.{n}": lengths(column).astype(np.uint32) for n, column in enumerate(prepared)}
     known: dict[int, Array] = {}
 
     def hashes(column: pa.Array) -> Array:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.arrays import lengths
 from corpusmill.readers import read
 from corpusmill.stages.shards import write_blocks
 from corpusmill.stages.tasks import Concatenate
@@ -18,20 +19,29 @@ def run(task: Concatenate, output: Path, threads: int) -> None:
     # No language's name starts with a dot.
     origin = [(".file", pa.int64()), (".line", pa.int64())]
     schema = pa.schema([*origin, *((lang, pa.large_string()) for lang in task.langs)])
-    write_blocks(output, schema, _joined(_blocks(task)))
+    ends: dict[int, dict[str, int]] = {}
+    write_blocks(output, schema, _joined(_blocks(task, ends)), ends=ends)
 
 
-def _blocks(task: Concatenate) -> Iterator[list[pa.Array]]:
+def _blocks(task: Concatenate, ends: dict[int, dict[str, int]]) -> Iterator[list[pa.Array]]:
+    """`ends` gets each language's last line with text, for aligned files that differ in it."""
     left = task.max_rows
+    corpus = task.corpus.model_copy(update={"pairs": task.aligned})
     for number, source in enumerate(task.sources):
-        with closing(read(task.corpus, source.checked(), task.langs)) as blocks:
+        last = dict.fromkeys(task.langs, 0)
+        with closing(read(corpus, source.checked(), task.langs, task.part)) as blocks:
             for block in blocks:
+                for lang, texts in zip(task.langs, block.texts, strict=True):
+                    if task.aligned and len(filled := block.lines[lengths(texts) > 0]):
+                        last[lang] = int(filled[-1])
                 lines = block.lines[:left]
                 origin = [pa.array(np.full(len(lines), number)), pa.array(lines)]
                 yield [*origin, *(text[:left] for text in block.texts)]
                 if left is not None and not (left := left - len(lines)):
                     break
         source.checked()
+        if len(set(last.values())) > 1:
+            ends[number] = last
         if left == 0:
             return
 

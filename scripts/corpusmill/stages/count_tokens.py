@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from corpusmill.arrays import to_ragged
-from corpusmill.stages.shards import in_train, read_table, write_arrays
+from corpusmill.stages.shards import read_table, times_in_train, write_arrays
 from corpusmill.stages.tasks import CountTokens
 from loaders.rows import Array
 
@@ -20,13 +20,14 @@ def count(task: CountTokens) -> Array:
     """int64 [the largest piece id + 1]."""
     total = np.zeros(0, np.int64)
     for shard in task.shards:
-        keep, start = in_train(shard.kept), 0
-        for block in read_table(shard.file).to_batches():
-            rows, start = keep[start : start + len(block)], start + len(block)
-            for column in task.columns:
-                ids = to_ragged(block[column] if rows.all() else block[column].filter(rows)).values
+        times, start = times_in_train(shard.kept), 0
+        for block in read_table(shard.file)["ids"].chunks:
+            own, start = times[start : start + len(block)], start + len(block)
+            for weight in np.flatnonzero(np.bincount(own)[1:]) + 1:
+                rows = own == weight
+                ids = to_ragged(block if rows.all() else block.filter(rows)).values
                 for at in range(0, len(ids), _STEP):
-                    total = add(total, np.bincount(ids[at : at + _STEP]))
+                    total = add(total, weight * np.bincount(ids[at : at + _STEP]))
     return total
 
 

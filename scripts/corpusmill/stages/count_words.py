@@ -1,23 +1,22 @@
-"""Count what a tokenizer trains on, in the kept rows of one shard."""
+"""Count what a tokenizer trains on, in the kept rows of one column of a shard."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import text_hashes, to_numpy, uniform
-from corpusmill.stages.shards import in_train, runs, write_blocks
+from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
+from corpusmill.stages.shards import runs, times_in_train, write_blocks
 from corpusmill.stages.tasks import CountWords
+from corpusmill.stages.word_counts import COUNTS, count_table, summed
 from corpusmill.tokenizers.counting import count_words
-from corpusmill.tokenizers.encode import normalized
-from loaders.engines import Settings, splitter
+from loaders.engines import splitter
+from loaders.rows import Array
 
-COUNTS = pa.schema([("text", pa.large_string()), ("count", pa.float64())])
-_MERGE_BYTES = 128 * 2**20
+_Weighted = tuple[pa.Array, Array]  # rows, and how often each counts
 
 
 def run(task: CountWords, output: Path, threads: int) -> None:
@@ -25,60 +24,35 @@ def run(task: CountWords, output: Path, threads: int) -> None:
 
 
 def _counts(task: CountWords) -> Iterator[pa.Table]:
-    keep = in_train(task.kept)
+    times = times_in_train(task.kept)
     rates = json.loads(Path(task.sample).read_bytes()) if task.sample else {}
+    share, weight = rates.get(task.lang, (1, 1))
     for blocks in runs(task.text):
-        for column, lang in enumerate(task.langs):
-            if lang:
-                share, weight = rates.get(lang, (1, 1))
-                texts = [_sampled(block[column], keep[rows], share) for rows, block in blocks]
-                texts = [normalized(block, task.settings.normalize) for block in texts]
-                counts = _count(texts, task.settings, lang)
-                yield counts.set_column(1, "count", pc.multiply(counts["count"], float(weight)))
+        sampled = (_sampled(task, texts, times[rows], share) for rows, (texts,) in blocks)
+        counts = _count(task, sampled)
+        yield counts.set_column(1, "count", pc.multiply(counts["count"], float(weight)))
 
 
-def _sampled(texts: pa.Array, keep: np.ndarray, share: float) -> pa.Array:
+def _sampled(task: CountWords, texts: pa.Array, times: Array, share: float) -> _Weighted:
+    keep = (times > 0) & to_numpy(texts.is_valid())
     if share < 1:
-        keep = keep & (uniform(text_hashes(texts)[:, 0]) <= share)
-    return (texts if keep.all() else texts.filter(keep)).drop_null()
+        keep &= uniform(text_hashes(texts)[:, 0]) <= share
+    texts = texts if keep.all() else texts.filter(keep)
+    return normalized(texts, task.settings.normalize), times[keep]
 
 
-def _count(blocks: list[pa.Array], settings: Settings, lang: str) -> pa.Table:
+def _count(task: CountWords, blocks: Iterable[_Weighted]) -> pa.Table:
     """Whole rows for `tokenizers`, which splits them itself, and words for the others."""
+    settings = task.settings
     by_row = settings.library == "tokenizers" or settings.splitter == "spacy"
-    if not by_row and not any(" " in symbol for symbol in settings.symbols):
-        weighted = ((block, np.ones(len(block), np.int64)) for block in blocks)
-        texts, sums = count_words(weighted, sum(block.nbytes for block in blocks))
-        counts = pa.array(sums)
+    if by_row or any(" " in symbol for symbol in settings.symbols):
+        counts = summed([count_table(*block) for block in blocks])
     else:
-        found = pc.value_counts(pa.chunked_array(blocks, pa.large_string()))
-        texts, counts = found.field("values"), found.field("counts")
-    if settings.library == "words":
-        split, words = splitter(settings, lang if by_row else None), Counter[str]()
-        for text, count in zip(texts.to_pylist(), counts.to_pylist(), strict=True):
-            for word in split(text):
-                words[word] += count
-        return pa.table([list(words), list(words.values())], schema=COUNTS)
-    return pa.table([texts, counts.cast(pa.float64())], schema=COUNTS)
-
-
-def merged(tables: Iterable[pa.Table]) -> pa.Table:
-    """The sum of count tables. Only the order of its rows depends on the shards."""
-    pending, limit = [COUNTS.empty_table()], _MERGE_BYTES
-    for table in tables:
-        pending.append(table)
-        if sum(table.nbytes for table in pending) > limit:
-            pending = [_summed(pending)]
-            limit = pending[0].nbytes + _MERGE_BYTES
-    total = _summed(pending)
-    return total.filter(pc.greater(pc.binary_length(total["text"]), 0))
-
-
-def _summed(tables: list[pa.Table]) -> pa.Table:
-    table = pa.concat_tables(tables)
-    if not len(table):
-        return COUNTS.empty_table()
-    coded = pc.dictionary_encode(table["text"]).chunks
-    codes = np.concatenate([to_numpy(chunk.indices) for chunk in coded])
-    counts = np.bincount(codes, table["count"].to_numpy())
-    return pa.table([coded[0].dictionary, counts], schema=COUNTS)
+        counts = count_table(*count_words(blocks, task.total_bytes))
+    if settings.library != "words":
+        return counts
+    split, words = splitter(settings, task.lang if by_row else None), Counter[str]()
+    for text, count in zip(counts["text"].to_pylist(), counts["count"].to_pylist(), strict=True):
+        for word in split(text):
+            words[word] += count
+    return pa.table([list(words), list(words.values())], schema=COUNTS)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.reasons import REASONS
@@ -15,22 +14,21 @@ from corpusmill.stages.overlap import overlapping
 from corpusmill.stages.shards import read_notes, read_table, verdicts, write_arrays
 from corpusmill.stages.tasks import Filter
 from loaders.manifest import Account
-from loaders.rows import NO_SOURCE, PROMPT, Array, classify, narrowest
+from loaders.rows import NO_SOURCE, Array, classify, narrowest
 
 
 @dataclass(frozen=True)
 class _Counts:
     """int64 [rows] each."""
 
-    length: Array  # NO_SOURCE where there is none
+    length: Array  # with its tags; NO_SOURCE where there is none
     unknown: Array
+    is_empty: Array  # bool: it has no token but its tags
 
 
 def run(task: Filter, output: Path, threads: int) -> None:
-    table = read_table(task.ids)
-    names = [name for name in table.column_names if name != PROMPT]
-    unks = read_notes(task.ids)["unk"]
-    sides = {name: _counts(table[name], unk) for name, unk in zip(names, unks, strict=True)}
+    names = ["text"] if len(task.ids) == 1 else ["source", "target"]
+    sides = dict(zip(names, map(_counts, task.ids, task.tags), strict=True))
     reason, destination = verdicts(task.kept)
     reason = reason.copy()
     for why, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
@@ -38,6 +36,10 @@ def run(task: Filter, output: Path, threads: int) -> None:
     arrays, accounts = {"reason": reason, "destination": destination}, []
     overlap = int(overlapping(task.kept.clean, task.evaluation)[destination == 0].sum())
     for number in range(task.destinations):
+        if number == 1 and task.held_out_ids:
+            sides = dict(zip(names, map(_counts, task.held_out_ids, task.tags), strict=True))
+            is_held_out = (destination > 0) & (destination < task.destinations)
+            reason[is_held_out & (sides[names[-1]].length == NO_SOURCE)] = REASONS.index("hook")
         read = destination == number
         kept = read & (reason == 0)
         lengths = [side.length[kept] for side in sides.values()]
@@ -50,7 +52,7 @@ def run(task: Filter, output: Path, threads: int) -> None:
             read=sum(tally),
             kept=tally[0],
             dropped={REASONS[why]: rows for why, rows in enumerate(tally) if why and rows},
-            held_out=tally[0] if number else 0,
+            held_out=sum(tally) if number else 0,
             eval_overlap=0 if number else overlap,
             tokens={name: int(s.length[kept].clip(0).sum()) for name, s in sides.items()},
             unknown={name: int(s.unknown[kept].sum()) for name, s in sides.items()},
@@ -59,14 +61,20 @@ def run(task: Filter, output: Path, threads: int) -> None:
     write_arrays(output, arrays, accounts)
 
 
-def _counts(column: pa.ChunkedArray, unk: int | None) -> _Counts:
-    lengths, unknown = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for chunk in column.chunks:
+def _counts(file: str, tags: tuple[str, ...]) -> _Counts:
+    unk, lengths, unknown = read_notes(file), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for chunk in read_table(file)["ids"].chunks:
         rows = to_ragged(chunk)
         lengths.append(np.where(to_numpy(chunk.is_null()), NO_SOURCE, np.diff(rows.offsets)))
-        at = np.empty(0) if unk is None else np.flatnonzero(rows.values == unk)
+        at = np.empty(0) if unk["id"] is None else np.flatnonzero(rows.values == unk["id"])
         unknown.append(np.diff(at.searchsorted(rows.offsets)))
-    return _Counts(np.concatenate(lengths), np.concatenate(unknown))
+    bare = np.concatenate(lengths)
+    tagged = bare != NO_SOURCE
+    return _Counts(
+        length=bare + tagged * len(tags),
+        unknown=np.concatenate(unknown) + tagged * tags.count(unk["tag"]),
+        is_empty=bare == 0,
+    )
 
 
 def _failures(rules: FilterConfig, sides: list[_Counts]) -> Iterator[tuple[str, Any]]:
@@ -74,7 +82,7 @@ def _failures(rules: FilterConfig, sides: list[_Counts]) -> Iterator[tuple[str, 
     lengths = np.array([side.length for side in sides])  # [columns, rows]
     present = lengths != NO_SOURCE
     # Text can be more than white space and still have no token, if a normalizer removes it.
-    yield "empty", (lengths == 0).any(0)
+    yield "empty", np.any([side.is_empty for side in sides], 0)
     if rules.min_len is not None:
         yield "min_len", (present & (lengths < rules.min_len)).any(0)
     if rules.max_len is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from corpusmill.cleaning.reasons import REASONS
 from corpusmill.stages.deduplicate import ROW_BITS
 from corpusmill.stages.overlap import among, overlapping
-from corpusmill.stages.shards import read_arrays, read_table, write_arrays
+from corpusmill.stages.shards import kept_text, read_arrays, read_table, write_arrays
 from corpusmill.stages.tasks import Mask
 from loaders.rows import Array
 
@@ -15,7 +15,7 @@ from loaders.rows import Array
 def run(task: Mask, output: Path, threads: int) -> None:
     arrays = read_arrays(task.clean)
     reason = arrays["reason"].copy()
-    destination = np.zeros_like(reason)
+    destination = arrays.get("destination", np.zeros_like(reason)).copy()
 
     def drop(rows: Array, why: str) -> None:
         reason[rows & (reason == 0) & (destination == 0)] = REASONS.index(why)
@@ -28,9 +28,11 @@ def run(task: Mask, output: Path, threads: int) -> None:
         ours, rows = own_rows(held["place"], task.shard)
         destination[rows] = held["destination"][ours]
         for name in ("row.read", "row.prepared"):
-            drop(among(arrays[name], held[name]), "holdout_duplicate")
+            drop(among(arrays[name], np.sort(held[name])), "holdout_duplicate")
     drop(overlapping(task.clean, task.evaluation), "eval_overlap")
-    write_arrays(output, {"reason": reason, "destination": destination})
+    verdicts = {"reason": reason, "destination": destination}
+    sizes = [array for name, array in arrays.items() if name.startswith("bytes.")]
+    write_arrays(output, verdicts, kept_text(verdicts, sizes))
 
 
 def own_rows(places: Array, shard: int) -> tuple[slice, Array]:

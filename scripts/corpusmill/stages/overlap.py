@@ -1,24 +1,29 @@
 """Which rows of train share a sentence with an evaluation split, by the hashes from `clean`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
+from corpusmill.stages.cache import once_a_job
 from corpusmill.stages.shards import read_arrays
 from loaders.rows import Array
 
 NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
 
 
-def overlapping(clean: str, evaluation: Sequence[str]) -> Array:
+def overlapping(clean: str, evaluation: tuple[str, ...]) -> Array:
     """bool [rows]. `evaluation` names outputs of clean or hold_out."""
     arrays = read_arrays(clean)
     found = np.zeros(len(arrays["reason"]), bool)
-    if evaluation:
-        known = np.concatenate([s for file in evaluation for s in _sentences(read_arrays(file))])
-        for side in _sentences(arrays):
-            found |= among(side, known[known != NO_SENTENCE])
+    for side in _sentences(arrays) if evaluation else ():
+        found |= among(side, _known(evaluation))
     return found
+
+
+@once_a_job
+def _known(evaluation: tuple[str, ...]) -> Array:
+    known = np.concatenate([s for file in evaluation for s in _sentences(read_arrays(file))])
+    return np.sort(known[known != NO_SENTENCE])
 
 
 def _sentences(arrays: Mapping[str, Array]) -> list[Array]:
@@ -26,8 +31,7 @@ def _sentences(arrays: Mapping[str, Array]) -> list[Array]:
 
 
 def among(hashes: Array, known: Array) -> Array:
-    """np.isin, without sorting the long side."""
+    """np.isin for sorted `known`, without sorting the long side."""
     if not len(known):
         return np.zeros(len(hashes), bool)
-    known = np.sort(known)
     return np.asarray(known[np.minimum(known.searchsorted(hashes), len(known) - 1)] == hashes)

@@ -1,23 +1,33 @@
 """Assemble the artifact and put it in the store. The output holds its version."""
 
 import json
-import shutil
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from corpusmill.arrays import to_lists, to_ragged
 from corpusmill.cleaning.reasons import REASONS
 from corpusmill.config.base import TRAIN
 from corpusmill.stages.accounts import by_group
+from corpusmill.stages.hook_files import copy_hook
 from corpusmill.stages.npy import unpack
-from corpusmill.stages.shards import read_arrays, read_files, read_shard, read_table
-from corpusmill.stages.tables import Part, flat, write_table
+from corpusmill.stages.shards import (
+    read_arrays,
+    read_file_notes,
+    read_files,
+    read_shard,
+    read_table,
+)
+from corpusmill.stages.tables import Part, RaggedColumn, flat, write_table
 from corpusmill.stages.tasks import Portion, Publish
 from corpusmill.store.publish import building, point, publish, seal
-from loaders.manifest import DROPPED, FORMAT, HOOK, SPLITS, TOKENIZERS, Manifest
-from loaders.rows import Array
+from loaders.manifest import DROPPED, FORMAT, SPLITS, TOKENIZERS, Manifest
+from loaders.rows import PROMPT, Array, narrowest
 
 
 def run(task: Publish, output: Path, threads: int) -> None:
@@ -34,7 +44,7 @@ def run(task: Publish, output: Path, threads: int) -> None:
         names = ("classes.npy", "order.npy")
         unpack(Path(task.order), (folder / SPLITS / s / n for s in sorted(accounts) for n in names))
         if task.hook:
-            shutil.copyfile(task.hook.checked()["hook"], folder / HOOK)
+            copy_hook(task.hook, folder)
         statistics = {name: json.loads(Path(f).read_bytes()) for name, f in task.statistics.items()}
         manifest = Manifest(
             format=FORMAT,
@@ -55,39 +65,66 @@ def run(task: Publish, output: Path, threads: int) -> None:
 def _write_split(
     task: Publish, split: str, folder: Path, codes: Array | None, pool: Executor
 ) -> None:
-    portions, with_text = task.splits[split], task.keep_text or split != TRAIN
-    kept = [partial(_kept, task, portion, with_text) for portion in portions]
+    portions = list(zip(task.splits[split], _lines_before(task.splits[split]), strict=True))
+    notes, with_text = (
+        list(map(read_file_notes, task.dictionaries)),
+        task.keep_text or split != TRAIN,
+    )
+    kept = [partial(_kept, task, *portion, notes, with_text) for portion in portions]
     write_table(folder / SPLITS / split, kept, pool)
     if codes is not None:
-        dropped = [partial(_dropped, task, portion, codes) for portion in portions]
+        dropped = [partial(_dropped, task, *portion, codes) for portion in portions]
         write_table(folder / DROPPED / split, dropped, pool)
 
 
-def _as_read(task: Publish, portion: Portion) -> tuple[Part, Array]:
+def _lines_before(portions: Sequence[Portion]) -> Iterator[int]:
+    """For each portion, the lines of its file that earlier parts of that file hold."""
+    before = 0
+    for earlier, portion in zip([None, *portions], portions, strict=False):
+        if not (earlier and portion.continues):
+            before = 0
+        elif len(lines := read_shard(earlier.text)[".line"]):
+            before += lines[-1].as_py()
+        yield before
+
+
+def _as_read(task: Publish, portion: Portion, lines_before: int) -> tuple[Part, Array]:
     """All of a portion's rows with their origin and text, and why each is dropped."""
     verdicts = read_arrays(portion.share.filtered)
     table = read_shard(portion.text)
-    origin = {"file": flat(table[".file"]) + portion.first_file, "line": flat(table[".line"])}
+    origin = {
+        "file": flat(table[".file"]) + portion.first_file,
+        "line": flat(table[".line"]) + lines_before,
+    }
     langs = zip(task.columns, portion.text.columns, strict=True)
-    text = {(column, "text"): table[lang] for column, lang in langs}
-    return Part(verdicts["destination"] == portion.share.destination, origin, text), verdicts[
-        "reason"
-    ]
+    text = {(c, "text"): RaggedColumn(table[lang], np.dtype(np.uint8)) for c, lang in langs}
+    rows = verdicts["destination"] == portion.share.destination
+    return Part(rows, origin, text), verdicts["reason"]
 
 
-def _kept(task: Publish, portion: Portion, with_text: bool) -> Part:
-    read, reason = _as_read(task, portion)
-    table = read_table(portion.ids)
-    ids = {(column, "ids"): table[column] for column in table.column_names}
+def _kept(
+    task: Publish, portion: Portion, lines_before: int, notes: list[Any], with_text: bool
+) -> Part:
+    """`notes` are those of each column's dictionary."""
+    read, reason = _as_read(task, portion, lines_before)
+    rows = [read_table(file)["ids"] for file in portion.ids]
+    dtypes = [narrowest(own["size"] - 1) for own in notes]
+    prefixes = zip(notes, task.groups[portion.share.group].prefixes, strict=True)
+    tags = [[own["tags"][tag] for tag in prefix] for own, prefix in prefixes]
+    ids = dict(zip(task.columns, map(RaggedColumn, rows, dtypes, tags), strict=True))
+    if len(task.columns) == 2:  # the target's tags are its prompt even without a hook
+        prompts = rows[2].chunks if rows[2:] else [pa.nulls(len(reason), rows[1].type)]
+        prompts = pa.chunked_array([to_lists(to_ragged(chunk)) for chunk in prompts], rows[1].type)
+        ids[PROMPT] = RaggedColumn(prompts, dtypes[1], tags[1])
     return Part(
         read.rows & (reason == 0),
-        {**read.flat, "no_source": flat(table[0].is_null())},
-        {**ids, **(read.ragged if with_text else {})},
+        {**read.flat, "no_source": flat(rows[0].is_null())},
+        {**{(name, "ids"): own for name, own in ids.items()}, **(read.ragged if with_text else {})},
     )
 
 
-def _dropped(task: Publish, portion: Portion, codes: Array) -> Part:
-    read, reason = _as_read(task, portion)
+def _dropped(task: Publish, portion: Portion, lines_before: int, codes: Array) -> Part:
+    read, reason = _as_read(task, portion, lines_before)
     why = {"group": np.full(len(reason), portion.share.group), "reason": codes[reason]}
     return Part(read.rows & (reason != 0), {**read.flat, **why}, read.ragged)
 

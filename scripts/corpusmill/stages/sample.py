@@ -1,4 +1,4 @@
-"""For each language: the share of its rows that trains the tokenizer, and what each counts for."""
+"""For each language: the share of its kept rows that trains the tokenizer, and their weight."""
 
 import json
 from collections import Counter
@@ -12,8 +12,8 @@ MAX_WEIGHT = 1000
 
 def run(task: Sample, output: Path, threads: int) -> None:
     rows, size = Counter[str](), Counter[str]()
-    for clean, langs in zip(task.cleans, task.langs, strict=True):
-        notes = read_notes(clean)
+    for verdicts, langs in zip(task.verdicts, task.langs, strict=True):
+        notes = read_notes(verdicts)
         for lang, column_bytes in zip(langs, notes["bytes"], strict=True):
             if lang:
                 rows[lang] += notes["rows"]

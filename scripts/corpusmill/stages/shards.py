@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.stages.tasks import Kept, Text
+from loaders.dictionary import Dictionary
 from loaders.rows import Array
 
 # A job takes this much text at a time, however large its shard is.
 RUN_BYTES = 80 * 2**20
+
+# The destination of a line that only other languages' files have, and that so is in no split.
+NO_ROW = 255
 
 _NOTES = ".notes"
 
@@ -25,12 +29,20 @@ def read_table(path: str | Path) -> pa.Table:
 
 
 def write_blocks(
-    path: Path, schema: pa.Schema, blocks: Iterable[Iterable[pa.Array]], notes: Any = None
+    path: Path,
+    schema: pa.Schema,
+    blocks: Iterable[Iterable[pa.Array]],
+    notes: Any = None,
+    ends: Mapping[int, Mapping[str, int]] | None = None,
 ) -> None:
+    """`ends` may be filled while the blocks are made: see `padding`."""
     schema = schema.with_metadata({"notes": json.dumps(notes)})
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
         for columns in blocks:
             writer.write_batch(pa.record_batch(list(columns), schema=schema))
+        if ends:
+            last = pa.RecordBatch.from_pylist([], schema)
+            writer.write_batch(last, custom_metadata={"ends": json.dumps(ends)})
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array], notes: Any = None) -> None:
@@ -83,6 +95,23 @@ def runs(text: Text) -> Iterator[list[tuple[slice, list[pa.Array]]]]:
         yield run
 
 
+def padding(text: Text) -> Array:
+    """bool [rows]: the blank lines that end the files of all of the text's own languages.
+
+    They are there only as another language's file goes on. `ends` has each one's last line.
+    """
+    table = read_shard(text)
+    found = np.zeros(len(table), bool)
+    with pa.memory_map(text.file) as file:
+        reader = pa.ipc.open_file(file)
+        last = reader.num_record_batches - 1
+        notes = reader.get_batch_with_custom_metadata(last).custom_metadata if last >= 0 else None
+    for number, lines in json.loads(notes[b"ends"]).items() if notes else ():
+        end = max(lines[lang] for lang in text.columns)
+        found |= (table[".file"].to_numpy() == int(number)) & (table[".line"].to_numpy() > end)
+    return found
+
+
 def verdicts(kept: Kept) -> tuple[Array, Array]:
     """uint8 [rows] each: why a row is dropped, and the holdout split it moves to; 0 for neither."""
     arrays = read_arrays(kept.mask or kept.clean)
@@ -92,6 +121,27 @@ def verdicts(kept: Kept) -> tuple[Array, Array]:
 def in_train(kept: Kept) -> Array:
     reason, destination = verdicts(kept)
     return np.asarray((reason == 0) & (destination == 0))
+
+
+def times_in_train(kept: Sequence[Kept]) -> Array:
+    """int64 [rows]: by how many of the pairs that share a column each row is kept."""
+    total = in_train(kept[0]).astype(np.int64)
+    for other in kept[1:]:
+        total += in_train(other)
+    return total
+
+
+def kept_text(arrays: Mapping[str, Array], columns: Sequence[Array]) -> dict[str, Any]:
+    """The notes of verdicts: how much stays in train. `columns` has each row's bytes."""
+    kept = (arrays["reason"] == 0) & (arrays.get("destination", 0) == 0)
+    return {"rows": int(kept.sum()), "bytes": [int(sizes[kept].sum()) for sizes in columns]}
+
+
+def unknown_notes(dictionary: Dictionary) -> dict[str, Any]:
+    """The notes of ids: which is unknown, and the tag that would have that id too."""
+    unk = dictionary.special_ids.unk
+    is_named = unk is not None and dictionary.index(dictionary[unk]) == unk
+    return {"id": unk, "tag": dictionary[unk] if unk is not None and is_named else None}
 
 
 def write_files(path: Path, files: Mapping[str, bytes], notes: Any) -> None:

@@ -11,7 +11,28 @@ import pyarrow as pa
 
 from corpusmill.arrays import lengths, to_numpy, to_ragged
 from corpusmill.stages.npy import Column
-from loaders.rows import PROMPT, Array, narrowest, ragged_files
+from loaders.rows import PROMPT, Array, Ragged, narrowest, ragged_files
+
+
+@dataclass(frozen=True)
+class RaggedColumn:
+    """Text or ids, by row."""
+
+    rows: pa.ChunkedArray
+    dtype: np.dtype[Any]  # as stored
+    tags: Sequence[int] = ()  # stored before each row that is not null
+
+    def lengths(self, chunk: pa.Array) -> Array:
+        return lengths(chunk) + (len(self.tags) * to_numpy(chunk.is_valid()) if self.tags else 0)
+
+    def stored(self, chunk: pa.Array) -> Ragged:
+        rows = to_ragged(chunk)
+        if not self.tags:
+            return rows
+        starts = rows.offsets[:-1][to_numpy(chunk.is_valid())]
+        at, tags = np.repeat(starts, len(self.tags)), np.tile(self.tags, len(starts))
+        values = np.insert(rows.values.astype(self.dtype, copy=False), at, tags)
+        return Ragged.from_lengths(values, self.lengths(chunk))
 
 
 @dataclass(frozen=True)
@@ -20,7 +41,7 @@ class Part:
 
     rows: Array  # bool
     flat: Mapping[str, Array]  # by file name, without .npy
-    ragged: Mapping[tuple[str, str], pa.ChunkedArray]  # by column and kind
+    ragged: Mapping[tuple[str, str], RaggedColumn]  # by column and kind
 
 
 @dataclass(frozen=True)
@@ -57,8 +78,8 @@ def write_table(folder: Path, parts: Sequence[Callable[[], Part]], pool: Executo
             column.write(first_rows[number], part.flat[name][part.rows])
         for key, (values, offsets, starts) in ragged.items():
             row, position = first_rows[number], starts[number]
-            for chunk, chosen in _chunks(part.ragged[key], part.rows):
-                block = to_ragged(chunk if chosen.all() else chunk.filter(chosen))
+            for chunk, chosen in _chunks(part.ragged[key].rows, part.rows):
+                block = part.ragged[key].stored(chunk if chosen.all() else chunk.filter(chosen))
                 values.write(position, block.values)
                 offsets.write(row + 1, block.offsets[1:] + position)
                 row, position = row + len(block), position + len(block.values)
@@ -69,9 +90,9 @@ def write_table(folder: Path, parts: Sequence[Callable[[], Part]], pool: Executo
 def _measure(part: Part) -> _Size:
     values, dtypes = {}, {}
     for key, column in part.ragged.items():
-        chunks = _chunks(column, part.rows)
-        values[key] = sum(int(lengths(c)[rows].sum()) for c, rows in chunks)
-        dtypes[key] = to_ragged(pa.array([], column.type)).values.dtype
+        chunks = _chunks(column.rows, part.rows)
+        values[key] = sum(int(column.lengths(c)[rows].sum()) for c, rows in chunks)
+        dtypes[key] = column.dtype
     largest = {name: int(array[part.rows].max(initial=0)) for name, array in part.flat.items()}
     return _Size(int(part.rows.sum()), largest, values, dtypes)
 

@@ -1,4 +1,4 @@
-"""What each job is told: all that its result depends on, and so all that its key hashes."""
+"""What each task is told: all that its result depends on, and so all that its key hashes."""
 
 from corpusmill.config.base import Model
 from corpusmill.config.clean import Clean, Dedup
@@ -6,6 +6,7 @@ from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Filter as FilterConfig
 from corpusmill.config.tokenizers import SpecialIdsConfig, TokenizerConfig
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.readers.base import FilePart
 from corpusmill.recipe import Recipe, Source
 from loaders.engines import Form, Settings
 from loaders.manifest import Group
@@ -19,13 +20,25 @@ class Text(Model):
     count: int = 1
     columns: tuple[str, ...]
 
+    def column(self, name: str) -> "Text":
+        return Text(file=self.file, index=self.index, count=self.count, columns=(name,))
+
+
+class Kept(Model):
+    """The files that say which of a shard's rows are still in."""
+
+    clean: Output
+    mask: Output | None
+
 
 class Concatenate(Model):
     corpus: Unkeyed[Corpus]
     settings: str  # those of the corpus's settings that its reader uses
     sources: tuple[Source, ...]
     compressions: tuple[str, ...]
+    part: FilePart  # of a large file that is its only source
     langs: tuple[str, ...]
+    aligned: tuple[tuple[str, str], ...] | None  # of over two line-aligned files: the pairs in use
     max_rows: int | None
 
 
@@ -35,13 +48,30 @@ class Describe(Model):
     sources: tuple[Source, ...]
 
 
+class Origin(Model):
+    """Where a text was read, for messages."""
+
+    corpus: Corpus
+    sources: tuple[Source, ...]  # by the text's file numbers
+    part: FilePart
+
+
+class HeldOut(Model):
+    """The rows that leave a shard of train."""
+
+    kept: Kept
+    splits: tuple[str, ...]  # by destination, from 1
+    prepared: Text  # what the hook made of them as rows of train
+
+
 class Preprocess(Model):
     text: Text
     hook: Source
     function: str
     split: str
     corpus: str
-    names: Unkeyed[tuple[str, ...]]  # of the files, by the text's file numbers
+    held_out: HeldOut | None = None  # only these rows, each as a row of its new split
+    origin: Unkeyed[Origin]
 
 
 class CleanRows(Model):
@@ -68,13 +98,6 @@ class Mask(Model):
     held_out: Output | None
 
 
-class Kept(Model):
-    """The files that say which of a shard's rows are still in."""
-
-    clean: Output
-    mask: Output | None
-
-
 class HoldOut(Model):
     shards: tuple[Kept, ...]
     langs: tuple[tuple[str, ...], ...]  # by shard
@@ -82,18 +105,19 @@ class HoldOut(Model):
 
 
 class Sample(Model):
-    cleans: tuple[Output, ...]
+    verdicts: tuple[Output, ...]  # by shard: its last output of clean or mask
     langs: tuple[tuple[str | None, ...], ...]  # by shard and column; None for another tokenizer's
     temperature: float
     bytes: float
 
 
 class CountWords(Model):
-    text: Text
-    kept: Kept
-    langs: tuple[str | None, ...]  # by column; None for another tokenizer's
+    text: Text  # one column
+    kept: tuple[Kept, ...]  # a row counts once for each pair that keeps it
+    lang: str
     settings: Settings
     sample: Output | None
+    total_bytes: Unkeyed[int]  # of all such tasks
 
 
 class TrainTokenizer(Model):
@@ -108,19 +132,20 @@ class TrainTokenizer(Model):
 
 
 class Tokenize(Model):
-    text: Text
-    engines: tuple[Output, ...]  # by column
-    langs: tuple[str, ...]
+    name: Unkeyed[str]
+    text: Text  # one column
+    engine: Output
+    lang: str
+    total_bytes: Unkeyed[int]  # of all such tasks
 
 
 class Tokens(Model):
     file: Output
-    kept: Kept
+    kept: tuple[Kept, ...]  # a row counts once for each pair that keeps it
 
 
 class CountTokens(Model):
     shards: tuple[Tokens, ...]
-    columns: tuple[int, ...]
 
 
 class BuildDictionary(Model):
@@ -138,12 +163,13 @@ class BuildDictionary(Model):
 
 class Binarize(Model):
     tokens: Output
-    dictionaries: tuple[Output, ...]  # by column
-    prefixes: tuple[tuple[str, ...], ...]
+    dictionary: Output
 
 
 class Filter(Model):
-    ids: Output
+    ids: tuple[Output, ...]  # by column: of binarize, or of tokenize where that renumbers nothing
+    held_out_ids: tuple[Output, ...]  # the same of the rows that leave train, if there is a hook
+    tags: tuple[tuple[str, ...], ...]  # by column
     kept: Kept
     rules: FilterConfig | None  # None outside train
     evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
@@ -168,8 +194,9 @@ class Portion(Model):
 
     share: Share
     text: Text
-    ids: Output
+    ids: tuple[Output, ...]  # by column, then the prompt if a hook may give one
     first_file: int
+    continues: bool  # its lines count from the end of the portion before it
 
 
 class Publish(Model):

@@ -15,9 +15,9 @@ from corpusmill.config.tokenizers import (
     SentencePieceConfig,
     WordConfig,
 )
-from corpusmill.stages.count_words import merged
-from corpusmill.stages.shards import read_table, write_files
+from corpusmill.stages.shards import read_table, unknown_notes, write_files
 from corpusmill.stages.tasks import TrainTokenizer
+from corpusmill.stages.word_counts import merged
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
 from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings, open_engine
@@ -28,11 +28,12 @@ def run(task: TrainTokenizer, output: Path, threads: int) -> None:
     try:
         files, settings = _engine(task)
         files[SETTINGS] = settings.to_bytes()
-        pieces = len(open_engine(files).pieces())
-        check_range(settings.special_ids, pieces)
+        pieces = open_engine(files).pieces()
+        check_range(settings.special_ids, len(pieces))
     except InputError as error:
         raise InputError(f"{task.name}: {error}") from None
-    write_files(output, files, {"pieces": pieces})
+    unknown = unknown_notes(Dictionary(pieces, None, settings.special_ids))
+    write_files(output, files, {"pieces": len(pieces), "unknown": unknown})
 
 
 def _engine(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from corpusmill import stages
 from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.execution.run import RUNS
 from corpusmill.locks import is_locked, lock_dataset, lock_work
 from corpusmill.planning.freeze import Project
-from corpusmill.planning.plan import DOWNLOADS, ERRORS, LOGS, PLANS
+from corpusmill.planning.plan import DOWNLOADS, LOGS
+from corpusmill.receipts import RECEIPTS, receipt_path
 from corpusmill.store.publish import abandoned
 from corpusmill.store.text import counted, size
 from loaders.errors import InputError
@@ -22,6 +24,7 @@ from loaders.reference import TAGS, last, resolve, tags, versions
 # Only what a build itself names is deleted: `work` may be a folder that holds other things too.
 _KEY = re.compile(r"[0-9a-f]{24}(\.log)?")
 _SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
+_OLDER_FOLDERS = ("plans", "errors")  # of release 0.1
 
 
 def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
@@ -29,10 +32,12 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
     verb, sizes = "Freed" if delete else "Would free", list[int]()
     # With this lock no build is using `work`, so all that is half-written there is dead.
     with lock_work(project.work):
+        keyed, unused = _written(project.work)
         try:
-            unused = _unused_work(project)
+            # Without outputs there is no need to plan, which would fetch and hash every input.
+            used = _used(project) if keyed else set()
+            unused += [path for path in keyed if path not in used]
         except InputError as error:
-            unused = []
             yield f"{project.work} is left alone, as the config cannot be built: {error}"
         if unused:
             sizes.append(freed := _size(unused))
@@ -69,18 +74,18 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
         yield f"Downloads ({size(fetched)}) stay in {project.work / DOWNLOADS}."
 
 
-def _unused_work(project: Project) -> list[Path]:
-    work, rules = project.work, [module.name for module in pkgutil.iter_modules(stages.__path__)]
-    folders = [work / name for name in (*rules, *(f"{LOGS}/{r}" for r in rules), PLANS, ERRORS)]
+def _written(work: Path) -> tuple[list[Path], list[Path]]:
+    """What builds have written under a key, and what they left half-written."""
+    rules = [module.name for module in pkgutil.iter_modules(stages.__path__)]
+    names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS, *_OLDER_FOLDERS)
+    folders = [work / name for name in names]
     keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]
-    scratch = _scratch([work, *folders]) + list((work / DOWNLOADS).glob("**/.partial"))
-    if not keyed:
-        return scratch  # without planning, which would fetch and hash every input
-    plan = project.plan()
-    if plan.path not in keyed:
-        plan.path.unlink()
-    used = {plan.path, *(work / name for job in plan.jobs for name in (job.output, job.log))}
-    return [path for path in keyed if path not in used and path.exists()] + scratch
+    return keyed, _scratch([work, *folders]) + list((work / DOWNLOADS).glob("**/.partial"))
+
+
+def _used(project: Project) -> set[Path]:
+    work, tasks = project.work, project.plan().tasks
+    return {p for t in tasks for p in (work / t.output, work / t.log, receipt_path(work, t.output))}
 
 
 def _scratch(folders: Iterable[Path]) -> list[Path]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from corpusmill.build import Execution, execute
 from corpusmill.config.load import Config
 from corpusmill.config.tokenizers import PretrainedConfig
+from corpusmill.execution.drive import Execution, execute
 from corpusmill.locks import lock_work
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import hash_files
@@ -15,6 +15,7 @@ from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import from_hub
 from corpusmill.readers import locate
 from corpusmill.recipe import File, Recipe, Source
+from corpusmill.store.corrections import corrections
 from loaders.errors import InputError
 from loaders.manifest import Manifest, read_document
 
@@ -31,8 +32,8 @@ def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution:
             plan = plan_recipes(
                 [recipe], work, (store or Path(name) / "store").absolute(), shard_mb
             )
-            execute(plan, execution, lock)
-        if plan.pending():
+            is_complete = execute(plan, execution, lock)
+        if not is_complete:
             return "The rebuild did not run to its end, so nothing is confirmed."
         again = Manifest.read(plan.artifacts()[recipe.name])
     changes = "; ".join(
@@ -43,10 +44,11 @@ def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution:
     if again.version == manifest.version:
         return f"Rebuilt {recipe.name}@{again.version}: the version is confirmed."
     files = [f for f in manifest.files | again.files if manifest.files.get(f) != again.files.get(f)]
-    cause = (
-        f"Libraries differ: {changes}. Install the recorded versions and rebuild."
-        if changes
-        else "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
+    causes = list(corrections(recorded, manifest, again))
+    if changes:
+        causes.append(f"Libraries differ: {changes}. Install the recorded versions and rebuild.")
+    cause = " ".join(causes) or (
+        "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
     )
     raise InputError(
         f"The rebuild gave {again.version}, not {manifest.version}, from the same inputs; "

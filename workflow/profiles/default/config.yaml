@@ -2,8 +2,8 @@
 scheduler: greedy
 max-jobs-per-timespan: 1000/1s
 
-# An output's path is a hash of all that it depends on, and it appears by one rename. So one that
-# exists is whole and current, and Snakemake's own records could only get in the way.
+# Planning has found what is out of date, by keys and checksums, so Snakemake's own records could
+# only get in the way.
 rerun-triggers: mtime
 drop-metadata: true
 ignore-incomplete: true

@@ -1,0 +1,1 @@
+"""Running a plan: its tasks as Snakemake jobs, the Snakefile's side, and one job."""

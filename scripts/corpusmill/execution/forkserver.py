@@ -1,0 +1,93 @@
+"""A process that has done the jobs' imports, and forks for each job that `launch` asks for."""
+
+import os
+import secrets
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from importlib import import_module
+
+from corpusmill.execution.launch import ADDRESS
+from corpusmill.planning.plan import Plan
+
+_KERNELS = "kernels"
+_KERNELS_BYTES = 2**23  # less text than this is not worth loading them for
+
+
+def start(plan: Plan) -> "tuple[subprocess.Popen[bytes], dict[str, str]]":
+    """The server, and the environment in which `launch` finds it.
+
+    It ends when its standard input closes: when no process is left that holds the other end.
+    """
+    address = f"corpusmill-{secrets.token_hex(16)}"
+    pending = plan.pending()
+    needed = sorted({task.rule for task in pending})
+    if sum(task.size for task in pending if task.rule == "tokenize") > _KERNELS_BYTES:
+        needed.append(_KERNELS)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"\0{address}")  # no file, so a kill leaves nothing behind
+        listener.listen(4096)
+        command = [sys.executable, "-P", "-m", __name__, str(listener.fileno()), *needed]
+        server = subprocess.Popen(
+            command, cwd=plan.work, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]
+        )
+    return server, {ADDRESS: address}
+
+
+def _serve(listener: socket.socket, needed: list[str]) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    with suppress(Exception):  # the job that needs what is broken will say so
+        _load(needed)
+    while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+        with listener.accept()[0] as launcher:
+            peer = launcher.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            _, user, _ = struct.unpack("iII", peer)
+            if user == os.geteuid() and not os.fork():
+                listener.close()
+                _run(launcher)
+
+
+def _load(needed: list[str]) -> None:
+    from corpusmill.execution.job import quick_imports, stage_of
+
+    with quick_imports():
+        for module in ("pyarrow.compute", "numpy.ma"):
+            import_module(module)
+        for name in needed:
+            if name == _KERNELS:
+                import_module("corpusmill.tokenizers.encode").warm_up()
+            else:
+                stage_of(name)
+
+
+def _run(launcher: socket.socket) -> None:
+    try:
+        from corpusmill.execution.job import execute
+
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        arguments, outputs, _, _ = socket.recv_fds(launcher, 8192, 2)
+        for theirs, ours in zip(
+            (os.open(os.devnull, os.O_RDONLY), *outputs), range(3), strict=True
+        ):
+            os.dup2(theirs, ours)
+        threading.Thread(target=_end_with, args=[launcher], daemon=True).start()
+        status = execute(*os.fsdecode(arguments).split("\0"))
+        sys.stdout.flush()
+        launcher.send(bytes([status]))
+    finally:
+        os._exit(0)
+
+
+def _end_with(launcher: socket.socket) -> None:
+    launcher.recv(1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a job ends with its launcher, and this last
+    _serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

@@ -1,0 +1,153 @@
+"""A run's folder, work/runs/<id>/, which is all that Snakemake and its jobs are told.
+
+plan          the plan, frozen: a line for its graph, then one for each task's arguments
+jobs          the plan's tasks as jobs
+<rule>/<key>  an empty file for each job that is done. Only these are Snakemake's outputs, so it
+              cannot delete a task's output when the rest of its job or group fails
+made/<key>    an empty file for each task that this run has finished
+status/<key>  for each job that has started and not succeeded, what became of it
+"""
+
+import json
+import mmap
+import os
+import secrets
+import shutil
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from corpusmill.execution.needs import Needs
+from corpusmill.execution.schedule import Job, schedule
+from corpusmill.files import names_in, read_checked, replace_text, write_checked
+from corpusmill.planning.plan import Plan, PlannedTask
+from corpusmill.planning.stale import recorded_outputs
+from loaders.errors import InputError
+
+RUNS = "runs"
+RUN_KEY = "corpusmill_run"  # Snakemake's --config key
+
+
+class DamageError(InputError):
+    """An earlier task's output is not what that task wrote. The next run makes it again."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """The user must cure `input`, another run cures `damage`, and a retry may cure the rest."""
+
+    kind: Literal["running", "input", "damage", "other"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def create(cls, plan: Plan) -> "Run":
+        run = cls(plan.work / RUNS / secrets.token_hex(12))
+        head = {
+            "store": str(plan.store),
+            "shard_bytes": plan.shard_bytes,
+            "tasks": [vars(task) for task in plan.tasks],
+            "stale": sorted(plan.stale),
+            "targets": plan.targets,
+        }
+        lines = [
+            f"{task.key} {' '.join(task.inputs)}\t{plan.arguments[task.key].model_dump_json()}\n"
+            for task in plan.tasks
+        ]
+        replace_text(run.folder / "plan", "".join([json.dumps(head), "\n", *lines]))
+        for name in ("made", "status"):
+            (run.folder / name).mkdir()
+        return run
+
+    @classmethod
+    def from_argument(cls, value: str) -> "Run":
+        return cls(Path(os.fsdecode(bytes.fromhex(value.removeprefix("x")))))
+
+    @property
+    def argument(self) -> str:
+        """For Snakemake's --config. In hex, as it is read as YAML and passed through shells."""
+        return f"{RUN_KEY}=x{bytes(self.folder).hex()}"
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def work(self) -> Path:
+        return self.folder.parent.parent
+
+    @cached_property
+    def plan(self) -> Plan:
+        """Without the tasks' arguments."""
+        with (self.folder / "plan").open("rb") as file:
+            head = json.loads(file.readline())
+        tasks = tuple(PlannedTask(**_with_tuples(task)) for task in head["tasks"])
+        store, stale = Path(head["store"]), frozenset(head["stale"])
+        return Plan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
+
+    def task(self, key: str) -> tuple[list[str], bytes]:
+        """A task's inputs, and its arguments as JSON. No other line is parsed."""
+        with (
+            (self.folder / "plan").open("rb") as file,
+            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
+        ):
+            text.seek(text.find(f"\n{key} ".encode()) + len(key) + 2)
+            inputs, _, arguments = text.readline().partition(b"\t")
+        return inputs.decode().split(), arguments
+
+    def schedule(self, cores: int | None) -> None:
+        """Decide the jobs, once. A cluster job that parses the Snakefile again finds them."""
+        if "jobs" not in names_in(self.folder):
+            jobs = schedule(self.plan, cores)
+            for job in (job for job in jobs if job.is_done):  # in order: none is older than inputs
+                (self.folder / job.rule).mkdir(exist_ok=True)
+                (self.folder / job.name).touch()
+            replace_text(self.folder / "jobs", json.dumps(list(map(asdict, jobs))))
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """By their first task's key."""
+        listed = json.loads((self.folder / "jobs").read_bytes())
+        jobs = (Job(**_with_tuples(job | {"needs": Needs(**job["needs"])})) for job in listed)
+        return {job.keys[0]: job for job in jobs}
+
+    def made(self) -> set[str]:
+        """The keys of the tasks that this run has finished."""
+        return names_in(self.folder / "made")
+
+    def note_made(self, key: str) -> None:
+        (self.folder / "made" / key).touch()
+
+    def set_status(self, job: Job, status: Status | None) -> None:
+        path = self.folder / "status" / job.keys[0]
+        if status:
+            write_checked(path, asdict(status))
+        else:
+            path.unlink(missing_ok=True)
+
+    def failure(self) -> Status | None:
+        """Of the jobs that have started and not succeeded, the earliest that gave a reason."""
+        keys = names_in(self.folder / "status")
+        started = (key for key in self.jobs if key in keys) if keys else ()
+        found = filter(None, (read_checked(self.folder / "status" / key) for key in started))
+        statuses = (Status(**fields) for fields in found)
+        return min(statuses, key=lambda status: status.kind == "running", default=None)
+
+    def is_complete(self) -> bool:
+        """Not so if Snakemake's options asked for less, such as a dry run."""
+        pending, tasks = {task.key for task in self.plan.pending()}, self.plan.tasks
+        return pending <= self.made() and len(recorded_outputs(self.work, tasks)) == len(tasks)
+
+    def remove_earlier_runs(self) -> None:
+        for name in names_in(self.folder.parent) - {self.id}:
+            if (self.folder.parent / name / "plan").is_file():
+                shutil.rmtree(self.folder.parent / name, ignore_errors=True)
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(x) if isinstance(x, list) else x for name, x in fields.items()}

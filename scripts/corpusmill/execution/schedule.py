@@ -1,0 +1,72 @@
+"""Tasks to Snakemake jobs. A job runs several tasks of one rule, one after another.
+
+So a tokenizer is loaded, and a distinct word worked on, once a job and not once a shard, and
+Snakemake's graph stays small. Which job a task is in changes neither its key nor its output.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+from corpusmill.execution.needs import Needs, needs, shards_per_job
+from corpusmill.planning.plan import Plan, PlannedTask
+
+_WORTH_A_JOB_BYTES = 2**20  # starting a job takes as long as our stages take for this much text
+
+
+@dataclass(frozen=True)
+class Job:
+    rule: str
+    keys: tuple[str, ...]  # of its tasks
+    inputs: tuple[str, ...]  # the names of the jobs that it waits for
+    needs: Needs
+    group: str | None  # jobs of one group are one cluster job
+    is_done: bool  # its outputs are current, so it runs only if it is forced
+
+    @property
+    def name(self) -> str:
+        return f"{self.rule}/{self.keys[0]}"
+
+
+def schedule(plan: Plan, cores: int | None) -> list[Job]:
+    """Each job after those that it waits for. `cores` is None for a cluster."""
+    depths: dict[str, int] = {}  # tasks of one depth cannot wait for each other
+    waits: dict[str, tuple[str, ...]] = {}
+    rounds = defaultdict(list)
+    for task in plan.tasks:
+        is_done = task.output not in plan.stale
+        after = [output for output in task.after if not (is_done and output in plan.stale)]
+        waits[task.output] = (*task.inputs, *after)
+        depths[task.output] = 1 + max(map(depths.__getitem__, waits[task.output]), default=0)
+        rounds[depths[task.output], task.rule, is_done].append(task)
+    # The queue would take longer than the work of a build that fits in one shard.
+    size = sum(task.size for task in plan.tasks if task.rule == "publish")
+    group = "build" if cores is None and size <= plan.shard_bytes else None
+    jobs: list[Job] = []
+    job_of: dict[str, str] = {}
+    for (_, rule, is_done), tasks in sorted(rounds.items()):
+        for own in _divided(tasks, _job_count(tasks, plan.shard_bytes, cores)):
+            inputs = dict.fromkeys(job_of[output] for task in own for output in waits[task.output])
+            keys = tuple(task.key for task in own)
+            jobs.append(Job(rule, keys, tuple(inputs), needs(own), group, is_done))
+            job_of |= dict.fromkeys((task.output for task in own), jobs[-1].name)
+    return jobs
+
+
+def _job_count(tasks: list[PlannedTask], shard_bytes: float, cores: int | None) -> int:
+    size = sum(task.size for task in tasks)
+    if cores is None:
+        return max(1, math.ceil(size / shard_bytes / shards_per_job(tasks[0].rule)))
+    return cores if tasks[0].hook else min(cores, 1 + size // _WORTH_A_JOB_BYTES)
+
+
+def _divided(tasks: list[PlannedTask], count: int) -> Iterator[list[PlannedTask]]:
+    """At most `count` lists, about equal in size."""
+    tasks = sorted(tasks, key=lambda task: task.affinity)
+    total, before, numbers = sum(task.size + 1 for task in tasks), 0, {}
+    for task in tasks:
+        numbers[task.key] = int((before + task.size / 2) / total * count)
+        before += task.size + 1
+    return (list(own) for _, own in groupby(tasks, lambda task: numbers[task.key]))

@@ -1,0 +1,34 @@
+"""Collecting a plan's tasks. Two with one key are one task, even across datasets."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from corpusmill.config.base import Model
+from corpusmill.keys import key_and_inputs
+from corpusmill.planning.code import code_key
+from corpusmill.planning.plan import PlannedTask
+
+
+@dataclass
+class Graph:
+    tasks: dict[str, PlannedTask] = field(default_factory=dict)  # by output
+    arguments: dict[str, Model] = field(default_factory=dict)  # by key
+
+    def add(
+        self,
+        rule: str,
+        arguments: Model,
+        size: int,
+        *,
+        uses: Iterable[str] = (),
+        after: tuple[str, ...] = (),
+        model_mb: int = 0,
+        affinity: str = "",
+        hook: str = "",
+    ) -> str:
+        """Return the task's output. `uses` names the optional code that it runs: see `code_key`."""
+        key, inputs = key_and_inputs(arguments, code_key(rule, frozenset(uses)))
+        task = PlannedTask(rule, key, inputs, size, after, model_mb, affinity, hook)
+        self.tasks.setdefault(task.output, task)
+        self.arguments.setdefault(key, arguments)
+        return task.output

@@ -1,0 +1,40 @@
+"""Which outputs in the work folder can be used as they are."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from corpusmill.files import names_in
+from corpusmill.planning.digests import hash_files
+from corpusmill.planning.plan import PlannedTask
+from corpusmill.receipts import RECEIPTS, Receipt, lineage
+
+
+def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
+    """Those that are whole, and were made from inputs that are current too."""
+    receipts = recorded_outputs(work, tasks)
+    unlisted = {Path(name) for receipt in receipts.values() for name in receipt.findings.unlisted}
+    hashed = hash_files(filter(Path.is_file, unlisted), work)
+    digests = {str(path): file.blake3 for path, file in hashed.items()}
+    current: dict[str, Receipt] = {}
+    for task in tasks:
+        receipt = receipts.get(task.output)
+        if (
+            receipt
+            and all(output in current for output in task.inputs)
+            and receipt.findings.hook in ("", task.hook)
+            and all(digests.get(name) == was for name, was in receipt.findings.unlisted.items())
+            and receipt.checksums.match_quickly(work / task.output)
+        ):
+            current[task.output] = receipt
+    return current
+
+
+def recorded_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
+    """Those whose receipts fit their inputs' receipts. It looks at no other file."""
+    keys, receipts = names_in(work / RECEIPTS), dict[str, Receipt]()
+    for task in tasks:
+        if task.key in keys and all(output in receipts for output in task.inputs):
+            receipt = Receipt.read(work, task.output)
+            if receipt and receipt.made_from == lineage(receipts[name] for name in task.inputs):
+                receipts[task.output] = receipt
+    return receipts
