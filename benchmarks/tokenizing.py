@@ -80,7 +80,7 @@ class Peer:
         arguments = self.library, self.model, path, text.separator.hex()
         said = json.loads(run_peer(self.options, "encoders", *arguments).output.splitlines()[-1])
         if "refused" in said:
-            self.note = "the peer refuses this tokenizer"
+            self.note = f"the peer refuses it ({said['refused']})"
             return
         size = path.stat().st_size + 1
         self.times.append(said["load"] + said["encode"] * text.size / size)

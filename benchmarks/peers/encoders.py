@@ -89,8 +89,8 @@ def measure(name: str, model: str, text: str, separator: str) -> dict[str, Any]:
     start = time.process_time()
     try:
         encode = globals()[name](library, model)
-    except ValueError as error:
-        return {"refused": str(error)}
+    except RuntimeError as error:
+        return {"refused": str(error).splitlines()[0]}
     loaded = time.process_time()
     ids, lengths = encode(text, bytes.fromhex(separator))
     np.save("ids.npy", ids)
