@@ -24,7 +24,7 @@ def read_block(
         return None
     if not delimiter.isascii() or delimiter in ' "\r\n':
         return None
-    data = np.append(data, np.full(int(data[-1] != _LF), _LF, np.uint8))  # a copy, to write in
+    data = data.copy() if data[-1] == _LF else np.append(data, np.uint8(_LF))
     line_ends = np.append(offsets[1:-1], len(data)) - 1  # [lines]
     found = _cell_ends(data, ord(delimiter))
     if found is None:
@@ -75,9 +75,9 @@ def _cell_ends(data: Array, delimiter: int) -> tuple[Array, Array] | None:
     is_sign |= data == _LF
     is_sign |= data == _QUOTE
     signs = np.flatnonzero(is_sign)
-    is_quote = data[signs] == _QUOTE
+    is_quote = data.take(signs) == _QUOTE
     among_signs = np.flatnonzero(is_quote)
-    ends, quotes = signs[~is_quote], signs[among_signs]
+    ends, quotes = signs.compress(~is_quote), signs.take(among_signs)
     if not len(quotes):
         return ends, quotes
     firsts, lengths = spans.runs(quotes)
@@ -104,11 +104,11 @@ def _cell_ends(data: Array, delimiter: int) -> tuple[Array, Array] | None:
         return None
 
     quoted = np.repeat(inside, np.diff(runs_at, prepend=0, append=len(ends)))  # [ends]
-    breaks = ends[quoted]
+    breaks = ends.compress(quoted)
     returns = breaks[(data[breaks] == _LF) & (data[breaks - 1] == _CR)] - 1
     # Half of a run's doubled quotes go.
     doubled = np.flatnonzero((lengths > 1) & (opens | inside[:-1]))
     pairs = (lengths[doubled] - opens[doubled] - closes[doubled]) // 2
     halves = spans.ranges(starts[doubled] + opens[doubled], pairs)
     data[starts[opens]] = data[closing] = _SPACE
-    return ends[~quoted], np.sort(np.concatenate([returns, halves]), kind="stable")
+    return ends.compress(~quoted), np.sort(np.concatenate([returns, halves]), kind="stable")

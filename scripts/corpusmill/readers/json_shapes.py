@@ -41,9 +41,9 @@ def read_block(lines: pa.Array, fields: list[str]) -> tuple[Array, list[pa.Array
     if quotes is None or (np.searchsorted(quotes, offsets) & 1).any():
         return None
     after = quotes[1::2] + 1
-    after += data[after] == ord(" ")
-    is_value = data[after] != ord(":")  # [strings]
-    opens, closes = quotes[::2][is_value], quotes[1::2][is_value]  # [values]
+    after += data.take(after) == ord(" ")
+    opening = 2 * np.flatnonzero(data.take(after) != ord(":"))  # a colon follows a key
+    opens, closes = quotes.take(opening), quotes.take(opening + 1)  # [values]
 
     shapes = _alike_digits(*spans.without(data, offsets, opens + 1, closes)).dictionary_encode()
     worthwhile = max(_FEW_SHAPES, len(lines) // _SHAPE_LINES, len(data) // _SHAPE_BYTES)
@@ -66,11 +66,15 @@ def read_block(lines: pa.Array, fields: list[str]) -> tuple[Array, list[pa.Array
 
 def _alike_digits(data: Array, offsets: Array) -> pa.Array:
     """The lines, with 1 for each run of digits in a number."""
-    edges = np.flatnonzero(np.diff(data - np.uint8(ord("0")) < 10, prepend=False, append=False))
-    starts, stops = edges[::2], edges[1::2]
-    if not len(edges) or (quotes := json_strings.find_quotes(data)) is None:
+    is_digit = data - np.uint8(ord("0")) < 10
+    if not is_digit.any():
         return spans.cut(data, offsets)
-    in_key = np.searchsorted(quotes, starts) & 1 == 1
+    is_quote = data == ord('"')
+    if (is_quote[1:] & (data[:-1] == ord("\\"))).any():  # then quotes do not show where keys end
+        return spans.cut(data, offsets)
+    edges = np.flatnonzero(np.diff(is_digit, prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]
+    in_key = np.bitwise_xor.accumulate(is_quote.view(np.uint8)).take(starts) == 1
     # Digits such as 007 are valid only in some places, so they stay for the parser to judge.
     zero_first = (data[starts] == ord("0")) & (stops - starts > 1) & (data[starts - 1] != ord("."))
     alike = ~(in_key | zero_first)

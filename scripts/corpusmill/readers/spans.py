@@ -49,7 +49,7 @@ def count_before(data: Array, places: Array, byte: int) -> Array | None:
     The last byte of `data` must be another, as it stands before place 0.
     """
     counts = np.zeros(len(places), np.uint8)
-    going = np.flatnonzero(data[places - 1] == byte)
+    going = np.flatnonzero(data.take(places - 1) == byte)
     for count in range(1, 256):
         if not len(going):
             return counts
