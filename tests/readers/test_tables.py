@@ -91,6 +91,13 @@ def test_a_quote_in_a_tsv_is_a_character(read):
     ]
 
 
+def test_a_tsv_with_quoted_names_is_sent_to_csv(read):
+    content = '"de"\t"en"\n"a"\t"x"\n'
+    with pytest.raises(InputError, match="its cells are in quotes, use `format: csv`"):
+        read("tsv", content, columns=NAMED)
+    assert read("csv", content, columns=NAMED) == [(2, "a", "x")]
+
+
 def test_a_csv_row_has_the_line_that_it_starts_on(read):
     content = 'de,en\r\n"a\r\n""b"", c",x\r\nd, "y, z"\r\n'
     assert read("csv", content, columns=NAMED) == [(2, 'a\n"b", c', "x"), (4, "d", "y, z")]

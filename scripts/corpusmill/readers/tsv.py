@@ -15,7 +15,7 @@ from corpusmill.readers.blocks import sizes, stripped, without_blank_end
 from corpusmill.readers.line_parts import LinePart
 from corpusmill.readers.text import file_lines
 
-_HINT = "If the file is not separated by tabs, use `format: csv`."
+_HINT = "If the file is not separated by tabs, or its cells are in quotes, use `format: csv`."
 _CURE = (
     "Give every row as many tabs. A cell of a TSV cannot hold a tab or a line break; "
     'if such cells are in quotes, use `format: csv` with `delimiter: "\\t"`.'
