@@ -7,7 +7,7 @@ import pytest
 import loaders
 from corpusmill.cli import main
 from corpusmill.store import rebuild
-from tests.building import build_in, corpusmill, hub, run_plan, single
+from tests.building import ROOT, build_in, corpusmill, hub, run_plan, single
 
 FILES = {
     "train.txt.gz": gzip.compress(b"a b\nc\n"),
@@ -61,3 +61,21 @@ def test_a_hub_tokenizer_is_fetched_again_by_its_revision(tmp_path, in_process):
     project(tmp_path, {"type": "pretrained", "path": name})
     shutil.rmtree(tmp_path / "work")
     assert main(["rebuild", "store/lm"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("sample", "sized the tokenizer's sample by the rows read"),
+        ("holdout", "gave held-out rows what the hook did to them as rows of train"),
+        ("tags", "kept a row that had no token but its tags"),
+        ("streams", "read only the first streams"),
+    ],
+)
+def test_a_corrected_result_is_named_as_the_cause(in_process, capsys, name, cause):
+    """These manifests were written by 0.1.0. A rebuild needs no other file of an artifact."""
+    folder = ROOT / "tests/released/corrected"
+    assert main(["rebuild", str(folder / name), "--inputs", str(folder / "inputs")]) == 1
+    said = capsys.readouterr().err
+    assert (cause in said, said.count("That is corrected")) == (True, 1), said
+    assert "Install the recorded versions" not in said

@@ -11,16 +11,20 @@ from loaders.manifest import TOKENIZERS, Account, Manifest
 
 def corrections(recipe: Recipe, old: Manifest, new: Manifest) -> Iterator[str]:
     """Each corrected fault that may explain why `new` is not `old`."""
-    if recipe.libraries.get("corpusmill") != "0.1.0":
-        return
-    faults = list(_faults(recipe, old, new))
-    for fault in faults:
+    for fault in _faults(recipe, old, new) if _is_of_first_release(recipe) else ():
         yield f"corpusmill 0.1.0 {fault}. That is corrected, and the new result is the right one."
-    if not faults:
-        yield (
-            "corpusmill 0.1.0 could publish rows from a damaged intermediate, from an input whose "
-            "link had moved, or from before an edit of a file that the hook reads."
-        )
+
+
+def untraceable(recipe: Recipe) -> str:
+    """The corrected faults that leave no trace in a manifest."""
+    return _is_of_first_release(recipe) * (
+        "corpusmill 0.1.0 could publish rows from a damaged intermediate, from a file that a link "
+        "no longer led to, or from before an edit of a file that the hook reads. "
+    )
+
+
+def _is_of_first_release(recipe: Recipe) -> bool:
+    return recipe.libraries.get("corpusmill") == "0.1.0"
 
 
 def _faults(recipe: Recipe, old: Manifest, new: Manifest) -> Iterator[str]:

@@ -15,7 +15,7 @@ from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import from_hub
 from corpusmill.readers import locate
 from corpusmill.recipe import File, Recipe, Source
-from corpusmill.store.corrections import corrections
+from corpusmill.store.corrections import corrections, untraceable
 from loaders.errors import InputError
 from loaders.manifest import Manifest, read_document
 
@@ -44,11 +44,11 @@ def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution:
     if again.version == manifest.version:
         return f"Rebuilt {recipe.name}@{again.version}: the version is confirmed."
     files = [f for f in manifest.files | again.files if manifest.files.get(f) != again.files.get(f)]
-    causes = list(corrections(recorded, manifest, again))
-    if changes:
-        causes.append(f"Libraries differ: {changes}. Install the recorded versions and rebuild.")
-    cause = " ".join(causes) or (
-        "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
+    cause = " ".join(corrections(recorded, manifest, again))
+    cause = cause or untraceable(recorded) + (
+        f"Libraries differ: {changes}. Install the recorded versions and rebuild."
+        if changes
+        else "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
     )
     raise InputError(
         f"The rebuild gave {again.version}, not {manifest.version}, from the same inputs; "

@@ -1,0 +1,2 @@
+def f(text, lang, split):
+    return f"{split} {text}"
