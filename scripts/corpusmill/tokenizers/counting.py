@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import lengths, to_numpy
+from corpusmill.arrays import lengths, slices, to_numpy
+from corpusmill.tokenizers.encode import LITTLE_TEXT
 from loaders.rows import Array
 
 
@@ -16,6 +17,29 @@ def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa
     A block is large_string without nulls, and an int64 weight for each row; 0 skips the row.
     `size` is about how many bytes the blocks hold.
     """
+    return _by_table(blocks) if size > LITTLE_TEXT else _by_arrow(blocks)
+
+
+def _by_table(blocks: Iterable[tuple[pa.Array, Array]]) -> tuple[pa.Array, Array]:
+    from corpusmill.tokenizers.fast.table import Block, WordTable, add_weights, with_room
+
+    table, counts = WordTable(first_apart=False), np.empty(0, np.int64)
+    for texts, weights in blocks:
+        if not weights.all():
+            texts, weights = texts.filter(weights > 0), weights[weights > 0]
+        for part in slices(texts, 2**20):
+            block, known = Block(part), len(table)
+            bounds, first_words = block.cut(np.empty(0, np.uint8))
+            codes = table.codes(block, bounds)
+            counts = with_room(counts, known, len(table) - known)
+            counts[known : len(table)] = 0
+            add_weights(codes, first_words, weights[: len(part)].astype(np.int64), counts)
+            weights = weights[len(part) :]
+    is_word = lengths(table.texts()) > 0
+    return table.texts().filter(is_word), counts[: len(table)][is_word]
+
+
+def _by_arrow(blocks: Iterable[tuple[pa.Array, Array]]) -> tuple[pa.Array, Array]:
     words, weights = [pa.array([], pa.large_string())], [np.empty(0, np.int64)]
     for texts, row_weights in blocks:
         rows = pc.split_pattern(texts.filter(row_weights > 0), " ")

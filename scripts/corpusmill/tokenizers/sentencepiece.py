@@ -148,23 +148,3 @@ def adapt(content: bytes, name: str, symbols: Sequence[str]) -> tuple[bytes, Spe
         piece = pieces[symbol] if symbol in pieces else model.pieces.add(piece=symbol, score=0)
         piece.type = _Piece.USER_DEFINED
     return model.SerializeToString(deterministic=True) if symbols else content, SpecialIds(**own)
-
-
-def keeps_words_apart(content: bytes) -> bool:
-    """Whether a text's ids are its words' ids. Never so for unigram, whose ties differ."""
-    model = schema.ModelProto.FromString(content)
-    pieces = [piece.piece for piece in model.pieces]
-    normalizer, trainer = model.normalizer_spec, model.trainer_spec
-    escape = schema.NormalizerSpec.FromString(
-        _mapping(*_ESCAPE, text=True).serialized_normalizer_spec()
-    )
-    return bool(
-        trainer.model_type == schema.TrainerSpec.BPE
-        and not trainer.treat_whitespace_as_suffix
-        and normalizer.precompiled_charsmap in (b"", escape.precompiled_charsmap)
-        and normalizer.add_dummy_prefix
-        and normalizer.escape_whitespaces
-        and not normalizer.remove_extra_whitespaces
-        and "▁" in pieces
-        and not any(piece.find("▁", 1) > 0 for piece in pieces)
-    )

@@ -1,0 +1,40 @@
+"""How kernels are compiled.
+
+numba's cache notices an edit only to a kernel's own file, so a kernel and the helpers that it
+calls must share one.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+int64: Any = np.int64  # numba compiles a helper anew for each type of argument, and each constant
+unsigned: Any = np.uint64  # as an index, it saves numba the test for a negative one
+
+# Kernels allocate nothing, so they can do without reference counts, which cost more than a lookup.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+
+_TYPES = vars(numba.types) | {"Text": numba.types.Array(numba.uint8, 1, "C", readonly=True)}
+
+
+def kernel(spelled: str, **names: Any) -> Callable[[Function], Function]:
+    """Compile now, or load what an earlier process compiled. `u1[]` is a contiguous array."""
+    signature = eval(spelled.replace("[]", "[::1]"), _TYPES | names)  # as numba does
+
+    def compiled(function: Function) -> Function:
+        try:
+            return cast(Function, numba.njit(signature, cache=True, **_OPTIONS)(function))
+        except (RuntimeError, OSError):  # there is nowhere to write a cache
+            return cast(Function, numba.njit(signature, **_OPTIONS)(function))
+
+    return compiled
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call."""
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(**options)(function))
