@@ -6,19 +6,22 @@ is that: whole, and made from the very inputs that are there now.
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest
 
-from corpusmill.files import read_checked, write_checked
+from corpusmill.files import names_in, read_checked, write_checked
 from corpusmill.keys import short_digest
+from loaders.errors import InputError
+from loaders.manifest import digest
 
 RECEIPTS = "receipts"
 
 _CHUNK_BYTES = 2**22
+_NAMES = "names "  # a folder may gain unrelated ones, such as a log, while a build runs
 
 
 @dataclass(frozen=True)
@@ -71,10 +74,36 @@ class Findings:
     """What a stage may return, beside writing its output."""
 
     warnings: list[str] = field(default_factory=list)  # every build that uses it ends with these
-    # What a hook read though `preprocess.files` does not list it: each path's digest, or None
-    # where there was no such file. They are that hook's, and say nothing of a copy elsewhere.
+    # `state_of` each path that a hook read, here or upstream, and that no key covers.
     unlisted: dict[str, str | None] = field(default_factory=dict)
-    hook: str = ""
+    hook: str = ""  # whose they are: they say nothing of a copy of it elsewhere
+
+
+def state_of(path: Path, digest_of: Callable[[Path], str] = digest) -> str | None:
+    """A file's digest, a folder's names, when a library was installed, or None for nothing."""
+    with suppress(OSError):
+        if path.is_dir():
+            return _NAMES + short_digest(json.dumps(sorted(names_in(path))).encode())
+        if path.is_file():
+            return str(path.stat().st_mtime_ns) if is_installed(path) else digest_of(path)
+    return None
+
+
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def changed_during_the_build(path: str) -> InputError:
+    return InputError(f"{path}, which the hook reads, changed during the build. Build again.")
+
+
+def with_upstream(findings: Findings, inputs: Iterable["Receipt"]) -> Findings:
+    """So the task where two shards meet finds out if their hooks saw different files."""
+    unlisted = dict(findings.unlisted)
+    for path, state in (item for x in inputs for item in x.findings.unlisted.items()):
+        if unlisted.setdefault(path, state) != state and not (state or "").startswith(_NAMES):
+            raise changed_during_the_build(path)
+    return replace(findings, unlisted=unlisted)
 
 
 @dataclass(frozen=True)

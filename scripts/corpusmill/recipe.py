@@ -1,6 +1,8 @@
 """A recipe: one dataset's settings with every input found and hashed. It is all a build needs."""
 
 import os
+import time
+from functools import lru_cache
 from pathlib import Path
 
 from corpusmill.config.base import Model
@@ -10,6 +12,9 @@ from corpusmill.keys import Unkeyed
 from loaders.errors import InputError
 from loaders.manifest import digest
 
+# A file this new could be written again within the same tick of its file system's clock.
+SETTLED_SECONDS = 2
+
 
 def stamp(status: os.stat_result) -> str:
     """Equal for as long as a path leads to one file, and that is not written to.
@@ -17,6 +22,11 @@ def stamp(status: os.stat_result) -> str:
     No tool can set ctime back. Two files may agree in size and times, but not in their inode.
     """
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+@lru_cache(16)
+def _digest_once(path: Path, stamped: str) -> str:
+    return digest(path)
 
 
 class File(Model):
@@ -28,7 +38,11 @@ class File(Model):
     def checked(self) -> Path:
         """The path, once it is sure that the file still has the digest that keys were made of."""
         path = Path(self.path)
-        if stamp(path.stat()) != self.stamp and digest(path) != self.blake3:
+        status = path.stat()
+        is_settled = status.st_ctime < time.time() - SETTLED_SECONDS
+        if stamp(status) != self.stamp and self.blake3 != (
+            _digest_once(path, stamp(status)) if is_settled else digest(path)
+        ):
             raise InputError(f"{path} changed during the build. Build again.")
         return path
 

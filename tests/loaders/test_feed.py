@@ -58,6 +58,8 @@ def test_the_state_counts_what_was_taken_not_what_was_built(options):
 
 @ahead
 def test_an_error_reaches_the_loop_and_leaves_nothing_running(options, monkeypatch):
+    if options.get("num_workers") and multiprocessing.get_all_start_methods()[0] != "fork":
+        pytest.skip("only a forked worker has this test's failing builder")
     build = PairBuilder.build
 
     def failing(self, rows, sizes):

@@ -98,7 +98,7 @@ def test_a_deleted_store_is_published_again(rerun, tmp_path):
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(rerun, tmp_path, monkeypatch):
-    monkeypatch.setattr(digests, "_SETTLED_SECONDS", -1)  # so that the digest cache is in play
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", -1)  # so that the digest cache is in play
     assert not rerun()
     path = tmp_path / "raw/test.en"
     before = path.stat()
@@ -242,6 +242,34 @@ def test_a_language_is_read_counted_and_tokenized_once_for_all_its_directions(tm
     ran = Counter(run_plan(plan_config(write(tmp_path, config, files))))
     assert (ran["concatenate"], ran["count_words"], ran["tokenize"]) == (1, 4, 4)
     assert loaders.load(tmp_path / "store/mt").tokenizers["source"].dictionary.counts[4] == 30
+
+
+def test_a_new_direction_among_the_same_languages_reads_and_tokenizes_nothing(
+    build, tmp_path, demo
+):
+    rows = [{"de": "a", "en": "b", "fr": "c"}]
+    model = {"type": "pretrained", "path": loaders.load(demo / "store/mlm").tokenizers["text"].path}
+    config, files = parallel({"c": {"train": rows}}, [["de", "en"], ["en", "fr"]], tokenizer=model)
+    build(config, files)
+    config["datasets"]["mt"]["pairs"].append(["de", "fr"])
+    ran = Counter(run_plan(plan_config(write(tmp_path, config))))
+    assert (ran["concatenate"], ran["tokenize"], ran["clean"]) == (0, 0, 1)
+
+
+def test_a_large_file_that_was_just_written_is_hashed_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_LARGE_BYTES", 100)
+    monkeypatch.setattr("corpusmill.recipe.digest", lambda _: pytest.fail("a task hashed it again"))
+    config = single({"type": "word"}) | {"shard_mb": 0.0001}
+    plan = plan_config(write(tmp_path, config, {"train.txt": "a b\n" * 200}))
+    assert run_plan(plan).count("concatenate") == 8
+
+
+def test_no_stage_has_the_training_library_in_its_key(monkeypatch):
+    scanned, scan = set(), code._scan
+    monkeypatch.setattr(code, "_scan", lambda path: scanned.add(path.name) or scan(path))
+    for path in (ROOT / "scripts/corpusmill/stages").glob("[a-z]*.py"):
+        code.code_key.__wrapped__(path.stem, frozenset())
+    assert "hook.py" in scanned and not scanned & {"loader.py", "staging.py", "artifact.py"}
 
 
 @pytest.mark.parametrize("format", ["lines", "tsv", "jsonl", "parquet"])

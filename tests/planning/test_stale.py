@@ -18,6 +18,7 @@ from corpusmill.cli import main
 from corpusmill.execution.run import DamageError
 from corpusmill.planning import digests
 from corpusmill.planning.freeze import plan_config
+from corpusmill.stages.unlisted import Watch
 from corpusmill.store.verify import verify
 from tests.building import (
     build_in,
@@ -97,6 +98,61 @@ def test_a_copy_of_a_project_follows_its_own_unlisted_files(tmp_path):
     assert rows(tmp_path / "new") == ["a"]
 
 
+def test_two_hooks_of_one_text_each_follow_their_own_unlisted_files(build, tmp_path):
+    config = single(WORD, preprocess="x/h.py:f")
+    config["datasets"]["other"] = config["datasets"]["lm"] | {"preprocess": "y/h.py:f"}
+    files = {"x/h.py": BLOCKING, "y/h.py": BLOCKING, "x/blocked.txt": "a", "y/blocked.txt": "b"}
+    store = build(config, files | {"train.txt": "a\nb\n"})
+    assert (rows(tmp_path), decoded(loaders.load(store / "other"), "train")) == (["b"], [("a",)])
+
+
+READING = {
+    "another working folder": (
+        "with contextlib.chdir(here):\n    BLOCKED = open('lists/1').read()",
+        "lists/1",
+    ),
+    "a glob": ("BLOCKED = [path.read_text() for path in here.glob('lists/*')]", "lists/2"),
+    "a file that was missing": (
+        "BLOCKED = ''\nwith contextlib.suppress(OSError):\n    BLOCKED = (here / 'no').read_text()",
+        "no",
+    ),
+    "a library": (
+        "BLOCKED = (here / 'site-packages/words/__init__.py').read_text()",
+        "site-packages/words/__init__.py",
+    ),
+}
+
+
+@pytest.mark.parametrize("way", READING)
+def test_other_ways_of_reading_are_watched_too(build, tmp_path, way):
+    code, changed = READING[way]
+    hook = f"import contextlib, pathlib\nhere = pathlib.Path(__file__).parent\n{code}\n"
+    hook += "def f(text, lang):\n    return None if text in BLOCKED else text\n"
+    files = {"train.txt": "a\nb\n", "h.py": hook, "lists/1": "", READING["a library"][1]: ""}
+    build(single(WORD, preprocess="h.py:f"), files)
+    assert not plan_config(tmp_path / "config.yaml").pending()
+    build(None, {changed: "a"})
+    assert rows(tmp_path) == ["b"]
+
+
+@pytest.mark.parametrize("when", ["in a task", "between tasks"])
+def test_an_unlisted_file_that_changes_during_the_build_stops_it(tmp_path, monkeypatch, when):
+    def edit():
+        (tmp_path / "blocked.txt").write_text("edited")
+
+    files = {"train.txt": "a\n", "test.txt": "a\n", "h.py": BLOCKING, "blocked.txt": "x"}
+    plan = plan_config(write(tmp_path, single(WORD, ["train", "test"], preprocess="h.py:f"), files))
+    real = Watch.findings
+    edited = {
+        "in a task": lambda w: edit() or real(w),
+        "between tasks": lambda w: [real(w), edit()][0],
+    }
+    monkeypatch.setattr(Watch, "findings", edited[when])
+    with pytest.raises(loaders.InputError, match=r"blocked\.txt, which the hook reads, changed"):
+        run_plan(plan)
+    assert not (tmp_path / "store").exists()
+
+
 def test_a_module_that_the_hook_finds_by_itself_is_watched_too(tmp_path):
     hook = "import os, sys\nsys.path.append(os.path.dirname(__file__))\nfrom helper import f\n"
     write(tmp_path, single(WORD, preprocess="h.py:f"), {"train.txt": "a", "h.py": hook})
@@ -135,7 +191,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(digests, "_SETTLED_SECONDS", -1)
+    monkeypatch.setattr(digests, "SETTLED_SECONDS", -1)
     monkeypatch.setattr(receipts, "_CHUNK_BYTES", 1024)
     keys = {"clean": {"dedup": True}, "holdout": {"valid": 3}, "dictionary": {"min_count": 1}}
     config = phrases({"shard_mb": 0.03}, tokenizer=WORD, **keys)

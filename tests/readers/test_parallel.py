@@ -78,3 +78,10 @@ def test_of_many_languages_only_the_pairs_in_use_must_be_aligned(build):
     config["datasets"]["mt"]["pairs"].append(["fr", "de"])
     with pytest.raises(InputError, match=r"train\.de has 1 line, but .*train\.fr has 3 lines"):
         build(config)
+
+
+def test_a_language_paired_with_itself_ends_where_its_own_file_does(build):
+    sides = {"de": "a\nb\n", "en": "c\n\n"}
+    config, _ = parallel({"c": {"train": [sides]}}, [["de", "en"], ["en", "en"]])
+    data = loaders.load(build(config, {f"c/train.{x}": text for x, text in sides.items()}) / "mt")
+    assert [account["read"] for account in data.manifest["splits"]["train"]] == [2, 1]

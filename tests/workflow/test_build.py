@@ -202,4 +202,5 @@ def test_jobs_hold_each_task_once_and_come_after_what_they_wait_for(tmp_path, co
         own = [tasks.pop(key) for key in job.keys]
         assert {job_of[x] for task in own for x in (*task.inputs, *task.after)} == set(job.inputs)
         job_of |= {task.output: job.name for task in own}
-    assert not tasks and len(jobs) < len(plan.tasks) / 4
+        assert len(own) == 1 or job.rule != "preprocess", "a hook may keep state"
+    assert not tasks and len(jobs) < len(plan.tasks) / 3

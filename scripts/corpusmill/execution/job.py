@@ -18,7 +18,7 @@ from corpusmill.execution.run import DamageError, Run, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
 from corpusmill.planning.plan import LOGS
-from corpusmill.receipts import Checksums, Findings, Receipt, lineage, receipt_path
+from corpusmill.receipts import Checksums, Findings, Receipt, lineage, receipt_path, with_upstream
 from corpusmill.stages.cache import forget
 from corpusmill.stages.tasks import Text
 from loaders.errors import InputError
@@ -42,7 +42,8 @@ def run_job(run: Run, job: Job, threads: int) -> None:
         output, (names, arguments) = f"{job.rule}/{key}", run.task(key)
         task = model.model_validate_json(arguments)
         receipt_path(Path(), output).unlink(missing_ok=True)
-        made_from = lineage(inputs.checked(names, _slices(task)))
+        upstream = inputs.checked(names, _slices(task))
+        with_upstream(Findings(), upstream)  # before the stage, which may publish
         try:
             with replacing(Path(output)) as scratch:
                 findings = stage(task, scratch, threads) or Findings()
@@ -50,7 +51,8 @@ def run_job(run: Run, job: Job, threads: int) -> None:
         except Exception:
             _Inputs(threads).checked(names, {})  # damage outside a slice, or since it was checked
             raise
-        Receipt(run.id, made_from, checksums, findings).write(Path(), output)
+        findings = with_upstream(findings, upstream)
+        Receipt(run.id, lineage(upstream), checksums, findings).write(Path(), output)
         run.note_made(key)
 
 

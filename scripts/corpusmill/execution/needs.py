@@ -22,7 +22,7 @@ class _Cost:
 _LIGHT = _Cost(mb_per_minute=1000, memory=4, shards=32)
 _COSTS = {
     "concatenate": _Cost(100, 4),
-    "preprocess": _Cost(5, 8, shards=1),  # the user's code
+    "preprocess": _Cost(5, 8),  # the user's code
     "clean": _Cost(5, 8, held_mb=math.inf, shards=2),  # language identification; numbers by row
     "mask": _Cost(1000, 2, held_mb=math.inf, shards=32),
     "count_words": _Cost(5, 10),  # spaCy

@@ -1,7 +1,7 @@
 """A run's folder, work/runs/<id>/, which is all that Snakemake and its jobs are told.
 
 plan          the plan, frozen: a line for its graph, then one for each task's arguments
-jobs          the plan's tasks as jobs
+jobs          the plan's tasks as jobs, and where each task's line starts
 <rule>/<key>  an empty file for each job that is done. Only these are Snakemake's outputs, so it
               cannot delete a task's output when the rest of its job or group fails
 made/<key>    an empty file for each task that this run has finished
@@ -9,12 +9,12 @@ status/<key>  for each job that has started and not succeeded, what became of it
 """
 
 import json
-import mmap
 import os
 import secrets
 import shutil
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
@@ -92,13 +92,10 @@ class Run:
 
     def task(self, key: str) -> tuple[list[str], bytes]:
         """A task's inputs, and its arguments as JSON. No other line is parsed."""
-        with (
-            (self.folder / "plan").open("rb") as file,
-            mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
-        ):
-            text.seek(text.find(f"\n{key} ".encode()) + len(key) + 2)
-            inputs, _, arguments = text.readline().partition(b"\t")
-        return inputs.decode().split(), arguments
+        with (self.folder / "plan").open("rb") as file:
+            file.seek(self._scheduled["offsets"][key])
+            inputs, _, arguments = file.readline().partition(b"\t")
+        return inputs.decode().split()[1:], arguments
 
     def schedule(self, cores: int | None) -> None:
         """Decide the jobs, once. A cluster job that parses the Snakefile again finds them."""
@@ -107,12 +104,20 @@ class Run:
             for job in (job for job in jobs if job.is_done):  # in order: none is older than inputs
                 (self.folder / job.rule).mkdir(exist_ok=True)
                 (self.folder / job.name).touch()
-            replace_text(self.folder / "jobs", json.dumps(list(map(asdict, jobs))))
+            with (self.folder / "plan").open("rb") as file:
+                starts = accumulate(map(len, file))  # of the tasks' lines, which follow the graph's
+                offsets = dict(zip((task.key for task in self.plan.tasks), starts, strict=False))
+            scheduled = {"jobs": list(map(asdict, jobs)), "offsets": offsets}
+            replace_text(self.folder / "jobs", json.dumps(scheduled))
+
+    @cached_property
+    def _scheduled(self) -> Any:
+        return json.loads((self.folder / "jobs").read_bytes())
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
         """By their first task's key."""
-        listed = json.loads((self.folder / "jobs").read_bytes())
+        listed = self._scheduled["jobs"]
         jobs = (Job(**_with_tuples(job | {"needs": Needs(**job["needs"])})) for job in listed)
         return {job.keys[0]: job for job in jobs}
 

@@ -59,11 +59,13 @@ def _job_count(tasks: list[PlannedTask], shard_bytes: float, cores: int | None) 
     size = sum(task.size for task in tasks)
     if cores is None:
         return max(1, math.ceil(size / shard_bytes / shards_per_job(tasks[0].rule)))
-    return cores if tasks[0].hook else min(cores, 1 + size // _WORTH_A_JOB_BYTES)
+    return min(cores, 1 + size // _WORTH_A_JOB_BYTES)
 
 
 def _divided(tasks: list[PlannedTask], count: int) -> Iterator[list[PlannedTask]]:
     """At most `count` lists, about equal in size."""
+    if tasks[0].hook:  # the user's code gets a new process each time, as it may keep state
+        return ([task] for task in tasks)
     tasks = sorted(tasks, key=lambda task: task.affinity)
     total, before, numbers = sum(task.size + 1 for task in tasks), 0, {}
     for task in tasks:

@@ -13,6 +13,7 @@ from corpusmill.planning.plan import PlannedTask
 class Graph:
     tasks: dict[str, PlannedTask] = field(default_factory=dict)  # by output
     arguments: dict[str, Model] = field(default_factory=dict)  # by key
+    hooks: dict[str, str] = field(default_factory=dict)  # by digest: the first path that has it
 
     def add(
         self,

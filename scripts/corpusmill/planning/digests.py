@@ -8,23 +8,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from corpusmill.files import read_checked, write_checked
-from corpusmill.recipe import File, stamp
+from corpusmill.recipe import SETTLED_SECONDS, File, stamp
 from loaders.errors import InputError
 from loaders.manifest import digest
 
 CACHE = "digests.json"
 
 _LARGE_BYTES = 2**26  # one such file keeps every thread busy
-# A file this new could be written again within the same tick of its file system's clock.
-_SETTLED_SECONDS = 2
 
 
 def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
     cache_path = work / CACHE
     cache = read_checked(cache_path) or {}
-    threads, settled = len(os.sched_getaffinity(0)), time.time() - _SETTLED_SECONDS
+    threads, settled = len(os.sched_getaffinity(0)), time.time() - SETTLED_SECONDS
     try:
         status = {path: path.stat() for path in paths}
+        # Without a stamp to trust, each task that reads a part of a file would hash all of it.
+        fresh = [s.st_ctime for s in status.values() if s.st_size >= _LARGE_BYTES]
+        if (wait := max(fresh, default=0) - settled) >= 0:
+            time.sleep(min(wait, SETTLED_SECONDS))
+            settled += min(wait, SETTLED_SECONDS) + 0.001
         stamps = {path: stamp(found) for path, found in status.items()}
         digests = {p: old[1] for p in status if (old := cache.get(str(p))) and old[0] == stamps[p]}
         new = [path for path in status if path not in digests]

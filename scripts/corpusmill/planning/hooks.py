@@ -14,9 +14,12 @@ def plan_hook(
     if not dataset.preprocess:
         return shard.text
     hook = recipe.resources["preprocess"]
+    own = hook.files["hook"]
+    is_copy = graph.hooks.setdefault(own.blake3, own.path) != own.path
     task = tasks.Preprocess(
         text=shard.text,
         hook=hook,
+        copy_at=own.path if is_copy else None,
         function=dataset.hook_function,
         split=shard.split,
         corpus=corpus,
@@ -24,5 +27,5 @@ def plan_hook(
         origin=shard.origin,
     )
     size = shard.size // 16 if held_out else shard.size
-    file = graph.add("preprocess", task, size, hook=hook.files["hook"].path)
+    file = graph.add("preprocess", task, size, hook=own.path)
     return tasks.Text(file=file, columns=dataset.columns)

@@ -100,7 +100,7 @@ def _slices(
                     compressions=tuple(compression(f.path) for s in own for f in s.files.values()),
                     part=part,
                     langs=langs,
-                    aligned=pairs if corpus.format == "parallel" and len(langs) > 2 else None,  # type: ignore[arg-type]
+                    padded=corpus.format == "parallel" and len(pairs) > 1,
                     max_rows=max_rows,
                 )
                 read = int(size / pair_share / parts)

@@ -1,20 +1,24 @@
 """Which outputs in the work folder can be used as they are."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from corpusmill.files import names_in
 from corpusmill.planning.digests import hash_files
 from corpusmill.planning.plan import PlannedTask
-from corpusmill.receipts import RECEIPTS, Receipt, lineage
+from corpusmill.receipts import RECEIPTS, Receipt, lineage, state_of
 
 
 def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
     """Those that are whole, and were made from inputs that are current too."""
     receipts = recorded_outputs(work, tasks)
     unlisted = {Path(name) for receipt in receipts.values() for name in receipt.findings.unlisted}
-    hashed = hash_files(filter(Path.is_file, unlisted), work)
-    digests = {str(path): file.blake3 for path, file in hashed.items()}
+    hashed = hash_files((p for p in unlisted if os.access(p, os.R_OK) and p.is_file()), work)
+    states = {
+        str(path): state_of(path, lambda p: hashed[p].blake3 if p in hashed else "")
+        for path in unlisted
+    }
     current: dict[str, Receipt] = {}
     for task in tasks:
         receipt = receipts.get(task.output)
@@ -22,7 +26,7 @@ def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Recei
             receipt
             and all(output in current for output in task.inputs)
             and receipt.findings.hook in ("", task.hook)
-            and all(digests.get(name) == was for name, was in receipt.findings.unlisted.items())
+            and all(states[name] == was for name, was in receipt.findings.unlisted.items())
             and receipt.checksums.match_quickly(work / task.output)
         ):
             current[task.output] = receipt

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import lengths
 from corpusmill.readers import read
+from corpusmill.readers.alignment import FileEnd
+from corpusmill.readers.parallel import read_padded
 from corpusmill.stages.shards import write_blocks
 from corpusmill.stages.tasks import Concatenate
 
@@ -19,29 +20,29 @@ def run(task: Concatenate, output: Path, threads: int) -> None:
     # No language's name starts with a dot.
     origin = [(".file", pa.int64()), (".line", pa.int64())]
     schema = pa.schema([*origin, *((lang, pa.large_string()) for lang in task.langs)])
-    ends: dict[int, dict[str, int]] = {}
+    ends: dict[int, dict[str, FileEnd]] = {}
     write_blocks(output, schema, _joined(_blocks(task, ends)), ends=ends)
 
 
-def _blocks(task: Concatenate, ends: dict[int, dict[str, int]]) -> Iterator[list[pa.Array]]:
-    """`ends` gets each language's last line with text, for aligned files that differ in it."""
+def _blocks(task: Concatenate, ends: dict[int, dict[str, FileEnd]]) -> Iterator[list[pa.Array]]:
+    """`ends` gets, by file number, those of padded files that do not all end on one line."""
     left = task.max_rows
-    corpus = task.corpus.model_copy(update={"pairs": task.aligned})
     for number, source in enumerate(task.sources):
-        last = dict.fromkeys(task.langs, 0)
-        with closing(read(corpus, source.checked(), task.langs, task.part)) as blocks:
+        files, own = source.checked(), dict[str, FileEnd]()
+        if task.padded:
+            reading = read_padded(files, task.corpus.encoding, task.langs, own)
+        else:
+            reading = read(task.corpus, files, task.langs, task.part)
+        with closing(reading) as blocks:
             for block in blocks:
-                for lang, texts in zip(task.langs, block.texts, strict=True):
-                    if task.aligned and len(filled := block.lines[lengths(texts) > 0]):
-                        last[lang] = int(filled[-1])
                 lines = block.lines[:left]
                 origin = [pa.array(np.full(len(lines), number)), pa.array(lines)]
                 yield [*origin, *(text[:left] for text in block.texts)]
                 if left is not None and not (left := left - len(lines)):
                     break
         source.checked()
-        if len(set(last.values())) > 1:
-            ends[number] = last
+        if len({end.filled for end in own.values()}) > 1:
+            ends[number] = own
         if left == 0:
             return
 

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from corpusmill.readers import lines_before
 from corpusmill.receipts import Findings
-from corpusmill.stages import unlisted
 from corpusmill.stages.hook_files import copy_hook
 from corpusmill.stages.shards import padding, read_shard, verdicts, write_blocks
 from corpusmill.stages.tasks import HeldOut, Preprocess
+from corpusmill.stages.unlisted import watching
 from loaders.errors import InputError
 from loaders.hook import HOOK_ROLE, Hook, load_hook
 from loaders.rows import Array
@@ -26,12 +26,14 @@ def run(task: Preprocess, output: Path, threads: int) -> Findings:
         with_files = len(task.hook.files) > 1
         path = copy_hook(task.hook, Path(scratch).absolute()) if with_files else original
         try:
-            with unlisted.watching(str(original)):
-                _write(task, load_hook(path, task.function, with_files=with_files), output)
+            with watching(original) as watch:
+                hook = load_hook(path, task.function, with_files=with_files)
+                _write(task, hook, output)
+                watch.note_imports(hook)
         except InputError as error:
             message = str(error).replace(str(path), str(original))
             raise InputError(message.replace(str(path.parent), str(original.parent))) from None
-    return unlisted.findings(str(original))
+    return watch.findings()
 
 
 def _write(task: Preprocess, hook: Hook, output: Path) -> None:

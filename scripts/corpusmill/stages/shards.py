@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.readers.alignment import FileEnd, check_aligned
 from corpusmill.stages.tasks import Kept, Text
 from loaders.dictionary import Dictionary
 from loaders.rows import Array
@@ -33,7 +34,7 @@ def write_blocks(
     schema: pa.Schema,
     blocks: Iterable[Iterable[pa.Array]],
     notes: Any = None,
-    ends: Mapping[int, Mapping[str, int]] | None = None,
+    ends: Mapping[int, Mapping[str, FileEnd]] | None = None,
 ) -> None:
     """`ends` may be filled while the blocks are made: see `padding`."""
     schema = schema.with_metadata({"notes": json.dumps(notes)})
@@ -42,7 +43,7 @@ def write_blocks(
             writer.write_batch(pa.record_batch(list(columns), schema=schema))
         if ends:
             last = pa.RecordBatch.from_pylist([], schema)
-            writer.write_batch(last, custom_metadata={"ends": json.dumps(ends)})
+            writer.write_batch(last, custom_metadata={"ends": json.dumps(ends, default=vars)})
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array], notes: Any = None) -> None:
@@ -98,7 +99,8 @@ def runs(text: Text) -> Iterator[list[tuple[slice, list[pa.Array]]]]:
 def padding(text: Text) -> Array:
     """bool [rows]: the blank lines that end the files of all of the text's own languages.
 
-    They are there only as another language's file goes on. `ends` has each one's last line.
+    They are there only as another language's file goes on. This is also where the two files
+    of such a pair are found to be of equal length.
     """
     table = read_shard(text)
     found = np.zeros(len(table), bool)
@@ -106,8 +108,10 @@ def padding(text: Text) -> Array:
         reader = pa.ipc.open_file(file)
         last = reader.num_record_batches - 1
         notes = reader.get_batch_with_custom_metadata(last).custom_metadata if last >= 0 else None
-    for number, lines in json.loads(notes[b"ends"]).items() if notes else ():
-        end = max(lines[lang] for lang in text.columns)
+    for number, by_lang in json.loads(notes[b"ends"]).items() if notes else ():
+        ends = [FileEnd(**by_lang[lang]) for lang in sorted(text.columns)]
+        check_aligned(ends)
+        end = max(own.filled for own in ends)
         found |= (table[".file"].to_numpy() == int(number)) & (table[".line"].to_numpy() > end)
     return found
 

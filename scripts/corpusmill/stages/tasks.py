@@ -38,7 +38,7 @@ class Concatenate(Model):
     compressions: tuple[str, ...]
     part: FilePart  # of a large file that is its only source
     langs: tuple[str, ...]
-    aligned: tuple[tuple[str, str], ...] | None  # of over two line-aligned files: the pairs in use
+    padded: bool  # line-aligned files for several pairs, each of which checks its own two
     max_rows: int | None
 
 
@@ -67,6 +67,7 @@ class HeldOut(Model):
 class Preprocess(Model):
     text: Text
     hook: Source
+    copy_at: str | None  # of a second hook with the same text, which may find other files beside it
     function: str
     split: str
     corpus: str

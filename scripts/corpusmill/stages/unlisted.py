@@ -1,9 +1,10 @@
-"""Noticing the files that a hook reads, so that an edit of one cannot leave stale rows behind."""
+"""Noticing what a hook reads, so that a change of it cannot leave stale rows behind."""
 
+import inspect
 import os
+import re
 import sys
 import sysconfig
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -11,84 +12,96 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
-import loaders
-from corpusmill.receipts import Findings
+from corpusmill.receipts import Findings, changed_during_the_build, state_of
 from corpusmill.recipe import stamp
-from corpusmill.stages.cache import once_a_job
-from loaders.manifest import digest
+from loaders.hook import Hook
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
-_WRITTEN = "written"
+_PACKAGE = re.compile(r"(.*/(?:site|dist)-packages/)(?:__pycache__/)?(\w+)")
 
-_watched: list[str] = []
+_watches: list["Watch"] = []
 
 
-@once_a_job
-def _opened() -> defaultdict[str, dict[Path, str | None]]:
-    """By hook: each path's stamp when it was first opened.
+class Watch:
+    """What Python code opens or lists. A library that opens a file in C is not seen."""
 
-    Python imports a module once, so what a job's first task read counts for the later ones too.
-    """
-    return defaultdict(dict)
+    def __init__(self, hook: Path) -> None:
+        self._hook = hook
+        ours = Path(__file__).parents[1], Path(inspect.getfile(Hook)).parent
+        self._ours = tuple(f"{folder}/" for folder in (*ours, Path.cwd()))
+        self._system = tuple(f"{folder}/" for folder in (*_SYSTEM, sysconfig.get_path("stdlib")))
+        self._stamps: dict[Path, str | None] = {}  # of each file when it was first opened
+        self._written = {Path(os.path.normpath(hook))}  # or known to the plan already
+        self._others: set[Path] = set()  # folders, and the first file of each library
+
+    def note(self, name: str, *, is_written: bool = False, is_folder: bool = False) -> None:
+        name = os.path.abspath(name)  # noqa: PTH100
+        if f"{name}/".startswith(self._ours):
+            return
+        if package := _PACKAGE.match(name):
+            firsts = (Path(package[1], package[2] + end) for end in ("/__init__.py", ".py"))
+            self._others.update(filter(Path.is_file, firsts))
+        elif f"{name}/".startswith(self._system):
+            return
+        elif is_folder:
+            self._others.add(Path(name))
+        elif is_written:
+            self._written.add(Path(name))
+        else:
+            is_compiled = name.endswith(".pyc") and "/__pycache__/" in name
+            path = Path(source_from_cache(name) if is_compiled else name)
+            self._stamps.setdefault(path, _stamp(path))
+
+    def note_imports(self, hook: Hook) -> None:
+        """A library that the job had imported before the hook did is not opened again."""
+        for value in list(getattr(hook.function, "__globals__", {}).values()):
+            name = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+            if _PACKAGE.match(file := getattr(sys.modules.get(name), "__file__", None) or ""):
+                self.note(file)
+
+    def findings(self) -> Findings:
+        files = sorted(self._stamps.keys() - self._written)
+        states = {str(path): state_of(path) for path in (*files, *sorted(self._others))}
+        for path in (path for path in files if _stamp(path) != self._stamps[path]):
+            raise changed_during_the_build(str(path))
+        warnings = [
+            f"The hook {self._hook} reads {path}, which the artifact does not keep, so `rebuild` "
+            "cannot vouch for it. Put it beside the hook, and list it in "
+            "`preprocess: {function, files}`."
+            for path in files
+            if self._stamps[path]
+        ]
+        is_local = not all(map(_PACKAGE.match, states))
+        return Findings(warnings, states, str(self._hook) if is_local else "")
 
 
 @contextmanager
-def watching(hook: str) -> Iterator[None]:
-    """Note what Python code opens. A library that opens a file in C is not seen."""
+def watching(hook: Path) -> Iterator[Watch]:
     _install()
-    _watched.append(hook)
+    _watches.append(Watch(hook))
     try:
-        yield
+        yield _watches[-1]
     finally:
-        _watched.pop()
-
-
-def findings(hook: str) -> Findings:
-    read = {
-        path: _digest(path, first) if _stamp(path) == first else "changed while it was read"
-        for path, first in sorted(_opened()[hook].items())
-        if first != _WRITTEN and path != Path(os.path.normpath(hook))
-    }
-    warnings = [
-        f"The hook {hook} reads {path}, which the artifact does not keep, so `rebuild` cannot "
-        "vouch for it. Put it beside the hook, and list it in `preprocess: {function, files}`."
-        for path, found in read.items()
-        if found
-    ]
-    return Findings(
-        warnings, {str(path): found for path, found in read.items()}, hook if read else ""
-    )
+        _watches.pop()
 
 
 @cache
 def _install() -> None:
     """An audit hook cannot be removed."""
-    paths = sysconfig.get_paths()
-    ours = Path(__file__).parents[1], Path(loaders.__file__).parent
-    installed = tuple(f"{x}{os.sep}" for x in (*_SYSTEM, paths["stdlib"], *ours))
 
-    def note(event: str, args: tuple[Any, ...]) -> None:
-        if event != "open" or not _watched or isinstance(args[0], int):
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        if event not in ("open", "os.listdir", "os.scandir") or not _watches:
             return
-        name = os.path.abspath(os.fsdecode(args[0]))  # noqa: PTH100
-        if name.startswith((*installed, f"{Path.cwd()}{os.sep}")) or "-packages/" in name:
+        if isinstance(args[0], int):
             return
-        opened = _opened()[_watched[-1]]
-        if args[2] & os.O_ACCMODE != os.O_RDONLY:
-            opened[Path(name)] = _WRITTEN
-        else:
-            is_compiled = name.endswith(".pyc") and "/__pycache__/" in name
-            path = Path(source_from_cache(name) if is_compiled else name)
-            if path not in opened:
-                opened[path] = _stamp(path)
+        name = os.fsdecode(args[0] or ".")
+        if event == "open":
+            _watches[-1].note(name, is_written=args[2] & os.O_ACCMODE != os.O_RDONLY)
+        elif "importlib" not in sys._getframe(1).f_code.co_filename:  # it lists all of sys.path
+            _watches[-1].note(name, is_folder=True)
 
-    sys.addaudithook(note)
+    sys.addaudithook(audit)
 
 
 def _stamp(path: Path) -> str | None:
     return stamp(path.stat()) if os.path.isfile(path) else None  # noqa: PTH113
-
-
-@cache
-def _digest(path: Path, stamped: str | None) -> str | None:
-    return stamped and digest(path)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, slices, to_numpy
-from corpusmill.tokenizers.encode import LITTLE_TEXT
+from corpusmill.tokenizers.fast import LITTLE_TEXT
 from loaders.rows import Array
 
 

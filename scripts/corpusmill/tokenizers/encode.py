@@ -1,16 +1,15 @@
 """A column of text to piece ids. Each fast path gives exactly what `plain` gives."""
 
-import unicodedata
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from corpusmill.arrays import slices
+from corpusmill.arrays import normalized, slices
 from corpusmill.tokenizers.bytelevel import ByteLevel, suits_gigatoken
+from corpusmill.tokenizers.fast import LITTLE_TEXT
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.fast.pipeline import NoFastPath, Pipeline
 from corpusmill.tokenizers.fast.pipelines import JsonPipeline, SentencePiecePipeline, WordsPipeline
@@ -19,8 +18,6 @@ from loaders.rows import Ragged
 
 # A block of large_string without nulls, and its language, to the same rows of ids.
 Encoder = Callable[[pa.Array, str | None], Ragged]
-
-LITTLE_TEXT = 2**20  # bytes; up to here, loading the kernels would take longer than they save
 
 _BYTES_PER_CALL = 2**18  # the libraries take about a hundred times their input in memory
 
@@ -52,6 +49,7 @@ def slow_reason(engine: Engine) -> str | None:
     return None
 
 
+@lru_cache(1)  # `encoder` and `slow_reason` both ask
 def _structure(engine: Engine) -> TokenizerJson | Pipeline:
     """The file, if it is one for gigatoken, or else what the word cache needs."""
     if engine.settings.library == "words":
@@ -68,14 +66,6 @@ def warm_up() -> None:
     import gigatoken.gigatoken_rs  # noqa: F401
 
     import corpusmill.tokenizers.fast.cache  # noqa: F401
-
-
-def normalized(texts: pa.Array, form: str | None) -> pa.Array:
-    """As the engine normalizes: by Python's Unicode tables, not Arrow's."""
-    if form is None or pc.all(pc.string_is_ascii(texts)).as_py():
-        return texts
-    rows = [text and unicodedata.normalize(form, text) for text in texts.to_pylist()]  # type: ignore[arg-type]
-    return pa.array(rows, pa.large_string())
 
 
 def plain(engine: Engine, lang: str | None, texts: pa.Array) -> Ragged:
