@@ -8,6 +8,7 @@ loading time counts once. The prose's figures are medians, and the others are si
 """
 
 import json
+import shutil
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -115,8 +116,12 @@ def race(options: Options, name: str, text: Text, repeats: int, aim: bool) -> It
     project, tokenizer = Project(options.scratch / "ours"), inputs.tokenizer(options, name)
     model, times = inputs.model_file(options, name), []
     peers = [Peer(options, library, model, text) for library in TARGETS[name]]
-    for _ in range(repeats):
-        project.build(text.corpus, tokenizer)
+    for repeat in range(repeats):
+        if repeat:  # the same jobs again, without the stages around them
+            shutil.rmtree(project.folder / "work/tokenize")
+            project.run("--", "--until", "tokenize")
+        else:
+            project.build(text.corpus, tokenizer)
         times.append(project.cpu_seconds("tokenize"))
         for peer in peers:
             peer.run(project)

@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
-from tokenizers import AddedToken, Regex, normalizers, pre_tokenizers
+from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers
 
 import loaders
 from corpusmill.tokenizers import encode, huggingface
 from corpusmill.tokenizers.bytelevel import suits_gigatoken
 from corpusmill.tokenizers.fast.document import TokenizerJson
+from corpusmill.tokenizers.listing import open_listed
 from loaders.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings, open_engine
 from tests.building import build_in, hub, phrases, sample
 from tests.tokenizers import structures
@@ -65,6 +66,21 @@ def test_every_structure_is_exact_on_awkward_text_and_code(name, symbols):
     rows = awkward(2000)
     blocks = rows[:1500], [""], [], ["", " ", ""], rows[1400:], sample("valid.de"), source_code()
     assert_exact(engine_of(name, symbols), *blocks)
+
+
+@pytest.mark.parametrize("symbols", [[], SYMBOLS], ids=["plain", "symbols"])
+@pytest.mark.parametrize("name", NAMES)
+def test_pieces_listed_from_the_file_are_the_librarys(name, symbols):
+    engine = engine_of(name, symbols)
+    listed = open_listed(engine.files)
+    assert (listed.pieces(), listed.control_ids()) == (engine.pieces(), engine.control_ids())
+
+
+@pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "FacebookAI/roberta-base"])
+def test_a_bpe_that_is_loaded_unparsed_is_stored_as_if_it_had_been_parsed(name):
+    parsed = Tokenizer.from_str(json.dumps(json.loads(hub(name).read_bytes())))
+    files, _ = huggingface.adapt({TOKENIZER_JSON: hub(name)}, [])
+    assert files[TOKENIZER_JSON] == parsed.to_str().encode()
 
 
 @pytest.mark.parametrize("name", [*BYTE_LEVEL, *BY_WORD])

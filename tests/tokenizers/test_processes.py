@@ -27,13 +27,13 @@ def printed(code, names):
 
 
 @needs_proc
-def test_little_text_needs_no_numba_and_warming_up_starts_no_thread():
+def test_little_text_needs_no_numba_and_loading_the_kernels_starts_no_thread():
     code = """
 for engine in engines:
     encode.slow_reason(engine), encode.encoder(engine, 1000)(column("der Bäcker"), "de")
 print("numba" in sys.modules)
 threads = status("Threads")
-encode.warm_up()
+import awkward, gigatoken.gigatoken_rs, corpusmill.tokenizers.fast.cache  # as a fork server does
 print("numba" in sys.modules, status("Threads") <= threads)
 """
     assert printed(code, ["gpt2", "t5", "sp-unigram", "words"]) == [b"False", b"True", b"True"]

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -204,3 +205,26 @@ def test_jobs_hold_each_task_once_and_come_after_what_they_wait_for(tmp_path, co
         job_of |= {task.output: job.name for task in own}
         assert len(own) == 1 or job.rule != "preprocess", "a hook may keep state"
     assert not tasks and len(jobs) < len(plan.tasks) / 3
+
+
+def test_a_build_says_when_its_tokenizer_takes_the_slow_path(tmp_path):
+    config = single(WORD)
+    config["datasets"]["slow"] = config["datasets"]["lm"] | {
+        "tokenizer": WORD | {"splitter": "spacy"}
+    }
+    build_in(tmp_path, config, {"train.txt": "a b"})
+    said = corpusmill("build", cwd=tmp_path).stderr
+    assert re.findall(r"warning: (\S+) takes the slow path, as spaCy", said) == [
+        "datasets.slow.tokenizer"
+    ]
+
+
+@pytest.mark.parametrize(("megabytes", "jobs"), [(100, 1), (300, 2), (2000, 4)])
+def test_a_fast_tokenizer_gets_another_job_only_for_text_that_is_worth_loading_it(
+    tmp_path, megabytes, jobs
+):
+    plan = plan_config(write(tmp_path, phrases({"shard_mb": 0.002})))
+    tokenizing = [task for task in plan.tasks if task.rule == "tokenize"]
+    size = megabytes * 2**20 // len(tokenizing)
+    plan = replace(plan, tasks=tuple(replace(task, size=size) for task in plan.tasks))
+    assert [job.rule for job in schedule(plan, 4)].count("tokenize") == jobs

@@ -9,14 +9,13 @@ import struct
 import subprocess
 import sys
 import threading
+from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 
 from corpusmill.execution.launch import ADDRESS
 from corpusmill.planning.plan import Plan
-
-_KERNELS = "kernels"
-_KERNELS_BYTES = 2**23  # less text than this is not worth loading them for
+from corpusmill.tokenizers.fast import LITTLE_TEXT
 
 
 def start(plan: Plan) -> "tuple[subprocess.Popen[bytes], dict[str, str]]":
@@ -25,10 +24,11 @@ def start(plan: Plan) -> "tuple[subprocess.Popen[bytes], dict[str, str]]":
     It ends when its standard input closes: when no process is left that holds the other end.
     """
     address = f"corpusmill-{secrets.token_hex(16)}"
-    pending = plan.pending()
-    needed = sorted({task.rule for task in pending})
-    if sum(task.size for task in pending if task.rule == "tokenize") > _KERNELS_BYTES:
-        needed.append(_KERNELS)
+    sizes = Counter[str]()
+    for task in plan.pending():
+        sizes.update(dict.fromkeys(task.setup.modules, task.size))
+    rules = sorted({task.rule for task in plan.pending()})
+    needed = " ".join(rules), " ".join(name for name, size in sizes.items() if size > LITTLE_TEXT)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"\0{address}")  # no file, so a kill leaves nothing behind
         listener.listen(4096)
@@ -39,10 +39,10 @@ def start(plan: Plan) -> "tuple[subprocess.Popen[bytes], dict[str, str]]":
     return server, {ADDRESS: address}
 
 
-def _serve(listener: socket.socket, needed: list[str]) -> None:
+def _serve(listener: socket.socket, rules: str, modules: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     with suppress(Exception):  # the job that needs what is broken will say so
-        _load(needed)
+        _load(rules.split(), modules.split())
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as launcher:
             peer = launcher.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -52,17 +52,14 @@ def _serve(listener: socket.socket, needed: list[str]) -> None:
                 _run(launcher)
 
 
-def _load(needed: list[str]) -> None:
+def _load(rules: list[str], modules: list[str]) -> None:
     from corpusmill.execution.job import quick_imports, stage_of
 
     with quick_imports():
-        for module in ("pyarrow.compute", "numpy.ma"):
+        for rule in rules:
+            stage_of(rule)
+        for module in ("pyarrow.compute", "numpy.ma", *modules):
             import_module(module)
-        for name in needed:
-            if name == _KERNELS:
-                import_module("corpusmill.tokenizers.encode").warm_up()
-            else:
-                stage_of(name)
 
 
 def _run(launcher: socket.socket) -> None:
@@ -90,4 +87,4 @@ def _end_with(launcher: socket.socket) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # a job ends with its launcher, and this last
-    _serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])
+    _serve(socket.socket(fileno=int(sys.argv[1])), *sys.argv[2:])

@@ -44,7 +44,7 @@ class Needs:
 def needs(tasks: Sequence[PlannedTask]) -> Needs:
     """Of a job that runs these tasks of one rule, one after another."""
     cost, sizes = _COSTS.get(tasks[0].rule, _LIGHT), [task.size / _MB for task in tasks]
-    model_mb = max(task.model_mb for task in tasks)
+    model_mb = max(task.setup.memory_mb for task in tasks)
     return Needs(
         threads=min(cost.max_threads, 1 + int(math.sqrt(max(sizes) / cost.one_thread_mb))),
         mem_mb=int(500 + model_mb + cost.memory * min(max(sizes), cost.held_mb)),

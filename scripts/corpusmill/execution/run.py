@@ -21,7 +21,7 @@ from typing import Any, Literal
 from corpusmill.execution.needs import Needs
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
-from corpusmill.planning.plan import Plan, PlannedTask
+from corpusmill.planning.plan import Plan, PlannedTask, Setup
 from corpusmill.planning.stale import recorded_outputs
 from loaders.errors import InputError
 
@@ -51,7 +51,7 @@ class Run:
         head = {
             "store": str(plan.store),
             "shard_bytes": plan.shard_bytes,
-            "tasks": [vars(task) for task in plan.tasks],
+            "tasks": [vars(task) | {"setup": vars(task.setup)} for task in plan.tasks],
             "stale": sorted(plan.stale),
             "targets": plan.targets,
         }
@@ -86,7 +86,10 @@ class Run:
         """Without the tasks' arguments."""
         with (self.folder / "plan").open("rb") as file:
             head = json.loads(file.readline())
-        tasks = tuple(PlannedTask(**_with_tuples(task)) for task in head["tasks"])
+        tasks = tuple(
+            PlannedTask(**_with_tuples(task | {"setup": Setup(**_with_tuples(task["setup"]))}))
+            for task in head["tasks"]
+        )
         store, stale = Path(head["store"]), frozenset(head["stale"])
         return Plan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
 

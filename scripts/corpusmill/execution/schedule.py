@@ -13,8 +13,6 @@ from itertools import groupby
 from corpusmill.execution.needs import Needs, needs, shards_per_job
 from corpusmill.planning.plan import Plan, PlannedTask
 
-_WORTH_A_JOB_BYTES = 2**20  # starting a job takes as long as our stages take for this much text
-
 
 @dataclass(frozen=True)
 class Job:
@@ -56,10 +54,10 @@ def schedule(plan: Plan, cores: int | None) -> list[Job]:
 
 
 def _job_count(tasks: list[PlannedTask], shard_bytes: float, cores: int | None) -> int:
-    size = sum(task.size for task in tasks)
     if cores is None:
+        size = sum(task.size for task in tasks)
         return max(1, math.ceil(size / shard_bytes / shards_per_job(tasks[0].rule)))
-    return min(cores, 1 + size // _WORTH_A_JOB_BYTES)
+    return min(cores, max(1, int(sum(task.size / 2**20 / task.setup.worth_mb for task in tasks))))
 
 
 def _divided(tasks: list[PlannedTask], count: int) -> Iterator[list[PlannedTask]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from corpusmill.config.base import Model
 from corpusmill.keys import key_and_inputs
 from corpusmill.planning.code import code_key
-from corpusmill.planning.plan import PlannedTask
+from corpusmill.planning.plan import PlannedTask, Setup
 
 
 @dataclass
@@ -23,13 +23,13 @@ class Graph:
         *,
         uses: Iterable[str] = (),
         after: tuple[str, ...] = (),
-        model_mb: int = 0,
+        setup: Setup | None = None,
         affinity: str = "",
         hook: str = "",
     ) -> str:
         """Return the task's output. `uses` names the optional code that it runs: see `code_key`."""
         key, inputs = key_and_inputs(arguments, code_key(rule, frozenset(uses)))
-        task = PlannedTask(rule, key, inputs, size, after, model_mb, affinity, hook)
+        task = PlannedTask(rule, key, inputs, size, after, setup or Setup(), affinity, hook)
         self.tasks.setdefault(task.output, task)
         self.arguments.setdefault(key, arguments)
         return task.output

@@ -1,6 +1,8 @@
 """The tasks that make a dataset's tokenizers."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
@@ -11,6 +13,7 @@ from corpusmill.config.tokenizers import (
     WordConfig,
 )
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.plan import Setup
 from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
 from corpusmill.recipe import Recipe, Source
 from corpusmill.stages import tasks
@@ -21,6 +24,13 @@ from loaders.errors import InputError
 _MEMORY_PER_BYTE = 100  # of a tokenizer's file, once it is parsed, loaded and indexed
 _BYTES_PER_PIECE = 50
 _SPACY_MB = 700  # it imports torch
+# On the fastest paths, loading the tokenizer and filling a cold cache cost as much as this text.
+_FAST_JOB_MB = 128
+
+_GIGATOKEN = ("awkward", "gigatoken.gigatoken_rs")
+_WORD_CACHE = ("corpusmill.tokenizers.fast.cache",)
+_WORD_TABLE = ("corpusmill.tokenizers.fast.table",)
+_STEP = re.compile(rb'"type":\s*"(\w+)"')
 
 
 def plan_engine(
@@ -56,8 +66,23 @@ def plan_engine(
     size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
-    output = graph.add("train_tokenizer", task, size, uses=library, model_mb=model_mb)
-    return PlannedEngine(output, name, library, model_mb)
+    output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
+    return PlannedEngine(output, name, library, _setup(source, library, model_mb))
+
+
+def _setup(source: Source | None, library: list[str], model_mb: int) -> Setup:
+    """By the path that the tokenizer is likely to take. A wrong guess costs only time."""
+    if library == ["spacy"]:
+        return Setup(model_mb)
+    if library == ["sentencepiece"]:
+        return Setup(model_mb, _WORD_CACHE, _FAST_JOB_MB)
+    content = b""
+    if source and TOKENIZER_JSON in source.files:
+        content = Path(source.files[TOKENIZER_JSON].path).read_bytes()
+    steps = _STEP.findall(content.partition(b'"vocab"')[0])
+    if library and (not source or (b"ByteLevel" in steps and steps.count(b"Split") < 2)):
+        return Setup(model_mb, _GIGATOKEN, _FAST_JOB_MB)
+    return Setup(model_mb, _WORD_CACHE)
 
 
 def _settings(recipe: Recipe, config: TokenizerConfig) -> Settings:
@@ -108,6 +133,7 @@ def _counts(
         )
         sample = graph.add("sample", task, 0)
     counted, is_spacy = columns_in_train(train, columns), settings.splitter == "spacy"
+    counts_words = settings.library != "tokenizers" and not is_spacy
     total_bytes = sum(column.size for column in counted)
     return [
         graph.add(
@@ -122,7 +148,7 @@ def _counts(
             ),
             column.size,
             uses=["spacy"] * is_spacy,
-            model_mb=_SPACY_MB * is_spacy,
+            setup=Setup(_SPACY_MB * is_spacy, _WORD_TABLE if counts_words else ()),
         )
         for column in counted
     ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from corpusmill.config.base import TRAIN
 from corpusmill.config.datasets import Dataset
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.plan import Setup
 from corpusmill.planning.scatter import Shard
 from corpusmill.stages import tasks
 
@@ -86,5 +87,5 @@ def _clean(
         hash_rows=is_train and bool(dataset.holdout),
     )
     identifies = bool(is_train and dataset.clean.language)
-    uses, model_mb = ["language"] * identifies, _LANGUAGE_MB * identifies
-    return graph.add("clean", task, shard.size, uses=uses, model_mb=model_mb)
+    uses, setup = ["language"] * identifies, Setup(_LANGUAGE_MB * identifies)
+    return graph.add("clean", task, shard.size, uses=uses, setup=setup)

@@ -13,6 +13,15 @@ DOWNLOADS = "downloads"
 
 
 @dataclass(frozen=True)
+class Setup:
+    """What a job pays once, before the first of its tasks. It decides no output."""
+
+    memory_mb: int = 0  # of a tokenizer or another model
+    modules: tuple[str, ...] = ()  # slow to import, and needed for much text only
+    worth_mb: int = 1  # the least text that is worth another job with this set-up
+
+
+@dataclass(frozen=True)
 class PlannedTask:
     """One call of a stage, which writes one output."""
 
@@ -21,7 +30,7 @@ class PlannedTask:
     inputs: tuple[str, ...]  # other tasks' outputs
     size: int  # about how many bytes of text it is responsible for
     after: tuple[str, ...] = ()  # outputs that it waits for, but does not read
-    model_mb: int = 0  # the memory of a tokenizer or another model that it loads
+    setup: Setup = Setup()
     affinity: str = ""  # tasks that agree in this gain from sharing a process
     hook: str = ""  # the path of the user's code that it runs
 

@@ -7,6 +7,7 @@ from corpusmill.config.datasets import Vocabulary
 from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import runs
+from corpusmill.planning.plan import Setup
 from corpusmill.recipe import Recipe
 from corpusmill.stages import tasks
 from loaders.errors import InputError
@@ -40,7 +41,7 @@ class PlannedEngine:
     output: str
     name: str  # its config key
     library: list[str]
-    model_mb: int
+    setup: Setup  # of `tokenize`
 
     def tokenize(self, graph: Graph, text: tasks.Text, lang: str, size: int, total: int) -> str:
         """One task serves every direction in which a column occurs."""
@@ -49,7 +50,7 @@ class PlannedEngine:
         )
         affinity = f"{self.output} {lang}"  # a job's cache of words serves one language best
         return graph.add(
-            "tokenize", task, size, uses=self.library, model_mb=self.model_mb, affinity=affinity
+            "tokenize", task, size, uses=self.library, setup=self.setup, affinity=affinity
         )
 
 
@@ -106,4 +107,6 @@ def plan_dictionary(
         tags=tuple(dict.fromkeys(t for g in groups for c in columns for t in g.prefixes[c])),
     )
     library = [name for name in engine.library if name != "spacy"]
-    return graph.add("build_dictionary", task, size, uses=library, model_mb=engine.model_mb)
+    return graph.add(
+        "build_dictionary", task, size, uses=library, setup=Setup(engine.setup.memory_mb)
+    )

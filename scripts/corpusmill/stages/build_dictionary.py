@@ -15,9 +15,10 @@ from corpusmill.stages.shards import (
     write_files,
 )
 from corpusmill.stages.tasks import BuildDictionary
+from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
 from loaders.dictionary import FAIRSEQ_TOKENS, Dictionary
-from loaders.engines import Engine, open_engine
+from loaders.engines import Engine
 from loaders.errors import InputError
 from loaders.rows import narrowest
 from loaders.tokenizer import DICTIONARY, NUMBERING, PIECE_IDS, Numbering
@@ -26,7 +27,7 @@ from loaders.tokenizer import DICTIONARY, NUMBERING, PIECE_IDS, Numbering
 def run(task: BuildDictionary, output: Path, threads: int) -> None:
     files = read_files(task.engine)
     try:
-        numbered = _numbered(task, open_engine(files))
+        numbered = _numbered(task, open_listed(files))
         (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
         numbered.pad_to(task.pad_to or len(numbered.dictionary))
         if numbered.dictionary.special_ids.eos is None:

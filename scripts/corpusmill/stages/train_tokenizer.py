@@ -18,9 +18,10 @@ from corpusmill.config.tokenizers import (
 from corpusmill.stages.shards import read_table, unknown_notes, write_files
 from corpusmill.stages.tasks import TrainTokenizer
 from corpusmill.stages.word_counts import merged
+from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
-from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings, open_engine
+from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings
 from loaders.errors import InputError
 
 
@@ -28,7 +29,7 @@ def run(task: TrainTokenizer, output: Path, threads: int) -> None:
     try:
         files, settings = _engine(task)
         files[SETTINGS] = settings.to_bytes()
-        pieces = open_engine(files).pieces()
+        pieces = open_listed(files).pieces()
         check_range(settings.special_ids, len(pieces))
     except InputError as error:
         raise InputError(f"{task.name}: {error}") from None

@@ -60,14 +60,6 @@ def _structure(engine: Engine) -> TokenizerJson | Pipeline:
     return document if suits_gigatoken(document) else JsonPipeline(document, engine.settings)
 
 
-def warm_up() -> None:
-    """Load the kernels, or compile them, for a process that will fork. It starts no thread."""
-    import awkward  # noqa: F401
-    import gigatoken.gigatoken_rs  # noqa: F401
-
-    import corpusmill.tokenizers.fast.cache  # noqa: F401
-
-
 def plain(engine: Engine, lang: str | None, texts: pa.Array) -> Ragged:
     """The library on each row."""
     values, lengths = [np.empty(0, np.uint32)], [np.empty(0, np.int64)]

@@ -111,12 +111,7 @@ def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, 
     contents = {name: path.read_bytes() for name, path in files.items()}
     path, named = files[TOKENIZER_JSON], dict[str, Any]()
     try:
-        document = json.loads(contents[TOKENIZER_JSON])
-        for token in document.get("added_tokens", []):
-            token["special"] &= token["content"] not in symbols
-        if document["model"].get("dropout"):
-            document["model"]["dropout"] = None
-        tokenizer = Tokenizer.from_str(json.dumps(document))
+        tokenizer = _loaded(contents[TOKENIZER_JSON], symbols)
         for name in sorted(files.keys() - {TOKENIZER_JSON}):
             path = files[name]
             named |= json.loads(contents[name])
@@ -138,3 +133,16 @@ def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, 
     tokenizer.no_truncation()
     _add_symbols(tokenizer, symbols)
     return {**contents, TOKENIZER_JSON: tokenizer.to_str().encode()}, SpecialIds(**roles)
+
+
+def _loaded(content: bytes, symbols: Sequence[str]) -> Tokenizer:
+    """Without dropout, and with no symbol left special."""
+    # To parse and write a large BPE takes as long as to load it. It has no scores to respell.
+    if not symbols and re.search(rb'"dropout":\s*null', content):
+        return Tokenizer.from_str(content.decode("utf-8-sig"))
+    document = json.loads(content)
+    for token in document.get("added_tokens", []):
+        token["special"] &= token["content"] not in symbols
+    if document["model"].get("dropout"):
+        document["model"]["dropout"] = None
+    return Tokenizer.from_str(json.dumps(document))

@@ -9,6 +9,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import entrypoints
+
+# The kernels use no other package's extensions, and to import those takes most of a second.
+entrypoints._already_initialized = True
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,0 +1,31 @@
+"""Listing a tokenizer's pieces without loading its model, which takes a second for a large one."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+from corpusmill.tokenizers.fast.document import TokenizerJson
+from loaders.dictionary import filler
+from loaders.engines import TOKENIZER_JSON, Engine, HuggingFace, open_engine
+
+
+class _Listed(HuggingFace):
+    @cached_property
+    def _document(self) -> TokenizerJson:
+        return TokenizerJson(self.files[TOKENIZER_JSON])
+
+    def pieces(self) -> list[str]:
+        vocab = self._document.vocab
+        ids = vocab if isinstance(vocab, dict) else {x[0]: id for id, x in enumerate(vocab)}
+        added = {token["content"]: token["id"] for token in self._document.added}
+        tokens = {id: token for token, id in (ids | added).items()}
+        return [tokens[id] if id in tokens else filler(id) for id in range(max(tokens) + 1)]
+
+    def control_ids(self) -> set[int]:
+        special = {token["id"] for token in self._document.added if token["special"]}
+        return Engine.control_ids(self) | special
+
+
+def open_listed(files: Mapping[str, bytes]) -> Engine:
+    """As `open_engine`, for files that a build has written."""
+    engine = open_engine(files)
+    return _Listed(files) if isinstance(engine, HuggingFace) else engine
