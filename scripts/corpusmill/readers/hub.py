@@ -14,6 +14,7 @@ from typing import Any
 from corpusmill.config.corpora import HuggingFace
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located
+from corpusmill.recipe import stamp
 from loaders.errors import InputError
 
 _BATCH_ROWS = 128  # rows may be books
@@ -42,10 +43,10 @@ def _key(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:24]
 
 
-def _state(folder: str, cache: Path) -> list[tuple[str, int, int, int]]:
+def _state(folder: str, cache: Path) -> list[tuple[str, str]]:
     ours = str(cache.absolute()) + os.sep
     stats = ((x, Path(x).stat()) for x in sorted(paths.below(folder)) if not x.startswith(ours))
-    return [(x, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for x, stat in stats]
+    return [(x, stamp(stat)) for x, stat in stats]
 
 
 def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> None:
@@ -67,7 +68,8 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
         raise InputError(
             f"Cannot load the split {split!r} of the data set {folder or corpus.name}: "
             f"{' '.join(str(error).split()).rstrip('.')}. "
-            "Check the corpus's `name`, `config`, `revision` and `splits`."
+            "Check the corpus's `name`, `config`, `revision` and `splits`. A gated or private one "
+            "needs `hf auth login`."
         ) from None
     finally:
         partial.unlink(missing_ok=True)
