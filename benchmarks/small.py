@@ -1,4 +1,4 @@
-"""Small corpora, and `datasets.map`
+"""Small corpora
 
 Seconds of whole commands by the wall clock, each from an empty folder, on all cores. Single runs.
 """
@@ -41,7 +41,6 @@ def measure(options: Options) -> Iterator[Result]:
         name = f"{name}, {text.stat().st_size / 1e6:.1f} MB,"
         yield training_bpe(options, name, text, size, 1, None)
         yield with_gpt2(options, name, text)
-    yield with_gpt2(options, f"{options.mb} MB of raw text", inputs.prose(options))
 
 
 if __name__ == "__main__":
