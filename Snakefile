@@ -4,11 +4,17 @@ min_version("9.27")
 
 from corpusmill.execution.snakefile import Build
 
-# Reads and validates --configfile (else config.yaml), and freezes a plan of every job.
-build = Build(workflow)
+# Plans the jobs from the module's `config:`, or else from --configfile or config.yaml.
+build = Build.of(workflow, config, checkpoints)
+
+# For the rules of a workflow that uses this one as a module. docs/snakemake.md has an example.
+dataset = build.dataset
+reports = build.targets
 
 
-workdir: build.work
+wildcard_constraints:
+    corpusmill_run="[0-9a-f]{24}",
+    corpusmill_job="[0-9a-f]{24}",
 
 
 rule all:
@@ -16,19 +22,7 @@ rule all:
         datasets=build.targets,
 
 
-include: "workflow/rules/job.smk"
+include: "workflow/rules/checkpoints.smk"
 include: "workflow/rules/text.smk"
 include: "workflow/rules/tokens.smk"
 include: "workflow/rules/artifact.smk"
-
-
-onstart:
-    build.start(workflow)
-
-
-onsuccess:
-    build.report_success()
-
-
-onerror:
-    build.report_error()

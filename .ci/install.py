@@ -64,6 +64,17 @@ def check(pins: list[str], folder: Path) -> None:
         raise SystemExit(f"The demo's versions are {built}, but {released} were released.")
     run("python", "-c", FIRST_BATCH)
     run("corpusmill", "report", "store/mt")
+    workflow = shutil.copytree(ROOT / "examples/workflow", folder / "workflow")
+    run(
+        "snakemake",
+        "--cores",
+        "1",
+        "--quiet",
+        "--snakefile",
+        workflow / "Snakefile",
+        "-d",
+        workflow,
+    )
 
     # Only now, so that what pytest brings cannot stand in for a missing dependency.
     run("pip", "install", "--no-compile", "--quiet", tested_version("pytest"))

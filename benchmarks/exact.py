@@ -22,7 +22,7 @@ from benchmarks.project import Project, corpus_of
 from benchmarks.results import Result, report, require
 from benchmarks.timing import empty
 from corpusmill.tokenizers import encode
-from loaders.engines import open_engine
+from loaders.text.engines import open_engine
 
 LARGE = 10**10  # bytes: an encoder for this much takes the fastest path that it has
 

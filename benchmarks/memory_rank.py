@@ -66,8 +66,8 @@ def write_arrow(artifact: Path, folder: Path) -> Path:
     """The same ids as `datasets` keeps them: int32 lists, in record batches of 1,000 rows."""
     import pyarrow as pa
 
-    from loaders.manifest import Manifest
-    from loaders.rows import open_rows
+    from loaders.format.manifest import Manifest
+    from loaders.format.rows import open_rows
 
     ids = open_rows(artifact, Manifest.read(artifact), "train").ids
     table = pa.table(

@@ -10,7 +10,7 @@ from typing import Any
 import loaders
 from benchmarks.options import ROOT
 from benchmarks.timing import Run, empty, run
-from loaders.rows import Ragged
+from loaders.format.columns import Ragged
 
 BUILD = [sys.executable, "-m", "corpusmill", "build"]
 Config = dict[str, Any]

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary
-from loaders.engines import SETTINGS, WORDS, Settings
-from loaders.manifest import FORMAT, SPLITS, TOKENIZERS, Account, Group, Manifest, Stored, digest
-from loaders.reference import LAST
-from loaders.rows import Array, classify, narrowest, ragged_files
+from loaders.format.columns import Array, narrowest
+from loaders.format.manifest import SPLITS, TOKENIZERS, Account, Group, Manifest, Stored, digest
+from loaders.format.reference import LAST
+from loaders.format.rows import classify
+from loaders.format.schema import ColumnSpec
+from loaders.text.engines import SETTINGS, WORDS, Settings
 from loaders.tokenizer import DICTIONARY, PIECE_IDS, Numbering
 
 VOCABULARY = 32_000
@@ -34,7 +36,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
     _write_tokenizer(folder / TOKENIZERS / "tokenizer")
     tokens = _write_split(folder / SPLITS / "train", rows)
     manifest = Manifest(
-        format=FORMAT,
+        format=1,
         columns=COLUMNS,
         tokenizers=dict.fromkeys(COLUMNS, "tokenizer"),
         hook=None,
@@ -77,7 +79,7 @@ def _write_split(folder: Path, rows: int) -> dict[str, int]:
     for column, length in zip(COLUMNS, lengths, strict=True):
         # Ids by Zipf's law. One pool of them is repeated, as drawing each would take minutes.
         pool = np.exp(rng.uniform(np.log(4), np.log(VOCABULARY), 1_000_003)).astype("<u2")
-        values, offsets = ragged_files(column, "ids")
+        values, offsets = (spec := ColumnSpec(column, "ids")).values_file, spec.offsets_file
         np.save(folder / values, np.resize(pool.clip(4, VOCABULARY - 1), length.sum()))
         np.save(folder / offsets, np.concatenate([[0], np.cumsum(length)]))
     classes, order = classify(np.zeros(rows, np.int64), lengths)

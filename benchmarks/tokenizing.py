@@ -21,7 +21,7 @@ from benchmarks.options import Options
 from benchmarks.project import Config, Project, corpus_of
 from benchmarks.results import Result, report, require
 from benchmarks.timing import run_peer
-from loaders.rows import Ragged
+from loaders.format.columns import Ragged
 
 BYTE_LEVEL = {"tokenizers": 30, "gigatoken": 0.8}
 TARGETS: dict[str, dict[str, float]] = {

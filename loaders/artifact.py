@@ -8,10 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from loaders import memory
 from loaders.errors import InputError
-from loaders.hook import Hook, load_hook
-from loaders.manifest import (
+from loaders.format.manifest import (
     HOOK,
     HOOK_FOLDER,
     HOOK_WITH_FILES,
@@ -21,11 +19,14 @@ from loaders.manifest import (
     check_files,
     read_document,
 )
-from loaders.metadata import Scalar, flat_metadata
-from loaders.reference import resolve
-from loaders.rows import PROMPT, Rows, open_rows
-from loaders.staging import StagedCopy
+from loaders.format.metadata import Scalar, flat_metadata
+from loaders.format.reference import resolve
+from loaders.format.rows import Rows, open_rows
+from loaders.format.schema import PROMPT
+from loaders.text import new_text
+from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import Tokenizer
+from loaders.views.staging import StagedCopy
 
 if TYPE_CHECKING:
     from loaders.split import Split
@@ -128,14 +129,16 @@ class Artifact(Mapping[str, "Split"]):
         pair: Sequence[str] | None = None,
         corpus: str | None = None,
         hook: bool | None = None,
+        fields: Mapping[str, Any] | None = None,
     ) -> Sentence | None:
         """A sentence's ids as the build would store them, or None if the hook drops it."""
-        rows, _ = self._make_rows([text], None, pair, corpus, hook, "test")
+        lists = {name: [value] for name, value in (fields or {}).items()}
+        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test")
         if not len(rows):
             return None
-        source = rows.ids[self._manifest.columns[0]][0].tolist()
+        first = rows.ids[self._manifest.columns[0]]
         prompt = rows.ids[PROMPT][0].tolist() if PROMPT in rows.ids else []
-        return Sentence(source if rows.no_source is None else None, prompt)
+        return Sentence(None if first.is_missing(0) else first[0].tolist(), prompt)
 
     def make_split(
         self,
@@ -146,12 +149,13 @@ class Artifact(Mapping[str, "Split"]):
         pair: Sequence[str] | None = None,
         corpus: str | None = None,
         hook: bool | None = None,
+        fields: Mapping[str, Iterable[Any]] | None = None,
     ) -> "Split":
         """A split in memory from lists of strings, with this artifact's tokenizers and tags."""
         from loaders.split import Split
 
-        rows, group = self._make_rows(source, target, pair, corpus, hook, name)
-        version = memory.content_version(rows, group, self.version)
+        rows, group = self._make_rows(source, target, fields or {}, pair, corpus, hook, name)
+        version = new_text.content_version(rows, group, self.version)
         return Split.from_rows(
             name, rows, self._manifest.columns, [group], self.tokenizers, version
         )
@@ -160,6 +164,7 @@ class Artifact(Mapping[str, "Split"]):
         self,
         source: Iterable[str],
         target: Iterable[str] | None,
+        fields: Mapping[str, Iterable[Any]],
         pair: Sequence[str] | None,
         corpus: str | None,
         hook: bool | None,
@@ -172,10 +177,12 @@ class Artifact(Mapping[str, "Split"]):
                 stacklevel=3,
             )
         stored_hook = self._hook if hook else None
-        group = memory.choose_group(self._manifest.groups, pair, corpus, stored_hook)
+        group = new_text.choose_group(self._manifest.groups, pair, corpus, stored_hook)
         corpus_format = self.manifest["recipe"]["corpora"][group.corpus]["format"]
-        texts = memory.as_read(self._manifest.columns, source, target, corpus_format)
-        return memory.make_rows(texts, group, self.tokenizers, stored_hook, split), group
+        texts = new_text.NewText.of(
+            self._manifest.row_schema, source, target, fields, corpus_format
+        )
+        return new_text.make_rows(texts, group, self.tokenizers, stored_hook, split), group
 
     @property
     def _hook_name(self) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from loaders.batches.collate import Collate
 from loaders.errors import InputError
+from loaders.format.schema import SOURCE
 from loaders.masked_loader import MaskedLoader
 from loaders.pair_loader import PairLoader
 from loaders.split import Split
@@ -17,7 +18,7 @@ def collate(split: Split, **options: Any) -> Collate:
 
     It takes those of the loader's options that shape a batch.
     """
-    pairs = not isinstance(split, Split) or "source" in split.columns
+    pairs = not isinstance(split, Split) or SOURCE in split.columns
     known = _PAIR if pairs else _MASKED
     if unknown := [name for name in options if name not in known]:
         raise InputError(

@@ -6,13 +6,13 @@ import numpy as np
 
 from loaders.batches.builder import Builder
 from loaders.batches.collate import Collate, mask_key
-from loaders.batches.masked import MaskedBuilder, MaskedForm
-from loaders.batches.padding import Marks
-from loaders.batches.source import Source, require_columns, special_id
+from loaders.batches.masked import MaskedBuilder, MaskedLayout
+from loaders.batches.padding import Framing
+from loaders.batches.row_columns import require_columns, special_id
 from loaders.errors import InputError
-from loaders.options import Common, flag, optional_whole, real
-from loaders.plans.plan import Plan
-from loaders.row_loader import RowLoader
+from loaders.plans.plan import EpochPlan
+from loaders.runtime.options import Common, boolean, number_between, optional_int
+from loaders.runtime.row_loader import RowLoader
 from loaders.split import Split
 
 
@@ -39,31 +39,31 @@ class MaskedLoader(RowLoader):
     ) -> None:
         super().__init__(split, max_tokens, batch_size, bucket, **common)
         require_columns(split, "MaskedLoader", "text")
-        if flag("pad_to_max_len", pad_to_max_len) and max_len is None:
+        if boolean("pad_to_max_len", pad_to_max_len) and max_len is None:
             raise InputError("pad_to_max_len needs max_len, the length to pad to.")
         tokenizer = split.tokenizers["text"]
-        marks = Marks(tokenizer.bos_id, tokenizer.eos_id, tokenizer.pad_id)
-        self._form = form = MaskedForm(
-            marks=marks,
+        framing = Framing(tokenizer.bos_id, tokenizer.eos_id, tokenizer.pad_id)
+        self._layout = layout = MaskedLayout(
+            framing=framing,
             mask=special_id(split, "text", "mask", "MaskedLoader"),
             vocabulary=len(tokenizer),
             special=np.array(sorted(tokenizer.special_ids)),
-            probability=real("mask_probability", mask_probability, 0, 1),
-            max_len=optional_whole("max_len", max_len, marks.count + 1),
+            probability=number_between("mask_probability", mask_probability, 0, 1),
+            max_len=optional_int("max_len", max_len, framing.count + 1),
             pad_to_max_len=bool(pad_to_max_len),
         )
-        self.collate = Collate(form, self._seed, self._train)
-        widths = np.maximum(form.lengths(split.classes[:, 1]), form.width or 0)
+        self.collate = Collate(layout, self._seed, self._train)
+        widths = np.maximum(layout.lengths(split.classes[:, 1]), layout.width or 0)
         self._classify(np.zeros(len(split.groups), np.int64), widths, widths, 0 * widths)
 
-    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+    def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
         key = mask_key(self._seed, epoch, self._train)
-        return self._plan(epoch), MaskedBuilder(self._form, Source.of_split(self._split), key)
+        return self._plan(epoch), MaskedBuilder(self._layout, self._columns, key)
 
     def _options(self) -> dict[str, Any]:
         return {
             **self._batch_options(),
-            "max_len": self._form.max_len,
-            "pad_to_max_len": self._form.pad_to_max_len,
-            "mask_probability": self._form.probability,
+            "max_len": self._layout.max_len,
+            "pad_to_max_len": self._layout.pad_to_max_len,
+            "mask_probability": self._layout.probability,
         }

@@ -5,14 +5,13 @@ from typing import Any, Unpack
 
 from loaders.batches.builder import Builder
 from loaders.batches.packed import LONG, PackedBuilder
-from loaders.batches.padding import spans
-from loaders.batches.source import require_columns
-from loaders.loader import Loader
-from loaders.options import Common, flag, whole
+from loaders.batches.row_columns import require_columns
+from loaders.format.columns import Array
 from loaders.plans.keys import derive
-from loaders.plans.plan import Plan
+from loaders.plans.plan import EpochPlan
 from loaders.plans.stream import Stream
-from loaders.rows import Array
+from loaders.runtime.loader import Loader
+from loaders.runtime.options import Common, boolean, int_at_least
 from loaders.split import Split
 
 
@@ -33,9 +32,9 @@ class PackedLoader(Loader):
     ) -> None:
         super().__init__(split, **common)
         require_columns(split, "PackedLoader", "text")
-        self._batch_size = whole("batch_size", batch_size, 1)
-        self._seq_len = whole("seq_len", seq_len, 1)
-        self._with_positions = flag("with_positions", with_positions)
+        self._batch_size = int_at_least("batch_size", batch_size, 1)
+        self._seq_len = int_at_least("seq_len", seq_len, 1)
+        self._with_positions = boolean("with_positions", with_positions)
         self._eos = split.tokenizers["text"].eos_id
         tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
         self._rows = tokens // self._seq_len
@@ -50,13 +49,15 @@ class PackedLoader(Loader):
             )
 
     def _measure(self, documents: Array) -> Array:
-        return spans(self._split.rows.ids["text"], self._split.stored(documents))[1] + 1
+        return self._split.rows.ids["text"].lengths(self._split.stored(documents)) + 1
 
-    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+    def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
         key = derive(self._seed, epoch, "documents") if self._shuffle else None
         stream = Stream(len(self._split), self._measure, key)
         plan = stream.plan(self._rows, self._seq_len, self._batch_size, self._drop_last)
-        builder = PackedBuilder(self._split, stream, self._seq_len, self._eos, self._with_positions)
+        builder = PackedBuilder(
+            self._columns, stream, self._seq_len, self._eos, self._with_positions
+        )
         return plan, builder
 
     def _options(self) -> dict[str, Any]:

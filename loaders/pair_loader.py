@@ -10,15 +10,16 @@ import numpy as np
 
 from loaders.batches.builder import Builder
 from loaders.batches.collate import Collate
-from loaders.batches.padding import Marks
-from loaders.batches.pair import PairBuilder, PairForm
-from loaders.batches.source import Source, require_columns, special_id
+from loaders.batches.padding import Framing
+from loaders.batches.pair import PairBuilder, PairLayout
+from loaders.batches.row_columns import require_columns, special_id
 from loaders.errors import InputError
-from loaders.options import Common, flag, optional_whole, real
-from loaders.plans.plan import Plan
+from loaders.format.columns import MISSING, Array
+from loaders.format.schema import PROMPT
+from loaders.plans.plan import EpochPlan
 from loaders.plans.sampling import quotas
-from loaders.row_loader import RowLoader
-from loaders.rows import NO_SOURCE, PROMPT, Array
+from loaders.runtime.options import Common, boolean, number_between, optional_int
+from loaders.runtime.row_loader import RowLoader
 from loaders.split import Split
 
 Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
@@ -50,15 +51,15 @@ class PairLoader(RowLoader):
     ) -> None:
         super().__init__(split, max_tokens, batch_size, bucket, **common)
         require_columns(split, "PairLoader", "source", "target")
-        self._form = form = _form(split, max_len, bos, time_major, source_as_prompt, bucket)
-        self._bos, self._mix_pairs = bos, flag("mix_pairs", mix_pairs)
-        self._with_reference = flag("with_reference", with_reference)
+        self._layout = layout = _layout(split, max_len, bos, time_major, source_as_prompt, bucket)
+        self._bos, self._mix_pairs = bos, boolean("mix_pairs", mix_pairs)
+        self._with_reference = boolean("with_reference", with_reference)
         if with_reference and "target" not in split.rows.text:
             raise InputError(
                 f"with_reference needs the text of {split.name}, which this artifact does not "
                 f"keep. Build the dataset with `keep_text: true`."
             )
-        has_source = split.classes[:, 1] != NO_SOURCE
+        has_source = split.classes[:, 1] != MISSING
         if source_as_prompt and PROMPT in split.rows.ids and has_source.any():
             warnings.warn(
                 "With source_as_prompt, a row's own prompt (from target_prefix or the hook) comes "
@@ -67,18 +68,18 @@ class PairLoader(RowLoader):
                 "source.",
                 stacklevel=2,
             )
-        self.collate = Collate(form, self._seed, self._train)
+        self.collate = Collate(layout, self._seed, self._train)
 
         langs = [group.langs for group in split.groups]
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
         pairs = np.array([numbers[pair] for pair in langs])  # by group
-        source, target = form.lengths(split.classes[:, 1], split.classes[:, 2])
+        source, target = layout.lengths(split.classes[:, 1], split.classes[:, 2])
         widths = np.maximum(source, target)
         major = source if max_tokens is None and not source_as_prompt else widths
         self._token_bytes = 32 if source_as_prompt else 8
         self._classify(0 * pairs if mix_pairs else pairs, widths, major, source - target)
 
-        self._temperature = real("temperature", temperature, 0.01, math.inf)
+        self._temperature = number_between("temperature", temperature, 0.01, math.inf)
         self._weights = _group_weights(split, {} if weights is None else weights)
         if self._temperature != 1 or (self._weights != 1).any():
             self._quota = self._quotas(pairs)
@@ -97,34 +98,34 @@ class PairLoader(RowLoader):
             raise InputError("weights are 0 for every row. Give some corpus or pair more.")
         return quotas(counts, pairs, self._weights, self._temperature)
 
-    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+    def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
         split = self._split
         references = split if self._with_reference else None
         languages = split if self._pools.any() else None
-        builder = PairBuilder(self._form, Source.of_split(split), references, languages)
+        builder = PairBuilder(self._layout, self._columns, references, languages)
         return self._plan(epoch), builder
 
     def _options(self) -> dict[str, Any]:
         weights = zip(self._split.groups, self._weights.tolist(), strict=True)
         return {
             **self._batch_options(),
-            "max_len": self._form.max_len,
+            "max_len": self._layout.max_len,
             "bos": self._bos,
-            "time_major": self._form.time_major,
-            "source_as_prompt": self._form.source_as_prompt,
+            "time_major": self._layout.time_major,
+            "source_as_prompt": self._layout.source_as_prompt,
             "mix_pairs": self._mix_pairs,
             "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
             "weights": {f"{g.corpus} {'-'.join(g.langs)}": w for g, w in weights if w != 1},
         }
 
 
-def _form(
+def _layout(
     split: Split, max_len: object, bos: object, time_major: bool, joined: bool, bucket: bool
-) -> PairForm:
+) -> PairLayout:
     if bos not in (None, "source", "target", "both"):
         raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
     source, target = split.tokenizers["source"], split.tokenizers["target"]
-    if flag("source_as_prompt", joined):
+    if boolean("source_as_prompt", joined):
         if source.path != target.path and source.dictionary.tokens != target.dictionary.tokens:
             raise InputError(
                 "source_as_prompt puts both sides in one row, but each has ids of its own. "
@@ -132,19 +133,19 @@ def _form(
             )
         bos = bos and "target"  # there is one row to start
 
-    def marks(column: str) -> Marks:
+    def framing(column: str) -> Framing:
         starts = bos in (column, "both")
         first = special_id(split, column, "bos", "the option bos") if starts else None
-        return Marks(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
+        return Framing(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
 
-    return PairForm(
-        source=marks("source"),
-        target=marks("target"),
+    return PairLayout(
+        source=framing("source"),
+        target=framing("target"),
         start=target.pad_id if target.bos_id is None else target.bos_id,  # as T5 starts
-        max_len=optional_whole("max_len", max_len, 3 if bos else 2),
+        max_len=optional_int("max_len", max_len, 3 if bos else 2),
         source_as_prompt=bool(joined),
         falling_source=bool(bucket),
-        time_major=flag("time_major", time_major),
+        time_major=boolean("time_major", time_major),
     )
 
 
@@ -161,5 +162,5 @@ def _group_weights(split: Split, weights: Weights) -> Array:
                 f"{', '.join(map(repr, known))}."
             )
         named = [key in (group.corpus, group.langs) for group in split.groups]
-        result[named] *= real(f"weights[{key!r}]", weight, 0, 1e18)
+        result[named] *= number_between(f"weights[{key!r}]", weight, 0, 1e18)
     return result

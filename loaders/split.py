@@ -10,10 +10,11 @@ import torch
 from blake3 import blake3
 from torch.utils.data import Dataset
 
-from loaders.manifest import Group
-from loaders.ordering import Ordering, order_view
-from loaders.rows import Array, Rows
-from loaders.selection import Listed, Ranges, Selection, fitting_groups, selection_digest
+from loaders.format.columns import Array
+from loaders.format.manifest import Group
+from loaders.format.rows import Rows
+from loaders.views.ordering import Ordering, order_view
+from loaders.views.selection import Listed, Ranges, Selection, fitting_groups, selection_digest
 
 if TYPE_CHECKING:
     import pandas
@@ -80,13 +81,15 @@ class Split(Dataset[Row]):
         return self._view(self._selection.within(spans.ranges))
 
     def to_arrow(self) -> "pyarrow.Table":
-        """Each row's ids, lengths, text, languages and origin, in memory."""
-        from loaders.frames import to_table
+        """Each row's ids, lengths, text, languages, origin and fields, in memory."""
+        from loaders.views.frames import to_table
 
         return to_table(self)
 
     def to_pandas(self) -> "pandas.DataFrame":
-        return self.to_arrow().to_pandas()
+        from loaders.views.frames import to_pandas
+
+        return to_pandas(self)
 
     def to_polars(self) -> "polars.DataFrame":
         import polars
@@ -143,20 +146,17 @@ class Split(Dataset[Row]):
 
     @cached_property
     def _ordering(self) -> Ordering:
-        return order_view(self.rows, self.columns, self._group_starts, self._selection)
+        return order_view(self.rows, self._group_starts, self._selection)
 
     def _view(self, selection: Selection) -> "Split":
         return replace(self, _selection=selection)
 
     def _row(self, position: int) -> Row:
         stored = int(self.stored(np.asarray(position)))
-        row: Row = {
-            column: torch.from_numpy(ids[stored].astype(np.int64))
-            for column, ids in self.rows.ids.items()
+        return {
+            name: None if ids.is_missing(stored) else torch.from_numpy(ids[stored].astype(np.int64))
+            for name, ids in self.rows.ids.items()
         }
-        if self.rows.no_source is not None and self.rows.no_source[stored]:
-            row["source"] = None
-        return row
 
 
 def _reopen(artifact: Mapping[str, Split], name: str, selection: Selection) -> Split:

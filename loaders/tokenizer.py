@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from loaders.dictionary import Dictionary, SpecialIds
-from loaders.engines import Engine, open_engine
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.text.engines import Engine, open_engine
 
 DICTIONARY = "dict.txt"
 NUMBERING = "numbering.json"

@@ -6,17 +6,16 @@ from dataclasses import asdict
 from typing import Any, Literal, Unpack
 
 from loaders.batches.builder import Builder
-from loaders.batches.padding import spans
+from loaders.batches.row_columns import require_columns
 from loaders.batches.separators import Separators
-from loaders.batches.source import require_columns
-from loaders.batches.window import WindowBuilder, WindowForm
+from loaders.batches.window import WindowBuilder, WindowLayout
 from loaders.errors import InputError
-from loaders.loader import Loader
-from loaders.options import Common, optional_whole, whole
+from loaders.format.columns import Array
 from loaders.plans.keys import derive
-from loaders.plans.plan import Plan
+from loaders.plans.plan import EpochPlan
 from loaders.plans.stream import Stream
-from loaders.rows import Array
+from loaders.runtime.loader import Loader
+from loaders.runtime.options import Common, int_at_least, optional_int
 from loaders.split import Split
 
 
@@ -42,19 +41,19 @@ class WindowLoader(Loader):
         require_columns(split, "WindowLoader", "text")
         if sample not in ("tokens", "documents"):
             raise InputError(f"sample={sample!r}: give 'tokens' or 'documents'.")
-        self._sample, self._batch_size = sample, whole("batch_size", batch_size, 1)
-        seq_len, blocks = whole("seq_len", seq_len, 1), whole("blocks", blocks, 1)
-        max_blocks = optional_whole("max_blocks", max_blocks, blocks)
+        self._sample, self._batch_size = sample, int_at_least("batch_size", batch_size, 1)
+        seq_len, blocks = int_at_least("seq_len", seq_len, 1), int_at_least("blocks", blocks, 1)
+        max_blocks = optional_int("max_blocks", max_blocks, blocks)
         separators = Separators.of(sep_padding, split, seq_len)
-        self._form = form = WindowForm(seq_len, blocks, max_blocks, separators)
-        self._batch_bytes = self._batch_size * (form.width * (20 if separators else 4) + 120)
+        self._layout = layout = WindowLayout(seq_len, blocks, max_blocks, separators)
+        self._batch_bytes = self._batch_size * (layout.width * (20 if separators else 4) + 120)
 
-        windows, counts = form.windows(split.classes[:, 1]), split.classes[:, -1]
+        windows, counts = layout.windows(split.classes[:, 1]), split.classes[:, -1]
         self._rows, documents = int(windows @ counts), int(counts[windows > 0].sum())
         if documents < len(split):
             warnings.warn(
                 f"{len(split) - documents:,} of the {len(split):,} documents of {split.name} are "
-                f"too short for a window of {form.width:,} tokens, and are left out. A smaller "
+                f"too short for a window of {layout.width:,} tokens, and are left out. A smaller "
                 f"seq_len or fewer blocks would keep more.",
                 stacklevel=2,
             )
@@ -64,16 +63,17 @@ class WindowLoader(Loader):
         self._share = -(-self._rows * self._unit // max(documents, 1))
 
     def _measure(self, documents: Array) -> Array:
-        lengths = spans(self._split.rows.ids["text"], self._split.stored(documents))[1]
-        windows = self._form.windows(lengths)
+        lengths = self._split.rows.ids["text"].lengths(self._split.stored(documents))
+        windows = self._layout.windows(lengths)
         return windows if self._sample == "tokens" else (windows > 0) * self._share
 
-    def _epoch(self, epoch: int) -> tuple[Plan, Builder]:
+    def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
         order = derive(self._seed, epoch, "documents") if self._shuffle else None
         stream = Stream(len(self._split), self._measure, order)
         builder = WindowBuilder(
-            self._form,
-            self._split,
+            self._layout,
+            self._columns,
+            self._split.tokenizers["text"].pad_id,
             stream,
             self._unit,
             anywhere=self._sample == "documents",
@@ -83,6 +83,6 @@ class WindowLoader(Loader):
         return stream.plan(self._rows, self._unit, self._batch_size, self._drop_last), builder
 
     def _options(self) -> dict[str, Any]:
-        form = asdict(self._form)
-        form["sep_padding"] = form.pop("separators")
-        return {"batch_size": self._batch_size, "sample": self._sample, **form}
+        layout = asdict(self._layout)
+        layout["sep_padding"] = layout.pop("separators")
+        return {"batch_size": self._batch_size, "sample": self._sample, **layout}

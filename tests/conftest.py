@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from corpusmill.init import init
+from corpusmill.cli.init import init
 from tests.building import SHARED, build_in
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 # A batch before it becomes tensors: integer arrays, and a few strings. The arrays are narrow views
 # of what was built together; only the loop widens them, which keeps the building within the cache.

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 from loaders.batches.builder import Builder
-from loaders.batches.masked import MaskedBuilder, MaskedForm
-from loaders.batches.pair import PairBuilder, PairForm
-from loaders.batches.source import Source
-from loaders.device import Batch, tensors
-from loaders.options import whole
+from loaders.batches.masked import MaskedBuilder, MaskedLayout
+from loaders.batches.pair import PairBuilder, PairLayout
+from loaders.batches.row_columns import RowColumns
+from loaders.format.schema import TEXT
 from loaders.plans.keys import derive
+from loaders.runtime.device import Batch, tensors
+from loaders.runtime.options import int_at_least
 
 
 def mask_key(seed: int, epoch: int, train: bool) -> int:
@@ -23,26 +24,27 @@ def mask_key(seed: int, epoch: int, train: bool) -> int:
 class Collate:
     """A picklable function from a list of `split[i]` to a batch."""
 
-    _form: PairForm | MaskedForm
+    _layout: PairLayout | MaskedLayout
     _seed: int
     _train: bool
     _epoch: int = 0
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch's masks. Call it where you call DistributedSampler.set_epoch()."""
-        self._epoch = whole("epoch", epoch, 0)
+        self._epoch = int_at_least("epoch", epoch, 0)
 
     def __call__(self, items: Sequence[Mapping[str, torch.Tensor | None]]) -> Batch:
-        data, rows = Source.of_items(items), np.arange(len(items))
+        data, rows = RowColumns.of_items(items), np.arange(len(items))
         builder: Builder
-        if isinstance(self._form, PairForm):
-            builder = PairBuilder(self._form, data)
+        if isinstance(self._layout, PairLayout):
+            builder = PairBuilder(self._layout, data)
         else:
             # An item does not say which row it is, so its ids name it.
-            texts = (data.ids["text"][row].tolist() for row in range(len(items)))
+            values, starts, lengths = data.ids[TEXT].gather(rows)
+            texts = (values[at:][:n].tolist() for at, n in zip(starts, lengths, strict=True))
             names = np.array([derive(*ids) for ids in texts], np.uint64)
             key = mask_key(self._seed, self._epoch, self._train)
-            builder = MaskedBuilder(self._form, data, key, names)
+            builder = MaskedBuilder(self._layout, data, key, names)
         (batch,) = builder.build(rows, np.array([len(rows)]))
         del batch["index"]
         return tensors(batch)

@@ -5,19 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
-from loaders.batches.padding import Grid, Marks, per_batch, spans
-from loaders.batches.source import Source
+from loaders.batches.fields import by_row
+from loaders.batches.padding import Framing, Grid, per_batch
+from loaders.batches.row_columns import RowColumns
+from loaders.format.columns import Array
+from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_along, keys_for
-from loaders.rows import Array
 
 _TENTH = 2**64 // 10
 
 
 @dataclass(frozen=True, eq=False)
-class MaskedForm:
+class MaskedLayout:
     """How stored rows become a batch. It holds no data, so a collate function can carry it."""
 
-    marks: Marks
+    framing: Framing
     mask: int
     vocabulary: int
     special: Array  # the ids that are not text, ascending
@@ -31,7 +33,7 @@ class MaskedForm:
 
     def lengths(self, stored: Array) -> Array:
         """Lengths in a batch, from stored lengths."""
-        lengths = stored + self.marks.count
+        lengths = stored + self.framing.count
         return lengths if self.max_len is None else np.minimum(lengths, self.max_len)
 
 
@@ -42,37 +44,37 @@ class MaskedBuilder:
     """
 
     def __init__(
-        self, form: MaskedForm, data: Source, key: int, names: Array | None = None
+        self, layout: MaskedLayout, data: RowColumns, key: int, names: Array | None = None
     ) -> None:
-        self._form, self._data, self._key, self._names = form, data, key, names
-        self._is_text = np.ones(form.vocabulary, bool)
-        self._is_text[form.special] = False
+        self._layout, self._data, self._key, self._names = layout, data, key, names
+        self._is_text = np.ones(layout.vocabulary, bool)
+        self._is_text[layout.special] = False
         self._text = np.flatnonzero(self._is_text)
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        form, text = self._form, self._data.ids["text"]
-        stored = self._data.stored(rows)
-        starts, bare = spans(text, stored)
-        grid = Grid(form.lengths(bare), sizes, form.width)
-        ids = grid.gather(text.values, starts, form.marks, form.vocabulary - 1)
+        layout, stored = self._layout, self._data.stored(rows)
+        values, starts, bare = self._data.ids[TEXT].gather(stored, most=layout.max_len)
+        grid = Grid(layout.lengths(bare), sizes, layout.width)
+        ids = grid.fill(values, starts, layout.framing, layout.vocabulary - 1)
         attention = np.ones(grid.size, np.uint8)
         attention[grid.padding] = 0
 
         keys = keys_for(self._key, stored if self._names is None else self._names[stored])
         draws = keys_along(keys, grid.widths)
-        chosen = np.flatnonzero(draws < int(form.probability * 2**32))
+        chosen = np.flatnonzero(draws < int(layout.probability * 2**32))
         chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
         labels = np.full(grid.size, NO_LOSS, np.int32)
         labels[chosen] = original = ids.take(chosen)
         fates = keys_for(1, draws.take(chosen))
-        ids[chosen] = form.mask
+        ids[chosen] = layout.mask
         others = np.flatnonzero(fates < 2 * _TENTH)  # half of them get random text, half stay
         fates, random = fates[others], self._text[below(fates[others], len(self._text))]
         ids[chosen[others]] = np.where(fates < _TENTH, random, original[others])
 
         flat = {"input_ids": ids, "attention_mask": attention, "labels": labels}
-        columns = {name: grid.matrices(values) for name, values in flat.items()}
-        return as_batches({**columns, "index": per_batch(rows, sizes)})
+        columns = {name: grid.matrices(own) for name, own in flat.items()}
+        fields = by_row(self._data.fields, stored, sizes)
+        return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS

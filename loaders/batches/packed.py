@@ -5,35 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
-from loaders.batches.padding import holding, per_batch, read, spans
+from loaders.batches.fields import by_piece
+from loaders.batches.padding import holding, per_batch, read
+from loaders.batches.row_columns import RowColumns
+from loaders.format.columns import Array
+from loaders.format.schema import TEXT
 from loaders.plans.runs import expand
 from loaders.plans.stream import Stream
-from loaders.rows import Array
-from loaders.split import Split
 
 LONG = 128  # tokens in a piece, from which copying slices beats looking up each token
 
 
 @dataclass(frozen=True)
 class PackedBuilder:
-    split: Split
+    data: RowColumns
     stream: Stream  # a document measures its tokens and one more, for EOS
     seq_len: int
     eos: int
     with_positions: bool
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        text = self.split.rows.ids["text"]
         pieces = self.stream.pieces(rows * self.seq_len, self.seq_len)
-        starts, bare = spans(text, self.split.stored(pieces.documents))
-        ids = _copy(text.values, starts + pieces.skips, pieces.lengths)
+        stored = self.data.stored(pieces.documents)
+        values, starts, left = self.data.ids[TEXT].gather(stored, pieces.skips, pieces.lengths)
+        ids = _copy(values, starts, pieces.lengths)
         ids = ids.astype(holding(ids, self.eos), copy=False)
-        ids[pieces.lengths.cumsum()[pieces.skips + pieces.lengths > bare] - 1] = self.eos
+        ids[pieces.lengths.cumsum()[pieces.lengths > left] - 1] = self.eos
         flat = {"input_ids": ids, "labels": ids}
         if self.with_positions:
             flat["position_ids"] = expand(np.zeros_like(starts), pieces.lengths)
         columns = {k: per_batch(v.reshape(-1, self.seq_len), sizes) for k, v in flat.items()}
         columns["index"] = per_batch(rows, sizes)
+        columns |= by_piece(self.data.fields, stored, pieces.lengths, self.seq_len, sizes)
         return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from loaders.format.columns import Array
 from loaders.plans.runs import edges_of, expand
-from loaders.rows import Array, Ragged
 
 
 @dataclass(frozen=True)
-class Marks:
-    """The ids that a column's rows are given as they are gathered."""
+class Framing:
+    """The ids that are put around each row, and after it as padding."""
 
     bos: int | None
     eos: int | None
@@ -22,12 +22,6 @@ class Marks:
     @property
     def count(self) -> int:
         return (self.bos is not None) + (self.eos is not None)
-
-
-def spans(ids: Ragged, rows: Array) -> tuple[Array, Array]:
-    """Each row's start in ids.values, and its length."""
-    starts = ids.offsets.take(rows)
-    return starts, ids.offsets[1:].take(rows) - starts
 
 
 def read(values: Array, places: Array) -> Array:
@@ -68,20 +62,20 @@ class Grid:
         shapes = zip(sizes.tolist(), longest.tolist(), strict=True)
         self._batches = list(zip(bounds, bounds[1:], shapes, strict=False))
 
-    def gather(self, values: Array, starts: Array, marks: Marks, largest: int = 0) -> Array:
-        """The flat array of the rows at `starts`. Its lengths count the marks; 0 is no row at all.
+    def fill(self, values: Array, starts: Array, framing: Framing, largest: int = 0) -> Array:
+        """The flat array of the rows at `starts`. Lengths count the framing; 0 is no row at all.
 
         Reading whole widths and then overwriting the padding is faster than skipping it.
         `largest` is an id that the caller may yet write there.
         """
-        flat = np.empty(self.size, holding(values, marks.bos, marks.eos, marks.pad, largest))
-        self._read(values, starts - (marks.bos is not None), flat)
-        flat[self.padding] = marks.pad
+        flat = np.empty(self.size, holding(values, framing.bos, framing.eos, framing.pad, largest))
+        self._read(values, starts - (framing.bos is not None), flat)
+        flat[self.padding] = framing.pad
         present = slice(None) if self.lengths.all() else self.lengths > 0
-        if marks.bos is not None:
-            flat[self.starts[present]] = marks.bos
-        if marks.eos is not None:
-            flat[(self.starts + self.lengths - 1)[present]] = marks.eos
+        if framing.bos is not None:
+            flat[self.starts[present]] = framing.bos
+        if framing.eos is not None:
+            flat[(self.starts + self.lengths - 1)[present]] = framing.eos
         return flat
 
     def _read(self, values: Array, starts: Array, flat: Array) -> None:

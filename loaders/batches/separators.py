@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from loaders.errors import InputError
-from loaders.options import real, whole
+from loaders.format.columns import Array
 from loaders.plans.keys import below, keys_for
-from loaders.rows import Array
+from loaders.runtime.options import int_at_least, number_between
 from loaders.split import Split
 
 _BERT_MARKERS = 50, 51  # unused entries of BERT's vocabularies
@@ -38,7 +38,7 @@ class Separators:
         size = len(tokenizer)
 
         def an_id(name: str, default: int) -> int:
-            value = whole(f"sep_padding's {name}", given.get(name, default), 0)
+            value = int_at_least(f"sep_padding's {name}", given.get(name, default), 0)
             if value >= size:
                 raise InputError(f"sep_padding's {name}={value}: give an id below {size:,}.")
             return value
@@ -51,8 +51,10 @@ class Separators:
         start, end = _BERT_MARKERS if unused else (sep, sep)
         window = given.get("window", min(128, max(2, seq_len // 4)))
         return cls(
-            window=whole("sep_padding's window", window, 2),
-            probability=real("sep_padding's probability", given.get("probability", 0.1), 0, 1),
+            window=int_at_least("sep_padding's window", window, 2),
+            probability=number_between(
+                "sep_padding's probability", given.get("probability", 0.1), 0, 1
+            ),
             sep_id=sep,
             start_id=an_id("start_id", start),
             end_id=an_id("end_id", end),

@@ -6,16 +6,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from loaders.batches.builder import Arrays, as_batches
-from loaders.batches.padding import per_batch, spans
+from loaders.batches.fields import by_row
+from loaders.batches.padding import per_batch
+from loaders.batches.row_columns import RowColumns
 from loaders.batches.separators import Separators
+from loaders.format.columns import Array
+from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_for
 from loaders.plans.stream import Stream
-from loaders.rows import Array
-from loaders.split import Split
 
 
 @dataclass(frozen=True)
-class WindowForm:
+class WindowLayout:
     seq_len: int
     blocks: int
     max_blocks: int | None
@@ -45,8 +47,9 @@ class WindowForm:
 
 @dataclass(frozen=True)
 class WindowBuilder:
-    form: WindowForm
-    split: Split
+    layout: WindowLayout
+    data: RowColumns
+    pad: int
     stream: Stream
     unit: int  # a row's length in the stream
     anywhere: bool  # a window starts at any place, and not at its turn along the document
@@ -54,23 +57,24 @@ class WindowBuilder:
     key: int
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        form, text = self.form, self.split.rows.ids["text"]
+        layout, text = self.layout, self.data.ids[TEXT]
         pieces = self.stream.pieces(rows * self.unit, 1)
-        stored = self.split.stored(pieces.documents)
-        starts, lengths = spans(text, stored)
-        room, keys = form.room(lengths), keys_for(self.key, rows)
+        stored = self.data.stored(pieces.documents)
+        room, keys = layout.room(text.lengths(stored)), keys_for(self.key, rows)
         if self.anywhere:
-            starts += below(keys, room + 1)
+            skips = below(keys, room + 1)
         else:
-            starts += pieces.skips * form.stride
+            skips = pieces.skips * layout.stride
             if self.shifted:
-                starts += below(keys_for(self.key, ~stored), room % form.stride + 1)
-        windows = sliding_window_view(text.values, form.width)[starts]  # [rows, width]
-        if form.separators is not None:
-            windows = form.separators.insert(windows, keys, form.seq_len)
+                skips += below(keys_for(self.key, ~stored), room % layout.stride + 1)
+        values, starts, _ = text.gather(stored, skips, layout.width)
+        windows = sliding_window_view(values, layout.width)[starts]  # [rows, width]
+        if layout.separators is not None:
+            windows = layout.separators.insert(windows, keys, layout.seq_len)
         # [rows, blocks, seq_len + 1]
-        tokens = sliding_window_view(windows, form.seq_len + 1, axis=1)[:, :: form.seq_len]
-        return as_batches({"tokens": per_batch(tokens, sizes), "index": per_batch(rows, sizes)})
+        tokens = sliding_window_view(windows, layout.seq_len + 1, axis=1)[:, :: layout.seq_len]
+        columns = {"tokens": per_batch(tokens, sizes), "index": per_batch(rows, sizes)}
+        return as_batches(columns | by_row(self.data.fields, stored, sizes))
 
     def blank(self, batch: Arrays) -> None:
-        batch["tokens"] = np.full(batch["tokens"].shape, self.split.tokenizers["text"].pad_id)
+        batch["tokens"] = np.full(batch["tokens"].shape, self.pad)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loaders.format.columns import Array
 from loaders.plans.keys import below, derive, keys_for, permute
-from loaders.plans.plan import Cuts, Plan, cut_by_rows, cut_by_tokens
+from loaders.plans.plan import BatchBounds, EpochPlan, cut_by_rows, cut_by_tokens
 from loaders.plans.runs import changes, edges_of, locate
 from loaders.plans.sampling import draws_before
-from loaders.rows import Array
 
 _JITTER = 3  # in tokens: how far a class may stray from its place by length, to meet other classes
 
@@ -53,7 +53,7 @@ def plan_classes(
     batching: Batching,
     epoch: int,
     quota: Array | None = None,
-) -> Plan:
+) -> EpochPlan:
     """`ordered` is Split.ordered, and `quota` the rows that each group gives, if they are sampled.
 
     Classes of one pool and equal lengths make a cell, whatever their corpus. The cells lie in
@@ -83,18 +83,19 @@ def plan_classes(
         if len(cell_edges) < len(class_edges):
             run, place = locate(class_edges, cell_edges[run] + place)
         if drawn is not None:
-            # The order of a class's turns is the same in every epoch: that makes them turns.
+            # A class's rows are drawn in one fixed order that goes on across epochs, so none
+            # repeats until all have been used.
             number = order[run]
             size, keys = classes.counts[number], keys_for(derive(batching.seed, "turns"), number)
             place = permute((drawn[number] + place) % size, size, keys)
         return ordered(first_ranks[run] + place)
 
-    return Plan(_cut(pools, major, class_edges, batching, epoch), rows)
+    return EpochPlan(_cut(pools, major, class_edges, batching, epoch), rows)
 
 
-def plan_file_order(pools: Array, batch_size: int, drop_last: bool) -> Plan:
+def plan_file_order(pools: Array, batch_size: int, drop_last: bool) -> EpochPlan:
     """`pools` counts the rows of each run that may share batches."""
-    return Plan(cut_by_rows(pools, batch_size, drop_last, None), lambda slots: slots)
+    return EpochPlan(cut_by_rows(pools, batch_size, drop_last, None), lambda slots: slots)
 
 
 def _by_length(classes: Classes, key: int | None) -> Array:
@@ -113,7 +114,7 @@ def _by_length(classes: Classes, key: int | None) -> Array:
     return np.lexsort([k.astype(np.min_scalar_type(k.max(initial=0))) for k in keys])
 
 
-def _cut(pools: Array, major: Array, edges: Array, batching: Batching, epoch: int) -> Cuts:
+def _cut(pools: Array, major: Array, edges: Array, batching: Batching, epoch: int) -> BatchBounds:
     key = derive(batching.seed, epoch, "batches") if batching.shuffle else None
     if batching.max_tokens is not None:
         runs = changes(pools, major)

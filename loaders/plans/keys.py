@@ -7,7 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from loaders.format.columns import Array
 from loaders.plans.keys import below, keys_for, permute
 from loaders.plans.runs import edges_of, locate
-from loaders.rows import Array
 
 
-class Cuts:
+class BatchBounds:
     """The batches of an epoch, as runs of equal batches: (first slot, rows in each, batches).
 
     With a key they are numbered in shuffled order.
@@ -37,14 +37,14 @@ class Cuts:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EpochPlan:
     """One epoch, the same on every rank."""
 
-    cuts: Cuts
+    bounds: BatchBounds
     rows: Callable[[Array], Array]  # slots -> the rows in them
 
 
-def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None) -> Cuts:
+def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None) -> BatchBounds:
     """Batches of `batch_size` that never cross pools; `pools` counts the slots of each.
 
     With a key, a pool's short batch lies at a keyed place. In a pool sorted by length that moves
@@ -57,12 +57,12 @@ def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None)
     size = np.full_like(pools, batch_size)
     runs = [first, size, before, short, rest, (rest > 0) & (not drop_last)]
     table = np.column_stack([*runs, short + rest, size, full - before])
-    return Cuts(table.reshape(-1, 3).tolist(), key)
+    return BatchBounds(table.reshape(-1, 3).tolist(), key)
 
 
 def cut_by_tokens(
     pools: Array, widths: Array, counts: Array, max_tokens: int, key: int | None
-) -> Cuts:
+) -> BatchBounds:
     """Batches of at most `max_tokens` over runs of `counts` slots, by pool and falling width.
 
     A batch is as wide as its first row, so it may run on into narrower rows of its pool.
@@ -78,4 +78,4 @@ def cut_by_tokens(
         if slot < end:
             runs.append((slot, pool_end - slot, 1))
             slot = pool_end
-    return Cuts(runs, key)
+    return BatchBounds(runs, key)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 
 def edges_of(counts: Array) -> Array:

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from loaders.format.columns import Array
 from loaders.plans.runs import changes, edges_of
-from loaders.rows import Array
 
 
 def quotas(counts: Array, pairs: Array, weights: Array, temperature: float) -> Array:
@@ -34,8 +34,8 @@ def _apportion(total: int, shares: Array) -> list[int]:
 def draws_before(epoch: int, groups: Array, counts: Array, quota: Array) -> Array:
     """How many rows each class has given to the epochs before this one.
 
-    A group's rows take turns, so none comes again until all have come, and any run of turns is
-    spread evenly over the classes, so an epoch has the group's own mix of lengths.
+    A group's rows are drawn in one fixed order, so none comes again until all have come. Any
+    stretch of that order is spread evenly over the classes, so it has the group's mix of lengths.
     """
     draws = np.zeros_like(counts)
     edges = changes(groups).tolist()

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.plans.plan import Cuts
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.plans.plan import BatchBounds
 
 _LOOKUP = 1024  # steps whose slots are worked out at once
 
@@ -22,25 +22,25 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Share:
+class RankSteps:
     """The steps that a rank takes from batch `start` to the end of the epoch."""
 
-    cuts: Cuts
+    bounds: BatchBounds
     start: int
     rank: int
     world_size: int
     drop_last: bool
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.cuts) - self.start, self.world_size)
+        full, rest = divmod(len(self.bounds) - self.start, self.world_size)
         return full + (rest > 0 and not self.drop_last)
 
     def chunks(self, steps: int) -> Iterator[Chunk]:
         """Chunks of up to `steps` steps. The first has one, so that the loop starts at once."""
-        full = (len(self.cuts) - self.start) // self.world_size
+        full = (len(self.bounds) - self.start) // self.world_size
         for first in range(0, full, _LOOKUP):
             turns = np.arange(first, min(first + _LOOKUP, full))
-            starts, sizes = self.cuts.slots(self.start + turns * self.world_size + self.rank)
+            starts, sizes = self.bounds.slots(self.start + turns * self.world_size + self.rank)
             edges = [0, *range(steps if first else 1, len(turns), steps), len(turns)]
             for low, high in itertools.pairwise(edges):
                 yield Chunk(starts[low:high], sizes[low:high])
@@ -49,7 +49,7 @@ class Share:
 
     def _last_step(self, first: int) -> Chunk:
         """Fewer batches than ranks are left. They are split, which keeps each within its budget."""
-        starts, sizes = self.cuts.slots(np.arange(first, len(self.cuts)))
+        starts, sizes = self.bounds.slots(np.arange(first, len(self.bounds)))
         parts = np.ones_like(sizes)
         busy = min(self.world_size, int(sizes.sum()))
         for _ in range(busy - len(sizes)):

@@ -13,10 +13,10 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from loaders.format.columns import Array
 from loaders.plans.keys import derive, permute
-from loaders.plans.plan import Plan, cut_by_rows
+from loaders.plans.plan import EpochPlan, cut_by_rows
 from loaders.plans.runs import changes, edges_of, expand, locate
-from loaders.rows import Array
 
 _RUN = 32  # documents, read together
 _BLOCK = 1024  # runs
@@ -41,7 +41,7 @@ class Stream:
         self._edges = np.zeros(1, np.int64)  # of the blocks reached so far
         self._layout = lru_cache(2)(partial(_layout, self._members, measure, key))
 
-    def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> Plan:
+    def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> EpochPlan:
         def shuffled(slots: Array) -> Array:
             if self._key is None:
                 return slots
@@ -52,7 +52,7 @@ class Stream:
             moved: Array = first + permute(place, firsts[block + 1] - first, keys)
             return moved
 
-        return Plan(cut_by_rows(np.array([rows]), batch_size, drop_last, None), shuffled)
+        return EpochPlan(cut_by_rows(np.array([rows]), batch_size, drop_last, None), shuffled)
 
     def pieces(self, starts: Array, length: int) -> Pieces:
         """The stretches of `length` at `starts`, end to end, cut where documents end."""

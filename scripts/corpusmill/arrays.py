@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 
 def to_ragged(column: pa.Array) -> Ragged:
@@ -30,7 +30,7 @@ def to_lists(rows: Ragged, absent: Array | None = None) -> pa.Array:
     return pa.LargeListArray.from_arrays(rows.offsets, rows.values, mask=mask)
 
 
-def to_numpy(column: pa.Array) -> Array:
+def to_numpy(column: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 

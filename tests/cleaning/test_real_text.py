@@ -7,10 +7,9 @@ import pyarrow as pa
 import pytest
 from ruamel.yaml import YAML
 
-from corpusmill.cleaning import judge
-from corpusmill.cleaning.reasons import REASONS
 from corpusmill.config.clean import Clean
 from loaders.errors import InputError
+from tests.cleaning.judging import judged
 
 ROOT = Path(__file__).parents[2]
 GERMAN = "Der alte Mann geht jeden Morgen mit seinem Hund durch den Park."
@@ -38,10 +37,10 @@ def test_the_manual_recommends_what_init_writes():
 def test_the_recommended_rules_keep_97_percent_of_each_language(shared, lang):
     english = column(lines(shared / "data/ntrex/newstest2019-src.eng.txt"))
     other = column(lines(shared / f"data/ntrex/newstest2019-ref.{lang}.txt"))
-    kept = judge(Clean(**recommended()), [english, other], ["eng", lang]) == 0
+    kept = judged(Clean(**recommended()), [english, other], ["eng", lang]) == "kept"
     assert len(kept) == 1997
     assert kept.mean() >= 0.97
-    assert (kept & (judge(Clean(language=True), [other], [lang]) == 0)).mean() >= 0.97
+    assert (kept & (judged(Clean(language=True), [other], [lang]) == "kept")).mean() >= 0.97
 
 
 def test_language_catches_wrong_pairs_and_spares_valid_ones(shared):
@@ -50,7 +49,7 @@ def test_language_catches_wrong_pairs_and_spares_valid_ones(shared):
         rows = [line.split("\t") for line in lines(shared / f"data/paracrawl-v3/sorted.en-{lang}")]
         for label, verdicts in dropped.items():
             sides = [column([row[i] for row in rows if row[7] == label]) for i in (2, 3)]
-            verdicts.extend(judge(Clean(language=True), sides, ["en", lang]) > 0)
+            verdicts.extend(judged(Clean(language=True), sides, ["en", lang]) != "kept")
     assert np.mean(dropped["L"]) >= 0.70
     assert np.mean(dropped["V"]) <= 0.05
 
@@ -58,25 +57,25 @@ def test_language_catches_wrong_pairs_and_spares_valid_ones(shared):
 @pytest.mark.parametrize("code", ["de", "DE", "deu", "ger", "de-AT", "de_DE", "deu_Latn"])
 def test_any_usual_code_names_a_language(code):
     sources, targets = [GERMAN, ENGLISH, None, None, "12"], [ENGLISH, ENGLISH, ENGLISH, GERMAN, "?"]
-    verdicts = judge(Clean(language=True), [column(sources), column(targets)], [code, "en"])
-    assert [REASONS[v] for v in verdicts] == ["kept", "language", "kept", "language", "kept"]
+    verdicts = judged(Clean(language=True), [column(sources), column(targets)], [code, "en"])
+    assert verdicts.tolist() == ["kept", "language", "kept", "language", "kept"]
 
 
 @pytest.mark.parametrize("code", ["pt_BR", "cmn_Hans", "nob_Latn", "tl", "fil", "pes_Arab", "iw"])
 def test_codes_that_the_model_spells_otherwise_are_checked(code):
-    assert REASONS[judge(Clean(language=True), [column([GERMAN])], [code])[0]] == "language"
+    assert judged(Clean(language=True), [column([GERMAN])], [code])[0] == "language"
 
 
 @pytest.mark.parametrize("code", ["ckb", "english", "src", "x", "und"])
 def test_an_unknown_language_is_refused_until_it_is_skipped(code):
     sides = [column([GERMAN, GERMAN]), column([ENGLISH, GERMAN])]
     with pytest.raises(InputError, match=rf"cannot check '{code}'.*skip: \[{code}\]"):
-        judge(Clean(language=True), sides, [code, "en"])
-    verdicts = judge(Clean(language={"skip": code}), sides, [code, "en"])
-    assert [REASONS[v] for v in verdicts] == ["kept", "language"]
+        judged(Clean(language=True), sides, [code, "en"])
+    verdicts = judged(Clean(language={"skip": code}), sides, [code, "en"])
+    assert verdicts.tolist() == ["kept", "language"]
 
 
 def test_a_long_document_is_judged_by_its_middle():
     book = f"{ENGLISH}\n" * 60 + f"{GERMAN}\n" * 500 + f"{ENGLISH}\n" * 60
-    assert judge(Clean(language=True), [column([book])], ["de"])[0] == 0
-    assert judge(Clean(language=True), [column([book])], ["en"])[0] > 0
+    assert judged(Clean(language=True), [column([book])], ["de"])[0] == "kept"
+    assert judged(Clean(language=True), [column([book])], ["en"])[0] == "language"

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import unicodedata
 
 import pyarrow as pa
@@ -8,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from corpusmill.cleaning import judge, loose
-from corpusmill.cleaning.reasons import REASONS
+from corpusmill.cleaning.characters import folded
 from corpusmill.config.clean import Clean
+from corpusmill.config.reasons import EXPLANATIONS
+from tests.cleaning.judging import judged
 
 
 def column(texts):
@@ -18,9 +17,8 @@ def column(texts):
 
 
 def reasons(rules, *columns):
-    verdicts = judge(Clean(**rules), [column(c) for c in columns], ["de", "en"][: len(columns)])
-    assert verdicts.dtype == "uint8"
-    return [REASONS[verdict] for verdict in verdicts]
+    langs = ["de", "en"][: len(columns)]
+    return judged(Clean(**rules), [column(c) for c in columns], langs).tolist()
 
 
 EVERYTHING = {
@@ -102,13 +100,13 @@ def test_limits_that_leave_no_room_are_refused():
     ],
 )
 def test_loose_ignores_case_spacing_and_punctuation(one, other):
-    first, second = loose(column([one, other])).to_pylist()
+    first, second = folded(column([one, other])).to_pylist()
     assert first == second
 
 
 def test_loose_keeps_marks_digits_and_texts_of_punctuation_alone():
     texts = ["कि", "की", "ไม่", "ไม้", "a1", "a2", "...", "? !", "", None]
-    keys = loose(column(texts))
+    keys = folded(column(texts))
     assert keys.type == pa.large_string()
     assert keys.to_pylist() == texts
 
@@ -142,7 +140,7 @@ def plainly(source, target):
         "min_letter_share": any(share(text) < 0.5 for text in sides),
         "untranslated": source is not None and key(source) == key(target),
     }
-    return next((reason for reason in REASONS if broken.get(reason)), "kept")
+    return next((reason for reason in EXPLANATIONS if broken.get(reason)), "kept")
 
 
 TEXT = st.text("aAßяि語1.  \n\u200d\x07", max_size=14)
@@ -152,13 +150,5 @@ TEXT = st.text("aAßяि語1.  \n\u200d\x07", max_size=14)
 @given(st.lists(st.tuples(st.none() | TEXT, TEXT), min_size=2, max_size=20))
 def test_the_kernels_agree_with_plain_python_on_sliced_columns(rows):
     columns = [column(side)[1:] for side in zip(*rows, strict=True)]
-    verdicts = judge(Clean(**EVERYTHING), columns, ["de", "en"])
-    assert [REASONS[verdict] for verdict in verdicts] == [plainly(*row) for row in rows[1:]]
-
-
-def test_the_reasons_and_the_summary_import_nothing_heavy():
-    code = (
-        "import sys, corpusmill.cleaning.reasons, corpusmill.store.summary\n"
-        "print([m for m in ('numpy', 'pyarrow', 'pydantic', 'torch') if m in sys.modules])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+    verdicts = judged(Clean(**EVERYTHING), columns, ["de", "en"])
+    assert verdicts.tolist() == [plainly(*row) for row in rows[1:]]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corpusmill.export import indexed
-from loaders.rows import Ragged
+from loaders.format.columns import Ragged
 
 
 @pytest.mark.parametrize(

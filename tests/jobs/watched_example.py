@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from loaders.loader import Loader
+from loaders.runtime.loader import Loader
 
 log, fatal_step, example = Path(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])
 rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

@@ -2,6 +2,7 @@
 
 import importlib.util
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -10,8 +11,10 @@ import torch
 from hypothesis import settings
 
 from loaders.dictionary import Dictionary, SpecialIds
-from loaders.manifest import Group
-from loaders.rows import NO_SOURCE, Ragged, Rows, classify, narrowest
+from loaders.format.columns import Ragged, narrowest
+from loaders.format.manifest import Group
+from loaders.format.rows import Rows, classify
+from loaders.format.schema import Schema
 from loaders.split import Split
 from loaders.tokenizer import DICTIONARY, Numbering, Tokenizer
 
@@ -40,22 +43,19 @@ def split_of(name="train", groups=None, vocabulary=None, version="v1", **columns
     """From lists of ids by column. `groups` numbers each row's entry in PAIRS, ascending."""
     names = [column for column in columns if column != "prompt"]
     rows = len(columns[names[0]])
-    ids = {c: Ragged.from_rows([() if r is None else r for r in v]) for c, v in columns.items()}
+    ids = {c: Ragged.from_rows(v) for c, v in columns.items()}
     ids = {
-        c: Ragged(r.values.astype(narrowest(r.values.max(initial=0))), r.offsets)
+        c: replace(r, values=r.values.astype(narrowest(r.values.max(initial=0))))
         for c, r in ids.items()
     }
-    lengths = [
-        np.array([NO_SOURCE if r is None else len(r) for r in columns[c]], int) for c in names
-    ]
+    lengths = [ids[c].lengths(np.arange(rows)) for c in names]
     numbers = np.zeros(rows, int) if groups is None else np.array(groups, int)
     known = [
         Group(corpus, (lang, "en")[: len(names)], ((),) * len(names))
         for corpus, lang in PAIRS[: 1 if groups is None else None]
     ]
-    absent = lengths[0] == NO_SOURCE
     origins = np.zeros(rows, int), np.arange(rows) + 1
-    stored = Rows(ids, {}, absent if absent.any() else None, *origins, *classify(numbers, lengths))
+    stored = Rows(Schema.of(names), ids, {}, {}, *origins, *classify(numbers, lengths))
     tokenizers = dict.fromkeys(names, vocabulary or tokenizer())
     return Split.from_rows(name, stored, names, known, tokenizers, version)
 

@@ -9,8 +9,8 @@ import pytest
 
 import loaders
 from loaders import InputError
-from loaders.hook import load_hook, stored_names
-from loaders.manifest import Manifest, Stored, digest
+from loaders.format.manifest import Manifest, Stored, digest
+from loaders.text.hook import load_hook, stored_names
 from tests.building import build_in, single, write
 
 MAIN = """
@@ -56,7 +56,7 @@ def loaded(folder, word, main=MAIN):
 
 
 def run(hook):
-    return hook.apply(["x"], ["en"], "test", "c").texts[0]
+    return hook.apply({"text": "x"}, ["en"], "test", "c", {})["text"]
 
 
 def test_a_hook_without_files_is_stored_as_released():

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
-from loaders.options import Common
+from loaders.runtime.options import Common
 from tests.loaders.making import BOS, PAD, indexes, pairs, plain, seeded, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|too few)")

@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from benchmarks.synthetic import synthetic_artifact
 from loaders import InputError
-from loaders.manifest import MANIFEST, Group, Manifest, read_document
+from loaders.format.manifest import MANIFEST, Group, Manifest, read_document
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def folder(tmp_path):
 
 
 def test_new_fields_leave_an_older_manifest_as_it_is(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("loaders.manifest.Group", LaterGroup)
+    monkeypatch.setattr("loaders.format.manifest.Group", LaterGroup)
     later = LaterManifest.read(folder)
     assert later.groups[0].weight is None
     assert later.version == replace(later).version == folder.name

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 import loaders
 from loaders import InputError, PairLoader
 from loaders.dictionary import SpecialIds
-from loaders.rows import Ragged
+from loaders.format.columns import Ragged
 from tests.loaders.making import (
     BOS,
     EOS,

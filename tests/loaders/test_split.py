@@ -7,8 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loaders.errors import InputError
-from loaders.manifest import Group
-from loaders.rows import NO_SOURCE, Ragged, Rows, classify
+from loaders.format.columns import MISSING, Ragged
+from loaders.format.manifest import Group
+from loaders.format.rows import Rows, classify
+from loaders.format.schema import Schema
 from loaders.split import Split
 
 GROUPS = [
@@ -21,13 +23,15 @@ def numbered(sizes, seed=0):
     rng = np.random.default_rng(seed)
     groups = np.repeat(np.arange(len(sizes)), sizes)
     numbers = np.arange(len(groups))
-    source, target = rng.integers(NO_SOURCE, 3, len(groups)), rng.integers(1, 3, len(groups))
+    source, target = rng.integers(MISSING, 3, len(groups)), rng.integers(1, 3, len(groups))
     ids = {
-        column: Ragged.from_lengths(np.repeat(numbers, lengths).astype("u2"), lengths)
-        for column, lengths in (("source", source.clip(0)), ("target", target))
+        column: Ragged.from_lengths(np.repeat(numbers, n.clip(0)).astype("u2"), n.clip(0), n < 0)
+        for column, n in (("source", source), ("target", target))
     }
     classes, order = classify(groups, [source, target])
-    rows = Rows(ids, {}, source < 0, 0 * numbers, numbers + 1, classes, order.astype("u2"))
+    rows = Rows(
+        Schema.of(list(ids)), ids, {}, {}, 0 * numbers, numbers + 1, classes, order.astype("u2")
+    )
     return Split.from_rows("train", rows, ids, GROUPS, {}, "v"), groups, source, target
 
 
@@ -37,7 +41,7 @@ def numbers_of(split):
 
 def test_a_row_is_bare_int64_ids_and_a_missing_source_is_none():
     split, _, source, target = numbered([20, 0, 20, 5])
-    assert {NO_SOURCE, 0, 2} <= set(source)
+    assert {MISSING, 0, 2} <= set(source)
     for i, row in enumerate(split):
         assert row["target"].dtype == torch.int64
         assert row["target"].tolist() == [i] * target[i]

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 from benchmarks.synthetic import synthetic_artifact
-from loaders import staging
 from loaders.artifact import load
 from loaders.errors import InputError
-from loaders.manifest import Manifest, Stored, check_files
+from loaders.format.manifest import Manifest, Stored, check_files
+from loaders.views import staging
 
 # A job: it loads, says so, and ends when its input does. `before` and `after` vary it.
 JOB = """
@@ -132,7 +132,7 @@ def test_one_of_many_processes_copies_and_the_last_removes(source, stage, job):
 
 def test_users_that_come_and_go_at_once_always_find_a_whole_copy(source, stage, job):
     churn = """
-from loaders.manifest import check_files
+from loaders.format.manifest import check_files
 for _ in range(40):
     del data
     data = load(source, stage=stage)

@@ -18,7 +18,7 @@ from corpusmill.planning import code, digests
 from corpusmill.planning.freeze import plan_config
 from corpusmill.planning.packing import runs
 from loaders import InputError
-from loaders.engines import SENTENCEPIECE
+from loaders.text.engines import SENTENCEPIECE
 from tests.building import (
     ROOT,
     SAMPLE,
@@ -170,11 +170,11 @@ def test_every_module_of_the_fast_paths_is_in_the_key_of_tokenize(monkeypatch):
     assert {path.name for path in modules - scanned} <= {"__init__.py"}
 
 
-def test_planning_imports_neither_arrow_nor_torch(rerun, tmp_path):
+def test_planning_imports_neither_numba_nor_torch(rerun, tmp_path):
     program = (
         "import pathlib, sys; from corpusmill.planning.freeze import plan_config\n"
         "pending = plan_config(pathlib.Path('config.yaml')).pending()\n"
-        "print(pending, {'numba', 'pyarrow', 'torch'} & set(sys.modules))"
+        "print(pending, {'numba', 'pandas', 'torch'} & set(sys.modules))"
     )
     said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert said == "[] set()\n"
@@ -258,7 +258,9 @@ def test_a_new_direction_among_the_same_languages_reads_and_tokenizes_nothing(
 
 def test_a_large_file_that_was_just_written_is_hashed_once(tmp_path, monkeypatch):
     monkeypatch.setattr(digests, "_LARGE_BYTES", 100)
-    monkeypatch.setattr("corpusmill.recipe.digest", lambda _: pytest.fail("a task hashed it again"))
+    monkeypatch.setattr(
+        "corpusmill.config.recipe.digest", lambda _: pytest.fail("a task hashed it again")
+    )
     config = single({"type": "word"}) | {"shard_mb": 0.0001}
     plan = plan_config(write(tmp_path, config, {"train.txt": "a b\n" * 200}))
     assert run_plan(plan).count("concatenate") == 8

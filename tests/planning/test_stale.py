@@ -13,12 +13,12 @@ from types import SimpleNamespace
 import pytest
 
 import loaders
-from corpusmill import receipts
 from corpusmill.cli import main
 from corpusmill.execution.run import DamageError
 from corpusmill.planning import digests
 from corpusmill.planning.freeze import plan_config
-from corpusmill.stages.unlisted import Watch
+from corpusmill.shards import receipts
+from corpusmill.shards.unlisted import Watch
 from corpusmill.store.verify import verify
 from tests.building import (
     build_in,

@@ -30,7 +30,7 @@ def locate(model, base, langs=None, cache=None):
 
 
 def numbered(model, base, langs=None, cache=None):
-    """(line, text, ...) for each row of `train`."""
+    """(line, texts, fields) for each row of `train`."""
     rows = []
     for source in locate(model, base, langs, cache):
         for block in readers.read(model, source.files, langs or model.languages):
@@ -38,7 +38,7 @@ def numbered(model, base, langs=None, cache=None):
             for texts in block.texts:
                 texts.validate(full=True)
                 assert str(texts.type) == "large_string" and not texts.null_count
-            columns = (texts.to_pylist() for texts in block.texts)
+            columns = (texts.to_pylist() for texts in (*block.texts, *block.fields))
             rows += zip(block.lines.tolist(), *columns, strict=True)
     return rows
 

@@ -88,6 +88,8 @@ def random_jsonl(rng):
         lines += [rng.choice(["", " "])] * rng.choice([0, 0, 0, 1, 2])
     content = rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["", "\n"])
     keys = {"columns": {"de": "t.de" if nested else "t", "en": "t2"}}
+    if rng.random() < 0.5:
+        keys["fields"] = {"a": rng.choice(["id", "t1.id"]), "b": rng.choice(["t1", 'a"1'])}
     return harmed(rng, content, JSON_HARM), keys
 
 
@@ -107,6 +109,8 @@ def random_csv(rng):
     lines.append(mark.join(rng.choice([["id", "de", "en"], ["en", '"de"', "note"]])))
     if rng.random() < 0.3:
         keys, lines = {"columns": {"de": 1, "en": 0}, "delimiter": mark}, []
+    if rng.random() < 0.3:
+        keys["fields"] = {"last": 2}
     for _ in range(rng.randint(1, 8)):
         width = rng.choices([3, 2, 4], [60, 1, 1])[0]
         lines.append(mark.join(cell() for _ in range(width)) + rng.choice(["", "", "", mark]))
@@ -151,7 +155,7 @@ def both_ways(read, monkeypatch):
 @pytest.mark.parametrize(("format", "make"), [("jsonl", random_jsonl), ("csv", random_csv)])
 def test_random_files_read_alike_both_ways(both_ways, monkeypatch, format, make):
     rng, refused, fast = random.Random(5), 0, 0
-    for _ in range(400):
+    for _ in range(600):
         monkeypatch.setattr(limits, "BLOCK_BYTES", rng.choice([30, 100, 4000, 4000]))
         content, keys = make(rng)
         rows, taken = both_ways(format, content, **keys)

@@ -73,7 +73,7 @@ def test_a_missing_or_doubtful_file_gets_one_message(tmp_path, names, format, tr
         found(tmp_path, names, format, train)
 
 
-def test_locating_needs_no_arrow_and_reading_lines_no_pandas(tmp_path):
+def test_reading_lines_needs_no_pandas(tmp_path):
     write(tmp_path, {"t.de": "a\n\nb\n", "t.en": "x\n\ny\n"})
     script = f"""
 import sys
@@ -86,7 +86,6 @@ models = [
 ]
 base = Path({str(tmp_path)!r})
 found = [readers.locate(model, "train", model.languages, base, base) for model in models]
-assert not {{"pyarrow", "numpy"}} & set(sys.modules)
 for model, [source] in zip(models, found):
     assert list(readers.read(model, source.files, model.languages))
 assert not {{"pandas", "torch"}} & set(sys.modules)

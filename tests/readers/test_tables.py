@@ -72,7 +72,7 @@ def test_only_lf_ends_a_row(read, format, mark, inside):
         ("de,en\na,x\nb,c,y\n", NAMED, "line 3: 3 cells, but the header has 2"),
         ("de,en\na,x\nb\n", NAMED, "line 3: 1 cell, but the header has 2"),
         ("1,a,b,x\n2,c,y\n", PLACED, "line 2: 3 cells, but line 1 has 4"),
-        ("a,x\n", PLACED, "line 1: 2 cells, but `columns` asks for position 2"),
+        ("a,x\n", PLACED, "line 1: 2 cells, but the config asks for position 2"),
         ("ger,en\na,x\n", NAMED, "line 1: no column is named 'de'; the first row has 'ger', 'en'"),
         ("de,de,en\na,b,x\n", NAMED, "line 1: the columns at 0 and 1 are both named 'de'"),
         ("a," * 20_000, PLACED, "line 1: over the limit of 10,000 cells"),

@@ -6,7 +6,7 @@ import pytest
 from corpusmill.report import dropped
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.reference import resolve
+from loaders.format.reference import resolve
 from tests.building import build_in, corpusmill
 from tests.store.running import PAIRS, config, files, parallel, run
 
@@ -75,7 +75,7 @@ def test_no_control_character_reaches_the_terminal(artifact, options):
 def test_samples_are_evenly_spaced_whatever_the_block(artifact, monkeypatch, block):
     monkeypatch.setattr(dropped, "BLOCK", block)
     record = Record.open(resolve(artifact))
-    found = dropped.dropped_rows(record, dropped.Selection.of(record.manifest), "duplicate", 4)
+    found = dropped.dropped_rows(record, dropped.DroppedChoice.of(record.manifest), "duplicate", 4)
     assert [row.line for row in found] == [23, 27, 31, 2]
 
 

@@ -11,8 +11,8 @@ from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.page import percent
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.reference import resolve
-from loaders.rows import classify
+from loaders.format.reference import resolve
+from loaders.format.rows import classify
 from tests.store.running import PAIRS, config, files, run
 
 MARKUP = '<script>alert(1)</script><img src="x">&amp;{{7*7}}'
@@ -58,12 +58,12 @@ def test_arabic_runs_right_to_left_even_after_a_latin_word(build, tmp_path):
     assert page.texts["A phone."]["dir"] == "ltr"
 
 
-NO_SOURCE = "def prepare(source, target, *langs):\n    return None, target\n"
+MISSING = "def prepare(source, target, *langs):\n    return None, target\n"
 
 
 @pytest.mark.parametrize("dataset", [{"lang": "de"}, {"preprocess": "h.py:prepare"}])
 def test_one_column_or_no_source_has_no_heat_map(build, tmp_path, dataset):
-    page = Page(build(config(**dataset), files() | {"h.py": NO_SOURCE}) / "mt", tmp_path / "r.html")
+    page = Page(build(config(**dataset), files() | {"h.py": MISSING}) / "mt", tmp_path / "r.html")
     assert [tag for tag, _ in page.elements].count("svg") == 2
     assert "No row was dropped." in page.texts
 

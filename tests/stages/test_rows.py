@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import loaders
+from corpusmill.cleaning.duplicates import RowKeys
+from corpusmill.report.summary import summary
 from corpusmill.stages import deduplicate
-from corpusmill.store.summary import summary
 from loaders import InputError
-from loaders.manifest import Manifest
-from loaders.rows import classify, open_dropped
+from loaders.format.manifest import Manifest
+from loaders.format.rows import classify, open_dropped
 from tests.building import build_in, decoded, lines, parallel, phrases, sample, single
 
 DE_EN = [["de", "en"]]
@@ -89,8 +90,8 @@ def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypat
 
 def test_keys_that_share_their_first_half_are_told_apart():
     high, low = np.array([5, 5, 5, 1, 5], np.uint64), np.array([2, 1, 2, 2, 1], np.uint64)
-    order, repeated = deduplicate.sorted_repeats(high, low, np.arange(5))
-    assert sorted(order[repeated]) == [2, 4]
+    _, repeats = RowKeys(high, low, np.arange(5)).originals_and_repeats()
+    assert sorted(repeats) == [2, 4]
 
 
 def test_loose_dedup_ignores_case_spacing_and_punctuation_but_not_the_pair(build):

@@ -5,7 +5,7 @@ import contextlib
 import io
 import itertools
 
-from corpusmill.commands import add_commands
+from corpusmill.cli.commands import add_commands
 
 WHO = [("der Hund", "the dog"), ("die Katze", "the cat"), ("ein Kind", "a child")]
 WHAT = [("sieht", "sees"), ("sucht", "looks for"), ("findet", "finds"), ("malt", "paints")]

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from corpusmill.store.summary import summary
+from corpusmill.report.summary import summary
 from loaders.errors import InputError
-from loaders.reference import resolve, tags
+from loaders.format.reference import resolve, tags
 from tests.store.running import PAIRS, WORDS, config, files, run
 
 

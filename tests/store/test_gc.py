@@ -9,7 +9,7 @@ import pytest
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import plan_config
 from corpusmill.store.publish import building
-from loaders.reference import resolve, versions
+from loaders.format.reference import resolve, versions
 from tests.building import build_in, run_plan, write
 from tests.store.running import config, files, run
 

@@ -5,8 +5,7 @@ import shutil
 import pytest
 
 import loaders
-from corpusmill.cli import main
-from corpusmill.store import rebuild
+from corpusmill.cli import main, rebuild
 from tests.building import ROOT, build_in, corpusmill, hub, run_plan, single
 
 FILES = {

@@ -13,7 +13,14 @@ from tokenizers import pre_tokenizers as pre
 from corpusmill.tokenizers import sentencepiece
 from corpusmill.tokenizers.bytelevel import SPLITS
 from loaders.dictionary import SpecialIds
-from loaders.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings, open_engine
+from loaders.text.engines import (
+    SENTENCEPIECE,
+    SETTINGS,
+    TOKENIZER_JSON,
+    WORDS,
+    Settings,
+    open_engine,
+)
 from tests.building import sample
 
 SPECIALS = ["<unk>", "<s>", "</s>"]

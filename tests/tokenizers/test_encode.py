@@ -18,7 +18,7 @@ from corpusmill.tokenizers import encode, huggingface
 from corpusmill.tokenizers.bytelevel import suits_gigatoken
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.listing import open_listed
-from loaders.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings, open_engine
+from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings, open_engine
 from tests.building import build_in, hub, phrases, sample
 from tests.tokenizers import structures
 from tests.tokenizers.structures import BY_WORD, BYTE_LEVEL, NAMES, awkward, engine_of

@@ -12,7 +12,7 @@ START = """
 import os, pickle, re, sys
 import pyarrow as pa
 from corpusmill.tokenizers import encode
-from loaders.engines import open_engine
+from loaders.text.engines import open_engine
 engines = [open_engine(files) for files in pickle.load(sys.stdin.buffer)]
 def column(text): return pa.array([text], pa.large_string())
 def status(key): return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1])

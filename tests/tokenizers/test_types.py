@@ -1,13 +1,13 @@
 """Each type of tokenizer against its own library."""
 
 import gzip
-import json
 import random
 
 import pytest
 import sentencepiece as spm
 
 import loaders
+from corpusmill.shards.counts import SampleRates
 from loaders import InputError
 from tests.building import SAMPLE, decoded, hub, lines, parallel, phrases, sample, single
 
@@ -303,8 +303,8 @@ def test_training_takes_a_bounded_sample_chosen_by_content(build, tmp_path):
 
     texts = sample("train.de")
     assert model(texts) == model(texts[::-1])
-    rates = json.loads(next((tmp_path / "work/sample").iterdir()).read_text())
-    assert rates["en"][0] == pytest.approx(0.005 * 2**20 / len("".join(texts).encode()))
+    rates = SampleRates.read(next((tmp_path / "work/sample").iterdir()))
+    assert rates.shares["en"] == pytest.approx(0.005 * 2**20 / len("".join(texts).encode()))
 
 
 def test_no_merge_is_learnt_from_a_symbol_and_one_endless_word_does_not_stall_training(build):

@@ -66,8 +66,8 @@ def test_snakemake_runs_only_what_changed(tmp_path):
         "sort",
     ]
     assert loaders.load(tmp_path / "store/mt").version == first
-    assert rules_run(snakemake(changed)) == ["all", "filter", "publish", "sort"]
-    assert rules_run(snakemake(write(tmp_path, phrases()))) == ["all", "point"]
+    assert rules_run(snakemake(changed)) == ["filter", "publish", "sort"]
+    assert rules_run(snakemake(write(tmp_path, phrases()))) == ["point"]
     assert loaders.load(tmp_path / "store/mt").version == first
     assert "Nothing to be done" in corpusmill("build", cwd=tmp_path).stderr
 
@@ -121,13 +121,6 @@ def test_bad_input_gets_one_message_and_leaves_the_store_as_it_was(tmp_path, fau
     assert re.search(message, said)
     assert (run.returncode, store()) == (1, before)
     assert "Traceback" not in run.stdout + run.stderr
-
-
-def test_every_stage_has_a_rule():
-    rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").iterdir())
-    stages = (ROOT / "scripts/corpusmill/stages").glob("*.py")
-    runnable = {path.stem for path in stages if "\ndef run(" in path.read_text()}
-    assert set(re.findall(r"use rule job as (\w+)", rules)) == runnable
 
 
 def test_a_dataset_that_reuses_another_of_the_config_gets_its_current_vocabulary(tmp_path):

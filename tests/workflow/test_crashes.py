@@ -12,7 +12,7 @@ import pytest
 import loaders
 from corpusmill.planning.freeze import plan_config
 from corpusmill.store.verify import verify
-from loaders.reference import versions
+from loaders.format.reference import versions
 from tests.building import SAMPLE, build_in, command, corpusmill, phrases, single, write
 
 # Python runs this in every process of the build. All is written by then, and nothing is visible.
@@ -20,7 +20,7 @@ KILLER = """
 import os, pathlib, re, signal, sys
 
 def kill(event, args):
-    # A stage's output, the artifact's folder, or the pointer to the last build: each kind once.
+    # A stage's output, a receipt, the artifact's folder or the last build: each kind once.
     places = r"^(\\w+)/[0-9a-f]{24}$|/(mt)/[0-9a-f]{16}$|/(last)$"
     if event == "os.rename" and (found := re.search(places, str(args[1]))):
         mark = pathlib.Path(__file__).with_name(f"killed-{found[found.lastindex]}")
@@ -94,7 +94,7 @@ def test_a_kill_in_each_stage_shows_nothing_and_the_same_command_finishes(tmp_pa
         assert versions(tmp_path / "store/mt") == sorted([old.version, *published])
         assert (loaders.load(tmp_path / "store/mt").version == expected) == ("publish" in killed)
         rows += len(next(training)["source"])
-    assert killed == {*stages, "mt", "last"} and len(stages) == 15
+    assert killed == {*stages, "receipts", "mt", "last"} and len(stages) == 15
     new = loaders.load(tmp_path / "store/mt")
     assert new.version == expected
     assert verify(new.path) and verify(old.path)

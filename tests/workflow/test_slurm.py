@@ -150,6 +150,18 @@ def test_the_manuals_training_script_runs_on_two_nodes_and_is_requeued_on_one(tm
     assert sorted(rows) == [*range(len(loaders.load(demo / "store/mt")["train"]))]
 
 
+def test_the_example_workflow_runs_through_sbatch(tmp_path):
+    folder = shutil.copytree(ROOT / "examples/workflow", tmp_path / "project")
+    words = command("snakemake", "--executor", "slurm", "--jobs", 4, "--cores", 2)
+    words += ["--slurm-status-command", "squeue", "--seconds-between-status-checks", "2"]
+    subprocess.run(
+        [*words, "--slurm-init-seconds-before-status-checks", "2"], cwd=folder, check=True
+    )
+    assert [state for _, state, _ in submitted(folder)] == ["COMPLETED"] * 3
+    model = torch.load(folder / "results/model.pt")
+    assert model["version"] == loaders.load(folder / "store/story").version
+
+
 def test_a_cancelled_job_is_retried_with_more_memory_from_the_frozen_plan(tmp_path):
     config = single({"type": "word"}, preprocess="h.py:f")
     files = {"train.txt": "a b\n", "h.py": WAITING_HOOK}

@@ -1,54 +1,141 @@
-# Raw files -> rows of text with their file and line.
-use rule job as concatenate with:
+rule concatenate:
+    """Raw files -> rows of text, with their file, line and fields."""
+    input:
+        raw=build.raw_files,
     output:
-        done=build.output("concatenate"),
+        text=build.output("concatenate"),
     log:
-        "logs/concatenate/{key}.log",
+        build.log("concatenate"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A corpus's side files -> its statistics.
-use rule job as describe with:
+rule describe:
+    """A corpus's own lists of words -> its statistics."""
+    input:
+        raw=build.raw_files,
     output:
-        done=build.output("describe"),
+        statistics=build.output("describe"),
     log:
-        "logs/describe/{key}.log",
+        build.log("describe"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A shard's text -> its text after the user's hook.
-use rule job as preprocess with:
+rule preprocess:
+    """A shard's text -> its text after the user's hook. Held-out rows pass a second time."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        held_out=build.jobs_of("clean", "mask"),
     output:
-        done=build.output("preprocess"),
+        text=build.output("preprocess"),
     log:
-        "logs/preprocess/{key}.log",
+        build.log("preprocess"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A shard's text -> a verdict and hashes for each row.
-use rule job as clean with:
+rule clean:
+    """A shard's text -> a verdict and hashes for each row."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
     output:
-        done=build.output("clean"),
+        verdicts=build.output("clean"),
     log:
-        "logs/clean/{key}.log",
+        build.log("clean"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# One range of all shards' hashes -> the rows that repeat an earlier shard's.
-use rule job as deduplicate with:
+rule deduplicate:
+    """One range of all shards' hashes -> the rows that repeat an earlier shard's."""
+    input:
+        hashes=build.jobs_of("clean"),
     output:
-        done=build.output("deduplicate"),
+        duplicates=build.output("deduplicate"),
     log:
-        "logs/deduplicate/{key}.log",
+        build.log("deduplicate"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# All shards' hashes -> the rows that leave train.
-use rule job as hold_out with:
+rule hold_out:
+    """All shards' hashes -> the rows that leave train."""
+    input:
+        verdicts=build.jobs_of("clean", "mask"),
     output:
-        done=build.output("hold_out"),
+        held_out=build.output("hold_out"),
     log:
-        "logs/hold_out/{key}.log",
+        build.log("hold_out"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A shard's verdicts, and the rules that look across shards -> its keep-mask.
-use rule job as mask with:
+rule mask:
+    """A shard's verdicts, and the rules that look across shards -> its new verdicts."""
+    input:
+        verdicts=build.jobs_of("clean"),
+        duplicates=build.jobs_of("deduplicate"),
+        held_out=build.jobs_of("hold_out"),
     output:
-        done=build.output("mask"),
+        verdicts=build.output("mask"),
     log:
-        "logs/mask/{key}.log",
+        build.log("mask"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command

@@ -1,54 +1,146 @@
-# The size of each language -> its sampling rate for tokenizer training.
-use rule job as sample with:
+rule sample:
+    """The size of each language -> its sampling rate for tokenizer training."""
+    input:
+        verdicts=build.jobs_of("clean", "mask"),
     output:
-        done=build.output("sample"),
+        rates=build.output("sample"),
     log:
-        "logs/sample/{key}.log",
+        build.log("sample"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A shard's kept rows -> word counts.
-use rule job as count_words with:
+rule count_words:
+    """A shard's kept rows -> word counts."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        verdicts=build.jobs_of("clean", "mask"),
+        rates=build.jobs_of("sample"),
     output:
-        done=build.output("count_words"),
+        counts=build.output("count_words"),
     log:
-        "logs/count_words/{key}.log",
+        build.log("count_words"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# Word counts, or a pretrained tokenizer -> an engine.
-use rule job as train_tokenizer with:
+rule train_tokenizer:
+    """Word counts, or a pretrained tokenizer -> a model that cuts text into pieces."""
+    input:
+        counts=build.jobs_of("count_words"),
     output:
-        done=build.output("train_tokenizer"),
+        tokenizer=build.output("train_tokenizer"),
     log:
-        "logs/train_tokenizer/{key}.log",
+        build.log("train_tokenizer"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# One column of a shard -> piece ids. No mask enters here.
-use rule job as tokenize with:
+rule tokenize:
+    """One column of a shard -> piece ids. No verdict enters here."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        tokenizer=build.jobs_of("train_tokenizer"),
     output:
-        done=build.output("tokenize"),
+        pieces=build.output("tokenize"),
     log:
-        "logs/tokenize/{key}.log",
+        build.log("tokenize"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# Some shards' kept piece ids -> counts.
-use rule job as count_tokens with:
+rule count_tokens:
+    """Some shards' kept piece ids -> counts."""
+    input:
+        pieces=build.jobs_of("tokenize"),
+        verdicts=build.jobs_of("clean", "mask"),
     output:
-        done=build.output("count_tokens"),
+        counts=build.output("count_tokens"),
     log:
-        "logs/count_tokens/{key}.log",
+        build.log("count_tokens"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# An engine and counts -> a dictionary, and each piece's id in it.
-use rule job as build_dictionary with:
+rule build_dictionary:
+    """A tokenizer and counts -> a dictionary, and each piece's id in it."""
+    input:
+        tokenizer=build.jobs_of("train_tokenizer"),
+        counts=build.jobs_of("count_tokens"),
+        pieces=build.jobs_of("tokenize"),
+        verdicts=build.jobs_of("clean", "mask"),
     output:
-        done=build.output("build_dictionary"),
+        dictionary=build.output("build_dictionary"),
     log:
-        "logs/build_dictionary/{key}.log",
+        build.log("build_dictionary"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
 
 
-# A column's piece ids -> the ids of a dictionary that numbers them anew.
-use rule job as binarize with:
+rule binarize:
+    """A column's piece ids -> the ids of a dictionary that numbers them anew."""
+    input:
+        pieces=build.jobs_of("tokenize"),
+        dictionary=build.jobs_of("build_dictionary"),
     output:
-        done=build.output("binarize"),
+        ids=build.output("binarize"),
     log:
-        "logs/binarize/{key}.log",
+        build.log("binarize"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 try:
     from langcodes import Language, tag_is_valid

@@ -1,6 +1,6 @@
 """Each rule is a function from columns of text to a mask, bool [rows], of the rows that fail."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,15 +8,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.cleaning import characters
+from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.clean import Clean, Language
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.format.schema import TARGET
 
 Columns = Sequence[pa.Array]
 Rule = Callable[[Columns], Array]
 
 
-def enabled(clean: Clean, langs: Sequence[str]) -> Iterator[tuple[str, Rule]]:
-    """The rules that are on, each with its reason, in the order of REASONS: cheap ones first."""
+def judge(
+    clean: Clean, texts: Mapping[str, pa.Array], langs: Sequence[str], verdicts: Verdicts
+) -> None:
+    """Drop each row that is still kept for the first rule that it fails. `texts` is by side."""
+    for reason, rule in _enabled(clean, langs, is_pair=TARGET in texts):
+        if len(rows := np.flatnonzero(verdicts.kept)):
+            is_all = len(rows) == len(verdicts)
+            columns = [column if is_all else column.take(rows) for column in texts.values()]
+            verdicts.drop(reason, rows[rule(columns)])
+
+
+def _enabled(clean: Clean, langs: Sequence[str], is_pair: bool) -> Iterator[tuple[str, Rule]]:
+    """The rules that are on, each with its reason. Cheap ones come first."""
     yield "empty", empty
     if clean.drop_control:
         yield "control", control
@@ -28,7 +41,7 @@ def enabled(clean: Clean, langs: Sequence[str]) -> Iterator[tuple[str, Rule]]:
         yield "max_word_chars", partial(long_word, clean.max_word_chars)
     if clean.min_letter_share:
         yield "min_letter_share", partial(few_letters, clean.min_letter_share)
-    if clean.drop_untranslated and len(langs) == 2:
+    if clean.drop_untranslated and is_pair:
         yield "untranslated", untranslated
     if clean.language:
         from corpusmill.cleaning.language import wrong_language

@@ -1,5 +1,6 @@
 """What all config models share."""
 
+from functools import cache
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -12,17 +13,29 @@ T = TypeVar("T")
 
 class Model(BaseModel):
     # defer_build: a job pays only for the models that it reads.
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False, serialize_by_alias=True
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, data: Any) -> Any:
         """pydantic's own error does not say which keys would have been right."""
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.__pydantic_fields__:
-                context = {"key": key, "known": list(cls.model_fields)}
+            if key not in _keys(cls):
+                context = {"key": key, "known": list(_keys(cls))}
                 raise PydanticCustomError("unknown_key", "unknown key {key}", context)
         return data
+
+
+@cache
+def _keys(model: type[BaseModel]) -> dict[str, None]:
+    return dict.fromkeys(own.alias or name for name, own in model.__pydantic_fields__.items())
+
+
+def is_unset(value: Any) -> bool:
+    """For a key that a release adds: a recipe that does not use it stays what it was."""
+    return not value
 
 
 def _listed(value: Any) -> Any:

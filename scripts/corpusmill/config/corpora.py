@@ -1,10 +1,12 @@
 """The models under `corpora`: one for each format."""
 
 import codecs
-from typing import Annotated, Any, Literal, Self, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     StrictBool,
     TypeAdapter,
@@ -13,11 +15,14 @@ from pydantic import (
     model_validator,
 )
 
-from corpusmill.config.base import Count, Model, Name, OneOrMore, Pair, Text
+from corpusmill.config.base import Count, Model, Name, OneOrMore, Pair, Text, is_unset
+from corpusmill.config.reasons import EXPLANATIONS, KEPT
+from loaders.format.schema import OWN_NAMES, FieldType
 
 T = TypeVar("T")
 
 _WEB = ("http://", "https://")
+_SUFFIX = "the suffix of a file with a line for each row"
 
 
 def _encoding(name: str) -> str:
@@ -49,7 +54,7 @@ class Download(Model):
 
 
 # These validators pick the branch of a union themselves: pydantic reports every branch.
-def _place(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+def _location(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
     if isinstance(value, dict | Download):
         return Download.model_validate(value)
     if not isinstance(value, str) or not value or "\0" in value:
@@ -86,21 +91,50 @@ def _distinct(langs: tuple[str, ...]) -> tuple[str, ...]:
 
 Some = Annotated[OneOrMore[T], AfterValidator(_filled)]
 ByName = Annotated[dict[Name, T], AfterValidator(_filled)]
-Place = Annotated[Text | Download, WrapValidator(_place)]
-Places = Some[Place]
+Location = Annotated[Text | Download, WrapValidator(_location)]
+Locations = Some[Location]
 Langs = Annotated[tuple[Name, ...], AfterValidator(_filled), AfterValidator(_distinct)]
 Column = Annotated[int | str, WrapValidator(_column)]
 
 
 def _prefix_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
     if not isinstance(value, dict):
-        return _place(value, handler)
+        return _location(value, handler)
     if "url" in value:
         raise ValueError("each language has its own URL: write {de: {url: , sha256: }, en: ...}")
-    return TypeAdapter(dict[Name, Places]).validate_python(value)
+    return TypeAdapter(dict[Name, Locations]).validate_python(value)
 
 
-Sides = Annotated[Text | dict[Name, Places], WrapValidator(_prefix_or_sides)]
+Sides = Annotated[Text | dict[Name, Locations], WrapValidator(_prefix_or_sides)]
+
+
+class FieldConfig(Model):
+    place: Column = Field(alias="from")
+    type: FieldType = "text"
+
+    @property
+    def suffix(self) -> str:
+        """Of its own file, in a format that has no columns."""
+        return str(self.place).removeprefix(".")
+
+
+def _long_form(value: Any) -> Any:
+    return value if isinstance(value, dict | FieldConfig) else {"from": value}
+
+
+def _free_names(fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
+    for name in fields:
+        if name in OWN_NAMES or name in (KEPT, *EXPLANATIONS):
+            raise ValueError(
+                f"{name!r} is one of corpusmill's own columns, batch keys or reasons. Give the "
+                f"field another name, such as my_{name}"
+            )
+    return dict(sorted(fields.items()))
+
+
+Fields = Annotated[
+    dict[Name, Annotated[FieldConfig, BeforeValidator(_long_form)]], AfterValidator(_free_names)
+]
 
 
 class BaseCorpus(Model):
@@ -109,6 +143,10 @@ class BaseCorpus(Model):
     pairs: tuple[Pair, ...] | None = None
     source_prefix: OneOrMore[Text] | None = None
     target_prefix: OneOrMore[Text] | None = None
+    fields: Fields = Field(default_factory=dict, exclude_if=is_unset)
+
+    # What a field's `from` names in this format. None if the format has no place for one.
+    field_places: ClassVar[str | None] = None
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -123,10 +161,19 @@ class BaseCorpus(Model):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _has_places_for_its_fields(self) -> Self:
+        for name, field in self.fields.items():
+            if self.field_places is None:
+                raise ValueError("this format has no place for `fields`: use jsonl or tsv")
+            if isinstance(field.place, int) and not isinstance(self, _Table):
+                raise ValueError(f"fields.{name} is a position, but must be {self.field_places}")
+        return self
+
 
 class _OneLanguage(BaseCorpus):
     lang: Name
-    splits: ByName[Places]
+    splits: ByName[Locations]
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -143,6 +190,11 @@ class _Languages(BaseCorpus):
 
 class _Records(BaseCorpus):
     columns: ByName[Text]
+    field_places = "the name of a key or a column"
+
+    def places(self, langs: Sequence[str]) -> list[str]:
+        """Of these languages, then of the fields."""
+        return [*(self.columns[x] for x in langs), *(str(x.place) for x in self.fields.values())]
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -152,28 +204,36 @@ class _Records(BaseCorpus):
 class _Table(BaseCorpus):
     columns: ByName[Column]
     header: StrictBool | None = None  # by default, there is one if the columns are named
-    splits: ByName[Places]
+    splits: ByName[Locations]
+    field_places = "a column"
 
     @property
     def languages(self) -> tuple[str, ...]:
         return tuple(self.columns)
 
+    def places(self, langs: Sequence[str]) -> list[int | str]:
+        """Of these languages, then of the fields."""
+        return [*(self.columns[x] for x in langs), *(x.place for x in self.fields.values())]
+
     @model_validator(mode="after")
     def _names_have_a_header(self) -> Self:
-        if self.header is False and any(isinstance(c, str) for c in self.columns.values()):
-            raise ValueError("with `header: false`, give `columns` as positions from 0")
+        if self.header is False and any(isinstance(c, str) for c in self.places(self.languages)):
+            raise ValueError(
+                "with `header: false`, give `columns` and `fields` as positions from 0"
+            )
         return self
 
 
 class Parallel(_Languages):
     format: Literal["parallel"]
     splits: ByName[Some[Sides]]
+    field_places = _SUFFIX
 
     @model_validator(mode="after")
     def _files_are_of_its_languages(self) -> Self:
         for split, entries in self.splits.items():
             for lang in (lang for sides in entries if isinstance(sides, dict) for lang in sides):
-                if lang not in self.langs:
+                if lang not in (*self.langs, *(field.suffix for field in self.fields.values())):
                     raise ValueError(
                         f"splits.{split} names {lang}, but `langs` is {', '.join(self.langs)}"
                     )
@@ -182,6 +242,7 @@ class Parallel(_Languages):
 
 class Lines(_OneLanguage):
     format: Literal["lines"]
+    field_places = _SUFFIX
 
 
 class Documents(_OneLanguage):
@@ -203,17 +264,17 @@ class Csv(_Table):
 
 class Jsonl(_Records):
     format: Literal["jsonl"]
-    splits: ByName[Places]
+    splits: ByName[Locations]
 
 
 class Parquet(_Records):
     format: Literal["parquet"]
-    splits: ByName[Places]
+    splits: ByName[Locations]
 
 
 class Tmx(_Languages):
     format: Literal["tmx"]
-    splits: ByName[Places]
+    splits: ByName[Locations]
 
 
 class HuggingFace(_Records):

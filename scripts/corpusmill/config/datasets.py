@@ -31,7 +31,8 @@ from corpusmill.config.tokenizers import (
     Tokenizers,
     TokenizerSides,
 )
-from loaders.manifest import Group
+from loaders.format.manifest import Group
+from loaders.format.schema import SOURCE, TARGET, TEXT, FieldType, Schema
 
 
 class Filter(Model):
@@ -124,7 +125,7 @@ class Dataset(Model):
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return ("text",) if self.lang else ("source", "target")
+        return (TEXT,) if self.lang else (SOURCE, TARGET)
 
     @property
     def dedup(self) -> Dedup | None:
@@ -183,6 +184,18 @@ class Dataset(Model):
             if set(langs) <= set(corpora[name].languages)
             and (self.lang or langs in (corpora[name].pairs or wanted))
         ]
+
+    def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
+        """A field that only some of the corpora have is null in the rows of the others."""
+        types: dict[str, FieldType] = {}
+        for corpus in self.corpora:
+            for name, field in corpora[corpus].fields.items():
+                if types.setdefault(name, field.type) != field.type:
+                    raise ValueError(
+                        f"the field {name!r} is {field.type} in the corpus {corpus!r}, but "
+                        f"{types[name]} in another of the same dataset. Give both one `type`"
+                    )
+        return Schema.of(self.columns, types)
 
     def _prefixes(self, corpus: BaseCorpus, langs: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
         if self.lang:

@@ -1,11 +1,12 @@
 """Read config.yaml as YAML 1.2 and validate it. Every fault is one message with its line."""
 
 import json
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, StrictBool, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -28,6 +29,7 @@ class Config(Model):
     store: Text = "store"
     work: Text = "work"
     shard_mb: Annotated[Positive, Field(ge=0.0001)] = 64.0
+    fork_server: StrictBool = True
     corpora: dict[Name, Corpus]
     datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
 
@@ -39,6 +41,7 @@ class Config(Model):
                     hint = nearest(corpus, list(self.corpora))
                     raise ValueError(f"datasets.{name}.corpora: no corpus is {corpus!r}. {hint}")
             groups = dataset.groups(self.corpora)
+            dataset.row_schema(self.corpora)
             for corpus in dataset.corpora:
                 if all(group.corpus != corpus for group in groups):
                     has = self.corpora[corpus].pairs or self.corpora[corpus].languages
@@ -92,6 +95,16 @@ def load_config(path: Path) -> Config:
         raise InputError(_explain(path, root, error.errors())) from None
 
 
+def validated(settings: Mapping[str, Any], name: str) -> Config:
+    """Of settings that another program has read, so that their lines are not known."""
+    text = json.dumps(settings, default=str)
+    try:
+        return Config.model_validate(json.loads(text))
+    except ValidationError as error:
+        root = YAML(typ="safe", pure=True).compose(text)
+        raise InputError(_explain(name, root, error.errors(), with_line=False)) from None
+
+
 def _compose(content: bytes, path: Path) -> Node:
     """The document's tree, within the limits. Keys and dates stay the text that was typed."""
     if len(content) > MAX_BYTES:
@@ -125,7 +138,9 @@ def _compose(content: bytes, path: Path) -> Node:
     raise InputError(f"{path} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
 
 
-def _explain(path: Path, root: Node, errors: list[ErrorDetails]) -> str:
+def _explain(
+    path: Path | str, root: Node, errors: list[ErrorDetails], with_line: bool = True
+) -> str:
     def located(error: ErrorDetails) -> tuple[list[str], int]:
         unknown = (error["ctx"]["key"],) if error["type"] == "unknown_key" else ()
         return _follow(root, (*error["loc"], *unknown))
@@ -137,7 +152,8 @@ def _explain(path: Path, root: Node, errors: list[ErrorDetails]) -> str:
     keys, line = located(error)
     if not keys and error["type"] == "value_error":
         return f"{path}: {_problem(error)}"
-    return f"{path}, line {line}: {'.'.join(keys) or 'the top level'}: {_problem(error)}"
+    where = f"{path}, line {line}" if with_line else path
+    return f"{where}: {'.'.join(keys) or 'the top level'}: {_problem(error)}"
 
 
 def _follow(node: Node, location: tuple[int | str, ...]) -> tuple[list[str], int]:

@@ -1,19 +1,20 @@
-"""Start Snakemake on a plan, show its progress, stop it, and say why it failed."""
+"""Start Snakemake on a plan, stop it, and say why it failed."""
 
+import argparse
 import os
 import signal
 import subprocess
 import sys
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from corpusmill import DATA_FOLDER, SNAKEFILE
 from corpusmill.execution import forkserver, slurm
-from corpusmill.execution.run import DamageError, Run
-from corpusmill.planning.plan import LOGS, Plan, PlannedTask
+from corpusmill.execution.run import RUN_VARIABLE, DamageError, Run
+from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
 from loaders.errors import InputError
 
 
@@ -22,6 +23,7 @@ class Execution:
     cores: int | None = None
     slurm: bool = False
     options: Sequence[str] = ()  # Snakemake's own
+    fork_server: bool = True
 
 
 class Terminated(KeyboardInterrupt):
@@ -31,48 +33,41 @@ class Terminated(KeyboardInterrupt):
         self.number = number
 
 
-def data_folder() -> Path:
-    """Where the Snakefile, workflow/ and the demo are: in the wheel, or else in the checkout."""
-    package = Path(__file__).parents[1]
-    return package / "data" if (package / "data").is_dir() else package.parents[1]
+Watcher = Callable[[Sequence[PlannedTask], Iterable[set[str]]], None]
 
 
-def execute(plan: Plan, execution: Execution, lock: int) -> bool:
+def execute(plan: BuildPlan, execution: Execution, lock: int, watch: Watcher) -> bool:
     """Return whether all was done: Snakemake's options may ask for less, such as a dry run.
 
     Snakemake inherits the lock, so the build keeps it for as long as either process lives.
+    `watch` gets the pending tasks, and again and again the keys of those that are finished.
     """
-    pending = plan.pending()
-    if not pending and not execution.options:
-        print("Nothing to be done.", file=sys.stderr)
-        return True
     log = plan.work / LOGS / "snakemake.log"
-    log.parent.mkdir(exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(_stopped_by_signals())
-        server, environment, inherited = None, dict(os.environ), [lock]
-        if execution.slurm:
-            slurm.needs_sacct()  # it may refuse the cluster
-        else:  # first, so that it does its imports while Snakemake does its own
-            server, address = forkserver.start(plan)
-            stack.enter_context(server)
+        options = list(execution.options)
+        if execution.slurm and slurm.needs_sacct():  # it may refuse the cluster
+            options = ["--slurm-status-command=sacct", *options]
+        run, server, inherited = Run.create(plan), None, [lock]
+        if execution.fork_server and not execution.slurm:
+            server = stack.enter_context(forkserver.start(run.id, plan))
             stack.callback(_kill, server.pid)
             assert server.stdin
-            environment, inherited = environment | address, [lock, server.stdin.fileno()]
-        run = Run.create(plan)
+            inherited.append(server.stdin.fileno())
         # Whoever passes Snakemake options wants to see what it says.
         out = None if execution.options else stack.enter_context(log.open("wb"))
         snakemake = subprocess.Popen(
-            _command(run, execution),
+            _command(execution, options),
             cwd=plan.work,
-            env=environment,
+            env=os.environ | {RUN_VARIABLE: str(run.folder)},
             stdout=out,
             stderr=out,
             pass_fds=inherited,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
         )
         try:
-            _watch(snakemake, run, [] if execution.options else pending)
+            pending = [] if execution.options else plan.pending()
+            watch(pending, _updates(snakemake, run, len(pending)))
         except KeyboardInterrupt as stop:
             # On SIGINT it cancels its cluster jobs. A second one would cut that short.
             snakemake.send_signal(signal.SIGINT if isinstance(stop, Terminated) else signal.SIGTERM)
@@ -80,6 +75,8 @@ def execute(plan: Plan, execution: Execution, lock: int) -> bool:
                 _kill(server.pid)
             snakemake.wait()
             raise
+    if run.made():  # so a dry run deletes nothing
+        run.remove_earlier_runs()
     if snakemake.returncode:
         _fail(run, None if execution.options else log)
     return run.is_complete()
@@ -111,35 +108,24 @@ def _kill(pid: int) -> None:
                 process.kill()
 
 
-def _command(run: Run, execution: Execution) -> list[str]:
-    data = data_folder()
-    profiles = data / "workflow" / "profiles"
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(data / "Snakefile")]
-    command += ["--config", run.argument]
-    command += ["--workflow-profile", str(profiles / ("slurm" if execution.slurm else "default"))]
+def _command(execution: Execution, options: list[str]) -> list[str]:
+    profile = DATA_FOLDER / "workflow" / "profiles" / ("slurm" if execution.slurm else "default")
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
+    command += ["--workflow-profile", str(profile)]
     if execution.cores or not execution.slurm:
         command += ["--cores", str(execution.cores or len(os.sched_getaffinity(0)))]
-    return [*command, *execution.options]
+    # Snakemake runs in the work folder, where nobody would look for its report.
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--report", nargs="?", const="report.html", type=Path)
+    report = parser.parse_known_args(options)[0].report
+    return [*command, *options, *([f"--report={report.absolute()}"] if report else [])]
 
 
-def _watch(snakemake: "subprocess.Popen[bytes]", run: Run, pending: list[PlannedTask]) -> None:
-    """A bar on a terminal, and everywhere a line for each stage that finishes."""
-    from tqdm import tqdm
-
-    waiting = defaultdict(set)
-    for task in pending:
-        waiting[task.rule].add(task.key)
-    with tqdm(total=len(pending), unit="task", leave=False, disable=not pending or None) as bar:
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                snakemake.wait(0.1 + len(pending) / 5000)
-            made = run.made()
-            bar.update(len(made) - bar.n)
-            for rule in [rule for rule, keys in waiting.items() if keys <= made]:
-                bar.write(f"{rule:<17}{len(waiting.pop(rule)):>6} done", file=sys.stderr)
-            bar.set_description_str(next(iter(waiting), ""))
-            if snakemake.returncode is not None:
-                return
+def _updates(snakemake: "subprocess.Popen[bytes]", run: Run, tasks: int) -> Iterator[set[str]]:
+    while snakemake.returncode is None:
+        with suppress(subprocess.TimeoutExpired):
+            snakemake.wait(0.1 + tasks / 5000)
+        yield run.made()
 
 
 def _fail(run: Run, log: Path | None) -> NoReturn:

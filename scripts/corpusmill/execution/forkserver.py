@@ -1,11 +1,9 @@
 """A process that has done the jobs' imports, and forks for each job that `launch` asks for."""
 
 import os
-import secrets
 import select
 import signal
 import socket
-import struct
 import subprocess
 import sys
 import threading
@@ -13,30 +11,25 @@ from collections import Counter
 from contextlib import suppress
 from importlib import import_module
 
-from corpusmill.execution.launch import ADDRESS
-from corpusmill.planning.plan import Plan
+from corpusmill.execution.launch import address, is_same_user
+from corpusmill.planning.plan import BuildPlan
 from corpusmill.tokenizers.fast import LITTLE_TEXT
 
 
-def start(plan: Plan) -> "tuple[subprocess.Popen[bytes], dict[str, str]]":
-    """The server, and the environment in which `launch` finds it.
-
-    It ends when its standard input closes: when no process is left that holds the other end.
-    """
-    address = f"corpusmill-{secrets.token_hex(16)}"
+def start(run: str, plan: BuildPlan) -> "subprocess.Popen[bytes]":
+    """The server ends when its standard input closes: when no process holds the other end."""
     sizes = Counter[str]()
     for task in plan.pending():
         sizes.update(dict.fromkeys(task.setup.modules, task.size))
     rules = sorted({task.rule for task in plan.pending()})
     needed = " ".join(rules), " ".join(name for name, size in sizes.items() if size > LITTLE_TEXT)
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(f"\0{address}")  # no file, so a kill leaves nothing behind
+        listener.bind(address(run))
         listener.listen(4096)
         command = [sys.executable, "-P", "-m", __name__, str(listener.fileno()), *needed]
-        server = subprocess.Popen(
+        return subprocess.Popen(
             command, cwd=plan.work, stdin=subprocess.PIPE, pass_fds=[listener.fileno()]
         )
-    return server, {ADDRESS: address}
 
 
 def _serve(listener: socket.socket, rules: str, modules: str) -> None:
@@ -45,9 +38,7 @@ def _serve(listener: socket.socket, rules: str, modules: str) -> None:
         _load(rules.split(), modules.split())
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as launcher:
-            peer = launcher.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-            _, user, _ = struct.unpack("iII", peer)
-            if user == os.geteuid() and not os.fork():
+            if is_same_user(launcher) and not os.fork():
                 listener.close()
                 _run(launcher)
 

@@ -18,9 +18,16 @@ from corpusmill.execution.run import DamageError, Run, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
 from corpusmill.planning.plan import LOGS
-from corpusmill.receipts import Checksums, Findings, Receipt, lineage, receipt_path, with_upstream
-from corpusmill.stages.cache import forget
-from corpusmill.stages.tasks import Text
+from corpusmill.shards.cache import forget
+from corpusmill.shards.receipts import (
+    Checksums,
+    Findings,
+    Receipt,
+    lineage,
+    receipt_path,
+    with_upstream,
+)
+from corpusmill.shards.text import TextShard
 from loaders.errors import InputError
 
 _WHOLE = (0, 1)  # a slice: its index, and of how many
@@ -57,7 +64,7 @@ def run_job(run: Run, job: Job, threads: int) -> None:
 
 
 def _slices(task: Model) -> dict[str, tuple[int, int]]:
-    texts = (value for value in vars(task).values() if isinstance(value, Text))
+    texts = (value for value in vars(task).values() if isinstance(value, TextShard))
     return {text.file: (text.index, text.count) for text in texts}
 
 
@@ -125,7 +132,7 @@ def execute(marker: str, threads: str) -> int:
         with quick_imports():
             stage_of(job.rule)
         run_job(run, job, int(threads))
-        path.touch()
+        run.note_done(job)
         run.set_status(job, None)
     except Exception as error:
         status = _failure(error, job)

@@ -2,14 +2,14 @@
 
 plan          the plan, frozen: a line for its graph, then one for each task's arguments
 jobs          the plan's tasks as jobs, and where each task's line starts
-<rule>/<key>  an empty file for each job that is done. Only these are Snakemake's outputs, so it
+<rule>/<key>  for each job that is done, what it made. Only these are Snakemake's outputs, so it
               cannot delete a task's output when the rest of its job or group fails
 made/<key>    an empty file for each task that this run has finished
+logs          a link to work/logs
 status/<key>  for each job that has started and not succeeded, what became of it
 """
 
 import json
-import os
 import secrets
 import shutil
 from dataclasses import asdict, dataclass
@@ -21,12 +21,12 @@ from typing import Any, Literal
 from corpusmill.execution.needs import Needs
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
-from corpusmill.planning.plan import Plan, PlannedTask, Setup
+from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask, Setup
 from corpusmill.planning.stale import recorded_outputs
 from loaders.errors import InputError
 
 RUNS = "runs"
-RUN_KEY = "corpusmill_run"  # Snakemake's --config key
+RUN_VARIABLE = "CORPUSMILL_RUN"  # how `corpusmill build` gives Snakemake a run's folder
 
 
 class DamageError(InputError):
@@ -46,7 +46,7 @@ class Run:
     folder: Path
 
     @classmethod
-    def create(cls, plan: Plan) -> "Run":
+    def create(cls, plan: BuildPlan) -> "Run":
         run = cls(plan.work / RUNS / secrets.token_hex(12))
         head = {
             "store": str(plan.store),
@@ -62,16 +62,9 @@ class Run:
         replace_text(run.folder / "plan", "".join([json.dumps(head), "\n", *lines]))
         for name in ("made", "status"):
             (run.folder / name).mkdir()
+        (plan.work / LOGS).mkdir(exist_ok=True)
+        (run.folder / LOGS).symlink_to(Path("..", "..", LOGS))
         return run
-
-    @classmethod
-    def from_argument(cls, value: str) -> "Run":
-        return cls(Path(os.fsdecode(bytes.fromhex(value.removeprefix("x")))))
-
-    @property
-    def argument(self) -> str:
-        """For Snakemake's --config. In hex, as it is read as YAML and passed through shells."""
-        return f"{RUN_KEY}=x{bytes(self.folder).hex()}"
 
     @property
     def id(self) -> str:
@@ -82,7 +75,7 @@ class Run:
         return self.folder.parent.parent
 
     @cached_property
-    def plan(self) -> Plan:
+    def plan(self) -> BuildPlan:
         """Without the tasks' arguments."""
         with (self.folder / "plan").open("rb") as file:
             head = json.loads(file.readline())
@@ -91,7 +84,7 @@ class Run:
             for task in head["tasks"]
         )
         store, stale = Path(head["store"]), frozenset(head["stale"])
-        return Plan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
+        return BuildPlan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
 
     def task(self, key: str) -> tuple[list[str], bytes]:
         """A task's inputs, and its arguments as JSON. No other line is parsed."""
@@ -105,8 +98,7 @@ class Run:
         if "jobs" not in names_in(self.folder):
             jobs = schedule(self.plan, cores)
             for job in (job for job in jobs if job.is_done):  # in order: none is older than inputs
-                (self.folder / job.rule).mkdir(exist_ok=True)
-                (self.folder / job.name).touch()
+                self.note_done(job)
             with (self.folder / "plan").open("rb") as file:
                 starts = accumulate(map(len, file))  # of the tasks' lines, which follow the graph's
                 offsets = dict(zip((task.key for task in self.plan.tasks), starts, strict=False))
@@ -131,6 +123,10 @@ class Run:
     def note_made(self, key: str) -> None:
         (self.folder / "made" / key).touch()
 
+    def note_done(self, job: Job) -> None:
+        (self.folder / job.rule).mkdir(exist_ok=True)
+        (self.folder / job.name).write_text("".join(f"{job.rule}/{key}\n" for key in job.keys))
+
     def set_status(self, job: Job, status: Status | None) -> None:
         path = self.folder / "status" / job.keys[0]
         if status:
@@ -145,6 +141,10 @@ class Run:
         found = filter(None, (read_checked(self.folder / "status" / key) for key in started))
         statuses = (Status(**fields) for fields in found)
         return min(statuses, key=lambda status: status.kind == "running", default=None)
+
+    def has_work(self, dag_settings: Any) -> bool:
+        """If not, Snakemake is shown none of the jobs. It has no record of them, and would warn."""
+        return bool(self.plan.pending() or dag_settings.forceall or dag_settings.forcerun)
 
     def is_complete(self) -> bool:
         """Not so if Snakemake's options asked for less, such as a dry run."""

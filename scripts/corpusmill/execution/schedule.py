@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from corpusmill.execution.needs import Needs, needs, shards_per_job
-from corpusmill.planning.plan import Plan, PlannedTask
+from corpusmill.planning.plan import BuildPlan, PlannedTask
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Job:
         return f"{self.rule}/{self.keys[0]}"
 
 
-def schedule(plan: Plan, cores: int | None) -> list[Job]:
+def schedule(plan: BuildPlan, cores: int | None) -> list[Job]:
     """Each job after those that it waits for. `cores` is None for a cluster."""
     depths: dict[str, int] = {}  # tasks of one depth cannot wait for each other
     waits: dict[str, tuple[str, ...]] = {}
@@ -41,7 +41,7 @@ def schedule(plan: Plan, cores: int | None) -> list[Job]:
         rounds[depths[task.output], task.rule, is_done].append(task)
     # The queue would take longer than the work of a build that fits in one shard.
     size = sum(task.size for task in plan.tasks if task.rule == "publish")
-    group = "build" if cores is None and size <= plan.shard_bytes else None
+    group = "corpusmill" if cores is None and size <= plan.shard_bytes else None
     jobs: list[Job] = []
     job_of: dict[str, str] = {}
     for (_, rule, is_done), tasks in sorted(rounds.items()):

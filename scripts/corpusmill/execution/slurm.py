@@ -2,12 +2,18 @@
 
 import re
 import subprocess
+from typing import Any
 
 from loaders.errors import InputError
 
 # The executor asks ever less often, in the end every 180 s, and waits for ever for a job that
 # squeue has forgotten by then. This is SLURM's default, and leaves room for a slow answer.
 _SAFE_JOB_AGE_SECONDS = 300
+
+
+def choose_status_command(executor_settings: Any) -> None:
+    if getattr(executor_settings, "status_command", None) == "squeue" and needs_sacct():
+        executor_settings.status_command = "sacct"
 
 
 def needs_sacct() -> bool:

@@ -1,67 +1,123 @@
-"""What the Snakefile and its rules call. Every answer comes from the run's folder."""
+"""What the Snakefile and its rules call.
+
+Snakemake sees a run's folder through a link, .snakemake/corpusmill/<module>/<run>. So the user's
+working folder stays theirs, and a cluster job needs only its wildcards to find its frozen plan.
+"""
 
 import os
+import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from snakemake.exceptions import WorkflowError
+from snakemake.io import local, report
 
-from corpusmill.errors import explain
-from corpusmill.execution import forkserver, slurm
-from corpusmill.execution.launch import ADDRESS
-from corpusmill.execution.run import RUN_KEY, Run
+from corpusmill.execution.run import RUN_VARIABLE, Run
 from corpusmill.execution.schedule import Job
-from loaders.errors import InputError
 
-_held = ExitStack()  # the work folder's lock, until this process ends
+if TYPE_CHECKING:
+    from corpusmill.execution.rounds import Rounds
+
+InputFunction = Callable[[Any], Any]
 
 
 class Build:
-    def __init__(self, workflow: Any) -> None:
-        given = workflow.config_settings.config.get(RUN_KEY)
-        self.is_reported = bool(given)  # by `corpusmill build`
-        self.waiting: tuple[str, ...] = ()
-        self.run = Run.from_argument(given) if given else self._plan(workflow)
-        settings = workflow.resource_settings  # only a cluster has a number of nodes
-        self.run.schedule(None if settings.nodes else settings.cores or 1)
-        self.work = str(self.run.work)
-        self.folder = os.path.relpath(self.run.folder, self.run.work)
-        jobs = self.run.jobs.values()
-        self.targets = [f"{self.folder}/{j.name}" for j in jobs if j.rule in ("publish", "point")]
-        self.python = sys.executable
-        # A cluster job parses the Snakefile again. It gets the run, never the config.
-        workflow.config_settings.config_args = [self.run.argument]
-        workflow.config_settings.configfiles = []
-        workflow.overwrite_workdir = None
+    _made: ClassVar[dict[tuple[int, str], "Build"]] = {}
 
-    def _plan(self, workflow: Any) -> Run:
-        from corpusmill.locks import lock_work
-        from corpusmill.planning.freeze import Project
+    @classmethod
+    def of(cls, workflow: Any, config: Any, checkpoints: Any) -> "Build":
+        """Snakemake parses a module again for each `use rule`, and all must share one build."""
+        name = workflow.modifier.namespace or "main"
+        if (id(workflow), name) not in cls._made:
+            cls._made[id(workflow), name] = cls(workflow, config, checkpoints, name)
+        return cls._made[id(workflow), name]
 
-        files = workflow.overwrite_configfiles or ["config.yaml"]
-        with _one_message("Planning"):
-            if len(files) > 1 or workflow.config_settings.config:
-                raise InputError(
-                    "Settings come from one file. Give one --configfile and no --config."
-                )
-            project = Project.open(Path(files[0]))
-            if not workflow.output_settings.dryrun:
-                _held.enter_context(lock_work(project.work))
-            plan = project.plan()
-            self.waiting = plan.waiting
-            return Run.create(plan)
+    def __init__(self, workflow: Any, config: Any, checkpoints: Any, name: str) -> None:
+        self._workflow, self._config, self._checkpoints = workflow, config, checkpoints
+        is_module = not workflow.modifier.is_main_snakefile()
+        self._user_config = (
+            workflow.modifier.parent_modifier.globals["config"] if is_module else None
+        )
+        self._folder = Path(".snakemake", "corpusmill", name)
+        self._runs: dict[str, Run] = {}
+        # `corpusmill build` has planned already, and prints what there is to say.
+        given = os.environ.pop(RUN_VARIABLE, None)
+        self._given = Run(Path(given)) if given else None
+        python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
+        self.command = (
+            f"{python} -P -m corpusmill.execution.launch {{output:q}} {{threads}} > {{log:q}} 2>&1"
+        )
 
-    def _job(self, wildcards: Any) -> Job:
-        return self.run.jobs[wildcards.key]
+    @cached_property
+    def _rounds(self) -> "Rounds":
+        """Made on first use, when all of the user's rules are known. A cluster job needs none."""
+        from corpusmill.execution.host import HostConfig
+        from corpusmill.execution.rounds import Rounds
+
+        host = HostConfig(self._workflow, self._config, self._user_config)
+        return Rounds(self._workflow, self._checkpoints, self._folder, host, self._show)
+
+    # What a user's rules depend on.
+
+    def dataset(self, name: str) -> InputFunction:
+        """The folder of a dataset's current version, once that is built."""
+        return lambda wildcards: local(self._rounds.artifact(name.format(**wildcards)))
+
+    def targets(self, wildcards: Any) -> list[str]:
+        """Each dataset's report, once all are built."""
+        if not self._given:
+            plan = self._rounds.finished()
+        else:
+            self._show(self._given)
+            if self._given.has_work(self._workflow.dag_settings):
+                return self._last_jobs(self._given)
+            plan = self._given.plan
+        from corpusmill.report.page import write_report
+
+        pages = []
+        for name, folder in plan.artifacts().items():
+            page = self._folder / f"{name}-{folder.name}.html"
+            page = page if page.is_file() else write_report(folder, page)
+            labels = {"dataset": name, "version": folder.name}
+            pages.append(report(local(str(page)), category="Datasets", labels=labels))
+        return pages
+
+    # The files of our own rules.
+
+    def path(self, name: str) -> str:
+        """`local` keeps a module's prefix and the default storage away from it."""
+        flagged: str = local(f"{self._folder}/{name}")
+        return flagged
 
     def output(self, rule: str) -> str:
-        return f"{self.folder}/{rule}/{{key}}"
+        """It lists what the job has made."""
+        return self.path(f"{{corpusmill_run}}/{rule}/{{corpusmill_job}}")
 
-    def inputs(self, wildcards: Any) -> list[str]:
-        return [f"{self.folder}/{name}" for name in self._job(wildcards).inputs]
+    def log(self, rule: str) -> str:
+        return self.path(f"{{corpusmill_run}}/logs/{rule}/{{corpusmill_job}}.log")
+
+    def jobs_of(self, *rules: str) -> InputFunction:
+        """The outputs of those jobs of these rules that a job waits for."""
+
+        def outputs(wildcards: Any) -> list[str]:
+            names = (x for x in self._job(wildcards).inputs if x.partition("/")[0] in rules)
+            return [self.path(f"{wildcards.corpusmill_run}/{name}") for name in names]
+
+        return outputs
+
+    def last_jobs(self, wildcards: Any) -> list[str]:
+        return self._last_jobs(self._run(wildcards))
+
+    def raw_files(self, wildcards: Any) -> list[str]:
+        """Those that the user's own rules make. Planning looks after the others."""
+        if self._given or not self._workflow.is_main_process:
+            return []
+        return list(map(local, self._rounds.made_inputs))
+
+    # What a job needs.
 
     def group(self, wildcards: Any) -> str | None:
         return self._job(wildcards).group
@@ -71,43 +127,36 @@ class Build:
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
         """Doubled on each retry. Snakemake asks just before it submits, so this can refuse one."""
-        if attempt > 1 and (failure := self.run.failure()) and failure.kind in ("input", "damage"):
-            self.report_error()
+        failure = self._run(wildcards).failure() if attempt > 1 else None
+        if failure and failure.kind in ("input", "damage"):
             raise WorkflowError("The job is not submitted again, as it would fail again.")
         return self._job(wildcards).needs.mem_mb << (attempt - 1)
 
     def runtime(self, wildcards: Any, attempt: int) -> int:
         return self._job(wildcards).needs.minutes << (attempt - 1)
 
-    def start(self, workflow: Any) -> None:
-        self.run.remove_earlier_runs()
-        if not workflow.local_exec:
-            os.environ.pop(ADDRESS, None)
-            if getattr(workflow.executor_settings, "status_command", None) == "squeue":
-                with _one_message("Submitting"):
-                    if slurm.needs_sacct():
-                        workflow.executor_settings.status_command = "sacct"
-        elif not self.is_reported:
-            self.forkserver, environment = forkserver.start(self.run.plan)
-            os.environ.update(environment)
+    def conda(self, wildcards: Any) -> str | None:
+        """The environment that runs Snakemake, if it is conda's: keys hold its versions."""
+        return sys.prefix if Path(sys.prefix, "conda-meta").is_dir() else None
 
-    def report_success(self) -> None:
-        if not self.is_reported and self.run.is_complete():
-            from corpusmill.build import report
+    def _show(self, run: Run) -> None:
+        """Divide a run into jobs, and let Snakemake see it."""
+        settings = self._workflow.resource_settings  # only a cluster has a number of nodes
+        run.schedule(None if settings.nodes else settings.cores or 1)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for link in self._folder.iterdir():
+            if link.is_symlink() and (link.name == run.id or not link.exists()):
+                link.unlink(missing_ok=True)
+        (self._folder / run.id).symlink_to(run.folder)
 
-            report(self.run.plan, Path(os.environ.get("PWD", "/")))
-            for name in self.waiting:
-                print(f"{name} reuses a vocabulary that was just built. Run again to build it.")
+    def _run(self, wildcards: Any) -> Run:
+        if (name := wildcards.corpusmill_run) not in self._runs:
+            self._runs[name] = Run((self._folder / name).resolve())
+        return self._runs[name]
 
-    def report_error(self) -> None:
-        if not self.is_reported and (failure := self.run.failure()):
-            print(f"corpusmill: {failure.message}", file=sys.stderr)
+    def _job(self, wildcards: Any) -> Job:
+        return self._run(wildcards).jobs[wildcards.corpusmill_job]
 
-
-@contextmanager
-def _one_message(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError) as error:
-        print(f"corpusmill: {explain(error, doing) or error}", file=sys.stderr, flush=True)
-        os._exit(1)  # Snakemake would add a traceback to any exception
+    def _last_jobs(self, run: Run) -> list[str]:
+        last = (job for job in run.jobs.values() if job.rule in ("publish", "point"))
+        return [self.path(f"{run.id}/{job.name}") for job in last]

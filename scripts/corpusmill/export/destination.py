@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from corpusmill.export.fairseq import write_fairseq
 from corpusmill.export.megatron import write_megatron
 from corpusmill.export.parquet import write_parquet
+from corpusmill.formatting import size
 from corpusmill.store.record import Record
-from corpusmill.store.text import size
 from loaders.errors import InputError
 
 # Each fills an empty folder, and returns what the user should know of the result.

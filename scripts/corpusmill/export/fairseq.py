@@ -4,10 +4,11 @@ import shutil
 from pathlib import Path
 
 from corpusmill.export.indexed import write_indexed
-from corpusmill.export.losses import losses
+from corpusmill.export.left_out import left_out
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.rows import Ragged, open_rows
+from loaders.format.columns import Ragged
+from loaders.format.rows import open_rows
 from loaders.tokenizer import DICTIONARY
 
 ROLES = {"bos": 0, "pad": 1, "eos": 2, "unk": 3}
@@ -33,7 +34,7 @@ def write_fairseq(record: Record, out: Path) -> list[str]:
                 runs = [Ragged(ids[column].values, ids[column].offsets[s]) for s in slices]
                 vocabulary = len(record.tokenizer(column))
                 write_indexed(out / name, runs, ROLES["eos"], vocabulary, documents=False)
-    return losses(record)
+    return left_out(record)
 
 
 def _check_roles(record: Record) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 BLOCK = 1 << 22  # ids or rows
 MAGIC = b"MMIDIDX\0\0"

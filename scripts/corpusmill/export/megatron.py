@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from corpusmill.export.indexed import write_indexed
-from corpusmill.export.losses import losses
+from corpusmill.export.left_out import left_out
 from corpusmill.export.tokenizers import copy_tokenizers
 from corpusmill.store.record import Record
-from loaders.engines import WORDS
 from loaders.errors import InputError
-from loaders.manifest import TOKENIZERS
-from loaders.rows import open_rows
+from loaders.format.manifest import TOKENIZERS
+from loaders.format.rows import open_rows
+from loaders.text.engines import WORDS
 from loaders.tokenizer import PIECE_IDS
 
 
@@ -30,7 +30,7 @@ def write_megatron(record: Record, out: Path) -> list[str]:
         for column in manifest.columns:
             tokenizer, prefix = record.tokenizer(column), out / f"{split}_{column}_document"
             write_indexed(prefix, [ids[column]], tokenizer.eos_id, len(tokenizer), documents=True)
-    return notes + losses(record)
+    return notes + left_out(record)
 
 
 def _check_numbering(record: Record, tokenizer: Path) -> None:

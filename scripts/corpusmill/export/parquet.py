@@ -12,7 +12,7 @@ from corpusmill.export.tokenizers import copy_tokenizers
 from corpusmill.store.record import Record
 from loaders.artifact import Artifact
 from loaders.errors import InputError
-from loaders.manifest import TOKENIZERS
+from loaders.format.manifest import TOKENIZERS
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from corpusmill.store.record import Record
-from loaders.manifest import TOKENIZERS
+from loaders.format.manifest import TOKENIZERS
 
 
 def copy_tokenizers(record: Record, out: Path) -> None:

@@ -41,9 +41,7 @@ _NO_EFFECT = (
     "corpusmill.config",
     "corpusmill.keys",
     "corpusmill.readers.locating",
-    "corpusmill.receipts",
-    "corpusmill.recipe",
-    "corpusmill.stages.tasks",
+    "corpusmill.shards.receipts",
 )
 
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from corpusmill.files import read_checked, write_checked
-from corpusmill.recipe import SETTLED_SECONDS, File, stamp
+from corpusmill.config.recipe import File
+from corpusmill.files import SETTLED_SECONDS, read_checked, stamp, write_checked
 from loaders.errors import InputError
-from loaders.manifest import digest
+from loaders.format.manifest import digest
 
 CACHE = "digests.json"
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
     PretrainedConfig,
@@ -15,11 +16,12 @@ from corpusmill.config.tokenizers import (
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.plan import Setup
 from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
-from corpusmill.recipe import Recipe, Source
-from corpusmill.stages import tasks
+from corpusmill.stages.count_words import CountWordsTask
+from corpusmill.stages.sample import SampleTask
+from corpusmill.stages.train_tokenizer import TrainTokenizerTask
 from loaders.dictionary import SpecialIds
-from loaders.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings
 from loaders.errors import InputError
+from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings
 
 _MEMORY_PER_BYTE = 100  # of a tokenizer's file, once it is parsed, loaded and indexed
 _BYTES_PER_PIECE = 50
@@ -52,7 +54,7 @@ def plan_engine(
             )
         columns = [dataset.columns.index(column) for v in served for column in v.columns]
         counts = _counts(graph, config, settings, columns, train)
-    task = tasks.TrainTokenizer(
+    task = TrainTokenizerTask(
         name=name,
         config=config,
         options=config.model_dump_json(exclude={"path", "revision", "column"}),
@@ -70,7 +72,7 @@ def plan_engine(
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
 
 
-def _setup(source: Source | None, library: list[str], model_mb: int) -> Setup:
+def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> Setup:
     """By the path that the tokenizer is likely to take. A wrong guess costs only time."""
     if library == ["spacy"]:
         return Setup(model_mb)
@@ -93,7 +95,7 @@ def _settings(recipe: Recipe, config: TokenizerConfig) -> Settings:
     return Settings("sentencepiece" if config.type == "sentencepiece" else "tokenizers", *shared)
 
 
-def _library(config: TokenizerConfig, source: Source | None, settings: Settings) -> list[str]:
+def _library(config: TokenizerConfig, source: InputFiles | None, settings: Settings) -> list[str]:
     """The library that the tokenizer runs on, if any."""
     if source and isinstance(config, ArtifactConfig):
         settings = Settings.from_bytes(source.files[SETTINGS].checked().read_bytes())
@@ -104,7 +106,7 @@ def _library(config: TokenizerConfig, source: Source | None, settings: Settings)
     return [settings.library]
 
 
-def _model_mb(config: TokenizerConfig, source: Source | None) -> int:
+def _model_mb(config: TokenizerConfig, source: InputFiles | None) -> int:
     files = source.files if source else {}
     size = sum(
         files[name].bytes for name in (SENTENCEPIECE, TOKENIZER_JSON, WORDS) if name in files
@@ -122,8 +124,8 @@ def _counts(
 ) -> list[str]:
     sample = None
     if isinstance(config, Sampled):
-        task = tasks.Sample(
-            verdicts=tuple(shard.kept.mask or shard.kept.clean for shard in train),
+        task = SampleTask(
+            verdicts=tuple(shard.verdicts.latest for shard in train),
             langs=tuple(
                 tuple(lang if n in columns else None for n, lang in enumerate(shard.langs))
                 for shard in train
@@ -138,9 +140,9 @@ def _counts(
     return [
         graph.add(
             "count_words",
-            tasks.CountWords(
+            CountWordsTask(
                 text=column.text,
-                kept=column.kept,
+                verdicts=column.verdicts,
                 lang=column.lang,
                 settings=settings,
                 sample=sample,

@@ -1,22 +1,22 @@
-"""Plan a whole build. Planning deletes nothing, so a dry run and `gc` can do it too."""
+"""BuildPlan a whole build. Planning deletes nothing, so a dry run and `gc` can do it too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from corpusmill.config.load import Config, load_config, nearest
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig
 from corpusmill.files import names_in
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.graph import plan_dataset
-from corpusmill.planning.plan import Plan
+from corpusmill.planning.plan import BuildPlan
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.stale import current_outputs
-from corpusmill.recipe import Recipe
-from corpusmill.stages import tasks
+from corpusmill.stages.point import PointTask
 from loaders.errors import InputError
-from loaders.manifest import Manifest, check_files
-from loaders.reference import last
+from loaders.format.manifest import Manifest, check_files
+from loaders.format.reference import last
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,15 @@ class Project:
 
     @classmethod
     def open(cls, path: Path) -> "Project":
-        project = cls(load_config(path), path.absolute().parent)
+        return cls.of(load_config(path), path.absolute().parent, str(path))
+
+    @classmethod
+    def of(cls, config: Config, base: Path, name: str) -> "Project":
+        project = cls(config, base)
         work = project.work.resolve()
         if any(p.resolve().is_relative_to(work) for p in (project.store, project.base)):
             raise InputError(
-                f"{path}: `work` is for files that are safe to delete, but {work} holds the store "
+                f"{name}: `work` is for files that are safe to delete, but {work} holds the store "
                 "or the config. Give it a folder of its own."
             )
         return project
@@ -45,7 +49,7 @@ class Project:
     def store(self) -> Path:
         return self.base / Path(self.config.store).expanduser()
 
-    def plan(self, datasets: Sequence[str] = ()) -> Plan:
+    def plan(self, datasets: Sequence[str] = ()) -> BuildPlan:
         known = list(self.config.datasets)
         for name in datasets:
             if name not in known:
@@ -68,11 +72,11 @@ class Project:
         return {p.name for p in paths if p.parent.resolve() == self.store.resolve()} - {name}
 
 
-def plan_config(path: Path) -> Plan:
+def plan_config(path: Path) -> BuildPlan:
     return Project.open(path).plan()
 
 
-def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: float) -> Plan:
+def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: float) -> BuildPlan:
     graph, shard_bytes = Graph(), shard_mb * 2**20
     datasets = [plan_dataset(graph, recipe, store, shard_bytes) for recipe in recipes]
     # Nothing touches the store until every dataset has passed its checks.
@@ -88,9 +92,9 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
             continue
         check_files(folder, Manifest.read(folder), digests=False)
         if folder.name != last(store / name):
-            point = tasks.Point(store=str(store), name=name, published=published)
+            point = PointTask(store=str(store), name=name, published=published)
             targets[name] = graph.add("point", point, 0, after=checks)
     stale = frozenset(graph.tasks.keys() - current)
-    return Plan(
+    return BuildPlan(
         work, store, shard_bytes, tuple(graph.tasks.values()), stale, targets, graph.arguments
     )

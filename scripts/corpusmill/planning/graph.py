@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpusmill.config.base import TRAIN
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.engines import plan_engine
@@ -20,23 +21,31 @@ from corpusmill.planning.vocabulary import (
     renumbers,
 )
 from corpusmill.readers import has_statistics
-from corpusmill.recipe import Recipe
-from corpusmill.stages import tasks
+from corpusmill.shards.counts import TrainIds
+from corpusmill.shards.filtered import ShardRows
+from corpusmill.shards.text import TextShard
+from corpusmill.stages.binarize import BinarizeTask
+from corpusmill.stages.describe import DescribeTask
+from corpusmill.stages.filter import FilterTask
+from corpusmill.stages.preprocess import LeavingRows
+from corpusmill.stages.publish import PublishTask, ShardFiles
+from corpusmill.stages.sort import SortTask
 from loaders.errors import InputError
-from loaders.manifest import Group
+from loaders.format.manifest import Group
+from loaders.format.schema import Schema
 
 
 @dataclass(frozen=True)
 class Unpublished:
     """A dataset with every task added but the last."""
 
-    task: tasks.Publish
+    task: PublishTask
     size: int
 
     @property
     def checks(self) -> tuple[str, ...]:
         """Bad input shows in one of these at the latest."""
-        return (self.task.order, *self.task.dictionaries, *self.task.statistics.values())
+        return (self.task.order, *self.task.dictionaries.values(), *self.task.statistics.values())
 
 
 @dataclass(frozen=True)
@@ -48,13 +57,11 @@ class _Numbering:
     renumbers: bool
     total_bytes: int
 
-    def ids(self, graph: Graph, text: tasks.Text, lang: str, size: int) -> str:
+    def ids(self, graph: Graph, text: TextShard, lang: str, size: int) -> str:
         tokens = self.engine.tokenize(graph, text, lang, size, self.total_bytes)
         if not self.renumbers:
             return tokens
-        return graph.add(
-            "binarize", tasks.Binarize(tokens=tokens, dictionary=self.dictionary), size
-        )
+        return graph.add("binarize", BinarizeTask(pieces=tokens, dictionary=self.dictionary), size)
 
 
 def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
@@ -65,56 +72,56 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     prepared = [plan_hook(graph, recipe, shard, groups[shard.group].corpus) for shard in shards]
     masks = plan_masks(graph, dataset, shards, prepared)
     train = [
-        TrainShard(text, shard.text.columns, kept, shard.size)
-        for shard, text, kept in zip(shards, prepared, masks.kept, strict=True)
+        TrainShard(text, shard.text.columns, verdicts, shard.size)
+        for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True)
         if shard.split == TRAIN
     ]
     size = sum(shard.size for shard in shards)
     numberings = _numberings(graph, recipe, groups, train, size)
 
-    portions: dict[str, list[tasks.Portion]] = {}
-    for shard, text, kept in zip(shards, prepared, masks.kept, strict=True):
+    schema, splits = recipe.row_schema, dict[str, list[ShardFiles]]()
+    for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True):
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
-        ids = held_ids = _ids(graph, numberings, shard, text, shard.size)
+        ids = held_ids = _ids(graph, schema, numberings, shard, text, shard.size)
         if held_splits and dataset.preprocess:
-            held_out = tasks.HeldOut(kept=kept, splits=held_splits, prepared=text)
-            held_text = plan_hook(graph, recipe, shard, group.corpus, held_out)
-            held_ids = _ids(graph, numberings, shard, held_text, 0)
-        task = tasks.Filter(
-            ids=ids[:2],
-            held_out_ids=() if held_ids == ids else held_ids[:2],
-            tags=group.prefixes,
-            kept=kept,
+            leaving = LeavingRows(verdicts=verdicts, splits=held_splits, prepared=text)
+            held_text = plan_hook(graph, recipe, shard, group.corpus, leaving)
+            held_ids = _ids(graph, schema, numberings, shard, held_text, 0)
+        task = FilterTask(
+            ids={side: ids[side] for side in schema.sides},
+            held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
+            tags=dict(zip(schema.sides, group.prefixes, strict=True)),
+            verdicts=verdicts,
             rules=dataset.filter if is_train else None,
             evaluation=masks.evaluation if is_train else (),
             destinations=1 + len(held_splits),
         )
         filtered = graph.add("filter", task, shard.size)
         for number, split in enumerate((shard.split, *held_splits)):
-            portion = tasks.Portion(
-                share=tasks.Share(filtered=filtered, group=shard.group, destination=number),
+            files = ShardFiles(
+                rows=ShardRows(filtered=filtered, group=shard.group, destination=number),
                 text=shard.text,
                 ids=held_ids if number else ids,
                 first_file=shard.first_file,
                 continues=shard.origin.part.index > 0,
             )
-            portions.setdefault(split, []).append(portion)
+            splits.setdefault(split, []).append(files)
     # Within a group, held-out rows follow those of the split's own files.
-    splits = {
-        split: tuple(sorted(portions[split], key=lambda p: (p.share.group, p.share.destination)))
-        for split in sorted(portions, key=split_order)
+    ordered = {
+        split: tuple(sorted(splits[split], key=lambda x: (x.rows.group, x.rows.destination)))
+        for split in sorted(splits, key=split_order)
     }
-    shares = {s: tuple(portion.share for portion in own) for s, own in splits.items()}
-    publish = tasks.Publish(
+    rows = {split: tuple(files.rows for files in own) for split, own in ordered.items()}
+    publish = PublishTask(
         recipe=recipe,
         store=str(store),
         name=recipe.name,
-        columns=dataset.columns,
+        row_schema=schema,
         groups=tuple(groups),
-        splits=splits,
-        order=graph.add("sort", tasks.Sort(name=f"datasets.{recipe.name}", splits=shares), size),
-        dictionaries=tuple(numbering.dictionary for numbering in numberings),
+        splits=ordered,
+        order=graph.add("sort", SortTask(name=f"datasets.{recipe.name}", splits=rows), size),
+        dictionaries={side: numberings[side].dictionary for side in schema.sides},
         statistics=_statistics(graph, recipe),
         hook=recipe.resources.get("preprocess"),
         function=dataset.hook_function or None,
@@ -125,35 +132,40 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
 
 def _numberings(
     graph: Graph, recipe: Recipe, groups: Sequence[Group], train: Sequence[TrainShard], size: int
-) -> list[_Numbering]:
-    """By column."""
-    dataset, numberings = recipe.dataset, []
+) -> dict[str, _Numbering]:
+    """By side."""
+    dataset, numberings = recipe.dataset, dict[str, _Numbering]()
     engines = {key: plan_engine(graph, recipe, key, train) for key in dataset.tokenizers}
     for v in dataset.vocabularies:
         engine, columns = engines[v.tokenizer_key], list(map(dataset.columns.index, v.columns))
         tokens = [
-            tasks.Tokens(file=engine.tokenize(graph, c.text, c.lang, c.size, size), kept=c.kept)
+            TrainIds(file=engine.tokenize(graph, c.text, c.lang, c.size, size), verdicts=c.verdicts)
             for c in columns_in_train(train, columns)
         ]
         dictionary = plan_dictionary(graph, recipe, v, groups, engine, tokens)
         is_reused = isinstance(dataset.tokenizers[v.tokenizer_key], ArtifactConfig)
-        numberings += [_Numbering(engine, dictionary, is_reused or renumbers(v), size)] * len(
-            columns
-        )
+        numbering = _Numbering(engine, dictionary, is_reused or renumbers(v), size)
+        numberings |= dict.fromkeys(v.columns, numbering)
     return numberings
 
 
 def _ids(
-    graph: Graph, numberings: list[_Numbering], shard: Shard, text: tasks.Text, size: int
-) -> tuple[str, ...]:
-    """By column, and then the prompt, which a hook may add and which has the target's ids."""
-    columns = list(zip(numberings, text.columns, shard.text.columns, strict=True))
-    ids = [n.ids(graph, text.column(name), lang, size // len(columns)) for n, name, lang in columns]
-    if text != shard.text and len(columns) == 2:
-        ids.append(
-            numberings[1].ids(graph, text.column("prompt"), shard.text.columns[1], size // 8)
-        )
-    return tuple(ids)
+    graph: Graph,
+    schema: Schema,
+    numberings: dict[str, _Numbering],
+    shard: Shard,
+    text: TextShard,
+    size: int,
+) -> dict[str, str]:
+    """By column. Only a hook gives text to a column that is not a side."""
+    as_read, ids = dict(zip(schema.sides, shard.text.columns, strict=True)), {}
+    for name, spec in schema.of_kind("ids").items():
+        side = schema.sides[schema.side_number(name)]
+        column = as_read.get(name) if text == shard.text else name
+        if column:
+            share = size // (8 if spec.is_optional else len(schema.sides))
+            ids[name] = numberings[side].ids(graph, text.column(column), as_read[side], share)
+    return ids
 
 
 def _statistics(graph: Graph, recipe: Recipe) -> dict[str, str]:
@@ -161,7 +173,7 @@ def _statistics(graph: Graph, recipe: Recipe) -> dict[str, str]:
     for name in recipe.dataset.corpora:
         corpus, sources = recipe.corpora[name], recipe.inputs[name]
         if has_statistics(corpus):
-            task = tasks.Describe(corpus=corpus, settings=reader_settings(corpus), sources=sources)
+            task = DescribeTask(corpus=corpus, settings=reader_settings(corpus), sources=sources)
             size = sum(file.bytes for source in sources for file in source.files.values())
             described[name] = graph.add("describe", task, size, uses=reader_code(corpus))
     return described

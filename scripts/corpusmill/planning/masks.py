@@ -9,7 +9,12 @@ from corpusmill.config.datasets import Dataset
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.plan import Setup
 from corpusmill.planning.scatter import Shard
-from corpusmill.stages import tasks
+from corpusmill.shards.text import TextShard
+from corpusmill.shards.verdicts import VerdictFiles
+from corpusmill.stages.clean import CleanTask
+from corpusmill.stages.deduplicate import DeduplicateTask
+from corpusmill.stages.hold_out import HoldOutTask
+from corpusmill.stages.mask import MaskTask
 
 _SHARDS_PER_RANGE = 64
 _MAX_RANGES = 16  # each waits for every shard, and every mask for each of them
@@ -18,12 +23,12 @@ _LANGUAGE_MB = 300
 
 @dataclass(frozen=True)
 class Masks:
-    kept: list[tasks.Kept]  # by shard
+    verdicts: list[VerdictFiles]  # by shard
     evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
 
 
 def plan_masks(
-    graph: Graph, dataset: Dataset, shards: Sequence[Shard], prepared: Sequence[tasks.Text]
+    graph: Graph, dataset: Dataset, shards: Sequence[Shard], prepared: Sequence[TextShard]
 ) -> Masks:
     train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
     compare = bool(train) and (len(train) < len(shards) or bool(dataset.holdout))
@@ -37,7 +42,7 @@ def plan_masks(
         return {
             number: graph.add(
                 "mask",
-                tasks.Mask(
+                MaskTask(
                     clean=cleans[number],
                     shard=position,
                     duplicates=duplicates,
@@ -50,41 +55,40 @@ def plan_masks(
             if duplicates or against or held_out
         }
 
-    def kept(masks: dict[int, str]) -> list[tasks.Kept]:
-        return [tasks.Kept(clean=clean, mask=masks.get(n)) for n, clean in enumerate(cleans)]
+    def files(masks: dict[int, str]) -> list[VerdictFiles]:
+        return [VerdictFiles(clean=clean, mask=masks.get(n)) for n, clean in enumerate(cleans)]
 
-    cleaned = kept(masks(evaluation, None))
+    cleaned = files(masks(evaluation, None))
     if not dataset.holdout:
         return Masks(cleaned, evaluation)
-    choose = tasks.HoldOut(
+    choose = HoldOutTask(
         shards=tuple(cleaned[number] for number in train),
         langs=tuple(shards[number].text.columns for number in train),
         rows=tuple(sorted(dataset.holdout.items())),
     )
     held_out = graph.add("hold_out", choose, size)
-    return Masks(kept(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
+    return Masks(files(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
 
 
 def _deduplicate(graph: Graph, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
     if len(cleans) < 2:
         return ()  # `clean` has found the repeats within a shard
     count = min(math.ceil(len(cleans) / _SHARDS_PER_RANGE), _MAX_RANGES)
-    ranges = (tasks.Deduplicate(shards=cleans, index=n, count=count) for n in range(count))
+    ranges = (DeduplicateTask(shards=cleans, index=n, count=count) for n in range(count))
     return tuple(graph.add("deduplicate", task, size // count) for task in ranges)
 
 
-def _clean(
-    graph: Graph, dataset: Dataset, shard: Shard, prepared: tasks.Text, compare: bool
-) -> str:
+def _clean(graph: Graph, dataset: Dataset, shard: Shard, prepared: TextShard, compare: bool) -> str:
     is_train = shard.split == TRAIN
-    task = tasks.CleanRows(
+    task = CleanTask(
+        sides=dataset.columns,
         text=shard.text,
         prepared=prepared,
         rules=dataset.clean if is_train else None,
         normalize=dataset.clean.normalize,
         dedup=dataset.dedup if is_train else None,
         hash_sentences=compare,
-        hash_rows=is_train and bool(dataset.holdout),
+        hash_contents=is_train and bool(dataset.holdout),
     )
     identifies = bool(is_train and dataset.clean.language)
     uses, setup = ["language"] * identifies, Setup(_LANGUAGE_MB * identifies)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpusmill.config.base import Model
 from corpusmill.files import names_in
-from corpusmill.receipts import Receipt
+from corpusmill.shards.receipts import Receipt
 
 LOGS = "logs"
 DOWNLOADS = "downloads"
@@ -45,7 +45,7 @@ class PlannedTask:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     work: Path
     store: Path
     shard_bytes: float

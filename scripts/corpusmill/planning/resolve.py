@@ -6,12 +6,12 @@ from pathlib import Path
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.load import Config
+from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import check_fetched, hash_files
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import locate_resources
 from corpusmill.readers import Located, locate
-from corpusmill.recipe import CorpusSource, File, Recipe, Source
 from loaders.errors import InputError
 
 _FETCHES = 8  # at once
@@ -64,13 +64,13 @@ def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> lis
             corpora={corpus: config.corpora[corpus] for corpus in config.datasets[name].corpora},
             inputs={
                 corpus: tuple(
-                    CorpusSource(split=split, files=files(x), revision=x.revision)
+                    SplitFiles(split=split, files=files(x), revision=x.revision)
                     for split, x in inputs[corpus, wanted[name, corpus]]
                 )
                 for corpus in config.datasets[name].corpora
             },
             resources={
-                key: Source(files=files(x), revision=x.revision)
+                key: InputFiles(files=files(x), revision=x.revision)
                 for key, x in resources[name].items()
             },
             libraries=libraries(),

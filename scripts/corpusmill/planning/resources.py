@@ -13,11 +13,11 @@ from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
 from corpusmill.readers.base import Located
 from loaders.dictionary import notes_path
-from loaders.engines import SENTENCEPIECE, TOKENIZER_JSON
 from loaders.errors import InputError
-from loaders.hook import HOOK_ROLE
-from loaders.manifest import HOOK_WITH_FILES, TOKENIZERS, Manifest, check_files
-from loaders.reference import resolve
+from loaders.format.manifest import HOOK_WITH_FILES, TOKENIZERS, Manifest, check_files
+from loaders.format.reference import resolve
+from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON
+from loaders.text.hook import HOOK_ROLE
 
 _COMPANIONS = ("special_tokens_map.json", "tokenizer_config.json")
 

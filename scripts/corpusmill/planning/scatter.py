@@ -8,12 +8,14 @@ from itertools import groupby
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.corpora import Corpus
+from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import runs
-from corpusmill.readers import FilePart, compression, is_divisible
-from corpusmill.recipe import Recipe, Source
-from corpusmill.stages import tasks
-from loaders.manifest import Group
+from corpusmill.readers import FilePart, compression, is_divisible, side_role
+from corpusmill.shards.text import TextShard
+from corpusmill.stages.concatenate import ConcatenateTask
+from corpusmill.stages.preprocess import Origin
+from loaders.format.manifest import Group
 
 _PACKING = 3  # text is about this many times its compressed size
 _ROW_BYTES = 1000  # a guess that only bounds the number of shards under max_rows
@@ -25,8 +27,8 @@ class Shard:
 
     group: int
     split: str
-    text: tasks.Text  # as read
-    origin: tasks.Origin
+    text: TextShard  # as read
+    origin: Origin
     first_file: int
     size: int
 
@@ -39,7 +41,7 @@ class _Slice:
     file: str
     index: int
     count: int
-    origin: tasks.Origin
+    origin: Origin
     first_file: int
     size: int  # of one pair
 
@@ -68,7 +70,7 @@ def scatter(
         if key not in read:
             read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
         for x in read[key]:
-            text = tasks.Text(file=x.file, index=x.index, count=x.count, columns=group.langs)
+            text = TextShard(file=x.file, index=x.index, count=x.count, columns=group.langs)
             shards.append(Shard(number, x.split, text, x.origin, x.first_file, x.size))
     return shards
 
@@ -93,7 +95,7 @@ def _slices(
             first = next(iter(own[0].files.values()))
             parts = count if not max_rows and is_divisible(corpus, first.path) else 1
             for part in (FilePart(index, parts) for index in range(parts)):
-                task = tasks.Concatenate(
+                task = ConcatenateTask(
                     corpus=corpus,
                     settings=reader_settings(corpus),
                     sources=own,
@@ -105,7 +107,7 @@ def _slices(
                 )
                 read = int(size / pair_share / parts)
                 file = graph.add("concatenate", task, read, uses=reader_code(corpus))
-                origin = tasks.Origin(corpus=corpus, sources=own, part=part)
+                origin = Origin(corpus=corpus, sources=own, part=part)
                 for index in range(count // parts):
                     yield _Slice(
                         split, file, index, count // parts, origin, first_file, size // count
@@ -113,13 +115,15 @@ def _slices(
             first_file += len(own)
 
 
-def _needed(corpus: Corpus, source: Source, langs: Sequence[str]) -> Source:
+def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFiles:
     if corpus.format != "parallel":
         return source
-    return Source(files={lang: source.files[lang] for lang in langs})
+    return InputFiles(
+        files={role: source.files[role] for role in (*langs, *map(side_role, corpus.fields))}
+    )
 
 
-def _text_bytes(source: Source) -> int:
+def _text_bytes(source: InputFiles) -> int:
     return sum(
         file.bytes * (_PACKING if compression(file.path) or file.path.endswith(".parquet") else 1)
         for file in source.files.values()

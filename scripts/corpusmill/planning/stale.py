@@ -7,7 +7,7 @@ from pathlib import Path
 from corpusmill.files import names_in
 from corpusmill.planning.digests import hash_files
 from corpusmill.planning.plan import PlannedTask
-from corpusmill.receipts import RECEIPTS, Receipt, lineage, state_of
+from corpusmill.shards.receipts import RECEIPTS, Receipt, lineage, state_of
 
 
 def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:

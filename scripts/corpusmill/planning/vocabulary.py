@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from corpusmill.config.datasets import Vocabulary
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import runs
 from corpusmill.planning.plan import Setup
-from corpusmill.recipe import Recipe
-from corpusmill.stages import tasks
+from corpusmill.shards.counts import TrainIds
+from corpusmill.shards.text import TextShard
+from corpusmill.shards.verdicts import VerdictFiles
+from corpusmill.stages.build_dictionary import BuildDictionaryTask
+from corpusmill.stages.count_tokens import CountTokensTask
+from corpusmill.stages.tokenize import TokenizeTask
 from loaders.errors import InputError
-from loaders.manifest import Group
+from loaders.format.manifest import Group
 
 _SHARDS_PER_COUNT = 16  # at most
 
@@ -20,9 +25,9 @@ _NO_DICTIONARY = DictionaryConfig.model_construct()
 
 @dataclass(frozen=True)
 class TrainShard:
-    prepared: tasks.Text
+    prepared: TextShard
     langs: tuple[str, ...]
-    kept: tasks.Kept
+    verdicts: VerdictFiles
     size: int
 
 
@@ -30,10 +35,10 @@ class TrainShard:
 class TrainColumn:
     """One column of a shard, and the verdicts of each pair that has it."""
 
-    text: tasks.Text
+    text: TextShard
     lang: str
     size: int
-    kept: tuple[tasks.Kept, ...]
+    verdicts: tuple[VerdictFiles, ...]
 
 
 @dataclass(frozen=True)
@@ -43,9 +48,9 @@ class PlannedEngine:
     library: list[str]
     setup: Setup  # of `tokenize`
 
-    def tokenize(self, graph: Graph, text: tasks.Text, lang: str, size: int, total: int) -> str:
+    def tokenize(self, graph: Graph, text: TextShard, lang: str, size: int, total: int) -> str:
         """One task serves every direction in which a column occurs."""
-        task = tasks.Tokenize(
+        task = TokenizeTask(
             name=self.name, text=text, engine=self.output, lang=lang, total_bytes=total
         )
         affinity = f"{self.output} {lang}"  # a job's cache of words serves one language best
@@ -55,13 +60,13 @@ class PlannedEngine:
 
 
 def columns_in_train(train: Sequence[TrainShard], columns: Sequence[int]) -> list[TrainColumn]:
-    found: dict[tuple[tasks.Text, str, int], list[tasks.Kept]] = {}
+    found: dict[tuple[TextShard, str, int], list[VerdictFiles]] = {}
     for shard in train:
         for number in columns:
             text = shard.prepared.column(shard.prepared.columns[number])
             size = shard.size // len(shard.langs)
-            found.setdefault((text, shard.langs[number], size), []).append(shard.kept)
-    return [TrainColumn(*column, tuple(kept)) for column, kept in found.items()]
+            found.setdefault((text, shard.langs[number], size), []).append(shard.verdicts)
+    return [TrainColumn(*column, tuple(own)) for column, own in found.items()]
 
 
 def renumbers(vocabulary: Vocabulary) -> bool:
@@ -75,7 +80,7 @@ def plan_dictionary(
     vocabulary: Vocabulary,
     groups: Sequence[Group],
     engine: PlannedEngine,
-    tokens: Sequence[tasks.Tokens],
+    tokens: Sequence[TrainIds],
 ) -> str:
     dataset, config = recipe.dataset, vocabulary.dictionary or _NO_DICTIONARY
     tokenizer = dataset.tokenizers[vocabulary.tokenizer_key]
@@ -89,16 +94,16 @@ def plan_dictionary(
         tokens = ()  # the counts are given
     files = [shard.file for shard in tokens]
     counts = {
-        tasks.CountTokens(shards=tuple(tokens[run])): sum(graph.tasks[f].size for f in files[run])
+        CountTokensTask(shards=tuple(tokens[run])): sum(graph.tasks[f].size for f in files[run])
         for run in runs(files, [1] * len(files), _SHARDS_PER_COUNT)
     }
     # The dictionary's own task counts a small corpus, which saves a round of jobs.
-    own, size = counts.popitem() if len(counts) == 1 else (tasks.CountTokens(shards=()), 0)
-    task = tasks.BuildDictionary(
+    own, size = counts.popitem() if len(counts) == 1 else (CountTokensTask(shards=()), 0)
+    task = BuildDictionaryTask(
         name=f"datasets.{recipe.name}.{key}",
         engine=engine.output,
         counted=tuple(graph.add("count_tokens", *count) for count in counts.items()),
-        uncounted=own,
+        uncounted=own.shards,
         min_count=config.min_count,
         file=recipe.resources[key] if config.path else None,
         artifact=recipe.resources[key] if isinstance(tokenizer, ArtifactConfig) else None,

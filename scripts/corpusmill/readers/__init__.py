@@ -1,16 +1,19 @@
 """Raw files in, blocks of rows out. Each format's reader is the module of that name.
 
-Planning imports this package on every run, so readers, and with them Arrow, load on first use.
+A reader is imported on first use, so that a task's key holds the code of its own format alone.
 """
 
 import re
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from corpusmill.config.corpora import Corpus
-from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located
+from corpusmill.readers.alignment import FileEnd
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located, side_role
+from corpusmill.readers.fields import typed
 from corpusmill.readers.locating import locate
+from corpusmill.readers.side_files import with_side_files
 from corpusmill.readers.streams import compression
 
 __all__ = [
@@ -23,6 +26,8 @@ __all__ = [
     "lines_before",
     "locate",
     "read",
+    "read_padded",
+    "side_role",
     "statistics",
 ]
 
@@ -35,7 +40,7 @@ _DIVISIBLE_ENCODINGS = re.compile(
 
 def is_divisible(corpus: Corpus, path: str) -> bool:
     """Whether several jobs can share the reading of a file of this name."""
-    if compression(path):
+    if compression(path) or (corpus.format == "lines" and corpus.fields):
         return False
     if corpus.format in ("lines", "tsv", "jsonl"):
         return _DIVISIBLE_ENCODINGS.fullmatch(corpus.encoding) is not None
@@ -53,9 +58,34 @@ def read(
     """
     reader = import_module(f"{__name__}.{corpus.format}")
     if part.count > 1 and is_divisible(corpus, str(files.get("data"))):
-        yield from reader.read(corpus, files, langs, part)
+        yield from _with_fields(reader.read(corpus, files, langs, part), corpus, files, langs, part)
     elif not part.index:
-        yield from reader.read(corpus, files, langs)
+        yield from _with_fields(reader.read(corpus, files, langs), corpus, files, langs)
+
+
+def read_padded(
+    corpus: Corpus, files: Mapping[str, Path], langs: Sequence[str], ends: dict[str, FileEnd]
+) -> Generator[Block, None, None]:
+    """As `read`, of line-aligned files that may differ in length. `ends` gets where each ends."""
+    from corpusmill.readers import parallel
+
+    blocks = parallel.read_padded(files, corpus.encoding, langs, ends)
+    yield from _with_fields(blocks, corpus, files, langs)
+
+
+def _with_fields(
+    blocks: Iterable[Block],
+    corpus: Corpus,
+    files: Mapping[str, Path],
+    langs: Sequence[str],
+    part: FilePart = WHOLE_FILE,
+) -> Generator[Block, None, None]:
+    if not corpus.fields:
+        yield from blocks
+        return
+    if corpus.format in ("lines", "parallel"):
+        blocks = with_side_files(blocks, corpus, files, files.get("data") or files[langs[0]])
+    yield from typed(blocks, corpus, files, lambda: lines_before(corpus, files, part))
 
 
 def lines_before(corpus: Corpus, files: Mapping[str, Path], part: FilePart) -> int:

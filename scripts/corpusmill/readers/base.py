@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from loaders.rows import Array
+    from loaders.format.columns import Array
 
 
 @dataclass(frozen=True)
@@ -35,3 +35,10 @@ class Block:
 
     lines: "Array"  # int64 [rows]: where each row starts, from 1
     texts: "tuple[pa.Array, ...]"  # large_string without nulls, one per language asked for
+    # Typed, and with nulls. A format's own reader gives them as spelt, after the other `texts`.
+    fields: "tuple[pa.Array, ...]" = ()
+
+
+def side_role(field: str) -> str:
+    """Of a field's own file. No language's name starts with a dot."""
+    return f".{field}"

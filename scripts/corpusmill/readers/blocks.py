@@ -1,6 +1,7 @@
 """What readers do alike to blocks of rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.text import strings
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _ROW_COST = 64  # bytes that a row takes beyond its text, so that empty rows fill a block too
 FILLED, BLANK = b"x", b""  # see `marks`
@@ -63,14 +64,14 @@ def without_blank_end(blocks: Iterable[Block]) -> Iterator[Block]:
             blank = range(blank.start or block.lines[filled], block.lines[-1] + 1)
 
 
-def gathered(rows: Iterable[tuple[int, Sequence[bytes]]]) -> Iterator[Block]:
-    """Blocks of (line, UTF-8 for each column), for the parsers that go row by row."""
+def gathered(rows: Iterable[tuple[int, Sequence[bytes | None]]]) -> Iterator[Block]:
+    """Blocks of (line, UTF-8 or None for each column), for the parsers that go row by row."""
     lines: list[int] = []
-    held: list[Sequence[bytes]] = []
+    held: list[Sequence[bytes | None]] = []
     size = 0
     try:
         for line, texts in rows:
-            cost = _ROW_COST + sum(map(len, texts))
+            cost = _ROW_COST + sum(map(len, filter(None, texts)))
             if lines and size + cost > limits.BLOCK_BYTES:
                 yield _block(lines, held)
                 lines, held, size = [], [], 0
@@ -85,9 +86,11 @@ def gathered(rows: Iterable[tuple[int, Sequence[bytes]]]) -> Iterator[Block]:
         yield _block(lines, held)
 
 
-def _block(lines: list[int], rows: list[Sequence[bytes]]) -> Block:
-    columns = (
-        strings(b"".join(texts), np.cumsum([0, *map(len, texts)]))
-        for texts in zip(*rows, strict=True)
-    )
-    return Block(np.array(lines), tuple(columns))
+def _block(lines: list[int], rows: list[Sequence[bytes | None]]) -> Block:
+    return Block(np.array(lines), tuple(map(_column, zip(*rows, strict=True))))
+
+
+def _column(texts: Sequence[Any]) -> pa.Array:
+    if None in texts:
+        return pa.array(texts, pa.large_string())
+    return strings(b"".join(texts), np.cumsum([0, *map(len, texts)]))

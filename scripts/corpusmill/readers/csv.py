@@ -30,7 +30,7 @@ def read(corpus: Csv, files: Mapping[str, Path], langs: Sequence[str]) -> Iterat
         return
     table = _Table(path, delimiter, layout, layout.line if layout.header else skip)
     for block in without_blank_end(table.marked(_blocks(path, corpus.encoding, skip))):
-        yield Block(block.lines, block.texts[1:])
+        yield layout.finished(block)
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class _Table:
             elif filled > layout.cells or len(cells) < layout.least:
                 raise layout.misfit(self.path, line, len(cells), _CURE)
             else:
+                cells += [""] * (layout.cells - len(cells))
                 yield line, [FILLED, *(cells[at].strip().encode() for at in layout.positions)]
                 blank = 0
             if lines.last >= last and blank in (0, lines.last):
@@ -107,7 +108,7 @@ def _dialect(
         for _ in islice(lines, 20 * _SAMPLE):
             pass  # a wrong encoding is to be named now, and not to count against a delimiter
     skip = 1 if declared else 0
-    named = any(isinstance(corpus.columns[lang], str) for lang in langs)
+    named = any(isinstance(place, str) for place in corpus.places(langs))
     delimiters = corpus.delimiter or (declared and declared[1])
     if not delimiters:
         delimiters = ",;\t|" if named else _even_delimiter(corpus, path)
@@ -123,7 +124,7 @@ def _dialect(
 
 def _even_delimiter(corpus: Csv, path: Path) -> str:
     """With no names to go by: the one delimiter that cuts the first rows alike, or else a comma."""
-    last = max((at for at in corpus.columns.values() if isinstance(at, int)), default=0)
+    last = max((at for at in corpus.places(corpus.languages) if isinstance(at, int)), default=0)
     even = ""
     for delimiter in ",;\t":
         with suppress(InputError), closing(_records(path, corpus.encoding, delimiter, 0)) as rows:

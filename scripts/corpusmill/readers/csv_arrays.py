@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from corpusmill.readers import limits, spans, tables
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import marks, sizes
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 
@@ -45,8 +45,7 @@ def read_block(
     if len(removed):
         data, cuts = spans.without(data, cuts, removed, removed + 1)
     cells = spans.cut(data, cuts)
-    # Only a blank record may lack a position, and its last cell is as empty as any.
-    taken = (spans.take(cells, firsts + np.minimum(at, counts - 1)) for at in layout.positions)
+    taken = (spans.cells_at(cells, firsts, counts, at) for at in layout.positions)
     columns = [pc.utf8_trim_whitespace(column) for column in taken]
 
     def have_text(start: Array, stop: Array) -> Array:

@@ -6,6 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from corpusmill.config.corpora import Download
+from corpusmill.files import replacing
+from corpusmill.locks import lock
 from corpusmill.readers.streams import compression
 from loaders.errors import InputError
 
@@ -16,17 +18,10 @@ def fetch(source: Download, cache: Path) -> Path:
     """The file appears under its name only when it is whole and has the stated checksum."""
     path = cache.absolute() / "downloads" / source.sha256 / _name(source.url)
     if not path.is_file():
-        from filelock import FileLock
-
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name(".lock")):
+        with lock(path.parent):
             if not path.is_file():
-                partial = path.with_name(".partial")
-                try:
-                    _download(source, partial, path.name)
-                    partial.replace(path)
-                finally:
-                    partial.unlink(missing_ok=True)
+                with replacing(path) as scratch:
+                    _download(source, scratch, path.name)
     return path
 
 

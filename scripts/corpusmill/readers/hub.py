@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from corpusmill.config.corpora import HuggingFace
+from corpusmill.files import replace_text, replacing, stamp
+from corpusmill.locks import lock
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located
-from corpusmill.recipe import stamp
 from loaders.errors import InputError
 
 _BATCH_ROWS = 128  # rows may be books
@@ -28,12 +29,9 @@ def snapshot(corpus: HuggingFace, split: str, base: Path, cache: Path) -> Locate
         raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
     origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
-    path = home / f"{_key(corpus.config, split, sorted(corpus.columns.values()))}.parquet"
+    path = home / f"{_key(corpus.config, split, sorted(corpus.places(corpus.languages)))}.parquet"
     if not path.is_file():
-        from filelock import FileLock
-
-        home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / "lock"):
+        with lock(home):
             if not path.is_file():
                 _fetch(corpus, split, folder if local else None, path)
     return Located({"data": path}, None if local else (home / "revision").read_text())
@@ -56,12 +54,11 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
         raise InputError(
             "`format: huggingface` needs the datasets library: pip install datasets"
         ) from None
-    partial = path.with_suffix(".partial")
     try:
         revision = None if folder else _pin(corpus, path.parent / "revision")
         data = _load(corpus, split, folder, revision, path.parent / "library")
-        _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, partial)
-        partial.replace(path)
+        with replacing(path) as scratch:
+            _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, scratch)
     except InputError:
         raise
     except Exception as error:  # the library, the network and each file format have their own
@@ -71,8 +68,6 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
             "Check the corpus's `name`, `config`, `revision` and `splits`. A gated or private one "
             "needs `hf auth login`."
         ) from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _pin(corpus: HuggingFace, note: Path) -> str:
@@ -80,9 +75,7 @@ def _pin(corpus: HuggingFace, note: Path) -> str:
     if not note.is_file():
         from huggingface_hub import HfApi
 
-        partial = note.with_suffix(".partial")
-        partial.write_text(str(HfApi().dataset_info(corpus.name, revision=corpus.revision).sha))
-        partial.replace(note)
+        replace_text(note, str(HfApi().dataset_info(corpus.name, revision=corpus.revision).sha))
     return note.read_text()
 
 
@@ -121,7 +114,8 @@ def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -
     first = next(batches, None)
     if first is None:
         raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
-    names = sorted({find_field(first.schema, x, where)[0] for x in corpus.columns.values()})
+    places, texts = enumerate(corpus.places(corpus.languages)), len(corpus.columns)
+    names = sorted({find_field(first.schema, x, where, n >= texts)[0] for n, x in places})
     schema = first.select(names).schema.remove_metadata()
     held, size = [], 0
     with (

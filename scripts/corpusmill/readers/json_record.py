@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,21 @@ _parse = json.JSONDecoder(
 ).decode
 
 
-def line_texts(line: str, fields: list[str], path: Path, number: int) -> list[bytes]:
-    """The UTF-8 of each field in a stripped line that is not blank."""
+@dataclass(frozen=True)
+class Wanted:
+    """Dotted paths into a record."""
+
+    texts: tuple[str, ...]  # each must be there, and may be a list of strings
+    fields: tuple[str, ...] = ()  # each is one value as it is spelt, or null
+
+
+def line_texts(line: str, wanted: Wanted, path: Path, number: int) -> list[bytes | None]:
+    """The UTF-8 of all that is wanted of a stripped line that is not blank."""
     try:
-        return field_texts(line, fields, _parse)
+        record = checked_record(line, _parse)
+        texts = [text_at(record, place) for place in wanted.texts]
+        values = [_spelt(value_at(record, place)) for place in wanted.fields]
+        return [None if text is None else text.encode() for text in (*texts, *values)]
     except RecursionError:
         raise limits.too_deep(f"{path}, line {number}") from None
     except json.JSONDecodeError as error:
@@ -46,7 +58,7 @@ def line_texts(line: str, fields: list[str], path: Path, number: int) -> list[by
         raise InputError(f"{path}, line {number}: {error}") from None
 
 
-def field_texts(line: str, fields: list[str], parse: Callable[[str], Any]) -> list[bytes]:
+def checked_record(line: str, parse: Callable[[str], Any]) -> Any:
     if not line.startswith("{"):
         raise InputError(f"starts with {line[:20]!r}, not with an object. {_ONE_A_LINE}")
     if len(line) > MAX_COMMAS and line.count(",") > MAX_COMMAS:
@@ -54,7 +66,26 @@ def field_texts(line: str, fields: list[str], parse: Callable[[str], Any]) -> li
     record = parse(line)
     if len(line) > 2 * limits.MAX_DEPTH and line.count("{") + line.count("[") > limits.MAX_DEPTH:
         _check_depth(record)
-    return [_text(_find(record, field, field), field).encode() for field in fields]
+    return record
+
+
+def text_at(record: Any, place: str) -> str:
+    return _text(_find(record, place, place), place)
+
+
+def value_at(record: Any, place: str) -> Any:
+    """A single value, or None if the record lacks it."""
+    value = _find(record, place, place, may_lack=True)
+    if value is _TWICE:
+        _text(value, place)
+    if isinstance(value, dict | list):
+        kind = "an object" if isinstance(value, dict) else "a list"
+        raise InputError(f"{place!r} holds {kind}. In `fields`, name a single value.")
+    return value
+
+
+def _spelt(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
 def _check_depth(record: dict[str, Any]) -> None:
@@ -68,21 +99,23 @@ def _check_depth(record: dict[str, Any]) -> None:
     raise RecursionError
 
 
-def _find(record: Any, path: str, field: str) -> Any:
+def _find(record: Any, path: str, field: str, may_lack: bool = False) -> Any:
     if record is None or record is _TWICE:
         return record
     if not isinstance(record, dict):
-        raise InputError(f"{field!r} leads into text or a list, not an object. Correct `columns`.")
+        raise InputError(f"{field!r} leads into text or a list, not an object. Correct the config.")
     if path in record:  # a key may have dots of its own
         return record[path]
     key, _, rest = path.partition(".")
+    if key not in record and may_lack:
+        return None
     if key not in record:
         keys = ", ".join(repr(name[:40]) for name in list(record)[:12]) or "none"
         raise InputError(
             f"no field {field!r}; the keys there are {keys}. "
             "Correct `columns`, or give the row this field (null if it has no text)."
         )
-    return _find(record[key], rest, field)
+    return _find(record[key], rest, field, may_lack)
 
 
 def _text(value: Any, field: str) -> str:

@@ -5,11 +5,13 @@ A line's shape is the line with its string values emptied and its digits made al
     {"id": 72, "text": "Good night"}    has the shape    {"id": 1, "text": ""}
 
 A line is valid if its shape and its strings are. The row parser reads each shape, with numbered
-strings, and so says which strings of such a line make each field. Array code then gathers those.
+strings, and so says which strings of such a line make each text. Array code then gathers those.
+A field may also be a word: a number, true or false. Words are numbered and gathered likewise.
 """
 
 import json
 import re
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -18,19 +20,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.readers import json_strings, spans
-from corpusmill.readers.json_record import MAX_COMMAS, field_texts
+from corpusmill.readers.fields import null_where
+from corpusmill.readers.json_record import MAX_COMMAS, Wanted, checked_record, text_at, value_at
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
+_STRING_OR_WORD = re.compile(_STRING.pattern + r"|[-+.\w]+")
+_IN_WORD = np.array([re.fullmatch(rb"[-+.\w]", bytes([byte])) for byte in range(256)], bool)
 _NULL = -1  # in place of a string's number
 # Parsing a shape costs as much as the row parser's work on so many lines, or on so many bytes.
 _SHAPE_LINES, _SHAPE_BYTES = 8, 8000
 _FEW_SHAPES = 20
 
 
-def read_block(lines: pa.Array, fields: list[str]) -> tuple[Array, list[pa.Array]] | None:
-    """Whether each line has text, bool [lines], and each field's column.
+def read_block(lines: pa.Array, wanted: Wanted) -> tuple[Array, list[pa.Array]] | None:
+    """Whether each line has text, bool [lines], and a column for each place that is wanted.
 
     None unless the row parser is sure to give the same, and so for any line that it would refuse.
     """
@@ -45,13 +50,14 @@ def read_block(lines: pa.Array, fields: list[str]) -> tuple[Array, list[pa.Array
     opening = 2 * np.flatnonzero(data.take(after) != ord(":"))  # a colon follows a key
     opens, closes = quotes.take(opening), quotes.take(opening + 1)  # [values]
 
-    shapes = _alike_digits(*spans.without(data, offsets, opens + 1, closes)).dictionary_encode()
+    bare = spans.without(data, offsets, opens + 1, closes)
+    shapes = _alike_digits(*bare).dictionary_encode()
     worthwhile = max(_FEW_SHAPES, len(lines) // _SHAPE_LINES, len(data) // _SHAPE_BYTES)
     if len(shapes.dictionary) > worthwhile:
         return None
     distinct = [shape.strip() for shape in shapes.dictionary.to_pylist()]
     try:
-        plans = [_strings_of_fields(shape, fields) for shape in distinct]
+        plans = [_plan(shape, wanted) for shape in distinct]
     except (InputError, ValueError, RecursionError):
         return None
 
@@ -60,7 +66,15 @@ def read_block(lines: pa.Array, fields: list[str]) -> tuple[Array, list[pa.Array
         return None
     shape_of = np.from_dlpack(shapes.indices).astype(np.int64)  # [lines]
     firsts = np.searchsorted(opens, offsets[:-1])  # [lines]: each one's first value
-    columns = [_column(values, firsts, shape_of, plan) for plan in zip(*plans, strict=True)]
+    columns = [
+        _column(values, firsts, shape_of, own)
+        for own in zip(*(p.texts for p in plans), strict=True)
+    ]
+    if wanted.fields:
+        found = _Values(values, firsts, *_words(*bare))
+        columns += [
+            found.column(shape_of, own) for own in zip(*(p.fields for p in plans), strict=True)
+        ]
     return np.array([bool(shape) for shape in distinct])[shape_of], columns
 
 
@@ -92,29 +106,73 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-# Numbers are parsed as such, so a field that holds one is refused, and left to the row parser.
+# Numbers are parsed as such, so a text that is one is refused, and left to the row parser.
 _parse = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False).decode
 
 
-def _strings_of_fields(shape: str, fields: list[str]) -> list[list[int]]:
-    """For each field, which of the line's string values are joined to make it."""
+@dataclass(frozen=True)
+class _Plan:
+    """Where a line of one shape has what is wanted."""
+
+    texts: list[list[int]]  # which of its string values are joined to make each
+    fields: list[tuple[int, int]]  # which string each is, and which word; _NULL for the other
+
+
+def _plan(shape: str, wanted: Wanted) -> _Plan:
     if not shape:
-        return [[_NULL]] * len(fields)
-    numbers = count()
+        return _Plan([[_NULL]] * len(wanted.texts), [(_NULL, _NULL)] * len(wanted.fields))
+    strings, words = count(), count()
 
-    def numbered(string: re.Match[str]) -> str:
-        if string[2] and string[1] == '""':  # perhaps a key that was taken for a value
+    def numbered(found: re.Match[str]) -> str:
+        if not found[1]:
+            number = next(words)
+            return "null" if found[0] == "null" else str(number)
+        if found[2] and found[1] == '""':  # perhaps a key that was taken for a value
             raise ValueError
-        return string[0] if string[2] else f'"{next(numbers)}"'
+        return found[0] if found[2] else f'"{next(strings)}"'
 
-    texts = field_texts(_STRING.sub(numbered, shape), fields, _parse)
-    return [[int(number or _NULL) for number in text.split(b"\n")] for text in texts]
+    record = checked_record(_STRING.sub(numbered, shape), _parse)
+    texts = [[int(n or _NULL) for n in text_at(record, x).split("\n")] for x in wanted.texts]
+    if wanted.fields:
+        strings = count()
+        record = _parse(_STRING_OR_WORD.sub(numbered, shape))
+    values = (value_at(record, place) for place in wanted.fields)
+    fields = [(int(x) if type(x) is str else _NULL, x if type(x) is int else _NULL) for x in values]
+    return _Plan(texts, fields)
+
+
+def _words(data: Array, offsets: Array) -> tuple[pa.Array, Array]:
+    """What stands outside the strings of valid lines but signs, and each line's first such word."""
+    is_quote = np.zeros(len(data), np.uint8)
+    is_quote[json_strings.find_quotes(data)] = 1
+    is_word = _IN_WORD[data] & (np.bitwise_xor.accumulate(is_quote) == 0)
+    edges = np.flatnonzero(np.diff(is_word, prepend=False, append=False))
+    starts, stops = np.append(edges[::2], len(data)), np.append(edges[1::2], len(data))
+    return spans.between(data, starts, stops), np.searchsorted(starts, offsets[:-1])
+
+
+@dataclass(frozen=True)
+class _Values:
+    strings: tuple[pa.Array, Array]
+    first_strings: Array  # [lines]
+    words: pa.Array  # the last is empty
+    first_words: Array  # [lines]
+
+    def column(self, shape_of: Array, plans: tuple[tuple[int, int], ...]) -> pa.Array:
+        """One field of every line. `plans` has where each shape has it."""
+        string, word = np.array(plans)[shape_of].T
+        own = tuple([number] for number, _ in plans)
+        column = _column(self.strings, self.first_strings, shape_of, own)
+        if (is_word := word != _NULL).any():
+            at = np.where(is_word, self.first_words + word, len(self.words) - 1)
+            column = pc.if_else(pa.array(is_word), spans.take(self.words, at), column)
+        return null_where(column, (string == _NULL) & ~is_word)
 
 
 def _column(
     values: tuple[pa.Array, Array], firsts: Array, shape_of: Array, plans: tuple[list[int], ...]
 ) -> pa.Array:
-    """One field of every line. `plans` has that field's strings for each shape."""
+    """One text of every line. `plans` has its strings for each shape."""
 
     def strings(firsts: Array, numbers: Array) -> pa.Array:
         texts, places = values

@@ -8,7 +8,7 @@ import pyarrow.json as pj
 
 from corpusmill.readers import spans
 from corpusmill.readers.text import is_utf8
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _BACKSLASH = ord("\\")
 _LIST_BYTES = 1 << 16  # some versions of Arrow refuse a record over 1 MB

@@ -1,4 +1,4 @@
-"""Which files a split names, for each format. This runs in every plan, so it imports no Arrow."""
+"""Which files a split names, for each format."""
 
 # ruff: noqa: PTH112, PTH113, PTH119, PTH120
 import glob
@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from corpusmill.config.corpora import Corpus, Download, HuggingFace, Leipzig, Parallel
+from corpusmill.config.corpora import Corpus, Download, HuggingFace, Leipzig, Lines, Parallel
 from corpusmill.readers import paths
-from corpusmill.readers.base import Located
+from corpusmill.readers.base import Located, side_role
 from corpusmill.readers.streams import bare
 from loaders.errors import InputError
 
@@ -36,9 +36,21 @@ def _locate(
     elif isinstance(corpus, Parallel):
         for entry in corpus.splits[split]:
             if isinstance(entry, str):
-                yield from _by_prefix(entry, langs, base)
+                found = _by_prefix(entry, langs, base)
             else:
-                yield from _by_language(entry, split, langs, base, cache)
+                named = (x.suffix for x in corpus.fields.values() if x.suffix in entry)
+                found = _by_language(entry, split, [*langs, *named], base, cache)
+            yield from (_with_side_files(corpus, located, langs) for located in found)
+    elif isinstance(corpus, Lines) and corpus.fields:
+        for place in corpus.splits[split]:
+            # A glob may take in the fields' files too.
+            texts = _files(place, base, cache)
+            suffixes = [field.suffix for field in corpus.fields.values()]
+            sides = {
+                x for t in texts for s in suffixes for x in paths.side_names(t, s) if x != bare(t)
+            }
+            for path in (path for path in texts if bare(path) not in sides):
+                yield _with_side_files(corpus, Located({"data": Path(path)}), ["data"])
     elif isinstance(corpus, Leipzig):
         for place in corpus.splits[split]:
             yield from _leipzig(_found(place, base, cache))
@@ -46,6 +58,24 @@ def _locate(
         for place in corpus.splits[split]:
             for path in _files(place, base, cache, folders=corpus.format == "documents"):
                 yield Located({"data": Path(path)})
+
+
+def _with_side_files(corpus: Lines | Parallel, located: Located, roles: Sequence[str]) -> Located:
+    """The files of `roles`, then each field's: as the config names it, or one beside them."""
+    files = {role: located.files[role] for role in roles}
+    for name, field in corpus.fields.items():
+        names = [x for role in roles for x in paths.side_names(str(files[role]), field.suffix)]
+        found = sorted({path for x in names for path in paths.spellings(x)})
+        found = [str(located.files[field.suffix])] if field.suffix in located.files else found
+        if len(found) > 1:
+            raise InputError(f"The field {name!r} may be in {' or in '.join(found)}. Remove one.")
+        if not found:
+            raise InputError(
+                f"The field {name!r} needs the file {names[-1]}, plain or compressed. Put it "
+                "there, with a line for each row, or correct the field's `from`."
+            )
+        files[side_role(name)] = Path(found[0])
+    return Located(files)
 
 
 def _found(place: str | Download, base: Path, cache: Path) -> list[str]:

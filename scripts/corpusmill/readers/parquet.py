@@ -37,10 +37,12 @@ def read(
 ) -> Iterator[Block]:
     path = files["data"]
     with _table(path) as table:
-        fields = [find_field(table.schema_arrow, corpus.columns[x], path) for x in langs]
+        places = enumerate(corpus.places(langs))
+        fields = [find_field(table.schema_arrow, x, path, n >= len(langs)) for n, x in places]
         rows = _part_rows(table.metadata, part)
         for row, batch in _batches(table, fields, path, rows):
-            texts = tuple(_text(_column(batch, field)) for field in fields)
+            columns = [_column(batch, field) for field in fields]
+            texts = (*map(_text, columns[: len(langs)]), *map(_spelt, columns[len(langs) :]))
             for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path):
                 first = int(block.lines[0]) - 1
                 ours = block_part(block, max(0, rows.start - first), max(0, rows.stop - first))
@@ -100,8 +102,9 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def find_field(schema: pa.Schema, field: str, where: object) -> list[str]:
-    """The names that lead from a table to the text that `field` means."""
+def find_field(schema: pa.Schema, field: str, where: object, is_value: bool = False) -> list[str]:
+    """The names that lead from a table to the text that `field` means, or to its single value."""
+    key = "fields" if is_value else "columns"
     names, kind, rest = [], pa.struct(list(schema)), field
     while rest:
         known = [child.name for child in kind] if pa.types.is_struct(kind) else []
@@ -109,10 +112,14 @@ def find_field(schema: pa.Schema, field: str, where: object) -> list[str]:
         if known.count(name) != 1:
             raise InputError(
                 f"{where} has no single column {field!r}; there are "
-                f"{', '.join(map(repr, known[:12])) or 'no fields below it'}. Correct `columns`."
+                f"{', '.join(map(repr, known[:12])) or 'no fields below it'}. Correct `{key}`."
             )
         names.append(name)
         kind = kind.field(name).type
+    if is_value:
+        if pa.types.is_nested(kind):
+            raise InputError(f"{where}: {field!r} holds {kind}. In `fields`, name a single value.")
+        return names
     depth = len(names)
     while hasattr(kind, "value_type"):  # lists and dictionaries
         kind, depth = kind.value_type, depth + 1
@@ -173,8 +180,14 @@ def _text(column: pa.Array) -> pa.Array:
         lists = column.cast(pa.large_list(column.type.value_type))
         texts = pa.LargeListArray.from_arrays(lists.offsets, _text(lists.values))
         return pc.if_else(lists.is_valid(), pc.binary_join(texts, newline), empty)
-    options = pc.CastOptions(pa.large_string(), allow_invalid_utf8=True)
-    return pc.coalesce(pc.cast(column, options=options), empty)
+    return pc.coalesce(_spelt(column), empty)
+
+
+def _spelt(column: pa.Array) -> pa.Array:
+    """large_string. A float takes the fewest digits that give it back."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    return pc.cast(column, options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
 
 
 def _checked(block: Block, path: Path) -> Iterator[Block]:

@@ -3,7 +3,7 @@
 Paths are strings here, for speed: every build lists a corpus, which may have a million files.
 """
 
-# ruff: noqa: PTH110, PTH111, PTH113, PTH118, PTH119, PTH207
+# ruff: noqa: PTH110, PTH111, PTH113, PTH118, PTH119, PTH122, PTH207
 import glob
 import os
 from collections.abc import Iterable, Iterator
@@ -22,6 +22,12 @@ def absolute(name: str, base: Path) -> str:
 def spellings(path: str) -> list[str]:
     """Those of a file's plain and compressed names that exist."""
     return [path + suffix for suffix in ("", *SUFFIXES) if os.path.isfile(path + suffix)]
+
+
+def side_names(path: str, suffix: str) -> list[str]:
+    """The names that a field's file may have beside train.txt: train.txt.SUFFIX or train.SUFFIX."""
+    stems = bare(path), os.path.splitext(bare(path))[0]
+    return [f"{stem}.{suffix}" for stem in dict.fromkeys(stems)]
 
 
 def globbed(pattern: str, base: Path) -> list[str]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 # The arrays for a block take many times its size, so a longer one is left to the row parsers.
 MAX_BYTES = 10_000_000
@@ -21,6 +22,13 @@ def take(texts: pa.Array, indices: Array) -> pa.Array:
     """`pa.array` would import pandas."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(indices, np.int64))]
     return texts.take(pa.Array.from_buffers(pa.int64(), len(indices), buffers))
+
+
+def cells_at(cells: pa.Array, firsts: Array, counts: Array, position: int) -> pa.Array:
+    """Of rows that have `counts` cells from `firsts`. One that is too short gives an empty cell."""
+    taken = take(cells, firsts + np.minimum(position, counts - 1))
+    is_short = counts <= position
+    return pc.if_else(pa.array(is_short), "", taken) if is_short.any() else taken
 
 
 def cut(data: Array, offsets: Array) -> pa.Array:

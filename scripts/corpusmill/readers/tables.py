@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from corpusmill.config.corpora import Csv, Tsv
+from corpusmill.readers.base import Block
+from corpusmill.readers.fields import null_if_empty
 from loaders.errors import InputError
 
 HEADER_LINES = 20  # titles and notes may stand above a header
@@ -17,7 +19,8 @@ class Layout:
 
     line: int  # of the header, or else of the first row with text
     header: bool
-    positions: tuple[int, ...]  # of the languages asked for
+    positions: tuple[int, ...]  # of the languages asked for, then of the fields
+    texts: int  # how many of those are languages
     cells: int  # no row has text past this many
     least: int  # and none has fewer than this many
 
@@ -26,6 +29,11 @@ class Layout:
         return InputError(
             f"{path}, line {line}: {_cells(cells)}, but {first} has {self.cells}. {cure}"
         )
+
+    def finished(self, block: Block) -> Block:
+        """Without the first column, which tells blank rows. A field's empty cell is null."""
+        texts, fields = block.texts[1 : 1 + self.texts], block.texts[1 + self.texts :]
+        return Block(block.lines, (*texts, *map(null_if_empty, fields)))
 
 
 def _cells(count: int) -> str:
@@ -48,7 +56,7 @@ def too_wide(path: Path, line: int) -> InputError:
 
 
 def has_header(corpus: Tsv | Csv) -> bool:
-    return bool(corpus.header) or any(isinstance(c, str) for c in corpus.columns.values())
+    return bool(corpus.header) or any(isinstance(c, str) for c in corpus.places(corpus.languages))
 
 
 def find_layout(
@@ -59,7 +67,7 @@ def find_layout(
     hint: str,
 ) -> Layout | None:
     """Read (line, cells) up to the header, or the first row with text. None for an empty file."""
-    columns = [corpus.columns[lang] for lang in langs]
+    columns = corpus.places(langs)
     names = [column for column in columns if isinstance(column, str)]
     header = has_header(corpus)
     first = None
@@ -70,8 +78,8 @@ def find_layout(
         if all(_places(name, cells) for name in names):
             positions = tuple(_position(column, cells, path, line, hint) for column in columns)
             # Without a header, a shorter row may as well mean that the first has a stray separator.
-            least = max(max(positions) + 1, 0 if header else filled(cells))
-            return Layout(line, header, positions, len(cells), least)
+            least = max(max(positions[: len(langs)]) + 1, 0 if header else filled(cells))
+            return Layout(line, header, positions, len(langs), len(cells), least)
         if line >= first[0] + HEADER_LINES:
             break
     if first is None:
@@ -81,7 +89,7 @@ def find_layout(
     shown = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
     raise InputError(
         f"{path}, line {line}: no column is named {absent!r}; the first row has {shown}. "
-        f"Correct `columns`, or give positions from 0 if there is no header. {hint}"
+        f"Correct `columns` or `fields`, or give positions from 0 if there is no header. {hint}"
     )
 
 
@@ -98,7 +106,7 @@ def _position(column: int | str, cells: Sequence[str], path: Path, line: int, hi
     if isinstance(column, int):
         if column >= len(cells):
             raise InputError(
-                f"{path}, line {line}: {_cells(len(cells))}, but `columns` asks for position "
+                f"{path}, line {line}: {_cells(len(cells))}, but the config asks for position "
                 f"{column}, counted from 0. {hint}"
             )
         return column

@@ -13,7 +13,7 @@ from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.streams import opened
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 _FIRST_BYTES = 1 << 16  # a look at a file's first lines reads no more
 _LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]*\Z")

@@ -40,8 +40,7 @@ def read(
             if block.lines[-1] > above
         )
 
-    for block in _lines(corpus, path, part).read(cut):
-        yield Block(block.lines, block.texts[1:])
+    yield from map(layout.finished, _lines(corpus, path, part).read(cut))
 
 
 def lines_before(corpus: Tsv, files: Mapping[str, Path], part: FilePart) -> int:
@@ -75,8 +74,5 @@ def _cut(block: Block, layout: tables.Layout, path: Path) -> Block:
     short = (counts < layout.least) & (sizes(whole) > 0)
     for at in np.flatnonzero(long | short)[:1].tolist():
         raise layout.misfit(path, block.lines[at], lines[at].as_py().count("\t") + 1, _CURE)
-    # Only a blank line lacks a position, and its last cell is as empty as any.
-    taken = (
-        spans.take(cells, np.minimum(starts + position, last)) for position in layout.positions
-    )
+    taken = (spans.cells_at(cells, starts, counts, position) for position in layout.positions)
     return Block(block.lines, (whole, *taken))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corpusmill.formatting import counted
 from corpusmill.report.lengths import Lengths, round_step
-from corpusmill.store.text import counted
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 
 @dataclass(frozen=True)

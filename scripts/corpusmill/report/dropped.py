@@ -1,26 +1,30 @@
 """`corpusmill dropped`: the record of dropped rows, read a block at a time."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from corpusmill.cleaning.reasons import EXPLANATIONS, REASONS
+from corpusmill.config.reasons import EXPLANATIONS, in_order
+from corpusmill.formatting import counted
+from corpusmill.report.summary import dropped_by_reason
 from corpusmill.store.record import Record
-from corpusmill.store.summary import dropped_by_reason
-from corpusmill.store.text import counted
 from loaders.errors import InputError
-from loaders.manifest import Manifest
-from loaders.rows import Array, Dropped, open_dropped
+from loaders.format.columns import Array, python_values
+from loaders.format.manifest import Manifest
+from loaders.format.rows import Dropped, open_dropped
+from loaders.format.schema import TARGET, prefixed
 
 BLOCK = 1 << 20  # rows
 MOST_CHARS = 300
 
 
 @dataclass(frozen=True)
-class Selection:
+class DroppedChoice:
     reasons: Sequence[str]
     splits: Sequence[str]
     groups: Sequence[int]
@@ -32,10 +36,10 @@ class Selection:
         reasons: Sequence[str] | None = None,
         splits: Sequence[str] | None = None,
         corpora: Sequence[str] | None = None,
-    ) -> "Selection":
+    ) -> "DroppedChoice":
         corpora = _chosen("corpus", corpora, list(dict.fromkeys(g.corpus for g in manifest.groups)))
         return cls(
-            _chosen("reason", reasons, list(dict.fromkeys(REASONS + manifest.reasons))[1:]),
+            _chosen("reason", reasons, in_order([*EXPLANATIONS, *manifest.reasons[1:]])),
             _chosen("split", splits, list(manifest.splits)),
             [i for i, group in enumerate(manifest.groups) if group.corpus in corpora],
         )
@@ -55,19 +59,29 @@ class Side:
 
     def excerpt(self) -> str:
         # A character takes at most 4 bytes, and only the one at the cut can be broken.
-        text: str = self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore")
-        return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"
+        return _excerpt(self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore"))
 
 
 @dataclass(frozen=True)
-class Row:
+class DroppedRow:
     split: str
     corpus: str
     line: int
     sides: tuple[Side, ...]
+    fields: dict[str, Any]
+
+    def excerpts(self) -> dict[str, str]:
+        """Of the fields that are not null."""
+        return {name: _excerpt(str(x)) for name, x in self.fields.items() if x is not None}
 
 
-def dropped_rows(record: Record, selection: Selection, reason: str, step: int = 1) -> Iterator[Row]:
+def _excerpt(text: str) -> str:
+    return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"
+
+
+def dropped_rows(
+    record: Record, selection: DroppedChoice, reason: str, step: int = 1
+) -> Iterator[DroppedRow]:
     """Every `step`-th selected row that was dropped for `reason`, in input order."""
     code, seen = record.manifest.reasons.index(reason), 0
     for split in selection.splits:
@@ -80,7 +94,7 @@ def dropped_rows(record: Record, selection: Selection, reason: str, step: int = 
             seen += len(found)
 
 
-def as_text(record: Record, selection: Selection, limit: int) -> Iterator[str]:
+def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[str]:
     counts = selection.counts(record.manifest)
     yield f"{record.title}: {counted(sum(counts.values()), 'dropped row')}"
     for reason, count in counts.items():
@@ -89,33 +103,36 @@ def as_text(record: Record, selection: Selection, limit: int) -> Iterator[str]:
         for row in islice(dropped_rows(record, selection, reason), limit):
             yield f"  {row.sides[0].file}:{row.line} ({row.corpus}, {row.split})"
             yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
+            yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
         if count > limit > 0:
             yield f"  and {count - limit:,} more, which --limit or --json shows"
 
 
-def as_json(record: Record, selection: Selection, limit: int | None) -> Iterator[str]:
+def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iterator[str]:
     """The lines of one array, a row to a line, so that it streams."""
     pending = "["
     for reason in selection.counts(record.manifest):
         for row in islice(dropped_rows(record, selection, reason), limit):
             fields = {"reason": reason, "split": row.split, "corpus": row.corpus, "line": row.line}
             for side in row.sides:
-                prefix = "" if side.column == "text" else f"{side.column}_"
-                fields["file" if side.column != "target" else "target_file"] = side.file
-                fields[f"{prefix}lang"] = side.lang
+                fields["target_file" if side.column == TARGET else "file"] = side.file
+                fields[prefixed(side.column, "lang")] = side.lang
                 fields[side.column] = side.utf8.tobytes().decode()
             yield pending if pending == "[" else f"{pending},"
-            pending = json.dumps(fields)
+            # JSON has no infinity.
+            own = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in row.fields.items()}
+            pending = json.dumps(fields | own)
     yield from (pending, "]")
 
 
-def _row(record: Record, split: str, dropped: Dropped, row: int) -> Row:
+def _row(record: Record, split: str, dropped: Dropped, row: int) -> DroppedRow:
     group, file = record.manifest.groups[dropped.group[row]], int(dropped.file[row])
     sides = (
         Side(column, lang, record.origin(group.corpus, file, lang), dropped.text[column][row])
         for column, lang in zip(record.manifest.columns, group.langs, strict=True)
     )
-    return Row(split, group.corpus, int(dropped.line[row]), tuple(sides))
+    fields = {name: python_values(own, np.array([row]))[0] for name, own in dropped.fields.items()}
+    return DroppedRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields)
 
 
 def _chosen(kind: str, wanted: Sequence[str] | None, known: list[str]) -> list[str]:

@@ -1,11 +1,11 @@
-"""Row lengths in tokens, from a split's table of classes: no row is read."""
+"""DroppedRow lengths in tokens, from a split's table of classes: no row is read."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from loaders.rows import NO_SOURCE, Array
+from loaders.format.columns import MISSING, Array
 
 BINS = 40
 TAIL = 0.995  # the axis ends at this quantile, so that one long row does not flatten the chart
@@ -33,7 +33,7 @@ class Lengths:
 
 def lengths(classes: Array, side: int) -> Lengths | None:
     """None if no row has this side."""
-    present = classes[:, 1 + side] != NO_SOURCE
+    present = classes[:, 1 + side] != MISSING
     if not present.any():
         return None
     values, inverse = np.unique(classes[present, 1 + side], return_inverse=True)
@@ -48,7 +48,7 @@ def lengths(classes: Array, side: int) -> Lengths | None:
 
 def joint(classes: Array, source: Lengths, target: Lengths) -> Array:
     """int64 [source bins, target bins]: the rows that have both sides."""
-    both = classes[classes[:, 1] != NO_SOURCE]
+    both = classes[classes[:, 1] != MISSING]
     shape = len(source.counts), len(target.counts)
     cells = source.bins(both[:, 1]) * shape[1] + target.bins(both[:, 2])
     return _summed(cells, both[:, -1], math.prod(shape)).reshape(shape)

@@ -8,15 +8,16 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from corpusmill.cleaning.reasons import EXPLANATIONS
 from corpusmill.config.base import TRAIN
+from corpusmill.config.reasons import EXPLANATIONS
+from corpusmill.formatting import counted, setting, size
 from corpusmill.report import charts, tokens
-from corpusmill.report.dropped import Selection, dropped_rows
+from corpusmill.report.dropped import DroppedChoice, dropped_rows
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.store.record import Record
-from corpusmill.store.text import counted, setting, size
 from loaders.errors import InputError
-from loaders.rows import open_rows
+from loaders.format.rows import open_rows
+from loaders.format.schema import SOURCE, TARGET
 
 SAMPLES = 5  # for each reason
 
@@ -50,9 +51,10 @@ def render(record: Record) -> str:
         for split, table in classes.items()
     }
     plots = [charts.histogram(column, found) for column, found in measured[main].items()]
-    if len(sides := list(measured[main].values())) == 2:
+    if measured[main].keys() >= {SOURCE, TARGET}:
+        sides = measured[main][SOURCE], measured[main][TARGET]
         plots.append(charts.heat_map(joint(classes[main], *sides), *sides))
-    everything = Selection.of(manifest)
+    everything = DroppedChoice.of(manifest)
     dropped = everything.counts(manifest)
     samples = {
         reason: list(

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from corpusmill.cleaning.characters import UNSPACED, WORD_BREAK, unspaced
 from corpusmill.store.record import Record
-from loaders.rows import Array, open_rows
+from loaders.format.columns import Array
+from loaders.format.rows import open_rows
 
 SAMPLE_ROWS = 1000  # for each language
 SAMPLE_TOKENS = 200_000

@@ -7,19 +7,25 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import to_lists, to_numpy, to_ragged
-from corpusmill.stages.shards import read_file_notes, read_files, read_table, write_blocks
-from corpusmill.stages.tasks import Binarize
-from loaders.rows import Ragged
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.tokenizer import TokenizerFile
+from loaders.format.columns import Ragged
 from loaders.tokenizer import PIECE_IDS
 
 
-def run(task: Binarize, output: Path, threads: int) -> None:
-    piece_ids = np.load(io.BytesIO(read_files(task.dictionary, PIECE_IDS)[PIECE_IDS]))
+class BinarizeTask(Model):
+    pieces: Output
+    dictionary: Output
+
+
+def run(task: BinarizeTask, output: Path, threads: int) -> None:
+    piece_ids = np.load(io.BytesIO(TokenizerFile.files(task.dictionary, PIECE_IDS)[PIECE_IDS]))
 
     def numbered(pieces: pa.Array) -> pa.Array:
         rows, absent = to_ragged(pieces), to_numpy(pieces.is_null()) if pieces.null_count else None
         return to_lists(Ragged(piece_ids[rows.values], rows.offsets), absent)
 
-    schema = pa.schema([("ids", pa.large_list(pa.from_numpy_dtype(piece_ids.dtype)))])
-    blocks = ([numbered(chunk)] for chunk in read_table(task.tokens)["ids"].chunks)
-    write_blocks(output, schema, blocks, read_file_notes(task.dictionary)["unknown"])
+    blocks = map(numbered, IdsFile.read(task.pieces).rows.chunks)
+    IdsFile.write(output, piece_ids.dtype, blocks, TokenizerFile.read(task.dictionary).unknown)

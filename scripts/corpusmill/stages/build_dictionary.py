@@ -1,31 +1,40 @@
 """Number an engine's pieces. The result is a tokenizer's whole folder, zipped."""
 
-from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from corpusmill.stages.count_tokens import add, count
-from corpusmill.stages.shards import (
-    read_arrays,
-    read_file_notes,
-    read_files,
-    unknown_notes,
-    write_files,
-)
-from corpusmill.stages.tasks import BuildDictionary
+from corpusmill.config.base import Model
+from corpusmill.config.recipe import InputFiles
+from corpusmill.config.tokenizers import SpecialIdsConfig
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.counts import PieceCounts, TrainIds
+from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
 from loaders.dictionary import FAIRSEQ_TOKENS, Dictionary
-from loaders.engines import Engine
 from loaders.errors import InputError
-from loaders.rows import narrowest
+from loaders.format.columns import narrowest
+from loaders.text.engines import Engine
 from loaders.tokenizer import DICTIONARY, NUMBERING, PIECE_IDS, Numbering
 
 
-def run(task: BuildDictionary, output: Path, threads: int) -> None:
-    files = read_files(task.engine)
+class BuildDictionaryTask(Model):
+    name: Unkeyed[str]
+    engine: Output
+    counted: tuple[Output, ...]
+    uncounted: tuple[TrainIds, ...]
+    min_count: int | None
+    file: InputFiles | None
+    artifact: InputFiles | None
+    pad_to: int | None
+    special_ids: SpecialIdsConfig
+    tags: tuple[str, ...]
+
+
+def run(task: BuildDictionaryTask, output: Path, threads: int) -> None:
+    files = TokenizerFile.files(task.engine)
     try:
         numbered = _numbered(task, open_listed(files))
         (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
@@ -42,11 +51,10 @@ def run(task: BuildDictionary, output: Path, threads: int) -> None:
         Numbering(len(dictionary), dictionary.special_ids, control).write(folder)
         files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     tags = {tag: dictionary.index(tag) for tag in task.tags}
-    notes = {"size": len(dictionary), "tags": tags, "unknown": unknown_notes(dictionary)}
-    write_files(output, files, notes)
+    TokenizerFile(len(dictionary), Unknown.of(dictionary), tags).write(output, files)
 
 
-def _numbered(task: BuildDictionary, engine: Engine) -> Numbered:
+def _numbered(task: BuildDictionaryTask, engine: Engine) -> Numbered:
     if task.artifact:
         paths = task.artifact.checked()
         control = Numbering.from_bytes(paths[NUMBERING].read_bytes()).control_ids
@@ -58,8 +66,8 @@ def _numbered(task: BuildDictionary, engine: Engine) -> Numbered:
                 f"{task.file.files['dictionary'].path} is empty. Name a full dict.txt."
             )
         return from_file(engine, dictionary, task.special_ids)
-    parts = [count(task.uncounted), *(read_arrays(file)["counts"] for file in task.counted)]
-    counts = reduce(add, parts, np.zeros(read_file_notes(task.engine)["pieces"], np.int64))
+    none = PieceCounts(np.zeros(TokenizerFile.read(task.engine).size, np.int64))
+    counts = sum(map(PieceCounts.read, task.counted), none + PieceCounts.of(task.uncounted)).counts
     if task.min_count is None:
         return own_ids(engine, counts)
     return by_count(engine, counts, task.min_count, task.special_ids)

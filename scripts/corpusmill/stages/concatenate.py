@@ -1,4 +1,4 @@
-"""Raw files to one Arrow file of rows: file number, line, and a column for each language."""
+"""Raw files to one Arrow file of rows: file number, line, each language's text, and fields."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
@@ -7,37 +7,48 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.readers import read
+from corpusmill.config.base import Model
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.recipe import InputFiles
+from corpusmill.keys import Unkeyed
+from corpusmill.readers import FilePart, read, read_padded
 from corpusmill.readers.alignment import FileEnd
-from corpusmill.readers.parallel import read_padded
-from corpusmill.stages.shards import write_blocks
-from corpusmill.stages.tasks import Concatenate
+from corpusmill.shards.text import write_as_read
 
 _SMALL_BYTES = 2**20
 
 
-def run(task: Concatenate, output: Path, threads: int) -> None:
-    # No language's name starts with a dot.
-    origin = [(".file", pa.int64()), (".line", pa.int64())]
-    schema = pa.schema([*origin, *((lang, pa.large_string()) for lang in task.langs)])
+class ConcatenateTask(Model):
+    corpus: Unkeyed[Corpus]
+    settings: str  # those of the corpus's settings that its reader uses
+    sources: tuple[InputFiles, ...]
+    compressions: tuple[str, ...]
+    part: FilePart  # of a large file that is its only source
+    langs: tuple[str, ...]
+    padded: bool  # line-aligned files for several pairs, each of which checks its own two
+    max_rows: int | None
+
+
+def run(task: ConcatenateTask, output: Path, threads: int) -> None:
     ends: dict[int, dict[str, FileEnd]] = {}
-    write_blocks(output, schema, _joined(_blocks(task, ends)), ends=ends)
+    fields = {name: field.type for name, field in task.corpus.fields.items()}
+    write_as_read(output, task.langs, fields, _joined(_blocks(task, ends)), ends)
 
 
-def _blocks(task: Concatenate, ends: dict[int, dict[str, FileEnd]]) -> Iterator[list[pa.Array]]:
+def _blocks(task: ConcatenateTask, ends: dict[int, dict[str, FileEnd]]) -> Iterator[list[pa.Array]]:
     """`ends` gets, by file number, those of padded files that do not all end on one line."""
     left = task.max_rows
     for number, source in enumerate(task.sources):
         files, own = source.checked(), dict[str, FileEnd]()
         if task.padded:
-            reading = read_padded(files, task.corpus.encoding, task.langs, own)
+            reading = read_padded(task.corpus, files, task.langs, own)
         else:
             reading = read(task.corpus, files, task.langs, task.part)
         with closing(reading) as blocks:
             for block in blocks:
                 lines = block.lines[:left]
                 origin = [pa.array(np.full(len(lines), number)), pa.array(lines)]
-                yield [*origin, *(text[:left] for text in block.texts)]
+                yield [*origin, *(column[:left] for column in (*block.texts, *block.fields))]
                 if left is not None and not (left := left - len(lines)):
                     break
         source.checked()

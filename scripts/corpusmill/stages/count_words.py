@@ -1,39 +1,48 @@
 """Count what a tokenizer trains on, in the kept rows of one column of a shard."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
-from corpusmill.stages.shards import runs, times_in_train, write_blocks
-from corpusmill.stages.tasks import CountWords
-from corpusmill.stages.word_counts import COUNTS, count_table, summed
+from corpusmill.config.base import Model
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.counts import SampleRates, WordCounts
+from corpusmill.shards.text import TextShard
+from corpusmill.shards.verdicts import VerdictFiles, times_in_train
 from corpusmill.tokenizers.counting import count_words
-from loaders.engines import splitter
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.text.engines import Settings, splitter
 
 _Weighted = tuple[pa.Array, Array]  # rows, and how often each counts
 
 
-def run(task: CountWords, output: Path, threads: int) -> None:
-    write_blocks(output, COUNTS, (b.columns for t in _counts(task) for b in t.to_batches()))
+class CountWordsTask(Model):
+    text: TextShard  # one column
+    verdicts: tuple[VerdictFiles, ...]  # a row counts once for each pair that keeps it
+    lang: str
+    settings: Settings
+    sample: Output | None
+    total_bytes: Unkeyed[int]  # of all such tasks
 
 
-def _counts(task: CountWords) -> Iterator[pa.Table]:
-    times = times_in_train(task.kept)
-    rates = json.loads(Path(task.sample).read_bytes()) if task.sample else {}
-    share, weight = rates.get(task.lang, (1, 1))
-    for blocks in runs(task.text):
+def run(task: CountWordsTask, output: Path, threads: int) -> None:
+    WordCounts.write(output, _counts(task))
+
+
+def _counts(task: CountWordsTask) -> Iterator[WordCounts]:
+    times = times_in_train(task.verdicts)
+    rates = SampleRates.read(task.sample) if task.sample else SampleRates({}, {})
+    share, weight = rates.shares.get(task.lang, 1), rates.weights.get(task.lang, 1)
+    for blocks in task.text.runs():
         sampled = (_sampled(task, texts, times[rows], share) for rows, (texts,) in blocks)
-        counts = _count(task, sampled)
-        yield counts.set_column(1, "count", pc.multiply(counts["count"], float(weight)))
+        yield _count(task, sampled).times(weight)
 
 
-def _sampled(task: CountWords, texts: pa.Array, times: Array, share: float) -> _Weighted:
+def _sampled(task: CountWordsTask, texts: pa.Array, times: Array, share: float) -> _Weighted:
     keep = (times > 0) & to_numpy(texts.is_valid())
     if share < 1:
         keep &= uniform(text_hashes(texts)[:, 0]) <= share
@@ -41,18 +50,18 @@ def _sampled(task: CountWords, texts: pa.Array, times: Array, share: float) -> _
     return normalized(texts, task.settings.normalize), times[keep]
 
 
-def _count(task: CountWords, blocks: Iterable[_Weighted]) -> pa.Table:
+def _count(task: CountWordsTask, blocks: Iterable[_Weighted]) -> WordCounts:
     """Whole rows for `tokenizers`, which splits them itself, and words for the others."""
     settings = task.settings
     by_row = settings.library == "tokenizers" or settings.splitter == "spacy"
     if by_row or any(" " in symbol for symbol in settings.symbols):
-        counts = summed([count_table(*block) for block in blocks])
+        counts = WordCounts.summed(WordCounts.of(*block) for block in blocks)
     else:
-        counts = count_table(*count_words(blocks, task.total_bytes))
+        counts = WordCounts.of(*count_words(blocks, task.total_bytes))
     if settings.library != "words":
         return counts
     split, words = splitter(settings, task.lang if by_row else None), Counter[str]()
-    for text, count in zip(counts["text"].to_pylist(), counts["count"].to_pylist(), strict=True):
+    for text, count in zip(*counts.table.to_pydict().values(), strict=True):
         for word in split(text):
             words[word] += count
-    return pa.table([list(words), list(words.values())], schema=COUNTS)
+    return WordCounts.of(list(words), np.array(list(words.values())))

@@ -5,49 +5,46 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from corpusmill.stages.shards import read_arrays, write_blocks
-from corpusmill.stages.tasks import Deduplicate
-from loaders.rows import Array
+from corpusmill.cleaning.duplicates import RowKeys
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.chosen import Duplicates, addresses
+from corpusmill.shards.verdicts import CleanedShard
+from loaders.format.columns import Array
 
-ROW_BITS = 40  # a row's place is its shard, then this many bits for its row
 PASS_ROWS = 4_000_000  # keys in memory at once, whatever the corpus's size
 
 
-def run(task: Deduplicate, output: Path, threads: int) -> None:
-    write_blocks(output, pa.schema([("place", pa.int64())]), _passes(task))
+class DeduplicateTask(Model):
+    shards: tuple[Output, ...]  # of clean
+    index: int
+    count: int
 
 
-def _passes(task: Deduplicate) -> Iterator[list[pa.Array]]:
-    total = sum(len(read_arrays(shard)["key.row"]) for shard in task.shards)
+def run(task: DeduplicateTask, output: Path, threads: int) -> None:
+    Duplicates.write(output, _passes(task))
+
+
+def _passes(task: DeduplicateTask) -> Iterator[Array]:
+    total = sum(len(_keys(shard).rows) for shard in task.shards)
     passes = total // (task.count * PASS_ROWS) + 1  # hashes spread evenly
     first, count = task.index * passes, task.count * passes
     for start, stop in pairwise(2**64 * n // count for n in range(first, first + passes + 1)):
         parts = [_range(shard, number, start, stop) for number, shard in enumerate(task.shards)]
-        high, low, place = map(np.concatenate, zip(*parts, strict=True))
-        order, repeated = sorted_repeats(high, low, place)
-        yield [pa.array(np.sort(place[order[repeated]]))]
+        keys = RowKeys(*map(np.concatenate, zip(*parts, strict=True)))
+        yield np.sort(keys.originals_and_repeats()[1])
+
+
+def _keys(shard: str) -> RowKeys:
+    keys = CleanedShard.read(shard).keys
+    assert keys
+    return keys
 
 
 def _range(shard: str, number: int, start: int, stop: int) -> tuple[Array, Array, Array]:
-    arrays = read_arrays(shard)
-    high = arrays["key.high"]
-    rows = slice(
-        high.searchsorted(np.uint64(start)), high.searchsorted(np.uint64(stop - 1), "right")
-    )
+    keys = _keys(shard)
+    find = keys.high.searchsorted
+    own = keys[find(np.uint64(start)) : find(np.uint64(stop - 1), "right")]
     # Copies, so that the shard is unmapped again.
-    places = arrays["key.row"][rows] + (number << ROW_BITS)
-    return high[rows].copy(), arrays["key.low"][rows].copy(), places
-
-
-def sorted_repeats(high: Array, low: Array, place: Array) -> tuple[Array, Array]:
-    """The order by (high, low, place), and in that order whether a key equals the one before."""
-    order = np.argsort(high)
-    tied = np.flatnonzero(np.diff(high[order]) == 0)
-    spots = np.union1d(tied, tied + 1)  # only these need the slower sort by three keys
-    rows = order[spots]
-    order[spots] = rows[np.lexsort((place[rows], low[rows], high[rows]))]
-    repeated = np.zeros(len(order), bool)
-    repeated[tied + 1] = low[order[tied]] == low[order[tied + 1]]
-    return order, repeated
+    return own.high.copy(), own.low.copy(), addresses(number, own.rows)

@@ -1,12 +1,21 @@
-"""What a corpus's own files say about it, such as Leipzig's word counts."""
+"""What a corpus's own files say about it, such as Leipzig's word counts, as JSON."""
 
 import json
 from pathlib import Path
 
+from corpusmill.config.base import Model
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.recipe import InputFiles
+from corpusmill.keys import Unkeyed
 from corpusmill.readers import statistics
-from corpusmill.stages.tasks import Describe
 
 
-def run(task: Describe, output: Path, threads: int) -> None:
+class DescribeTask(Model):
+    corpus: Unkeyed[Corpus]
+    settings: str  # those of the corpus's settings that its reader uses
+    sources: tuple[InputFiles, ...]
+
+
+def run(task: DescribeTask, output: Path, threads: int) -> None:
     found = statistics(task.corpus, [source.checked() for source in task.sources])
     output.write_text(json.dumps(found), "ascii")

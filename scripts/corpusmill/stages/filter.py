@@ -1,86 +1,101 @@
 """Judge a shard's rows by their token counts, and class the rows that stay by length."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from corpusmill.arrays import to_numpy, to_ragged
-from corpusmill.cleaning.reasons import REASONS
-from corpusmill.config.datasets import Filter as FilterConfig
-from corpusmill.stages.overlap import overlapping
-from corpusmill.stages.shards import read_notes, read_table, verdicts, write_arrays
-from corpusmill.stages.tasks import Filter
-from loaders.manifest import Account
-from loaders.rows import NO_SOURCE, Array, classify, narrowest
+from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.config.base import Model
+from corpusmill.config.datasets import Filter
+from corpusmill.keys import Output
+from corpusmill.shards.filtered import FilteredShard, KeptByLength
+from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.overlap import overlapping
+from corpusmill.shards.verdicts import CleanedShard, VerdictFiles
+from loaders.format.columns import MISSING, Array, narrowest
+from loaders.format.manifest import Account
+from loaders.format.rows import classify
+
+
+class FilterTask(Model):
+    ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
+    held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
+    tags: dict[str, tuple[str, ...]]  # by side
+    verdicts: VerdictFiles
+    rules: Filter | None  # None outside train
+    evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
+    destinations: int  # the shard's own split, then those that holdout fills, by name
 
 
 @dataclass(frozen=True)
 class _Counts:
-    """int64 [rows] each."""
+    """One side. int64 [rows] each."""
 
-    length: Array  # with its tags; NO_SOURCE where there is none
+    length: Array  # with its tags; MISSING where it is null
     unknown: Array
     is_empty: Array  # bool: it has no token but its tags
 
 
-def run(task: Filter, output: Path, threads: int) -> None:
-    names = ["text"] if len(task.ids) == 1 else ["source", "target"]
-    sides = dict(zip(names, map(_counts, task.ids, task.tags), strict=True))
-    reason, destination = verdicts(task.kept)
-    reason = reason.copy()
-    for why, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
-        reason[fails & (reason == 0) & (destination == 0)] = REASONS.index(why)
-    arrays, accounts = {"reason": reason, "destination": destination}, []
-    overlap = int(overlapping(task.kept.clean, task.evaluation)[destination == 0].sum())
-    for number in range(task.destinations):
-        if number == 1 and task.held_out_ids:
-            sides = dict(zip(names, map(_counts, task.held_out_ids, task.tags), strict=True))
-            is_held_out = (destination > 0) & (destination < task.destinations)
-            reason[is_held_out & (sides[names[-1]].length == NO_SOURCE)] = REASONS.index("hook")
-        read = destination == number
-        kept = read & (reason == 0)
-        lengths = [side.length[kept] for side in sides.values()]
-        classes, order = classify(np.zeros(len(lengths[0]), np.int64), lengths)
-        arrays[f"classes.{number}"] = classes.ravel()
-        arrays[f"order.{number}"] = order.astype(narrowest(len(order)))
-        tally = np.bincount(reason[read], minlength=1).tolist()
-        account = Account(
-            group=0,
-            read=sum(tally),
-            kept=tally[0],
-            dropped={REASONS[why]: rows for why, rows in enumerate(tally) if why and rows},
-            held_out=sum(tally) if number else 0,
-            eval_overlap=0 if number else overlap,
-            tokens={name: int(s.length[kept].clip(0).sum()) for name, s in sides.items()},
-            unknown={name: int(s.unknown[kept].sum()) for name, s in sides.items()},
-        )
-        accounts.append(asdict(account))
-    write_arrays(output, arrays, accounts)
+def run(task: FilterTask, output: Path, threads: int) -> None:
+    shard = task.verdicts.read()
+    verdicts, destination = shard.verdicts.copy(), shard.destination
+    sides = held_out = {side: _counts(file, task.tags[side]) for side, file in task.ids.items()}
+    for reason, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
+        verdicts.drop(reason, fails & (destination == 0))
+    if task.held_out_ids:
+        held_out = {side: _counts(f, task.tags[side]) for side, f in task.held_out_ids.items()}
+        by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)
+        verdicts.drop("hook", by_hook & (destination > 0) & (destination < task.destinations))
+    overlaps = overlapping(CleanedShard.read(task.verdicts.clean), task.evaluation)
+    kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
+    kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
+    FilteredShard(verdicts, destination, tuple(kept)).write(output)
+
+
+def _by_length(
+    verdicts: Verdicts, read: Array, sides: Mapping[str, _Counts], overlaps: Array | None = None
+) -> KeptByLength:
+    """`read` are the rows of one destination. Those that were held out have no `overlaps`."""
+    kept = read & verdicts.kept
+    rows = int(kept.sum())
+    classes, order = classify(np.zeros(rows, np.int64), [s.length[kept] for s in sides.values()])
+    account = Account(
+        group=0,
+        read=int(read.sum()),
+        kept=rows,
+        dropped=verdicts.dropped(read),
+        held_out=int(read.sum()) if overlaps is None else 0,
+        eval_overlap=0 if overlaps is None else int(overlaps[read].sum()),
+        tokens={name: int(side.length[kept].clip(0).sum()) for name, side in sides.items()},
+        unknown={name: int(side.unknown[kept].sum()) for name, side in sides.items()},
+    )
+    return KeptByLength(account, classes, order.astype(narrowest(rows)))
 
 
 def _counts(file: str, tags: tuple[str, ...]) -> _Counts:
-    unk, lengths, unknown = read_notes(file), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for chunk in read_table(file)["ids"].chunks:
-        rows = to_ragged(chunk)
-        lengths.append(np.where(to_numpy(chunk.is_null()), NO_SOURCE, np.diff(rows.offsets)))
-        at = np.empty(0) if unk["id"] is None else np.flatnonzero(rows.values == unk["id"])
+    ids, lengths, unknown = IdsFile.read(file), [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for chunk in ids.rows.chunks:
+        rows, unk = to_ragged(chunk), ids.unknown.id
+        lengths.append(np.where(to_numpy(chunk.is_null()), MISSING, np.diff(rows.offsets)))
+        at = np.empty(0) if unk is None else np.flatnonzero(rows.values == unk)
         unknown.append(np.diff(at.searchsorted(rows.offsets)))
     bare = np.concatenate(lengths)
-    tagged = bare != NO_SOURCE
+    tagged = bare != MISSING
     return _Counts(
         length=bare + tagged * len(tags),
-        unknown=np.concatenate(unknown) + tagged * tags.count(unk["tag"]),
+        unknown=np.concatenate(unknown) + tagged * tags.count(ids.unknown.tag),
         is_empty=bare == 0,
     )
 
 
-def _failures(rules: FilterConfig, sides: list[_Counts]) -> Iterator[tuple[str, Any]]:
-    """Each rule's name and the rows that fail it. A None source fails none."""
-    lengths = np.array([side.length for side in sides])  # [columns, rows]
-    present = lengths != NO_SOURCE
+def _failures(rules: Filter, sides: list[_Counts]) -> Iterator[tuple[str, Any]]:
+    """Each rule's reason and the rows that fail it. A null side fails none."""
+    lengths = np.array([side.length for side in sides])  # [sides, rows]
+    present = lengths != MISSING
     # Text can be more than white space and still have no token, if a normalizer removes it.
     yield "empty", np.any([side.is_empty for side in sides], 0)
     if rules.min_len is not None:

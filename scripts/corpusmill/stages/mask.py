@@ -4,38 +4,32 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusmill.cleaning.reasons import REASONS
-from corpusmill.stages.deduplicate import ROW_BITS
-from corpusmill.stages.overlap import among, overlapping
-from corpusmill.stages.shards import kept_text, read_arrays, read_table, write_arrays
-from corpusmill.stages.tasks import Mask
-from loaders.rows import Array
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.chosen import Duplicates, HeldOutRows, within
+from corpusmill.shards.overlap import among, overlapping
+from corpusmill.shards.verdicts import CleanedShard, JudgedShard, MaskedShard
 
 
-def run(task: Mask, output: Path, threads: int) -> None:
-    arrays = read_arrays(task.clean)
-    reason = arrays["reason"].copy()
-    destination = arrays.get("destination", np.zeros_like(reason)).copy()
+class MaskTask(Model):
+    clean: Output
+    shard: int  # its position among the train shards
+    duplicates: tuple[Output, ...]
+    evaluation: tuple[Output, ...]  # rows that share a sentence with these are dropped
+    held_out: Output | None
 
-    def drop(rows: Array, why: str) -> None:
-        reason[rows & (reason == 0) & (destination == 0)] = REASONS.index(why)
 
+def run(task: MaskTask, output: Path, threads: int) -> None:
+    shard = CleanedShard.read(task.clean)
+    verdicts, destination = shard.verdicts.copy(), shard.destination.copy()
     for file in task.duplicates:
-        for chunk in read_table(file)["place"].chunks:
-            reason[own_rows(chunk.to_numpy(), task.shard)[1]] = REASONS.index("duplicate")
+        for rows in Duplicates.read(file).rows_of(task.shard):
+            verdicts.drop("duplicate", rows)
     if task.held_out:
-        held = read_arrays(task.held_out)
-        ours, rows = own_rows(held["place"], task.shard)
-        destination[rows] = held["destination"][ours]
-        for name in ("row.read", "row.prepared"):
-            drop(among(arrays[name], np.sort(held[name])), "holdout_duplicate")
-    drop(overlapping(task.clean, task.evaluation), "eval_overlap")
-    verdicts = {"reason": reason, "destination": destination}
-    sizes = [array for name, array in arrays.items() if name.startswith("bytes.")]
-    write_arrays(output, verdicts, kept_text(verdicts, sizes))
-
-
-def own_rows(places: Array, shard: int) -> tuple[slice, Array]:
-    """The part of sorted `places` that lies in a shard, and its rows there."""
-    part = slice(*places.searchsorted([shard << ROW_BITS, (shard + 1) << ROW_BITS]))
-    return part, places[part] - (shard << ROW_BITS)
+        held = HeldOutRows.read(task.held_out)
+        ours, rows = within(held.addresses, task.shard)
+        destination[rows] = held.destination[ours]
+        for own, theirs in zip(shard.hashes.contents, held.hashes.contents, strict=True):
+            verdicts.drop("holdout_duplicate", among(own, np.sort(theirs)) & (destination == 0))
+    verdicts.drop("eval_overlap", overlapping(shard, task.evaluation) & (destination == 0))
+    MaskedShard.of(JudgedShard(verdicts, destination), shard.text_bytes).write(output)

@@ -2,11 +2,18 @@
 
 from pathlib import Path
 
-from corpusmill.stages.tasks import Point
+from corpusmill.config.base import Model
+from corpusmill.keys import Output, Unkeyed
 from corpusmill.store.publish import point
 
 
-def run(task: Point, output: Path, threads: int) -> None:
+class PointTask(Model):
+    store: Unkeyed[str]
+    name: str
+    published: Output
+
+
+def run(task: PointTask, output: Path, threads: int) -> None:
     version = Path(task.published).read_text("ascii")
     point(Path(task.store) / task.name, version)
     output.write_text(version, "ascii")

@@ -1,25 +1,63 @@
-"""A shard's rows after the user's hook. A row that it drops is null in every column."""
+"""A shard's rows after the user's hook: a text for each of the schema's columns of ids."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.readers import lines_before
-from corpusmill.receipts import Findings
-from corpusmill.stages.hook_files import copy_hook
-from corpusmill.stages.shards import padding, read_shard, verdicts, write_blocks
-from corpusmill.stages.tasks import HeldOut, Preprocess
-from corpusmill.stages.unlisted import watching
+from corpusmill.config.base import Model
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.recipe import InputFiles
+from corpusmill.keys import Unkeyed
+from corpusmill.readers import FilePart, lines_before
+from corpusmill.shards.receipts import Findings
+from corpusmill.shards.text import FILE, LINE, TextShard, field_column, write_prepared
+from corpusmill.shards.unlisted import watching
+from corpusmill.shards.verdicts import VerdictFiles
+from corpusmill.store.hook_files import copy_hook
 from loaders.errors import InputError
-from loaders.hook import HOOK_ROLE, Hook, load_hook
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.format.schema import Schema
+from loaders.text.hook import HOOK_ROLE, Hook, load_hook
 
 
-def run(task: Preprocess, output: Path, threads: int) -> Findings:
+class Origin(Model):
+    """Where a text was read, for messages."""
+
+    corpus: Corpus
+    sources: tuple[InputFiles, ...]  # by the text's file numbers
+    part: FilePart
+
+
+class LeavingRows(Model):
+    """The rows that `holdout` takes from a shard of train."""
+
+    verdicts: VerdictFiles
+    splits: tuple[str, ...]  # by destination, from 1
+    prepared: TextShard  # what the hook made of them as rows of train
+
+    def destinations(self) -> Array:
+        destination = self.verdicts.read().destination
+        return np.asarray(destination * (destination <= len(self.splits)))
+
+
+class PreprocessTask(Model):
+    row_schema: Schema
+    text: TextShard
+    hook: InputFiles
+    copy_at: str | None  # of a second hook with the same text, which may find other files beside it
+    function: str
+    split: str
+    corpus: str
+    leaving: LeavingRows | None = None  # only these rows, each as a row of its new split
+    origin: Unkeyed[Origin]
+
+
+def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
     original = task.hook.files[HOOK_ROLE].checked()
     with TemporaryDirectory(output.name, ".", output.parent) as scratch:
         # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
@@ -28,7 +66,7 @@ def run(task: Preprocess, output: Path, threads: int) -> Findings:
         try:
             with watching(original) as watch:
                 hook = load_hook(path, task.function, with_files=with_files)
-                _write(task, hook, output)
+                write_prepared(output, task.row_schema.of_kind("ids"), _prepared(task, hook))
                 watch.note_imports(hook)
         except InputError as error:
             message = str(error).replace(str(path), str(original))
@@ -36,55 +74,56 @@ def run(task: Preprocess, output: Path, threads: int) -> Findings:
     return watch.findings()
 
 
-def _write(task: Preprocess, hook: Hook, output: Path) -> None:
-    names = ["text"] if len(task.text.columns) == 1 else ["source", "target", "prompt"]
-    schema = pa.schema([(name, pa.large_string()) for name in names])
-    if not task.held_out:
-        blocks = _blocks(task, hook, len(names), [task.split], ~padding(task.text))
-    elif "split" in hook.extras:
-        blocks = _blocks(task, hook, len(names), task.held_out.splits, _destinations(task.held_out))
-    else:
-        blocks = _as_in_train(task.held_out)
-    write_blocks(output, schema, blocks)
+def _prepared(task: PreprocessTask, hook: Hook) -> Iterator[list[pa.Array]]:
+    if not task.leaving:
+        return _blocks(task, hook, [task.split], ~task.text.padding())
+    if "split" in hook.extras:
+        return _blocks(task, hook, task.leaving.splits, task.leaving.destinations())
+    return _as_in_train(task.leaving)
 
 
-def _destinations(held_out: HeldOut) -> Array:
-    destination = verdicts(held_out.kept)[1]
-    return np.asarray(destination * (destination <= len(held_out.splits)))
-
-
-def _as_in_train(held_out: HeldOut) -> Iterator[list[pa.Array]]:
+def _as_in_train(leaving: LeavingRows) -> Iterator[list[pa.Array]]:
     """A hook that is not told the split has nothing new to say."""
-    leaves, start = _destinations(held_out) > 0, 0
-    for block in read_shard(held_out.prepared).to_batches():
-        rows, start = leaves[start : start + len(block)], start + len(block)
-        taken = pa.array(np.arange(len(block)), mask=~rows)
+    leaves = leaving.destinations() > 0
+    for rows, block in leaving.prepared.batches():
+        taken = pa.array(np.arange(len(block)), mask=~leaves[rows])
         yield [pc.take(column, taken) for column in block.columns]
 
 
 def _blocks(
-    task: Preprocess, hook: Hook, width: int, splits: Sequence[str], numbers: Array
+    task: PreprocessTask, hook: Hook, splits: Sequence[str], numbers: Array
 ) -> Iterator[list[pa.Array]]:
     """`numbers` has each row's position in `splits`, from 1. The hook does not see a row with 0."""
-    langs, start = task.text.columns, 0
-    for block in read_shard(task.text).to_batches():
-        own, start = numbers[start : start + len(block)], start + len(block)
-        rows, columns = np.flatnonzero(own), [[None] * len(block) for _ in range(width)]
+    schema, langs = task.row_schema, task.text.columns
+    sides, names = schema.sides, schema.of_kind("field") if "fields" in hook.extras else {}
+    for own, block in task.text.batches():
+        rows = np.flatnonzero(numbers[own])
+        columns: dict[str, list[Any]] = {x: [None] * len(block) for x in schema.of_kind("ids")}
         texts = zip(*(block[lang].take(rows).to_pylist() for lang in langs), strict=True)
-        for row, number, row_texts in zip(rows.tolist(), own[rows].tolist(), texts, strict=True):
+        fields = {name: _field(block, name) for name in names}
+        for row, number, read in zip(
+            rows.tolist(), numbers[own][rows].tolist(), texts, strict=True
+        ):
             try:
-                result = hook.apply(row_texts, langs, splits[number - 1], task.corpus)
-                values = (*result.texts, result.prompt) if result else ()
-                for column, value in zip(columns, values, strict=False):
-                    column[row] = None if value is None else value.encode()  # type: ignore[assignment]
+                values = {name: column[row] for name, column in fields.items()}
+                given = dict(zip(sides, read, strict=True))
+                result = hook.apply(given, langs, splits[number - 1], task.corpus, values)
+                for name, text in result.items() if result else ():
+                    columns[name][row] = None if text is None else text.encode()
             except (InputError, UnicodeEncodeError) as error:
                 cure = "" if isinstance(error, InputError) else ". Return valid text from the hook."
-                raise InputError(f"{_place(task, block, row)}: {error}{cure}") from None
-        yield [pa.array(column, pa.large_string()) for column in columns]
+                raise InputError(f"{_file_and_line(task, block, row)}: {error}{cure}") from None
+        yield [pa.array(column, pa.large_string()) for column in columns.values()]
 
 
-def _place(task: Preprocess, block: pa.RecordBatch, row: int) -> str:
+def _field(block: pa.RecordBatch, name: str) -> list[Any]:
+    """Another corpus of the dataset may be the one that has it."""
+    is_read = field_column(name) in block.schema.names
+    return block[field_column(name)].to_pylist() if is_read else [None] * len(block)
+
+
+def _file_and_line(task: PreprocessTask, block: pa.RecordBatch, row: int) -> str:
     origin = task.origin
-    files = origin.sources[block[".file"][row].as_py()].checked()
-    line = block[".line"][row].as_py() + lines_before(origin.corpus, files, origin.part)
+    files = origin.sources[block[FILE][row].as_py()].checked()
+    line = block[LINE][row].as_py() + lines_before(origin.corpus, files, origin.part)
     return f"{files.get('data') or files[task.text.columns[0]]}, line {line}"

@@ -1,22 +1,30 @@
 """For each language: the share of its kept rows that trains the tokenizer, and their weight."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
-from corpusmill.stages.shards import read_notes
-from corpusmill.stages.tasks import Sample
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.counts import SampleRates
+from corpusmill.shards.verdicts import MaskedShard
 
 MAX_WEIGHT = 1000
 
 
-def run(task: Sample, output: Path, threads: int) -> None:
+class SampleTask(Model):
+    verdicts: tuple[Output, ...]  # by shard: its last output of clean or mask
+    langs: tuple[tuple[str | None, ...], ...]  # by shard and side; None for another tokenizer's
+    temperature: float
+    bytes: float
+
+
+def run(task: SampleTask, output: Path, threads: int) -> None:
     rows, size = Counter[str](), Counter[str]()
     for verdicts, langs in zip(task.verdicts, task.langs, strict=True):
-        notes = read_notes(verdicts)
-        for lang, column_bytes in zip(langs, notes["bytes"], strict=True):
+        shard = MaskedShard.read(verdicts)
+        for lang, column_bytes in zip(langs, shard.staying_bytes, strict=True):
             if lang:
-                rows[lang] += notes["rows"]
+                rows[lang] += shard.staying_rows
                 size[lang] += column_bytes
     # A language with n rows should count as n^(1/temperature) of them.
     relative = {lang: max(n, 1) / max(*rows.values(), 1) for lang, n in sorted(rows.items())}
@@ -26,8 +34,5 @@ def run(task: Sample, output: Path, threads: int) -> None:
     weight = {lang: boost[lang] / share[lang] for lang in boost}
     # In whole sixteenths, so that sums are exact and do not depend on the shards.
     least = min(weight.values())
-    rates = {
-        lang: (share[lang], round(16 * min(weight[lang] / least, MAX_WEIGHT)) / 16)
-        for lang in boost
-    }
-    output.write_text(json.dumps(rates), "ascii")
+    rounded = {lang: round(16 * min(weight[lang] / least, MAX_WEIGHT)) / 16 for lang in boost}
+    SampleRates(share, rounded).write(output)

@@ -11,18 +11,23 @@ from typing import BinaryIO
 
 import numpy as np
 
-from corpusmill.stages.accounts import account, total
-from corpusmill.stages.npy import write_header
-from corpusmill.stages.shards import read_arrays
-from corpusmill.stages.tasks import Share, Sort
+from corpusmill.config.base import Model
+from corpusmill.keys import Unkeyed
+from corpusmill.shards.filtered import ShardRows, total
+from corpusmill.store.npy import write_header
 from loaders.errors import InputError
-from loaders.rows import Array, narrowest
+from loaders.format.columns import Array, narrowest
 
 
-def run(task: Sort, output: Path, threads: int) -> None:
+class SortTask(Model):
+    name: Unkeyed[str]
+    splits: dict[str, tuple[ShardRows, ...]]
+
+
+def run(task: SortTask, output: Path, threads: int) -> None:
     with output.open("w+b") as file:
-        for split, shares in sorted(task.splits.items()):
-            accounts = [account(share) for share in shares]
+        for split, shards in sorted(task.splits.items()):
+            accounts = [shard.account() for shard in shards]
             whole = total(accounts)
             if not whole.kept:
                 dropped = ", ".join(f"{rows:,} for {why}" for why, rows in whole.dropped.items())
@@ -31,44 +36,44 @@ def run(task: Sort, output: Path, threads: int) -> None:
                     f"{task.name}: the split {split!r} ends up empty ({whole.read:,} rows read). "
                     f"{cure}"
                 )
-            _write(file, shares, [a.kept for a in accounts], len(whole.tokens), threads)
+            _write(file, shards, [a.kept for a in accounts], len(whole.tokens), threads)
 
 
-def _classes(share: Share, columns: int) -> tuple[Array, Array]:
-    """A share's class keys, as bytes that sort as (group, lengths) does, and their sizes."""
-    table = read_arrays(share.filtered)[f"classes.{share.destination}"].reshape(-1, columns + 2)
-    keys = (table[:, :-1] + [share.group, *[1] * columns]).astype(">u8")
-    return keys.view(f"S{8 * (columns + 1)}").ravel(), table[:, -1].copy()
+def _classes(shard: ShardRows, sides: int) -> tuple[Array, Array]:
+    """A shard's class keys, as bytes that sort as (group, lengths) does, and their sizes."""
+    table = shard.kept().classes
+    keys = (table[:, :-1] + [shard.group, *[1] * sides]).astype(">u8")
+    return keys.view(f"S{8 * (sides + 1)}").ravel(), table[:, -1].copy()
 
 
 def _write(
-    file: BinaryIO, shares: Sequence[Share], rows: list[int], columns: int, threads: int
+    file: BinaryIO, shards: Sequence[ShardRows], rows: list[int], sides: int, threads: int
 ) -> None:
-    keys, sizes = _classes(shares[0], columns)
-    for share in shares[1:]:
-        new_keys, new_sizes = _classes(share, columns)
+    keys, sizes = _classes(shards[0], sides)
+    for shard in shards[1:]:
+        new_keys, new_sizes = _classes(shard, sides)
         keys, inverse = np.unique(np.concatenate([keys, new_keys]), return_inverse=True)
         sizes = np.bincount(inverse, np.concatenate([sizes, new_sizes])).astype(np.int64)
-    table = keys.view(">u8").reshape(len(keys), -1).astype(np.int64) - [0, *[1] * columns]
+    table = keys.view(">u8").reshape(len(keys), -1).astype(np.int64) - [0, *[1] * sides]
     np.save(file, np.column_stack([table, sizes]))
     dtype = narrowest(sum(rows) - 1)
     start, size = write_header(file, dtype, sum(rows)), sum(rows) * dtype.itemsize
     os.posix_fallocate(file.fileno(), start, size)  # a full disk is an error, not a bus error
 
-    def scatter(share: Share, first_row: int, starts: Array, counts: Array) -> None:
-        local = read_arrays(share.filtered)[f"order.{share.destination}"]
+    def scatter(shard: ShardRows, first_row: int, starts: Array, counts: Array) -> None:
+        local = shard.kept().order
         slots = np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(len(local))
-        # Mapped anew for each share, so that memory does not grow with the corpus.
+        # Mapped anew for each shard, so that memory does not grow with the corpus.
         order = np.memmap(file.name, dtype, "r+", start, sum(rows))
         order[slots] = local.astype(np.int64) + first_row
 
     free = np.cumsum(sizes) - sizes  # by class: the next slot of the order
     with ThreadPoolExecutor(threads) as pool:
         jobs = []
-        for share, first_row in zip(shares, np.cumsum([0, *rows]).tolist(), strict=False):
-            own, counts = _classes(share, columns)
+        for shard, first_row in zip(shards, np.cumsum([0, *rows]).tolist(), strict=False):
+            own, counts = _classes(shard, sides)
             at = keys.searchsorted(own)
-            jobs.append(pool.submit(scatter, share, first_row, free[at], counts))
+            jobs.append(pool.submit(scatter, shard, first_row, free[at], counts))
             free[at] += counts
             if len(jobs) > 2 * threads:
                 jobs.pop(0).result()

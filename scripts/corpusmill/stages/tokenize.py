@@ -6,28 +6,38 @@ from pathlib import Path
 import pyarrow as pa
 
 from corpusmill.arrays import to_lists, to_numpy
-from corpusmill.receipts import Findings
-from corpusmill.stages.cache import once_a_job
-from corpusmill.stages.shards import read_file_notes, read_files, text_blocks, write_blocks
-from corpusmill.stages.tasks import Tokenize
+from corpusmill.config.base import Model
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.cache import once_a_job
+from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.receipts import Findings
+from corpusmill.shards.text import TextShard
+from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.tokenizers.encode import Encoder, encoder, slow_reason
-from loaders.engines import open_engine
-from loaders.rows import Ragged, narrowest
+from loaders.format.columns import Ragged, narrowest
+from loaders.text.engines import open_engine
 
 
-def run(task: Tokenize, output: Path, threads: int) -> Findings:
-    notes = read_file_notes(task.engine)
-    dtype = narrowest(notes["pieces"] - 1)
+class TokenizeTask(Model):
+    name: Unkeyed[str]
+    text: TextShard  # one column
+    engine: Output
+    lang: str
+    total_bytes: Unkeyed[int]  # of all such tasks
+
+
+def run(task: TokenizeTask, output: Path, threads: int) -> Findings:
+    engine = TokenizerFile.read(task.engine)
+    dtype = narrowest(engine.size - 1)
     encode, why_slow = _loaded(task.engine, task.total_bytes)
 
-    def blocks() -> Iterator[list[pa.Array]]:
-        for _, (texts,) in text_blocks(task.text):
+    def blocks() -> Iterator[pa.Array]:
+        for _, (texts,) in task.text.blocks():
             ids = encode(texts.fill_null(""), task.lang)
             rows = Ragged(ids.values.astype(dtype, copy=False), ids.offsets)
-            yield [to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)]
+            yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
 
-    schema = pa.schema([("ids", pa.large_list(pa.from_numpy_dtype(dtype)))])
-    write_blocks(output, schema, blocks(), notes["unknown"])
+    IdsFile.write(output, dtype, blocks(), engine.unknown)
     if not why_slow:
         return Findings()
     return Findings(
@@ -40,5 +50,5 @@ def run(task: Tokenize, output: Path, threads: int) -> Findings:
 
 @once_a_job
 def _loaded(file: str, total_bytes: int) -> tuple[Encoder, str | None]:
-    engine = open_engine(read_files(file))
+    engine = open_engine(TokenizerFile.files(file))
     return encoder(engine, total_bytes), slow_reason(engine)

@@ -8,24 +8,39 @@ import pyarrow as pa
 import corpusmill.tokenizers.huggingface as huggingface
 import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
+from corpusmill.config.base import Model
+from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
     ByteLevelConfig,
     PretrainedConfig,
     SentencePieceConfig,
+    SpecialIdsConfig,
+    TokenizerConfig,
     WordConfig,
 )
-from corpusmill.stages.shards import read_table, unknown_notes, write_files
-from corpusmill.stages.tasks import TrainTokenizer
-from corpusmill.stages.word_counts import merged
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.counts import WordCounts
+from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
-from loaders.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings
 from loaders.errors import InputError
+from loaders.text.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings
 
 
-def run(task: TrainTokenizer, output: Path, threads: int) -> None:
+class TrainTokenizerTask(Model):
+    name: Unkeyed[str]
+    config: Unkeyed[TokenizerConfig]
+    options: str  # the config without its path
+    source: InputFiles | None
+    counts: tuple[Output, ...]
+    dictionaries: tuple[InputFiles, ...]  # a `word` tokenizer's words, in place of counts
+    special_ids: SpecialIdsConfig
+    settings: Settings
+
+
+def run(task: TrainTokenizerTask, output: Path, threads: int) -> None:
     try:
         files, settings = _engine(task)
         files[SETTINGS] = settings.to_bytes()
@@ -33,11 +48,11 @@ def run(task: TrainTokenizer, output: Path, threads: int) -> None:
         check_range(settings.special_ids, len(pieces))
     except InputError as error:
         raise InputError(f"{task.name}: {error}") from None
-    unknown = unknown_notes(Dictionary(pieces, None, settings.special_ids))
-    write_files(output, files, {"pieces": len(pieces), "unknown": unknown})
+    unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids))
+    TokenizerFile(len(pieces), unknown, {}).write(output, files)
 
 
-def _engine(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
     config, symbols = task.config, task.settings.symbols
     match config:
         case SentencePieceConfig():
@@ -56,8 +71,8 @@ def _engine(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
     return files, replace(task.settings, special_ids=roles)
 
 
-def _counts(task: TrainTokenizer) -> pa.Table:
-    counts = merged(map(read_table, task.counts))
+def _counts(task: TrainTokenizerTask) -> pa.Table:
+    counts = WordCounts.read(task.counts).table
     if not len(counts):
         raise InputError(
             "there is no text to train on. The split `train` is empty after `clean` and the hook, "
@@ -66,7 +81,7 @@ def _counts(task: TrainTokenizer) -> pa.Table:
     return counts
 
 
-def _words(task: TrainTokenizer, config: WordConfig) -> list[str]:
+def _words(task: TrainTokenizerTask, config: WordConfig) -> list[str]:
     words = word.frequent(_counts(task), config.min_count) if task.counts else []
     for source in task.dictionaries:
         dictionary = Dictionary.load(source.checked()["dictionary"])
@@ -77,7 +92,7 @@ def _words(task: TrainTokenizer, config: WordConfig) -> list[str]:
     return words
 
 
-def _pretrained(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+def _pretrained(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
     assert task.source
     paths, settings = task.source.checked(), task.settings
     if path := paths.get(SENTENCEPIECE):
@@ -93,7 +108,7 @@ def _pretrained(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
     return files, replace(settings, special_ids=assigned(own, task.special_ids))
 
 
-def _reused(task: TrainTokenizer) -> tuple[dict[str, bytes], Settings]:
+def _reused(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
     assert task.source
     files = {name: path.read_bytes() for name, path in task.source.checked().items()}
     settings = Settings.from_bytes(files[SETTINGS])

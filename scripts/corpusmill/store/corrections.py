@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from corpusmill.config.base import TRAIN
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import Sampled
 from corpusmill.readers import compression
-from corpusmill.recipe import Recipe
-from loaders.manifest import TOKENIZERS, Account, Manifest
+from loaders.format.manifest import TOKENIZERS, Account, Manifest
 
 
 def corrections(recipe: Recipe, old: Manifest, new: Manifest) -> Iterator[str]:

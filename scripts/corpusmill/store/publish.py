@@ -10,8 +10,8 @@ from typing import Any
 
 from corpusmill.files import replace_text
 from corpusmill.locks import is_locked, lock, lock_dataset
-from loaders.manifest import MANIFEST, Manifest, Stored, check_files, digest
-from loaders.reference import LAST
+from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, digest
+from loaders.format.reference import LAST
 
 
 def abandoned(dataset: Path) -> list[Path]:

@@ -4,7 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loaders.manifest import MANIFEST, TOKENIZERS, Manifest, check_files, damaged, read_document
+from loaders.format.manifest import (
+    MANIFEST,
+    TOKENIZERS,
+    Manifest,
+    check_files,
+    damaged,
+    read_document,
+)
+from loaders.format.metadata import flattened
 from loaders.tokenizer import Tokenizer
 
 
@@ -50,7 +58,7 @@ class Record:
 
     def settings(self) -> dict[str, Any]:
         """The resolved config by dotted key, such as `filter.max_len`, without what is unset."""
-        return _flat(self.recipe["dataset"], "") | _flat(self.recipe["corpora"], "corpora.")
+        return flattened(self.recipe["dataset"]) | flattened(self.recipe["corpora"], "corpora.")
 
     def inputs(self) -> list[Input]:
         sources = [
@@ -68,13 +76,3 @@ class Record:
         """The path of the file from which a row's text in `lang` was read."""
         files = self.recipe["inputs"][corpus][file]["files"]
         return str(files.get(lang, next(iter(files.values())))["path"])
-
-
-def _flat(tree: dict[str, Any], prefix: str) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            flat[f"{prefix}{key}"] = value
-    return flat

@@ -6,8 +6,8 @@ from pathlib import Path
 from corpusmill.files import replace_text
 from corpusmill.locks import lock_dataset
 from loaders.errors import InputError
-from loaders.manifest import Manifest
-from loaders.reference import TAGS, tags, versions
+from loaders.format.manifest import Manifest
+from loaders.format.reference import TAGS, tags, versions
 
 
 def tag(folder: Path, name: str, *, force: bool) -> str:

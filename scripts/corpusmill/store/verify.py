@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from corpusmill.store.text import counted, size
+from corpusmill.formatting import counted, size
 from loaders.errors import InputError
-from loaders.manifest import Manifest, Stored, damaged, digest
-from loaders.reference import versions
+from loaders.format.manifest import Manifest, Stored, damaged, digest
+from loaders.format.reference import versions
 
 
 def verify(folder: Path) -> str:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import lengths, slices, to_numpy, to_ragged
 from corpusmill.tokenizers.fast.document import Step, TokenizerJson
 from corpusmill.tokenizers.fast.ragged import joined_rows, replaced_rows
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 # How a byte-level vocabulary spells the 256 bytes.
 _BYTES = set(map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)]))

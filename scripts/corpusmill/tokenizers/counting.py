@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, slices, to_numpy
 from corpusmill.tokenizers.fast import LITTLE_TEXT
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 
 def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa.Array, Array]:
@@ -21,14 +21,14 @@ def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa
 
 
 def _by_table(blocks: Iterable[tuple[pa.Array, Array]]) -> tuple[pa.Array, Array]:
-    from corpusmill.tokenizers.fast.table import Block, WordTable, add_weights, with_room
+    from corpusmill.tokenizers.fast.table import PaddedText, WordTable, add_weights, with_room
 
     table, counts = WordTable(first_apart=False), np.empty(0, np.int64)
     for texts, weights in blocks:
         if not weights.all():
             texts, weights = texts.filter(weights > 0), weights[weights > 0]
         for part in slices(texts, 2**20):
-            block, known = Block(part), len(table)
+            block, known = PaddedText(part), len(table)
             bounds, first_words = block.cut(np.empty(0, np.uint8))
             codes = table.codes(block, bounds)
             counts = with_room(counts, known, len(table) - known)

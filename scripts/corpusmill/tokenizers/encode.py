@@ -13,8 +13,8 @@ from corpusmill.tokenizers.fast import LITTLE_TEXT
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.fast.pipeline import NoFastPath, Pipeline
 from corpusmill.tokenizers.fast.pipelines import JsonPipeline, SentencePiecePipeline, WordsPipeline
-from loaders.engines import TOKENIZER_JSON, Engine
-from loaders.rows import Ragged
+from loaders.format.columns import Ragged
+from loaders.text.engines import TOKENIZER_JSON, Engine
 
 # A block of large_string without nulls, and its language, to the same rows of ids.
 Encoder = Callable[[pa.Array, str | None], Ragged]

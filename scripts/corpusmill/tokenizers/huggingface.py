@@ -12,8 +12,8 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 from corpusmill.config.tokenizers import ByteLevelConfig
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners, place
 from loaders.dictionary import SpecialIds
-from loaders.engines import TOKENIZER_JSON, any_of
 from loaders.errors import InputError
+from loaders.text.engines import TOKENIZER_JSON, any_of
 
 DEFAULT_IDS = SpecialIds(bos=0, pad=1, eos=2, unk=3, mask=4)
 

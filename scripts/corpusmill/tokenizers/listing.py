@@ -5,10 +5,10 @@ from functools import cached_property
 
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from loaders.dictionary import filler
-from loaders.engines import TOKENIZER_JSON, Engine, HuggingFace, open_engine
+from loaders.text.engines import TOKENIZER_JSON, Engine, HuggingFaceEngine, open_engine
 
 
-class _Listed(HuggingFace):
+class _Listed(HuggingFaceEngine):
     @cached_property
     def _document(self) -> TokenizerJson:
         return TokenizerJson(self.files[TOKENIZER_JSON])
@@ -28,4 +28,4 @@ class _Listed(HuggingFace):
 def open_listed(files: Mapping[str, bytes]) -> Engine:
     """As `open_engine`, for files that a build has written."""
     engine = open_engine(files)
-    return _Listed(files) if isinstance(engine, HuggingFace) else engine
+    return _Listed(files) if isinstance(engine, HuggingFaceEngine) else engine

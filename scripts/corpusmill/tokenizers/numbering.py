@@ -8,9 +8,9 @@ import numpy as np
 from corpusmill.config.tokenizers import SpecialIdsConfig
 from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary, filler
-from loaders.engines import Engine
 from loaders.errors import InputError
-from loaders.rows import Array
+from loaders.format.columns import Array
+from loaders.text.engines import Engine
 
 
 @dataclass

@@ -6,7 +6,7 @@ import pytest
 
 from loaders.plans.classes import Batching, Classes, plan_classes
 from loaders.plans.runs import expand
-from loaders.plans.steps import Share
+from loaders.plans.steps import RankSteps
 from loaders.plans.stream import Stream
 
 ROWS = 10**10
@@ -28,7 +28,7 @@ def test_ten_billion_rows_are_planned_from_the_class_table_alone(max_tokens, bat
     tracemalloc.start()
     batching = Batching(max_tokens, batch_size, False, True, False, 1)
     plan = plan_classes(classes, lambda ranks: ranks, batching, 1000, quota)
-    share = Share(plan.cuts, len(plan.cuts) - 40_003, 37, 512, False)
+    share = RankSteps(plan.bounds, len(plan.bounds) - 40_003, 37, 512, False)
     chunks = list(share.chunks(16))
     batches = [
         batch
@@ -42,7 +42,7 @@ def test_ten_billion_rows_are_planned_from_the_class_table_alone(max_tokens, bat
 
     assert peak < 5e6 and len(batches) == len(share) == 79
     fewest = ROWS / 64 if batch_size else classes.major @ classes.counts / 4096
-    assert fewest <= len(plan.cuts) <= 1.02 * fewest
+    assert fewest <= len(plan.bounds) <= 1.02 * fewest
     rows = np.concatenate(batches)
     assert len(set(rows.tolist())) == len(rows) and 0 <= rows.min() < 2**33 < rows.max() < ROWS
     for batch in batches:
@@ -60,8 +60,8 @@ def test_a_stream_of_ten_billion_documents_starts_from_one_block():
 
     stream = Stream(ROWS, measure, key=1)
     plan = stream.plan(4 * ROWS // 64, 64, 8, False)
-    assert len(plan.cuts) == 4 * ROWS // 64 // 8
-    (chunk,) = islice(Share(plan.cuts, 0, 0, 1, False).chunks(4), 1)
+    assert len(plan.bounds) == 4 * ROWS // 64 // 8
+    (chunk,) = islice(RankSteps(plan.bounds, 0, 0, 1, False).chunks(4), 1)
     pieces = stream.pieces(plan.rows(expand(chunk.starts, chunk.sizes)) * 64, 64)
     assert pieces.lengths.sum() == 8 * 64 and pieces.documents.max() > 2**33
     assert sum(asked) < 200_000

@@ -16,7 +16,7 @@ local-cores: 1
 
 # A build that fits in a single shard is a single SLURM job.
 group-components:
-  build: 1000
+  corpusmill: 1000
 
 # As in ../default/config.yaml, which gives the reasons.
 scheduler: greedy

@@ -16,14 +16,14 @@ from corpusmill.tokenizers.fast.ragged import joined_rows, replaced_rows
 from corpusmill.tokenizers.fast.respelling import Respeller
 from corpusmill.tokenizers.fast.table import (
     CHARACTERS,
-    Block,
-    Rows,
+    GrowingRows,
+    PaddedText,
     WordTable,
     gather,
     sizes,
     with_room,
 )
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 _BYTES_PER_CALL = 2**20
 # The cache starts afresh at either limit. The frequent words are soon back.
@@ -47,9 +47,9 @@ class WordCache:
                 self._respeller.learn(chr(code))
 
     def _clear(self) -> None:
-        self._table, self._ids = WordTable(first_apart=True), Rows(np.uint32)
+        self._table, self._ids = WordTable(first_apart=True), GrowingRows(np.uint32)
         # For SentencePiece's unigram, which may have to cut a word anew:
-        self._normalized, self._margins = Rows(np.uint8), np.empty(0, np.float32)
+        self._normalized, self._margins = GrowingRows(np.uint8), np.empty(0, np.float32)
 
     def __call__(self, texts: pa.Array) -> Ragged:
         return joined_rows([self._encode(part) for part in slices(texts, _BYTES_PER_CALL)])
@@ -66,7 +66,7 @@ class WordCache:
         return ids
 
     def _codes(self, texts: pa.Array) -> tuple[Array, Array]:
-        block = Block(texts)
+        block = PaddedText(texts)
         self._probe(block.unseen(self._kinds))
         bounds, first_words = block.cut(self._kinds)
         return self._table.codes(block, bounds), first_words

@@ -5,7 +5,7 @@ It is the size of a trie, that trie of the bytes that the rules read, and the st
 
 import numpy as np
 
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 
 class _Trie:

@@ -11,7 +11,7 @@ from numba import typeof
 
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from corpusmill.tokenizers.fast.vocabulary import BPE, UNIGRAM
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 ROOT, SYMBOL_ROOT = 0, 1  # the tries of the pieces, and of BPE's symbols, which never merge
 

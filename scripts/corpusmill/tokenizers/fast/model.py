@@ -13,13 +13,13 @@ from corpusmill.tokenizers.fast.cutting import (
     add_pieces,
     cut_parts,
 )
-from corpusmill.tokenizers.fast.vocabulary import BPE, WORDPIECE, Vocabulary
-from loaders.rows import Array, Ragged
+from corpusmill.tokenizers.fast.vocabulary import BPE, WORDPIECE, WordVocabulary
+from loaders.format.columns import Array, Ragged
 
 _MARKED = -2
 
 
-def make_tables(vocabulary: Vocabulary) -> Tables:
+def make_tables(vocabulary: WordVocabulary) -> Tables:
     is_bpe = vocabulary.algorithm == BPE
     merges = np.empty((4, 0), np.int64) if vocabulary.merges is None else vocabulary.merges
     characters = len("".join([*vocabulary.pieces, *vocabulary.symbols, vocabulary.prefix]))

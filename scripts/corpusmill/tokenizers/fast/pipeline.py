@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from corpusmill.tokenizers.fast.vocabulary import Vocabulary
+from corpusmill.tokenizers.fast.vocabulary import WordVocabulary
 
 # The kinds of character. A row can be cut before a space that follows a SAFE one. Marks, and
 # characters that the normalizer may remove, leave that to the character that they follow.
@@ -46,7 +46,7 @@ class Pipeline:
         """What it becomes, if that never depends on its neighbours. Parts end between the items."""
         return None
 
-    def vocabulary(self) -> Vocabulary | None:
+    def vocabulary(self) -> WordVocabulary | None:
         """None if the library must cut every word."""
         return None
 

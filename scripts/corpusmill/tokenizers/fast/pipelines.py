@@ -12,11 +12,11 @@ from corpusmill.tokenizers.fast.document import Step, TokenizerJson
 from corpusmill.tokenizers.fast.pipeline import NoFastPath, Pipeline, before_spaces, tied_by_tokens
 from corpusmill.tokenizers.fast.vocabulary import (
     BYTE_PIECES,
-    Vocabulary,
+    WordVocabulary,
     from_json,
     from_sentencepiece,
 )
-from loaders.engines import SENTENCEPIECE, Engine, Settings, any_of
+from loaders.text.engines import SENTENCEPIECE, Engine, Settings, any_of
 
 # These read one character at a time, or one with its marks, or act at the ends of a text.
 _LOCAL_NORMALIZERS = {
@@ -73,7 +73,7 @@ class SentencePiecePipeline(Pipeline):
     def pre_tokenize(self, normalized: str) -> list[str]:
         return [normalized]
 
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> WordVocabulary:
         return from_sentencepiece(self._model)
 
 
@@ -196,7 +196,7 @@ class JsonPipeline(Pipeline):
             return None
         return self.pre_tokenize(normalized)
 
-    def vocabulary(self) -> Vocabulary | None:
+    def vocabulary(self) -> WordVocabulary | None:
         special = {token["id"] for token in self._document.added if token["special"]}
         roles = self._settings.special_ids.by_role().values()
         return from_json(self._document, special | set(roles))

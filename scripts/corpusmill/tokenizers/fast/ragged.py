@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import to_lists, to_ragged
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 
 def joined_rows(parts: list[Ragged]) -> Ragged:

@@ -5,8 +5,8 @@ import pyarrow as pa
 
 from corpusmill.arrays import to_ragged
 from corpusmill.tokenizers.fast.pipeline import Pipeline
-from corpusmill.tokenizers.fast.table import BREAK, CHARACTERS, Rows, respell
-from loaders.rows import Array, Ragged
+from corpusmill.tokenizers.fast.table import BREAK, CHARACTERS, GrowingRows, respell
+from loaders.format.columns import Array, Ragged
 
 
 class Respeller:
@@ -14,7 +14,7 @@ class Respeller:
         self._pipeline = pipeline
         self._prefix = np.array(list(prefix.encode()), np.uint8)
         self._numbers = np.zeros(CHARACTERS, np.int32)  # into the spellings; 0: none
-        self._spellings, self._longest = Rows(np.uint8), 0
+        self._spellings, self._longest = GrowingRows(np.uint8), 0
         self._spellings.extend(Ragged(np.empty(0, np.uint8), np.zeros(2, np.int64)))
 
     def learn(self, character: str) -> None:

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from corpusmill.arrays import to_ragged
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from corpusmill.tokenizers.fast.pipeline import FOLLOWS, SAFE, UNSEEN
-from loaders.rows import Array, Ragged
+from loaders.format.columns import Array, Ragged
 
 CHARACTERS = 0x110000
 BREAK = 0xFF  # no UTF-8 has this byte
@@ -22,7 +22,7 @@ _BATCH = 64  # so many slots are fetched from memory together
 _MIX, _MIX_AGAIN = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D  # odd, with well-spread bits
 
 
-class Rows:
+class GrowingRows:
     """A ragged array that grows. Room that is never written takes no memory."""
 
     def __init__(self, dtype: type) -> None:
@@ -53,7 +53,7 @@ def with_room(array: Array, used: int, more: int) -> Array:
     return larger
 
 
-class Block:
+class PaddedText:
     """Rows of text, as the kernels take them."""
 
     def __init__(self, texts: pa.Array) -> None:
@@ -83,7 +83,7 @@ class WordTable:
 
     def __init__(self, *, first_apart: bool) -> None:
         self.first_apart = first_apart  # whether a word gets another code where it starts a row
-        self.words = Rows(np.uint8)
+        self.words = GrowingRows(np.uint8)
         self.is_first = np.empty(0, np.bool_)  # [words]
         # Two int64 a slot: a word's first 8 bytes; then its next 3, its length, and its code.
         self._slots = np.zeros(2 * 2**17, np.int64)
@@ -96,7 +96,7 @@ class WordTable:
         buffers = pa.py_buffer(offsets), pa.py_buffer(self.words.values)
         return pa.LargeStringArray.from_buffers(len(offsets) - 1, *buffers)
 
-    def codes(self, block: Block, bounds: Array) -> Array:
+    def codes(self, block: PaddedText, bounds: Array) -> Array:
         """int32 [words]. New words are added."""
         codes, keys = np.empty(len(bounds) - 1, np.int32), np.empty(3 * _BATCH, np.int64)
         words, done = self.words, 0

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy
 from corpusmill.tokenizers.fast.document import TokenizerJson
-from loaders.rows import Array
+from loaders.format.columns import Array
 
 BPE, UNIGRAM, WORDPIECE = range(3)
 
@@ -20,7 +20,7 @@ _UNK_PENALTY = 10.0  # in both libraries, an unknown character scores this much 
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class WordVocabulary:
     algorithm: int
     pieces: dict[str, int]  # those that text can match
     size: int  # see Tables, for this and the other fields
@@ -36,7 +36,7 @@ class Vocabulary:
     max_characters: int = 0
 
 
-def from_sentencepiece(model: Any) -> Vocabulary:
+def from_sentencepiece(model: Any) -> WordVocabulary:
     kinds = type(model.pieces[0])
     texts = [piece.piece for piece in model.pieces]
     types = np.array([piece.type for piece in model.pieces])
@@ -48,7 +48,7 @@ def from_sentencepiece(model: Any) -> Vocabulary:
     pieces, symbols, octets = map(of_type, (kinds.NORMAL, kinds.USER_DEFINED, kinds.BYTE))
     (unk,) = of_type(kinds.UNKNOWN).values()
     byte_ids = [octets[piece] for piece in BYTE_PIECES] if model.trainer_spec.byte_fallback else []
-    common = Vocabulary(BPE, pieces, len(texts), unk, byte_ids)
+    common = WordVocabulary(BPE, pieces, len(texts), unk, byte_ids)
     if model.trainer_spec.model_type == model.trainer_spec.UNIGRAM:
         unk_score = np.float32(scores[types == kinds.NORMAL].min() - _UNK_PENALTY)
         for symbol, id in symbols.items():
@@ -75,14 +75,14 @@ def _merges_by_score(pieces: dict[str, int], scores: Array) -> Array:
     return np.stack([*ids[halves[:, is_merge]], merged, ranks[merged]])
 
 
-def from_json(document: TokenizerJson, control: Collection[int]) -> Vocabulary | None:
+def from_json(document: TokenizerJson, control: Collection[int]) -> WordVocabulary | None:
     """None for a model that no kernel imitates. Text matches no `control` id, except in BPE."""
     model, vocab = document.model, document.vocab
     ids = vocab if isinstance(vocab, dict) else {text: id for id, (text, _) in enumerate(vocab)}
     byte_ids = [ids.get(piece, -1) for piece in BYTE_PIECES] if model.get("byte_fallback") else []
     unk = model["unk_id"] if model["type"] == "Unigram" else ids.get(model["unk_token"])
     size = max(ids.values(), default=0) + 1
-    common = Vocabulary(BPE, ids, size, -1 if unk is None else unk, byte_ids)
+    common = WordVocabulary(BPE, ids, size, -1 if unk is None else unk, byte_ids)
     if -1 in byte_ids or (unk is None and (model["type"] != "BPE" or model["unk_token"])):
         return None
     if model["type"] == "BPE":

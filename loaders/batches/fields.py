@@ -1,0 +1,59 @@
+"""Fields in a batch: numbers become arrays, and text becomes lists."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from loaders.batches.builder import NO_LOSS
+from loaders.errors import InputError
+from loaders.format.columns import Array, Field, Scalars, strings
+from loaders.plans.runs import edges_of
+
+Fields = Mapping[str, Field]
+
+
+def chosen_fields(fields: Fields, names: object) -> dict[str, Field]:
+    """From a loader's `with_fields`."""
+    if isinstance(names, str) or not isinstance(names, Sequence):
+        raise InputError(f"with_fields={names!r}: give a list of names.")
+    for name in (name for name in names if name not in fields):
+        known = f"It has: {', '.join(fields)}." if fields else "Add it to the corpus's `fields`."
+        raise InputError(f"with_fields names {name!r}, which is no field of this dataset. {known}")
+    return {name: fields[name] for name in names}
+
+
+def by_row(fields: Fields, stored: Array, sizes: Array) -> dict[str, list[Any]]:
+    """Each field's values by batch, one for each row."""
+    return {name: _cut(_values(field, stored), sizes) for name, field in fields.items()}
+
+
+def by_piece(
+    fields: Fields, stored: Array, lengths: Array, seq_len: int, sizes: Array
+) -> dict[str, list[Any]]:
+    """For rows of `seq_len` that are packed from pieces of these stored rows and lengths.
+
+    A number is repeated for each token. A text is listed once for each piece of a row.
+    """
+    columns = {}
+    for name, field in fields.items():
+        values = _values(field, stored)
+        if isinstance(values, list):
+            pieces = np.bincount(edges_of(lengths)[:-1] // seq_len)  # [rows]
+            columns[name] = _cut(_cut(values, pieces), sizes)
+        else:
+            columns[name] = _cut(values.repeat(lengths).reshape(-1, seq_len), sizes)
+    return columns
+
+
+def _values(field: Field, stored: Array) -> Array | list[str | None]:
+    if not isinstance(field, Scalars):
+        return strings(field, stored)
+    values, missing = field.take(stored)
+    values[missing] = np.nan if values.dtype.kind == "f" else NO_LOSS
+    return values
+
+
+def _cut(values: Array | list[Any], sizes: Array) -> list[Any]:
+    return [values[low:high] for low, high in pairwise(edges_of(sizes).tolist())]

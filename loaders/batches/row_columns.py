@@ -1,0 +1,48 @@
+"""Where a builder of rows reads them: a split, or the items that a DataLoader took from one."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loaders.batches.fields import Fields
+from loaders.errors import InputError
+from loaders.format.columns import Array, Column, Ragged
+from loaders.split import Split
+
+
+@dataclass(frozen=True)
+class RowColumns:
+    ids: Mapping[str, Column]
+    fields: Fields  # those that a batch is to have
+    stored: Callable[[Array], Array]  # a plan's rows -> rows of the columns
+
+    @classmethod
+    def of_split(cls, split: Split, fields: Fields) -> "RowColumns":
+        return cls(split.rows.ids, fields, split.stored)
+
+    @classmethod
+    def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":
+        ids = {name: Ragged.from_rows(item[name] for item in items) for name in items[0]}
+        return cls(ids, {}, np.asarray)
+
+
+def require_columns(split: Split, loader: str, *columns: str) -> None:
+    if split.columns != columns:
+        cure = "PairLoader" if "text" in columns else "MaskedLoader, WindowLoader or PackedLoader"
+        raise InputError(
+            f"{loader} reads {' and '.join(columns)}, but this dataset has "
+            f"{' and '.join(split.columns)}. Use {cure}."
+        )
+
+
+def special_id(split: Split, column: str, role: str, purpose: str) -> int:
+    """The id of a role that the loader cannot do without."""
+    found: int | None = getattr(split.tokenizers[column], f"{role}_id")
+    if found is None:
+        raise InputError(
+            f"The {column} tokenizer has no {role} id, which {purpose} needs. Give it one with "
+            f"the dataset's `special_ids: {{{role}: ID}}`."
+        )
+    return found

@@ -1,0 +1,188 @@
+"""manifest.json: what an artifact holds, and the version that names it."""
+
+import json
+from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from blake3 import blake3
+
+from loaders.errors import InputError
+from loaders.format.schema import ColumnSpec, Schema
+
+FORMAT = 2  # the newest. An artifact has the lowest that can hold it
+MANIFEST = "manifest.json"
+HOOK = "hook.py"  # a hook that is one file
+HOOK_FOLDER = "hook"  # a hook with its files
+HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
+TOKENIZERS = "tokenizers"
+SPLITS = "splits"
+DROPPED = "dropped"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows that one corpus supplies for one pair (or language)."""
+
+    corpus: str
+    langs: tuple[str, ...]  # by side
+    prefixes: tuple[tuple[str, ...], ...]  # by side: the tags that start each stored row
+
+
+@dataclass(frozen=True)
+class Account:
+    """What became of one group's rows in one split: read = kept + all that were dropped.
+
+    A row that `holdout` moved counts as read in the split that it moved to.
+    """
+
+    group: int  # position in Manifest.groups
+    read: int
+    kept: int
+    dropped: dict[str, int]  # by reason
+    held_out: int  # rows of `read` that came from the files of train
+    eval_overlap: int  # train rows that share a sentence with an evaluation split, kept or not
+    tokens: dict[str, int]  # by side, in the kept rows
+    unknown: dict[str, int]  # by side: how many of `tokens` are the unknown id
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One file of an artifact."""
+
+    bytes: int
+    blake3: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """All of manifest.json that the version covers, which is all but the recipe.
+
+    A new field, here or in the classes above, needs a default. It is stored only where it has
+    another value, so the versions of artifacts that do not use it stay.
+    """
+
+    format: int
+    columns: tuple[str, ...]  # the sides: ("source", "target") or ("text",)
+    tokenizers: dict[str, str]  # side -> folder under tokenizers/
+    hook: str | None  # the function's name in the hook's file
+    groups: tuple[Group, ...]
+    reasons: tuple[str, ...]  # dropped/<split>/reason.npy indexes this
+    splits: dict[str, tuple[Account, ...]]  # in the order of groups, and so of the rows
+    statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
+    files: dict[str, Stored]  # by path within the artifact
+    schema: tuple[ColumnSpec, ...] = ()  # from format 2 on
+
+    @cached_property
+    def row_schema(self) -> Schema:
+        return Schema(self.schema) if self.schema else Schema.of(self.columns)
+
+    @cached_property
+    def version(self) -> str:
+        return _version(as_stored(self))
+
+    def write(self, folder: Path, recipe: dict[str, Any]) -> None:
+        content = as_stored(self)
+        document = {"version": _version(content), **content, "recipe": recipe}
+        (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", "utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        document = read_document(folder)
+        try:
+            manifest = _parsed(
+                cls,
+                document,
+                groups=tuple(_parsed(Group, group) for group in document["groups"]),
+                splits={
+                    split: tuple(_parsed(Account, account) for account in accounts)
+                    for split, accounts in document["splits"].items()
+                },
+                files={name: _parsed(Stored, file) for name, file in document["files"].items()},
+                schema=tuple(_parsed(ColumnSpec, spec) for spec in document.get("schema", ())),
+            )
+        except (KeyError, TypeError, AttributeError) as error:
+            raise damaged(folder / MANIFEST, f"is incomplete ({error!r})") from None
+        version = _version({k: v for k, v in document.items() if k not in ("version", "recipe")})
+        if version != document.get("version"):
+            raise damaged(folder / MANIFEST, "was changed after it was published")
+        vars(manifest)["version"] = version  # of what is stored, whatever fields we know
+        return manifest
+
+
+def as_stored(value: Any) -> Any:
+    """A manifest, or a part of one, as JSON values without the fields that have their default."""
+    if is_dataclass(value):
+        own = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: as_stored(item) for field, item in own if item != _default(field)}
+    if isinstance(value, dict):
+        return {key: as_stored(item) for key, item in value.items()}
+    return [as_stored(item) for item in value] if isinstance(value, tuple | list) else value
+
+
+def _default(field: Field[Any]) -> Any:
+    return field.default if field.default_factory is MISSING else field.default_factory()
+
+
+def _version(content: dict[str, Any]) -> str:
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    return blake3(canonical.encode()).hexdigest()[:16]
+
+
+def _parsed(kind: type[T], stored: dict[str, Any], **ready: Any) -> T:
+    """A dataclass from those of its fields that are stored. `ready` are parsed already."""
+    assert is_dataclass(kind)
+    names = [field.name for field in fields(kind) if field.name in stored]
+    return kind(**{name: _tuples(stored[name]) for name in names} | ready)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def read_document(folder: Path) -> dict[str, Any]:
+    """manifest.json as it stands, recipe included."""
+    path = folder / MANIFEST
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        newer = document["format"] > FORMAT
+    except FileNotFoundError:
+        raise damaged(path, "is missing") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(path, f"is not a manifest ({error})") from None
+    if newer:
+        raise InputError(
+            f"{folder} has format {document['format']}, which is newer than this corpusmill "
+            f"reads (format {FORMAT}). Upgrade corpusmill."
+        )
+    return document
+
+
+def damaged(path: Path, fault: str) -> InputError:
+    return InputError(
+        f"{path} {fault}. Restore the artifact from a copy, or delete its folder and build again."
+    )
+
+
+def digest(path: Path, threads: int = 1) -> str:
+    """What `b3sum` prints. BLAKE3 is a tree hash, so one large file can use many threads."""
+    hasher = blake3(max_threads=threads)
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(threads << 20):
+            hasher.update(block)
+    return hasher.hexdigest()
+
+
+def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
+    """Refuse a missing or cut file and, with `digests`, one whose bytes changed."""
+    for name, stored in manifest.files.items():
+        path = folder / name
+        if not path.is_file():
+            raise damaged(path, "is missing")
+        if (size := path.stat().st_size) != stored.bytes:
+            raise damaged(path, f"has {size:,} bytes, not {stored.bytes:,}")
+        if digests and digest(path) != stored.blake3:
+            raise damaged(path, "is damaged: its digest is not the manifest's")

@@ -1,0 +1,49 @@
+"""From `store/mt`, `store/mt@TAG` or `store/mt@VERSION` to an artifact's folder."""
+
+import os
+import re
+from pathlib import Path
+
+from loaders.errors import InputError
+from loaders.format.manifest import MANIFEST
+
+LAST = "last"  # store/<dataset>/last holds the version of the last build
+TAGS = "tags"  # store/<dataset>/tags/<name> holds the tagged version
+
+
+def versions(dataset: Path) -> list[str]:
+    return sorted(p.name for p in dataset.glob("*") if re.fullmatch("[0-9a-f]{16}", p.name))
+
+
+def tags(dataset: Path) -> dict[str, str]:
+    return {p.name: p.read_text("ascii").strip() for p in sorted(dataset.glob(f"{TAGS}/[!.]*"))}
+
+
+def last(dataset: Path) -> str | None:
+    pointer = dataset / LAST
+    return pointer.read_text("ascii").strip() if pointer.is_file() else None
+
+
+def resolve(reference: str | os.PathLike[str]) -> Path:
+    """The absolute folder of a reference. An artifact's own folder is a reference too."""
+    path = Path(reference).expanduser().absolute()
+    if (path / MANIFEST).is_file() or path.name in versions(path.parent):
+        return path
+    name, at, wanted = path.name.partition("@")
+    dataset = path.parent / name
+    known = versions(dataset)
+    if not known:
+        others = sorted(p.name for p in dataset.parent.glob("*") if versions(p))
+        hint = f"Its store holds: {', '.join(others)}." if others else "Run `corpusmill build`."
+        raise InputError(f"There is no dataset at {dataset}. {hint}")
+    tagged = tags(dataset)
+    prefix = tagged.get(wanted, wanted) if at else last(dataset)
+    matches = [version for version in known if prefix and version.startswith(prefix)]
+    if len(matches) == 1:
+        return dataset / matches[0]
+    if matches:
+        raise InputError(f"{reference} fits versions {', '.join(matches)}. Give more digits.")
+    raise InputError(
+        f"{dataset} has no {f'tag or version {wanted!r}' if at else 'last build'}. Name one of "
+        f"these after an @: {', '.join([*tagged, *known])}."
+    )

@@ -1,0 +1,89 @@
+"""What a row holds. Stages, exports and data frames go by the kinds of its columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["ids", "text", "field"]
+FieldType = Literal["text", "number", "integer"]
+
+# A side is a text that is read for each row, and has a language and a tokenizer.
+SOURCE, TARGET, TEXT = "source", "target", "text"
+PROMPT = "prompt"
+
+# Data frames, batches and `corpusmill dropped` use these, so no field can.
+OWN_NAMES = frozenset(
+    {
+        *(
+            f"{prefix}{name}"
+            for prefix in ("", "source_", "target_", "prompt_")
+            for name in ("ids", "len", "text", "lang")
+        ),
+        *(SOURCE, TARGET, PROMPT, "corpus", "file", "target_file", "line", "split", "reason"),
+        *("target_input", "reference", "index", "tokens"),
+        *("input_ids", "attention_mask", "labels", "position_ids"),
+    }
+)
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    """A side has two columns of one name: its ids, and its text as it was read."""
+
+    name: str
+    kind: Kind
+    side: str | None = None  # of ids: whose tokenizer, language and tags they have
+    type: FieldType | None = None  # of a field
+    is_nullable: bool = False
+    is_optional: bool = False  # stored only in a split where it holds something
+
+    @property
+    def is_ragged(self) -> bool:
+        return self.type in (None, "text")
+
+    @property
+    def values_file(self) -> str:
+        return f"{self.name}.{self.kind}.npy"
+
+    @property
+    def offsets_file(self) -> str:
+        return f"{self.name}.{self.kind}.offsets.npy"
+
+    @property
+    def missing_file(self) -> str:
+        """Stored only if a row is null."""
+        return f"no_{self.name}.npy"
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[ColumnSpec, ...]
+
+    @classmethod
+    def of(cls, sides: Sequence[str], fields: Mapping[str, FieldType] | None = None) -> "Schema":
+        """Without fields, this is all that format 1 can hold."""
+        # A hook may leave out a pair's source, and may give it a prompt.
+        columns = [ColumnSpec(side, "ids", side, is_nullable=side == SOURCE) for side in sides]
+        if TARGET in sides:
+            columns.append(ColumnSpec(PROMPT, "ids", TARGET, is_optional=True))
+        columns += [ColumnSpec(side, "text") for side in sides]
+        for name, type in sorted((fields or {}).items()):
+            columns.append(ColumnSpec(name, "field", type=type, is_nullable=True))
+        return cls(tuple(columns))
+
+    def of_kind(self, kind: Kind) -> dict[str, ColumnSpec]:
+        return {column.name: column for column in self.columns if column.kind == kind}
+
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """In the order of a group's languages and tags, and of the lengths in a class table."""
+        return tuple(self.of_kind("text"))
+
+    def side_number(self, name: str) -> int:
+        """Of a column of ids: its side's position in `sides`."""
+        return self.sides.index(self.of_kind("ids")[name].side)
+
+
+def prefixed(column: str, what: str) -> str:
+    """`source_ids`, `source_len` and so on. A dataset of one side needs no prefix."""
+    return what if column == TEXT else f"{column}_{what}"

@@ -1,0 +1,1 @@
+"""What all loaders share: epochs, ranks, prefetch, devices and state."""

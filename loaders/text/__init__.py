@@ -1,0 +1,1 @@
+"""From text to ids, the same way in the build and at inference."""

@@ -1,0 +1,206 @@
+"""Text to piece ids and back, by each library. The build and inference both use these."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache, cached_property
+from itertools import groupby
+from typing import Any, Literal
+
+from loaders.dictionary import SpecialIds, filler
+from loaders.errors import InputError
+
+SETTINGS = "engine.json"
+SENTENCEPIECE = "sentencepiece.model"
+TOKENIZER_JSON = "tokenizer.json"
+WORDS = "words.json"
+
+NormalForm = Literal["NFC", "NFD", "NFKC", "NFKD"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the library's own files do not say."""
+
+    library: Literal["sentencepiece", "tokenizers", "words"]
+    special_ids: SpecialIds  # as piece ids
+    symbols: tuple[str, ...] = ()
+    normalize: NormalForm | None = None
+    splitter: Literal["spacy", "whitespace"] | None = None
+    lowercase: bool = False
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Settings":
+        fields = json.loads(content)
+        fields["special_ids"] = SpecialIds(**fields["special_ids"])
+        fields["symbols"] = tuple(fields["symbols"])
+        return cls(**fields)
+
+
+class Engine:
+    """A tokenizer before any dictionary renumbers it. Its ids are piece ids."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
+        self.settings = Settings.from_bytes(files[SETTINGS])
+
+    def encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        if form := self.settings.normalize:
+            texts = [unicodedata.normalize(form, text) for text in texts]
+        return self._encode(texts, lang)
+
+    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        raise NotImplementedError
+
+    def decode(self, ids: list[int]) -> str:
+        raise NotImplementedError
+
+    def pieces(self) -> list[str]:
+        raise NotImplementedError
+
+    def control_ids(self) -> set[int]:
+        """The pieces that stand for no text."""
+        return set(self.settings.special_ids.by_role().values())
+
+
+class SentencePiece(Engine):
+    @cached_property
+    def model(self) -> Any:
+        from sentencepiece import SentencePieceProcessor
+
+        return SentencePieceProcessor(model_proto=self.files[SENTENCEPIECE], num_threads=1)
+
+    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        return list(self.model.encode(texts))
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self.model.decode(ids))
+
+    def pieces(self) -> list[str]:
+        return list(self.model.id_to_piece(list(range(len(self.model)))))
+
+    def control_ids(self) -> set[int]:
+        return super().control_ids() | set(filter(self.model.is_control, range(len(self.model))))
+
+
+class HuggingFaceEngine(Engine):
+    @cached_property
+    def model(self) -> Any:
+        from tokenizers import Tokenizer
+
+        return Tokenizer.from_buffer(self.files[TOKENIZER_JSON])
+
+    @cached_property
+    def _encoder(self) -> Any:
+        """The model as it reads text: what only spells a special token stays text."""
+        model = self.model
+        if type(model.model).__name__ != "BPE":
+            # Special tokens are in its vocabulary too, and would match. No word ends in a space.
+            document = json.loads(self.files[TOKENIZER_JSON])
+            vocab, control = document["model"]["vocab"], self.control_ids()
+            if isinstance(vocab, list):
+                for id in control & set(range(len(vocab))):
+                    vocab[id][0] += " "
+            else:
+                for token in [token for token, id in vocab.items() if id in control]:
+                    vocab[f"{token} "] = vocab.pop(token)
+                document["model"]["unk_token"] += " " * (
+                    document["model"]["unk_token"] not in vocab
+                )
+            model = type(model).from_buffer(self.files[TOKENIZER_JSON])
+            model.model = type(model).from_str(json.dumps(document)).model
+        model.encode_special_tokens = True
+        return model
+
+    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        return [row.ids for row in self._encoder.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def decode(self, ids: list[int]) -> str:
+        if type(self.model.decoder).__name__ != "ByteLevel":
+            return str(self.model.decode(ids, skip_special_tokens=False))
+        # That decoder would read a symbol's letters as bytes.
+        symbols = {self.model.token_to_id(symbol): symbol for symbol in self.settings.symbols}
+        return "".join(
+            "".join(map(symbols.__getitem__, run))
+            if is_symbol
+            else self.model.decode(list(run), skip_special_tokens=False)
+            for is_symbol, run in groupby(ids, symbols.__contains__)
+        )
+
+    def pieces(self) -> list[str]:
+        tokens = {id: token for token, id in self.model.get_vocab().items()}
+        return [tokens.get(id, filler(id)) for id in range(max(tokens) + 1)]
+
+    def control_ids(self) -> set[int]:
+        added = self.model.get_added_tokens_decoder()
+        return super().control_ids() | {id for id, token in added.items() if token.special}
+
+
+class Words(Engine):
+    @cached_property
+    def _words(self) -> list[str]:
+        return list(json.loads(self.files[WORDS]))
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        control = self.control_ids()
+        return {word: id for id, word in enumerate(self._words) if id not in control}
+
+    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        ids, unk, split = self._ids, self.settings.special_ids.unk, splitter(self.settings, lang)
+        assert unk is not None
+        return [[ids.get(word, unk) for word in split(text)] for text in texts]
+
+    def decode(self, ids: list[int]) -> str:
+        return " ".join(self._words[id] for id in ids)
+
+    def pieces(self) -> list[str]:
+        return self._words
+
+
+def open_engine(files: Mapping[str, bytes]) -> Engine:
+    engines = {"sentencepiece": SentencePiece, "tokenizers": HuggingFaceEngine, "words": Words}
+    return engines[Settings.from_bytes(files[SETTINGS]).library](files)
+
+
+@cache
+def splitter(settings: Settings, lang: str | None) -> Callable[[str], list[str]]:
+    """Text to the words of a `word` tokenizer. A symbol is a word, and keeps its case."""
+    plain = _spacy(lang) if settings.splitter == "spacy" else str.split
+
+    def words(text: str) -> list[str]:
+        return [word.lower() for word in plain(text)] if settings.lowercase else plain(text)
+
+    if not settings.symbols:
+        return words
+    pattern = re.compile(f" ?({any_of(settings.symbols)}) ?")
+    return lambda text: [
+        word
+        for position, part in enumerate(pattern.split(text))
+        for word in ([part] if position % 2 else words(part))
+    ]
+
+
+def any_of(symbols: Sequence[str]) -> str:
+    """A regular expression that finds the longest symbol at each place."""
+    return "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
+
+
+def _spacy(lang: str | None) -> Callable[[str], list[str]]:
+    if lang is None:
+        raise InputError("This spaCy tokenizer serves several languages. Pass lang= to encode.")
+    try:
+        import spacy
+
+        tokenizer = spacy.blank(lang).tokenizer
+    except ImportError as error:
+        raise InputError(
+            f"splitter: spacy cannot split {lang!r}: {str(error).splitlines()[0]}. Install "
+            "corpusmill's `spacy` extra and use a language code that spaCy knows."
+        ) from None
+    return lambda text: [token.text for token in tokenizer(text)]

@@ -1,0 +1,103 @@
+"""The user's `preprocess` function, called the same way in the build and at inference."""
+
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from loaders.errors import InputError
+from loaders.format.manifest import HOOK, HOOK_FOLDER, HOOK_WITH_FILES
+from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
+from loaders.text.hook_imports import module_with_siblings
+
+HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
+
+
+@dataclass(frozen=True)
+class Hook:
+    path: Path
+    function: Callable[..., Any]
+    extras: frozenset[str]  # those of `split`, `corpus` and `fields` that the function declares
+    with_files: bool = False
+
+    def apply(
+        self,
+        row: Mapping[str, str],
+        langs: Sequence[str],
+        split: str,
+        corpus: str,
+        fields: Mapping[str, Any],
+    ) -> dict[str, str | None] | None:
+        """From the text of each side to that of each column of ids. None drops the row."""
+        offered = {"split": split, "corpus": corpus, **({"fields": fields} if fields else {})}
+        extras = {name: value for name, value in offered.items() if name in self.extras}
+        try:
+            result = self.function(*row.values(), *langs, **extras)
+        except (Exception, SystemExit) as error:
+            raise _raised(self.path, error, self.with_files) from error
+        is_pair = TARGET in row
+        match result:
+            case None:
+                return None
+            case str() if not is_pair:
+                return {TEXT: result}
+            case (str() | None as source, str() as target) if is_pair:
+                return {SOURCE: source, TARGET: target}
+            case (str() | None as source, str() as target, str() | None as prompt) if is_pair:
+                return {SOURCE: source, TARGET: target, PROMPT: prompt}
+        wanted = "(source, target) or (source, target, prompt)" if is_pair else "a string"
+        raise InputError(
+            f"The hook in {self.path} returned {result!r:.80}. Return {wanted}, or None to drop "
+            "the row."
+        )
+
+
+def stored_names(roles: Iterable[str]) -> dict[str, str]:
+    """Where each file of the `preprocess` resource lies in an artifact, by role.
+
+    A hook with files gets a folder. There is then no hook.py, so a release that knows of no such
+    files reads the rows, and cannot run the hook without them. The format's number stays.
+    """
+    names = {role: HOOK_FOLDER + role.removeprefix(HOOK_ROLE) for role in roles}
+    return names | {HOOK_ROLE: HOOK_WITH_FILES if len(names) > 1 else HOOK}
+
+
+def load_hook(path: Path, function: str, *, with_files: bool = False) -> Hook:
+    """Run the file and take its function. It leaves no __pycache__, even in an artifact.
+
+    `with_files` lets it import from its folder, which must then last as long as the hook is used.
+    The working folder is not changed, as other threads depend on it.
+    """
+    path = path.absolute()
+    module = module_with_siblings(path) if with_files else ModuleType("corpusmill_hook")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise _raised(path, error, with_files) from error
+    found = getattr(module, function, None)
+    if not callable(found):
+        raise InputError(f"{path} has no function {function!r}. Correct `preprocess`.")
+    extras = frozenset({"split", "corpus", "fields"} & {*inspect.signature(found).parameters})
+    return Hook(path, found, extras, with_files)
+
+
+def _raised(path: Path, error: BaseException, with_files: bool) -> InputError:
+    """The error, at the last line of the user's own code that it passed."""
+    own = path.parent if with_files else path
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [
+        f"{f.filename}, line {f.lineno}" for f in frames if Path(f.filename).is_relative_to(own)
+    ]
+    cure = "Correct the hook."
+    if isinstance(error, ModuleNotFoundError):
+        cure = "Install the module or, if it is your own, list it in `preprocess.files`."
+    elif isinstance(error, FileNotFoundError):
+        cure = "List the file in `preprocess.files`, and open it as Path(__file__).parent / NAME."
+    where = lines[-1] if lines else path
+    return InputError(f"{where}: the hook raised {type(error).__name__}: {error}. {cure}")

@@ -1,0 +1,174 @@
+"""New text, made into rows as the build makes them, without files. No torch here."""
+
+import json
+import math
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from blake3 import blake3
+
+from loaders.errors import InputError
+from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_values
+from loaders.format.manifest import Group, as_stored
+from loaders.format.rows import Rows, classify
+from loaders.format.schema import TARGET, ColumnSpec, Schema
+from loaders.text.hook import Hook
+from loaders.tokenizer import Tokenizer
+from loaders.views.selection import choices, fitting_groups
+
+RECORD_FORMATS = ("jsonl", "parquet", "huggingface")  # their text is taken as it stands
+
+_PYTHON_TYPES: dict[str | None, type] = {
+    "text": str,
+    "number": numbers.Real,
+    "integer": numbers.Integral,
+}
+
+
+@dataclass(frozen=True)
+class NewText:
+    """The user's lists, as the corpus's reader would have given them."""
+
+    schema: Schema
+    texts: dict[str, list[str]]  # by side
+    fields: dict[str, list[Any]]
+
+    @classmethod
+    def of(
+        cls,
+        schema: Schema,
+        source: Iterable[str],
+        target: Iterable[str] | None,
+        fields: Mapping[str, Iterable[Any]],
+        corpus_format: str,
+    ) -> "NewText":
+        first = _strings(schema.sides[0], source)
+        texts = {schema.sides[0]: first}
+        if TARGET in schema.sides:
+            texts[TARGET] = [""] * len(first) if target is None else _strings(TARGET, target)
+            if (targets := len(texts[TARGET])) != len(first):
+                raise InputError(
+                    f"source has {len(first):,} rows and target has {targets:,}. Give one target "
+                    "for each source."
+                )
+        elif target is not None:
+            raise InputError(
+                "This dataset has one column of text. Give one list of strings, not two."
+            )
+        if corpus_format == "documents":
+            texts = {side: [t.replace("\r\n", "\n") for t in own] for side, own in texts.items()}
+        elif corpus_format not in RECORD_FORMATS:
+            texts = {side: [text.strip() for text in own] for side, own in texts.items()}
+        specs = schema.of_kind("field")
+        for name in fields.keys() - specs.keys():
+            raise InputError(f"This dataset has no field {name!r}. It has: {[*specs] or 'none'}.")
+        values = {
+            name: _checked(spec, fields.get(name), len(first)) for name, spec in specs.items()
+        }
+        return cls(schema, texts, values)
+
+
+def choose_group(
+    groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None, hook: Hook | None
+) -> Group:
+    """The group whose languages and tags new text takes: the first, if those that fit agree."""
+    fitting = [groups[number] for number in fitting_groups(groups, pair, corpus)]
+    by_corpus = hook is not None and "corpus" in hook.extras
+    if len({(g.langs, g.prefixes, by_corpus and g.corpus) for g in fitting}) > 1:
+        raise InputError(
+            f"This dataset's rows differ in languages, in tags or for the hook. Say which the text "
+            f"is like: {choices(fitting)}."
+        )
+    return fitting[0]
+
+
+def make_rows(
+    new: NewText, group: Group, tokenizers: Mapping[str, Tokenizer], hook: Hook | None, split: str
+) -> Rows:
+    """A row's `line` is its place in the lists, from 1."""
+    schema, kept = new.schema, dict[int, Mapping[str, str | None]]()
+    specs = schema.of_kind("field")
+    for number, texts in enumerate(zip(*new.texts.values(), strict=True)):
+        row = dict(zip(schema.sides, texts, strict=True))
+        fields = {name: values[number] for name, values in new.fields.items()}
+        prepared = hook.apply(row, group.langs, split, group.corpus, fields) if hook else row
+        if prepared is not None:
+            kept[number] = prepared
+
+    def encoded(spec: ColumnSpec) -> Ragged:
+        side = schema.side_number(spec.name)
+        tokenizer, lang = tokenizers[schema.sides[side]], group.langs[side]
+        tags = [tokenizer.dictionary.index(tag) for tag in group.prefixes[side]]
+        texts = (row.get(spec.name) for row in kept.values())
+        return Ragged.from_rows(
+            None if text is None and spec.is_nullable else tags + tokenizer.encode(text or "", lang)
+            for text in texts
+        )
+
+    columns = ((spec, encoded(spec)) for spec in schema.of_kind("ids").values())
+    ids = {spec.name: own for spec, own in columns if len(own.values) or not spec.is_optional}
+    lengths = [ids[side].lengths(np.arange(len(kept))) for side in schema.sides]
+    return Rows(
+        schema,
+        ids,
+        {side: Ragged.from_strings(own[n] for n in kept) for side, own in new.texts.items()},
+        {name: _field(specs[name], [own[n] for n in kept]) for name, own in new.fields.items()},
+        np.zeros(len(kept), np.int64),
+        np.array(list(kept), np.int64) + 1,
+        *classify(np.zeros(len(kept), np.int64), lengths),
+    )
+
+
+def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
+    """What tells a loader's saved state that this is the same split."""
+    hasher = blake3(json.dumps([artifact_version, as_stored(group), list(rows.ids)]).encode())
+    for ragged in (*rows.ids.values(), *rows.text.values()):
+        hasher.update(ragged.offsets.tobytes())
+        hasher.update(ragged.values.tobytes())
+    hasher.update(rows.classes.tobytes())
+    for field in rows.fields.values():
+        hasher.update(json.dumps(python_values(field, np.arange(len(rows)))).encode())
+    return hasher.hexdigest()[:16]
+
+
+def _strings(column: str, texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise InputError(f"{column} must be a list of strings, one a row. Put [ ] around it.")
+    texts = list(texts)
+    for number, text in enumerate(texts):
+        if not isinstance(text, str):
+            raise InputError(f"{column}[{number}] is {text!r:.80}. Every row must be a string.")
+        if half := re.search("[\ud800-\udfff]", text):
+            raise InputError(
+                f"{column}[{number}] holds {half[0]!a}, a surrogate and not a character. Decode "
+                "the text with the encoding it was saved in."
+            )
+    return texts
+
+
+def _checked(spec: ColumnSpec, given: Iterable[Any] | None, rows: int) -> list[Any]:
+    if given is None:
+        return [None] * rows
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else None
+    if values is None or len(values) != rows:
+        raise InputError(f"The field {spec.name!r} needs a list of {rows:,} values, one a row.")
+    values = [None if isinstance(x, float) and math.isnan(x) else x for x in values]
+    for value in values:
+        if value is not None and not isinstance(value, _PYTHON_TYPES[spec.type]):
+            raise InputError(
+                f"The field {spec.name!r} has the type {spec.type}, which {value!r:.80} has not. "
+                "Give a value of that type, or None."
+            )
+    return values
+
+
+def _field(spec: ColumnSpec, values: list[Any]) -> Field:
+    if spec.is_ragged:
+        return Ragged.from_strings(values)
+    dtype, null = SCALAR_TYPES[spec.type]
+    filled = np.array([null if value is None else value for value in values], dtype)
+    return Scalars(filled, np.array([value is None for value in values], bool))

@@ -1,0 +1,54 @@
+"""What every rule gives: the rows that it drops, under a reason of its own choosing."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from corpusmill.config.reasons import KEPT
+from loaders.format.columns import Array
+
+
+@dataclass
+class Verdicts:
+    """For each row, the first reason for which it was dropped."""
+
+    codes: Array  # uint16 [rows]: positions in `reasons`
+    reasons: tuple[str, ...] = (KEPT,)
+
+    @classmethod
+    def keeping(cls, rows: int) -> "Verdicts":
+        return cls(np.zeros(rows, np.uint16))
+
+    @classmethod
+    def joined(cls, parts: "list[Verdicts]") -> "Verdicts":
+        """End to end."""
+        reasons = tuple(dict.fromkeys(reason for part in parts for reason in part.reasons))
+        return cls(np.concatenate([part.coded_as(reasons) for part in parts]), reasons)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def copy(self) -> "Verdicts":
+        return Verdicts(self.codes.copy(), self.reasons)
+
+    @property
+    def kept(self) -> Array:
+        """bool [rows]."""
+        return np.asarray(self.codes == 0)
+
+    def drop(self, reason: str, rows: Array) -> None:
+        """`rows` are row numbers or a mask. One that is dropped already keeps its reason."""
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        if len(rows := rows[self.codes[rows] == 0]):
+            self.reasons += (reason,) * (reason not in self.reasons)
+            self.codes[rows] = self.reasons.index(reason)
+
+    def dropped(self, among: Array) -> dict[str, int]:
+        """By reason: how many of these rows it dropped, if any."""
+        counts = np.bincount(self.codes[among], minlength=len(self.reasons)).tolist()
+        return {why: n for why, n in zip(self.reasons, counts, strict=True) if n and why != KEPT}
+
+    def coded_as(self, reasons: tuple[str, ...]) -> Array:
+        """The codes by another list of reasons. One that it lacks counts as kept."""
+        codes = [reasons.index(why) if why in reasons else 0 for why in self.reasons]
+        return np.array(codes, np.uint16)[self.codes]

@@ -1,0 +1,139 @@
+"""The commands that read, tidy and export a store. Each imports what it needs when it runs."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from loaders.format.reference import resolve
+
+Args = argparse.Namespace
+
+REFERENCE = "store/NAME (the last build), store/NAME@TAG or store/NAME@VERSION"
+
+
+def add_commands(subparsers: Any) -> None:
+    def add(name: str, run: Callable[[Args], None], purpose: str, *references: str) -> Any:
+        parser = subparsers.add_parser(name, help=purpose, description=purpose)
+        parser.set_defaults(run=run)
+        for reference in references:
+            parser.add_argument(reference, metavar="REF", help=REFERENCE)
+        return parser
+
+    parser = add("list", _list, "list the versions in a store")
+    parser.add_argument("store", nargs="?", default="store", type=Path, help="default: store")
+
+    parser = add("show", _show, "describe an artifact", "ref")
+    parser.add_argument("--json", action="store_true", help="print the manifest and the recipe")
+
+    parser = add("tag", _tag, "name a version, which also keeps it from gc", "ref")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--force", action="store_true", help="move a tag that is in use")
+
+    add("diff", _diff, "say how two artifacts differ", "old", "new")
+    add("verify", _verify, "check each file of an artifact against its digest", "ref")
+
+    parser = add("gc", _gc, "say what can be freed, and free it with --yes")
+    parser.add_argument("--config", default="config.yaml", type=Path, help="default: config.yaml")
+    parser.add_argument("--yes", action="store_true", help="delete what is listed")
+    parser.add_argument(
+        "--artifacts", action="store_true", help="also versions that are neither tagged nor last"
+    )
+
+    parser = add("dropped", _dropped, "show the dropped rows, by reason", "ref")
+    parser.add_argument("--json", action="store_true", help="print an array, with whole texts")
+    for key in ("reason", "split", "corpus"):
+        parser.add_argument(f"--{key}", action="append", help=f"only this {key}; may be repeated")
+    parser.add_argument(
+        "--limit", type=_natural, metavar="N", help="rows per reason (default: 10; all with --json)"
+    )
+
+    parser = add("report", _report, "write an artifact's account as one HTML page", "ref")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME-VERSION.html")
+
+    parser = add("export", _export, "write an artifact in another tool's format", "ref")
+    parser.add_argument("--format", required=True, choices=["fairseq", "megatron", "parquet"])
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+
+
+def _natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 0 or more")
+    return int(text)
+
+
+def _print(lines: Iterable[str]) -> None:
+    from corpusmill.formatting import printable
+
+    encoding = sys.stdout.encoding or "utf-8"  # what the locale lacks is spelled as an escape
+    for line in lines:
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _list(args: Args) -> None:
+    from corpusmill.cli.describe import listing
+
+    _print(listing(args.store))
+
+
+def _show(args: Args) -> None:
+    from corpusmill.cli.describe import description
+    from corpusmill.store.record import Record
+    from loaders.format.manifest import read_document
+
+    record = Record.open(resolve(args.ref))
+    if args.json:
+        print(json.dumps(read_document(record.folder), indent=1))
+    else:
+        _print(description(record))
+
+
+def _tag(args: Args) -> None:
+    from corpusmill.store.tag import tag
+
+    _print([tag(resolve(args.ref), args.name, force=args.force)])
+
+
+def _diff(args: Args) -> None:
+    from corpusmill.cli.diff import differences
+    from corpusmill.store.record import Record
+
+    _print(differences(Record.open(resolve(args.old)), Record.open(resolve(args.new))))
+
+
+def _verify(args: Args) -> None:
+    from corpusmill.store.verify import verify
+
+    _print([verify(resolve(args.ref))])
+
+
+def _gc(args: Args) -> None:
+    from corpusmill.cli.gc import collect
+
+    _print(collect(args.config, artifacts=args.artifacts, delete=args.yes))
+
+
+def _dropped(args: Args) -> None:
+    from corpusmill.report.dropped import DroppedChoice, as_json, as_text
+    from corpusmill.store.record import Record
+
+    record = Record.open(resolve(args.ref))
+    selection = DroppedChoice.of(record.manifest, args.reason, args.split, args.corpus)
+    if args.json:
+        _print(as_json(record, selection, args.limit))
+    else:
+        _print(as_text(record, selection, 10 if args.limit is None else args.limit))
+
+
+def _report(args: Args) -> None:
+    from corpusmill.report.page import write_report
+
+    _print([f"Wrote {write_report(resolve(args.ref), args.out)}"])
+
+
+def _export(args: Args) -> None:
+    from corpusmill.export.destination import export
+
+    _print(export(resolve(args.ref), args.format, args.out))

@@ -1,0 +1,144 @@
+"""`corpusmill gc`: what can go from the work folder and the store, and deleting it."""
+
+import pkgutil
+import re
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from corpusmill import stages
+from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.execution.run import RUNS
+from corpusmill.formatting import counted, size
+from corpusmill.locks import is_locked, lock_dataset, lock_work
+from corpusmill.planning.freeze import Project
+from corpusmill.planning.plan import DOWNLOADS, LOGS
+from corpusmill.shards.receipts import RECEIPTS, receipt_path
+from corpusmill.store.publish import abandoned
+from loaders.errors import InputError
+from loaders.format.manifest import MANIFEST, read_document
+from loaders.format.reference import TAGS, last, resolve, tags, versions
+
+# Only what a build itself names is deleted: `work` may be a folder that holds other things too.
+_KEY = re.compile(r"[0-9a-f]{24}(\.log)?")
+_SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
+_OLDER_FOLDERS = ("plans", "errors")  # of release 0.1
+
+
+def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
+    project = Project.open(config)
+    verb, sizes = "Freed" if delete else "Would free", list[int]()
+    # With this lock no build is using `work`, so all that is half-written there is dead.
+    with lock_work(project.work):
+        keyed, unused = _written(project.work)
+        try:
+            # Without outputs there is no need to plan, which would fetch and hash every input.
+            used = _used(project) if keyed else set()
+            unused += [path for path in keyed if path not in used]
+        except InputError as error:
+            yield f"{project.work} is left alone, as the config cannot be built: {error}"
+        if unused:
+            sizes.append(freed := _size(unused))
+            if delete:
+                _delete(unused)
+            yield f"{verb} {size(freed)}: {counted(len(unused), 'unused file')} in {project.work}"
+        reused, spare = _reused(project), []
+        for dataset in _datasets(project.store):
+            with lock_dataset(dataset):
+                dead = abandoned(dataset) + _scratch([dataset, dataset / TAGS])
+                unnamed = [folder for folder in _unnamed(dataset) if folder.name not in reused]
+                found = {f"left by dead builds in {dataset}": _size(dead)} if dead else {}
+                if artifacts:
+                    found |= {
+                        f"{dataset.name}@{folder.name}": _size([folder]) for folder in unnamed
+                    }
+                    dead += [_withdraw(folder) for folder in unnamed if delete]
+                else:
+                    spare += unnamed
+            if delete:
+                _delete(dead)
+            sizes += found.values()
+            yield from (f"{verb} {size(freed)}: {what}" for what, freed in found.items())
+    if not sizes:
+        yield "Nothing to free."
+    else:
+        yield f"{verb} {size(sum(sizes))} in all." + ("" if delete else " Pass --yes to delete it.")
+    if spare:
+        yield (
+            f"--artifacts would also take {counted(len(spare), 'version')} "
+            f"({size(_size(spare))}), neither tagged nor last."
+        )
+    if fetched := _size([project.work / DOWNLOADS]):
+        yield f"Downloads ({size(fetched)}) stay in {project.work / DOWNLOADS}."
+
+
+def _written(work: Path) -> tuple[list[Path], list[Path]]:
+    """What builds have written under a key, and what they left half-written."""
+    rules = [module.name for module in pkgutil.iter_modules(stages.__path__)]
+    names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS, *_OLDER_FOLDERS)
+    folders = [work / name for name in names]
+    keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]
+    return keyed, _scratch([work, *folders, *(work / DOWNLOADS).glob("*/*")])
+
+
+def _used(project: Project) -> set[Path]:
+    work, tasks = project.work, project.plan().tasks
+    return {p for t in tasks for p in (work / t.output, work / t.log, receipt_path(work, t.output))}
+
+
+def _scratch(folders: Iterable[Path]) -> list[Path]:
+    return [
+        path for folder in folders for path in folder.glob(".*") if _SCRATCH.fullmatch(path.name)
+    ]
+
+
+def _datasets(store: Path) -> list[Path]:
+    return [
+        path for path in sorted(store.glob("*")) if versions(path) or any(path.glob(".building-*"))
+    ]
+
+
+def _unnamed(dataset: Path) -> list[Path]:
+    if any(map(is_locked, dataset.glob(".building-*"))):
+        return []  # a build with another work folder is about to make one of them the last
+    named = {last(dataset), *tags(dataset).values()}
+    folders = [dataset / version for version in versions(dataset) if version not in named]
+    return [folder for folder in folders if (folder / MANIFEST).is_file()]
+
+
+def _reused(project: Project) -> set[str]:
+    """The versions whose tokenizer the config needs, or the rebuild of a version that stays."""
+    found: set[str] = set()
+    for settings in project.config.datasets.values():
+        for tokenizer in settings.tokenizers.values():
+            if isinstance(tokenizer, ArtifactConfig):
+                with suppress(InputError):
+                    found.add(resolve(project.base / Path(tokenizer.path).expanduser()).name)
+    for dataset in _datasets(project.store):
+        for version in filter(None, {last(dataset), *tags(dataset).values()}):
+            with suppress(InputError):
+                for source in read_document(dataset / version)["recipe"]["resources"].values():
+                    found.update(*(Path(file["path"]).parts for file in source["files"].values()))
+    return found
+
+
+def _withdraw(folder: Path) -> Path:
+    """One rename ends a version. If deleting then stops half way, it is a dead build's folder."""
+    return folder.rename(folder.with_name(f".building-{secrets.token_hex(4)}"))
+
+
+def _size(paths: Iterable[Path]) -> int:
+    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return sum(file.lstat().st_size for file in files)
+
+
+def _delete(paths: Iterable[Path]) -> None:
+    for path in paths:
+        # A build that shares the store may be clearing the same dead folder.
+        with suppress(FileNotFoundError):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

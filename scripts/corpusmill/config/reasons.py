@@ -1,0 +1,30 @@
+"""Why a row is dropped. A rule may give any reason; those that we know of are explained here."""
+
+from collections.abc import Iterable
+
+KEPT = "kept"
+
+EXPLANATIONS: dict[str, str] = {
+    "hook": "The preprocess hook returned None.",
+    "empty": "A side is empty or only white space, or has no token.",
+    "control": "A side holds a control character.",
+    "min_chars": "A side has fewer characters than clean.min_chars.",
+    "max_chars": "A side has more characters than clean.max_chars.",
+    "max_word_chars": "A word has more characters than clean.max_word_chars.",
+    "min_letter_share": "A side's share of letters is below clean.min_letter_share.",
+    "untranslated": "The target repeats the source, but for case, spacing and punctuation.",
+    "language": "A side is far likelier to be in another language than the stated one.",
+    "duplicate": "An earlier row has the same text.",
+    "eval_overlap": "The row shares a sentence with an evaluation split.",
+    "holdout_duplicate": "The row repeats one that holdout moved out of train.",
+    "min_len": "A side has fewer tokens than filter.min_len.",
+    "max_len": "A side has more tokens than filter.max_len.",
+    "max_ratio": "The ratio of the sides' token counts is above filter.max_ratio.",
+    "max_unknown_share": "A side's share of unknown tokens is above filter.max_unknown_share.",
+}
+
+
+def in_order(reasons: Iterable[str]) -> list[str]:
+    """Each once: those above in their order, which versions depend on, then the rest by name."""
+    found = set(reasons)
+    return [why for why in EXPLANATIONS if why in found] + sorted(found - EXPLANATIONS.keys())

@@ -1,0 +1,64 @@
+"""A recipe: one dataset's settings with every input found and hashed. It is all a build needs."""
+
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from corpusmill.config.base import Model
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.datasets import Dataset
+from corpusmill.files import SETTLED_SECONDS, stamp
+from corpusmill.keys import Unkeyed
+from loaders.errors import InputError
+from loaders.format.manifest import digest
+from loaders.format.schema import Schema
+
+
+@lru_cache(16)
+def _digest_once(path: Path, stamped: str) -> str:
+    return digest(path)
+
+
+class File(Model):
+    path: Unkeyed[str]  # absolute, where the build found it
+    bytes: int
+    blake3: str
+    stamp: Unkeyed[str] = ""
+
+    def checked(self) -> Path:
+        """The path, once it is sure that the file still has the digest that keys were made of."""
+        path = Path(self.path)
+        status = path.stat()
+        is_settled = status.st_ctime < time.time() - SETTLED_SECONDS
+        if stamp(status) != self.stamp and self.blake3 != (
+            _digest_once(path, stamp(status)) if is_settled else digest(path)
+        ):
+            raise InputError(f"{path} changed during the build. Build again.")
+        return path
+
+
+class InputFiles(Model):
+    """Files that belong together, such as the two sides of a parallel text."""
+
+    files: dict[str, File]  # by role: a language for `parallel`, else the reader's own names
+    revision: Unkeyed[str | None] = None  # of what came from a hub or another artifact
+
+    def checked(self) -> dict[str, Path]:
+        return {role: file.checked() for role, file in self.files.items()}
+
+
+class SplitFiles(InputFiles):
+    split: Unkeyed[str]
+
+
+class Recipe(Model):
+    name: str
+    dataset: Dataset
+    corpora: dict[str, Corpus]
+    inputs: dict[str, tuple[SplitFiles, ...]]  # by corpus; a row's file number indexes this
+    resources: dict[str, InputFiles]  # by config key: tokenizer, dictionary.source, preprocess, ...
+    libraries: dict[str, str]  # name -> version
+
+    @property
+    def row_schema(self) -> Schema:
+        return self.dataset.row_schema(self.corpora)

@@ -1,0 +1,46 @@
+"""The fields of `parallel` and `lines`: each has a file of its own, with a line for each row."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+from corpusmill.config.corpora import BaseCorpus
+from corpusmill.readers.alignment import FileEnd
+from corpusmill.readers.base import Block, side_role
+from corpusmill.readers.fields import null_if_empty
+from corpusmill.readers.line_reader import LineReader
+from loaders.errors import InputError
+
+
+def with_side_files(
+    blocks: Iterable[Block], corpus: BaseCorpus, files: Mapping[str, Path], text: Path
+) -> Iterator[Block]:
+    """Add each field to the texts of blocks that hold every line of `text`, from the first."""
+    readers = {name: LineReader(files[side_role(name)], corpus.encoding) for name in corpus.fields}
+    rows = 0
+
+    def refusal(name: str, own: FileEnd) -> InputError:
+        return InputError(
+            f"The field {name!r} needs a line for each row: {own}, but "
+            f"{LineReader(text, corpus.encoding).end()}. Look for a missing or an extra line. A "
+            "blank line stands for a missing value."
+        )
+
+    def take(name: str, count: int) -> pa.Array:
+        parts, reader = [], readers[name]
+        while count:
+            if not reader.ready():
+                raise refusal(name, reader.end())
+            parts.append(reader.take(min(count, reader.ready())).texts[0])
+            count -= len(parts[-1])
+        return null_if_empty(pa.concat_arrays(parts))
+
+    for block in blocks:
+        rows += len(block.lines)
+        yield Block(block.lines, (*block.texts, *(take(x, len(block.lines)) for x in readers)))
+    for name, reader in readers.items():
+        # Blank lines that end the text are no rows, but may have been given values.
+        end = reader.end()
+        if end.filled > rows and end.lines != LineReader(text, corpus.encoding).end().lines:
+            raise refusal(name, end)

@@ -1,0 +1,55 @@
+"""The short table that ends a build."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from corpusmill.config.reasons import in_order
+from corpusmill.formatting import counted, indented, table
+from corpusmill.planning.plan import BuildPlan
+from loaders.format.manifest import Account, Manifest
+
+
+def print_outcome(plan: BuildPlan, here: Path) -> None:
+    parts = []
+    for folder in plan.artifacts().values():
+        shown = folder.relative_to(here) if folder.is_relative_to(here) else folder
+        reference = f"{shown.parent}@{shown.name}"
+        parts.append(f"{summary(folder)}\n  data = loaders.load({reference!r})")
+    print("\n\n".join(parts), flush=True)
+    for warning in plan.warnings():
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def summary(folder: Path) -> str:
+    manifest = Manifest.read(folder)
+    accounts = [account for split in manifest.splits.values() for account in split]
+    rows: list[list[str | int]] = [["split", "read", "dropped", "kept", "tokens"]]
+    notes = []
+    for name, split in manifest.splits.items():
+        read, kept = sum(a.read for a in split), sum(a.kept for a in split)
+        rows.append([name, read, read - kept, kept, sum(sum(a.tokens.values()) for a in split)])
+        if held_out := sum(a.held_out for a in split):
+            notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
+        for group in (manifest.groups[a.group] for a in split if a.read and not a.kept):
+            notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.langs)}")
+    if reasons := dropped_by_reason(accounts):
+        notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
+    if len(manifest.splits) > 1 and "train" in manifest.splits:
+        overlap = sum(account.eval_overlap for account in accounts)
+        cure = overlap and "eval_overlap" not in reasons
+        notes.append(
+            f"overlap with evaluation splits: {counted(overlap, 'train row')}"
+            + (" (clean.drop_eval_overlap drops such rows)" if cure else "")
+        )
+    lines = [*table(rows), *notes]
+    return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
+
+
+def dropped_by_reason(accounts: Iterable[Account]) -> dict[str, int]:
+    """In the order of the rules."""
+    totals = Counter[str]()
+    for account in accounts:
+        totals.update(account.dropped)
+    return {reason: totals[reason] for reason in in_order(totals)}

@@ -1,0 +1,85 @@
+"""The two forms of a file in the work folder: blocks of rows, and a dataclass of arrays."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
+from types import UnionType
+from typing import Any, Self, get_args, get_origin
+
+import numpy as np
+import pyarrow as pa
+
+from loaders.format.columns import Array
+
+
+def read_table(path: str | Path) -> pa.Table:
+    """Memory-mapped: only what is touched is read."""
+    with pa.memory_map(str(path)) as file:
+        return pa.ipc.open_file(file).read_all()
+
+
+def write_blocks(
+    path: Path,
+    schema: pa.Schema,
+    blocks: Iterable[Iterable[pa.Array]],
+    footer: Callable[[], Any] = lambda: None,
+) -> None:
+    """`footer` is asked for a JSON value once the blocks are written."""
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+        for columns in blocks:
+            writer.write_batch(pa.record_batch(list(columns), schema=schema))
+        last = pa.RecordBatch.from_pylist([], schema)
+        writer.write_batch(last, custom_metadata={"footer": json.dumps(footer(), default=vars)})
+
+
+def read_footer(path: str | Path) -> Any:
+    with pa.memory_map(str(path)) as file:
+        reader = pa.ipc.open_file(file)
+        last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
+    return json.loads(last.custom_metadata[b"footer"])
+
+
+@dataclass(frozen=True)
+class ArrayFile:
+    """Its fields are arrays, JSON values, and tuples and dataclasses of those.
+
+    Arrays are mapped, not read. A class reads the file of any of its subclasses.
+    """
+
+    def write(self, path: Path) -> None:
+        arrays: list[Array] = []
+        outline = _outline(self, arrays)
+        columns = [pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for a in arrays]
+        schema = pa.schema((str(number), own.type) for number, own in enumerate(columns))
+        write_blocks(path, schema, [columns] if columns else [], lambda: outline)
+
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        found: Self = _filled(cls, read_footer(path), read_table(path))
+        return found
+
+
+def _outline(value: Any, arrays: list[Array]) -> Any:
+    """As JSON. Each array is appended to `arrays`, and leaves its number and shape."""
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return len(arrays) - 1, value.shape
+    if is_dataclass(value):
+        return {own.name: _outline(getattr(value, own.name), arrays) for own in fields(value)}
+    return [_outline(item, arrays) for item in value] if isinstance(value, tuple) else value
+
+
+def _filled(kind: Any, outline: Any, table: pa.Table) -> Any:
+    if outline is None:
+        return None
+    if isinstance(kind, UnionType):  # with None
+        return _filled(get_args(kind)[0], outline, table)
+    if kind is Array:
+        number, shape = outline
+        return table.column(number).chunk(0).values.to_numpy().reshape(shape)
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(*(_filled(own.type, outline[own.name], table) for own in fields(kind)))
+    if get_origin(kind) is tuple:
+        return tuple(_filled(get_args(kind)[0], item, table) for item in outline)
+    return outline

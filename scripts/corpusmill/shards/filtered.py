@@ -1,0 +1,64 @@
+"""A shard's final verdicts, and its kept rows by length: what `filter` writes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.verdicts import JudgedShard
+from loaders.format.columns import Array
+from loaders.format.manifest import Account
+
+
+@dataclass(frozen=True)
+class KeptByLength:
+    """As in a split, but of one shard's rows alone, and with group 0."""
+
+    account: Account
+    classes: Array
+    order: Array
+
+
+@dataclass(frozen=True)
+class FilteredShard(JudgedShard):
+    kept: tuple[KeptByLength, ...]  # by destination
+
+
+class ShardRows(Model):
+    """The rows that one shard gives to one split."""
+
+    filtered: Output
+    group: int
+    destination: int
+
+    def kept(self) -> KeptByLength:
+        return FilteredShard.read(self.filtered).kept[self.destination]
+
+    def account(self) -> Account:
+        return replace(self.kept().account, group=self.group)
+
+
+def accounts_by_group(shards: Sequence[ShardRows]) -> tuple[Account, ...]:
+    groups = groupby(shards, lambda shard: shard.group)
+    return tuple(total([shard.account() for shard in own]) for _, own in groups)
+
+
+def total(accounts: Sequence[Account]) -> Account:
+    def summed(counts: list[dict[str, int]]) -> dict[str, int]:
+        result = Counter[str]()
+        for count in counts:
+            result.update(count)
+        return dict(sorted(result.items()))
+
+    return Account(
+        group=accounts[0].group,
+        read=sum(a.read for a in accounts),
+        kept=sum(a.kept for a in accounts),
+        dropped=summed([a.dropped for a in accounts]),
+        held_out=sum(a.held_out for a in accounts),
+        eval_overlap=sum(a.eval_overlap for a in accounts),
+        tokens=summed([a.tokens for a in accounts]),
+        unknown=summed([a.unknown for a in accounts]),
+    )

@@ -1,0 +1,29 @@
+"""One column of a shard as ids: what `tokenize` and `binarize` write."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.shards.arrow import read_footer, read_table, write_blocks
+from corpusmill.shards.tokenizer import Unknown
+
+
+@dataclass(frozen=True)
+class IdsFile:
+    rows: pa.ChunkedArray  # of large_list, without tags. A null text stays null
+    unknown: Unknown
+
+    @classmethod
+    def read(cls, path: str) -> "IdsFile":
+        return cls(read_table(path).column(0), Unknown(**read_footer(path)))
+
+    @staticmethod
+    def write(
+        path: Path, dtype: np.dtype[Any], blocks: Iterable[pa.Array], unknown: Unknown
+    ) -> None:
+        schema = pa.schema([("ids", pa.large_list(pa.from_numpy_dtype(dtype)))])
+        write_blocks(path, schema, ([block] for block in blocks), lambda: unknown)

@@ -1,0 +1,109 @@
+"""Rows of text: what `concatenate` and `preprocess` write."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.readers.alignment import FileEnd, check_aligned
+from corpusmill.shards.arrow import read_footer, read_table, write_blocks
+from loaders.format.columns import Array
+from loaders.format.schema import FieldType
+
+# A job takes this much text at a time, however large its shard is.
+RUN_BYTES = 80 * 2**20
+
+# No language's name starts with a dot.
+FILE, LINE = ".file", ".line"
+FIELD_TYPES: dict[str | None, pa.DataType] = {
+    "text": pa.large_string(),
+    "number": pa.float64(),
+    "integer": pa.int64(),
+}
+
+TextBlock = tuple[slice, list[pa.Array]]  # its rows within the shard, and its columns
+FileEnds = Mapping[int, Mapping[str, FileEnd]]  # by file number and language
+
+
+def field_column(name: str) -> str:
+    return f".field.{name}"
+
+
+def write_as_read(
+    path: Path,
+    langs: Sequence[str],
+    fields: Mapping[str, FieldType],
+    blocks: Iterable[Iterable[pa.Array]],
+    ends: FileEnds,
+) -> None:
+    """A block has file numbers, lines, texts and fields. `ends` may be filled while they come."""
+    columns = [(FILE, pa.int64()), (LINE, pa.int64()), *((x, pa.large_string()) for x in langs)]
+    columns += [(field_column(name), FIELD_TYPES[type]) for name, type in fields.items()]
+    write_blocks(path, pa.schema(columns), blocks, lambda: ends)
+
+
+def write_prepared(path: Path, names: Iterable[str], blocks: Iterable[Iterable[pa.Array]]) -> None:
+    """A row that the hook dropped is null in every column."""
+    write_blocks(path, pa.schema((name, pa.large_string()) for name in names), blocks)
+
+
+class TextShard(Model):
+    """Some columns of the `index`th of `count` even slices of a file."""
+
+    file: Output
+    index: int = 0
+    count: int = 1
+    columns: tuple[str, ...]  # languages as read; the schema's names after a hook
+
+    def column(self, name: str) -> "TextShard":
+        return TextShard(file=self.file, index=self.index, count=self.count, columns=(name,))
+
+    def read(self) -> pa.Table:
+        """All columns of the shard's rows. The slices of a file are about equal in bytes."""
+        table = read_table(self.file)
+        blocks = [block for block in table.to_batches() if len(block)]
+        rows = np.cumsum([0, *map(len, blocks)])
+        size = np.cumsum([0, *(block.get_total_buffer_size() for block in blocks)])
+        cuts = np.array([self.index, self.index + 1]) / self.count * size[-1]
+        start, stop = np.interp(cuts, size, rows).round().astype(int).tolist()
+        return table.slice(start, stop - start)
+
+    def batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
+        """Each block's rows within the shard, and all its columns."""
+        start = 0
+        for block in filter(len, self.read().to_batches()):
+            yield slice(start, start + len(block)), block
+            start += len(block)
+
+    def blocks(self) -> Iterator[TextBlock]:
+        return ((rows, [block[name] for name in self.columns]) for rows, block in self.batches())
+
+    def runs(self) -> Iterator[list[TextBlock]]:
+        """Consecutive blocks, RUN_BYTES at a time."""
+        run, size = [], 0
+        for rows, columns in self.blocks():
+            run.append((rows, columns))
+            size += sum(column.nbytes for column in columns)
+            if size >= RUN_BYTES:
+                yield run
+                run, size = [], 0
+        if run:
+            yield run
+
+    def padding(self) -> Array:
+        """bool [rows]: the blank lines that end the files of all of the shard's own languages.
+
+        They are there only as another language's file goes on. This is also where the two files
+        of such a pair are found to be of equal length.
+        """
+        table = self.read()
+        found = np.zeros(len(table), bool)
+        for number, by_lang in read_footer(self.file).items():
+            ends = [FileEnd(**by_lang[lang]) for lang in sorted(self.columns)]
+            check_aligned(ends)
+            end = max(own.filled for own in ends)
+            found |= (table[FILE].to_numpy() == int(number)) & (table[LINE].to_numpy() > end)
+        return found

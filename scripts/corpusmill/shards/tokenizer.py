@@ -1,0 +1,49 @@
+"""A tokenizer's files in one zip: what `train_tokenizer` and `build_dictionary` write."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from loaders.dictionary import Dictionary
+
+_ABOUT = ".about"
+
+
+@dataclass(frozen=True)
+class Unknown:
+    id: int | None
+    tag: str | None  # the tag that would have that id too
+
+    @classmethod
+    def of(cls, dictionary: Dictionary) -> "Unknown":
+        unk = dictionary.special_ids.unk
+        is_named = unk is not None and dictionary.index(dictionary[unk]) == unk
+        return cls(unk, dictionary[unk] if unk is not None and is_named else None)
+
+
+@dataclass(frozen=True)
+class TokenizerFile:
+    """What a stage can know of the tokenizer without reading its files."""
+
+    size: int  # pieces of an engine, or ids of a dictionary
+    unknown: Unknown
+    tags: dict[str, int]
+
+    def write(self, path: Path, files: Mapping[str, bytes]) -> None:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr(zipfile.ZipInfo(_ABOUT), json.dumps(self, default=vars))
+            for name, content in files.items():
+                archive.writestr(zipfile.ZipInfo(name), content)
+
+    @classmethod
+    def read(cls, path: str) -> "TokenizerFile":
+        about = json.loads(cls.files(path, _ABOUT)[_ABOUT])
+        return cls(about["size"], Unknown(**about["unknown"]), about["tags"])
+
+    @staticmethod
+    def files(path: str, *names: str) -> dict[str, bytes]:
+        """Those that are named, or else all."""
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.read(name) for name in names or archive.namelist()[1:]}

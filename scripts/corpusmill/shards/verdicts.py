@@ -1,0 +1,90 @@
+"""What becomes of a shard's rows, judged by their text: what `clean` and `mask` write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from corpusmill.cleaning.duplicates import RowKeys
+from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.config.base import Model
+from corpusmill.keys import Output
+from corpusmill.shards.arrow import ArrayFile
+from loaders.format.columns import Array
+
+# The destination of a line that only other languages' files have, and that so is in no split.
+NO_ROW = 255
+
+
+@dataclass(frozen=True)
+class JudgedShard(ArrayFile):
+    verdicts: Verdicts
+    destination: Array  # uint8 [rows]: 0 for the shard's own split, else a holdout split, from 1
+
+    @property
+    def stays(self) -> Array:
+        """bool [rows]: neither dropped nor held out."""
+        return np.asarray(self.verdicts.kept & (self.destination == 0))
+
+
+@dataclass(frozen=True)
+class MaskedShard(JudgedShard):
+    staying_rows: int
+    staying_bytes: tuple[int, ...]  # by side
+
+    @classmethod
+    def of(cls, shard: JudgedShard, text_bytes: Sequence[Array]) -> "MaskedShard":
+        stays = shard.stays
+        sizes = tuple(int(side[stays].sum()) for side in text_bytes)
+        return MaskedShard(shard.verdicts, shard.destination, int(stays.sum()), sizes)
+
+
+@dataclass(frozen=True)
+class RowHashes:
+    """uint64 [rows] each. They are there only where a later stage compares them."""
+
+    sentences: tuple[Array, ...]  # by side, as read
+    contents: tuple[Array, ...]  # of the whole row as read, and then after the hook
+
+    def __getitem__(self, rows: Array) -> "RowHashes":
+        sentences, contents = ([own[rows] for own in x] for x in (self.sentences, self.contents))
+        return RowHashes(tuple(sentences), tuple(contents))
+
+    @classmethod
+    def joined(cls, parts: "Sequence[RowHashes]") -> "RowHashes":
+        sentences = zip(*(part.sentences for part in parts), strict=True)
+        contents = zip(*(part.contents for part in parts), strict=True)
+        return cls(tuple(map(np.concatenate, sentences)), tuple(map(np.concatenate, contents)))
+
+
+@dataclass(frozen=True)
+class HashedRows(ArrayFile):
+    hashes: RowHashes
+
+
+@dataclass(frozen=True)
+class CleanedShard(MaskedShard, HashedRows):
+    text_bytes: tuple[Array, ...]  # by side: uint32 [rows]
+    keys: RowKeys | None  # ascending, so that a task that owns a range of keys reads only that
+
+
+class VerdictFiles(Model):
+    """The files that say which of a shard's rows are still in."""
+
+    clean: Output
+    mask: Output | None
+
+    @property
+    def latest(self) -> str:
+        return self.mask or self.clean
+
+    def read(self) -> MaskedShard:
+        return MaskedShard.read(self.latest)
+
+
+def times_in_train(pairs: Sequence[VerdictFiles]) -> Array:
+    """int64 [rows]: by how many of the pairs that share a column each row is kept."""
+    total = pairs[0].read().stays.astype(np.int64)
+    for other in pairs[1:]:
+        total += other.read().stays
+    return total

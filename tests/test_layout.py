@@ -1,0 +1,66 @@
+"""The folders show the architecture, and these keep it so."""
+
+import ast
+import re
+from collections import Counter
+from graphlib import TopologicalSorter
+
+import loaders
+from tests.building import ROOT
+
+MODULES = {
+    ".".join(path.relative_to(base).with_suffix("").parts).removesuffix(".__init__"): path
+    for base, package in ((ROOT / "scripts", "corpusmill"), (ROOT, "loaders"))
+    for path in (base / package).rglob("*.py")
+}
+
+
+def imports(node):
+    """Ours, within functions too, but not those that only a type checker makes."""
+    match node:
+        case ast.If(test=ast.Name("TYPE_CHECKING")):
+            return set()
+        case ast.Import(names=names):
+            return {alias.name for alias in names} & MODULES.keys()
+        case ast.ImportFrom(module=module, names=names):
+            named = (f"{module}.{alias.name}" for alias in names)
+            return {name if name in MODULES else module for name in named} & MODULES.keys()
+    return set().union(*map(imports, ast.iter_child_nodes(node)))
+
+
+IMPORTS = {name: imports(ast.parse(path.read_text())) for name, path in MODULES.items()}
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    assert len(list(TopologicalSorter(IMPORTS).static_order())) == len(MODULES)
+
+
+def test_no_folder_of_the_build_imports_itself_by_way_of_others():
+    def folder(module):
+        return ".".join(module.split(".")[:2]) if module.startswith("corpusmill") else "loaders"
+
+    folders = {folder(name): set() for name in MODULES}
+    for name, imported in IMPORTS.items():
+        folders[folder(name)] |= set(map(folder, imported)) - {folder(name)}
+    assert not folders["loaders"]
+    assert list(TopologicalSorter(folders).static_order())[-1] == "corpusmill.__main__"
+
+
+def test_the_top_of_loaders_has_only_the_modules_of_public_names():
+    public = {getattr(loaders, name).__module__ for name in loaders.__all__}
+    assert {f"loaders.{path.stem}" for path in (ROOT / "loaders").glob("[a-z]*.py")} == public
+    assert len(public) == 10
+
+
+def test_stages_has_a_file_for_each_rule_with_its_task_and_nothing_else():
+    rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").iterdir())
+    stages = {name.split(".")[2]: path for name, path in MODULES.items() if ".stages." in name}
+    assert set(re.findall(r"^rule (\w+):", rules, re.MULTILINE)) == stages.keys()
+    for rule, path in stages.items():
+        assert f"\nclass {rule.title().replace('_', '')}Task(" in path.read_text()
+
+
+def test_a_class_name_has_one_meaning_across_both_packages():
+    texts = (path.read_text() for path in MODULES.values())
+    names = Counter(x for text in texts for x in re.findall(r"^class ([A-Z]\w+)", text, re.M))
+    assert [name for name, count in names.items() if count > 1] == []
