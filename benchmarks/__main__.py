@@ -10,7 +10,7 @@ import time
 from benchmarks.options import ROOT, parse
 
 QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
-FULL = *QUICK[:-1], "long_row", "batches", "small", "scale", "memory", "chart"
+FULL = *QUICK[:-1], "long_row", "batches", "small", "scale", "segments", "memory", "chart"
 
 
 def main() -> None:

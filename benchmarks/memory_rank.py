@@ -67,7 +67,7 @@ def write_arrow(artifact: Path, folder: Path) -> Path:
     import pyarrow as pa
 
     from loaders.format.manifest import Manifest
-    from loaders.format.rows import open_rows
+    from loaders.format.segments import open_rows
 
     ids = open_rows(artifact, Manifest.read(artifact), "train").ids
     table = pa.table(

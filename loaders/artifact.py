@@ -1,14 +1,16 @@
 """An artifact as training opens it. torch is imported with the first split, not before."""
 
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from loaders.errors import InputError
+from loaders.format.columns import one_row
 from loaders.format.manifest import (
     HOOK,
     HOOK_FOLDER,
@@ -20,24 +22,39 @@ from loaders.format.manifest import (
     read_document,
 )
 from loaders.format.metadata import Scalar, flat_metadata
+from loaders.format.origin import ArtifactFolder
 from loaders.format.reference import resolve
-from loaders.format.rows import Rows, open_rows
+from loaders.format.rows import Rows
+from loaders.format.s3 import RemoteArtifact
 from loaders.format.schema import PROMPT
+from loaders.format.segments import AnyRows, open_rows
 from loaders.text import new_text
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import Tokenizer
+from loaders.views.segment_cache import SegmentCache
 from loaders.views.staging import StagedCopy
 
 if TYPE_CHECKING:
     from loaders.split import Split
 
 
-def load(ref: str | os.PathLike[str], stage: str | os.PathLike[str] | None = None) -> "Artifact":
-    """Open `store/mt`, `store/mt@TAG` or `store/mt@VERSION`.
+def load(
+    ref: str | os.PathLike[str],
+    stage: str | os.PathLike[str] | None = None,
+    *,
+    stage_mb: float | None = None,
+) -> "Artifact":
+    """Open `store/mt`, `store/mt@TAG` or `store/mt@VERSION`. The store may be `s3://bucket/store`.
 
     With `stage`, a node-local folder such as /dev/shm, the splits are read from one copy there.
+    `stage_mb` is the most that the copy may take.
     """
-    return Artifact(resolve(ref), None if stage is None else Path(stage).expanduser().absolute())
+    folder = None if stage is None else Path(stage).expanduser().absolute()
+    return Artifact(ref if _is_remote(ref) else resolve(ref), folder, None, stage_mb)
+
+
+def _is_remote(ref: object) -> TypeGuard[str]:
+    return isinstance(ref, str) and "://" in ref
 
 
 @dataclass(frozen=True)
@@ -57,18 +74,40 @@ class UnknownName(InputError, KeyError):
 class Artifact(Mapping[str, "Split"]):
     """One version of a dataset: its splits by name, and its tokenizers by column."""
 
-    def __init__(self, path: Path, stage: Path | None = None, version: str | None = None) -> None:
-        self.path = path
-        self._manifest = manifest = Manifest.read(path)
-        self.version = manifest.version
+    def __init__(
+        self,
+        path: Path | str,
+        stage: Path | None = None,
+        version: str | None = None,
+        stage_mb: float | None = None,
+    ) -> None:
+        if stage is None and (_is_remote(path) or stage_mb is not None):
+            what = "stage_mb" if stage_mb is not None else "An artifact in an object store"
+            raise InputError(f"{what} needs `stage`, a local folder such as /tmp.")
+        is_size = isinstance(stage_mb, int | float) and 0 < stage_mb < math.inf
+        if stage_mb is not None and (not is_size or isinstance(stage_mb, bool)):
+            raise InputError(f"stage_mb={stage_mb!r}: give a number of MB, above 0.")
+        origin: ArtifactFolder | RemoteArtifact
+        if _is_remote(path):
+            origin = RemoteArtifact.at(path)
+            self._manifest, self._title = origin.manifest(), f"{origin.dataset}@{origin.version}"
+        else:
+            origin = ArtifactFolder(path := Path(path))
+            self._manifest = Manifest.read(path)
+            self._title = f"{path.parent.name}@{self._manifest.version}"
+        manifest, self.version = self._manifest, self._manifest.version
         if version not in (None, self.version):
             raise InputError(f"{path} now holds version {self.version}. Restore version {version}.")
-        check_files(path, manifest, digests=False)
-        self._stage = stage
-        self._copy = None if stage is None else StagedCopy(path, manifest, stage)
-        self._rows: dict[str, Rows] = {}
-        # Not from the staged copy: a tokenizer is read once, and may outlive the copy.
-        self.tokenizers = _open_tokenizers(path, manifest)
+        origin.check(manifest)
+        self._origin, self._stage, self._stage_mb = origin, stage, stage_mb
+        self._copy = self._segments = None
+        if stage is not None:
+            self._copy = StagedCopy(origin, manifest, stage, stage_mb and stage_mb * 2**20)
+            self._segments = SegmentCache(self._copy, origin, manifest, stage_mb)
+        self._rows: dict[str, AnyRows] = {}
+        # Where it can be, not the staged copy: a tokenizer is read once, and may outlive the copy.
+        self.path = self._copy.folder if self._copy and _is_remote(path) else Path(path)
+        self.tokenizers = _open_tokenizers(self.path, manifest)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -91,9 +130,11 @@ class Artifact(Mapping[str, "Split"]):
         rows = self._rows[name]
         return Split.from_rows(name, rows, columns, groups, self.tokenizers, self.version, self)
 
-    def _open_rows(self, name: str) -> Rows:
+    def _open_rows(self, name: str) -> AnyRows:
         if self._copy:
-            return self._copy.open(lambda folder: open_rows(folder, self._manifest, name))
+            return self._copy.open(
+                lambda folder: open_rows(folder, self._manifest, name, self._segments)
+            )
         check_files(self.path, self._manifest, digests=False)  # hours may have passed since load
         return open_rows(self.path, self._manifest, name)
 
@@ -113,14 +154,15 @@ class Artifact(Mapping[str, "Split"]):
         return hash(self.version)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Artifact, (self.path, self._stage, self.version)
+        source = self.path if isinstance(self._origin, ArtifactFolder) else str(self._origin)
+        return Artifact, (source, self._stage, self.version, self._stage_mb)
 
     def __repr__(self) -> str:
         splits = self._manifest.splits.items()
         rows = ", ".join(f"{name} {sum(a.kept for a in accounts):,}" for name, accounts in splits)
         langs = ", ".join(dict.fromkeys("-".join(g.langs) for g in self._manifest.groups))
         staged = f"; staged in {self._stage}" if self._stage else ""
-        return f"<Artifact {self.path.parent.name}@{self.version}: {langs}; rows: {rows}{staged}>"
+        return f"<Artifact {self._title}: {langs}; rows: {rows}{staged}>"
 
     def prepare(
         self,
@@ -136,9 +178,9 @@ class Artifact(Mapping[str, "Split"]):
         rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test")
         if not len(rows):
             return None
-        first = rows.ids[self._manifest.columns[0]]
+        first = one_row(rows.ids[self._manifest.columns[0]], 0)
         prompt = rows.ids[PROMPT][0].tolist() if PROMPT in rows.ids else []
-        return Sentence(None if first.is_missing(0) else first[0].tolist(), prompt)
+        return Sentence(None if first is None else first.tolist(), prompt)
 
     def make_split(
         self,

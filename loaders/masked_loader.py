@@ -10,6 +10,7 @@ from loaders.batches.masked import MaskedBuilder, MaskedLayout
 from loaders.batches.padding import Framing
 from loaders.batches.row_columns import require_columns, special_id
 from loaders.errors import InputError
+from loaders.format.columns import Array
 from loaders.plans.plan import EpochPlan
 from loaders.runtime.options import Common, boolean, number_between, optional_int
 from loaders.runtime.row_loader import RowLoader
@@ -53,12 +54,15 @@ class MaskedLoader(RowLoader):
             pad_to_max_len=bool(pad_to_max_len),
         )
         self.collate = Collate(layout, self._seed, self._train)
-        widths = np.maximum(layout.lengths(split.classes[:, 1]), layout.width or 0)
-        self._classify(np.zeros(len(split.groups), np.int64), widths, widths, 0 * widths)
+        self._classify(np.zeros(len(split.groups), np.int64))
+
+    def _widths(self, table: Array) -> tuple[Array, Array, Array]:
+        widths = np.maximum(self._layout.lengths(table[:, 1]), self._layout.width or 0)
+        return widths, widths, 0 * widths
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        key = mask_key(self._seed, epoch, self._train)
-        return self._plan(epoch), MaskedBuilder(self._layout, self._columns, key)
+        plan, columns = self._plan(epoch)
+        return plan, MaskedBuilder(self._layout, columns, mask_key(self._seed, epoch, self._train))
 
     def _options(self) -> dict[str, Any]:
         return {

@@ -7,15 +7,14 @@ from loaders.batches.builder import Builder
 from loaders.batches.packed import LONG, PackedBuilder
 from loaders.batches.row_columns import require_columns
 from loaders.format.columns import Array
-from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
-from loaders.plans.stream import Stream
-from loaders.runtime.loader import Loader
+from loaders.runtime.document_loader import DocumentLoader
 from loaders.runtime.options import Common, boolean, int_at_least
 from loaders.split import Split
+from loaders.views.parts import ViewParts
 
 
-class PackedLoader(Loader):
+class PackedLoader(DocumentLoader):
     """Documents joined by EOS and cut into rows of `seq_len`: `input_ids` and `labels`.
 
     docs/loaders.md describes every option.
@@ -48,17 +47,17 @@ class PackedLoader(Loader):
                 stacklevel=2,
             )
 
-    def _measure(self, documents: Array) -> Array:
-        return self._split.rows.ids["text"].lengths(self._split.stored(documents)) + 1
+    def _measure(self, lengths: Array) -> Array:
+        return lengths + 1
+
+    def _part_measure(self, parts: ViewParts, part: int) -> int:
+        if not parts.is_whole[part]:
+            return super()._part_measure(parts, part)
+        return int(parts.rows.segments.tokens[parts.segments[part]] + parts.counts[part])
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        key = derive(self._seed, epoch, "documents") if self._shuffle else None
-        stream = Stream(len(self._split), self._measure, key)
-        plan = stream.plan(self._rows, self._seq_len, self._batch_size, self._drop_last)
-        builder = PackedBuilder(
-            self._columns, stream, self._seq_len, self._eos, self._with_positions
-        )
-        return plan, builder
+        plan, stream, columns = self._stream(epoch, self._seq_len, self._seq_len)
+        return plan, PackedBuilder(columns, stream, self._seq_len, self._eos, self._with_positions)
 
     def _options(self) -> dict[str, Any]:
         return {"batch_size": self._batch_size, "seq_len": self._seq_len}

@@ -73,11 +73,8 @@ class PairLoader(RowLoader):
         langs = [group.langs for group in split.groups]
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
         pairs = np.array([numbers[pair] for pair in langs])  # by group
-        source, target = layout.lengths(split.classes[:, 1], split.classes[:, 2])
-        widths = np.maximum(source, target)
-        major = source if max_tokens is None and not source_as_prompt else widths
         self._token_bytes = 32 if source_as_prompt else 8
-        self._classify(0 * pairs if mix_pairs else pairs, widths, major, source - target)
+        self._classify(0 * pairs if mix_pairs else pairs)
 
         self._temperature = number_between("temperature", temperature, 0.01, math.inf)
         self._weights = _group_weights(split, {} if weights is None else weights)
@@ -99,11 +96,15 @@ class PairLoader(RowLoader):
         return quotas(counts, pairs, self._weights, self._temperature)
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        split = self._split
-        references = split if self._with_reference else None
-        languages = split if self._pools.any() else None
-        builder = PairBuilder(self._layout, self._columns, references, languages)
-        return self._plan(epoch), builder
+        plan, columns = self._plan(epoch)
+        languages = self._split if self._pools.any() else None
+        return plan, PairBuilder(self._layout, columns, self._with_reference, languages)
+
+    def _widths(self, table: Array) -> tuple[Array, Array, Array]:
+        source, target = self._layout.lengths(table[:, 1], table[:, 2])
+        widths = np.maximum(source, target)
+        by_source = self._batching.max_tokens is None and not self._layout.source_as_prompt
+        return widths, source if by_source else widths, source - target
 
     def _options(self) -> dict[str, Any]:
         weights = zip(self._split.groups, self._weights.tolist(), strict=True)

@@ -10,10 +10,11 @@ import torch
 from blake3 import blake3
 from torch.utils.data import Dataset
 
-from loaders.format.columns import Array
+from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
-from loaders.format.rows import Rows
+from loaders.format.segments import AnyRows, SegmentedRows
 from loaders.views.ordering import Ordering, order_view
+from loaders.views.parts import ViewParts
 from loaders.views.selection import Listed, Ranges, Selection, fitting_groups, selection_digest
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Split(Dataset[Row]):
     """`split[i]` is a row's bare ids by column. A slice, a list or a mask gives a view."""
 
     name: str
-    rows: Rows  # of the whole stored split, whatever the view
+    rows: AnyRows  # of the whole stored split, whatever the view
     columns: tuple[str, ...]
     groups: tuple[Group, ...]
     tokenizers: Mapping[str, "Tokenizer"]
@@ -44,7 +45,7 @@ class Split(Dataset[Row]):
     def from_rows(
         cls,
         name: str,
-        rows: Rows,
+        rows: AnyRows,
         columns: Sequence[str],
         groups: Sequence[Group],
         tokenizers: Mapping[str, "Tokenizer"],
@@ -120,10 +121,17 @@ class Split(Dataset[Row]):
         """The view as ascending runs of stored rows, or None for an arbitrary view."""
         return self._selection.spans
 
-    @property
+    @cached_property
     def classes(self) -> Array:
         """As Rows.classes, for the view."""
-        return self._ordering.classes
+        return self._ordering.classes if self.parts is None else self.parts.classes()
+
+    @cached_property
+    def parts(self) -> ViewParts | None:
+        """None unless the split has segments."""
+        return (
+            ViewParts(self.rows, self._selection) if isinstance(self.rows, SegmentedRows) else None
+        )
 
     def stored(self, positions: Array) -> Array:
         """Positions in the view -> stored row numbers."""
@@ -153,9 +161,9 @@ class Split(Dataset[Row]):
 
     def _row(self, position: int) -> Row:
         stored = int(self.stored(np.asarray(position)))
+        rows = ((name, one_row(column, stored)) for name, column in self.rows.ids.items())
         return {
-            name: None if ids.is_missing(stored) else torch.from_numpy(ids[stored].astype(np.int64))
-            for name, ids in self.rows.ids.items()
+            x: ids if ids is None else torch.from_numpy(ids.astype(np.int64)) for x, ids in rows
         }
 
 

@@ -13,13 +13,12 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
-from loaders.plans.stream import Stream
-from loaders.runtime.loader import Loader
+from loaders.runtime.document_loader import DocumentLoader
 from loaders.runtime.options import Common, int_at_least, optional_int
 from loaders.split import Split
 
 
-class WindowLoader(Loader):
+class WindowLoader(DocumentLoader):
     """Batches of `tokens`, shaped [batch, blocks, seq_len + 1]; a window never crosses documents.
 
     docs/loaders.md describes every option.
@@ -62,17 +61,15 @@ class WindowLoader(Loader):
         self._unit = max(1, min(documents, 1 << 20)) if sample == "documents" else 1
         self._share = -(-self._rows * self._unit // max(documents, 1))
 
-    def _measure(self, documents: Array) -> Array:
-        lengths = self._split.rows.ids["text"].lengths(self._split.stored(documents))
+    def _measure(self, lengths: Array) -> Array:
         windows = self._layout.windows(lengths)
         return windows if self._sample == "tokens" else (windows > 0) * self._share
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        order = derive(self._seed, epoch, "documents") if self._shuffle else None
-        stream = Stream(len(self._split), self._measure, order)
+        plan, stream, columns = self._stream(epoch, self._unit, 1)
         builder = WindowBuilder(
             self._layout,
-            self._columns,
+            columns,
             self._split.tokenizers["text"].pad_id,
             stream,
             self._unit,
@@ -80,7 +77,7 @@ class WindowLoader(Loader):
             shifted=self._train and self._shuffle,
             key=derive(self._seed, epoch if self._train else 0, "windows"),
         )
-        return stream.plan(self._rows, self._unit, self._batch_size, self._drop_last), builder
+        return plan, builder
 
     def _options(self) -> dict[str, Any]:
         layout = asdict(self._layout)

@@ -8,7 +8,7 @@ import numpy as np
 
 from loaders.batches.builder import NO_LOSS
 from loaders.errors import InputError
-from loaders.format.columns import Array, Field, Scalars, strings
+from loaders.format.columns import Array, Field, ScalarColumn, strings
 from loaders.plans.runs import edges_of
 
 Fields = Mapping[str, Field]
@@ -48,7 +48,7 @@ def by_piece(
 
 
 def _values(field: Field, stored: Array) -> Array | list[str | None]:
-    if not isinstance(field, Scalars):
+    if not isinstance(field, ScalarColumn):
         return strings(field, stored)
     values, missing = field.take(stored)
     values[missing] = np.nan if values.dtype.kind == "f" else NO_LOSS

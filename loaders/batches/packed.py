@@ -11,7 +11,7 @@ from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.runs import expand
-from loaders.plans.stream import Stream
+from loaders.plans.stream import DocumentStream
 
 LONG = 128  # tokens in a piece, from which copying slices beats looking up each token
 
@@ -19,7 +19,7 @@ LONG = 128  # tokens in a piece, from which copying slices beats looking up each
 @dataclass(frozen=True)
 class PackedBuilder:
     data: RowColumns
-    stream: Stream  # a document measures its tokens and one more, for EOS
+    stream: DocumentStream  # a document measures its tokens and one more, for EOS
     seq_len: int
     eos: int
     with_positions: bool

@@ -43,7 +43,7 @@ class PairLayout:
 class PairBuilder:
     layout: PairLayout
     data: RowColumns
-    references: Split | None = None  # if batches carry `reference`
+    with_reference: bool = False
     languages: Split | None = None  # if batches say their languages
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
@@ -120,8 +120,8 @@ class PairBuilder:
 
     def _strings(self, stored: Array, sizes: Array) -> dict[str, list[object]]:
         found: dict[str, list[object]] = {}
-        if self.references is not None:
-            text = self.references.rows.text[TARGET]
+        if self.with_reference:
+            text = self.data.text[TARGET]
             found["reference"] = [strings(text, rows) for rows in per_batch(stored, sizes)]
         if self.languages is not None:
             groups = self.languages.group_of(stored[edges_of(sizes)[:-1]])

@@ -15,17 +15,14 @@ from loaders.split import Split
 @dataclass(frozen=True)
 class RowColumns:
     ids: Mapping[str, Column]
+    text: Mapping[str, Column]
     fields: Fields  # those that a batch is to have
     stored: Callable[[Array], Array]  # a plan's rows -> rows of the columns
 
     @classmethod
-    def of_split(cls, split: Split, fields: Fields) -> "RowColumns":
-        return cls(split.rows.ids, fields, split.stored)
-
-    @classmethod
     def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":
         ids = {name: Ragged.from_rows(item[name] for item in items) for name in items[0]}
-        return cls(ids, {}, np.asarray)
+        return cls(ids, {}, {}, np.asarray)
 
 
 def require_columns(split: Split, loader: str, *columns: str) -> None:

@@ -13,7 +13,7 @@ from loaders.batches.separators import Separators
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_for
-from loaders.plans.stream import Stream
+from loaders.plans.stream import DocumentStream
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class WindowBuilder:
     layout: WindowLayout
     data: RowColumns
     pad: int
-    stream: Stream
+    stream: DocumentStream
     unit: int  # a row's length in the stream
     anywhere: bool  # a window starts at any place, and not at its turn along the document
     shifted: bool  # a document's windows move together over the tokens that they leave out

@@ -1,5 +1,6 @@
 """The values of one column, for all rows of a split. No torch here."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -75,9 +76,6 @@ class Ragged:
     def __getitem__(self, row: int) -> Array:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
-    def is_missing(self, row: int) -> bool:
-        return self.missing is not None and bool(self.missing[row])
-
     def string(self, row: int) -> str:
         """A row of UTF-8 bytes, as text."""
         return self[row].tobytes().decode()
@@ -98,20 +96,30 @@ class Ragged:
         return Gathered(self.values, starts, lengths)
 
 
-@dataclass(frozen=True)
-class Scalars:
+class ScalarColumn(ABC):
     """A number for each row."""
 
+    @abstractmethod
+    def take(self, rows: Array) -> tuple[Array, Array]:
+        """The rows' values, and whether each is null."""
+
+
+@dataclass(frozen=True)
+class Scalars(ScalarColumn):
     values: Array
     missing: Array | None = None  # bool [rows], if any row is null
 
     def take(self, rows: Array) -> tuple[Array, Array]:
-        """The rows' values, and whether each is null."""
         missing = np.zeros(len(rows), bool) if self.missing is None else self.missing.take(rows)
         return self.values.take(rows), missing
 
 
-Field = Ragged | Scalars
+Field = Column | ScalarColumn
+
+
+def one_row(column: Column, row: int) -> Array | None:
+    values, (start,), (length,) = column.gather(np.array([row]))
+    return None if length == MISSING else values[start : start + length]
 
 
 def strings(column: Column, rows: Array) -> list[str | None]:
@@ -124,7 +132,7 @@ def strings(column: Column, rows: Array) -> list[str | None]:
 
 
 def python_values(field: Field, rows: Array) -> list[Any]:
-    if isinstance(field, Ragged):
+    if not isinstance(field, ScalarColumn):
         return strings(field, rows)
     values, missing = field.take(rows)
     return [None if null else value for value, null in zip(values.tolist(), missing, strict=True)]

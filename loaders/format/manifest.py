@@ -1,7 +1,9 @@
 """manifest.json: what an artifact holds, and the version that names it."""
 
 import json
-from dataclasses import MISSING, Field, dataclass, fields, is_dataclass
+import os
+import re
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,8 +21,12 @@ HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its 
 TOKENIZERS = "tokenizers"
 SPLITS = "splits"
 DROPPED = "dropped"
+SEGMENTS = "segments"
+POOL = ".segments"  # in a store: the segments of all its versions
 
 T = TypeVar("T")
+
+_SEGMENT_NAME = re.compile(SEGMENTS + r"/[0-9a-f]{32}\.safetensors")
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,25 @@ class Stored:
     blake3: str
 
 
+def segment_name(stored: Stored) -> str:
+    """By content, so that a segment keeps its name from version to version."""
+    return f"{SEGMENTS}/{stored.blake3[:32]}.safetensors"
+
+
+@dataclass(frozen=True)
+class SegmentList:
+    """The segments of a split, or of its dropped rows, in order. Each tuple is by segment."""
+
+    arrays: dict[str, str]  # the name and NumPy type of each array that any of them has
+    files: tuple[str, ...]
+    groups: tuple[int, ...]  # a segment has rows of one group
+    rows: tuple[int, ...]
+    tokens: tuple[int, ...]  # of all sides
+    first_files: tuple[int, ...]  # to be added to its file numbers
+    head_bytes: tuple[int, ...]  # up to the end of its class table
+    heads: tuple[str, ...]  # a digest of those bytes
+
+
 @dataclass(frozen=True)
 class Manifest:
     """All of manifest.json that the version covers, which is all but the recipe.
@@ -75,6 +100,12 @@ class Manifest:
     statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
     files: dict[str, Stored]  # by path within the artifact
     schema: tuple[ColumnSpec, ...] = ()  # from format 2 on
+    segments: dict[str, SegmentList] = field(default_factory=dict)  # by "splits/train" and so on
+
+    @cached_property
+    def other_files(self) -> dict[str, Stored]:
+        """All but the segments."""
+        return {x: own for x, own in self.files.items() if not x.startswith(f"{SEGMENTS}/")}
 
     @cached_property
     def row_schema(self) -> Schema:
@@ -91,7 +122,11 @@ class Manifest:
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
-        document = read_document(folder)
+        return cls.parse(_content(folder / MANIFEST), folder / MANIFEST)
+
+    @classmethod
+    def parse(cls, content: bytes, path: Path) -> "Manifest":
+        document = _document(content, path)
         try:
             manifest = _parsed(
                 cls,
@@ -101,14 +136,23 @@ class Manifest:
                     split: tuple(_parsed(Account, account) for account in accounts)
                     for split, accounts in document["splits"].items()
                 },
-                files={name: _parsed(Stored, file) for name, file in document["files"].items()},
+                files={
+                    name: Stored(file["bytes"], file["blake3"])
+                    for name, file in document["files"].items()
+                },
                 schema=tuple(_parsed(ColumnSpec, spec) for spec in document.get("schema", ())),
+                segments={
+                    x: _parsed(SegmentList, own) for x, own in document.get("segments", {}).items()
+                },
             )
         except (KeyError, TypeError, AttributeError) as error:
-            raise damaged(folder / MANIFEST, f"is incomplete ({error!r})") from None
+            raise damaged(path, f"is incomplete ({error!r})") from None
         version = _version({k: v for k, v in document.items() if k not in ("version", "recipe")})
         if version != document.get("version"):
-            raise damaged(folder / MANIFEST, "was changed after it was published")
+            raise damaged(path, "was changed after it was published")
+        for name in manifest.files.keys() - manifest.other_files.keys():
+            if not _SEGMENT_NAME.fullmatch(name):
+                raise damaged(path, f"lists {name}, which is no segment's name")
         vars(manifest)["version"] = version  # of what is stored, whatever fields we know
         return manifest
 
@@ -116,15 +160,15 @@ class Manifest:
 def as_stored(value: Any) -> Any:
     """A manifest, or a part of one, as JSON values without the fields that have their default."""
     if is_dataclass(value):
-        own = ((field, getattr(value, field.name)) for field in fields(value))
-        return {field.name: as_stored(item) for field, item in own if item != _default(field)}
+        own = ((x, getattr(value, x.name)) for x in fields(value))
+        return {x.name: as_stored(item) for x, item in own if item != _default(x)}
     if isinstance(value, dict):
         return {key: as_stored(item) for key, item in value.items()}
     return [as_stored(item) for item in value] if isinstance(value, tuple | list) else value
 
 
-def _default(field: Field[Any]) -> Any:
-    return field.default if field.default_factory is MISSING else field.default_factory()
+def _default(own: Field[Any]) -> Any:
+    return own.default if own.default_factory is MISSING else own.default_factory()
 
 
 def _version(content: dict[str, Any]) -> str:
@@ -135,27 +179,37 @@ def _version(content: dict[str, Any]) -> str:
 def _parsed(kind: type[T], stored: dict[str, Any], **ready: Any) -> T:
     """A dataclass from those of its fields that are stored. `ready` are parsed already."""
     assert is_dataclass(kind)
-    names = [field.name for field in fields(kind) if field.name in stored]
+    names = [own.name for own in fields(kind) if own.name in stored and own.name not in ready]
     return kind(**{name: _tuples(stored[name]) for name in names} | ready)
 
 
 def _tuples(value: Any) -> Any:
-    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+    if not isinstance(value, list):
+        return value
+    return tuple(map(_tuples, value) if value and isinstance(value[0], list) else value)
 
 
 def read_document(folder: Path) -> dict[str, Any]:
     """manifest.json as it stands, recipe included."""
-    path = folder / MANIFEST
+    return _document(_content(folder / MANIFEST), folder / MANIFEST)
+
+
+def _content(path: Path) -> bytes:
     try:
-        document: dict[str, Any] = json.loads(path.read_bytes())
-        newer = document["format"] > FORMAT
+        return path.read_bytes()
     except FileNotFoundError:
         raise damaged(path, "is missing") from None
+
+
+def _document(content: bytes, path: Path) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = json.loads(content)
+        newer = document["format"] > FORMAT
     except (ValueError, KeyError, TypeError) as error:
         raise damaged(path, f"is not a manifest ({error})") from None
     if newer:
         raise InputError(
-            f"{folder} has format {document['format']}, which is newer than this corpusmill "
+            f"{path.parent} has format {document['format']}, which is newer than this corpusmill "
             f"reads (format {FORMAT}). Upgrade corpusmill."
         )
     return document
@@ -177,8 +231,16 @@ def digest(path: Path, threads: int = 1) -> str:
 
 
 def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
-    """Refuse a missing or cut file and, with `digests`, one whose bytes changed."""
-    for name, stored in manifest.files.items():
+    """Refuse a missing or cut file and, with `digests`, one whose bytes changed.
+
+    Segments are many, so without `digests` one is only looked for. Its size is checked on opening.
+    """
+    if len(manifest.other_files) < len(manifest.files):
+        names = os.listdir(folder / SEGMENTS) if (folder / SEGMENTS).is_dir() else ()  # noqa: PTH208
+        there = {f"{SEGMENTS}/{name}" for name in names}
+        for name in sorted(manifest.files.keys() - manifest.other_files.keys() - there):
+            raise damaged(folder / name, "is missing")
+    for name, stored in (manifest.files if digests else manifest.other_files).items():
         path = folder / name
         if not path.is_file():
             raise damaged(path, "is missing")

@@ -1,13 +1,13 @@
-"""A split's rows and its dropped rows, as memory-mapped columns. No torch here."""
+"""The rows of one segment, which in format 1 is a whole split, as memory-mapped columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from loaders.format.columns import Array, Field, Ragged, Scalars, narrowest
-from loaders.format.manifest import DROPPED, SPLITS, Manifest
+from loaders.format.manifest import Manifest
 from loaders.format.schema import ColumnSpec, Kind, Schema
 
 
@@ -26,6 +26,13 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.line)
+
+    @property
+    def segment_count(self) -> int:
+        return 1
+
+    def segment(self, number: int) -> "Rows":
+        return self
 
 
 @dataclass(frozen=True)
@@ -55,51 +62,62 @@ def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
     return np.column_stack([*(key[starts] for key in ordered), counts]), order
 
 
-def open_rows(artifact: Path, manifest: Manifest, split: str) -> Rows:
-    folder = _Folder(artifact, manifest, f"{SPLITS}/{split}")
-    arrays = (folder.array(f"{name}.npy") for name in ("file", "line", "classes", "order"))
-    columns = folder.ragged("ids"), folder.ragged("text"), folder.fields()
-    return Rows(manifest.row_schema, *columns, *arrays)
-
-
-def open_dropped(artifact: Path, manifest: Manifest, split: str) -> Dropped | None:
-    """None if the split lost no row."""
-    folder = _Folder(artifact, manifest, f"{DROPPED}/{split}")
-    if not folder.has("line.npy"):
-        return None
-    arrays = (folder.array(f"{name}.npy") for name in ("group", "file", "line", "reason"))
-    return Dropped(folder.ragged("text"), folder.fields(), *arrays)
+def merged_classes(tables: Sequence[Array]) -> Array:
+    """The class table of all their rows."""
+    table = np.concatenate(tables)
+    table = table[np.lexsort(table[:, -2::-1].T)]
+    starts = np.flatnonzero((np.diff(table[:, :-1], axis=0, prepend=-2) != 0).any(axis=1))
+    if not len(starts):
+        return table
+    return np.column_stack([table[starts, :-1], np.add.reduceat(table[:, -1], starts)])
 
 
 @dataclass(frozen=True)
-class _Folder:
-    artifact: Path
-    manifest: Manifest
-    name: str
+class StoredArrays:
+    """The arrays of one segment: a folder of .npy files, or those names in a segment's file."""
 
-    def has(self, file: str) -> bool:
-        return f"{self.name}/{file}" in self.manifest.files
+    schema: Schema
+    find: Callable[[str], Array | None]
 
-    def array(self, file: str) -> Array:
-        # A plain view of the map: np.memmap's hooks would cost more than a small gather.
-        return np.asarray(np.load(self.artifact / self.name / file, "r", allow_pickle=False))
+    @classmethod
+    def in_folder(cls, artifact: Path, manifest: Manifest, folder: str) -> "StoredArrays":
+        def find(file: str) -> Array | None:
+            if f"{folder}/{file}" not in manifest.files:
+                return None
+            # A plain view of the map: np.memmap's hooks would cost more than a small gather.
+            return np.asarray(np.load(artifact / folder / file, "r", allow_pickle=False))
 
-    def ragged(self, kind: Kind) -> dict[str, Ragged]:
-        specs = self.manifest.row_schema.of_kind(kind).values()
-        return {spec.name: self._ragged(spec) for spec in specs if self.has(spec.values_file)}
+        return cls(manifest.row_schema, find)
 
-    def fields(self) -> dict[str, Field]:
+    def array(self, name: str) -> Array:
+        found = self.find(name)
+        assert found is not None, name
+        return found
+
+    def rows(self) -> Rows:
+        arrays = (self.array(f"{name}.npy") for name in ("file", "line", "classes", "order"))
+        return Rows(self.schema, self._ragged("ids"), self._ragged("text"), self._fields(), *arrays)
+
+    def dropped(self, group: Array) -> Dropped:
+        arrays = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))
+        return Dropped(self._ragged("text"), self._fields(), group, *arrays)
+
+    def _ragged(self, kind: Kind) -> dict[str, Ragged]:
+        specs = (spec for spec in self.schema.of_kind(kind).values() if spec.is_ragged)
         return {
-            name: self._ragged(spec)
-            if spec.is_ragged
-            else Scalars(self.array(spec.values_file), self._missing(spec))
-            for name, spec in self.manifest.row_schema.of_kind("field").items()
+            spec.name: Ragged(values, self.array(spec.offsets_file), self._missing(spec))
+            for spec in specs
+            if (values := self.find(spec.values_file)) is not None
         }
 
-    def _ragged(self, spec: ColumnSpec) -> Ragged:
-        values, offsets = self.array(spec.values_file), self.array(spec.offsets_file)
-        return Ragged(values, offsets, self._missing(spec))
+    def _fields(self) -> dict[str, Field]:
+        texts = self._ragged("field")
+        return {
+            name: texts[name]
+            if spec.is_ragged
+            else Scalars(self.array(spec.values_file), self._missing(spec))
+            for name, spec in self.schema.of_kind("field").items()
+        }
 
     def _missing(self, spec: ColumnSpec) -> Array | None:
-        is_stored = spec.is_nullable and self.has(spec.missing_file)
-        return self.array(spec.missing_file) if is_stored else None
+        return self.find(spec.missing_file) if spec.is_nullable else None

@@ -47,24 +47,36 @@ class Batching:
         return self.max_tokens is not None or self.bucket
 
 
+@dataclass(frozen=True)
+class Draws:
+    """The rows that each class gives to an epoch, where rows are sampled. Each is [classes]."""
+
+    before: Array  # how many it has given to earlier epochs
+    counts: Array
+    keys: Array  # of the one order in which its rows are drawn
+
+    @classmethod
+    def of(cls, classes: Classes, quota: Array, seed: int, epoch: int) -> "Draws":
+        """`quota` has the rows that each group gives."""
+        before, after = (
+            draws_before(n, classes.groups, classes.counts, quota) for n in (epoch, epoch + 1)
+        )
+        return cls(before, after - before, keys_for(derive(seed, "turns"), np.arange(len(before))))
+
+
 def plan_classes(
     classes: Classes,
     ordered: Callable[[Array], Array],
     batching: Batching,
     epoch: int,
-    quota: Array | None = None,
+    draws: Draws | None = None,
 ) -> EpochPlan:
-    """`ordered` is Split.ordered, and `quota` the rows that each group gives, if they are sampled.
+    """`ordered` is Split.ordered.
 
     Classes of one pool and equal lengths make a cell, whatever their corpus. The cells lie in
     order of length, and each is shuffled within itself.
     """
-    if not batching.by_length:
-        classes = classes.by_group()
-    counts, drawn = classes.counts, None
-    if quota is not None:
-        drawn = draws_before(epoch, classes.groups, classes.counts, quota)
-        counts = draws_before(epoch + 1, classes.groups, classes.counts, quota) - drawn
+    counts = classes.counts if draws is None else draws.counts
     key = derive(batching.seed, epoch, "rows") if batching.shuffle else None
 
     order = _by_length(classes, key)
@@ -82,12 +94,12 @@ def plan_classes(
             place = permute(place, cell_sizes[run], keys_for(key, run))
         if len(cell_edges) < len(class_edges):
             run, place = locate(class_edges, cell_edges[run] + place)
-        if drawn is not None:
+        if draws is not None:
             # A class's rows are drawn in one fixed order that goes on across epochs, so none
             # repeats until all have been used.
             number = order[run]
-            size, keys = classes.counts[number], keys_for(derive(batching.seed, "turns"), number)
-            place = permute((drawn[number] + place) % size, size, keys)
+            size = classes.counts[number]
+            place = permute((draws.before[number] + place) % size, size, draws.keys[number])
         return ordered(first_ranks[run] + place)
 
     return EpochPlan(_cut(pools, major, class_edges, batching, epoch), rows)

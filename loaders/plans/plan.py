@@ -4,7 +4,8 @@ A plan lays the epoch's rows out in slots. A batch is a run of slots, so it is t
 someone asks for its rows.
 """
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,22 @@ from loaders.plans.keys import below, keys_for, permute
 from loaders.plans.runs import edges_of, locate
 
 
-class BatchBounds:
+class Bounds(ABC):
+    """Where an epoch's batches start and end."""
+
+    def __len__(self) -> int:
+        return self.at_most(2**62)
+
+    @abstractmethod
+    def at_most(self, batches: int) -> int:
+        """So many, or all that there are. This may cost much less than counting them all."""
+
+    @abstractmethod
+    def slots(self, batches: Array) -> tuple[Array, Array]:
+        """Each batch's first slot and its number of rows."""
+
+
+class BatchBounds(Bounds):
     """The batches of an epoch, as runs of equal batches: (first slot, rows in each, batches).
 
     With a key they are numbered in shuffled order.
@@ -23,15 +39,14 @@ class BatchBounds:
     def __init__(self, runs: Sequence[Sequence[int]], key: int | None) -> None:
         table = np.array(runs, np.int64).reshape(-1, 3)
         self._first, self._rows, self._edges = table[:, 0], table[:, 1], edges_of(table[:, 2])
-        self._key = key
+        self._key, self._count = key, int(self._edges[-1])
 
-    def __len__(self) -> int:
-        return int(self._edges[-1])
+    def at_most(self, batches: int) -> int:
+        return min(batches, self._count)
 
     def slots(self, batches: Array) -> tuple[Array, Array]:
-        """Each batch's first slot and its number of rows."""
         if self._key is not None:
-            batches = permute(batches, len(self), self._key)
+            batches = permute(batches, self._count, self._key)
         run, within = locate(self._edges, batches)
         return self._first[run] + within * self._rows[run], self._rows[run]
 
@@ -40,8 +55,11 @@ class BatchBounds:
 class EpochPlan:
     """One epoch, the same on every rank."""
 
-    bounds: BatchBounds
+    bounds: Bounds
     rows: Callable[[Array], Array]  # slots -> the rows in them
+    # Batches' first slots and sizes -> runs of batches that can be built together. The files of
+    # each run are open until the next is asked for.
+    stretches: Callable[[Array, Array], Iterable[slice]] = lambda starts, sizes: [slice(None)]
 
 
 def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None) -> BatchBounds:

@@ -32,3 +32,15 @@ def changes(*columns: Array) -> Array:
     for column in columns:
         edge[1:-1] |= column[1:] != column[:-1]
     return np.flatnonzero(edge)
+
+
+def overlaps(edges: Array, starts: Array, lengths: Array) -> tuple[Array, Array, Array]:
+    """Stretches cut at `edges`: each piece's run, its start within that run, and its length."""
+    first, skips = locate(edges, starts)
+    counts = edges.searchsorted(starts + lengths) - first
+    runs = expand(first, counts)
+    bounds = edges_of(counts)
+    lows, highs = np.zeros_like(runs), edges[1:][runs] - edges[runs]
+    lows[bounds[:-1]] = skips
+    highs[bounds[1:] - 1] = starts + lengths - edges[first + counts - 1]
+    return runs, lows, highs - lows

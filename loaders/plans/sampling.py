@@ -40,10 +40,15 @@ def draws_before(epoch: int, groups: Array, counts: Array, quota: Array) -> Arra
     draws = np.zeros_like(counts)
     edges = changes(groups).tolist()
     for first, end in itertools.pairwise(edges):
-        bounds = edges_of(counts[first:end])
-        rounds, turns = divmod(epoch * int(quota[groups[first]]), int(bounds[-1]))
-        draws[first:end] = rounds * counts[first:end] + np.diff(_had_turn(bounds, turns))
+        draws[first:end] = drawn_by_class(counts[first:end], epoch * int(quota[groups[first]]))
     return draws
+
+
+def drawn_by_class(counts: Array, drawn: int) -> Array:
+    """How many of the first `drawn` rows in that order are of each of a group's classes."""
+    bounds = edges_of(counts)
+    rounds, turns = divmod(drawn, int(bounds[-1]))
+    return np.asarray(rounds * counts + np.diff(_had_turn(bounds, turns)))
 
 
 def _had_turn(bounds: Array, turns: int) -> Array:

@@ -1,13 +1,12 @@
 """One rank's part of a plan. Ranks take turns at the batches, and share the last step's."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.plan import BatchBounds
+from loaders.plans.plan import Bounds
 
 _LOOKUP = 1024  # steps whose slots are worked out at once
 
@@ -25,7 +24,7 @@ class Chunk:
 class RankSteps:
     """The steps that a rank takes from batch `start` to the end of the epoch."""
 
-    bounds: BatchBounds
+    bounds: Bounds
     start: int
     rank: int
     world_size: int
@@ -35,17 +34,26 @@ class RankSteps:
         full, rest = divmod(len(self.bounds) - self.start, self.world_size)
         return full + (rest > 0 and not self.drop_last)
 
+    def has(self, steps: int) -> bool:
+        """Whether there are at least so many."""
+        spare = 0 if self.drop_last else self.world_size - 1
+        needed = self.start + steps * self.world_size - spare
+        return self.bounds.at_most(needed) == needed
+
     def chunks(self, steps: int) -> Iterator[Chunk]:
         """Chunks of up to `steps` steps. The first has one, so that the loop starts at once."""
-        full = (len(self.bounds) - self.start) // self.world_size
-        for first in range(0, full, _LOOKUP):
-            turns = np.arange(first, min(first + _LOOKUP, full))
+        first, lookup = 0, 1
+        while True:
+            reached = self.bounds.at_most(self.start + (first + lookup) * self.world_size)
+            turns = np.arange(first, (reached - self.start) // self.world_size)
+            if not len(turns):
+                break
             starts, sizes = self.bounds.slots(self.start + turns * self.world_size + self.rank)
-            edges = [0, *range(steps if first else 1, len(turns), steps), len(turns)]
-            for low, high in itertools.pairwise(edges):
-                yield Chunk(starts[low:high], sizes[low:high])
-        if len(self) > full:
-            yield self._last_step(self.start + full * self.world_size)
+            for low in range(0, len(turns), steps):
+                yield Chunk(starts[low : low + steps], sizes[low : low + steps])
+            first, lookup = first + len(turns), min(32 * lookup, _LOOKUP)
+        if self.has(first + 1):
+            yield self._last_step(self.start + first * self.world_size)
 
     def _last_step(self, first: int) -> Chunk:
         """Fewer batches than ranks are left. They are split, which keeps each within its budget."""

@@ -10,13 +10,14 @@ import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import Protocol
 
 import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.keys import derive, permute
 from loaders.plans.plan import EpochPlan, cut_by_rows
-from loaders.plans.runs import changes, edges_of, expand, locate
+from loaders.plans.runs import changes, edges_of, expand, locate, overlaps
 
 _RUN = 32  # documents, read together
 _BLOCK = 1024  # runs
@@ -31,33 +32,49 @@ class Pieces:
     lengths: Array
 
 
-class Stream:
-    """`measure` gives the lengths of documents; without a key they stay in order."""
+class DocumentStream(Protocol):
+    def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
+        """The stretches of these lengths at `starts`, end to end, cut where documents end."""
 
-    def __init__(self, documents: int, measure: Callable[[Array], Array], key: int | None) -> None:
+
+class Stream:
+    """`measure` gives the lengths of documents; without a key they stay in order.
+
+    `positions` says which of the view's documents these are, if they are not all.
+    """
+
+    def __init__(
+        self,
+        documents: int,
+        measure: Callable[[Array], Array],
+        key: int | None,
+        positions: Callable[[Array], Array] = np.asarray,
+    ) -> None:
         self._key, self._measure = key, measure
-        self._members = partial(_members, documents, key)
+        self._members = partial(_members, documents, key, positions)
         self._blocks = -(-documents // (_RUN * _BLOCK))
         self._edges = np.zeros(1, np.int64)  # of the blocks reached so far
         self._layout = lru_cache(2)(partial(_layout, self._members, measure, key))
 
     def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> EpochPlan:
-        def shuffled(slots: Array) -> Array:
-            if self._key is None:
-                return slots
-            firsts = np.minimum(-(-self._edges_past(int(slots.max()) * unit) // unit), rows)
-            block, place = locate(firsts, slots)
-            keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
-            first = firsts[block]
-            moved: Array = first + permute(place, firsts[block + 1] - first, keys)
-            return moved
+        bounds = cut_by_rows(np.array([rows]), batch_size, drop_last, None)
+        return EpochPlan(bounds, lambda slots: self.shuffled(slots, rows, unit))
 
-        return EpochPlan(cut_by_rows(np.array([rows]), batch_size, drop_last, None), shuffled)
+    def shuffled(self, slots: Array, rows: int, unit: int, start: int = 0) -> Array:
+        """The row in each slot, of `rows` in all. This stream may `start` within a longer one."""
+        if self._key is None:
+            return slots
+        edges = start + self._edges_past(int(slots.max()) * unit - start)
+        firsts = np.minimum(-(-edges // unit), rows)
+        block, place = locate(firsts, slots)
+        keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
+        first = firsts[block]
+        moved: Array = first + permute(place, firsts[block + 1] - first, keys)
+        return moved
 
-    def pieces(self, starts: Array, length: int) -> Pieces:
-        """The stretches of `length` at `starts`, end to end, cut where documents end."""
-        edges = self._edges_past(int(starts.max()) + length - 1)
-        blocks, lows, lengths = _overlaps(edges, starts, np.full_like(starts, length))
+    def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
+        edges = self._edges_past(int((starts + lengths).max()) - 1)
+        blocks, lows, lengths = overlaps(edges, starts, np.full_like(starts, lengths))
         parts = zip(*self._within_blocks(blocks, lows, lengths), strict=True)
         return Pieces(*map(np.concatenate, parts))
 
@@ -67,7 +84,7 @@ class Stream:
         runs = changes(blocks).tolist()
         for low, high in itertools.pairwise(runs):
             documents, edges = self._layout(int(blocks[low]))
-            places, skips, sizes = _overlaps(edges, lows[low:high], lengths[low:high])
+            places, skips, sizes = overlaps(edges, lows[low:high], lengths[low:high])
             yield documents[places], skips, sizes
 
     def _edges_past(self, place: int) -> Array:
@@ -77,11 +94,11 @@ class Stream:
         return self._edges
 
 
-def _members(documents: int, key: int | None, block: int) -> Array:
+def _members(documents: int, key: int | None, positions: Callable[[Array], Array], block: int) -> Array:
     count = -(-documents // _RUN)
     runs = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, count))
     firsts = _RUN * (runs if key is None else permute(runs, count, derive(key, "runs")))
-    return expand(firsts, np.minimum(documents - firsts, _RUN))
+    return positions(expand(firsts, np.minimum(documents - firsts, _RUN)))
 
 
 def _layout(
@@ -94,15 +111,3 @@ def _layout(
         order = permute(np.arange(len(documents)), len(documents), derive(key, block))
         documents, lengths = documents[order], lengths[order]
     return documents, edges_of(lengths)
-
-
-def _overlaps(edges: Array, starts: Array, lengths: Array) -> tuple[Array, Array, Array]:
-    """Stretches cut at `edges`: each piece's run, its start within that run, and its length."""
-    first, skips = locate(edges, starts)
-    counts = edges.searchsorted(starts + lengths) - first
-    runs = expand(first, counts)
-    bounds = edges_of(counts)
-    lows, highs = np.zeros_like(runs), edges[1:][runs] - edges[runs]
-    lows[bounds[:-1]] = skips
-    highs[bounds[1:] - 1] = starts + lengths - edges[first + counts - 1]
-    return runs, lows, highs - lows

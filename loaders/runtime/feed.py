@@ -31,7 +31,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
     def _parts(self) -> tuple[EpochPlan, Builder]:
         return self.epoch()
 
-    @property
+    @cached_property
     def share(self) -> RankSteps:
         return RankSteps(self._parts[0].bounds, self.start, *self.ranks, self.drop_last)
 
@@ -55,7 +55,10 @@ class RankEpoch(IterableDataset[list[Arrays]]):
 
     def build(self, chunk: Chunk) -> list[Arrays]:
         plan, builder = self._parts
-        batches = builder.build(plan.rows(expand(chunk.starts, chunk.sizes)), chunk.sizes)
+        batches = []
+        for own in plan.stretches(chunk.starts, chunk.sizes):
+            starts, sizes = chunk.starts[own], chunk.sizes[own]
+            batches += builder.build(plan.rows(expand(starts, sizes)), sizes)
         if chunk.spare:
             batches[0]["index"][:] = -1
             if not self.train:

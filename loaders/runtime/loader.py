@@ -17,13 +17,18 @@ from loaders.batches.builder import Arrays, Builder
 from loaders.batches.fields import chosen_fields
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
+from loaders.format.columns import Array
+from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
+from loaders.plans.windows import DEFAULT_WINDOW_MB, Visits, largest_window
 from loaders.runtime.device import Batch, checked_device, on_device
 from loaders.runtime.feed import RankEpoch, feed
-from loaders.runtime.options import boolean, found_ranks, int_at_least, stated_ranks
+from loaders.runtime.options import boolean, found_ranks, int_at_least, number_between, stated_ranks
 from loaders.runtime.progress import Loop, Progress, is_resumed_by_for
 from loaders.runtime.state import Identity, Position, read_state, write_state
+from loaders.runtime.windows import EpochWindows
 from loaders.split import Split
+from loaders.views.staging import in_blocks
 
 _CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
 _OBJECT_BYTES = 2000  # a batch's Python objects
@@ -51,6 +56,7 @@ class Loader(ABC):
         device: str | int | torch.device | None = None,
         with_index: bool = False,
         with_fields: Sequence[str] = (),
+        window_mb: float = DEFAULT_WINDOW_MB,
     ) -> None:
         if not isinstance(split, Split):
             raise InputError(
@@ -68,6 +74,13 @@ class Loader(ABC):
         self._device = checked_device(device)
         self._with_index = boolean("with_index", with_index)
         self._with_fields = tuple(chosen_fields(split.rows.fields, with_fields))
+        self._window_mb = number_between("window_mb", window_mb, 0.001, 2**30)
+        if parts := split.parts:
+            window = largest_window(in_blocks(parts.sizes), int(self._window_mb * 2**20))
+            needed = min(
+                2 * (window + 4096 * min(len(parts), 1024)), int(in_blocks(parts.sizes).sum())
+            )
+            parts.rows.segments.source.check_room(needed, f"two windows of window_mb={window_mb:g}")
         self._progress = Progress()
         self._restored = (
             False  # the next loop goes on from the state's position, and does not restart
@@ -123,9 +136,9 @@ class Loader(ABC):
         """The batch that the running loop gives next, or else a new loop. Nothing moves."""
         goes_on = self._restored or self._progress.running()
         rest = self._rank_epoch(self._progress.position if goes_on else Position(self.epoch))
-        if not len(rest.share):  # with drop_last, a state of fewer ranks may leave no whole step
+        if not rest.share.has(1):  # with drop_last, a state of fewer ranks may leave no whole step
             rest = self._rank_epoch(Position(self.epoch + 1))
-        if not len(rest.share):
+        if not rest.share.has(1):
             raise self._no_batch("there is none to peek at")
         chunks = feed(replace(rest, steps=1), num_workers=0, prefetch=0)
         return next(self._batches([next(chunks)]))
@@ -133,7 +146,7 @@ class Loader(ABC):
     def forever(self) -> Iterator[Batch]:
         """Epoch after epoch, without end. It follows set_epoch() and load_state_dict() at once."""
         while True:
-            if not len(self):
+            if not self._rank_epoch(Position(self.epoch)).share.has(1):
                 raise self._no_batch("forever() would hang")
             moves = self._moves
             with closing(iter(self)) as batches:
@@ -163,7 +176,10 @@ class Loader(ABC):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop go on from a state, at any world size and worker count."""
         position = read_state(self._identity(), state)
-        if position.batch and position.batch >= len(self._epoch(position.epoch)[0].bounds):
+        if (
+            position.batch
+            and self._epoch(position.epoch)[0].bounds.at_most(position.batch + 1) <= position.batch
+        ):
             raise InputError(
                 f"The state's batch {position.batch:,} is past its epoch's end. Pass what "
                 f"state_dict() returned, unchanged."
@@ -172,11 +188,21 @@ class Loader(ABC):
         self._restored, self._rest_is_empty = True, False
         self._moves += 1
 
-    @property
-    def _columns(self) -> RowColumns:
-        """Not kept, as a worker would be sent their arrays."""
-        fields = chosen_fields(self._split.rows.fields, self._with_fields)
-        return RowColumns.of_split(self._split, fields)
+    def _windows(
+        self, epoch: int, in_order: bool, quota: Array | None = None
+    ) -> EpochWindows | None:
+        """None for a split of one segment, and for rows that must come in an order of their own."""
+        parts = self._split.parts
+        if not parts or (in_order and self._split.spans is None):
+            return None
+        key = derive(self._seed, epoch, "segments") if self._shuffle else None
+        visits = Visits.of(parts.groups, parts.counts, epoch, quota)
+        return EpochWindows(parts, visits, int(self._window_mb * 2**20), key)
+
+    def _columns(self, windows: EpochWindows | None) -> RowColumns:
+        rows = self._split.rows if windows is None else windows.rows
+        fields = chosen_fields(rows.fields, self._with_fields)
+        return RowColumns(rows.ids, rows.text, fields, self._split.stored)
 
     def _identity(self) -> Identity:
         split = self._split
@@ -184,6 +210,8 @@ class Loader(ABC):
         # Our own class's name, so that a user's subclass shares its states.
         kind = next(c.__name__ for c in type(self).__mro__ if "_options" in vars(c))
         options = {**self._options(), **common}
+        if split.parts is not None and self._window_mb != DEFAULT_WINDOW_MB:
+            options["window_mb"] = self._window_mb
         return Identity(kind, split.version, split.name, len(split), split.fingerprint, options)
 
     def _rank_epoch(self, position: Position) -> RankEpoch:
@@ -217,8 +245,8 @@ class Loader(ABC):
         epoch, batch = progress.next_epoch, progress.position.batch if self._restored else 0
         self._restored, moves = False, self._moves
         rest = self._rank_epoch(Position(epoch, batch))
-        steps, end = len(rest.share), Position(epoch + 1, ended=True)
-        if not steps:
+        has, end = rest.share.has, Position(epoch + 1, ended=True)
+        if not has(1):
             progress.advance(loop, end)
             return
         with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
@@ -227,7 +255,7 @@ class Loader(ABC):
                 if moves == self._moves:
                     loop.taken = step
                     position = (
-                        Position(epoch, batch + step * rest.ranks[1]) if step < steps else end
+                        Position(epoch, batch + step * rest.ranks[1]) if has(step + 1) else end
                     )
                     progress.advance(loop, position)
                 yield tensors

@@ -23,6 +23,7 @@ class Common(TypedDict, total=False):
     device: str | int | torch.device | None
     with_index: bool
     with_fields: Sequence[str]
+    window_mb: float
 
 
 def int_at_least(name: str, value: object, least: int) -> int:

@@ -1,18 +1,21 @@
 """What the loaders over a split's own rows share: a budget or a batch size, and pools."""
 
 import warnings
+from abc import abstractmethod
 from typing import Any, Unpack
 
 import numpy as np
 
 from loaders.batches.collate import Collate
+from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
-from loaders.plans.classes import Batching, Classes, plan_classes, plan_file_order
+from loaders.plans.classes import Batching, Classes, Draws, plan_classes, plan_file_order
 from loaders.plans.plan import EpochPlan
 from loaders.plans.runs import changes, edges_of
 from loaders.runtime.loader import Loader
 from loaders.runtime.options import Common, boolean, optional_int
+from loaders.runtime.window_plans import WindowPlanner
 from loaders.split import Split
 
 _ROW_BYTES = 120  # a row's places, keys and lengths while its batch is built
@@ -46,11 +49,19 @@ class RowLoader(Loader):
             self._seed,
         )
 
-    def _classify(self, pools: Array, widths: Array, major: Array, minor: Array) -> None:
-        """`pools` is by group; the rest is by class, `widths` being the longer side in a batch."""
-        groups, counts = self._split.classes[:, 0], self._split.classes[:, -1]
-        self._pools = pools
-        self._classes = Classes(groups, counts, pools[groups], major, minor)
+    @abstractmethod
+    def _widths(self, table: Array) -> tuple[Array, Array, Array]:
+        """By class of a table: the longer side in a batch, and the major and minor lengths."""
+
+    def _classes_of(self, table: Array) -> Classes:
+        groups = table[:, 0]
+        return Classes(groups, table[:, -1], self._pools[groups], *self._widths(table)[1:])
+
+    def _classify(self, pools: Array) -> None:
+        """`pools` is by group."""
+        self._pools, table = pools, self._split.classes
+        self._classes = self._classes_of(table)
+        widths, counts = self._widths(table)[0], table[:, -1]
         budget = self._batching.max_tokens
         self._batch_bytes = self._typical_bytes(widths, counts)
         if budget is not None and (over := int(counts[widths > budget].sum())):
@@ -72,10 +83,24 @@ class RowLoader(Loader):
             width = 2 * float(longest)
         return int(rows * (width * self._token_bytes + _ROW_BYTES))
 
-    def _plan(self, epoch: int) -> EpochPlan:
+    def _plan(self, epoch: int) -> tuple[EpochPlan, RowColumns]:
+        batching = self._batching
+        in_order = not (batching.shuffle or batching.by_length)
+        windows = self._windows(epoch, in_order, self._quota)
+        if windows is not None:
+            planner = WindowPlanner(windows, batching, epoch, self._pools, self._classes_of)
+            plan = planner.following(self._in_order()) if in_order else planner.plan()
+        elif in_order:
+            plan = self._in_order()
+        else:
+            classes = self._classes if batching.by_length else self._classes.by_group()
+            quota = self._quota
+            draws = None if quota is None else Draws.of(classes, quota, self._seed, epoch)
+            plan = plan_classes(classes, self._split.ordered, batching, epoch, draws)
+        return plan, self._columns(windows)
+
+    def _in_order(self) -> EpochPlan:
         batching, split = self._batching, self._split
-        if batching.shuffle or batching.by_length:
-            return plan_classes(self._classes, split.ordered, batching, epoch, self._quota)
         if split.spans is None and self._pools.any():
             runs = changes(self._pools[split.group_of(split.stored(np.arange(len(split))))])
         else:

@@ -57,11 +57,13 @@ def read_state(identity: Identity, state: Mapping[str, Any]) -> Position:
 
 def _differences(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
     def differing(then: Mapping[str, Any], now: Mapping[str, Any], *names: str) -> list[str]:
-        changed = [name for name in names if then.get(name) != now[name]]
-        return [f"{name} was {then.get(name)!r} and is {now[name]!r}" for name in changed]
+        changed = [name for name in names if then.get(name) != now.get(name)]
+        return [f"{name} was {then.get(name)!r} and is {now.get(name)!r}" for name in changed]
 
     data = differing(saved, ours, "version", "split")
     if not data and saved["view"] != ours["view"]:
         data = [f"the view held other rows ({saved['rows']} then, {ours['rows']} now)"]
     kind = differing(saved, ours, "loader")
-    return data + (kind or differing(saved["options"], ours["options"], *ours["options"]))
+    # An option that a later release added is saved only if it does not have its default.
+    names = {**ours["options"], **saved["options"]}
+    return data + (kind or differing(saved["options"], ours["options"], *names))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from loaders.format.columns import MISSING, Array, Column, Field, Scalars
+from loaders.format.columns import MISSING, Array, Column, Field, ScalarColumn
 from loaders.format.schema import prefixed
 
 if TYPE_CHECKING:
@@ -15,9 +15,18 @@ if TYPE_CHECKING:
 
 
 def to_table(split: "Split") -> pa.Table:
-    rows = split.rows
     stored = split.stored(np.arange(len(split)))
-    groups = split.group_of(stored)
+    if not split.parts:
+        return _table(split, stored)
+    # A segment at a time, which is all that a stage may have room for.
+    positions = split.parts.positions(np.zeros(1, np.int64), np.arange(len(split)))
+    parts = np.split(stored[positions], split.parts.counts.cumsum()[:-1])
+    table = pa.concat_tables(_table(split, own) for own in parts)
+    return table if split.spans else table.take(positions.argsort())
+
+
+def _table(split: "Split", stored: Array) -> pa.Table:
+    rows, groups = split.rows, split.group_of(stored)
     table = {}
     for name, column in rows.ids.items():
         ids = _lists(column, stored)
@@ -52,6 +61,7 @@ def _lists(column: Column, rows: Array) -> pa.Array:
     values, starts, lengths = column.gather(rows)
     sizes = lengths.clip(0)
     taken = pa.LargeListViewArray.from_arrays(starts, sizes, values).flatten()
+    taken = pa.array(taken.to_numpy().copy())  # a slice would keep its file mapped
     offsets = np.concatenate([[0], sizes.cumsum()])
     return pa.LargeListArray.from_arrays(offsets, taken, mask=pa.array(lengths == MISSING))
 
@@ -64,7 +74,7 @@ def _strings(column: Column, rows: Array) -> pa.Array:
 
 
 def _field(field: Field, rows: Array) -> pa.Array:
-    if not isinstance(field, Scalars):
+    if not isinstance(field, ScalarColumn):
         return _strings(field, rows)
     values, missing = field.take(rows)
     return pa.array(values, mask=missing)

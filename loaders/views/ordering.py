@@ -7,6 +7,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.format.rows import Rows, classify
+from loaders.format.segments import AnyRows
 from loaders.views.selection import Selection
 
 
@@ -16,10 +17,10 @@ class Ordering:
     ordered: Callable[[Array], Array]  # places in the order by class -> int64 view positions
 
 
-def order_view(rows: Rows, group_starts: Array, selection: Selection) -> Ordering:
-    if selection.spans == (range(len(rows)),):
+def order_view(rows: AnyRows, group_starts: Array, selection: Selection) -> Ordering:
+    if isinstance(rows, Rows) and selection.spans == (range(len(rows)),):
         return Ordering(rows.classes, lambda ranks: rows.order[ranks].astype(np.int64))
-    if selection.spans:
+    if isinstance(rows, Rows) and selection.spans:
         return _order_spans(rows, group_starts, selection.spans)
     stored = selection.stored(np.arange(len(selection)))
     lengths = [rows.ids[side].lengths(stored) for side in rows.schema.sides]

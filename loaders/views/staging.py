@@ -10,20 +10,24 @@ Files that are mapped stay readable. Whoever next opens one moves into a new hom
 
 import errno
 import fcntl
+import math
 import os
 import shutil
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing import util
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from loaders.errors import InputError
-from loaders.format.manifest import MANIFEST, Manifest, check_files, damaged, digest
+from loaders.format.manifest import MANIFEST, Manifest, check_files
+from loaders.format.origin import Origin
 
 T = TypeVar("T")
 
+_BLOCK = 4096
 _ATTEMPTS = 5  # a cleaner that is still at work may take the new copy too
 _NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
@@ -31,8 +35,22 @@ _NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 class StagedCopy:
     """`folder` holds the artifact for as long as this object lives, in any process."""
 
-    def __init__(self, source: Path, manifest: Manifest, stage: Path) -> None:
-        self._source, self._manifest, self._stage = source, manifest, stage
+    def __init__(
+        self, source: Origin, manifest: Manifest, stage: Path, limit: float | None
+    ) -> None:
+        """Segments are not copied here, but need room too: up to `limit` bytes with the rest."""
+        self._source, self._whole, self._stage = source, manifest, stage
+        self._manifest = replace(manifest, files=manifest.other_files)
+        sizes = (source.manifest_bytes(), *(own.bytes for own in manifest.other_files.values()))
+        self.fixed_bytes = sum(map(in_blocks, sizes))
+        if limit is not None and self.fixed_bytes > limit:
+            cure = "" if manifest.segments else ", or build the dataset with `segment_mb`"
+            raise InputError(
+                f"stage_mb={limit / 2**20:g} is too small for the files of {source} that are "
+                f"always needed. Give more than {math.ceil(self.fixed_bytes / 2**20)}{cure}."
+            )
+        every = sum(in_blocks(own.bytes) for own in manifest.files.values()) + in_blocks(sizes[0])
+        self._needed = every if limit is None else min(every, int(limit))
         self._prefix = f"corpusmill-{os.geteuid()}-"
         self._home = stage / f"{self._prefix}{manifest.version}"
         self.folder = self._home / "artifact"
@@ -55,7 +73,7 @@ class StagedCopy:
             except OSError as error:
                 if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
                     raise self._refusal(error) from None
-                check_files(self._source, self._manifest, digests=False)
+                self._source.check(self._whole)
         raise InputError(
             f"Cannot stage {self._source} in {self._stage}: something keeps deleting the copy. "
             "Give `stage` another local folder, or leave it out."
@@ -79,7 +97,7 @@ class StagedCopy:
                 if os.path.samestat(os.fstat(self._descriptor), self._home.stat()):
                     return
         self._stage.mkdir(parents=True, exist_ok=True)
-        for home in self._stage.glob(self._prefix + "[0-9a-f]" * len(self._manifest.version)):
+        for home in self._stage.glob(self._prefix + "[0-9a-f]" * len(self._whole.version)):
             _remove_if_unused(home)
         leave_old_home, self._descriptor = self._leave, _enter(self._home)
         self._leave = weakref.finalize(self, _leave, self._home, self._descriptor)
@@ -97,19 +115,21 @@ class StagedCopy:
             try:
                 check_files(self.folder, self._manifest, digests=False)
             except InputError:  # not there yet, or thinned by a cleaner of temporary files
-                _copy(self._source, self._manifest, self.folder)
+                _copy(self._source, self._manifest, self.folder, self._needed)
             finally:
                 fcntl.flock(turn, fcntl.LOCK_UN)  # closing is not enough if a thread has forked
 
 
-def _copy(source: Path, manifest: Manifest, folder: Path) -> None:
-    """Copy with write(), never through a map, so a full folder is an error and not a SIGBUS."""
+def in_blocks(size: Any) -> Any:
+    """The room that files of these sizes take."""
+    return -(-size // _BLOCK) * _BLOCK
+
+
+def _copy(source: Origin, manifest: Manifest, folder: Path, needed: int) -> None:
     partial = folder.with_name("partial")
     for leftover in (partial, folder):
         shutil.rmtree(leftover, ignore_errors=True)
-    names = [*manifest.files, MANIFEST]
-    room = os.statvfs(folder.parent)
-    needed = room.f_frsize * sum(-(-(source / n).stat().st_size // room.f_frsize) for n in names)
+    names, room = [*manifest.files, MANIFEST], os.statvfs(folder.parent)
     if needed > (free := room.f_frsize * room.f_bavail):
         raise InputError(
             f"Staging {source} takes {needed:,} bytes, and {folder.parents[1]} has {free:,} free. "
@@ -118,12 +138,10 @@ def _copy(source: Path, manifest: Manifest, folder: Path) -> None:
         )
     for name in names:
         if not (partial / name).resolve().is_relative_to(partial.resolve()):
-            raise damaged(source / MANIFEST, f"lists {name}, which is outside the artifact")
+            raise source.damaged(MANIFEST, f"lists {name}, which is outside the artifact")
         for parent in reversed(Path(name).parents):
             (partial / parent).mkdir(exist_ok=True)  # never the home, which we would not hold
-        shutil.copyfile(source / name, partial / name)
-        if name != MANIFEST and digest(partial / name) != manifest.files[name].blake3:
-            raise damaged(source / name, "is damaged: its copy's digest is not the manifest's")
+        source.copy(name, partial / name, manifest.files.get(name))
     partial.rename(folder)
 
 

@@ -6,6 +6,10 @@ import os
 from loaders.errors import InputError
 
 
+class DamageError(InputError):
+    """An earlier task's output is not what that task wrote. The next run makes it again."""
+
+
 def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

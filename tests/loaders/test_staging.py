@@ -16,8 +16,8 @@ import pytest
 from benchmarks.synthetic import synthetic_artifact
 from loaders.artifact import load
 from loaders.errors import InputError
+from loaders.format import origin
 from loaders.format.manifest import Manifest, Stored, check_files
-from loaders.views import staging
 
 # A job: it loads, says so, and ends when its input does. `before` and `after` vary it.
 JOB = """
@@ -308,7 +308,7 @@ def delete_after(monkeypatch, owner, name, stage, calls):
 @pytest.mark.parametrize("call", range(4))
 @pytest.mark.parametrize(
     "step",
-    [(fcntl, "flock"), (shutil, "copyfile"), (staging, "digest"), (np, "load")],
+    [(fcntl, "flock"), (shutil, "copyfile"), (origin, "digest"), (np, "load")],
     ids=lambda step: step[1],
 )
 def test_a_copy_may_be_deleted_while_it_is_made_or_opened(source, stage, monkeypatch, step, call):

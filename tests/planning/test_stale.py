@@ -14,7 +14,7 @@ import pytest
 
 import loaders
 from corpusmill.cli import main
-from corpusmill.execution.run import DamageError
+from corpusmill.errors import DamageError
 from corpusmill.planning import digests
 from corpusmill.planning.freeze import plan_config
 from corpusmill.shards import receipts

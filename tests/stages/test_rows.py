@@ -12,7 +12,8 @@ from corpusmill.report.summary import summary
 from corpusmill.stages import deduplicate
 from loaders import InputError
 from loaders.format.manifest import Manifest
-from loaders.format.rows import classify, open_dropped
+from loaders.format.rows import classify
+from loaders.format.segments import open_dropped
 from tests.building import build_in, decoded, lines, parallel, phrases, sample, single
 
 DE_EN = [["de", "en"]]
@@ -25,7 +26,7 @@ def pairs(*rows):
 def dropped(data, split="train"):
     """Each dropped row's corpus, line and reason."""
     manifest = Manifest.read(data.path)
-    rows = open_dropped(data.path, manifest, split)
+    rows = next(open_dropped(data.path, manifest, split), None)
     return [
         (manifest.groups[group].corpus, line, manifest.reasons[reason])
         for group, line, reason in (

@@ -198,7 +198,10 @@ def everything(folder):
     splits = {"train": "news-sentences.txt"}
     config["corpora"]["news"] = {"format": "leipzig", "lang": "de", "splits": splits}
     config["datasets"]["lm"] = {"corpora": ["news"], "lang": "de", "tokenizer": WORD}
-    config["datasets"]["hooked"] = config["datasets"]["mt"] | {"preprocess": "h.py:f"}
+    config["datasets"]["hooked"] = config["datasets"]["mt"] | {
+        "preprocess": "h.py:f",
+        "segment_mb": 1,
+    }
     files = {"news-sentences.txt": "1\tEin Satz.\n", "h.py": ""}
     return write(folder, config, files)
 
@@ -209,7 +212,9 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
     said, _ = snakemake(tmp_path, "-s", SNAKEFILE, "--rulegraph")
     names = dict(re.findall(r'(\d+)\[label = "(\w+)"', said))
     edges = {(names[a], names[b]) for a, b in re.findall(r"(\d+) -> (\d+)", said)}
-    assert waited == {(a, b) for a, b in edges if b not in ("built", "all")}
+    assert waited == {(a, b) for a, b in edges if b not in ("built", "all")} | {
+        (x, x) for x, y in waited if x == y
+    }
 
     drawn = set(re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/snakemake.md").read_text()))
     earlier = {b: {a for a, own in drawn if own == b} for _, b in drawn}
@@ -217,4 +222,4 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
         earlier[rule] = earlier.get(rule, set())
         earlier[rule] |= {x for before in earlier[rule] for x in earlier[before]}
     assert drawn <= waited
-    assert all(a in earlier[b] or "preprocess" in (a, b) or "mask" in (a, b) for a, b in waited)
+    assert all(a in earlier[b] or a == b or {"preprocess", "mask"} & {a, b} for a, b in waited)

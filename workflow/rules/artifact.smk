@@ -40,13 +40,80 @@ rule sort:
         build.command
 
 
+rule merge_classes:
+    """In place of `sort`, for segments: shards' classes and accounts -> their sums."""
+    input:
+        rows=build.jobs_of("filter"),
+        sums=build.jobs_of("merge_classes"),
+    output:
+        sums=build.output("merge_classes"),
+    log:
+        build.log("merge_classes"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
+rule cut:
+    """Each shard's candidates -> where segments start."""
+    input:
+        text=build.jobs_of("concatenate"),
+        candidates=build.jobs_of("clean"),
+        ids=build.jobs_of("tokenize", "binarize"),
+        rows=build.jobs_of("filter"),
+        dictionaries=build.jobs_of("build_dictionary"),
+    output:
+        cuts=build.output("cut"),
+    log:
+        build.log("cut"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
+rule segment:
+    """The rows of the segments that start in one shard -> their files in the store."""
+    input:
+        cuts=build.jobs_of("cut"),
+    output:
+        segments=build.output("segment"),
+    log:
+        build.log("segment"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule publish:
     """All of the above -> store/<dataset>/<version>/, which becomes the last build."""
     input:
         text=build.jobs_of("concatenate"),
         ids=build.jobs_of("tokenize", "binarize"),
         rows=build.jobs_of("filter"),
-        order=build.jobs_of("sort"),
+        lines=build.jobs_of("clean"),
+        order=build.jobs_of("sort", "merge_classes"),
+        segments=build.jobs_of("segment"),
         dictionaries=build.jobs_of("build_dictionary"),
         statistics=build.jobs_of("describe"),
     output:
@@ -69,7 +136,7 @@ rule point:
     """A version that the store has already -> the last build, once all datasets are sound."""
     input:
         version=build.jobs_of("publish"),
-        checks=build.jobs_of("sort", "build_dictionary", "describe"),
+        checks=build.jobs_of("sort", "merge_classes", "build_dictionary", "describe"),
     output:
         version=build.output("point"),
     log:

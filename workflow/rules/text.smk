@@ -1,3 +1,23 @@
+rule hash_inputs:
+    """Raw files -> their digests. It is a round of its own, where much input is new."""
+    input:
+        raw=build.raw_files,
+    output:
+        digests=build.output("hash_inputs"),
+    log:
+        build.log("hash_inputs"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule concatenate:
     """Raw files -> rows of text, with their file, line and fields."""
     input:
@@ -103,6 +123,7 @@ rule hold_out:
     """All shards' hashes -> the rows that leave train."""
     input:
         verdicts=build.jobs_of("clean", "mask"),
+        candidates=build.jobs_of("hold_out"),
     output:
         held_out=build.output("hold_out"),
     log:

@@ -84,6 +84,7 @@ rule tokenize:
 rule count_tokens:
     """Some shards' kept piece ids -> counts."""
     input:
+        counts=build.jobs_of("count_tokens"),
         pieces=build.jobs_of("tokenize"),
         verdicts=build.jobs_of("clean", "mask"),
     output:

@@ -27,6 +27,15 @@ class RowKeys:
 
     def originals_and_repeats(self) -> "tuple[RowKeys, Array]":
         """The distinct keys in ascending order, and the rows that repeat one of them."""
+        order, repeated = self._sorted()
+        return self[order[~repeated]], self.rows[order[repeated]]
+
+    def repeats(self) -> Array:
+        order, repeated = self._sorted()
+        return self.rows[order[repeated]]
+
+    def _sorted(self) -> tuple[Array, Array]:
+        """The order by key and row, and in that order whether a key equals the one before."""
         order = np.argsort(self.high)
         tied = np.flatnonzero(np.diff(self.high[order]) == 0)
         spots = np.union1d(tied, tied + 1)  # only these need the slower sort by three keys
@@ -34,7 +43,7 @@ class RowKeys:
         order[spots] = order[spots][np.lexsort((close.rows, close.low, close.high))]
         repeated = np.zeros(len(order), bool)
         repeated[tied + 1] = self.low[order[tied]] == self.low[order[tied + 1]]
-        return self[order[~repeated]], self.rows[order[repeated]]
+        return order, repeated
 
 
 def row_keys(

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from corpusmill.cli.progress import show_progress
+from corpusmill.errors import DamageError
 from corpusmill.execution.drive import Execution, execute
-from corpusmill.execution.run import DamageError
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.report.summary import print_outcome

@@ -57,6 +57,9 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument("--format", required=True, choices=["fairseq", "megatron", "parquet"])
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
 
+    parser = add("push", _push, "upload an artifact to an object store", "ref")
+    parser.add_argument("url", metavar="URL", help="the store there, such as s3://bucket/store")
+
 
 def _natural(text: str) -> int:
     if not text.isdecimal():
@@ -131,6 +134,13 @@ def _report(args: Args) -> None:
     from corpusmill.report.page import write_report
 
     _print([f"Wrote {write_report(resolve(args.ref), args.out)}"])
+
+
+def _push(args: Args) -> None:
+    from corpusmill.store.push import push
+    from corpusmill.store.record import Record
+
+    _print(push(Record.open(resolve(args.ref)), args.url))
 
 
 def _export(args: Args) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from corpusmill.formatting import indented, setting, size, table
 from corpusmill.report.summary import summary
 from corpusmill.store.record import Record
+from corpusmill.store.room import room_taken
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, Manifest
 from loaders.format.reference import last, tags, versions
@@ -27,12 +28,17 @@ def listing(store: Path) -> list[str]:
     if not store.is_dir():
         raise InputError(f"There is no store at {store}. Name one, or run `corpusmill build`.")
     rows: list[list[str | int]] = []
+    folders: list[Path] = []
     for dataset in [store] if versions(store) else datasets(store):
-        entries = [_entry(dataset.absolute() / version) for version in versions(dataset)]
+        folders += (own := [dataset.absolute() / version for version in versions(dataset)])
+        entries = list(map(_entry, own))
         rows += [row for _, row in sorted(entries, key=lambda entry: entry[0])]
     if not rows:
         return [f"{store} holds no artifact yet. Run `corpusmill build`."]
-    return table([["reference", "built", "rows", "tokens", "size", "tags"], *rows])
+    lines = table([["reference", "built", "rows", "tokens", "size", "tags"], *rows])
+    if (taken := room_taken(folders)) < sum(room_taken([folder]) for folder in folders):
+        lines.append(f"Versions share files, and take {size(taken)} together.")
+    return lines
 
 
 def _entry(folder: Path) -> tuple[float, list[str | int]]:
@@ -71,6 +77,7 @@ def description(record: Record) -> list[str]:
             ]
         ),
         "Corpora": table(accounts),
+        "Segments": [f"{name}: {len(own.files):,}" for name, own in manifest.segments.items()],
         "Vocabulary": [
             f"{name}: {len(record.tokenizer(columns[0])):,} ids"
             for name, columns in record.vocabularies().items()

@@ -8,7 +8,7 @@ from typing import Any
 
 from corpusmill.formatting import counted, indented, setting, size
 from corpusmill.store.record import Input, Record
-from loaders.format.manifest import Manifest
+from loaders.format.manifest import SEGMENTS, Manifest
 
 MOST_INPUTS = 20
 MOST_TOKENS = 8
@@ -32,7 +32,9 @@ def differences(old: Record, new: Record) -> list[str]:
         lines += ["", heading, *indented(body)] if body else ["", f"{heading}: the same"]
     if not sections["Counts"] and not sections["Vocabulary"]:
         files = old.manifest.files.items() ^ new.manifest.files.items()
-        lines += ["", "Files that differ", *indented(sorted(dict(files)) or ["manifest.json"])]
+        names = sorted(name for name in dict(files) if not name.startswith(f"{SEGMENTS}/"))
+        names += [counted(n, "segment") for n in [len(dict(files)) - len(names)] if n]
+        lines += ["", "Files that differ", *indented(names or ["manifest.json"])]
     return lines
 
 

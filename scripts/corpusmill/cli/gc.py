@@ -16,9 +16,11 @@ from corpusmill.locks import is_locked, lock_dataset, lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import DOWNLOADS, LOGS
 from corpusmill.shards.receipts import RECEIPTS, receipt_path
+from corpusmill.shards.reuse import EQUAL, noted_output
 from corpusmill.store.publish import abandoned
+from corpusmill.store.room import Freed, room_taken
 from loaders.errors import InputError
-from loaders.format.manifest import MANIFEST, read_document
+from loaders.format.manifest import MANIFEST, POOL, read_document
 from loaders.format.reference import TAGS, last, resolve, tags, versions
 
 # Only what a build itself names is deleted: `work` may be a folder that holds other things too.
@@ -32,15 +34,18 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
     verb, sizes = "Freed" if delete else "Would free", list[int]()
     # With this lock no build is using `work`, so all that is half-written there is dead.
     with lock_work(project.work):
+        room = Freed(project.store)
         keyed, unused = _written(project.work)
         try:
             # Without outputs there is no need to plan, which would fetch and hash every input.
             used = _used(project) if keyed else set()
             unused += [path for path in keyed if path not in used]
+            notes = (project.work / EQUAL).glob("[!.]*")
+            unused += [x for x in notes if project.work / (noted_output(x) or "") not in used]
         except InputError as error:
             yield f"{project.work} is left alone, as the config cannot be built: {error}"
         if unused:
-            sizes.append(freed := _size(unused))
+            sizes.append(freed := room.by(unused))
             if delete:
                 _delete(unused)
             yield f"{verb} {size(freed)}: {counted(len(unused), 'unused file')} in {project.work}"
@@ -49,10 +54,10 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
             with lock_dataset(dataset):
                 dead = abandoned(dataset) + _scratch([dataset, dataset / TAGS])
                 unnamed = [folder for folder in _unnamed(dataset) if folder.name not in reused]
-                found = {f"left by dead builds in {dataset}": _size(dead)} if dead else {}
+                found = {f"left by dead builds in {dataset}": room.by(dead)} if dead else {}
                 if artifacts:
                     found |= {
-                        f"{dataset.name}@{folder.name}": _size([folder]) for folder in unnamed
+                        f"{dataset.name}@{folder.name}": room.by([folder]) for folder in unnamed
                     }
                     dead += [_withdraw(folder) for folder in unnamed if delete]
                 else:
@@ -61,6 +66,11 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
                 _delete(dead)
             sizes += found.values()
             yield from (f"{verb} {size(freed)}: {what}" for what, freed in found.items())
+        if room.unpublished:
+            sizes.append(room.unpublished)
+            yield f"{verb} {size(sizes[-1])}: segments of no version in {project.store / POOL}"
+        if delete:
+            _delete(room.spare_segments())
     if not sizes:
         yield "Nothing to free."
     else:
@@ -68,9 +78,9 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
     if spare:
         yield (
             f"--artifacts would also take {counted(len(spare), 'version')} "
-            f"({size(_size(spare))}), neither tagged nor last."
+            f"({size(room.by(spare))}), neither tagged nor last."
         )
-    if fetched := _size([project.work / DOWNLOADS]):
+    if fetched := room_taken([project.work / DOWNLOADS]):
         yield f"Downloads ({size(fetched)}) stay in {project.work / DOWNLOADS}."
 
 
@@ -80,11 +90,11 @@ def _written(work: Path) -> tuple[list[Path], list[Path]]:
     names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS, *_OLDER_FOLDERS)
     folders = [work / name for name in names]
     keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]
-    return keyed, _scratch([work, *folders, *(work / DOWNLOADS).glob("*/*")])
+    return keyed, _scratch([work, work / EQUAL, *folders, *(work / DOWNLOADS).glob("*/*")])
 
 
 def _used(project: Project) -> set[Path]:
-    work, tasks = project.work, project.plan().tasks
+    work, tasks = project.work, project.plan(hash_here=True).tasks
     return {p for t in tasks for p in (work / t.output, work / t.log, receipt_path(work, t.output))}
 
 
@@ -127,11 +137,6 @@ def _reused(project: Project) -> set[str]:
 def _withdraw(folder: Path) -> Path:
     """One rename ends a version. If deleting then stops half way, it is a dead build's folder."""
     return folder.rename(folder.with_name(f".building-{secrets.token_hex(4)}"))
-
-
-def _size(paths: Iterable[Path]) -> int:
-    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
-    return sum(file.lstat().st_size for file in files)
 
 
 def _delete(paths: Iterable[Path]) -> None:

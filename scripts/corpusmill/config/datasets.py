@@ -18,6 +18,7 @@ from corpusmill.config.base import (
     Positive,
     Share,
     Text,
+    is_unset,
 )
 from corpusmill.config.clean import Clean, Dedup
 from corpusmill.config.corpora import BaseCorpus
@@ -88,6 +89,9 @@ class Dataset(Model):
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
     keep_text: bool = False
+    segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] | None = Field(
+        None, exclude_if=is_unset
+    )
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -126,6 +130,11 @@ class Dataset(Model):
     @property
     def columns(self) -> tuple[str, ...]:
         return (TEXT,) if self.lang else (SOURCE, TARGET)
+
+    @property
+    def segment_bytes(self) -> int:
+        """0 where a split is one segment."""
+        return int((self.segment_mb or 0) * 2**20)
 
     @property
     def dedup(self) -> Dedup | None:

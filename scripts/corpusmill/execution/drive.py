@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from corpusmill import DATA_FOLDER, SNAKEFILE
+from corpusmill.errors import DamageError
 from corpusmill.execution import forkserver, slurm
-from corpusmill.execution.run import RUN_VARIABLE, DamageError, Run
+from corpusmill.execution.run import RUN_VARIABLE, Run
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
 from loaders.errors import InputError
 

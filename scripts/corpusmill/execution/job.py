@@ -6,17 +6,17 @@ import resource
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
-from corpusmill.config.base import Model
-from corpusmill.errors import explain
-from corpusmill.execution.run import DamageError, Run, Status
+from corpusmill.errors import DamageError, explain
+from corpusmill.execution.inputs import Inputs
+from corpusmill.execution.run import Run, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
+from corpusmill.keys import inputs_of
 from corpusmill.planning.plan import LOGS
 from corpusmill.shards.cache import forget
 from corpusmill.shards.receipts import (
@@ -27,13 +27,12 @@ from corpusmill.shards.receipts import (
     receipt_path,
     with_upstream,
 )
-from corpusmill.shards.text import TextShard
+from corpusmill.shards.reuse import EqualTasks
+from corpusmill.shards.task import Task
 from loaders.errors import InputError
 
-_WHOLE = (0, 1)  # a slice: its index, and of how many
 
-
-def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Model]]:
+def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Task]]:
     """Its `run`, and the model of its task, ready to parse."""
     stage = import_module(f"corpusmill.stages.{rule}").run
     model = stage.__annotations__["task"]
@@ -43,57 +42,34 @@ def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Model]]:
 
 def run_job(run: Run, job: Job, threads: int) -> None:
     """A retry goes on after the tasks that the first attempt finished."""
-    (stage, model), inputs, made = stage_of(job.rule), _Inputs(threads), run.made()
+    (stage, model), inputs, made = stage_of(job.rule), Inputs(threads), run.made()
     forget()
     for key in (key for key in job.keys if key not in made):
-        output, (names, arguments) = f"{job.rule}/{key}", run.task(key)
-        task = model.model_validate_json(arguments)
+        output, (code, names, arguments) = f"{job.rule}/{key}", run.task(key)
         receipt_path(Path(), output).unlink(missing_ok=True)
-        upstream = inputs.checked(names, _slices(task))
+        upstream = list(inputs.receipts(names).values())
         with_upstream(Findings(), upstream)  # before the stage, which may publish
         try:
-            with replacing(Path(output)) as scratch:
-                findings = stage(task, scratch, threads) or Findings()
-                checksums = Checksums.of(scratch)
-        except Exception:
-            _Inputs(threads).checked(names, {})  # damage outside a slice, or since it was checked
+            task = model.model_validate_json(arguments).narrowed()
+            names += (own := inputs_of(task) if task.is_reusable else [])
+            equal = EqualTasks.to(task, code, inputs.receipts(own)) if task.is_reusable else None
+            # What is forced, or found to be damaged, is really made again.
+            found = equal and not Path(output).exists() and equal.reuse(output, run.store)
+            if not found:
+                inputs.check(task)
+                with replacing(Path(output)) as scratch:
+                    findings = stage(task, scratch, threads) or Findings()
+                    found = Checksums.of(scratch), findings
+        except DamageError:
             raise
-        findings = with_upstream(findings, upstream)
-        Receipt(run.id, lineage(upstream), checksums, findings).write(Path(), output)
+        except Exception:
+            Inputs(threads).check_whole(names)  # damage outside a slice, or since it was checked
+            raise
+        if equal:
+            equal.remember(output, *found)
+        findings = with_upstream(found[1], upstream)
+        Receipt(run.id, lineage(upstream), found[0], findings).write(Path(), output)
         run.note_made(key)
-
-
-def _slices(task: Model) -> dict[str, tuple[int, int]]:
-    texts = (value for value in vars(task).values() if isinstance(value, TextShard))
-    return {text.file: (text.index, text.count) for text in texts}
-
-
-class _Inputs:
-    """Checks what a job's tasks read against its checksums, each part once."""
-
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._intact: dict[tuple[str, tuple[int, int]], Receipt] = {}
-
-    def checked(self, names: Iterable[str], slices: dict[str, tuple[int, int]]) -> list[Receipt]:
-        wanted = [(name, slices.get(name, _WHOLE)) for name in names]
-        new = [part for part in wanted if part not in self._intact]
-        with ThreadPoolExecutor(self._threads) as pool:
-            found = zip(new, pool.map(_intact, new), strict=True)
-            self._intact |= {part: receipt for part, receipt in found if receipt}
-        if damaged := [part[0] for part in new if part not in self._intact]:
-            for name in damaged:
-                receipt_path(Path(), name).unlink(missing_ok=True)
-            raise DamageError(
-                f"{Path(damaged[0]).absolute()} was damaged after it was written. Build again, "
-                "which makes it anew. If that happens again, check the disk."
-            )
-        return [self._intact[part] for part in wanted]
-
-
-def _intact(part: tuple[str, tuple[int, int]]) -> Receipt | None:
-    receipt = Receipt.read(Path(), part[0])
-    return receipt if receipt and receipt.checksums.match(Path(part[0]), *part[1]) else None
 
 
 class _NoPandas:

@@ -23,14 +23,9 @@ from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask, Setup
 from corpusmill.planning.stale import recorded_outputs
-from loaders.errors import InputError
 
 RUNS = "runs"
 RUN_VARIABLE = "CORPUSMILL_RUN"  # how `corpusmill build` gives Snakemake a run's folder
-
-
-class DamageError(InputError):
-    """An earlier task's output is not what that task wrote. The next run makes it again."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +51,7 @@ class Run:
             "targets": plan.targets,
         }
         lines = [
-            f"{task.key} {' '.join(task.inputs)}\t{plan.arguments[task.key].model_dump_json()}\n"
+            f"{task.code} {' '.join(task.inputs)}\t{plan.arguments[task.key].model_dump_json()}\n"
             for task in plan.tasks
         ]
         replace_text(run.folder / "plan", "".join([json.dumps(head), "\n", *lines]))
@@ -86,12 +81,13 @@ class Run:
         store, stale = Path(head["store"]), frozenset(head["stale"])
         return BuildPlan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
 
-    def task(self, key: str) -> tuple[list[str], bytes]:
-        """A task's inputs, and its arguments as JSON. No other line is parsed."""
+    def task(self, key: str) -> tuple[str, list[str], bytes]:
+        """A task's code key, inputs, and arguments as JSON. No other line is parsed."""
         with (self.folder / "plan").open("rb") as file:
             file.seek(self._scheduled["offsets"][key])
             inputs, _, arguments = file.readline().partition(b"\t")
-        return inputs.decode().split()[1:], arguments
+        code, *names = inputs.decode().split()
+        return code, names, arguments
 
     def schedule(self, cores: int | None) -> None:
         """Decide the jobs, once. A cluster job that parses the Snakefile again finds them."""
@@ -102,12 +98,17 @@ class Run:
             with (self.folder / "plan").open("rb") as file:
                 starts = accumulate(map(len, file))  # of the tasks' lines, which follow the graph's
                 offsets = dict(zip((task.key for task in self.plan.tasks), starts, strict=False))
-            scheduled = {"jobs": list(map(asdict, jobs)), "offsets": offsets}
+            scheduled: dict[str, Any] = {"jobs": list(map(asdict, jobs)), "offsets": offsets}
+            scheduled["store"] = str(self.plan.store)
             replace_text(self.folder / "jobs", json.dumps(scheduled))
 
     @cached_property
     def _scheduled(self) -> Any:
         return json.loads((self.folder / "jobs").read_bytes())
+
+    @property
+    def store(self) -> Path:
+        return Path(self._scheduled["store"])
 
     @cached_property
     def jobs(self) -> dict[str, Job]:

@@ -40,7 +40,7 @@ def schedule(plan: BuildPlan, cores: int | None) -> list[Job]:
         depths[task.output] = 1 + max(map(depths.__getitem__, waits[task.output]), default=0)
         rounds[depths[task.output], task.rule, is_done].append(task)
     # The queue would take longer than the work of a build that fits in one shard.
-    size = sum(task.size for task in plan.tasks if task.rule == "publish")
+    size = sum(task.size for task in plan.tasks if task.rule in ("filter", "hash_inputs"))
     group = "corpusmill" if cores is None and size <= plan.shard_bytes else None
     jobs: list[Job] = []
     job_of: dict[str, str] = {}

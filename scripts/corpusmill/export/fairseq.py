@@ -3,12 +3,11 @@
 import shutil
 from pathlib import Path
 
-from corpusmill.export.indexed import write_indexed
+from corpusmill.export.indexed import runs_of, write_indexed
 from corpusmill.export.left_out import left_out
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.format.columns import Ragged
-from loaders.format.rows import open_rows
+from loaders.format.segments import open_rows
 from loaders.tokenizer import DICTIONARY
 
 ROLES = {"bos": 0, "pad": 1, "eos": 2, "unk": 3}
@@ -20,18 +19,13 @@ def write_fairseq(record: Record, out: Path) -> list[str]:
     for name, content in _dictionaries(record).items():
         shutil.copyfile(content, out / name)
     for split, accounts in manifest.splits.items():
-        ids = open_rows(record.folder, manifest, split).ids
-        spans: dict[tuple[str, ...], list[slice]] = {}  # by pair: each corpus's offsets
-        start = 0
-        for account in accounts:
-            if account.kept:
-                langs = manifest.groups[account.group].langs
-                spans.setdefault(langs, []).append(slice(start, start + account.kept + 1))
-            start += account.kept
-        for langs, slices in spans.items():
+        rows, pairs = open_rows(record.folder, manifest, split), dict[tuple[str, ...], list[int]]()
+        for account in (account for account in accounts if account.kept):
+            pairs.setdefault(manifest.groups[account.group].langs, []).append(account.group)
+        for langs, groups in pairs.items():
             for column, lang in zip(manifest.columns, langs, strict=True):
                 name = split if column == "text" else f"{split}.{'-'.join(langs)}.{lang}"
-                runs = [Ragged(ids[column].values, ids[column].offsets[s]) for s in slices]
+                runs = runs_of(rows, column, groups)
                 vocabulary = len(record.tokenizer(column))
                 write_indexed(out / name, runs, ROLES["eos"], vocabulary, documents=False)
     return left_out(record)

@@ -1,24 +1,56 @@
 """The .bin and .idx pair that fairseq and Megatron share, written a block at a time."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from loaders.format.columns import Array, Ragged
+from loaders.format.segments import AnyRows, each_segment
+from loaders.plans.runs import changes, edges_of
 
 BLOCK = 1 << 22  # ids or rows
 MAGIC = b"MMIDIDX\0\0"
 TYPE_CODES = {np.dtype("<u2"): 8, np.dtype("<i4"): 4}
 
 
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Repeatable(Generic[T]):
+    """Made anew for each pass, so that a split's segments are never all open."""
+
+    make: Callable[[], Iterator[T]]
+
+    def __iter__(self) -> Iterator[T]:
+        return self.make()
+
+
+def runs_of(rows: AnyRows, side: str, groups: Container[int] | None = None) -> Iterable[Ragged]:
+    """One side's ids, of all rows or of those of some groups."""
+
+    def runs() -> Iterator[Ragged]:
+        for segment in each_segment(rows):
+            ids, classes = segment.ids[side], segment.classes
+            edges = edges_of(classes[:, -1])
+            for first, end in pairwise(changes(classes[:, 0])):
+                if groups is None or classes[first, 0] in groups:
+                    yield Ragged(ids.values, ids.offsets[edges[first] : edges[end] + 1])
+
+    return Repeatable(runs)
+
+
 def write_indexed(
-    prefix: Path, runs: Sequence[Ragged], eos: int, vocabulary: int, *, documents: bool
+    prefix: Path, runs: Iterable[Ragged], eos: int, vocabulary: int, *, documents: bool
 ) -> None:
     """The rows of `runs`, each ended by `eos`. A run's offsets need not start from 0.
 
+    `runs` is gone through several times.
     With `documents` the index is Megatron's, and each row is a document.
     """
     # Both tools widen at this size, and Megatron merges only files of one type.
@@ -27,11 +59,16 @@ def write_indexed(
         for run in runs:
             for block in _ended(run, eos, dtype):
                 file.write(block.data)
-    write_index(Path(f"{prefix}.idx"), [run.offsets for run in runs], dtype, documents=documents)
+    write_index(
+        Path(f"{prefix}.idx"),
+        Repeatable(lambda: (run.offsets for run in runs)),
+        dtype,
+        documents=documents,
+    )
 
 
 def write_index(
-    path: Path, offsets: Sequence[Array], dtype: np.dtype[Any], *, documents: bool
+    path: Path, offsets: Iterable[Array], dtype: np.dtype[Any], *, documents: bool
 ) -> None:
     rows = sum(len(run) - 1 for run in offsets)
     with path.open("wb") as file:
@@ -67,7 +104,7 @@ def _ended(run: Ragged, eos: int, dtype: np.dtype[Any]) -> Iterator[Array]:
         yield np.insert(ids, offsets[1:] - offsets[0], eos)
 
 
-def _lengths(offsets: Sequence[Array]) -> Iterator[Array]:
+def _lengths(offsets: Iterable[Array]) -> Iterator[Array]:
     """int64 [at most BLOCK], EOS included."""
     for run in offsets:
         for start in range(0, len(run) - 1, BLOCK):

@@ -1,19 +1,23 @@
 """What an artifact holds that a file of ids has no place for."""
 
 from corpusmill.store.record import Record
-from loaders.format.rows import open_rows
+from loaders.format.columns import MISSING
+from loaders.format.segments import open_rows
 
 
 def left_out(record: Record) -> list[str]:
     manifest, schema = record.manifest, record.manifest.row_schema
     splits = [open_rows(record.folder, manifest, name) for name in manifest.splits]
-    ids = [(name, column) for rows in splits for name, column in rows.ids.items()]
+    lengths = (
+        (side, rows.classes[:, 1 + n]) for rows in splits for n, side in enumerate(schema.sides)
+    )
+    stored = (name for rows in splits for name in rows.ids)
     # Without a hook, a column that is no side holds only tags, which start its side too.
-    lost = [f"{name}s" for name, _ in ids if manifest.hook and name not in schema.sides]
+    lost = [f"{name}s" for name in stored if manifest.hook and name not in schema.sides]
     lost += [f"the field {name}" for name in schema.of_kind("field")]
     notes = [
         f"Where the hook returned no {name}, the {name} is EOS alone."
-        for name in dict.fromkeys(name for name, column in ids if column.missing is not None)
+        for name in dict.fromkeys(side for side, own in lengths if (own == MISSING).any())
     ]
     if lost:
         what = ", ".join(dict.fromkeys(lost))

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusmill.export.indexed import write_indexed
+from corpusmill.export.indexed import runs_of, write_indexed
 from corpusmill.export.left_out import left_out
 from corpusmill.export.tokenizers import copy_tokenizers
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.manifest import TOKENIZERS
-from loaders.format.rows import open_rows
+from loaders.format.segments import open_rows
 from loaders.text.engines import WORDS
 from loaders.tokenizer import PIECE_IDS
 
@@ -26,10 +26,12 @@ def write_megatron(record: Record, out: Path) -> list[str]:
         )
     copy_tokenizers(record, out)
     for split in manifest.splits:
-        ids = open_rows(record.folder, manifest, split).ids
+        rows = open_rows(record.folder, manifest, split)
         for column in manifest.columns:
             tokenizer, prefix = record.tokenizer(column), out / f"{split}_{column}_document"
-            write_indexed(prefix, [ids[column]], tokenizer.eos_id, len(tokenizer), documents=True)
+            write_indexed(
+                prefix, runs_of(rows, column), tokenizer.eos_id, len(tokenizer), documents=True
+            )
     return notes + left_out(record)
 
 

@@ -13,6 +13,7 @@ from corpusmill.store.record import Record
 from loaders.artifact import Artifact
 from loaders.errors import InputError
 from loaders.format.manifest import TOKENIZERS
+from loaders.format.segments import each_segment
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -47,12 +48,15 @@ def write_parquet(record: Record, out: Path) -> list[str]:
 def _tables(split: "Split", schema: "pa.Schema") -> Iterator["pa.Table"]:
     import pyarrow as pa
 
-    start, columns = 0, split.rows.ids.values()
-    while start < len(split):
-        rows = min(len(next(row_blocks(ids.offsets[start:], GROUP_TOKENS))) for ids in columns)
-        table = split[start : start + rows].to_arrow()
-        start += rows
-        yield pa.concat_tables([schema.empty_table(), table], promote_options="default")
+    first = 0
+    for segment in each_segment(split.rows):
+        start, columns = 0, segment.ids.values()
+        while start < len(segment):
+            rows = min(len(next(row_blocks(ids.offsets[start:], GROUP_TOKENS))) for ids in columns)
+            table = split[first + start : first + start + rows].to_arrow()
+            start += rows
+            yield pa.concat_tables([schema.empty_table(), table], promote_options="default")
+        first += len(segment)
 
 
 def _split_names(splits: list[str]) -> dict[str, str]:

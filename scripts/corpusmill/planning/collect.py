@@ -28,8 +28,9 @@ class Graph:
         hook: str = "",
     ) -> str:
         """Return the task's output. `uses` names the optional code that it runs: see `code_key`."""
-        key, inputs = key_and_inputs(arguments, code_key(rule, frozenset(uses)))
-        task = PlannedTask(rule, key, inputs, size, after, setup or Setup(), affinity, hook)
+        code = code_key(rule, frozenset(uses))
+        key, inputs = key_and_inputs(arguments, code)
+        task = PlannedTask(rule, key, inputs, size, after, setup or Setup(), affinity, hook, code)
         self.tasks.setdefault(task.output, task)
         self.arguments.setdefault(key, arguments)
         return task.output

@@ -8,16 +8,24 @@ from contextlib import suppress
 from pathlib import Path
 
 from corpusmill.config.recipe import File
-from corpusmill.files import SETTLED_SECONDS, read_checked, stamp, write_checked
+from corpusmill.files import SETTLED_SECONDS, names_in, read_checked, stamp, write_checked
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 
 CACHE = "digests.json"
 
 _LARGE_BYTES = 2**26  # one such file keeps every thread busy
+MUCH_BYTES = 2**33  # less is hashed here sooner than a round of jobs would start
 
 
-def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
+class MuchToHashError(Exception):
+    """Jobs are to hash these files."""
+
+    def __init__(self, files: dict[Path, os.stat_result]) -> None:
+        self.files = files
+
+
+def hash_files(paths: Iterable[Path], work: Path, here: bool = True) -> dict[Path, File]:
     cache_path = work / CACHE
     cache = read_checked(cache_path) or {}
     threads, settled = len(os.sched_getaffinity(0)), time.time() - SETTLED_SECONDS
@@ -31,7 +39,17 @@ def hash_files(paths: Iterable[Path], work: Path) -> dict[Path, File]:
         stamps = {path: stamp(found) for path, found in status.items()}
         digests = {p: old[1] for p in status if (old := cache.get(str(p))) and old[0] == stamps[p]}
         new = [path for path in status if path not in digests]
-        digests |= {p: digest(p, threads) for p in new if status[p].st_size >= _LARGE_BYTES}
+        for name in names_in(work / "hash_inputs") if new else ():
+            for file, (then, found) in (read_checked(work / "hash_inputs" / name) or {}).items():
+                digests |= {Path(file): found} if stamps.get(Path(file)) == then else {}
+        unhashed = {p: status[p] for p in new if p not in digests and status[p].st_ctime < settled}
+        if not here and sum(own.st_size for own in unhashed.values()) > MUCH_BYTES:
+            raise MuchToHashError({Path(_nameable(path)): own for path, own in unhashed.items()})
+        digests |= {
+            p: digest(p, threads)
+            for p in new
+            if p not in digests and status[p].st_size >= _LARGE_BYTES
+        }
         small = [path for path in new if path not in digests]
         with ThreadPoolExecutor(threads) as pool:
             shares = [small[start::threads] for start in range(threads)]

@@ -7,16 +7,21 @@ from pathlib import Path
 from corpusmill.config.load import Config, load_config, nearest
 from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig
-from corpusmill.files import names_in
+from corpusmill.files import names_in, stamp
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.digests import MuchToHashError
 from corpusmill.planning.graph import plan_dataset
+from corpusmill.planning.packing import runs
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.stale import current_outputs
+from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, check_files
 from loaders.format.reference import last
+
+_HASHED_SHARDS = 32  # by one task
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,8 @@ class Project:
     def store(self) -> Path:
         return self.base / Path(self.config.store).expanduser()
 
-    def plan(self, datasets: Sequence[str] = ()) -> BuildPlan:
+    def plan(self, datasets: Sequence[str] = (), *, hash_here: bool = False) -> BuildPlan:
+        """Where much input is new, the plan only hashes it, unless `hash_here`."""
         known = list(self.config.datasets)
         for name in datasets:
             if name not in known:
@@ -58,12 +64,26 @@ class Project:
         # One that reuses the last build of another must wait until that build is the current one.
         ready = [name for name in names if not self._reuses(name) & set(names)] or names
         while True:
-            recipes = resolve(self.config, ready, self.base, self.work)
+            try:
+                recipes = resolve(self.config, ready, self.base, self.work, hash_here)
+            except MuchToHashError as much:
+                return replace(self._hashing(much), waiting=tuple(names))
             plan = plan_recipes(recipes, self.work, self.store, self.config.shard_mb)
             waiting = [name for name in names if name not in ready]
             if not waiting or plan.pending():
                 return replace(plan, waiting=tuple(waiting))
             ready += [name for name in waiting if not self._reuses(name) & set(waiting)] or waiting
+
+    def _hashing(self, much: MuchToHashError) -> BuildPlan:
+        graph, shard_bytes, paths = Graph(), self.config.shard_mb * 2**20, sorted(much.files)
+        sizes = [much.files[path].st_size for path in paths]
+        for run in runs(list(map(str, paths)), sizes, _HASHED_SHARDS * shard_bytes):
+            task = HashInputsTask(
+                stamps={str(path): stamp(much.files[path]) for path in paths[run]}
+            )
+            graph.add("hash_inputs", task, sum(sizes[run]))
+        tasks, stale = tuple(graph.tasks.values()), frozenset(graph.tasks)
+        return BuildPlan(self.work, self.store, shard_bytes, tasks, stale, {}, graph.arguments)
 
     def _reuses(self, name: str) -> set[str]:
         """The other datasets of this store whose last build gives `name` a tokenizer."""
@@ -82,13 +102,15 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
     # Nothing touches the store until every dataset has passed its checks.
     checks = tuple(dict.fromkeys(output for dataset in datasets for output in dataset.checks))
     targets = {d.task.name: graph.add("publish", d.task, d.size, after=checks) for d in datasets}
-    current = set(current_outputs(work, list(graph.tasks.values())))
+    current = set(current_outputs(work, store, list(graph.tasks.values())))
     for name, published in targets.items():
         if published not in current:
             continue
         folder = store / name / (work / published).read_text("ascii")
         if folder.name not in names_in(folder.parent):
-            current.remove(published)
+            # Deleting it is the cure for damage, which may be in a segment that others share.
+            segments = (x for x in graph.tasks[published].inputs if x.startswith("segment/"))
+            current -= {published, *segments}
             continue
         check_files(folder, Manifest.read(folder), digests=False)
         if folder.name != last(store / name):

@@ -13,6 +13,7 @@ from corpusmill.planning.hooks import plan_hook
 from corpusmill.planning.masks import plan_masks
 from corpusmill.planning.resolve import split_order
 from corpusmill.planning.scatter import Shard, reader_code, reader_settings, scatter
+from corpusmill.planning.segments import plan_flat, plan_segments
 from corpusmill.planning.vocabulary import (
     PlannedEngine,
     TrainShard,
@@ -22,14 +23,13 @@ from corpusmill.planning.vocabulary import (
 )
 from corpusmill.readers import has_statistics
 from corpusmill.shards.counts import TrainIds
-from corpusmill.shards.filtered import ShardRows
+from corpusmill.shards.table import PlannedShard, ShardFiles
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.binarize import BinarizeTask
 from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
 from corpusmill.stages.preprocess import LeavingRows
-from corpusmill.stages.publish import PublishTask, ShardFiles
-from corpusmill.stages.sort import SortTask
+from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
 from loaders.errors import InputError
 from loaders.format.manifest import Group
 from loaders.format.schema import Schema
@@ -45,7 +45,9 @@ class Unpublished:
     @property
     def checks(self) -> tuple[str, ...]:
         """Bad input shows in one of these at the latest."""
-        return (self.task.order, *self.task.dictionaries.values(), *self.task.statistics.values())
+        rows = self.task.rows
+        counted = rows.order if isinstance(rows, FlatRows) else rows.totals
+        return (counted, *self.task.dictionaries.values(), *self.task.statistics.values())
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     size = sum(shard.size for shard in shards)
     numberings = _numberings(graph, recipe, groups, train, size)
 
-    schema, splits = recipe.row_schema, dict[str, list[ShardFiles]]()
+    schema, planned = recipe.row_schema, []
     for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True):
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
@@ -97,37 +99,41 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
             evaluation=masks.evaluation if is_train else (),
             destinations=1 + len(held_splits),
         )
-        filtered = graph.add("filter", task, shard.size)
-        for number, split in enumerate((shard.split, *held_splits)):
-            files = ShardFiles(
-                rows=ShardRows(filtered=filtered, group=shard.group, destination=number),
-                text=shard.text,
-                ids=held_ids if number else ids,
-                first_file=shard.first_file,
+        files = ShardFiles(
+            text=shard.text,
+            filtered=graph.add("filter", task, shard.size),
+            ids=(ids, *[held_ids] * len(held_splits)),
+            first_file=shard.first_file,
+        )
+        planned.append(
+            PlannedShard(
+                files=files,
+                clean=verdicts.clean,
+                group=shard.group,
+                splits=(shard.split, *held_splits),
                 continues=shard.origin.part.index > 0,
             )
-            splits.setdefault(split, []).append(files)
-    # Within a group, held-out rows follow those of the split's own files.
-    ordered = {
-        split: tuple(sorted(splits[split], key=lambda x: (x.rows.group, x.rows.destination)))
-        for split in sorted(splits, key=split_order)
-    }
-    rows = {split: tuple(files.rows for files in own) for split, own in ordered.items()}
+        )
+    dictionaries = {side: numberings[side].dictionary for side in schema.sides}
+    rows: FlatRows | SegmentedRowFiles
+    if dataset.segment_mb:
+        rows = plan_segments(graph, recipe, groups, planned, list(dictionaries.values()), store)
+    else:
+        rows = plan_flat(graph, recipe, planned, size)
     publish = PublishTask(
         recipe=recipe,
         store=str(store),
         name=recipe.name,
         row_schema=schema,
         groups=tuple(groups),
-        splits=ordered,
-        order=graph.add("sort", SortTask(name=f"datasets.{recipe.name}", splits=rows), size),
-        dictionaries={side: numberings[side].dictionary for side in schema.sides},
+        splits=tuple(sorted({x for shard in planned for x in shard.splits}, key=split_order)),
+        rows=rows,
+        dictionaries=dictionaries,
         statistics=_statistics(graph, recipe),
         hook=recipe.resources.get("preprocess"),
         function=dataset.hook_function or None,
-        keep_text=dataset.keep_text,
     )
-    return Unpublished(publish, size)
+    return Unpublished(publish, 0 if dataset.segment_mb else size)
 
 
 def _numberings(

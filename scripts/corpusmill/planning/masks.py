@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from corpusmill.config.base import TRAIN
 from corpusmill.config.datasets import Dataset
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.packing import FAN_IN, narrowed_down
 from corpusmill.planning.plan import Setup
 from corpusmill.planning.scatter import Shard
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.clean import CleanTask
 from corpusmill.stages.deduplicate import DeduplicateTask
-from corpusmill.stages.hold_out import HoldOutTask
+from corpusmill.stages.hold_out import HoldOutTask, TrainRows
 from corpusmill.stages.mask import MaskTask
 
 _SHARDS_PER_RANGE = 64
-_MAX_RANGES = 16  # each waits for every shard, and every mask for each of them
 _LANGUAGE_MB = 300
 
 
@@ -61,19 +61,40 @@ def plan_masks(
     cleaned = files(masks(evaluation, None))
     if not dataset.holdout:
         return Masks(cleaned, evaluation)
-    choose = HoldOutTask(
-        shards=tuple(cleaned[number] for number in train),
-        langs=tuple(shards[number].text.columns for number in train),
-        rows=tuple(sorted(dataset.holdout.items())),
-    )
-    held_out = graph.add("hold_out", choose, size)
+    held_out = _hold_out(graph, dataset, [shards[n] for n in train], [cleaned[n] for n in train])
     return Masks(files(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
+
+
+def _hold_out(
+    graph: Graph, dataset: Dataset, shards: Sequence[Shard], verdicts: Sequence[VerdictFiles]
+) -> str:
+    pairs = tuple(dict.fromkeys(shard.text.columns for shard in shards))
+
+    def choose(numbers: range, candidates: Sequence[str], is_last: bool) -> str:
+        own = (
+            TrainRows(number=n, pair=pairs.index(shards[n].text.columns), verdicts=verdicts[n])
+            for n in numbers
+        )
+        task = HoldOutTask(
+            shards=tuple(own),
+            candidates=tuple(candidates),
+            is_last=is_last,
+            pairs=pairs,
+            rows=tuple(sorted(dataset.holdout.items())),
+        )
+        return graph.add("hold_out", task, sum(shards[n].size for n in numbers))
+
+    every, none = range(len(shards)), range(0)
+    if len(every) <= FAN_IN:
+        return choose(every, (), True)
+    found = [choose(every[first : first + FAN_IN], (), False) for first in every[::FAN_IN]]
+    return choose(none, narrowed_down(found, lambda some: choose(none, some, False)), True)
 
 
 def _deduplicate(graph: Graph, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
     if len(cleans) < 2:
         return ()  # `clean` has found the repeats within a shard
-    count = min(math.ceil(len(cleans) / _SHARDS_PER_RANGE), _MAX_RANGES)
+    count = math.ceil(len(cleans) / _SHARDS_PER_RANGE)
     ranges = (DeduplicateTask(shards=cleans, index=n, count=count) for n in range(count))
     return tuple(graph.add("deduplicate", task, size // count) for task in ranges)
 
@@ -89,6 +110,7 @@ def _clean(graph: Graph, dataset: Dataset, shard: Shard, prepared: TextShard, co
         dedup=dataset.dedup if is_train else None,
         hash_sentences=compare,
         hash_contents=is_train and bool(dataset.holdout),
+        segment_bytes=dataset.segment_bytes,
     )
     identifies = bool(is_train and dataset.clean.language)
     uses, setup = ["language"] * identifies, Setup(_LANGUAGE_MB * identifies)

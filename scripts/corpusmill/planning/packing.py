@@ -1,10 +1,19 @@
 """Packing a list into runs so that a new item changes only the runs around it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 
 from corpusmill.keys import short_digest
+
+FAN_IN = 64  # the most outputs that one task adds up
+
+
+def narrowed_down(outputs: Sequence[str], merge: Callable[[Sequence[str]], str]) -> Sequence[str]:
+    """At most FAN_IN outputs that stand for these. `merge` adds the task that sums some."""
+    while len(outputs) > FAN_IN:
+        outputs = [merge(outputs[run]) for run in runs(outputs, [1] * len(outputs), FAN_IN)]
+    return outputs
 
 
 def runs(names: Sequence[str], sizes: Sequence[int], limit: float) -> Iterator[slice]:

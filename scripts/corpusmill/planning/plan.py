@@ -33,6 +33,7 @@ class PlannedTask:
     setup: Setup = Setup()
     affinity: str = ""  # tasks that agree in this gain from sharing a process
     hook: str = ""  # the path of the user's code that it runs
+    code: str = ""  # the digest of our code and libraries that is in its key
 
     @property
     def output(self) -> str:

@@ -22,7 +22,9 @@ def split_order(split: str) -> tuple[bool, str]:
     return split != TRAIN, split
 
 
-def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> list[Recipe]:
+def resolve(
+    config: Config, names: Sequence[str], base: Path, work: Path, hash_here: bool
+) -> list[Recipe]:
     wanted: dict[tuple[str, str], tuple[str, ...]] = {}  # by dataset and corpus: its languages
     resources = {}
     for name in names:
@@ -51,7 +53,7 @@ def resolve(config: Config, names: Sequence[str], base: Path, work: Path) -> lis
         inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
     everything = [x for found in inputs.values() for _, x in found]
     everything += [x for found in resources.values() for x in found.values()]
-    hashed = hash_files({path for x in everything for path in x.files.values()}, work)
+    hashed = hash_files({path for x in everything for path in x.files.values()}, work, hash_here)
     check_fetched(hashed.values(), work / DOWNLOADS)
 
     def files(located: Located) -> dict[str, File]:

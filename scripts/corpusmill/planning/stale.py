@@ -10,7 +10,7 @@ from corpusmill.planning.plan import PlannedTask
 from corpusmill.shards.receipts import RECEIPTS, Receipt, lineage, state_of
 
 
-def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
+def current_outputs(work: Path, store: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
     """Those that are whole, and were made from inputs that are current too."""
     receipts = recorded_outputs(work, tasks)
     unlisted = {Path(name) for receipt in receipts.values() for name in receipt.findings.unlisted}
@@ -27,6 +27,7 @@ def current_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Recei
             and all(output in current for output in task.inputs)
             and receipt.findings.hook in ("", task.hook)
             and all(states[name] == was for name, was in receipt.findings.unlisted.items())
+            and receipt.findings.is_stored(store)
             and receipt.checksums.match_quickly(work / task.output)
         ):
             current[task.output] = receipt

@@ -7,7 +7,7 @@ from corpusmill.config.datasets import Vocabulary
 from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.packing import runs
+from corpusmill.planning.packing import narrowed_down, runs
 from corpusmill.planning.plan import Setup
 from corpusmill.shards.counts import TrainIds
 from corpusmill.shards.text import TextShard
@@ -99,10 +99,14 @@ def plan_dictionary(
     }
     # The dictionary's own task counts a small corpus, which saves a round of jobs.
     own, size = counts.popitem() if len(counts) == 1 else (CountTokensTask(shards=()), 0)
+    counted = narrowed_down(
+        [graph.add("count_tokens", *count) for count in counts.items()],
+        lambda some: graph.add("count_tokens", CountTokensTask(shards=(), counted=tuple(some)), 0),
+    )
     task = BuildDictionaryTask(
         name=f"datasets.{recipe.name}.{key}",
         engine=engine.output,
-        counted=tuple(graph.add("count_tokens", *count) for count in counts.items()),
+        counted=tuple(counted),
         uncounted=own.shards,
         min_count=config.min_count,
         file=recipe.resources[key] if config.path else None,

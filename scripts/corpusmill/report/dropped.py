@@ -16,8 +16,9 @@ from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import Array, python_values
 from loaders.format.manifest import Manifest
-from loaders.format.rows import Dropped, open_dropped
+from loaders.format.rows import Dropped
 from loaders.format.schema import TARGET, prefixed
+from loaders.format.segments import open_dropped
 
 BLOCK = 1 << 20  # rows
 MOST_CHARS = 300
@@ -85,13 +86,13 @@ def dropped_rows(
     """Every `step`-th selected row that was dropped for `reason`, in input order."""
     code, seen = record.manifest.reasons.index(reason), 0
     for split in selection.splits:
-        if (dropped := open_dropped(record.folder, record.manifest, split)) is None:
-            continue
-        for start in range(0, len(dropped.line), BLOCK):
-            found = start + np.flatnonzero(dropped.reason[start : start + BLOCK] == code)
-            found = found[np.isin(dropped.group[found], selection.groups)]
-            yield from (_row(record, split, dropped, row) for row in found[-seen % step :: step])
-            seen += len(found)
+        for dropped in open_dropped(record.folder, record.manifest, split):
+            for start in range(0, len(dropped.line), BLOCK):
+                found = start + np.flatnonzero(dropped.reason[start : start + BLOCK] == code)
+                found = found[np.isin(dropped.group[found], selection.groups)]
+                chosen = found[-seen % step :: step]
+                yield from (_row(record, split, dropped, row) for row in chosen)
+                seen += len(found)
 
 
 def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[str]:

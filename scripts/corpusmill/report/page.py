@@ -16,8 +16,8 @@ from corpusmill.report.dropped import DroppedChoice, dropped_rows
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.format.rows import open_rows
 from loaders.format.schema import SOURCE, TARGET
+from loaders.format.segments import open_rows
 
 SAMPLES = 5  # for each reason
 

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from corpusmill.cleaning.characters import UNSPACED, WORD_BREAK, unspaced
 from corpusmill.store.record import Record
-from loaders.format.columns import Array
-from loaders.format.rows import open_rows
+from loaders.format.columns import Array, one_row
+from loaders.format.segments import open_rows
 
 SAMPLE_ROWS = 1000  # for each language
 SAMPLE_TOKENS = 200_000
@@ -72,15 +72,16 @@ def fits(record: Record, split: str) -> Iterator[Fit]:
 
 
 def uses(record: Record, split: str) -> Iterator[Use]:
-    ids = open_rows(record.folder, record.manifest, split).ids
+    rows = open_rows(record.folder, record.manifest, split)
+    segments = _spread(rows.segment_count, MOST_BLOCKS).tolist()
     for name, columns in record.vocabularies().items():
         tokenizer = record.tokenizer(columns[0])
         counts, total = np.zeros(len(tokenizer), np.int64), 0
         for column in columns:
-            values = ids[column].values
-            total += len(values)
-            for block in _spread(-(-len(values) // BLOCK), MOST_BLOCKS):
-                counts += np.bincount(values[block * BLOCK :][:BLOCK], minlength=len(counts))
+            total += sum(account.tokens[column] for account in record.manifest.splits[split])
+            for values in (rows.segment(number).ids[column].values for number in segments):
+                for block in _spread(-(-len(values) // BLOCK), MOST_BLOCKS // len(segments)):
+                    counts += np.bincount(values[block * BLOCK :][:BLOCK], minlength=len(counts))
         text = np.setdiff1d(np.arange(len(counts)), list(tokenizer.special_ids))
         ranked = text[np.argsort(-counts[text], kind="stable")]
         commonest = [
@@ -107,7 +108,8 @@ def _sample(record: Record, split: str, side: int, groups: Sequence[int]) -> Ite
     most = SAMPLE_TOKENS // max(len(positions), 1)
     for position, i in zip(positions, np.searchsorted(ours, positions, "right") - 1, strict=True):
         tags = len(manifest.groups[accounts[i].group].prefixes[side])
-        row = ids[starts[i] + position - ours[i]][tags:]
+        stored = one_row(ids, starts[i] + position - ours[i])
+        row = np.empty(0, np.int64) if stored is None else stored[tags:]
         yield row[max(len(row) - most, 0) // 2 :][:most]
 
 

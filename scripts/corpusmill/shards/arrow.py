@@ -9,6 +9,7 @@ from typing import Any, Self, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_64_hexdigest
 
 from loaders.format.columns import Array
 
@@ -30,14 +31,19 @@ def write_blocks(
         for columns in blocks:
             writer.write_batch(pa.record_batch(list(columns), schema=schema))
         last = pa.RecordBatch.from_pylist([], schema)
-        writer.write_batch(last, custom_metadata={"footer": json.dumps(footer(), default=vars)})
+        text = json.dumps(footer(), default=vars).encode()
+        writer.write_batch(last, custom_metadata={"footer": text, "sum": xxh3_64_hexdigest(text)})
 
 
 def read_footer(path: str | Path) -> Any:
+    """It checks itself, for a task that reads nothing else of the file."""
     with pa.memory_map(str(path)) as file:
         reader = pa.ipc.open_file(file)
         last = reader.get_batch_with_custom_metadata(reader.num_record_batches - 1)
-    return json.loads(last.custom_metadata[b"footer"])
+    text = last.custom_metadata[b"footer"]
+    if xxh3_64_hexdigest(text).encode() != last.custom_metadata[b"sum"]:
+        raise ValueError(f"The footer of {path} does not match its checksum.")
+    return json.loads(text)
 
 
 @dataclass(frozen=True)

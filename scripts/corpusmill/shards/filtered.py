@@ -7,7 +7,9 @@ from itertools import groupby
 
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
+from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.verdicts import JudgedShard
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.manifest import Account
 
@@ -38,6 +40,29 @@ class ShardRows(Model):
 
     def account(self) -> Account:
         return replace(self.kept().account, group=self.group)
+
+
+@dataclass(frozen=True)
+class SplitTotals:
+    name: str
+    accounts: tuple[Account, ...]  # by group
+    classes: Array
+
+
+@dataclass(frozen=True)
+class Totals(ArrayFile):
+    """What `merge_classes` writes."""
+
+    splits: tuple[SplitTotals, ...]
+
+
+def check_not_empty(dataset: str, split: str, accounts: Sequence[Account]) -> None:
+    if not (whole := total(accounts)).kept:
+        dropped = ", ".join(f"{rows:,} for {why}" for why, rows in whole.dropped.items())
+        cure = f"Dropped: {dropped}. Relax that rule." if dropped else "Check its files."
+        raise InputError(
+            f"{dataset}: the split {split!r} ends up empty ({whole.read:,} rows read). {cure}"
+        )
 
 
 def accounts_by_group(shards: Sequence[ShardRows]) -> tuple[Account, ...]:

@@ -77,6 +77,12 @@ class Findings:
     # `state_of` each path that a hook read, here or upstream, and that no key covers.
     unlisted: dict[str, str | None] = field(default_factory=dict)
     hook: str = ""  # whose they are: they say nothing of a copy of it elsewhere
+    stored: list[str] = field(default_factory=list)  # what it wrote outside the work folder
+
+    def is_stored(self, store: Path) -> bool:
+        """Whether those files are still there, and in this store."""
+        paths = map(Path, self.stored)
+        return all(path.is_relative_to(store) and path.is_file() for path in paths)
 
 
 def state_of(path: Path, digest_of: Callable[[Path], str] = digest) -> str | None:

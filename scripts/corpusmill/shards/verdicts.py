@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusmill.cleaning.duplicates import RowKeys
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.arrow import ArrayFile
+from corpusmill.shards.cuts import CutCandidates
+from corpusmill.shards.sorted_table import SortedTable
 from loaders.format.columns import Array
 
 # The destination of a line that only other languages' files have, and that so is in no split.
@@ -65,7 +66,9 @@ class HashedRows(ArrayFile):
 @dataclass(frozen=True)
 class CleanedShard(MaskedShard, HashedRows):
     text_bytes: tuple[Array, ...]  # by side: uint32 [rows]
-    keys: RowKeys | None  # ascending, so that a task that owns a range of keys reads only that
+    keys: SortedTable | None  # the columns of RowKeys, so that a task can read one range of them
+    cut_candidates: CutCandidates
+    last_line: int
 
 
 class VerdictFiles(Model):

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import to_lists, to_numpy, to_ragged
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.format.columns import Ragged
 from loaders.tokenizer import PIECE_IDS
 
 
-class BinarizeTask(Model):
+class BinarizeTask(Task):
     pieces: Output
     dictionary: Output
 

@@ -5,11 +5,11 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from corpusmill.config.base import Model
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import SpecialIdsConfig
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import PieceCounts, TrainIds
+from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
@@ -20,7 +20,7 @@ from loaders.text.engines import Engine
 from loaders.tokenizer import DICTIONARY, NUMBERING, PIECE_IDS, Numbering
 
 
-class BuildDictionaryTask(Model):
+class BuildDictionaryTask(Task):
     name: Unkeyed[str]
     engine: Output
     counted: tuple[Output, ...]

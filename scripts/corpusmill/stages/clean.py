@@ -13,10 +13,12 @@ from corpusmill.cleaning.characters import folded
 from corpusmill.cleaning.duplicates import RowKeys, row_keys
 from corpusmill.cleaning.rules import judge
 from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.base import Model
 from corpusmill.config.clean import Clean, Dedup
+from corpusmill.shards.cuts import CutCandidates, row_sizes
 from corpusmill.shards.overlap import NO_SENTENCE
-from corpusmill.shards.text import TextShard
+from corpusmill.shards.sorted_table import SortedTable
+from corpusmill.shards.task import Task
+from corpusmill.shards.text import LINE, TextShard
 from corpusmill.shards.verdicts import NO_ROW, CleanedShard, JudgedShard, MaskedShard, RowHashes
 from loaders.format.columns import Array
 from loaders.text.engines import NormalForm
@@ -24,7 +26,7 @@ from loaders.text.engines import NormalForm
 _Texts = dict[str, pa.Array]  # by side
 
 
-class CleanTask(Model):
+class CleanTask(Task):
     sides: tuple[str, ...]
     text: TextShard  # as read
     prepared: TextShard  # after the hook
@@ -33,6 +35,7 @@ class CleanTask(Model):
     dedup: Dedup | None
     hash_sentences: bool
     hash_contents: bool
+    segment_bytes: int  # 0 for a split in one piece
 
 
 @dataclass(frozen=True)
@@ -41,37 +44,47 @@ class _CleanedBlock:
     text_bytes: list[Array]
     hashes: RowHashes
     keys: Array | None  # uint64 [rows, 2]
+    cut_candidates: CutCandidates
 
 
 def run(task: CleanTask, output: Path, threads: int) -> None:
-    blocks = [_cleaned(task, read, prepared) for read, prepared in _blocks(task)]
+    blocks = [_cleaned(task, *block) for block in _blocks(task)]
     verdicts, keys = Verdicts.joined([block.verdicts for block in blocks]), None
     if task.dedup:
         rows = np.flatnonzero(verdicts.kept)
         every = np.concatenate([block.keys for block in blocks if block.keys is not None])
         high, low = np.ascontiguousarray(every[rows].T)
-        keys, repeats = RowKeys(high, low, rows).originals_and_repeats()
+        originals, repeats = RowKeys(high, low, rows).originals_and_repeats()
+        keys = SortedTable.of(originals.high, originals.low, originals.rows)
         verdicts.drop("duplicate", repeats)
     sizes = tuple(map(np.concatenate, zip(*(block.text_bytes for block in blocks), strict=True)))
     masked = MaskedShard.of(JudgedShard(verdicts, task.text.padding() * np.uint8(NO_ROW)), sizes)
     hashes = RowHashes.joined([block.hashes for block in blocks])
-    CleanedShard(**vars(masked), hashes=hashes, text_bytes=sizes, keys=keys).write(output)
+    lines = task.text.read()[LINE]
+    CleanedShard(
+        **vars(masked),
+        hashes=hashes,
+        text_bytes=sizes,
+        keys=keys,
+        cut_candidates=CutCandidates.joined([block.cut_candidates for block in blocks]),
+        last_line=lines[-1].as_py() if len(lines) else 0,
+    ).write(output)
 
 
-def _blocks(task: CleanTask) -> Iterator[tuple[_Texts, _Texts]]:
-    """Each block as read and as prepared. An empty one comes first, so that arrays exist."""
+def _blocks(task: CleanTask) -> Iterator[tuple[list[pa.Array], _Texts, _Texts]]:
+    """Each block as read, normalized and prepared. An empty one comes first, so arrays exist."""
 
     def by_side(columns: list[pa.Array]) -> _Texts:
         return {x: normalized(c, task.normalize) for x, c in zip(task.sides, columns, strict=True)}
 
     empty = {side: pa.array([], pa.large_string()) for side in task.sides}
-    yield empty, empty
+    yield list(empty.values()), empty, empty
     for (_, columns), (_, prepared) in zip(task.text.blocks(), task.prepared.blocks(), strict=True):
         read = by_side(columns)
-        yield read, read if task.prepared == task.text else by_side(prepared)
+        yield columns, read, read if task.prepared == task.text else by_side(prepared)
 
 
-def _cleaned(task: CleanTask, read: _Texts, prepared: _Texts) -> _CleanedBlock:
+def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Texts) -> _CleanedBlock:
     known: dict[int, Array] = {}
 
     def hashed(column: pa.Array) -> Array:
@@ -96,4 +109,10 @@ def _cleaned(task: CleanTask, read: _Texts, prepared: _Texts) -> _CleanedBlock:
         sides = {x: hashed(c) if exact else text_hashes(folded(c)) for x, c in prepared.items()}
         keys = row_keys(task.dedup, prepared, sides, " ".join(task.text.columns))
     sizes = [lengths(column).astype(np.uint32) for column in prepared.values()]
-    return _CleanedBlock(verdicts, sizes, RowHashes(tuple(sentences), tuple(contents)), keys)
+    candidates = CutCandidates([], [], 0)
+    if task.segment_bytes:
+        # Not the bits that choose the held-out rows or the tokenizer's sample.
+        own: Any = np.sum([hashed(column)[:, 1] for column in read.values()], 0, np.uint64)
+        candidates = CutCandidates.of(row_sizes(raw), own.byteswap(), task.segment_bytes)
+    hashes = RowHashes(tuple(sentences), tuple(contents))
+    return _CleanedBlock(verdicts, sizes, hashes, keys, candidates)

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.config.base import Model
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import FilePart, read, read_padded
 from corpusmill.readers.alignment import FileEnd
+from corpusmill.shards.task import Task
 from corpusmill.shards.text import write_as_read
 
 _SMALL_BYTES = 2**20
 
 
-class ConcatenateTask(Model):
+class ConcatenateTask(Task):
     corpus: Unkeyed[Corpus]
     settings: str  # those of the corpus's settings that its reader uses
     sources: tuple[InputFiles, ...]

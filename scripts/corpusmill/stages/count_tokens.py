@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
-from corpusmill.config.base import Model
+from corpusmill.keys import Output
 from corpusmill.shards.counts import PieceCounts, TrainIds
+from corpusmill.shards.task import Task
 
 
-class CountTokensTask(Model):
+class CountTokensTask(Task):
     shards: tuple[TrainIds, ...]
+    counted: tuple[Output, ...] = ()  # by earlier tasks of this stage
+
+    is_reusable = True
 
 
 def run(task: CountTokensTask, output: Path, threads: int) -> None:
-    PieceCounts.of(task.shards).write(output)
+    sum(map(PieceCounts.read, task.counted), PieceCounts.of(task.shards)).write(output)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
-from corpusmill.config.base import Model
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import SampleRates, WordCounts
+from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles, times_in_train
 from corpusmill.tokenizers.counting import count_words
@@ -20,7 +20,7 @@ from loaders.text.engines import Settings, splitter
 _Weighted = tuple[pa.Array, Array]  # rows, and how often each counts
 
 
-class CountWordsTask(Model):
+class CountWordsTask(Task):
     text: TextShard  # one column
     verdicts: tuple[VerdictFiles, ...]  # a row counts once for each pair that keeps it
     lang: str

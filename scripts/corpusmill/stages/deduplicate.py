@@ -7,44 +7,43 @@ from pathlib import Path
 import numpy as np
 
 from corpusmill.cleaning.duplicates import RowKeys
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.chosen import Duplicates, addresses
+from corpusmill.shards.sorted_table import SortedTable
+from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard
 from loaders.format.columns import Array
 
 PASS_ROWS = 4_000_000  # keys in memory at once, whatever the corpus's size
 
 
-class DeduplicateTask(Model):
+class DeduplicateTask(Task):
     shards: tuple[Output, ...]  # of clean
     index: int
     count: int
 
+    read_in_part = frozenset({"shards"})
+
 
 def run(task: DeduplicateTask, output: Path, threads: int) -> None:
-    Duplicates.write(output, _passes(task))
+    Duplicates(tuple(map(SortedTable.of, _passes(task)))).write(output)
 
 
 def _passes(task: DeduplicateTask) -> Iterator[Array]:
-    total = sum(len(_keys(shard).rows) for shard in task.shards)
+    total = sum(len(_keys(shard)) for shard in task.shards)
     passes = total // (task.count * PASS_ROWS) + 1  # hashes spread evenly
     first, count = task.index * passes, task.count * passes
     for start, stop in pairwise(2**64 * n // count for n in range(first, first + passes + 1)):
-        parts = [_range(shard, number, start, stop) for number, shard in enumerate(task.shards)]
+        parts = []
+        for number, shard in enumerate(task.shards):
+            high, low, rows = _keys(shard).between(start, stop - 1)
+            parts.append((high, low, addresses(number, rows)))
         keys = RowKeys(*map(np.concatenate, zip(*parts, strict=True)))
-        yield np.sort(keys.originals_and_repeats()[1])
+        yield np.sort(keys.repeats())
 
 
-def _keys(shard: str) -> RowKeys:
+def _keys(shard: str) -> SortedTable:
+    """Mapped anew each time, so that few shards are mapped at once."""
     keys = CleanedShard.read(shard).keys
-    assert keys
+    assert keys is not None
     return keys
-
-
-def _range(shard: str, number: int, start: int, stop: int) -> tuple[Array, Array, Array]:
-    keys = _keys(shard)
-    find = keys.high.searchsorted
-    own = keys[find(np.uint64(start)) : find(np.uint64(stop - 1), "right")]
-    # Copies, so that the shard is unmapped again.
-    return own.high.copy(), own.low.copy(), addresses(number, own.rows)

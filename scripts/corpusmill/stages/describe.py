@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from corpusmill.config.base import Model
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import statistics
+from corpusmill.shards.task import Task
 
 
-class DescribeTask(Model):
+class DescribeTask(Task):
     corpus: Unkeyed[Corpus]
     settings: str  # those of the corpus's settings that its reader uses
     sources: tuple[InputFiles, ...]

@@ -9,19 +9,19 @@ import numpy as np
 
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.base import Model
 from corpusmill.config.datasets import Filter
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.overlap import overlapping
+from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard, VerdictFiles
 from loaders.format.columns import MISSING, Array, narrowest
 from loaders.format.manifest import Account
 from loaders.format.rows import classify
 
 
-class FilterTask(Model):
+class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
     tags: dict[str, tuple[str, ...]]  # by side
@@ -29,6 +29,8 @@ class FilterTask(Model):
     rules: Filter | None  # None outside train
     evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
     destinations: int  # the shard's own split, then those that holdout fills, by name
+
+    is_reusable = True
 
 
 @dataclass(frozen=True)

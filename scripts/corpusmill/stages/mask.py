@@ -4,19 +4,21 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
-from corpusmill.shards.chosen import Duplicates, HeldOutRows, within
+from corpusmill.shards.chosen import Duplicates, HeldOutRows
 from corpusmill.shards.overlap import among, overlapping
+from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard, JudgedShard, MaskedShard
 
 
-class MaskTask(Model):
+class MaskTask(Task):
     clean: Output
     shard: int  # its position among the train shards
     duplicates: tuple[Output, ...]
     evaluation: tuple[Output, ...]  # rows that share a sentence with these are dropped
     held_out: Output | None
+
+    read_in_part = frozenset({"duplicates"})
 
 
 def run(task: MaskTask, output: Path, threads: int) -> None:
@@ -27,8 +29,8 @@ def run(task: MaskTask, output: Path, threads: int) -> None:
             verdicts.drop("duplicate", rows)
     if task.held_out:
         held = HeldOutRows.read(task.held_out)
-        ours, rows = within(held.addresses, task.shard)
-        destination[rows] = held.destination[ours]
+        rows, destinations = held.in_shard(task.shard)
+        destination[rows] = destinations
         for own, theirs in zip(shard.hashes.contents, held.hashes.contents, strict=True):
             verdicts.drop("holdout_duplicate", among(own, np.sort(theirs)) & (destination == 0))
     verdicts.drop("eval_overlap", overlapping(shard, task.evaluation) & (destination == 0))

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from corpusmill.config.base import Model
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.task import Task
 from corpusmill.store.publish import point
 
 
-class PointTask(Model):
+class PointTask(Task):
     store: Unkeyed[str]
     name: str
     published: Output

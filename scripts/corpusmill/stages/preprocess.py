@@ -15,6 +15,7 @@ from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import FilePart, lines_before
 from corpusmill.shards.receipts import Findings
+from corpusmill.shards.task import Task
 from corpusmill.shards.text import FILE, LINE, TextShard, field_column, write_prepared
 from corpusmill.shards.unlisted import watching
 from corpusmill.shards.verdicts import VerdictFiles
@@ -45,7 +46,7 @@ class LeavingRows(Model):
         return np.asarray(destination * (destination <= len(self.splits)))
 
 
-class PreprocessTask(Model):
+class PreprocessTask(Task):
     row_schema: Schema
     text: TextShard
     hook: InputFiles

@@ -1,159 +1,216 @@
-"""Assemble the artifact and put it in the store. The output holds its version."""
+"""Assemble the artifact and put it in the store. The output holds its version.
+
+A split of one segment is written here. Other segments are in the store already, and get a link.
+"""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from corpusmill.arrays import to_numpy
 from corpusmill.config.base import TRAIN, Model
 from corpusmill.config.reasons import KEPT, in_order
 from corpusmill.config.recipe import InputFiles, Recipe
+from corpusmill.errors import DamageError
+from corpusmill.files import link_or_copy
+from corpusmill.formatting import size
 from corpusmill.keys import Output, Unkeyed
-from corpusmill.shards.filtered import FilteredShard, ShardRows, accounts_by_group
-from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.filtered import Totals, accounts_by_group
 from corpusmill.shards.receipts import Findings
-from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column
+from corpusmill.shards.segments import WrittenSegment, WrittenSegments
+from corpusmill.shards.table import (
+    PlannedShard,
+    ShardFiles,
+    ShardTable,
+    TableLayout,
+    empty_fields,
+    rows_by_split,
+    with_lines,
+)
+from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.hook_files import copy_hook
 from corpusmill.store.npy import unpack
+from corpusmill.store.pool import pooled, share_equal_files
 from corpusmill.store.publish import building, point, publish, seal
-from corpusmill.store.tables import ShardColumn, ShardTable, write_table
-from loaders.format.columns import SCALAR_TYPES, narrowest
-from loaders.format.manifest import DROPPED, SPLITS, TOKENIZERS, Group, Manifest
-from loaders.format.schema import ColumnSpec, Schema
+from corpusmill.store.tables import write_table
+from loaders.format.manifest import (
+    DROPPED,
+    SEGMENTS,
+    SPLITS,
+    TOKENIZERS,
+    Account,
+    Group,
+    Manifest,
+    SegmentList,
+    Stored,
+    segment_name,
+)
+from loaders.format.schema import Schema
+from loaders.format.segment_file import CLASSES
+
+LARGE_SPLIT_BYTES = 4 * 10**9
 
 
-class ShardFiles(Model):
-    """Where the columns are of the rows that one shard gives to one split."""
+class FlatRows(Model):
+    shards: tuple[PlannedShard, ...]
+    order: Output
+    keep_text: bool
 
-    rows: ShardRows
-    text: TextShard  # as read, with the fields
-    ids: dict[str, Output]  # by column. One that is not here has empty rows
+
+class ShardSegments(Model):
+    written: Output
+    group: int
+    splits: tuple[str, ...]  # by destination
     first_file: int
-    continues: bool  # its lines count from the end of the shard before it
 
 
-class PublishTask(Model):
+class SegmentedRowFiles(Model):
+    shards: tuple[ShardSegments, ...]
+    totals: Output
+
+
+class PublishTask(Task):
     recipe: Unkeyed[Recipe]
     store: Unkeyed[str]
     name: str
     row_schema: Schema
     groups: tuple[Group, ...]
-    splits: dict[str, tuple[ShardFiles, ...]]
-    order: Output
+    splits: tuple[str, ...]
+    rows: FlatRows | SegmentedRowFiles
     dictionaries: dict[str, Output]  # by side
     statistics: dict[str, Output]
     hook: InputFiles | None
     function: str | None
-    keep_text: bool
 
 
 def run(task: PublishTask, output: Path, threads: int) -> Findings:
-    schema = task.row_schema
-    accounts = {s: accounts_by_group([x.rows for x in own]) for s, own in task.splits.items()}
-    # Only the reasons that occur, so that a new rule in a later release changes no version.
-    reasons = (KEPT, *in_order(why for own in accounts.values() for a in own for why in a.dropped))
-    dictionaries = {side: TokenizerFile.read(file) for side, file in task.dictionaries.items()}
-    with building(Path(task.store) / task.name) as folder:
-        with ThreadPoolExecutor(threads) as pool:
-            for split in task.splits:
-                writer = _SplitWriter(task, split, dictionaries, reasons)
-                writer.write(folder, any(account.dropped for account in accounts[split]), pool)
-        names = ("classes.npy", "order.npy")
-        unpack(Path(task.order), (folder / SPLITS / s / n for s in sorted(accounts) for n in names))
+    schema, store = task.row_schema, Path(task.store)
+    with building(store / task.name) as folder, ThreadPoolExecutor(threads) as pool:
+        if isinstance(task.rows, FlatRows):
+            accounts, segments = _write_splits(task, task.rows, folder, pool), _Segments()
+        else:
+            accounts, segments = _write_classes(task.rows, folder), _Segments.of(task.rows)
         if task.hook:
             copy_hook(task.hook, folder)
-        statistics = {name: json.loads(Path(f).read_bytes()) for name, f in task.statistics.items()}
-        fits_format_1 = schema == Schema.of(schema.sides)
+        tokenizers = _write_tokenizers(task, folder / TOKENIZERS)
+        files = seal(folder, threads)
+        share_equal_files(folder, files, store)
+        segments.link(folder, store, pool)
+        fits_format_1 = schema == Schema.of(schema.sides) and not segments.files
         manifest = Manifest(
             format=1 if fits_format_1 else 2,
             columns=schema.sides,
-            tokenizers=_write_tokenizers(task, folder / TOKENIZERS),
+            tokenizers=tokenizers,
             hook=task.function,
             groups=task.groups,
-            reasons=reasons,
-            splits=accounts,
-            statistics=statistics,
-            files=seal(folder, threads),
+            reasons=_reasons(accounts),
+            splits={split: accounts[split] for split in task.splits},
+            statistics={x: json.loads(Path(f).read_bytes()) for x, f in task.statistics.items()},
+            files=files | segments.files,
             schema=() if fits_format_1 else schema.columns,
+            segments=segments.lists,
         )
         publish(folder, manifest, task.recipe.model_dump(mode="json"))
-        point(Path(task.store) / task.name, manifest.version)
+        point(store / task.name, manifest.version)
     output.write_text(manifest.version, "ascii")
-    return Findings(list(_empty_fields(task)))
+    if not isinstance(task.rows, FlatRows):
+        return Findings()
+    empty = empty_fields(task.recipe, task.groups, task.rows.shards)
+    return Findings([*empty, *_large_splits(task.name, manifest)])
+
+
+def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:
+    """Only those that occur, so that a new rule in a later release changes no version."""
+    return KEPT, *in_order(why for own in accounts.values() for a in own for why in a.dropped)
+
+
+def _write_splits(
+    task: PublishTask, rows: FlatRows, folder: Path, pool: Executor
+) -> dict[str, tuple[Account, ...]]:
+    splits = rows_by_split(rows.shards)
+    accounts = {split: accounts_by_group(own) for split, own in splits.items()}
+    dictionaries = list(map(TokenizerFile.read, task.dictionaries.values()))
+    both = zip(rows.shards, with_lines(rows.shards), strict=True)
+    files = [(shard.group, shard.splits, own) for shard, own in both]
+
+    def table(
+        shard: ShardFiles, group: int, split: str, destination: int, kept: bool
+    ) -> ShardTable:
+        with_text = rows.keep_text or split != TRAIN
+        layout = TableLayout.of(task.row_schema, task.groups[group], dictionaries, with_text)
+        own = ShardTable.open(shard, layout, destination, kept)
+        if kept:
+            return own
+        reasons = own.verdicts.coded_as(_reasons(accounts))
+        return replace(
+            own, numbers={**own.numbers, "group": np.full(len(reasons), group), "reason": reasons}
+        )
+
+    for split in splits:
+        own = [(g, n, x) for g, names, x in files for n, name in enumerate(names) if name == split]
+        own.sort(key=lambda item: item[:2])
+        has_dropped = any(account.dropped for account in accounts[split])
+        for kind in (SPLITS, DROPPED) if has_dropped else (SPLITS,):
+            tables = [partial(table, x, g, split, n, kind == SPLITS) for g, n, x in own]
+            write_table(folder / kind / split, tables, pool)
+    names = (CLASSES, "order.npy")
+    unpack(Path(rows.order), (folder / SPLITS / s / n for s in sorted(splits) for n in names))
+    return accounts
+
+
+def _write_classes(rows: SegmentedRowFiles, folder: Path) -> dict[str, tuple[Account, ...]]:
+    splits = Totals.read(rows.totals).splits
+    for split in splits:
+        (folder / SPLITS / split.name).mkdir(parents=True)
+        np.save(folder / SPLITS / split.name / CLASSES, split.classes)
+    return {split.name: split.accounts for split in splits}
 
 
 @dataclass(frozen=True)
-class _SplitWriter:
-    task: PublishTask
-    split: str
-    dictionaries: Mapping[str, TokenizerFile]  # by side
-    reasons: tuple[str, ...]
+class _Segments:
+    lists: dict[str, SegmentList] = field(default_factory=dict)
+    files: dict[str, Stored] = field(default_factory=dict)
 
-    def write(self, folder: Path, has_dropped: bool, pool: Executor) -> None:
-        files = self.task.splits[self.split]
-        shards = list(zip(files, _lines_before(files), strict=True))
-        for name in (SPLITS, DROPPED) if has_dropped else (SPLITS,):
-            tables = [partial(self._table, *shard, are_kept=name == SPLITS) for shard in shards]
-            write_table(folder / name / self.split, tables, pool)
+    @classmethod
+    def of(cls, rows: SegmentedRowFiles) -> "_Segments":
+        found = defaultdict[str, list[tuple[ShardSegments, WrittenSegment]]](list)
+        for shard in rows.shards:
+            for own in WrittenSegments.read(shard.written).segments:
+                kind = SPLITS if own.is_kept else DROPPED
+                found[f"{kind}/{shard.splits[own.destination]}"].append((shard, own))
+        lists = {}
+        for name, listed in sorted(found.items()):
+            listed.sort(key=lambda item: (item[0].group, item[1].destination))
+            lists[name] = SegmentList(
+                arrays=dict(sorted({k: v for _, x in listed for k, v in x.arrays.items()}.items())),
+                files=tuple(segment_name(x.stored) for _, x in listed),
+                groups=tuple(shard.group for shard, _ in listed),
+                rows=tuple(x.rows for _, x in listed),
+                tokens=tuple(x.tokens for _, x in listed),
+                first_files=tuple(shard.first_file + x.first_file for shard, x in listed),
+                head_bytes=tuple(x.head_bytes for _, x in listed),
+                heads=tuple(x.head for _, x in listed),
+            )
+        stored = {segment_name(x.stored): x.stored for listed in found.values() for _, x in listed}
+        return cls(lists, dict(sorted(stored.items())))
 
-    def _table(self, shard: ShardFiles, lines_before: int, are_kept: bool) -> ShardTable:
-        judged, read = FilteredShard.read(shard.rows.filtered), shard.text.read()
-        numbers = {
-            "file": to_numpy(read[FILE]) + shard.first_file,
-            "line": to_numpy(read[LINE]) + lines_before,
-        }
-        if are_kept:
-            with_text = self.task.keep_text or self.split != TRAIN
-            kinds = ("ids", "text", "field") if with_text else ("ids", "field")
-        else:
-            kinds = ("text", "field")
-            numbers["group"] = np.full(len(read), shard.rows.group)
-            numbers["reason"] = judged.verdicts.coded_as(self.reasons)
-        specs = (spec for spec in self.task.row_schema.columns if spec.kind in kinds)
-        chosen = (judged.destination == shard.rows.destination) & (judged.verdicts.kept == are_kept)
-        return ShardTable(chosen, numbers, [self._column(spec, shard, read) for spec in specs])
+    def link(self, folder: Path, store: Path, pool: Executor) -> None:
+        def link(name: str) -> None:
+            source = pooled(store, self.files[name])
+            try:
+                link_or_copy(source, folder / name)
+            except FileNotFoundError:
+                raise DamageError(f"{source} was deleted during the build. Build again.") from None
 
-    def _column(self, spec: ColumnSpec, shard: ShardFiles, read: pa.Table) -> ShardColumn:
-        def nulls(kind: pa.DataType) -> pa.ChunkedArray:
-            return pa.chunked_array([pa.nulls(len(read), kind)])
-
-        schema = self.task.row_schema
-        match spec.kind:
-            case "ids":
-                side = schema.side_number(spec.name)
-                dictionary = self.dictionaries[schema.sides[side]]
-                tags = [
-                    dictionary.tags[t] for t in self.task.groups[shard.rows.group].prefixes[side]
-                ]
-                file = shard.ids.get(spec.name)
-                rows = IdsFile.read(file).rows if file else nulls(pa.large_list(pa.uint16()))
-                return ShardColumn(spec, rows, narrowest(dictionary.size - 1), tags)
-            case "text":
-                lang = shard.text.columns[schema.sides.index(spec.name)]
-                return ShardColumn(spec, read[lang], np.dtype(np.uint8))
-            case "field":
-                name = field_column(spec.name)
-                rows = read[name] if name in read.column_names else nulls(FIELD_TYPES[spec.type])
-                dtype = np.dtype(np.uint8) if spec.is_ragged else SCALAR_TYPES[spec.type][0]
-                return ShardColumn(spec, rows, dtype)
-
-
-def _lines_before(shards: Sequence[ShardFiles]) -> Iterator[int]:
-    """For each shard, the lines of its file that earlier parts of that file hold."""
-    before = 0
-    for earlier, shard in zip([None, *shards], shards, strict=False):
-        if not (earlier and shard.continues):
-            before = 0
-        elif len(lines := earlier.text.read()[LINE]):
-            before += lines[-1].as_py()
-        yield before
+        if self.files:
+            (folder / SEGMENTS).mkdir()
+            list(pool.map(link, self.files))
 
 
 def _write_tokenizers(task: PublishTask, folder: Path) -> dict[str, str]:
@@ -167,15 +224,11 @@ def _write_tokenizers(task: PublishTask, folder: Path) -> dict[str, str]:
     return names
 
 
-def _empty_fields(task: PublishTask) -> Iterator[str]:
-    """A warning for each field that no row of its corpus has, as a misspelt key would cause."""
-    for name, corpus in task.recipe.corpora.items():
-        every = (shard for own in task.splits.values() for shard in own)
-        texts = {x.text for x in every if task.groups[x.rows.group].corpus == name}
-        for field in corpus.fields:
-            if all((c := text.read()[field_column(field)]).null_count == len(c) for text in texts):
-                rows = sum(len(text.read()) for text in texts)
-                yield (
-                    f"corpora.{name}.fields.{field} is null in all {rows:,} rows. Check where it "
-                    "is taken from."
-                )
+def _large_splits(name: str, manifest: Manifest) -> Iterator[str]:
+    for split in manifest.splits:
+        own = (x for file, x in manifest.files.items() if file.startswith(f"{SPLITS}/{split}/"))
+        if (total := sum(stored.bytes for stored in own)) > LARGE_SPLIT_BYTES:
+            yield (
+                f"datasets.{name}: {split} has {size(total)} in one piece, which each new version "
+                "writes again and each training node reads at random. Set `segment_mb: 64`."
+            )

@@ -3,19 +3,21 @@
 from collections import Counter
 from pathlib import Path
 
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.counts import SampleRates
+from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import MaskedShard
 
 MAX_WEIGHT = 1000
 
 
-class SampleTask(Model):
+class SampleTask(Task):
     verdicts: tuple[Output, ...]  # by shard: its last output of clean or mask
     langs: tuple[tuple[str | None, ...], ...]  # by shard and side; None for another tokenizer's
     temperature: float
     bytes: float
+
+    read_in_part = frozenset({"verdicts"})
 
 
 def run(task: SampleTask, output: Path, threads: int) -> None:

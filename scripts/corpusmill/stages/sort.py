@@ -11,15 +11,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from corpusmill.config.base import Model
 from corpusmill.keys import Unkeyed
-from corpusmill.shards.filtered import ShardRows, total
+from corpusmill.shards.filtered import ShardRows, check_not_empty
+from corpusmill.shards.task import Task
 from corpusmill.store.npy import write_header
-from loaders.errors import InputError
 from loaders.format.columns import Array, narrowest
 
 
-class SortTask(Model):
+class SortTask(Task):
     name: Unkeyed[str]
     splits: dict[str, tuple[ShardRows, ...]]
 
@@ -28,15 +27,8 @@ def run(task: SortTask, output: Path, threads: int) -> None:
     with output.open("w+b") as file:
         for split, shards in sorted(task.splits.items()):
             accounts = [shard.account() for shard in shards]
-            whole = total(accounts)
-            if not whole.kept:
-                dropped = ", ".join(f"{rows:,} for {why}" for why, rows in whole.dropped.items())
-                cure = f"Dropped: {dropped}. Relax that rule." if dropped else "Check its files."
-                raise InputError(
-                    f"{task.name}: the split {split!r} ends up empty ({whole.read:,} rows read). "
-                    f"{cure}"
-                )
-            _write(file, shards, [a.kept for a in accounts], len(whole.tokens), threads)
+            check_not_empty(task.name, split, accounts)
+            _write(file, shards, [a.kept for a in accounts], len(accounts[0].tokens), threads)
 
 
 def _classes(shard: ShardRows, sides: int) -> tuple[Array, Array]:

@@ -6,11 +6,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from corpusmill.arrays import to_lists, to_numpy
-from corpusmill.config.base import Model
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.receipts import Findings
+from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.tokenizers.encode import Encoder, encoder, slow_reason
@@ -18,7 +18,7 @@ from loaders.format.columns import Ragged, narrowest
 from loaders.text.engines import open_engine
 
 
-class TokenizeTask(Model):
+class TokenizeTask(Task):
     name: Unkeyed[str]
     text: TextShard  # one column
     engine: Output

@@ -8,7 +8,6 @@ import pyarrow as pa
 import corpusmill.tokenizers.huggingface as huggingface
 import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
-from corpusmill.config.base import Model
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
@@ -21,6 +20,7 @@ from corpusmill.config.tokenizers import (
 )
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import WordCounts
+from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
@@ -29,7 +29,7 @@ from loaders.errors import InputError
 from loaders.text.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings
 
 
-class TrainTokenizerTask(Model):
+class TrainTokenizerTask(Task):
     name: Unkeyed[str]
     config: Unkeyed[TokenizerConfig]
     options: str  # the config without its path

@@ -39,11 +39,12 @@ def seal(folder: Path, threads: int) -> dict[str, Stored]:
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         stored = Stored(path.stat().st_size, digest(path, threads))
         files[path.relative_to(folder).as_posix()] = stored
-        _freeze(path)
+        freeze(path)
     return files
 
 
-def _freeze(path: Path) -> None:
+def freeze(path: Path) -> None:
+    """Make a file durable and read-only."""
     with path.open("rb") as file:
         os.fsync(file.fileno())
     path.chmod(path.stat().st_mode & 0o444)
@@ -54,7 +55,7 @@ def publish(folder: Path, manifest: Manifest, recipe: dict[str, Any]) -> None:
     dataset = folder.parent.parent
     target = dataset / manifest.version
     manifest.write(folder, recipe)
-    _freeze(folder / MANIFEST)
+    freeze(folder / MANIFEST)
     with lock_dataset(dataset):
         if not target.exists():
             folder.rename(target)

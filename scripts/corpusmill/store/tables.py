@@ -1,69 +1,17 @@
 """Write the chosen rows of many shards as one folder of .npy files."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from corpusmill.arrays import lengths, to_numpy, to_ragged
+from corpusmill.shards.table import ShardColumn, ShardTable
 from corpusmill.store.npy import NpyFile
-from loaders.format.columns import SCALAR_TYPES, Array, Ragged, narrowest
+from loaders.format.columns import Array, narrowest
 from loaders.format.schema import ColumnSpec
-
-
-@dataclass(frozen=True)
-class ShardColumn:
-    """One column of the schema, with a value for every row of a shard."""
-
-    spec: ColumnSpec
-    rows: pa.ChunkedArray
-    dtype: np.dtype[Any]  # as stored
-    tags: Sequence[int] = ()  # stored before each row that is not null
-
-    def chunks(self, chosen: Array) -> Iterator[tuple[pa.Array, Array]]:
-        """Each chunk that has chosen rows, and which those are."""
-        start = 0
-        for chunk in self.rows.chunks:
-            if (own := chosen[start : start + len(chunk)]).any():
-                yield chunk, own
-            start += len(chunk)
-
-    def missing(self, chunk: pa.Array) -> Array:
-        """Where a column cannot be null, a null is an empty row."""
-        if self.spec.is_nullable and chunk.null_count:
-            return to_numpy(chunk.is_null())
-        return np.zeros(len(chunk), bool)
-
-    def lengths(self, chunk: pa.Array) -> Array:
-        if not self.spec.is_ragged:
-            return np.ones(len(chunk), np.int64)
-        return np.where(self.missing(chunk), 0, lengths(chunk) + len(self.tags))
-
-    def stored(self, chunk: pa.Array) -> Ragged:
-        if not self.spec.is_ragged:
-            values = chunk.fill_null(SCALAR_TYPES[self.spec.type][1])
-            return Ragged(to_numpy(values), np.arange(len(chunk) + 1))
-        # Arrow may keep any bytes under a null string.
-        rows = to_ragged(chunk.fill_null("") if self.spec.type else chunk)
-        if not self.tags:
-            return rows
-        starts = rows.offsets[:-1][~self.missing(chunk)]
-        at, tags = np.repeat(starts, len(self.tags)), np.tile(self.tags, len(starts))
-        values = np.insert(rows.values.astype(self.dtype, copy=False), at, tags)
-        return Ragged.from_lengths(values, self.lengths(chunk))
-
-
-@dataclass(frozen=True)
-class ShardTable:
-    """A shard's columns, and the rows to write."""
-
-    chosen: Array  # bool [rows]
-    numbers: Mapping[str, Array]  # by file name, without .npy: stored in the narrowest type
-    columns: Sequence[ShardColumn]
 
 
 @dataclass(frozen=True)
@@ -94,14 +42,12 @@ class _ColumnFiles:
 
     def write(self, shard: int, row: int, column: ShardColumn, chosen: Array) -> None:
         position = self._starts[shard]
-        for chunk, own in column.chunks(chosen):
-            chunk = chunk if own.all() else chunk.filter(own)
-            block = column.stored(chunk)
+        for block in column.blocks(chosen):
             self._values.write(position, block.values)
             if self._offsets:
                 self._offsets.write(row + 1, block.offsets[1:] + position)
-            if self._missing:
-                self._missing.write(row, column.missing(chunk))
+            if self._missing and block.missing is not None:
+                self._missing.write(row, block.missing)
             row, position = row + len(block), position + len(block.values)
 
 

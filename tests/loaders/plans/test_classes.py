@@ -4,7 +4,7 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from loaders.plans.classes import Batching, Classes, plan_classes
+from loaders.plans.classes import Batching, Classes, Draws, plan_classes
 from loaders.plans.runs import expand
 from loaders.plans.steps import RankSteps
 from loaders.plans.stream import Stream
@@ -27,7 +27,9 @@ def test_ten_billion_rows_are_planned_from_the_class_table_alone(max_tokens, bat
     assert edges[-1] == ROWS
     tracemalloc.start()
     batching = Batching(max_tokens, batch_size, False, True, False, 1)
-    plan = plan_classes(classes, lambda ranks: ranks, batching, 1000, quota)
+    classes = classes if batching.by_length else classes.by_group()
+    draws = None if quota is None else Draws.of(classes, quota, batching.seed, 1000)
+    plan = plan_classes(classes, lambda ranks: ranks, batching, 1000, draws)
     share = RankSteps(plan.bounds, len(plan.bounds) - 40_003, 37, 512, False)
     chunks = list(share.chunks(16))
     batches = [

@@ -1,0 +1,124 @@
+"""Where an artifact's files are: a folder, or an object store."""
+
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+from typing import Protocol, TypeVar
+
+from loaders.errors import InputError
+from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, damaged, digest
+from loaders.format.segment_file import head_digest
+
+T = TypeVar("T")
+
+# Maps files that lie in this folder, and later calls back when it has done with them.
+Opener = Callable[[Path, Callable[[], object]], T]
+
+
+class SegmentSource(Protocol):
+    """What a segmented split reads its files through. Names are the manifest's."""
+
+    @property
+    def room(self) -> int | None:
+        """The most bytes of segments that can be open on this node."""
+
+    def check_room(self, needed: int, what: str) -> None: ...
+
+    def head(self, name: str, size: int, expected: str) -> bytes: ...
+
+    def open(self, names: Sequence[str], opener: Opener[T]) -> T: ...
+
+    def bring(self, names: Sequence[str], stop: Event) -> None:
+        """Read them in order, so that a random read of them is fast later. It raises nothing."""
+
+
+class Origin(ABC):
+    attempts = 1  # at a file whose digest is wrong
+
+    @abstractmethod
+    def manifest_bytes(self) -> int: ...
+
+    @abstractmethod
+    def check(self, manifest: Manifest) -> None:
+        """Refuse a missing or cut file, where that can be seen at little cost."""
+
+    @abstractmethod
+    def damaged(self, name: str, fault: str) -> InputError: ...
+
+    @abstractmethod
+    def _copy(self, name: str, target: Path) -> None: ...
+
+    @abstractmethod
+    def _start(self, name: str, size: int) -> bytes: ...
+
+    def copy(self, name: str, target: Path, stored: Stored | None) -> None:
+        """With write(), never through a map, so a full folder is an error and not a SIGBUS."""
+        for _ in range(self.attempts):
+            self._copy(name, target)
+            if stored is None or digest(target) == stored.blake3:
+                return
+        raise self.damaged(name, "is damaged: its copy's digest is not the manifest's")
+
+    def head(self, name: str, size: int, expected: str) -> bytes:
+        for _ in range(self.attempts):
+            if head_digest(head := self._start(name, size)) == expected:
+                return head
+        raise self.damaged(name, "is damaged: the digest of its head is not the manifest's")
+
+
+@dataclass(frozen=True)
+class ArtifactFolder(Origin):
+    path: Path
+    room = None
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def manifest_bytes(self) -> int:
+        return (self.path / MANIFEST).stat().st_size
+
+    def check(self, manifest: Manifest) -> None:
+        check_files(self.path, manifest, digests=False)
+
+    def check_room(self, needed: int, what: str) -> None:
+        """The page cache makes room by itself."""
+
+    def damaged(self, name: str, fault: str) -> InputError:
+        return damaged(self.path / name, fault)
+
+    def open(self, names: Sequence[str], opener: Opener[T]) -> T:
+        try:
+            return opener(self.path, lambda: None)
+        except FileNotFoundError as error:
+            raise damaged(Path(error.filename), "is missing") from None
+
+    def bring(self, names: Sequence[str], stop: Event) -> None:
+        # Into the page cache, with no copy.
+        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+            for name in names:
+                with (self.path / name).open("rb") as file:
+                    while not stop.is_set() and os.sendfile(
+                        nowhere.fileno(), file.fileno(), None, 2**24
+                    ):
+                        pass
+
+    def _copy(self, name: str, target: Path) -> None:
+        try:
+            shutil.copyfile(self.path / name, target)
+        except FileNotFoundError:
+            if not (self.path / name).exists():
+                raise self.damaged(name, "is missing") from None
+            raise
+
+    def _start(self, name: str, size: int) -> bytes:
+        def read(folder: Path, _: object) -> bytes:
+            with (folder / name).open("rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # and no further
+                return file.read(size)
+
+        return self.open([name], read)

@@ -1,0 +1,269 @@
+"""A split that is a list of segments, read as one. A file is opened only when a row of it is."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loaders.format.columns import MISSING, Array, Field, Gathered, ScalarColumn
+from loaders.format.manifest import DROPPED, SPLITS, Manifest, damaged
+from loaders.format.mapping import map_files
+from loaders.format.origin import ArtifactFolder, SegmentSource
+from loaders.format.rows import Dropped, Rows, StoredArrays
+from loaders.format.schema import ColumnSpec
+from loaders.format.segment_file import CLASSES, SegmentFile
+
+_SINGLES = 4096  # segments that stay mapped for `split[i]`
+
+
+class SegmentFiles:
+    """The segments of a split's rows, or of its dropped rows. Each array is [segments]."""
+
+    def __init__(self, manifest: Manifest, folder: str, source: SegmentSource) -> None:
+        self.listed, self.source = manifest.segments[folder], source
+        self.names, self.schema = self.listed.files, manifest.row_schema
+        self.sizes = np.array([manifest.files[name].bytes for name in self.names])
+        self.groups, self.tokens = np.array(self.listed.groups), np.array(self.listed.tokens)
+        self.first_files = np.array(self.listed.first_files)
+        self.edges = np.cumsum([0, *self.listed.rows])  # [segments + 1]: each one's first row
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def classes(self, number: int) -> Array:
+        """From the file's head alone."""
+        listed = self.listed
+        head = self.source.head(self.names[number], listed.head_bytes[number], listed.heads[number])
+        return self.with_group(number, SegmentFile(np.frombuffer(head, np.uint8)).array(CLASSES))
+
+    def with_group(self, number: int, classes: Array | None) -> Array:
+        assert classes is not None
+        classes = classes.copy()
+        classes[:, 0] = self.groups[number]
+        return classes
+
+    def mapped(self, numbers: Array) -> "MappedSegments":
+        """`numbers` ascend."""
+        names = [self.names[number] for number in numbers]
+        return self.source.open(names, partial(MappedSegments, self, numbers))
+
+    def arrays(self, number: int) -> tuple[StoredArrays, SegmentFile]:
+        """One segment as a split of its own."""
+        (file,) = self.mapped(np.array([number])).files
+
+        def array(name: str) -> Array | None:
+            found = file.array(name)
+            if name == CLASSES:
+                return self.with_group(number, found)
+            return (
+                found + self.first_files[number]
+                if found is not None and name == "file.npy"
+                else found
+            )
+
+        return StoredArrays(self.schema, array), file
+
+
+class MappedSegments:
+    """Some segments in one range of addresses. An array that a segment lacks reads as zeros."""
+
+    def __init__(
+        self, segments: SegmentFiles, numbers: Array, folder: Path, release: Callable[[], object]
+    ) -> None:
+        self.numbers = numbers
+        self._firsts, self._ends = segments.edges[numbers], segments.edges[numbers + 1]
+        paths, sizes = (
+            [folder / segments.names[n] for n in numbers],
+            segments.sizes[numbers].tolist(),
+        )
+        zeros = 8 * (1 + int((self._ends - self._firsts).max(initial=0)))
+        content, starts = map_files(paths, sizes, zeros, release)
+        self.files = [SegmentFile(content[at:][:n]) for at, n in zip(starts, sizes, strict=True)]
+        self._views, self._bases = {}, {}
+        for name, dtype in segments.listed.arrays.items():
+            self._views[name] = view = content.view(dtype)
+            bases = []
+            for path, file, start in zip(paths, self.files, starts, strict=True):
+                try:
+                    within = file.start(name)
+                except (ValueError, KeyError, TypeError):
+                    raise damaged(path, "is damaged: its header cannot be read") from None
+                bases.append(0 if within is None else (start + within) // view.itemsize)
+            self._bases[name] = np.array(bases, np.int64)
+
+    def locate(self, rows: Array) -> "MappedRows | None":
+        """None unless all of these rows of the split are here."""
+        which = self._firsts.searchsorted(rows, "right") - 1
+        if len(rows) and (which.min() < 0 or (rows >= self._ends.take(which)).any()):
+            return None
+        return MappedRows(self, which, rows - self._firsts.take(which))
+
+    def array(self, name: str, which: Array) -> tuple[Array, Array]:
+        """All the content in an array's type, and where that array starts in each segment."""
+        return self._views[name], self._bases[name].take(which)
+
+
+@dataclass(frozen=True)
+class MappedRows:
+    mapped: MappedSegments
+    which: Array  # [rows]: a position among the mapped segments
+    within: Array  # [rows]
+
+    def take(self, name: str) -> Array:
+        """Of an array that has a value for each row."""
+        content, bases = self.mapped.array(name, self.which)
+        return content.take(bases + self.within)
+
+
+class SegmentReader:
+    """Keeps the segments that it is told to hold mapped, and maps others for as long as needed."""
+
+    def __init__(self, segments: SegmentFiles) -> None:
+        self.segments = segments
+        self.held: MappedSegments | None = None
+        # A mapped file keeps its room in a stage, so there it is given back at once.
+        self._single = lru_cache(0 if segments.source.room else _SINGLES)(
+            partial(_single, segments)
+        )
+
+    def hold(self, numbers: Array) -> None:
+        self.held = None  # first, so that its room is free
+        self.held = self.segments.mapped(numbers)
+
+    def locate(self, rows: Array) -> MappedRows:
+        found = (held := self.held) and held.locate(rows)
+        if not found:
+            numbers = np.unique(self.segments.edges.searchsorted(rows, "right") - 1)
+            one = len(numbers) == 1
+            found = (
+                self._single(int(numbers[0])) if one else self.segments.mapped(numbers)
+            ).locate(rows)
+        assert found
+        return found
+
+
+def _single(segments: SegmentFiles, number: int) -> MappedSegments:
+    return segments.mapped(np.array([number]))
+
+
+@dataclass(frozen=True)
+class _SegmentedColumn:
+    reader: SegmentReader
+    spec: ColumnSpec
+
+    def _missing(self, found: MappedRows) -> Array | None:
+        name = self.spec.missing_file
+        is_stored = self.spec.is_nullable and name in self.reader.segments.listed.arrays
+        return found.take(name) if is_stored else None
+
+
+class SegmentedRagged(_SegmentedColumn):
+    def lengths(self, rows: Array) -> Array:
+        return self.gather(rows).lengths
+
+    def gather(
+        self, rows: Array, skips: Array | None = None, most: Array | int | None = None
+    ) -> Gathered:
+        found = self.reader.locate(rows)
+        offsets, at = found.mapped.array(self.spec.offsets_file, found.which)
+        at += found.within
+        starts = offsets.take(at)
+        if skips is not None:
+            starts += skips
+        lengths = offsets[1:].take(at) - starts
+        if (missing := self._missing(found)) is not None:
+            lengths[missing] = MISSING
+        values, bases = found.mapped.array(self.spec.values_file, found.which)
+        return Gathered(values, starts + bases, lengths)
+
+
+class SegmentedScalars(_SegmentedColumn, ScalarColumn):
+    def take(self, rows: Array) -> tuple[Array, Array]:
+        found = self.reader.locate(rows)
+        missing = self._missing(found)
+        return found.take(self.spec.values_file), np.zeros(
+            len(rows), bool
+        ) if missing is None else missing
+
+
+@dataclass(frozen=True)
+class SegmentedNumbers:
+    """As an array of the split: `numbers[rows]`."""
+
+    reader: SegmentReader
+    name: str
+
+    def __getitem__(self, rows: Any) -> Array:
+        found = self.reader.locate(np.asarray(rows).ravel())
+        values = found.take(self.name).astype(np.int64)
+        if (
+            self.name == "file.npy"
+        ):  # stored from the segment's first, so that a new file moves none
+            values += self.reader.segments.first_files[found.mapped.numbers][found.which]
+        return values.reshape(np.shape(rows))
+
+
+class SegmentedRows:
+    """As `Rows`, but that `order` counts within each segment."""
+
+    def __init__(self, segments: SegmentFiles, classes: Array) -> None:
+        self.segments, self.classes, self.schema = segments, classes, segments.schema
+        self.reader = reader = SegmentReader(segments)
+        stored = [x for x in self.schema.columns if x.values_file in segments.listed.arrays]
+        self.ids = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "ids"}
+        self.text = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "text"}
+        self.fields: dict[str, Field] = {
+            x.name: SegmentedRagged(reader, x) if x.is_ragged else SegmentedScalars(reader, x)
+            for x in stored
+            if x.kind == "field"
+        }
+        self.file, self.line, self.order = (
+            SegmentedNumbers(reader, f"{name}.npy") for name in ("file", "line", "order")
+        )
+
+    def __len__(self) -> int:
+        return int(self.segments.edges[-1])
+
+    @property
+    def segment_count(self) -> int:
+        return len(self.segments)
+
+    def segment(self, number: int) -> Rows:
+        return self.segments.arrays(number)[0].rows()
+
+
+AnyRows = Rows | SegmentedRows
+
+
+def open_rows(
+    artifact: Path, manifest: Manifest, split: str, source: SegmentSource | None = None
+) -> AnyRows:
+    """Segments come from `source`, or else from the artifact's folder."""
+    folder = f"{SPLITS}/{split}"
+    arrays = StoredArrays.in_folder(artifact, manifest, folder)
+    if folder not in manifest.segments:
+        return arrays.rows()
+    segments = SegmentFiles(manifest, folder, source or ArtifactFolder(artifact))
+    return SegmentedRows(segments, arrays.array(CLASSES))
+
+
+def each_segment(rows: AnyRows) -> Iterator[Rows]:
+    return map(rows.segment, range(rows.segment_count))
+
+
+def open_dropped(artifact: Path, manifest: Manifest, split: str) -> Iterator[Dropped]:
+    """Segment by segment. There is none if the split lost no row."""
+    folder = f"{DROPPED}/{split}"
+    if f"{folder}/line.npy" in manifest.files:
+        arrays = StoredArrays.in_folder(artifact, manifest, folder)
+        yield arrays.dropped(arrays.array("group.npy"))
+    elif folder in manifest.segments:
+        segments = SegmentFiles(manifest, folder, ArtifactFolder(artifact))
+        for number, rows in enumerate(segments.listed.rows):
+            arrays, file = segments.arrays(number)
+            dropped = arrays.dropped(np.full(rows, segments.groups[number]))
+            codes: Sequence[int] = [manifest.reasons.index(reason) for reason in file.reasons]
+            yield replace(dropped, reason=np.array(codes)[dropped.reason])

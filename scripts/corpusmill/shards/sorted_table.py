@@ -1,0 +1,44 @@
+"""Columns in the order of the first, of which a task can read one range and trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from xxhash import xxh3_64
+
+from loaders.format.columns import Array
+
+_BLOCK = 1024  # rows under one checksum
+
+
+@dataclass(frozen=True)
+class SortedTable:
+    columns: tuple[Array, ...]
+    checksums: Array  # uint64 [blocks]
+
+    @classmethod
+    def of(cls, *columns: Array) -> "SortedTable":
+        return cls(columns, _checksums(columns, 0, -(-len(columns[0]) // _BLOCK)))
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def between(self, low: int, high: int) -> list[Array]:
+        """Copies of the rows whose first value is from `low` to `high`, both included."""
+        first, value = self.columns[0], self.columns[0].dtype.type
+        start, stop = first.searchsorted(value(low)), first.searchsorted(value(high), "right")
+        # With the row on either side: if those are intact, the search has ended where it should.
+        blocks = max(start - 1, 0) // _BLOCK, min(stop // _BLOCK + 1, len(self.checksums))
+        found = _checksums(self.columns, *map(int, blocks))
+        if not np.array_equal(found, self.checksums[slice(*blocks)]):
+            raise ValueError("A sorted table does not match its checksums.")
+        return [column[start:stop].copy() for column in self.columns]
+
+
+def _checksums(columns: tuple[Array, ...], first: int, end: int) -> Array:
+    found = []
+    for block in range(first, end):
+        hasher = xxh3_64()
+        for column in columns:
+            hasher.update(column[block * _BLOCK :][:_BLOCK].data)
+        found.append(hasher.intdigest())
+    return np.array(found, np.uint64)

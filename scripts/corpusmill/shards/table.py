@@ -1,0 +1,203 @@
+"""A shard's rows with all their columns, from the files of several stages, as they are stored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.arrays import lengths, to_numpy, to_ragged
+from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.config.base import Model
+from corpusmill.config.recipe import Recipe
+from corpusmill.keys import Output
+from corpusmill.shards.filtered import FilteredShard, ShardRows
+from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column
+from corpusmill.shards.tokenizer import TokenizerFile
+from corpusmill.shards.verdicts import CleanedShard
+from loaders.format.columns import SCALAR_TYPES, Array, Ragged, narrowest
+from loaders.format.manifest import Group
+from loaders.format.schema import ColumnSpec, Schema
+
+
+class ShardFiles(Model):
+    """Where a shard's columns are."""
+
+    text: TextShard  # as read, with the fields
+    filtered: Output
+    ids: tuple[dict[str, Output], ...]  # by destination and column. A column not here is empty
+    first_file: int
+    lines_before: int = 0  # in earlier parts of its file
+
+
+class PlannedShard(Model):
+    """A shard, and where its rows belong."""
+
+    files: ShardFiles
+    clean: Output
+    group: int
+    splits: tuple[str, ...]  # by destination
+    continues: bool  # its lines count from the end of the shard before it
+
+
+def rows_by_split(shards: Sequence[PlannedShard]) -> dict[str, tuple[ShardRows, ...]]:
+    """Within a group, held-out rows follow those of the split's own files."""
+    found: dict[str, list[ShardRows]] = {}
+    for shard in shards:
+        for number, split in enumerate(shard.splits):
+            rows = ShardRows(filtered=shard.files.filtered, group=shard.group, destination=number)
+            found.setdefault(split, []).append(rows)
+    return {
+        x: tuple(sorted(own, key=lambda r: (r.group, r.destination))) for x, own in found.items()
+    }
+
+
+def with_lines(shards: Sequence[PlannedShard]) -> Iterator[ShardFiles]:
+    """Each shard's files, with the lines before it."""
+    before, last_line = 0, 0
+    for shard in shards:
+        before = before + last_line if shard.continues else 0
+        last_line = CleanedShard.read(shard.clean).last_line
+        yield shard.files.model_copy(update={"lines_before": before})
+
+
+class TableLayout(Model):
+    """How one group's rows are stored in one split."""
+
+    row_schema: Schema
+    id_types: tuple[str, ...]  # by side
+    tags: tuple[tuple[int, ...], ...]  # by side
+    with_text: bool
+
+    @classmethod
+    def of(
+        cls, schema: Schema, group: Group, dictionaries: Sequence[TokenizerFile], with_text: bool
+    ) -> "TableLayout":
+        both = list(zip(dictionaries, group.prefixes, strict=True))
+        return cls(
+            row_schema=schema,
+            id_types=tuple(narrowest(dictionary.size - 1).str for dictionary in dictionaries),
+            tags=tuple(tuple(dictionary.tags[tag] for tag in own) for dictionary, own in both),
+            with_text=with_text,
+        )
+
+
+@dataclass(frozen=True)
+class ShardColumn:
+    """One column of the schema, with a value for every row of a shard."""
+
+    spec: ColumnSpec
+    rows: pa.ChunkedArray
+    dtype: np.dtype[Any]  # as stored
+    tags: Sequence[int] = ()  # stored before each row that is not null
+
+    def chunks(self, chosen: Array) -> Iterator[tuple[pa.Array, Array]]:
+        """Each chunk that has chosen rows, and which those are."""
+        start = 0
+        for chunk in self.rows.chunks:
+            if (own := chosen[start : start + len(chunk)]).any():
+                yield chunk, own
+            start += len(chunk)
+
+    def missing(self, chunk: pa.Array) -> Array:
+        """Where a column cannot be null, a null is an empty row."""
+        if self.spec.is_nullable and chunk.null_count:
+            return to_numpy(chunk.is_null())
+        return np.zeros(len(chunk), bool)
+
+    def lengths(self, chunk: pa.Array) -> Array:
+        if not self.spec.is_ragged:
+            return np.ones(len(chunk), np.int64)
+        return np.where(self.missing(chunk), 0, lengths(chunk) + len(self.tags))
+
+    def blocks(self, chosen: Array) -> Iterator[Ragged]:
+        """The chosen rows as they are stored. A number is a row of one value."""
+        for chunk, own in self.chunks(chosen):
+            chunk = chunk if own.all() else chunk.filter(own)
+            yield replace(self._stored(chunk), missing=self.missing(chunk))
+
+    def _stored(self, chunk: pa.Array) -> Ragged:
+        if not self.spec.is_ragged:
+            values = chunk.fill_null(SCALAR_TYPES[self.spec.type][1])
+            return Ragged(to_numpy(values), np.arange(len(chunk) + 1))
+        # Arrow may keep any bytes under a null string.
+        rows = to_ragged(chunk.fill_null("") if self.spec.type else chunk)
+        if not self.tags:
+            return rows
+        starts = rows.offsets[:-1][~self.missing(chunk)]
+        at, tags = np.repeat(starts, len(self.tags)), np.tile(self.tags, len(starts))
+        values = np.insert(rows.values.astype(self.dtype, copy=False), at, tags)
+        return Ragged.from_lengths(values, self.lengths(chunk))
+
+
+@dataclass(frozen=True)
+class ShardTable:
+    """A shard's columns, and the rows to store."""
+
+    chosen: Array  # bool [rows]
+    verdicts: Verdicts
+    numbers: Mapping[str, Array]  # by file name, without .npy
+    columns: Sequence[ShardColumn]
+
+    @classmethod
+    def open(
+        cls, files: ShardFiles, layout: TableLayout, destination: int, are_kept: bool
+    ) -> "ShardTable":
+        """A destination's kept rows, or its dropped ones."""
+        judged, read = FilteredShard.read(files.filtered), files.text.read()
+        chosen = (judged.destination == destination) & (judged.verdicts.kept == are_kept)
+        numbers = {
+            "file": to_numpy(read[FILE]) + files.first_file,
+            "line": to_numpy(read[LINE]) + files.lines_before,
+        }
+        kinds = {"ids": are_kept, "text": layout.with_text or not are_kept, "field": True}
+        specs = (spec for spec in layout.row_schema.columns if kinds[spec.kind])
+        columns = [_column(spec, layout, files, files.ids[destination], read) for spec in specs]
+        return cls(chosen, judged.verdicts, numbers, columns)
+
+    def __getitem__(self, rows: slice) -> "ShardTable":
+        return ShardTable(
+            self.chosen[rows],
+            Verdicts(self.verdicts.codes[rows], self.verdicts.reasons),
+            {name: own[rows] for name, own in self.numbers.items()},
+            [replace(column, rows=column.rows[rows]) for column in self.columns],
+        )
+
+
+def _column(
+    spec: ColumnSpec, layout: TableLayout, files: ShardFiles, ids: dict[str, str], read: pa.Table
+) -> ShardColumn:
+    def nulls(kind: pa.DataType) -> pa.ChunkedArray:
+        return pa.chunked_array([pa.nulls(len(read), kind)])
+
+    match spec.kind:
+        case "ids":
+            side, file = layout.row_schema.side_number(spec.name), ids.get(spec.name)
+            rows = IdsFile.read(file).rows if file else nulls(pa.large_list(pa.uint16()))
+            return ShardColumn(spec, rows, np.dtype(layout.id_types[side]), layout.tags[side])
+        case "text":
+            lang = files.text.columns[layout.row_schema.sides.index(spec.name)]
+            return ShardColumn(spec, read[lang], np.dtype(np.uint8))
+        case "field":
+            name = field_column(spec.name)
+            rows = read[name] if name in read.column_names else nulls(FIELD_TYPES[spec.type])
+            dtype = np.dtype(np.uint8) if spec.is_ragged else SCALAR_TYPES[spec.type][0]
+            return ShardColumn(spec, rows, dtype)
+
+
+def empty_fields(
+    recipe: Recipe, groups: Sequence[Group], shards: Sequence[PlannedShard]
+) -> Iterator[str]:
+    """A warning for each field that no row of its corpus has, as a misspelt key would cause."""
+    for name, corpus in recipe.corpora.items():
+        own = (shard.files.text for shard in shards if groups[shard.group].corpus == name)
+        texts = {(text.file, text.index): text for text in own}.values()
+        for field in corpus.fields:
+            if all((c := text.read()[field_column(field)]).null_count == len(c) for text in texts):
+                rows = sum(len(text.read()) for text in texts)
+                yield (
+                    f"corpora.{name}.fields.{field} is null in all {rows:,} rows. Check where it "
+                    "is taken from."
+                )

@@ -1,0 +1,22 @@
+"""Hash some raw files, so that planning need not read them all on one machine."""
+
+from pathlib import Path
+
+from corpusmill.files import stamp, write_checked
+from corpusmill.shards.task import Task
+from loaders.errors import InputError
+from loaders.format.manifest import digest
+
+
+class HashInputsTask(Task):
+    stamps: dict[str, str]  # by path
+
+
+def run(task: HashInputsTask, output: Path, threads: int) -> None:
+    """The output has the form of planning's own cache of digests."""
+    found = {}
+    for path, planned in task.stamps.items():
+        found[path] = planned, digest(Path(path), threads)
+        if stamp(Path(path).stat()) != planned:
+            raise InputError(f"{path} changed during the build. Build again.")
+    write_checked(output, found)

@@ -1,0 +1,117 @@
+"""Write the segments that start in one shard, straight into the store's pool."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.config.reasons import KEPT, in_order
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.cuts import row_sizes
+from corpusmill.shards.receipts import Findings
+from corpusmill.shards.segments import Assignment, WrittenSegment, WrittenSegments
+from corpusmill.shards.table import ShardTable
+from corpusmill.shards.task import Task
+from corpusmill.store.pool import add_segment, pooled
+from loaders.format.columns import Array, Ragged
+from loaders.format.rows import classify
+from loaders.format.schema import ColumnSpec, Schema
+from loaders.format.segment_file import CLASSES, head_digest, packed
+
+# The same in every segment, so that a loader can read many as one array.
+_TYPES = {"file": "<u4", "line": "<i8", "order": "<u4", "reason": "<u2"}
+
+
+class SegmentTask(Task):
+    store: Unkeyed[str]
+    cuts: Output | None
+    shard: int
+    assignment: Assignment | None = None  # in place of the two above, once they are looked up
+
+    is_reusable = True
+
+    def narrowed(self) -> Self:
+        assert self.cuts
+        found = Assignment.read(self.cuts, self.shard)
+        return self.model_copy(update={"cuts": None, "shard": 0, "assignment": found})
+
+
+def run(task: SegmentTask, output: Path, threads: int) -> Findings:
+    assert task.assignment
+    store = Path(task.store)
+    segments = tuple(_segments(task.assignment, store))
+    WrittenSegments(segments).write(output)
+    return Findings(stored=[str(pooled(store, segment.stored)) for segment in segments])
+
+
+def _segments(assignment: Assignment, store: Path) -> Iterator[WrittenSegment]:
+    firsts, start = [], 0  # by shard: the first row of each segment, and the end of the last
+    for shard in assignment.shards:
+        sizes = [row_sizes(columns) for _, columns in shard.text.blocks()]
+        positions = np.concatenate([[start], *sizes]).cumsum()
+        firsts.append(positions[:-1].searchsorted(assignment.cuts))
+        start = positions[-1]
+    for (destination, layout), is_kept in product(enumerate(assignment.layouts), (True, False)):
+        tables = [ShardTable.open(x, layout, destination, is_kept) for x in assignment.shards]
+        for starts, stops in pairwise(np.transpose(firsts).tolist()):
+            parts = (
+                t[a:b] for t, a, b in zip(tables, starts, stops, strict=True) if t.chosen[a:b].any()
+            )
+            if own := list(parts):
+                yield _written(own, layout.row_schema, destination, is_kept, store)
+
+
+def _written(
+    tables: Sequence[ShardTable], schema: Schema, destination: int, is_kept: bool, store: Path
+) -> WrittenSegment:
+    numbers = {
+        x: np.concatenate([t.numbers[x][t.chosen] for t in tables]) for x in ("file", "line")
+    }
+    rows, first_file = len(numbers["line"]), int(numbers["file"][0])
+    numbers["file"] -= first_file
+    columns = {own.spec: _joined(tables, number) for number, own in enumerate(tables[0].columns)}
+    arrays, reasons, tokens = {}, tuple[str, ...](), 0
+    if is_kept:
+        ids = [columns[schema.of_kind("ids")[side]] for side in schema.sides]
+        lengths = [own.lengths(np.arange(rows)) for own in ids]
+        arrays[CLASSES], numbers["order"] = classify(np.zeros(rows, np.int64), lengths)
+        tokens = sum(len(own.values) for own in ids)
+    else:
+        verdicts = Verdicts.joined(
+            [Verdicts(t.verdicts.codes[t.chosen], t.verdicts.reasons) for t in tables]
+        )
+        reasons = (KEPT, *in_order(verdicts.dropped(np.ones(rows, bool))))
+        numbers["reason"] = verdicts.coded_as(reasons)
+    arrays |= {f"{name}.npy": own.astype(_TYPES[name]) for name, own in numbers.items()}
+    for spec, column in columns.items():
+        arrays |= _arrays(spec, column)
+    head, rest = packed(arrays, reasons)
+    stored = add_segment(store, [memoryview(head), *rest])
+    types = {name: own.dtype.str for name, own in arrays.items()}
+    return WrittenSegment(
+        destination, is_kept, stored, rows, tokens, first_file, len(head), head_digest(head), types
+    )
+
+
+def _joined(tables: Sequence[ShardTable], column: int) -> Ragged:
+    blocks = [block for table in tables for block in table.columns[column].blocks(table.chosen)]
+    dtype = tables[0].columns[column].dtype
+    return Ragged.from_lengths(
+        np.concatenate([block.values for block in blocks], dtype=dtype, casting="unsafe"),
+        np.concatenate([np.diff(block.offsets) for block in blocks]),
+        np.concatenate([block.missing for block in blocks if block.missing is not None]),
+    )
+
+
+def _arrays(spec: ColumnSpec, column: Ragged) -> dict[str, Array]:
+    if spec.is_optional and not len(column.values):
+        return {}
+    arrays = {spec.values_file: column.values}
+    if spec.is_ragged:
+        arrays[spec.offsets_file] = column.offsets
+    if column.missing is not None:
+        arrays[spec.missing_file] = column.missing
+    return arrays

@@ -1,0 +1,55 @@
+"""Equal files in a store take their room once, as hard links.
+
+A segment is written to store/.segments/ before its version is known, and linked from there.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from blake3 import blake3
+
+from corpusmill.files import replacing
+from corpusmill.store.publish import freeze
+from loaders.errors import InputError
+from loaders.format.manifest import POOL, Manifest, Stored, digest, segment_name
+from loaders.format.reference import versions
+
+
+def pooled(store: Path, stored: Stored) -> Path:
+    return store / POOL / Path(segment_name(stored)).name
+
+
+def add_segment(store: Path, parts: Sequence[memoryview]) -> Stored:
+    """Write these bytes, unless the pool has them intact."""
+    hasher = blake3()
+    for part in parts:
+        hasher.update(part)
+    stored = Stored(sum(part.nbytes for part in parts), hasher.hexdigest())
+    if not _is_intact(path := pooled(store, stored), stored):
+        with replacing(path) as scratch:
+            with scratch.open("wb") as file:
+                file.writelines(parts)
+            freeze(scratch)
+    return stored
+
+
+def share_equal_files(folder: Path, files: Mapping[str, Stored], store: Path) -> None:
+    """Make each of a new artifact's files a link to an equal one of another version, if any."""
+    wanted: dict[Stored, list[str]] = {}
+    for name, stored in files.items():
+        wanted.setdefault(stored, []).append(name)
+    for other in (
+        dataset / version for dataset in store.iterdir() for version in versions(dataset)
+    ):
+        # Another user's version may be closed to us, or a file system may have no hard links.
+        with suppress(InputError, OSError):
+            for name, stored in Manifest.read(other).files.items() if wanted else ():
+                if stored in wanted and _is_intact(other / name, stored):
+                    for own in wanted.pop(stored):
+                        with replacing(folder / own) as scratch:
+                            scratch.hardlink_to(other / name)
+
+
+def _is_intact(path: Path, stored: Stored) -> bool:
+    return path.is_file() and digest(path) == stored.blake3

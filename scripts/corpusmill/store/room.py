@@ -1,0 +1,44 @@
+"""How much room files take, and how much deleting them frees, when one file has many names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from loaders.format.manifest import POOL
+
+_Inode = tuple[int, int]
+
+
+def room_taken(paths: Iterable[Path]) -> int:
+    return sum({inode: own.st_size for inode, own in _files(paths)}.values())
+
+
+class Freed:
+    """A file's room is freed with its last name. Its name in the pool goes with the last other."""
+
+    def __init__(self, store: Path) -> None:
+        self._pool = {path: path.lstat() for path in (store / POOL).glob("*")}
+        self._going = Counter((own.st_dev, own.st_ino) for own in self._pool.values())
+        # Names are counted before any is deleted.
+        self._names = {(own.st_dev, own.st_ino): own.st_nlink for own in self._pool.values()}
+        self.unpublished = sum(own.st_size for own in self._pool.values() if own.st_nlink == 1)
+
+    def by(self, paths: Iterable[Path]) -> int:
+        """By deleting these files and folders, after those of earlier calls."""
+        freed = 0
+        for inode, own in _files(paths):
+            self._going[inode] += 1
+            freed += own.st_size * (
+                self._going[inode] == self._names.setdefault(inode, own.st_nlink)
+            )
+        return freed
+
+    def spare_segments(self) -> list[Path]:
+        """The pool's files that no version has now."""
+        return [path for path in self._pool if path.exists() and path.lstat().st_nlink == 1]
+
+
+def _files(paths: Iterable[Path]) -> list[tuple[_Inode, os.stat_result]]:
+    every = (file.lstat() for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    return [((own.st_dev, own.st_ino), own) for own in every]

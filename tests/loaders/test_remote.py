@@ -1,0 +1,245 @@
+"""A stage that holds only the windows in use, filled from a folder or from a real S3 server."""
+
+import gc
+import pickle
+import re
+import secrets
+import shutil
+import subprocess
+import threading
+import time
+from collections import Counter
+from itertools import count
+
+import boto3
+import pytest
+
+import loaders
+from corpusmill.cli import main
+from loaders import InputError, PackedLoader
+from loaders.format.s3 import Bucket
+from loaders.views import segment_cache
+from tests import s3
+from tests.building import build_in, command, rot, write
+from tests.jobs.staged_rank import digest
+from tests.jobs.staged_run import room_taken, run_ranks
+from tests.loaders.making import plain
+from tests.segmented import corpora
+
+pytestmark = pytest.mark.xdist_group("s3")
+OPTIONS = {"batch_size": 4, "seq_len": 256, "window_mb": 0.4}
+SIZES = {"aa": 50_000, "bb": 20_000}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    config, files = corpora(SIZES, 0.05, tokenizer={"type": "word", "min_count": 2})
+    return loaders.load(build_in(tmp_path_factory.mktemp("r"), config, files) / "d")
+
+
+@pytest.fixture(scope="module")
+def expected(data):
+    return list(map(digest, PackedLoader(data["train"], **OPTIONS)))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    if not s3.is_installed():
+        pytest.skip("needs SeaweedFS, whose command is `weed`")
+    with s3.seaweed(tmp_path_factory.mktemp("s3")) as port:
+        yield port
+
+
+@pytest.fixture
+def proxy(server, monkeypatch):
+    with s3.Proxy(server) as proxy:
+        for name, value in {**s3.ENVIRONMENT, "AWS_ENDPOINT_URL": proxy.url}.items():
+            monkeypatch.setenv(name, value)
+        yield proxy
+        proxy.shutdown()
+
+
+@pytest.fixture
+def url(proxy):
+    return f"s3://{s3.BUCKET}/{secrets.token_hex(4)}/store"
+
+
+@pytest.fixture
+def pushed(data, url):
+    assert main(["push", str(data.path), url]) == 0
+    return f"{url}/d"
+
+
+def size_that_works(data, stage):
+    with pytest.raises(InputError, match="too small for two windows") as refusal:
+        PackedLoader(loaders.load(data.path, stage, stage_mb=0.5)["train"], **OPTIONS)
+    return float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_size_that_a_refusal_names_works_and_is_never_passed(data, expected, tmp_path, workers):
+    stage_mb = size_that_works(data, tmp_path)
+    staged, found = loaders.load(data.path, tmp_path, stage_mb=stage_mb), []
+    assert stage_mb * 2**20 < room_taken(data.path) / 2
+    for batch in PackedLoader(staged["train"], num_workers=workers, **OPTIONS):
+        found.append(digest(batch))
+        assert room_taken(tmp_path) <= stage_mb * 2**20
+    assert found == expected
+    for split in ("train", "valid"):
+        assert staged[split][::-97].to_arrow().equals(data[split][::-97].to_arrow())
+    del staged
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_loop_that_finds_no_room_says_so_in_the_end(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(segment_cache, "_PATIENCE_SECONDS", 0.2)
+    train = loaders.load(data.path, tmp_path, stage_mb=size_that_works(data, tmp_path))["train"]
+    loops = [iter(PackedLoader(train, seed=seed, prefetch=0, **OPTIONS)) for seed in range(9)]
+    with pytest.raises(InputError, match="two more windows for each loop"):
+        list(map(next, loops))
+
+
+def test_a_deleted_stage_is_filled_again_and_a_damaged_segment_is_refused(data, expected, tmp_path):
+    copy = shutil.copytree(data.path, tmp_path / "copy")
+    train, found = loaders.load(copy, tmp_path / "stage", stage_mb=2)["train"], []
+    for batch in PackedLoader(train, **OPTIONS):
+        found.append(digest(batch))
+        if len(found) == 100:
+            shutil.rmtree(tmp_path / "stage", ignore_errors=True)
+    assert found == expected
+    for file in (copy / "segments").iterdir():
+        file.chmod(0o644)
+        rot(file)
+    with pytest.raises(InputError, match="safetensors is damaged"):
+        list(PackedLoader(train, **OPTIONS))
+
+
+def test_options_that_cannot_work_are_refused(data, demo, tmp_path):
+    for arguments, options, message in [
+        ([data.path], {"stage_mb": 5}, "stage_mb needs `stage`"),
+        (["s3://bucket/store/d"], {}, "needs `stage`"),
+        (["gs://bucket/store/d", tmp_path], {}, "Write s3://"),
+        ([data.path, tmp_path], {"stage_mb": "5"}, "give a number"),
+        (
+            [demo / "store/mt", tmp_path],
+            {"stage_mb": 0.01},
+            "Give more than 1, or build .* `segment_mb`",
+        ),
+    ]:
+        with pytest.raises(InputError, match=message):
+            loaders.load(*arguments, **options)
+
+
+def test_four_ranks_on_a_slow_store_keep_the_limit_and_resume_after_a_kill(
+    data, expected, proxy, pushed, tmp_path
+):
+    proxy.fault = lambda method, path: time.sleep(0.02)
+    stage_mb = room_taken(data.path) / 3 / 2**20
+    first, peak, state = run_ranks(pushed, tmp_path, stage_mb, OPTIONS, 4, fatal_step=50)
+    rest, later_peak, _ = run_ranks(pushed, tmp_path, stage_mb, OPTIONS, 2, state=state)
+    assert (first + rest)[:-2] == expected[: len(first + rest) - 2] and len(first + rest) >= len(
+        expected
+    )
+    assert 0 < max(peak, later_peak) <= stage_mb * 2**20
+    assert not list((tmp_path / "stage").iterdir())
+
+
+def test_a_second_push_sends_only_what_is_new_and_references_work_there(
+    data, pushed, url, proxy, tmp_path, capsys
+):
+    project = shutil.copytree(data.path.parents[2], tmp_path / "project")
+    write(project, None, {"bb/valid.en": "w1\n" * 2001})
+    new = loaders.load(build_in(project, None) / "d")
+    assert main(["tag", str(new.path), "v2"]) == 0
+    proxy.requests.clear()
+    assert main(["push", str(new.path), url]) == 0
+    puts = [path for method, path, _ in proxy.requests if method == "PUT"]
+    assert sum(".segments" in path for path in puts) <= 3 and puts[-3].endswith("manifest.json")
+    for ref, version in {
+        "": new,
+        "@v2": new,
+        f"@{data.version}": data,
+        f"@{data.version[:6]}": data,
+    }.items():
+        assert loaders.load(pushed + ref, tmp_path / "stage").version == version.version
+    remote = pickle.loads(pickle.dumps(loaders.load(pushed, tmp_path / "stage")["valid"]))
+    assert remote.to_arrow().equals(new["valid"].to_arrow())
+
+    assert main(["tag", f"{project}/store/d@{data.version}", "v2", "--force"]) == 0
+    assert main(["push", f"{project}/store/d@v2", url]) == 0
+    assert f"The tag v2 stays at {new.version}" in capsys.readouterr().out
+
+
+def test_an_artifact_in_one_piece_trains_from_there_too(demo, url, tmp_path):
+    assert main(["push", str(demo / "store/mt"), url]) == 0
+    both = loaders.load(f"{url}/mt", tmp_path), loaders.load(demo / "store/mt")
+    ours, local = (list(map(plain, loaders.PairLoader(x["train"], max_tokens=500))) for x in both)
+    assert ours == local and both[0].prepare("Hund") == both[1].prepare("Hund")
+
+
+@pytest.mark.parametrize("fault", ["cut", "garbled"])
+def test_a_broken_transfer_is_retried_and_one_that_stays_broken_gets_one_message(
+    data, proxy, pushed, tmp_path, fault
+):
+    def batches(reference, *stage):
+        split = loaders.load(reference, *stage)["valid"]
+        return list(map(plain, loaders.MaskedLoader(split, max_tokens=4000, window_mb=0.2)))
+
+    tries = Counter()
+
+    def every_other(method, path):
+        if method == "GET" and ".segments" in path:
+            tries[path] += 1
+            return fault if tries[path] % 2 else None
+
+    proxy.fault = every_other
+    assert batches(pushed, tmp_path / "a") == batches(data.path) and tries
+    proxy.fault = lambda method, path: fault if method == "GET" and ".segments" in path else None
+    with pytest.raises(InputError, match=r"s3://.*safetensors"):
+        batches(pushed, tmp_path / "b")
+    with pytest.raises(InputError, match=r"s3://.*safetensors"):
+        loaders.load(pushed, tmp_path / "c")["valid"][0]
+
+
+def test_a_wrong_object_is_refused_and_the_cure_mends_it(data, pushed, url, tmp_path):
+    name = data.manifest["segments"]["splits/train"]["files"][0]
+    key, size = name.replace("segments", ".segments"), data.manifest["files"][name]["bytes"]
+    Bucket(url).write(key, bytes(size))
+    with pytest.raises(InputError, match=r"is damaged.*corpusmill push"):
+        loaders.load(pushed, tmp_path)["train"][0]
+    boto3.Session().client("s3").delete_object(
+        Bucket=s3.BUCKET, Key=f"{url.split('/', 3)[3]}/{key}"
+    )
+    with pytest.raises(InputError, match="is missing"):
+        loaders.load(pushed, tmp_path)["train"][0]
+    assert main(["push", str(data.path), url]) == 0
+    assert loaders.load(pushed, tmp_path)["train"][0]["text"].equal(data["train"][0]["text"])
+
+
+def test_a_killed_push_shows_no_version_and_the_next_one_goes_on(
+    data, proxy, url, tmp_path, capsys
+):
+    numbers, reached, killed = count(), threading.Event(), threading.Event()
+
+    def stall(method, path):
+        if method == "PUT" and next(numbers) >= 30:
+            reached.set()
+            killed.wait(60)
+
+    proxy.fault = stall
+    with subprocess.Popen(command("corpusmill", "push", data.path, url)) as push:
+        assert reached.wait(60)
+        push.kill()
+    killed.set()
+    for reference in ("", f"@{data.version}", f"@{data.version[:5]}"):
+        with pytest.raises(InputError, match="There is no artifact"):
+            loaders.load(f"{url}/d{reference}", tmp_path)
+    assert main(["push", str(data.path), url]) == 0
+    assert int(re.search(r"(\d+) there already", capsys.readouterr().out)[1]) >= 22
+    assert loaders.load(f"{url}/d", tmp_path).version == data.version
+
+
+def test_a_bucket_that_is_not_there_gets_one_message(data, proxy, capsys):
+    assert main(["push", str(data.path), "s3://no such bucket/store"]) == 1
+    assert capsys.readouterr().err.startswith("corpusmill: Cannot use s3://no such bucket")

@@ -1,0 +1,234 @@
+"""Every promise of the loaders, over a split in segments."""
+
+import json
+import pickle
+import resource
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.utils.data import DataLoader
+
+import loaders
+from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders.format import segments
+from loaders.plans.windows import arrange, largest_window
+from tests.building import build_in
+from tests.loaders.making import indexes, plain
+from tests.segmented import corpora
+
+SIZES = {"deu": 2400, "fra": 900, "ces": 200}
+WINDOW = {"window_mb": 0.06}
+pytestmark = pytest.mark.filterwarnings("ignore:.*too short for a window")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """By whether it has pairs, and whether it has segments."""
+    return {
+        (pairs, bool(mb)): loaders.load(
+            build_in(tmp_path_factory.mktemp("w"), *corpora(SIZES, mb, pairs)) / "d"
+        )
+        for pairs in (False, True)
+        for mb in (None, 0.004)
+    }
+
+
+VIEWS = {
+    "whole": lambda split: split,
+    "slice": lambda split: split[17:-40],
+    "select": lambda split: split.select(corpus="fra"),
+    "listed": lambda split: split[np.random.default_rng(0).integers(len(split), size=700)],
+}
+ROW_LOADERS = {
+    "tokens": (PairLoader, {"max_tokens": 200}),
+    "mixed": (PairLoader, {"batch_size": 16, "mix_pairs": True}),
+    "pairs": (PairLoader, {"batch_size": 16}),
+    "bucket": (PairLoader, {"batch_size": 16, "bucket": True, "bos": "both", "max_len": 9}),
+    "masked": (MaskedLoader, {"max_tokens": 200}),
+    "masked rows": (MaskedLoader, {"batch_size": 16}),
+}
+LOADERS = ROW_LOADERS | {
+    "packed": (PackedLoader, {"batch_size": 3, "seq_len": 50, "with_positions": True}),
+    "windows": (WindowLoader, {"batch_size": 16, "seq_len": 3}),
+    "documents": (WindowLoader, {"batch_size": 16, "seq_len": 3, "sample": "documents"}),
+}
+
+
+def make(data, name, view="whole", cut=True, **more):
+    kind, options = LOADERS[name]
+    split = VIEWS[view](data[kind is PairLoader, cut]["train"])
+    return kind(
+        split, **options | WINDOW | {"with_index": True, "with_fields": ["n", "note"]} | more
+    )
+
+
+def by_row(batches):
+    """What each row holds, without padding."""
+    rows = {}
+    for batch in map(plain, batches):
+        keys = [
+            key
+            for key, value in batch.items()
+            if isinstance(value, list) and key != "attention_mask"
+        ]
+        for at, index in enumerate(batch["index"]):
+            own = (batch[key][at] for key in keys)
+            rows[index] = [
+                [id for id in x if id not in (0, -100)] if isinstance(x, list) else x for x in own
+            ]
+    return rows
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("name", ROW_LOADERS)
+def test_each_row_comes_once_as_it_does_from_one_piece(data, name, view, shuffle):
+    loader = make(data, name, view, shuffle=shuffle)
+    steps, batches = len(loader), list(loader)
+    whole = list(make(data, name, view, cut=False, shuffle=shuffle))
+    assert steps == len(batches) and sorted(indexes(batches)) == sorted(indexes(whole))
+    assert by_row(batches) == by_row(whole)
+    if name in ("mixed", "masked rows"):
+        assert {len(batch["index"]) for batch in batches[:-1]} == {16}
+        assert shuffle or indexes(batches) == indexes(whole)
+    if "max_tokens" in LOADERS[name][1]:
+        assert all(
+            own.numel() <= 200
+            for batch in batches
+            for own in batch.values()
+            if hasattr(own, "numel")
+        )
+    assert (indexes(loader) != indexes(batches)) == shuffle
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("name", ["packed", "windows", "documents"])
+def test_unshuffled_documents_give_the_batches_of_one_piece(data, name, view):
+    ours, whole = (make(data, name, view, cut, shuffle=False) for cut in (True, False))
+    assert list(map(plain, ours)) == list(map(plain, whole))
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_shuffled_documents_are_packed_whole_and_each_once(data, view):
+    loader = make(data, "packed", view)
+    rows = sorted(
+        (index, ids)
+        for b in map(plain, loader)
+        for index, ids in zip(b["index"], b["input_ids"], strict=True)
+    )
+    assert [index for index, _ in rows] == list(range(len(rows)))
+    split = VIEWS[view](data[False, False]["train"])
+    stream, eos = np.concatenate([ids for _, ids in rows]), split.tokenizers["text"].eos_id
+    *documents, _ = np.split(stream, np.flatnonzero(stream == eos) + 1)
+    left = Counter(tuple(row["text"].tolist()) for row in split)
+    left.subtract(tuple(own[:-1].tolist()) for own in documents)
+    assert (
+        min(left.values()) == 0 and sum(len(row) * count for row, count in left.items()) < 50 + 13
+    )
+
+
+def test_shuffled_windows_take_as_many_from_each_document(data):
+    ours, whole = (
+        Counter(n for b in make(data, "windows", cut=cut) for n in b["n"].tolist())
+        for cut in (True, False)
+    )
+    assert ours == whole
+
+
+@pytest.mark.parametrize("name", LOADERS)
+def test_ranks_take_equal_steps_and_resume_exactly_on_any_number(data, name):
+    alone = list(map(plain, make(data, name)))
+    ranks = [
+        make(data, name, rank=rank, world_size=3, num_workers=int(rank == 2)) for rank in range(3)
+    ]
+    taken = [list(map(plain, islice(loader, 20))) for loader in ranks]
+    assert [batch for step in zip(*taken, strict=True) for batch in step] == alone[:60]
+    state = json.loads(json.dumps(ranks[0].state_dict()))
+    rest = []
+    for rank in range(4):
+        loader = pickle.loads(pickle.dumps(make(data, name, rank=rank, world_size=4)))
+        loader.load_state_dict(state)
+        rest.append(list(map(plain, loader)))
+        assert loader.epoch == 1
+    resumed = [batch for step in zip(*rest, strict=True) for batch in step]
+    assert resumed[:-4] == alone[60 : 60 + len(resumed) - 4]
+    assert sorted(x for b in resumed for x in b["index"] if x >= 0) == sorted(
+        x for b in alone[60:] for x in b["index"]
+    )
+
+
+def test_a_state_is_refused_under_another_window_and_says_nothing_of_the_default(data):
+    usual = make(data, "tokens", window_mb=4096)
+    assert (
+        "window_mb"
+        not in usual.state_dict()["options"]
+        | make(data, "tokens", cut=False).state_dict()["options"]
+    )
+    for one, other in ((usual, make(data, "tokens")), (make(data, "tokens"), usual)):
+        with pytest.raises(InputError, match="window_mb was"):
+            one.load_state_dict(other.state_dict())
+
+
+@pytest.mark.parametrize("name", ["tokens", "mixed"])
+def test_sampling_keeps_its_shares_and_repeats_no_row_until_all_have_come(data, name):
+    ours, whole = (make(data, name, cut=cut, temperature=float("inf")) for cut in (True, False))
+    edges, seen = np.cumsum(list(SIZES.values())), np.zeros(sum(SIZES.values()), int)
+    for _ in range(3):
+        rows, theirs = np.array(indexes(ours)), indexes(whole)
+        groups = edges.searchsorted(rows, "right")
+        assert Counter(groups.tolist()) == Counter(edges.searchsorted(theirs, "right").tolist())
+        seen += np.bincount(rows, minlength=len(seen))
+        assert all(np.ptp(own) <= 1 for own in np.split(seen, edges[:-1]))
+        assert all(2 in half for half in np.array_split(groups, 3)), (
+            "a small corpus comes throughout"
+        )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_windows_are_small_enough_and_hold_each_group_in_its_share_from_all_over(seed):
+    rng = np.random.default_rng(seed)
+    groups, sizes = np.repeat([0, 1, 2], [700, 230, 70]), rng.integers(500, 1500, 1000)
+    windows = arrange(groups, sizes, 50_000, seed)
+    assert sorted(np.concatenate(windows)) == list(range(1000))
+    for own in windows:
+        assert sizes[own].sum() <= largest_window(sizes, 50_000)
+        shares = np.bincount(groups, sizes) / sizes.sum() * sizes[own].sum()
+        assert abs(np.bincount(groups[own], sizes[own], 3) - shares).max() <= 1500
+        assert np.diff(own[own < 700]).max() < 120
+    assert windows[0].tolist() != arrange(groups, sizes, 50_000, seed + 1)[0].tolist()
+
+
+@pytest.mark.parametrize("name", ["tokens", "packed"])
+def test_only_the_windows_in_use_are_opened_and_no_descriptor_stays(data, monkeypatch, name):
+    opened, map_files = [], segments.map_files
+    monkeypatch.setattr(
+        segments,
+        "map_files",
+        lambda paths, sizes, *more: opened.append(sum(sizes)) or map_files(paths, sizes, *more),
+    )
+    loader, limit = make(data, name, prefetch=0), resource.getrlimit(resource.RLIMIT_NOFILE)
+    assert len(loader) and not opened
+    batches = iter(loader)
+    next(batches)
+    assert len(opened) == 1 and opened[0] <= 0.06 * 2**20
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE,
+        (max(int(path.name) for path in Path("/proc/self/fd").iterdir()) + 12, limit[1]),
+    )
+    try:
+        list(batches)
+        list(make(data, name, window_mb=100))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+    assert len(opened) > 4 and max(opened[:-1]) <= 0.12 * 2**20
+
+
+def test_a_stock_data_loader_reads_it(data):
+    ours, whole = (data[True, cut]["valid"] for cut in (True, False))
+    batches = (
+        DataLoader(x, 32, collate_fn=loaders.collate(x), num_workers=1) for x in (ours, whole)
+    )
+    assert all(plain(a) == plain(b) for a, b in zip(*batches, strict=True))
