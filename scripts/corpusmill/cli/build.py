@@ -8,12 +8,13 @@ from pathlib import Path
 from corpusmill.cli.progress import show_progress
 from corpusmill.errors import DamageError
 from corpusmill.execution.drive import Execution, execute
+from corpusmill.execution.standby import Standby
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.report.summary import print_outcome
 
 
-def build(config: Path, datasets: Sequence[str], execution: Execution) -> None:
+def build(config: Path, datasets: Sequence[str], execution: Execution, standby: Standby) -> None:
     project, damaged = Project.open(config), set[str]()
     execution = replace(execution, fork_server=project.config.fork_server)
     with lock_work(project.work) as lock:
@@ -22,7 +23,7 @@ def build(config: Path, datasets: Sequence[str], execution: Execution) -> None:
             try:
                 if not plan.pending() and not execution.options:
                     print("Nothing to be done.", file=sys.stderr)
-                elif not execute(plan, execution, lock, show_progress):
+                elif not execute(plan, execution, lock, show_progress, standby):
                     return
             except DamageError as error:
                 if str(error) in damaged:

@@ -1,6 +1,7 @@
 """The `corpusmill` command."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -75,9 +76,13 @@ def _init(args: argparse.Namespace) -> None:
 
 
 def _build(args: argparse.Namespace) -> None:
-    from corpusmill.cli.build import build
+    from corpusmill.execution.standby import Standby
 
-    build(args.config, args.datasets, _execution(args))
+    with Standby() as standby:  # before our own imports
+        from corpusmill.cli.build import build
+
+        build(args.config, args.datasets, _execution(args), standby)
+    gc.freeze()  # so that Python does not search all those modules for garbage as it ends
 
 
 def _rebuild(args: argparse.Namespace) -> None:

@@ -4,7 +4,6 @@ import argparse
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from corpusmill import DATA_FOLDER, SNAKEFILE
 from corpusmill.errors import DamageError
 from corpusmill.execution import forkserver, slurm
 from corpusmill.execution.run import RUN_VARIABLE, Run
+from corpusmill.execution.standby import Standby
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
 from loaders.errors import InputError
 
@@ -37,7 +37,9 @@ class Terminated(KeyboardInterrupt):
 Watcher = Callable[[Sequence[PlannedTask], Iterable[set[str]]], None]
 
 
-def execute(plan: BuildPlan, execution: Execution, lock: int, watch: Watcher) -> bool:
+def execute(
+    plan: BuildPlan, execution: Execution, lock: int, watch: Watcher, standby: Standby | None = None
+) -> bool:
     """Return whether all was done: Snakemake's options may ask for less, such as a dry run.
 
     Snakemake inherits the lock, so the build keeps it for as long as either process lives.
@@ -56,16 +58,13 @@ def execute(plan: BuildPlan, execution: Execution, lock: int, watch: Watcher) ->
             assert server.stdin
             inherited.append(server.stdin.fileno())
         # Whoever passes Snakemake options wants to see what it says.
-        out = None if execution.options else stack.enter_context(log.open("wb"))
-        snakemake = subprocess.Popen(
-            _command(execution, options),
-            cwd=plan.work,
-            env=os.environ | {RUN_VARIABLE: str(run.folder)},
-            stdout=out,
-            stderr=out,
-            pass_fds=inherited,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # `&` would ignore it
+        outputs = (
+            (1, 2) if execution.options else [stack.enter_context(log.open("wb")).fileno()] * 2
         )
+        if standby is None or standby.is_started:
+            standby = stack.enter_context(Standby())
+        arguments, variables = _arguments(execution, options), {RUN_VARIABLE: str(run.folder)}
+        snakemake = standby.start(arguments, plan.work, variables, outputs, inherited)
         try:
             pending = [] if execution.options else plan.pending()
             watch(pending, _updates(snakemake, run, len(pending)))
@@ -109,9 +108,9 @@ def _kill(pid: int) -> None:
                 process.kill()
 
 
-def _command(execution: Execution, options: list[str]) -> list[str]:
+def _arguments(execution: Execution, options: list[str]) -> list[str]:
     profile = DATA_FOLDER / "workflow" / "profiles" / ("slurm" if execution.slurm else "default")
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", SNAKEFILE]
+    command = ["--snakefile", SNAKEFILE]
     command += ["--workflow-profile", str(profile)]
     if execution.cores or not execution.slurm:
         command += ["--cores", str(execution.cores or len(os.sched_getaffinity(0)))]
@@ -125,7 +124,7 @@ def _command(execution: Execution, options: list[str]) -> list[str]:
 def _updates(snakemake: "subprocess.Popen[bytes]", run: Run, tasks: int) -> Iterator[set[str]]:
     while snakemake.returncode is None:
         with suppress(subprocess.TimeoutExpired):
-            snakemake.wait(0.1 + tasks / 5000)
+            snakemake.wait(0.05 + tasks / 5000)
         yield run.made()
 
 
