@@ -38,7 +38,7 @@ class PackedLoader(DocumentLoader):
         tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
         self._rows = tokens // self._seq_len
         piece = max(1, min(tokens // max(len(split), 1), self._seq_len))
-        token_bytes = 3 + 12 * (piece < LONG or self._with_positions) + 100 / piece
+        token_bytes = 3 + 4 * (piece < LONG) + 12 * self._with_positions + 200 / piece
         self._batch_bytes = int(self._batch_size * self._seq_len * token_bytes)
         if not self._rows:
             warnings.warn(

@@ -6,14 +6,14 @@ import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.fields import by_piece
-from loaders.batches.padding import holding, per_batch, read
+from loaders.batches.padding import copy_short, holding, per_batch
 from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.runs import expand
 from loaders.plans.stream import DocumentStream
 
-LONG = 128  # tokens in a piece, from which copying slices beats looking up each token
+LONG = 512  # tokens in a piece, from which copying slices one by one is the faster way
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PackedBuilder:
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:
     """The pieces end to end. The last document's EOS lies one past the values."""
     if lengths.sum() < LONG * len(lengths):
-        return read(values, expand(starts, lengths))
+        return copy_short(values, starts, lengths)
     ends = starts + lengths
     pieces = [values[piece] for piece in map(slice, starts.tolist(), ends.tolist())]
     for last in np.flatnonzero(ends > len(values)):

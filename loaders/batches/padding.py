@@ -10,6 +10,9 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.runs import edges_of, expand
 
+_BLOCK = 32
+_FIRST = np.arange(_BLOCK + 1)[:, None] > np.arange(_BLOCK)  # row n marks the first n of a block
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -42,6 +45,22 @@ def per_batch(by_row: Array, sizes: Array) -> list[Array]:
 @lru_cache(1024)
 def _item(size: int) -> np.dtype[np.void]:
     return np.dtype((np.void, size))
+
+
+def copy_short(values: Array, starts: Array, lengths: Array) -> Array:
+    """`read` of these ranges end to end, by whole blocks whose excess is then dropped."""
+    if len(values) < _BLOCK:
+        return read(values, expand(starts, lengths))
+    counts = -(-lengths // _BLOCK)
+    places = expand(np.zeros_like(counts), counts) * _BLOCK  # [blocks]: within their ranges
+    wanted = np.minimum(lengths.repeat(counts) - places, _BLOCK)
+    places += starts.repeat(counts)
+    last, step = len(values) - _BLOCK, values.itemsize
+    items = np.ndarray(last + 1, _item(_BLOCK * step), values, 0, step)
+    blocks = items[np.minimum(places, last)].view(values.dtype).reshape(-1, _BLOCK)
+    if len(outside := np.flatnonzero(places > last)):
+        blocks[outside] = read(values, places[outside, None] + np.arange(_BLOCK))
+    return np.asarray(blocks[_FIRST.take(wanted, axis=0)])
 
 
 class Grid:

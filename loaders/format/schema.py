@@ -21,6 +21,7 @@ OWN_NAMES = frozenset(
         ),
         *(SOURCE, TARGET, PROMPT, "corpus", "file", "target_file", "line", "split", "reason"),
         *("target_input", "reference", "index", "tokens"),
+        *("row", "source_index", "step_tokens", "use_cache"),
         *("input_ids", "attention_mask", "labels", "position_ids"),
     }
 )

@@ -13,6 +13,7 @@ from loaders.format.manifest import DROPPED, SPLITS, Manifest, damaged
 from loaders.format.mapping import map_files
 from loaders.format.origin import ArtifactFolder, SegmentSource
 from loaders.format.rows import Dropped, Rows, StoredArrays
+from loaders.format.run_index import RunIndex
 from loaders.format.schema import ColumnSpec
 from loaders.format.segment_file import CLASSES, SegmentFile
 
@@ -82,6 +83,7 @@ class MappedSegments:
         zeros = 8 * (1 + int((self._ends - self._firsts).max(initial=0)))
         content, starts = map_files(paths, sizes, zeros, release)
         self.files = [SegmentFile(content[at:][:n]) for at, n in zip(starts, sizes, strict=True)]
+        self._index = RunIndex(self._firsts)
         self._views, self._bases = {}, {}
         for name, dtype in segments.listed.arrays.items():
             self._views[name] = view = content.view(dtype)
@@ -96,7 +98,7 @@ class MappedSegments:
 
     def locate(self, rows: Array) -> "MappedRows | None":
         """None unless all of these rows of the split are here."""
-        which = self._firsts.searchsorted(rows, "right") - 1
+        which = self._index.runs(rows)
         if len(rows) and (which.min() < 0 or (rows >= self._ends.take(which)).any()):
             return None
         return MappedRows(self, which, rows - self._firsts.take(which))

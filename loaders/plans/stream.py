@@ -94,7 +94,9 @@ class Stream:
         return self._edges
 
 
-def _members(documents: int, key: int | None, positions: Callable[[Array], Array], block: int) -> Array:
+def _members(
+    documents: int, key: int | None, positions: Callable[[Array], Array], block: int
+) -> Array:
     count = -(-documents // _RUN)
     runs = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, count))
     firsts = _RUN * (runs if key is None else permute(runs, count, derive(key, "runs")))

@@ -67,11 +67,14 @@ def arrange(groups: Array, sizes: Array, window_bytes: int, key: int | None) -> 
     order = np.arange(len(sizes))
     if key is not None:
         places = np.empty(len(sizes))
-        for first, end in pairwise(changes(groups).tolist()):
+        edges = list(pairwise(changes(groups).tolist()))
+        # Each group starts at another point, or all that have one segment would meet half way.
+        turns = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
+        for (first, end), turn in zip(edges, turns, strict=True):
             own = first + _spread(end - first, count, derive(key, int(groups[first])))
-            places[own] = _middles(sizes[own])
+            places[own] = _points(sizes[own], (turn + 0.5) / len(edges))
         order = places.argsort(kind="stable")
-    windows = (_middles(sizes[order]) * count).astype(np.int64)
+    windows = (_points(sizes[order], 0.5) * count).astype(np.int64)
     return [np.sort(order[low:high]) for low, high in pairwise(changes(windows).tolist())]
 
 
@@ -84,9 +87,9 @@ def _spread(visits: int, windows: int, key: int) -> Array:
     return np.asarray(shuffled[((numbers % windows + jitter) / sizes).argsort(kind="stable")])
 
 
-def _middles(sizes: Array) -> Array:
-    """Of items end to end, as shares of the whole."""
-    return np.asarray((sizes.cumsum() - sizes / 2) / sizes.sum())
+def _points(sizes: Array, within: float) -> Array:
+    """Of items end to end: the point so far through each, as a share of the whole."""
+    return np.asarray((sizes.cumsum() - sizes * (1 - within)) / sizes.sum())
 
 
 class LazyEdges:

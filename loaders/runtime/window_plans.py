@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.format.run_index import RunIndex
 from loaders.plans.classes import Batching, Classes, Draws, plan_classes
 from loaders.plans.keys import derive, keys_for
 from loaders.plans.plan import Bounds, EpochPlan, cut_by_rows
@@ -81,12 +82,13 @@ class WindowPlanner:
     def _ordered(self, own: Array, orders: dict[int, Array]) -> Callable[[Array], Array]:
         """As Split.ordered, for these parts end to end. `orders` are of the partial ones."""
         parts, rows, by_length = self.windows.parts, self.windows.rows, self.batching.by_length
-        edges, firsts = edges_of(parts.counts[own]), rows.segments.edges[parts.segments[own]]
+        index = RunIndex(edges_of(parts.counts[own])[:-1])
+        firsts = rows.segments.edges[parts.segments[own]]
         listed = np.concatenate([np.empty(0, np.int64), *orders.values()])
         starts = edges_of(parts.counts[own] * ~parts.is_whole[own])
 
         def ordered(ranks: Array) -> Array:
-            visit, within = locate(edges, ranks)
+            visit, within = index.locate(ranks)
             if by_length and not orders:
                 within = rows.order[firsts.take(visit) + within]
             elif by_length:

@@ -9,9 +9,10 @@ from threading import Event, Thread
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.format.run_index import RunIndex
 from loaders.format.segments import SegmentedRows
 from loaders.plans.plan import EpochPlan
-from loaders.plans.runs import changes, edges_of, locate
+from loaders.plans.runs import changes, edges_of
 from loaders.plans.windows import Visits, arrange
 from loaders.views.parts import ViewParts
 
@@ -34,11 +35,12 @@ class EpochWindows:
 
     def positions(self, window: int) -> Callable[[Array], Array]:
         """From a window's own row numbers, visit by visit, to positions in the view."""
-        parts, own, edges = self.parts, self.visits[window], edges_of(self.visits[window].counts)
+        parts, own = self.parts, self.visits[window]
+        index = RunIndex(edges_of(own.counts)[:-1])
 
         def positions(rows: Array) -> Array:
-            visit, within = locate(edges, rows)
-            return parts.positions(own.parts[visit], within)
+            visit, within = index.locate(rows)
+            return parts.positions(own.parts.take(visit), within)
 
         return positions
 

@@ -13,7 +13,7 @@ from loaders.format.manifest import MANIFEST, Group, Manifest, read_document
 
 @dataclass(frozen=True)
 class LaterManifest(Manifest):
-    segments: tuple[int, ...] = ()
+    later: tuple[int, ...] = ()
     kinds: dict[str, str] = field(default_factory=dict)
 
 
@@ -37,18 +37,18 @@ def test_new_fields_leave_an_older_manifest_as_it_is(folder, tmp_path, monkeypat
 
 
 def test_a_new_field_that_is_used_is_stored_and_hashed(folder, tmp_path):
-    later = replace(LaterManifest.read(folder), segments=(4, 6))
+    later = replace(LaterManifest.read(folder), later=(4, 6))
     later.write(tmp_path, {})
     assert LaterManifest.read(tmp_path) == later
     content = read_document(tmp_path)
     del content["version"], content["recipe"]
-    assert content["segments"] == [4, 6] and "kinds" not in content
+    assert content["later"] == [4, 6] and "kinds" not in content
     hashed = blake3(json.dumps(content, sort_keys=True, separators=(",", ":")).encode())
     assert Manifest.read(tmp_path).version == later.version == hashed.hexdigest()[:16]
     assert later.version != folder.name
 
 
-@pytest.mark.parametrize("edit", [{"hook": "f"}, {"segments": [1]}])
+@pytest.mark.parametrize("edit", [{"hook": "f"}, {"later": [1]}])
 def test_an_edited_or_added_key_is_noticed(folder, tmp_path, edit):
     (tmp_path / MANIFEST).write_text(json.dumps(read_document(folder) | edit))
     with pytest.raises(InputError, match="was changed after it was published"):

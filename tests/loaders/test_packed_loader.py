@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import PackedLoader
+from loaders.batches.padding import copy_short, read
+from loaders.plans.runs import expand
 from tests.loaders.making import EOS, TEXT, counting, indexes, seeded
 
 
@@ -65,3 +67,13 @@ def test_a_batch_is_not_one_stretch_of_one_book():
 def test_too_few_tokens_for_a_row_is_a_warning():
     with pytest.warns(UserWarning, match="9 tokens, too few"):
         assert list(PackedLoader(counting([3, 4]), batch_size=1, seq_len=10)) == []
+
+
+@pytest.mark.parametrize("size", [0, 5, 32, 33, 500])
+def test_copying_by_blocks_gives_what_reading_each_token_gives(size):
+    rng = np.random.default_rng(size)
+    values, starts = rng.integers(9999, size=size).astype("<u2"), rng.integers(size + 1, size=300)
+    lengths = rng.integers(size + 2 - starts)
+    assert np.array_equal(
+        copy_short(values, starts, lengths), read(values, expand(starts, lengths))
+    )

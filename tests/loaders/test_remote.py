@@ -135,7 +135,7 @@ def test_four_ranks_on_a_slow_store_keep_the_limit_and_resume_after_a_kill(
     data, expected, proxy, pushed, tmp_path
 ):
     proxy.fault = lambda method, path: time.sleep(0.02)
-    stage_mb = room_taken(data.path) / 3 / 2**20
+    stage_mb = size_that_works(data, tmp_path / "trial")
     first, peak, state = run_ranks(pushed, tmp_path, stage_mb, OPTIONS, 4, fatal_step=50)
     rest, later_peak, _ = run_ranks(pushed, tmp_path, stage_mb, OPTIONS, 2, state=state)
     assert (first + rest)[:-2] == expected[: len(first + rest) - 2] and len(first + rest) >= len(

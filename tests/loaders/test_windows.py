@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 import loaders
 from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
 from loaders.format import segments
+from loaders.format.run_index import RunIndex
 from loaders.plans.windows import arrange, largest_window
 from tests.building import build_in
 from tests.loaders.making import indexes, plain
@@ -196,9 +197,23 @@ def test_windows_are_small_enough_and_hold_each_group_in_its_share_from_all_over
     for own in windows:
         assert sizes[own].sum() <= largest_window(sizes, 50_000)
         shares = np.bincount(groups, sizes) / sizes.sum() * sizes[own].sum()
-        assert abs(np.bincount(groups[own], sizes[own], 3) - shares).max() <= 1500
+        assert abs(np.bincount(groups[own], sizes[own], 3) - shares).max() <= 1.5 * sizes.max()
         assert np.diff(own[own < 700]).max() < 120
     assert windows[0].tolist() != arrange(groups, sizes, 50_000, seed + 1)[0].tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_index_of_runs_finds_what_a_binary_search_finds(seed):
+    rng = np.random.default_rng(seed)
+    starts = rng.choice([0, 1, 3, 10**4, 2**36][: 1 + seed // 2], rng.integers(40)).cumsum()
+    places = np.concatenate([starts, starts + 1, abs(starts - 1), rng.integers(2**40, size=50)])
+    assert np.array_equal(RunIndex(starts).runs(places), starts.searchsorted(places, "right") - 1)
+
+
+def test_many_small_corpora_are_spread_over_the_epoch_beside_a_large_one():
+    groups = np.array([0] * 400 + list(range(1, 101)))
+    windows = arrange(groups, np.full(500, 1000), 51_000, 0)
+    assert {int((groups[own] > 0).sum()) for own in windows} <= {9, 10, 11} and len(windows) == 10
 
 
 @pytest.mark.parametrize("name", ["tokens", "packed"])
@@ -213,6 +228,8 @@ def test_only_the_windows_in_use_are_opened_and_no_descriptor_stays(data, monkey
     assert len(loader) and not opened
     batches = iter(loader)
     next(batches)
+    maps = [x for x in Path("/proc/self/maps").read_text().splitlines() if ".safetensors" in x]
+    assert maps and all(" r--s " in line for line in maps), "a node's processes share the pages"
     assert len(opened) == 1 and opened[0] <= 0.06 * 2**20
     resource.setrlimit(
         resource.RLIMIT_NOFILE,

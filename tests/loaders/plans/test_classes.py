@@ -27,9 +27,9 @@ def test_ten_billion_rows_are_planned_from_the_class_table_alone(max_tokens, bat
     assert edges[-1] == ROWS
     tracemalloc.start()
     batching = Batching(max_tokens, batch_size, False, True, False, 1)
-    classes = classes if batching.by_length else classes.by_group()
-    draws = None if quota is None else Draws.of(classes, quota, batching.seed, 1000)
-    plan = plan_classes(classes, lambda ranks: ranks, batching, 1000, draws)
+    table = classes if batching.by_length else classes.by_group()
+    draws = None if quota is None else Draws.of(table, quota, batching.seed, 1000)
+    plan = plan_classes(table, lambda ranks: ranks, batching, 1000, draws)
     share = RankSteps(plan.bounds, len(plan.bounds) - 40_003, 37, 512, False)
     chunks = list(share.chunks(16))
     batches = [
