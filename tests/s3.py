@@ -1,6 +1,7 @@
 """A real S3 server on loopback, and a proxy before it that is slow or breaks connections."""
 
 import http.client
+import os
 import shutil
 import socket
 import subprocess
@@ -53,7 +54,9 @@ def seaweed(folder):
         *(f"{flag}={port}" for flag, port in own.items()),
     ]
     with (folder / "log").open("w") as log:
-        server = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            words, cwd=folder, env=os.environ | ENVIRONMENT, stdout=log, stderr=log
+        )
     try:
         url, config = (
             f"http://127.0.0.1:{own['-s3.port']}",
@@ -67,7 +70,7 @@ def seaweed(folder):
             aws_secret_access_key="test",
             config=config,
         )
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while True:
             with suppress(Exception):
                 client.create_bucket(Bucket=BUCKET)
@@ -76,7 +79,7 @@ def seaweed(folder):
                 break
             assert server.poll() is None and time.monotonic() < deadline, (
                 folder / "log"
-            ).read_text()
+            ).read_text()[-2000:]
             time.sleep(0.2)
         yield own["-s3.port"]
     finally:
@@ -126,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
         self.close_connection = fault == "cut"
 
-    do_GET = do_HEAD = do_PUT = do_POST = forward
+    do_DELETE = do_GET = do_HEAD = do_PUT = do_POST = forward
 
     def log_message(self, *arguments):
         pass

@@ -50,8 +50,8 @@ def test_each_format_gives_typed_values_and_nulls(tmp_path, format):
     ("type", "text", "value"),
     [
         *(("number", x, float(x)) for x in ("1", "+.5", "5.", "1E3", "-inf", "Infinity", " 2 ")),
-        *(("number", x, None) for x in ("NaN", "NA", "#N/A", "null", "None", "\\N")),
-        *(("integer", x, 7) for x in ("7", "+7", "007", "7.0")),
+        *(("number", x, None) for x in ("NaN", "-nan", "NA", "#N/A", "null", "None", "\\N")),
+        *(("integer", x, 7) for x in ("7", "+7", "007", "7.0", "7e+00", "0.7E1")),
         ("integer", str(-(2**63)), -(2**63)),
         ("text", "NA", "NA"),
         ("text", "007", "007"),
@@ -66,7 +66,7 @@ def test_values_as_usual_tools_spell_them(read, type, text, value):
     ("type", "text"),
     [
         *(("number", text) for text in ("0,7", "high", "1_0", "0x10", "١", "true", "7%")),
-        *(("integer", text) for text in ("0.5", "1e3", str(2**63), "9" * 5000)),
+        *(("integer", text) for text in ("0.5", "1.25e1", "1e17", str(2**63), "9" * 5000)),
     ],
     ids=lambda value: value[:9],
 )
@@ -103,13 +103,13 @@ def test_a_crawl_with_scores_takes_the_fast_path(read, monkeypatch):
 def test_parquet_columns_of_any_simple_type(tmp_path):
     columns = {
         "de": ["a", "b"],
-        "n": pa.array([200, None], pa.uint8()),
+        "n": [123456789012.0, None],
         "s": pa.array([0.7, math.nan], pa.float32()),
         "u": pa.array(["V", None]).dictionary_encode(),
     }
     pq.write_table(pa.table(columns | {"list": [[1], []]}), tmp_path / "data")
     rows = numbered(corpus("parquet", "data", fields=FIELDS, **COLUMNS), tmp_path)
-    assert rows == [(1, "a", 200, 0.7, "V"), (2, "b", None, None, None)]
+    assert rows == [(1, "a", 123456789012, 0.7, "V"), (2, "b", None, None, None)]
     for place, message in {"list": "name a single value", "nothing": "Correct `fields`"}.items():
         with pytest.raises(InputError, match=message):
             numbered(corpus("parquet", "data", fields={"x": place}, **COLUMNS), tmp_path)
@@ -123,7 +123,7 @@ def test_parquet_columns_of_any_simple_type(tmp_path):
         ("a\nb\n", "", r"a\.s has 0 lines, but .*a\.txt has 2 lines"),
         ("a\nb\n", "1\n\n", ["1", None]),
         ("a\nb\n", "1\r\n2\r\n\r\n\r\n", ["1", "2"]),
-        ("a\nb\n\n", "1\n2\n0\n", ["1", "2"]),
+        ("a\nb\n\n", "header\n1\n2\n", r"a\.s has 3 lines, but .*a\.txt has 2 lines \(and 1 blank"),
         ("a\n\nc", "\ufeff1\n2\n3", ["1", "2", "3"]),
     ],
 )
@@ -146,6 +146,9 @@ def test_where_a_side_file_is_looked_for(tmp_path):
     assert numbered(corpus("parallel", named, fields={"x": "s"}), tmp_path) == [(1, "a", "b", "2")]
     with pytest.raises(InputError, match=r"needs the file .*r/a\.label"):
         locate(corpus("lines", "r/a.txt", fields={"x": "label"}), tmp_path)
+    write(tmp_path, {"t.00": "a", "t.01": "b", "t.s": "1"})
+    with pytest.raises(InputError, match=r"t\.s would give the field 'x' to both"):
+        locate(corpus("lines", "t.0?", fields={"x": "s"}), tmp_path)
     write(tmp_path, {"r/a.s": "3"})
     with pytest.raises(InputError, match=r"may be in .*a\.s or in .*a\.txt\.s\.gz"):
         locate(model, tmp_path)

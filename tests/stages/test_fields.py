@@ -118,6 +118,9 @@ def test_the_commands_show_and_export_them(data, tmp_path, capsys):
     assert "url: <bdi>ü5</bdi>" in (tmp_path / "page.html").read_text()
     said("export", "--format", "parquet", "--out", tmp_path / "parquet")
     assert pq.read_table(tmp_path / "parquet/data/train").equals(data["train"].to_arrow())
+    assert pd.read_parquet(tmp_path / "parquet/data/train")["id"].equals(
+        data["train"].to_pandas()["id"]
+    )
     assert "no place for the field id" in said(
         "export", "--format", "megatron", "--out", tmp_path / "m"
     )

@@ -288,7 +288,7 @@ def test_a_large_split_in_one_piece_gets_a_suggestion(tmp_path, monkeypatch):
 def test_a_range_of_a_sorted_table_is_right_or_refused_whatever_is_damaged(monkeypatch, seed):
     monkeypatch.setattr(sorted_table, "_BLOCK", 8)
     rng, refused = random.Random(seed), 0
-    keys = np.array(sorted(rng.choices(range(300), k=rng.choice([0, 8, 64, 101]))), np.int64)
+    keys = np.array(sorted(rng.choices(range(300), k=rng.choice([0, 64, 101]))), np.int64)
     for _ in range(200):
         table, (low, high) = (
             sorted_table.SortedTable.of(keys.copy(), keys * 2),
@@ -303,7 +303,7 @@ def test_a_range_of_a_sorted_table_is_right_or_refused_whatever_is_damaged(monke
             continue
         wanted = keys[(low <= keys) & (keys <= high)]
         assert [own.tolist() for own in found] == [wanted.tolist(), (wanted * 2).tolist()]
-    assert refused < 200
+    assert 0 < refused < 200 or not len(keys)
 
 
 def test_damage_in_what_a_range_of_deduplication_reads_is_noticed(crawl, tmp_path):

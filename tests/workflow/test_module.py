@@ -86,16 +86,17 @@ def test_the_example_prepares_builds_and_trains_and_reruns_only_for_a_new_versio
 
 def test_a_training_rule_follows_the_version_there_and_back(tmp_path):
     config = single(WORD) | {"lr": 1}
-    host(tmp_path, config, {"train.txt": "a\nb c\n"})
-    snakemake(tmp_path)
+    after = 'rule score:\n    input: "out/lm.txt"\n    output: touch("score")\n'
+    host(tmp_path, config, {"train.txt": "a\nb c\n"}, more=after)
+    snakemake(tmp_path, "score")
     shutil.rmtree(tmp_path / "work")
-    assert "mill_publish" in snakemake(tmp_path)[1]
+    assert snakemake(tmp_path, "score")[1][-1] == "mill_publish"
     (first,) = trained(tmp_path)
     assert loaders.load(tmp_path / first).version == loaders.load(tmp_path / "store/lm").version
 
     write(tmp_path, single(WORD, filter={"max_len": 1}))
     assert "mill_tokenize" not in snakemake(tmp_path, "-n")[1]
-    snakemake(tmp_path, "out/lm.txt")  # with no `all` that asks for the build
+    assert snakemake(tmp_path, "score")[1][-2:] == ["train", "score"]
     write(tmp_path, config)
     assert "mill_point" in snakemake(tmp_path, "out/lm.txt")[1]
     assert trained(tmp_path)[::2] == [first, first] and trained(tmp_path)[1] != first
@@ -120,6 +121,18 @@ def test_a_raw_file_is_made_first_when_it_is_missing_or_out_of_date(tmp_path, na
     write(tmp_path, config)
     snakemake(tmp_path, "out/lm.txt")
     assert len(trained(tmp_path)) == 3
+
+
+def test_a_rule_with_wildcards_makes_a_fields_file_and_is_warned_of_beside_a_glob(tmp_path):
+    config = single(WORD, ("train", "valid"))
+    config["corpora"]["text"]["fields"] = {"copy": "copy"}
+    config["corpora"]["text"]["splits"]["valid"] = "v*.txt"
+    rule = 'rule copy:\n    input: "{x}.txt"\n    output: "{x}.copy"\n'
+    rule += '    shell: "cp {input} {output}"\n'
+    host(tmp_path, config, {"train.txt": "a\n", "v.txt": "b\n", "v.copy": "c\n"}, more=rule)
+    said, _ = snakemake(tmp_path)
+    assert "the rule copy can make files that fit v*.copy" in said
+    assert loaders.load(tmp_path / "store/lm")["train"].to_pandas()["copy"].tolist() == ["a"]
 
 
 def test_a_snakefile_may_include_ours_and_takes_keys_of_its_own(tmp_path):

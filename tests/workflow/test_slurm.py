@@ -38,11 +38,13 @@ def submitted(folder):
 def test_a_sharded_build_gives_the_workstations_version_and_needs_no_retry(tmp_path):
     config = phrases(clean={"dedup": True})
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
-    expected = loaders.load(build_in(tmp_path / "workstation", config) / "mt").version
+    config["datasets"]["cut"] = config["datasets"]["mt"] | {"segment_mb": 0.005}
+    store = build_in(tmp_path / "workstation", config)
     write(tmp_path, config | {"shard_mb": 0.008})
     run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
-    assert loaders.load(tmp_path / "store/mt").version == expected
+    for name in config["datasets"]:
+        assert loaders.load(tmp_path / "store" / name).version == loaders.load(store / name).version
     assert len(list(tmp_path.glob("work/logs/clean/*"))) > 1
     states = [state for _, state, _ in submitted(tmp_path)]
     assert set(states) == {"COMPLETED"}

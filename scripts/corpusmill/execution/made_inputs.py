@@ -1,12 +1,16 @@
 """Which of a build's raw files the user's own Snakemake rules make."""
 
+import glob
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from corpusmill.config.corpora import HuggingFace, Lines, Parallel
+from snakemake.logging import logger
+
+from corpusmill.config.corpora import HuggingFace, Lines, Location, Parallel
 from corpusmill.config.load import Config
 from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.readers import paths
@@ -17,16 +21,45 @@ def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:
     """As the rules spell them. Of a glob or a folder, only outputs without wildcards are known."""
     fixed = [str(out) for rule in rules for out in rule.output if not out.contains_wildcard()]
     found: dict[str, None] = {}
-    for name in _named_files(config) if any(rule.output for rule in rules) else ():
-        path = os.path.normpath(paths.absolute(name, base))
-        found |= dict.fromkeys(output for output in fixed if _overlap(path, output))
-        there = paths.spellings(path) or paths.globbed(name, base)
-        wanted = [[x] for x in there] or [[path + suffix for suffix in ("", *SUFFIXES)]]
-        for spellings in wanted if there or "*" not in name else ():
-            both = (x for own in spellings for x in (os.path.relpath(own), own))
-            if made := next((x for x in both if any(r.is_producer(x) for r in rules)), None):
-                found[made] = None
+    for names in _named_files(config) if rules else ():
+        own = [os.path.normpath(paths.absolute(name, base)) for name in names]
+        found |= dict.fromkeys(x for path in own for x in fixed if _overlap(path, x))
+        there = [x for name in names for x in paths.globbed(name, base)]
+        there = [x for path in own for x in paths.spellings(path)] or there
+        if glob.has_magic(names[0]) and not any(map(paths.spellings, own)):
+            _warn_of_wildcards(names[0], own[0], rules)
+            choices = [[path] for path in there]
+        else:
+            choices = [there or [path + suffix for path in own for suffix in ("", *SUFFIXES)]]
+        found |= dict.fromkeys(filter(None, (_made(spellings, rules) for spellings in choices)))
     return list(found)
+
+
+def _made(spellings: Sequence[str], rules: Sequence[Any]) -> str | None:
+    """Of one file's possible names: one that a rule makes, best from files that can be had."""
+    both = (x for own in spellings for x in (os.path.relpath(own), own))
+    made = [(name, rule) for name in both for rule in rules if rule.is_producer(name)]
+
+    def lacks_input(item: tuple[str, Any]) -> bool:
+        name, rule = item
+        named = (
+            x.apply_wildcards(rule.get_wildcards(name)) for x in rule.input if not x.is_callable()
+        )
+        return not all(Path(x).exists() or any(r.is_producer(x) for r in rules) for x in named)
+
+    return min(made, key=lacks_input)[0] if made else None
+
+
+def _warn_of_wildcards(name: str, path: str, rules: Sequence[Any]) -> None:
+    example = re.sub(r"[*?]+", "0", path)
+    for rule in rules:
+        outputs = (re.sub(r"\{.*?\}+", "0", out) for out in rule.output if out.contains_wildcard())
+        fits = rule.is_producer(example) or rule.is_producer(os.path.relpath(example))
+        if rule.has_wildcards() and (fits or any(_overlap(path, out) for out in outputs)):
+            logger.warning(
+                f"corpusmill: the rule {rule.name} can make files that fit {name}, but the build "
+                "takes only those that are there already. List the files in the config."
+            )
 
 
 def _overlap(named: str, output: str) -> bool:
@@ -36,25 +69,29 @@ def _overlap(named: str, output: str) -> bool:
     return is_inside or (made.match(named) if "**" not in named else fnmatch(str(made), named))
 
 
-def _named_files(config: Config) -> Iterable[str]:
-    """Paths, globs and folders, as the config has them."""
+def _named_files(config: Config) -> Iterator[list[str]]:
+    """Paths, globs and folders, as the config has them, each with its other possible names."""
     for name in dict.fromkeys(x for dataset in config.datasets.values() for x in dataset.corpora):
         corpus = config.corpora[name]
         if isinstance(corpus, HuggingFace):
-            yield corpus.name
+            yield [corpus.name]
             continue
         has_side_files = isinstance(corpus, Lines | Parallel)
         suffixes = [field.suffix for field in corpus.fields.values() if has_side_files]
         for entry in (entry for entries in corpus.splits.values() for entry in entries):
             if isinstance(corpus, Parallel) and isinstance(entry, str):
-                yield from (f"{entry}.{suffix}" for suffix in (*corpus.langs, *suffixes))
-                continue
-            sides = entry.values() if isinstance(entry, dict) else [[entry]]
-            for path in (path for side in sides for path in side if isinstance(path, str)):
-                yield path
-                yield from (x for suffix in suffixes for x in paths.side_names(path, suffix))
+                texts = [f"{entry}.{lang}" for lang in corpus.langs]
+                named: dict[str, tuple[Location, ...]] = {}
+            else:
+                named = entry if isinstance(entry, dict) else {"": (entry,)}
+                texts = [path for side in named.values() for path in side if isinstance(path, str)]
+            yield from ([path] for path in texts)
+            for suffix in (suffix for suffix in suffixes if texts and suffix not in named):
+                yield [x for path in texts for x in reversed(paths.side_names(path, suffix))]
     for dataset in config.datasets.values():
-        yield from (x.path for x in dataset.tokenizers.values() if isinstance(x, PretrainedConfig))
+        yield from (
+            [x.path] for x in dataset.tokenizers.values() if isinstance(x, PretrainedConfig)
+        )
         dictionaries = (vocabulary.dictionary for vocabulary in dataset.vocabularies)
-        yield from (x.path for x in dictionaries if x and x.path)
-        yield from filter(None, (dataset.hook_path, *dataset.hook_files))
+        yield from ([x.path] for x in dictionaries if x and x.path)
+        yield from ([path] for path in (dataset.hook_path, *dataset.hook_files) if path)

@@ -46,6 +46,7 @@ class Rounds:
         self._show = show
         self._held = ExitStack()  # the work folder's lock, and the fork server
         self._round: tuple[BuildPlan, Run | None] | None = None  # no run is left to wait for
+        self._has_waited = False
         self._is_executing = workflow.executor_plugin is not None and not workflow.dryrun
         with _one_message():
             self._project: Project = host.project()
@@ -74,11 +75,11 @@ class Rounds:
 
     def finished(self) -> BuildPlan:
         if self.made_inputs:
-            self._checkpoints.inputs.get()
+            self._wait(self._checkpoints.inputs)
         while True:
             plan, run = self._round = self._round or self._start()
             if run:
-                self._checkpoints.built.get(corpusmill_run=run.id)
+                self._wait(self._checkpoints.built, corpusmill_run=run.id)
                 with _one_message():
                     if not run.is_complete():
                         raise InputError("Its jobs cannot be marked as done. Let them run.")
@@ -87,6 +88,7 @@ class Rounds:
             self._held.close()
             self._round = None if plan.waiting else (plan, None)
             if self._round:
+                self._forget_guesses()
                 return plan
 
     def artifact(self, name: str) -> str:
@@ -97,6 +99,11 @@ class Rounds:
             if not self._workflow.is_main_process:  # a job of the user's, after the build
                 return _relative(resolve(self._project.store / name))
         return _relative(self.finished().artifacts()[name])
+
+    def _wait(self, checkpoint: Any, **wildcards: str) -> None:
+        waited, self._has_waited = self._has_waited, True
+        checkpoint.get(**wildcards)
+        self._has_waited = waited
 
     def _start(self) -> tuple[BuildPlan, Run | None]:
         project = self._project
@@ -113,6 +120,18 @@ class Rounds:
             self._held.enter_context(forkserver.start(run.id, plan))
         self._show(run)
         return plan, run
+
+    def _forget_guesses(self) -> None:
+        """Snakemake has taken it that all after the checkpoint will run, and would not look again.
+
+        It works these reasons out anew, after this, for the jobs that do run.
+        """
+        dag = self._workflow.dag
+        if self._has_waited:
+            self._has_waited, jobs = False, [job for job in dag.jobs if not dag.finished(job)]
+            unmade = {file for job in jobs for file in job.output}
+            for job in jobs:
+                dag.reason(job).updated_input_run.difference_update(unmade)
 
     def _is_ours(self, rule: Any) -> bool:
         return Path(rule.output[0]).is_relative_to(self._folder.parent)

@@ -31,6 +31,7 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     names, artifact = _split_names(list(record.manifest.splits)), Artifact(record.folder)
     # `datasets` wants one schema for all splits, and a hook may give prompts to only some.
     schema = pa.unify_schemas([split[:1].to_arrow().schema for split in artifact.values()])
+    schema = _for_pandas(schema, record)
     for split, name in names.items():
         (out / "data" / name).mkdir(parents=True)
         tables = enumerate(_tables(artifact[split], schema))
@@ -43,6 +44,17 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     (out / "README.md").write_text(_card(record, list(names.values())), "utf-8")
     renamed = [(split, name) for split, name in names.items() if split != name]
     return [f"The split {split} is named {name}, as `datasets` needs." for split, name in renamed]
+
+
+def _for_pandas(schema: "pa.Schema", record: Record) -> "pa.Schema":
+    """Without this note it reads integers with nulls as floats, which round a long id."""
+    import pandas
+    import pyarrow as pa
+
+    fields = record.manifest.row_schema.of_kind("field").values()
+    own = {spec.name: pandas.array([], "Int64") for spec in fields if spec.type == "integer"}
+    noted = pa.Schema.from_pandas(pandas.DataFrame(own), preserve_index=False)
+    return schema.with_metadata(noted.metadata) if own else schema
 
 
 def _tables(split: "Split", schema: "pa.Schema") -> Iterator["pa.Table"]:

@@ -14,7 +14,7 @@ from corpusmill.planning.packing import runs
 from corpusmill.readers import FilePart, compression, is_divisible, side_role
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.concatenate import ConcatenateTask
-from corpusmill.stages.preprocess import Origin
+from corpusmill.stages.preprocess import TextOrigin
 from loaders.format.manifest import Group
 
 _PACKING = 3  # text is about this many times its compressed size
@@ -28,7 +28,7 @@ class Shard:
     group: int
     split: str
     text: TextShard  # as read
-    origin: Origin
+    origin: TextOrigin
     first_file: int
     size: int
 
@@ -41,7 +41,7 @@ class _Slice:
     file: str
     index: int
     count: int
-    origin: Origin
+    origin: TextOrigin
     first_file: int
     size: int  # of one pair
 
@@ -107,7 +107,7 @@ def _slices(
                 )
                 read = int(size / pair_share / parts)
                 file = graph.add("concatenate", task, read, uses=reader_code(corpus))
-                origin = Origin(corpus=corpus, sources=own, part=part)
+                origin = TextOrigin(corpus=corpus, sources=own, part=part)
                 for index in range(count // parts):
                     yield _Slice(
                         split, file, index, count // parts, origin, first_file, size // count

@@ -18,7 +18,7 @@ from corpusmill.stages.tokenize import TokenizeTask
 from loaders.errors import InputError
 from loaders.format.manifest import Group
 
-_SHARDS_PER_COUNT = 16  # at most
+_SHARDS_PER_COUNT = 4  # at most
 
 _NO_DICTIONARY = DictionaryConfig.model_construct()
 

@@ -14,10 +14,10 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 
 # What pandas, R, spreadsheets and databases write for a number that is missing.
-_NO_NUMBER = r"(?i)^(|nan|na|n/a|#n/a|null|none|\\N)$"
+_NO_NUMBER = r"(?i)^(|-?nan|na|n/a|#n/a|null|none|\\N)$"
 _SPELLINGS = {
     "number": r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$",
-    "integer": r"^[-+]?\d+(\.0*)?$",  # pandas writes 3.0 in a column that has gaps
+    "integer": r"(?i)^[-+]?(\d+(\.0*)?|\d+(\.\d*)?e\+?\d+)$",  # pandas writes 3.0, and R 1e+05
 }
 
 
@@ -45,17 +45,24 @@ def typed(
             except _WrongTypeError as error:
                 path = files.get(side_role(name)) or files["data"]
                 line, hint = int(block.lines[error.row]) + lines_before(), ""
-                if line == 1 and not isinstance(corpus, Jsonl | Parquet | HuggingFace):
+                unit = "row" if isinstance(corpus, Parquet | HuggingFace) else "line"
+                if (
+                    line == 1
+                    and error.is_word
+                    and not isinstance(corpus, Jsonl | Parquet | HuggingFace)
+                ):
                     cure = "set `header: true`" if path == files.get("data") else "remove it"
                     hint = f" If this line is a header, {cure}."
-                raise InputError(f"{path}, line {line}: the field {name!r} {error}{hint}") from None
+                raise InputError(
+                    f"{path}, {unit} {line}: the field {name!r} {error}{hint}"
+                ) from None
         yield Block(block.lines, block.texts[:first], tuple(values))
 
 
 class _WrongTypeError(Exception):
     def __init__(self, texts: pa.Array, row: int, fault: str) -> None:
         super().__init__(f"is {texts[row].as_py()!r:.60}, {fault}")
-        self.row = row
+        self.row, self.is_word = row, not any(map(str.isdigit, texts[row].as_py()))
 
 
 def _converted(spelt: pa.Array, field: FieldConfig) -> pa.Array:
@@ -69,12 +76,20 @@ def _converted(spelt: pa.Array, field: FieldConfig) -> pa.Array:
         raise _WrongTypeError(texts, row, f"which is not {wanted}. {cure}")
     if field.type == "number":
         return texts.cast(pa.float64())
+    if (floats := ~_matches(texts, "^[^eE]*$")).any():
+        values = null_where(texts, ~floats).cast(pa.float64()).fill_null(0).to_numpy()
+        for row in np.flatnonzero((abs(values) > 2**53) | (values != np.floor(values)))[
+            :1
+        ].tolist():
+            raise _WrongTypeError(texts, row, "which is no exact integer. Make it a number.")
+        exact = pa.array(values.astype(np.int64)).cast(texts.type)
+        texts = pc.if_else(pa.array(floats), exact, texts)
     digits = pc.replace_substring_regex(texts, r"^\+|\.0*$", "")
     try:
         return digits.cast(pa.int64())
     except pa.ArrowInvalid:
-        values = (text or "0" for text in digits.to_pylist())
-        row = next(n for n, x in enumerate(values) if len(x) > 99 or not -(2**63) <= int(x) < 2**63)
+        every = (text or "0" for text in digits.to_pylist())
+        row = next(n for n, x in enumerate(every) if len(x) > 99 or not -(2**63) <= int(x) < 2**63)
         raise _WrongTypeError(texts, row, "past the 64 bits of an integer. Make it text.") from None
 
 

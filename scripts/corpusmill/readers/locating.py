@@ -21,9 +21,21 @@ def locate(
 ) -> list[Located]:
     """A split's local files in reading order. What must be fetched goes under `cache`, once."""
     try:
-        return list(_locate(corpus, split, langs, base, cache))
+        found = list(_locate(corpus, split, langs, base, cache))
     except OSError as error:
         raise InputError(f"Cannot use {error.filename or cache}: {error.strerror}.") from None
+    for name in corpus.fields:
+        users: dict[Path, Located] = {}
+        for located in (located for located in found if side_role(name) in located.files):
+            if (
+                other := users.setdefault(own := located.files[side_role(name)], located)
+            ) != located:
+                one, two = (next(iter(x.files.values())) for x in (other, located))
+                raise InputError(
+                    f"{own} would give the field {name!r} to both {one} and {two}. Give each a "
+                    f"file of its own, such as {bare(str(one))}.{corpus.fields[name].suffix}."
+                )
+    return found
 
 
 def _locate(

@@ -40,7 +40,5 @@ def with_side_files(
         rows += len(block.lines)
         yield Block(block.lines, (*block.texts, *(take(x, len(block.lines)) for x in readers)))
     for name, reader in readers.items():
-        # Blank lines that end the text are no rows, but may have been given values.
-        end = reader.end()
-        if end.filled > rows and end.lines != LineReader(text, corpus.encoding).end().lines:
+        if (end := reader.end()).filled > rows:
             raise refusal(name, end)

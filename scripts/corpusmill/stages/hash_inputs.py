@@ -17,6 +17,7 @@ def run(task: HashInputsTask, output: Path, threads: int) -> None:
     found = {}
     for path, planned in task.stamps.items():
         found[path] = planned, digest(Path(path), threads)
-        if stamp(Path(path).stat()) != planned:
+        # Not by its inode, which another node may number differently.
+        if stamp(Path(path).stat()).split(":")[1:] != planned.split(":")[1:]:
             raise InputError(f"{path} changed during the build. Build again.")
     write_checked(output, found)

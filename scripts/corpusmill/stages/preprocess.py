@@ -26,7 +26,7 @@ from loaders.format.schema import Schema
 from loaders.text.hook import HOOK_ROLE, Hook, load_hook
 
 
-class Origin(Model):
+class TextOrigin(Model):
     """Where a text was read, for messages."""
 
     corpus: Corpus
@@ -55,7 +55,7 @@ class PreprocessTask(Task):
     split: str
     corpus: str
     leaving: LeavingRows | None = None  # only these rows, each as a row of its new split
-    origin: Unkeyed[Origin]
+    origin: Unkeyed[TextOrigin]
 
 
 def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
