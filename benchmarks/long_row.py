@@ -31,8 +31,7 @@ def measure(options: Options) -> Iterator[Result]:
         least, ours = peak_mb(new, short, tokenizer), peak_mb(new, long, tokenizer)
         theirs = peak_mb(old, long, tokenizer)
         require(new.artifact().version == old.artifact().version, "The two artifacts' versions")
-        times = (ours - least) * 2**20 / size
-        note = f"ours is {times:.1f} times the row above the {least:.0f} MB that a short row takes"
+        note = f"a short row takes {least:.0f} MB"
         work = f"A row of {size / 1e6:.1f} MB, {name}"
         yield Result(work, "MB", ours, f"commit {RELEASED}", theirs, note=note)
 
