@@ -1,14 +1,14 @@
 """The rows of one segment, which in format 1 is a whole split, as memory-mapped columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from loaders.format.columns import Array, Field, Ragged, Scalars, narrowest
 from loaders.format.manifest import Manifest
-from loaders.format.schema import ColumnSpec, Kind, Schema
+from loaders.format.schema import LOSS, ColumnSpec, Kind, Schema
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Rows:
     line: Array  # [rows] from 1
     classes: Array  # int64 [classes, 2 + sides]: group, each side's length, rows; sorted
     order: Array  # [rows] the rows of class 0 ascending, then those of class 1, ...
+    loss: Ragged | None = None  # of conversations
 
     def __len__(self) -> int:
         return len(self.line)
@@ -96,7 +97,8 @@ class StoredArrays:
 
     def rows(self) -> Rows:
         arrays = (self.array(f"{name}.npy") for name in ("file", "line", "classes", "order"))
-        return Rows(self.schema, self._ragged("ids"), self._ragged("text"), self._fields(), *arrays)
+        rows = Rows(self.schema, self._ragged("ids"), self._ragged("text"), self._fields(), *arrays)
+        return replace(rows, loss=self._ragged("spans").get(LOSS))
 
     def dropped(self, group: Array) -> Dropped:
         arrays = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))

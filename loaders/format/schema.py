@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["ids", "text", "field"]
+Kind = Literal["ids", "text", "spans", "field"]
 FieldType = Literal["text", "number", "integer"]
 
 # A side is a text that is read for each row, and has a language and a tokenizer.
 SOURCE, TARGET, TEXT = "source", "target", "text"
 PROMPT = "prompt"
+LOSS = "loss"  # of a conversation: start, end, start, end, ... of the ids that a model learns
 
 # Data frames, batches and `corpusmill dropped` use these, so no field can.
 OWN_NAMES = frozenset(
@@ -21,7 +22,7 @@ OWN_NAMES = frozenset(
         ),
         *(SOURCE, TARGET, PROMPT, "corpus", "file", "target_file", "line", "split", "reason"),
         *("target_input", "reference", "index", "tokens"),
-        *("row", "source_index", "step_tokens", "use_cache"),
+        *("row", "source_index", "loss_spans", "step_tokens", "use_cache"),
         *("input_ids", "attention_mask", "labels", "position_ids"),
     }
 )
@@ -61,13 +62,19 @@ class Schema:
     columns: tuple[ColumnSpec, ...]
 
     @classmethod
-    def of(cls, sides: Sequence[str], fields: Mapping[str, FieldType] | None = None) -> "Schema":
-        """Without fields, this is all that format 1 can hold."""
+    def of(
+        cls,
+        sides: Sequence[str],
+        fields: Mapping[str, FieldType] | None = None,
+        is_chat: bool = False,
+    ) -> "Schema":
+        """Without fields and chat, this is all that format 1 can hold."""
         # A hook may leave out a pair's source, and may give it a prompt.
         columns = [ColumnSpec(side, "ids", side, is_nullable=side == SOURCE) for side in sides]
         if TARGET in sides:
             columns.append(ColumnSpec(PROMPT, "ids", TARGET, is_optional=True))
         columns += [ColumnSpec(side, "text") for side in sides]
+        columns += [ColumnSpec(LOSS, "spans", TEXT)] * is_chat
         for name, type in sorted((fields or {}).items()):
             columns.append(ColumnSpec(name, "field", type=type, is_nullable=True))
         return cls(tuple(columns))
@@ -79,6 +86,11 @@ class Schema:
     def sides(self) -> tuple[str, ...]:
         """In the order of a group's languages and tags, and of the lengths in a class table."""
         return tuple(self.of_kind("text"))
+
+    @property
+    def is_chat(self) -> bool:
+        """A row is then a whole conversation as its template frames it, BOS and all."""
+        return LOSS in self.of_kind("spans")
 
     def side_number(self, name: str) -> int:
         """Of a column of ids: its side's position in `sides`."""

@@ -217,6 +217,7 @@ class SegmentedRows:
         stored = [x for x in self.schema.columns if x.values_file in segments.listed.arrays]
         self.ids = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "ids"}
         self.text = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "text"}
+        self.loss = next((SegmentedRagged(reader, x) for x in stored if x.kind == "spans"), None)
         self.fields: dict[str, Field] = {
             x.name: SegmentedRagged(reader, x) if x.is_ragged else SegmentedScalars(reader, x)
             for x in stored
