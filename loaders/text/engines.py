@@ -15,6 +15,7 @@ from loaders.errors import InputError
 SETTINGS = "engine.json"
 SENTENCEPIECE = "sentencepiece.model"
 TOKENIZER_JSON = "tokenizer.json"
+VOCAB = "vocab.json"
 WORDS = "words.json"
 
 NormalForm = Literal["NFC", "NFD", "NFKC", "NFKD"]
