@@ -5,13 +5,16 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
+import numpy as np
+
 from loaders.errors import InputError
-from loaders.format.columns import one_row
+from loaders.format.columns import Ragged, one_row
 from loaders.format.manifest import (
+    CHAT_TEMPLATE,
     HOOK,
     HOOK_FOLDER,
     HOOK_WITH_FILES,
@@ -21,21 +24,23 @@ from loaders.format.manifest import (
     check_files,
     read_document,
 )
-from loaders.format.metadata import Scalar, flat_metadata
+from loaders.format.metadata import Scalar, flat_metadata, input_path
 from loaders.format.origin import ArtifactFolder
 from loaders.format.reference import resolve
 from loaders.format.rows import Rows
 from loaders.format.s3 import RemoteArtifact
-from loaders.format.schema import PROMPT
+from loaders.format.schema import PROMPT, TEXT
 from loaders.format.segments import AnyRows, open_rows
 from loaders.text import new_text
+from loaders.text.conversation import ASSISTANT, parsed
 from loaders.text.hook import Hook, load_hook
-from loaders.tokenizer import Tokenizer
+from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
 from loaders.views.staging import StagedCopy
 
 if TYPE_CHECKING:
     from loaders.split import Split
+    from loaders.text.chat import ChatFormat
 
 
 def load(
@@ -166,16 +171,19 @@ class Artifact(Mapping[str, "Split"]):
 
     def prepare(
         self,
-        text: str,
+        text: str | Sequence[Mapping[str, Any]] | Mapping[str, Any],
         *,
         pair: Sequence[str] | None = None,
         corpus: str | None = None,
         hook: bool | None = None,
         fields: Mapping[str, Any] | None = None,
     ) -> Sentence | None:
-        """A sentence's ids as the build would store them, or None if the hook drops it."""
+        """A sentence's ids as the build would store them, or None if the hook drops it.
+
+        A conversation that does not end with the assistant gets what asks for its turn.
+        """
         lists = {name: [value] for name, value in (fields or {}).items()}
-        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test")
+        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test", prompts=True)
         if not len(rows):
             return None
         first = one_row(rows.ids[self._manifest.columns[0]], 0)
@@ -184,7 +192,7 @@ class Artifact(Mapping[str, "Split"]):
 
     def make_split(
         self,
-        source: Iterable[str],
+        source: Iterable[Any],
         target: Iterable[str] | None = None,
         *,
         name: str = "test",
@@ -204,13 +212,14 @@ class Artifact(Mapping[str, "Split"]):
 
     def _make_rows(
         self,
-        source: Iterable[str],
+        source: Iterable[Any],
         target: Iterable[str] | None,
         fields: Mapping[str, Iterable[Any]],
         pair: Sequence[str] | None,
         corpus: str | None,
         hook: bool | None,
         split: str,
+        prompts: bool = False,
     ) -> tuple[Rows, Group]:
         if hook is None and self._manifest.hook:
             warnings.warn(
@@ -219,12 +228,40 @@ class Artifact(Mapping[str, "Split"]):
                 stacklevel=3,
             )
         stored_hook = self._hook if hook else None
-        group = new_text.choose_group(self._manifest.groups, pair, corpus, stored_hook)
+        groups, langs = list(self._manifest.groups), tuple(pair or ())
+        is_pair = len(langs) == 2 == len(self.tokenizers) and not isinstance(pair, str)
+        if is_pair and all(group.langs != langs for group in groups):
+            about = self.manifest["recipe"], list(self.tokenizers.values())
+            groups += new_text.untrained_groups(groups, langs, corpus, *about)
+        group = new_text.choose_group(groups, pair, corpus, stored_hook)
         corpus_format = self.manifest["recipe"]["corpora"][group.corpus]["format"]
         texts = new_text.NewText.of(
             self._manifest.row_schema, source, target, fields, corpus_format
         )
-        return new_text.make_rows(texts, group, self.tokenizers, stored_hook, split), group
+        chats = partial(self._encode_chats, prompts=prompts)
+        return new_text.make_rows(texts, group, self.tokenizers, stored_hook, split, chats), group
+
+    def _encode_chats(self, texts: list[str], prompts: bool) -> tuple[Ragged, Ragged]:
+        from loaders.text.chat import FramedRows
+
+        rows = FramedRows()
+        for text in texts:
+            roles = [message["role"] for message in parsed(text)[0]]
+            self._chat.add(rows, text, prompts=prompts and roles[-1:] != [ASSISTANT])
+        pieces, loss = self._chat.encode(rows)
+        ids = np.load(self.tokenizers[TEXT].path / PIECE_IDS, allow_pickle=False)
+        return Ragged(ids[pieces.values], pieces.offsets), loss
+
+    @cached_property
+    def _chat(self) -> "ChatFormat":
+        from loaders.text.chat import ChatFormat
+
+        files = {file.name: file.read_bytes() for file in self.tokenizers[TEXT].path.iterdir()}
+        return ChatFormat(files, (self.path / CHAT_TEMPLATE).read_bytes().decode("utf-8-sig"))
+
+    def file_path(self, corpus: str, file: int, lang: str) -> str:
+        """Where the build read a row's text in `lang`, from the row's `corpus` and `file`."""
+        return input_path(self.manifest["recipe"], corpus, file, lang)
 
     @property
     def _hook_name(self) -> str:

@@ -18,6 +18,7 @@ MANIFEST = "manifest.json"
 HOOK = "hook.py"  # a hook that is one file
 HOOK_FOLDER = "hook"  # a hook with its files
 HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
+CHAT_TEMPLATE = "chat_template.jinja"
 TOKENIZERS = "tokenizers"
 SPLITS = "splits"
 DROPPED = "dropped"
@@ -36,6 +37,7 @@ class Group:
     corpus: str
     langs: tuple[str, ...]  # by side
     prefixes: tuple[tuple[str, ...], ...]  # by side: the tags that start each stored row
+    texts: tuple[str, ...] = ()  # by side, if any has one: what was put before each row's text
 
 
 @dataclass(frozen=True)

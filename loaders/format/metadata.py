@@ -37,6 +37,11 @@ def flat_metadata(
     }
 
 
+def input_path(recipe: Mapping[str, Any], corpus: str, file: int, lang: str) -> str:
+    files = recipe["inputs"][corpus][file]["files"]
+    return str(files.get(lang, next(iter(files.values())))["path"])
+
+
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """By dotted key, without what is unset: None and empty lists."""
     flat: dict[str, Any] = {}

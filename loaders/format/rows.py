@@ -1,7 +1,7 @@
 """The rows of one segment, which in format 1 is a whole split, as memory-mapped columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -97,8 +97,10 @@ class StoredArrays:
 
     def rows(self) -> Rows:
         arrays = (self.array(f"{name}.npy") for name in ("file", "line", "classes", "order"))
-        rows = Rows(self.schema, self._ragged("ids"), self._ragged("text"), self._fields(), *arrays)
-        return replace(rows, loss=self._ragged("spans").get(LOSS))
+        file, line, classes, order = arrays
+        columns = self._ragged("ids"), self._ragged("text"), self._fields()
+        loss = self._ragged("spans").get(LOSS)
+        return Rows(self.schema, *columns, file, line, classes, order, loss)
 
     def dropped(self, group: Array) -> Dropped:
         arrays = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))

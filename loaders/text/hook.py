@@ -12,6 +12,7 @@ from typing import Any
 from loaders.errors import InputError
 from loaders.format.manifest import HOOK, HOOK_FOLDER, HOOK_WITH_FILES
 from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
+from loaders.text.conversation import conversation_text, parsed
 from loaders.text.hook_imports import module_with_siblings
 
 HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
@@ -31,25 +32,30 @@ class Hook:
         split: str,
         corpus: str,
         fields: Mapping[str, Any],
+        is_chat: bool = False,
     ) -> dict[str, str | None] | None:
         """From the text of each side to that of each column of ids. None drops the row."""
         offered = {"split": split, "corpus": corpus, **({"fields": fields} if fields else {})}
         extras = {name: value for name, value in offered.items() if name in self.extras}
+        messages, tools = parsed(row[TEXT]) if is_chat else (None, None)
         try:
-            result = self.function(*row.values(), *langs, **extras)
+            result = self.function(*([messages] if is_chat else row.values()), *langs, **extras)
         except (Exception, SystemExit) as error:
             raise _raised(self.path, error, self.with_files) from error
         is_pair = TARGET in row
         match result:
             case None:
                 return None
-            case str() if not is_pair:
+            case list() if is_chat:
+                return {TEXT: conversation_text(result, tools)}
+            case str() if not is_pair and not is_chat:
                 return {TEXT: result}
             case (str() | None as source, str() as target) if is_pair:
                 return {SOURCE: source, TARGET: target}
             case (str() | None as source, str() as target, str() | None as prompt) if is_pair:
                 return {SOURCE: source, TARGET: target, PROMPT: prompt}
         wanted = "(source, target) or (source, target, prompt)" if is_pair else "a string"
+        wanted = "a list of messages" if is_chat else wanted
         raise InputError(
             f"The hook in {self.path} returned {result!r:.80}. Return {wanted}, or None to drop "
             "the row."

@@ -4,7 +4,7 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,14 @@ from loaders.errors import InputError
 from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_values
 from loaders.format.manifest import Group, as_stored
 from loaders.format.rows import Rows, classify
-from loaders.format.schema import TARGET, ColumnSpec, Schema
+from loaders.format.schema import TARGET, TEXT, ColumnSpec, Schema
+from loaders.text.conversation import conversation_text
 from loaders.text.hook import Hook
+from loaders.text.prefixes import group_of_pair
 from loaders.tokenizer import Tokenizer
 from loaders.views.selection import choices, fitting_groups
 
-RECORD_FORMATS = ("jsonl", "parquet", "huggingface")  # their text is taken as it stands
+RECORD_FORMATS = ("jsonl", "json", "parquet", "huggingface")  # their text is taken as it stands
 
 _PYTHON_TYPES: dict[str | None, type] = {
     "text": str,
@@ -41,11 +43,13 @@ class NewText:
     def of(
         cls,
         schema: Schema,
-        source: Iterable[str],
+        source: Iterable[Any],
         target: Iterable[str] | None,
         fields: Mapping[str, Iterable[Any]],
         corpus_format: str,
     ) -> "NewText":
+        if schema.is_chat:
+            source = [_conversation(number, own) for number, own in enumerate(source)]
         first = _strings(schema.sides[0], source)
         texts = {schema.sides[0]: first}
         if TARGET in schema.sides:
@@ -78,7 +82,7 @@ def choose_group(
     """The group whose languages and tags new text takes: the first, if those that fit agree."""
     fitting = [groups[number] for number in fitting_groups(groups, pair, corpus)]
     by_corpus = hook is not None and "corpus" in hook.extras
-    if len({(g.langs, g.prefixes, by_corpus and g.corpus) for g in fitting}) > 1:
+    if len({(g.langs, g.prefixes, g.texts, by_corpus and g.corpus) for g in fitting}) > 1:
         raise InputError(
             f"This dataset's rows differ in languages, in tags or for the hook. Say which the text "
             f"is like: {choices(fitting)}."
@@ -86,8 +90,42 @@ def choose_group(
     return fitting[0]
 
 
+def untrained_groups(
+    groups: Sequence[Group],
+    pair: tuple[str, ...],
+    corpus: str | None,
+    recipe: Mapping[str, Any],
+    tokenizers: Sequence[Tokenizer],
+) -> list[Group]:
+    """What each corpus would give to a direction that the dataset lacks, but has the tags of."""
+    found = []
+    for name in dict.fromkeys(g.corpus for g in groups if corpus in (None, g.corpus)):
+        settings = recipe["corpora"][name], recipe["dataset"]
+        found.append(new := group_of_pair(name, pair, *settings))
+        for side, lang in enumerate(pair):
+            other = group_of_pair(name, ("", pair[1]) if side == 0 else (pair[0], ""), *settings)
+            is_named = (other.prefixes, other.texts) != (new.prefixes, new.texts)
+            if not is_named and all(group.langs[side] != lang for group in groups):
+                return []  # nothing would tell the model of that language
+        for side, tokenizer in enumerate(tokenizers):
+            trained = {tag for group in groups for tag in group.prefixes[side]}
+            for tag in (tag for tag in new.prefixes[side] if tag not in trained):
+                dictionary = tokenizer.dictionary
+                if tag not in dictionary or dictionary.index(tag) not in tokenizer.special_ids:
+                    raise InputError(
+                        f"{pair=} needs the tag {tag!r}, which the vocabulary does not have. Name "
+                        f"the language as the model does, or choose from: {choices(groups)}."
+                    )
+    return found
+
+
 def make_rows(
-    new: NewText, group: Group, tokenizers: Mapping[str, Tokenizer], hook: Hook | None, split: str
+    new: NewText,
+    group: Group,
+    tokenizers: Mapping[str, Tokenizer],
+    hook: Hook | None,
+    split: str,
+    encode_chats: Callable[[list[str]], tuple[Ragged, Ragged]],
 ) -> Rows:
     """A row's `line` is its place in the lists, from 1."""
     schema, kept = new.schema, dict[int, Mapping[str, str | None]]()
@@ -95,7 +133,8 @@ def make_rows(
     for number, texts in enumerate(zip(*new.texts.values(), strict=True)):
         row = dict(zip(schema.sides, texts, strict=True))
         fields = {name: values[number] for name, values in new.fields.items()}
-        prepared = hook.apply(row, group.langs, split, group.corpus, fields) if hook else row
+        about = group.langs, split, group.corpus, fields, schema.is_chat
+        prepared = hook.apply(row, *about) if hook else row
         if prepared is not None:
             kept[number] = prepared
 
@@ -104,13 +143,20 @@ def make_rows(
         tokenizer, lang = tokenizers[schema.sides[side]], group.langs[side]
         tags = [tokenizer.dictionary.index(tag) for tag in group.prefixes[side]]
         texts = (row.get(spec.name) for row in kept.values())
+        prefix = group.texts[side] if group.texts else ""
         return Ragged.from_rows(
-            None if text is None and spec.is_nullable else tags + tokenizer.encode(text or "", lang)
+            None
+            if text is None and spec.is_nullable
+            else tags + tokenizer.encode(prefix + (text or ""), lang)
             for text in texts
         )
 
-    columns = ((spec, encoded(spec)) for spec in schema.of_kind("ids").values())
-    ids = {spec.name: own for spec, own in columns if len(own.values) or not spec.is_optional}
+    ids, loss = {}, None
+    if schema.is_chat:
+        ids[TEXT], loss = encode_chats([row[TEXT] or "" for row in kept.values()])
+    else:
+        columns = ((spec, encoded(spec)) for spec in schema.of_kind("ids").values())
+        ids = {spec.name: own for spec, own in columns if len(own.values) or not spec.is_optional}
     lengths = [ids[side].lengths(np.arange(len(kept))) for side in schema.sides]
     return Rows(
         schema,
@@ -120,6 +166,7 @@ def make_rows(
         np.zeros(len(kept), np.int64),
         np.array(list(kept), np.int64) + 1,
         *classify(np.zeros(len(kept), np.int64), lengths),
+        loss,
     )
 
 
@@ -133,6 +180,15 @@ def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
     for field in rows.fields.values():
         hasher.update(json.dumps(python_values(field, np.arange(len(rows)))).encode())
     return hasher.hexdigest()[:16]
+
+
+def _conversation(number: int, given: Any) -> str:
+    """From a list of messages, or a dict with `messages` and `tools`."""
+    whole = given if isinstance(given, Mapping) and "messages" in given else {"messages": given}
+    try:
+        return conversation_text(whole["messages"], whole.get("tools"))
+    except InputError as error:
+        raise InputError(f"Conversation {number + 1}: {error}") from None
 
 
 def _strings(column: str, texts: Iterable[str]) -> list[str]:

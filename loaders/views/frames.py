@@ -36,6 +36,8 @@ def _table(split: "Split", stored: Array) -> pa.Table:
             table[prefixed(name, "text")] = _strings(rows.text[name], stored)
         else:
             table[prefixed(name, "text")] = _decoded(split, name, ids, groups)
+    if rows.loss is not None:
+        table["loss_spans"] = _lists(rows.loss, stored).cast(pa.large_list(pa.int64()))
     for number, side in enumerate(split.columns):
         langs = [group.langs[number] for group in split.groups]
         table[prefixed(side, "lang")] = pa.array(langs, pa.large_string()).take(groups)
@@ -85,8 +87,11 @@ def _decoded(split: "Split", name: str, ids: pa.Array, groups: Array) -> pa.Arra
     side = split.rows.schema.side_number(name)
     tokenizer = split.tokenizers[split.columns[side]]
     tags = [len(group.prefixes[side]) for group in split.groups]
+    is_chat = split.rows.schema.is_chat
     texts = [
-        tokenizer.decode(row.values.to_numpy()[tags[group] :]) if row.is_valid else None
+        tokenizer.decode(row.values.to_numpy()[tags[group] :], keep_special=is_chat)
+        if row.is_valid
+        else None
         for row, group in zip(ids, groups, strict=True)
     ]
     return pa.array(texts, pa.large_string())

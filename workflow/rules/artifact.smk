@@ -1,7 +1,7 @@
 rule filter:
     """A shard's ids and verdicts -> final verdicts, and its rows by length."""
     input:
-        ids=build.jobs_of("tokenize", "binarize"),
+        ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         verdicts=build.jobs_of("clean", "mask"),
         held_out=build.jobs_of("hold_out"),
     output:
@@ -66,7 +66,7 @@ rule cut:
     input:
         text=build.jobs_of("concatenate"),
         candidates=build.jobs_of("clean"),
-        ids=build.jobs_of("tokenize", "binarize"),
+        ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
         dictionaries=build.jobs_of("build_dictionary"),
     output:
@@ -109,7 +109,7 @@ rule publish:
     """All of the above -> store/<dataset>/<version>/, which becomes the last build."""
     input:
         text=build.jobs_of("concatenate"),
-        ids=build.jobs_of("tokenize", "binarize"),
+        ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
         lines=build.jobs_of("clean"),
         order=build.jobs_of("sort", "merge_classes"),

@@ -81,11 +81,32 @@ rule tokenize:
         build.command
 
 
+rule tokenize_chats:
+    """A shard's conversations -> piece ids, and the spans of them that a model learns."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        tokenizer=build.jobs_of("train_tokenizer"),
+    output:
+        pieces=build.output("tokenize_chats"),
+    log:
+        build.log("tokenize_chats"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule count_tokens:
     """Some shards' kept piece ids -> counts."""
     input:
         counts=build.jobs_of("count_tokens"),
-        pieces=build.jobs_of("tokenize"),
+        pieces=build.jobs_of("tokenize", "tokenize_chats"),
         verdicts=build.jobs_of("clean", "mask"),
     output:
         counts=build.output("count_tokens"),
@@ -108,7 +129,7 @@ rule build_dictionary:
     input:
         tokenizer=build.jobs_of("train_tokenizer"),
         counts=build.jobs_of("count_tokens"),
-        pieces=build.jobs_of("tokenize"),
+        pieces=build.jobs_of("tokenize", "tokenize_chats"),
         verdicts=build.jobs_of("clean", "mask"),
     output:
         dictionary=build.output("build_dictionary"),
@@ -129,7 +150,7 @@ rule build_dictionary:
 rule binarize:
     """A column's piece ids -> the ids of a dictionary that numbers them anew."""
     input:
-        pieces=build.jobs_of("tokenize"),
+        pieces=build.jobs_of("tokenize", "tokenize_chats"),
         dictionary=build.jobs_of("build_dictionary"),
     output:
         ids=build.output("binarize"),

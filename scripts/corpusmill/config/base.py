@@ -3,7 +3,16 @@
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 TRAIN = "train"
@@ -22,14 +31,14 @@ class Model(BaseModel):
     def _name_unknown_keys(cls, data: Any) -> Any:
         """pydantic's own error does not say which keys would have been right."""
         for key in data if isinstance(data, dict) else ():
-            if key not in _keys(cls):
-                context = {"key": key, "known": list(_keys(cls))}
+            if key not in known_keys(cls):
+                context = {"key": key, "known": list(known_keys(cls))}
                 raise PydanticCustomError("unknown_key", "unknown key {key}", context)
         return data
 
 
 @cache
-def _keys(model: type[BaseModel]) -> dict[str, None]:
+def known_keys(model: type[BaseModel]) -> dict[str, None]:
     return dict.fromkeys(own.alias or name for name, own in model.__pydantic_fields__.items())
 
 
@@ -52,3 +61,28 @@ Natural = Annotated[int, Field(strict=True, ge=0)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Positive = Annotated[float, Field(strict=True, gt=0)]
 Pair = tuple[Name, Name]
+
+
+class TextPrefix(Model):
+    text: Text
+
+
+def _in_order(parts: tuple[str | TextPrefix, ...]) -> tuple[str | TextPrefix, ...]:
+    if not all(isinstance(part, str) for part in parts[:-1]):
+        raise ValueError("tags come first, and then at most one {text: ...}")
+    for tag in (part for part in parts if isinstance(part, str)):
+        bare = tag.replace("{source_lang}", "").replace("{target_lang}", "")
+        if "{" in bare and "}" in bare:
+            raise ValueError(f"the tag {tag!r} may only name {{source_lang}} and {{target_lang}}")
+    return parts
+
+
+def long_or_short(value: Any) -> str:
+    """Which branch of a union is meant, so that pydantic reports that one alone."""
+    return "long" if isinstance(value, dict | Model) else "short"
+
+
+_PrefixPart = Annotated[
+    Annotated[Text, Tag("short")] | Annotated[TextPrefix, Tag("long")], Discriminator(long_or_short)
+]
+Prefix = Annotated[OneOrMore[_PrefixPart], AfterValidator(_in_order)]

@@ -2,9 +2,12 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
-from corpusmill.config.base import Count, Model, Name, OneOrMore, Share
+from corpusmill.config.base import Count, Model, Name, OneOrMore, Share, is_unset
+from corpusmill.config.quality import Quality
+
+_OF_THE_DATASET = ("dedup", "drop_eval_overlap", "normalize")
 
 
 class Dedup(Model):
@@ -27,6 +30,12 @@ class Clean(Model):
     max_word_chars: Count | None = None
     min_letter_share: Share | None = None
     language: bool | Language = False
+    quality: bool | Quality = Field(default=False, exclude_if=is_unset)
+
+    @property
+    def judges_rows(self) -> bool:
+        """Whether a rule on single rows is on."""
+        return any(value for key, value in self if key not in _OF_THE_DATASET)
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:

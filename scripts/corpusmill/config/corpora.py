@@ -7,20 +7,34 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Discriminator,
     Field,
     StrictBool,
+    Tag,
     TypeAdapter,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
 )
 
-from corpusmill.config.base import Count, Model, Name, OneOrMore, Pair, Text, is_unset
+from corpusmill.config.base import (
+    Count,
+    Model,
+    Name,
+    OneOrMore,
+    Pair,
+    Prefix,
+    Text,
+    is_unset,
+    known_keys,
+    long_or_short,
+)
 from corpusmill.config.reasons import EXPLANATIONS, KEPT
 from loaders.format.schema import OWN_NAMES, FieldType
 
 T = TypeVar("T")
 
+TOOLS = "tools"  # the place in a record of the tools that its conversation may call
 _WEB = ("http://", "https://")
 _SUFFIX = "the suffix of a file with a line for each row"
 
@@ -141,12 +155,17 @@ class BaseCorpus(Model):
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     max_rows: Count | None = None
     pairs: tuple[Pair, ...] | None = None
-    source_prefix: OneOrMore[Text] | None = None
-    target_prefix: OneOrMore[Text] | None = None
+    source_prefix: Prefix | None = None
+    target_prefix: Prefix | None = None
     fields: Fields = Field(default_factory=dict, exclude_if=is_unset)
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None
+    unit: ClassVar[str] = "line"  # what a row's number counts
+
+    @property
+    def is_chat(self) -> bool:
+        return False
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -188,17 +207,53 @@ class _Languages(BaseCorpus):
         return self.langs
 
 
+class MessagePlaces(Model):
+    system: OneOrMore[Text] = ()
+    user: Some[Text]
+    assistant: Some[Text]
+
+
+_Messages = Annotated[
+    Annotated[Text, Tag("short")] | Annotated[MessagePlaces, Tag("long")],
+    Discriminator(long_or_short),
+]
+
+
 class _Records(BaseCorpus):
-    columns: ByName[Text]
+    columns: ByName[Text] = Field(default_factory=dict, exclude_if=is_unset)
+    lang: Name | None = Field(None, exclude_if=is_unset)
+    messages: _Messages | None = Field(None, exclude_if=is_unset)
     field_places = "the name of a key or a column"
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_columns_or_messages(cls, data: Any) -> Any:
+        keys = data.keys() & {"columns", "lang", "messages"} if isinstance(data, dict) else None
+        if (
+            keys not in (None, {"columns"}, {"lang", "messages"})
+            and data.keys() <= known_keys(cls).keys()
+        ):
+            raise ValueError(
+                "give `columns`, as in {en: text}, or for conversations both `lang` and `messages`"
+            )
+        return data
+
+    @property
+    def is_chat(self) -> bool:
+        return self.messages is not None
+
+    def text_places(self, langs: Sequence[str]) -> list[str]:
+        if isinstance(self.messages, MessagePlaces):
+            return [place for _, places in self.messages for place in places]
+        return [self.messages] if self.messages else [self.columns[lang] for lang in langs]
+
     def places(self, langs: Sequence[str]) -> list[str]:
-        """Of these languages, then of the fields."""
-        return [*(self.columns[x] for x in langs), *(str(x.place) for x in self.fields.values())]
+        """Of these languages' text, then of the fields."""
+        return [*self.text_places(langs), *(str(x.place) for x in self.fields.values())]
 
     @property
     def languages(self) -> tuple[str, ...]:
-        return tuple(self.columns)
+        return (self.lang,) if self.lang else tuple(self.columns)
 
 
 class _Table(BaseCorpus):
@@ -267,7 +322,14 @@ class Jsonl(_Records):
     splits: ByName[Locations]
 
 
+class Json(_Records):
+    format: Literal["json"]
+    splits: ByName[Locations]
+    unit = "record"
+
+
 class Parquet(_Records):
+    unit = "row"
     format: Literal["parquet"]
     splits: ByName[Locations]
 
@@ -278,6 +340,7 @@ class Tmx(_Languages):
 
 
 class HuggingFace(_Records):
+    unit = "row"
     format: Literal["huggingface"]
     name: Text  # on the hub, or a local folder
     config: Text | None = None
@@ -286,6 +349,6 @@ class HuggingFace(_Records):
 
 
 Corpus = Annotated[
-    Parallel | Lines | Documents | Leipzig | Tsv | Csv | Jsonl | Parquet | Tmx | HuggingFace,
+    Parallel | Lines | Documents | Leipzig | Tsv | Csv | Jsonl | Json | Parquet | Tmx | HuggingFace,
     Field(discriminator="format"),
 ]

@@ -3,9 +3,10 @@
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from itertools import permutations
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, Discriminator, Field, StrictBool, Tag, model_validator
 
 from corpusmill.config.base import (
     TRAIN,
@@ -16,9 +17,11 @@ from corpusmill.config.base import (
     OneOrMore,
     Pair,
     Positive,
+    Prefix,
     Share,
     Text,
     is_unset,
+    long_or_short,
 )
 from corpusmill.config.clean import Clean, Dedup
 from corpusmill.config.corpora import BaseCorpus
@@ -27,6 +30,7 @@ from corpusmill.config.tokenizers import (
     Dictionaries,
     DictionaryConfig,
     DictionarySides,
+    PretrainedConfig,
     SpecialIdsConfig,
     TokenizerConfig,
     Tokenizers,
@@ -34,6 +38,7 @@ from corpusmill.config.tokenizers import (
 )
 from loaders.format.manifest import Group
 from loaders.format.schema import SOURCE, TARGET, TEXT, FieldType, Schema
+from loaders.text.prefixes import group_of_pair
 
 
 class Filter(Model):
@@ -48,10 +53,6 @@ class HookConfig(Model):
     files: OneOrMore[Text] = ()
 
 
-def _hook_form(value: Any) -> str:
-    return "long" if isinstance(value, dict | HookConfig) else "short"
-
-
 def _shortened(value: str | HookConfig) -> str | HookConfig:
     """Without files the long form is the short one, in the recipe too."""
     return value.function if isinstance(value, HookConfig) and not value.files else value
@@ -59,8 +60,21 @@ def _shortened(value: str | HookConfig) -> str | HookConfig:
 
 Preprocess = Annotated[
     Annotated[Text, Tag("short")] | Annotated[HookConfig, Tag("long")],
-    Discriminator(_hook_form),
+    Discriminator(long_or_short),
     AfterValidator(_shortened),
+]
+
+
+class Chat(Model):
+    template: Text
+
+
+_Chat = Annotated[
+    Annotated[StrictBool, Tag("short")] | Annotated[Chat, Tag("long")], Discriminator(long_or_short)
+]
+_Pairs = Annotated[
+    Annotated[Literal["all"], Tag("(all)")] | Annotated[tuple[Pair, ...], Tag("(listed)")],
+    Discriminator(lambda value: "(all)" if value == "all" else "(listed)"),
 ]
 
 
@@ -76,14 +90,16 @@ class Vocabulary:
 
 class Dataset(Model):
     corpora: Annotated[OneOrMore[Name], Field(min_length=1)]
-    pairs: tuple[Pair, ...] = ()
+    pairs: _Pairs = ()
     lang: Name | None = None
     tokenizer: Tokenizers
     dictionary: Dictionaries | None = None
     special_ids: SpecialIdsConfig = Field(default_factory=SpecialIdsConfig)
     symbols: OneOrMore[Text] = ()
-    source_prefix: OneOrMore[Text] = ()
-    target_prefix: OneOrMore[Text] = ()
+    source_prefix: Prefix = ()
+    target_prefix: Prefix = ()
+    lang_names: dict[Name, Text] = Field(default_factory=dict, exclude_if=is_unset)
+    chat: _Chat = Field(default=False, exclude_if=is_unset)
     preprocess: Preprocess | None = None
     holdout: Annotated[dict[Name, Count], Field(max_length=100)] = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
@@ -98,7 +114,7 @@ class Dataset(Model):
         if bool(self.pairs) == bool(self.lang):
             raise ValueError("give either `pairs` (two columns) or `lang` (one column)")
         lists: dict[str, tuple[Any, ...]]
-        lists = {"corpora": self.corpora, "pairs": self.pairs, "symbols": self.symbols}
+        lists = {"corpora": self.corpora, "pairs": self.listed_pairs, "symbols": self.symbols}
         for key, values in lists.items():
             if len(set(values)) < len(values):
                 raise ValueError(f"`{key}` has an entry twice: delete one")
@@ -107,6 +123,7 @@ class Dataset(Model):
             "a `dictionary` per side": isinstance(self.dictionary, DictionarySides),
             "`source_prefix`": self.source_prefix,
             "`target_prefix`": self.target_prefix,
+            "`lang_names`": self.lang_names,
             "`filter.max_ratio`": self.filter.max_ratio,
             "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
         }
@@ -116,6 +133,12 @@ class Dataset(Model):
         for symbol in self.symbols:
             if (form := self.clean.normalize) and not unicodedata.is_normalized(form, symbol):
                 raise ValueError(f"`clean.normalize` rewrites the symbol {symbol!r}: use another")
+        if self.chat and self.pairs:
+            raise ValueError("a conversation is one column: with `chat`, give `lang`")
+        if self.chat and not isinstance(self.tokenizer, PretrainedConfig | ArtifactConfig):
+            raise ValueError(
+                "`chat` needs the model's own tokenizer, of type pretrained or artifact"
+            )
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         if self.preprocess and not (self.hook_path and self.hook_function.isidentifier()):
@@ -130,6 +153,10 @@ class Dataset(Model):
     @property
     def columns(self) -> tuple[str, ...]:
         return (TEXT,) if self.lang else (SOURCE, TARGET)
+
+    @property
+    def listed_pairs(self) -> tuple[Pair, ...]:
+        return () if self.pairs == "all" else self.pairs
 
     @property
     def segment_bytes(self) -> int:
@@ -185,14 +212,20 @@ class Dataset(Model):
 
     def groups(self, corpora: Mapping[str, BaseCorpus]) -> list[Group]:
         """What each corpus supplies, in the order of the rows."""
-        wanted: list[tuple[str, ...]] = [(self.lang,)] if self.lang else list(self.pairs)
-        return [
-            Group(name, langs, self._prefixes(corpora[name], langs))
-            for name in self.corpora
-            for langs in wanted
-            if set(langs) <= set(corpora[name].languages)
-            and (self.lang or langs in (corpora[name].pairs or wanted))
-        ]
+        groups, prefixes = [], {"source_prefix", "target_prefix", "lang_names"}
+        for name in self.corpora:
+            corpus = corpora[name]
+            if self.lang:
+                groups += [Group(name, (self.lang,), ((),))] * (self.lang in corpus.languages)
+                continue
+            every = corpus.pairs or tuple(permutations(corpus.languages, 2))
+            settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)
+            groups += (
+                group_of_pair(name, langs, *settings)
+                for langs in (dict.fromkeys(every) if self.pairs == "all" else self.pairs)
+                if set(langs) <= set(corpus.languages) and langs in (corpus.pairs or [langs])
+            )
+        return groups
 
     def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
         """A field that only some of the corpora have is null in the rows of the others."""
@@ -204,18 +237,4 @@ class Dataset(Model):
                         f"the field {name!r} is {field.type} in the corpus {corpus!r}, but "
                         f"{types[name]} in another of the same dataset. Give both one `type`"
                     )
-        return Schema.of(self.columns, types)
-
-    def _prefixes(self, corpus: BaseCorpus, langs: tuple[str, ...]) -> tuple[tuple[str, ...], ...]:
-        if self.lang:
-            return ((),)
-        source = self.source_prefix if corpus.source_prefix is None else corpus.source_prefix
-        target = self.target_prefix if corpus.target_prefix is None else corpus.target_prefix
-        return tuple(tuple(_filled(tag, langs) for tag in tags) for tags in (source, target))
-
-
-def _filled(tag: str, langs: tuple[str, ...]) -> str:
-    filled = tag.replace("{source_lang}", langs[0]).replace("{target_lang}", langs[1])
-    if "{" in filled and "}" in filled:
-        raise ValueError(f"the tag {tag!r} may only name {{source_lang}} and {{target_lang}}")
-    return filled
+        return Schema.of(self.columns, types, bool(self.chat))

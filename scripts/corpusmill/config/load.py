@@ -43,13 +43,20 @@ class Config(Model):
             groups = dataset.groups(self.corpora)
             dataset.row_schema(self.corpora)
             for corpus in dataset.corpora:
+                if self.corpora[corpus].is_chat != bool(dataset.chat):
+                    raise ValueError(
+                        f"datasets.{name} has `chat`, but the corpus {corpus!r} has no `messages`. "
+                        "Give it `lang` and `messages`, or a dataset of its own"
+                        if dataset.chat
+                        else f"datasets.{name}: {corpus!r} has `messages`. Add `chat: true`"
+                    )
                 if all(group.corpus != corpus for group in groups):
                     has = self.corpora[corpus].pairs or self.corpora[corpus].languages
                     raise ValueError(
                         f"datasets.{name}: the corpus {corpus!r} has {json.dumps(has)} and so "
                         "supplies nothing. Correct the languages or leave it out"
                     )
-            for pair in dataset.pairs:
+            for pair in dataset.listed_pairs:
                 if all(group.langs != pair for group in groups):
                     raise ValueError(
                         f"datasets.{name}.pairs: no corpus supplies [{', '.join(pair)}]. Add one "
@@ -200,7 +207,7 @@ def _problem(error: ErrorDetails) -> str:
         case "string_pattern_mismatch":
             return f"{error['input']!r} is not a name. Use letters, digits and _ . + - only."
         case "tuple_type" if "pairs" in error["loc"]:
-            return "write a list of pairs, as in `pairs: [[de, en]]`."
+            return "write a list of pairs, as in `pairs: [[de, en]]`, or `pairs: all`."
         case "value_error":
             message = str(context["error"])
             return message if message[-1] in ".?" else f"{message}."

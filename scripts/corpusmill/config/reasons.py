@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from corpusmill.config.quality import QUALITY_REASONS
+
 KEPT = "kept"
 
 EXPLANATIONS: dict[str, str] = {
@@ -14,9 +16,11 @@ EXPLANATIONS: dict[str, str] = {
     "min_letter_share": "A side's share of letters is below clean.min_letter_share.",
     "untranslated": "The target repeats the source, but for case, spacing and punctuation.",
     "language": "A side is far likelier to be in another language than the stated one.",
+    **QUALITY_REASONS,
     "duplicate": "An earlier row has the same text.",
     "eval_overlap": "The row shares a sentence with an evaluation split.",
     "holdout_duplicate": "The row repeats one that holdout moved out of train.",
+    "no_answer": "A conversation has no turn of the assistant, and so nothing to learn.",
     "min_len": "A side has fewer tokens than filter.min_len.",
     "max_len": "A side has more tokens than filter.max_len.",
     "max_ratio": "The ratio of the sides' token counts is above filter.max_ratio.",

@@ -28,6 +28,7 @@ _COSTS = {
     "count_words": _Cost(5, 10),  # spaCy
     "train_tokenizer": _Cost(5, 16, held_mb=1024, max_threads=8, one_thread_mb=4),
     "tokenize": _Cost(5, 10),
+    "tokenize_chats": _Cost(5, 10),
     "filter": _Cost(1000, 3, held_mb=math.inf, shards=32),
     "sort": _Cost(10_000, 1, held_mb=2048, max_threads=16),
     "hash_inputs": _Cost(2000, 0, max_threads=8, one_thread_mb=1024),

@@ -16,6 +16,7 @@ from corpusmill.keys import short_digest
 LIBRARIES = (
     "datasets",
     "gigatoken",
+    "jinja2",
     "langcodes",
     "numba",
     "numpy",
@@ -32,6 +33,7 @@ LIBRARIES = (
 _OPTIONAL = {
     "corpusmill.readers.parallel": ("corpusmill.readers.parallel",),
     "language": ("corpusmill.cleaning.language",),
+    "quality": ("corpusmill.cleaning.quality",),
     "sentencepiece": ("corpusmill.tokenizers.sentencepiece", "sentencepiece"),
     "spacy": ("spacy",),
     "tokenizers": ("corpusmill.tokenizers.huggingface", "tokenizers", "gigatoken"),

@@ -7,6 +7,7 @@ from pathlib import Path
 from corpusmill.config.base import TRAIN
 from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.planning.chat import PlannedChat
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.engines import plan_engine
 from corpusmill.planning.hooks import plan_hook
@@ -32,7 +33,7 @@ from corpusmill.stages.preprocess import LeavingRows
 from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
 from loaders.errors import InputError
 from loaders.format.manifest import Group
-from loaders.format.schema import Schema
+from loaders.format.schema import LOSS, Schema
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,18 @@ class Unpublished:
 class _Numbering:
     """How one column's text becomes ids."""
 
-    engine: PlannedEngine
+    engine: PlannedEngine | PlannedChat
     dictionary: str
     renumbers: bool
     total_bytes: int
 
-    def ids(self, graph: Graph, text: TextShard, lang: str, size: int) -> str:
-        tokens = self.engine.tokenize(graph, text, lang, size, self.total_bytes)
+    def ids(self, graph: Graph, text: TextShard, lang: str, size: int) -> tuple[str, str]:
+        """The outputs that hold its pieces, and its ids."""
+        pieces = self.engine.tokenize(graph, text, lang, size, self.total_bytes)
         if not self.renumbers:
-            return tokens
-        return graph.add("binarize", BinarizeTask(pieces=tokens, dictionary=self.dictionary), size)
+            return pieces, pieces
+        task = BinarizeTask(pieces=pieces, dictionary=self.dictionary)
+        return pieces, graph.add("binarize", task, size)
 
 
 def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
@@ -74,25 +77,28 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     prepared = [plan_hook(graph, recipe, shard, groups[shard.group].corpus) for shard in shards]
     masks = plan_masks(graph, dataset, shards, prepared)
     train = [
-        TrainShard(text, shard.text.columns, verdicts, shard.size)
+        TrainShard(text.after(*groups[shard.group].texts), shard.text.columns, verdicts, shard.size)
         for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True)
         if shard.split == TRAIN
     ]
     size = sum(shard.size for shard in shards)
-    numberings = _numberings(graph, recipe, groups, train, size)
+    made_from = {(x.file, x.index): shard for x, shard in zip(prepared, shards, strict=True)}
+    numberings = _numberings(graph, recipe, groups, train, made_from, size)
 
     schema, planned = recipe.row_schema, []
     for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True):
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
-        ids = held_ids = _ids(graph, schema, numberings, shard, text, shard.size)
+        ids = held_ids = _ids(graph, schema, numberings, group, shard, text, shard.size)
         if held_splits and dataset.preprocess:
             leaving = LeavingRows(verdicts=verdicts, splits=held_splits, prepared=text)
             held_text = plan_hook(graph, recipe, shard, group.corpus, leaving)
-            held_ids = _ids(graph, schema, numberings, shard, held_text, 0)
+            made_from[held_text.file, held_text.index] = shard
+            held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
         task = FilterTask(
             ids={side: ids[side] for side in schema.sides},
             held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
+            loss=ids.get(LOSS),
             tags=dict(zip(schema.sides, group.prefixes, strict=True)),
             verdicts=verdicts,
             rules=dataset.filter if is_train else None,
@@ -132,25 +138,37 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         statistics=_statistics(graph, recipe),
         hook=recipe.resources.get("preprocess"),
         function=dataset.hook_function or None,
+        template=recipe.resources.get("chat"),
     )
     return Unpublished(publish, 0 if dataset.segment_mb else size)
 
 
 def _numberings(
-    graph: Graph, recipe: Recipe, groups: Sequence[Group], train: Sequence[TrainShard], size: int
+    graph: Graph,
+    recipe: Recipe,
+    groups: Sequence[Group],
+    train: Sequence[TrainShard],
+    made_from: dict[tuple[str, int], Shard],
+    size: int,
 ) -> dict[str, _Numbering]:
     """By side."""
     dataset, numberings = recipe.dataset, dict[str, _Numbering]()
     engines = {key: plan_engine(graph, recipe, key, train) for key in dataset.tokenizers}
     for v in dataset.vocabularies:
         engine, columns = engines[v.tokenizer_key], list(map(dataset.columns.index, v.columns))
+        tokenizer: PlannedEngine | PlannedChat = engine
+        if dataset.chat:
+            name = f"datasets.{recipe.name}"
+            tokenizer = PlannedChat(name, engine, recipe.resources["chat"], made_from)
         tokens = [
-            TrainIds(file=engine.tokenize(graph, c.text, c.lang, c.size, size), verdicts=c.verdicts)
+            TrainIds(
+                file=tokenizer.tokenize(graph, c.text, c.lang, c.size, size), verdicts=c.verdicts
+            )
             for c in columns_in_train(train, columns)
         ]
         dictionary = plan_dictionary(graph, recipe, v, groups, engine, tokens)
         is_reused = isinstance(dataset.tokenizers[v.tokenizer_key], ArtifactConfig)
-        numbering = _Numbering(engine, dictionary, is_reused or renumbers(v), size)
+        numbering = _Numbering(tokenizer, dictionary, is_reused or renumbers(v), size)
         numberings |= dict.fromkeys(v.columns, numbering)
     return numberings
 
@@ -159,18 +177,22 @@ def _ids(
     graph: Graph,
     schema: Schema,
     numberings: dict[str, _Numbering],
+    group: Group,
     shard: Shard,
     text: TextShard,
     size: int,
 ) -> dict[str, str]:
-    """By column. Only a hook gives text to a column that is not a side."""
+    """By column. Only a hook or a prefix gives text to a column that is not a side."""
     as_read, ids = dict(zip(schema.sides, shard.text.columns, strict=True)), {}
     for name, spec in schema.of_kind("ids").items():
-        side = schema.sides[schema.side_number(name)]
+        number = schema.side_number(name)
+        side, prefix = schema.sides[number], group.texts[number] if group.texts else ""
         column = as_read.get(name) if text == shard.text else name
-        if column:
+        if column or prefix:
+            own = text.column(column) if column and name == side else text.prompt(column, prefix)
             share = size // (8 if spec.is_optional else len(schema.sides))
-            ids[name] = numberings[side].ids(graph, text.column(column), as_read[side], share)
+            pieces, ids[name] = numberings[side].ids(graph, own.after(prefix), as_read[side], share)
+            ids |= dict.fromkeys(schema.of_kind("spans"), pieces)
     return ids
 
 

@@ -103,6 +103,7 @@ def _clean(graph: Graph, dataset: Dataset, shard: Shard, prepared: TextShard, co
     is_train = shard.split == TRAIN
     task = CleanTask(
         sides=dataset.columns,
+        is_chat=bool(dataset.chat),
         text=shard.text,
         prepared=prepared,
         rules=dataset.clean if is_train else None,
@@ -114,4 +115,5 @@ def _clean(graph: Graph, dataset: Dataset, shard: Shard, prepared: TextShard, co
     )
     identifies = bool(is_train and dataset.clean.language)
     uses, setup = ["language"] * identifies, Setup(_LANGUAGE_MB * identifies)
+    uses += ["quality"] * bool(is_train and dataset.clean.quality)
     return graph.add("clean", task, shard.size, uses=uses, setup=setup)

@@ -1,5 +1,6 @@
 """A plan: every task of a build, and which of them must run."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,4 +72,9 @@ class BuildPlan:
 
     def warnings(self) -> list[str]:
         receipts = filter(None, (Receipt.read(self.work, task.output) for task in self.tasks))
-        return list(dict.fromkeys(text for r in receipts for text in r.findings.warnings))
+        texts, counts = list[str](), Counter[str]()
+        for receipt in receipts:
+            texts += receipt.findings.warnings
+            counts.update(receipt.findings.counted)
+        texts += (text.replace("{count}", f"{count:,}") for text, count in counts.items())
+        return list(dict.fromkeys(texts))

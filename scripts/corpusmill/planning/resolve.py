@@ -7,6 +7,7 @@ from pathlib import Path
 from corpusmill.config.base import TRAIN
 from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
+from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import check_fetched, hash_files
 from corpusmill.planning.plan import DOWNLOADS
@@ -34,6 +35,8 @@ def resolve(
             wanted[name, group.corpus] = tuple(sorted(langs))
         try:
             resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
+            if dataset.chat:
+                resources[name]["chat"] = locate_template(dataset, resources[name], base)
         except InputError as error:
             raise InputError(f"datasets.{name}: {error}") from None
 

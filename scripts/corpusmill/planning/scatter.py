@@ -12,9 +12,9 @@ from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import runs
 from corpusmill.readers import FilePart, compression, is_divisible, side_role
+from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.concatenate import ConcatenateTask
-from corpusmill.stages.preprocess import TextOrigin
 from loaders.format.manifest import Group
 
 _PACKING = 3  # text is about this many times its compressed size

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.corpora import BaseCorpus, FieldConfig, HuggingFace, Jsonl, Parquet
+from corpusmill.config.corpora import BaseCorpus, FieldConfig, HuggingFace, Json, Jsonl, Parquet
 from corpusmill.readers.base import Block, side_role
 from corpusmill.readers.blocks import sizes
 from loaders.errors import InputError
@@ -45,16 +45,15 @@ def typed(
             except _WrongTypeError as error:
                 path = files.get(side_role(name)) or files["data"]
                 line, hint = int(block.lines[error.row]) + lines_before(), ""
-                unit = "row" if isinstance(corpus, Parquet | HuggingFace) else "line"
                 if (
                     line == 1
                     and error.is_word
-                    and not isinstance(corpus, Jsonl | Parquet | HuggingFace)
+                    and not isinstance(corpus, Json | Jsonl | Parquet | HuggingFace)
                 ):
                     cure = "set `header: true`" if path == files.get("data") else "remove it"
                     hint = f" If this line is a header, {cure}."
                 raise InputError(
-                    f"{path}, {unit} {line}: the field {name!r} {error}{hint}"
+                    f"{path}, {corpus.unit} {line}: the field {name!r} {error}{hint}"
                 ) from None
         yield Block(block.lines, block.texts[:first], tuple(values))
 

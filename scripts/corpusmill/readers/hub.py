@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from corpusmill.config.corpora import HuggingFace
+from corpusmill.config.corpora import TOOLS, HuggingFace
 from corpusmill.files import replace_text, replacing, stamp
 from corpusmill.locks import lock
 from corpusmill.readers import paths
@@ -29,7 +29,8 @@ def snapshot(corpus: HuggingFace, split: str, base: Path, cache: Path) -> Locate
         raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
     origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
-    path = home / f"{_key(corpus.config, split, sorted(corpus.places(corpus.languages)))}.parquet"
+    places = sorted(corpus.places(corpus.languages) + [TOOLS] * corpus.is_chat)
+    path = home / f"{_key(corpus.config, split, places)}.parquet"
     if not path.is_file():
         with lock(home):
             if not path.is_file():
@@ -108,14 +109,14 @@ def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -
     import pyarrow.parquet as pq
     from tqdm import tqdm
 
-    from corpusmill.readers.parquet import find_field
+    from corpusmill.readers.parquet import find_columns
 
     where = f"The data set {corpus.name}"
     first = next(batches, None)
     if first is None:
         raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
-    places, texts = enumerate(corpus.places(corpus.languages)), len(corpus.columns)
-    names = sorted({find_field(first.schema, x, where, n >= texts)[0] for n, x in places})
+    texts, fields = find_columns(corpus, corpus.languages, first.schema, where)
+    names = sorted({names[0] for names in (*dict(texts).values(), *fields)})
     schema = first.select(names).schema.remove_metadata()
     held, size = [], 0
     with (

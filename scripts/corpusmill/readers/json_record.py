@@ -1,15 +1,17 @@
-"""One line of JSON Lines, through Python's parser. This defines what such a line means."""
+"""One JSON record, through Python's parser. This defines what a record means."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+from corpusmill.config.corpora import TOOLS, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
+from corpusmill.readers.conversations import conversation_of
 from loaders.errors import InputError
 
-_ONE_A_LINE = "JSON Lines has one whole object on each line; `jq -c '.[]'` makes it from an array."
+_ONE_A_LINE = "JSON Lines has one whole object on each line; for an array, use `format: json`."
 MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
 _TWICE = object()  # stands for the values of a key that an object has more than once
 
@@ -25,6 +27,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _parse = json.JSONDecoder(
     parse_int=str, parse_float=str, object_pairs_hook=_object, strict=False
 ).decode
+_parse_values = json.JSONDecoder(strict=False).decode  # a tool's arguments keep their numbers
 
 
 @dataclass(frozen=True)
@@ -33,29 +36,40 @@ class Wanted:
 
     texts: tuple[str, ...]  # each must be there, and may be a list of strings
     fields: tuple[str, ...] = ()  # each is one value as it is spelt, or null
+    messages: str | MessagePlaces | None = None  # if there is one text, a conversation
+
+    @classmethod
+    def of(cls, corpus: Json | Jsonl, langs: Sequence[str]) -> "Wanted":
+        texts = corpus.text_places(langs)
+        fields = tuple(corpus.places(langs)[len(texts) :])
+        return cls(tuple(texts[: len(langs)]), fields, corpus.messages)
 
 
-def line_texts(line: str, wanted: Wanted, path: Path, number: int) -> list[bytes | None]:
-    """The UTF-8 of all that is wanted of a stripped line that is not blank."""
+def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
+    """The UTF-8 of all that is wanted of a record, such as a stripped line that is not blank."""
     try:
-        record = checked_record(line, _parse)
-        texts = [text_at(record, place) for place in wanted.texts]
+        if wanted.messages:
+            record = checked_record(line, _parse_values)
+            texts = [conversation_of(wanted.messages, partial(_part, record), record.get(TOOLS))]
+            record = _parse(line) if wanted.fields else None
+        else:
+            record = checked_record(line, _parse)
+            texts = [text_at(record, place) for place in wanted.texts]
         values = [_spelt(value_at(record, place)) for place in wanted.fields]
         return [None if text is None else text.encode() for text in (*texts, *values)]
     except RecursionError:
-        raise limits.too_deep(f"{path}, line {number}") from None
+        raise limits.too_deep(where) from None
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{path}, line {number}: not valid JSON at column {error.colno} ({error.msg}). "
-            + _ONE_A_LINE
+            f"{where}: not valid JSON at column {error.colno} ({error.msg}). " + _ONE_A_LINE
         ) from None
     except UnicodeEncodeError as error:
         raise InputError(
-            f"{path}, line {number}: {error.object[error.start]!a} is half of a surrogate "
+            f"{where}: {error.object[error.start]!a} is half of a surrogate "
             "pair, and not a character. Mend or remove the escape."
         ) from None
-    except InputError as error:
-        raise InputError(f"{path}, line {number}: {error}") from None
+    except ValueError as error:  # ours, or Python's limit on the digits of a number
+        raise InputError(f"{where}: {error}") from None
 
 
 def checked_record(line: str, parse: Callable[[str], Any]) -> Any:
@@ -71,6 +85,13 @@ def checked_record(line: str, parse: Callable[[str], Any]) -> Any:
 
 def text_at(record: Any, place: str) -> str:
     return _text(_find(record, place, place), place)
+
+
+def _part(record: Any, place: str) -> Any:
+    try:
+        return _find(record, place, place)
+    except InputError as error:
+        raise InputError(str(error).replace("`columns`", "`messages`")) from None
 
 
 def value_at(record: Any, place: str) -> Any:

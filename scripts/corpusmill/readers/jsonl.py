@@ -16,15 +16,14 @@ from corpusmill.readers.blocks import (
     without_blank_end,
 )
 from corpusmill.readers.fields import null_where
-from corpusmill.readers.json_record import Wanted, line_texts
+from corpusmill.readers.json_record import Wanted, record_texts
 from corpusmill.readers.line_parts import LinePart
 
 
 def read(
     corpus: Jsonl, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
 ) -> Iterator[Block]:
-    path, places = files["data"], corpus.places(langs)
-    wanted = Wanted(tuple(places[: len(langs)]), tuple(places[len(langs) :]))
+    path, wanted = files["data"], Wanted.of(corpus, langs)
     lines = LinePart(path, corpus.encoding, part, block_bytes=spans.BLOCK_BYTES)
     for block in lines.read(lambda blocks: without_blank_end(_marked(blocks, path, wanted))):
         marked, *columns = block.texts
@@ -39,7 +38,7 @@ def lines_before(corpus: Jsonl, files: Mapping[str, Path], part: FilePart) -> in
 def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted) -> Iterator[Block]:
     """The rows' `marks`, then what is wanted of them."""
     for block in blocks:
-        if found := json_shapes.read_block(block.texts[0], wanted):
+        if found := not wanted.messages and json_shapes.read_block(block.texts[0], wanted):
             filled, columns = found
             yield Block(block.lines, (marks(filled), *columns))
         else:
@@ -49,6 +48,6 @@ def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted) -> Iterator[Blo
 def _rows(block: Block, path: Path, wanted: Wanted) -> Iterator[tuple[int, list[bytes | None]]]:
     for number, line in zip(block.lines.tolist(), block.texts[0].to_pylist(), strict=True):
         if line:
-            yield number, [FILLED, *line_texts(line, wanted, path, number)]
+            yield number, [FILLED, *record_texts(line, wanted, f"{path}, line {number}")]
         else:
             yield number, [BLANK] * (1 + len(wanted.texts) + len(wanted.fields))

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpusmill.config.corpora import HuggingFace, Parquet
+from corpusmill.config.corpora import TOOLS, HuggingFace, MessagePlaces, Parquet
 from corpusmill.readers import limits
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
+from corpusmill.readers.conversations import of_table_row
 from corpusmill.readers.streams import compression, opened
 from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
@@ -37,12 +38,15 @@ def read(
 ) -> Iterator[Block]:
     path = files["data"]
     with _table(path) as table:
-        places = enumerate(corpus.places(langs))
-        fields = [find_field(table.schema_arrow, x, path, n >= len(langs)) for n, x in places]
+        places, fields = find_columns(corpus, langs, table.schema_arrow, path)
         rows = _part_rows(table.metadata, part)
-        for row, batch in _batches(table, fields, path, rows):
-            columns = [_column(batch, field) for field in fields]
-            texts = (*map(_text, columns[: len(langs)]), *map(_spelt, columns[len(langs) :]))
+        for row, batch in _batches(table, [*(x for _, x in places), *fields], path, rows):
+            columns = [(place, _column(batch, names)) for place, names in places]
+            if corpus.messages:
+                own = [_conversations(corpus.messages, dict(columns), path, row)]
+            else:
+                own = [_text(column) for _, column in columns]
+            texts = (*own, *(_spelt(_column(batch, field)) for field in fields))
             for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path):
                 first = int(block.lines[0]) - 1
                 ours = block_part(block, max(0, rows.start - first), max(0, rows.stop - first))
@@ -102,9 +106,18 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def find_field(schema: pa.Schema, field: str, where: object, is_value: bool = False) -> list[str]:
-    """The names that lead from a table to the text that `field` means, or to its single value."""
-    key = "fields" if is_value else "columns"
+def find_columns(
+    corpus: Parquet | HuggingFace, langs: Sequence[str], schema: pa.Schema, where: object
+) -> tuple[list[tuple[str, list[str]]], list[list[str]]]:
+    """The names that lead from a table to each place of text, and to each field."""
+    places = corpus.text_places(langs) + [TOOLS] * (corpus.is_chat and TOOLS in schema.names)
+    key = "messages" if corpus.is_chat else "columns"
+    fields = [_find(schema, str(x.place), where, "fields") for x in corpus.fields.values()]
+    return [(place, _find(schema, place, where, key)) for place in places], fields
+
+
+def _find(schema: pa.Schema, field: str, where: object, key: str) -> list[str]:
+    """`key` is the config's that names it."""
     names, kind, rest = [], pa.struct(list(schema)), field
     while rest:
         known = [child.name for child in kind] if pa.types.is_struct(kind) else []
@@ -116,7 +129,9 @@ def find_field(schema: pa.Schema, field: str, where: object, is_value: bool = Fa
             )
         names.append(name)
         kind = kind.field(name).type
-    if is_value:
+    if key == "messages":
+        return names
+    if key == "fields":
         if pa.types.is_nested(kind):
             raise InputError(f"{where}: {field!r} holds {kind}. In `fields`, name a single value.")
         return names
@@ -169,6 +184,18 @@ def _batches(
 def _column(batch: pa.RecordBatch, field: list[str]) -> pa.Array:
     column = batch.column(field[0])
     return pc.struct_field(column, field[1:]) if field[1:] else column
+
+
+def _conversations(
+    places: str | MessagePlaces, columns: Mapping[str, pa.Array], path: Path, first: int
+) -> pa.Array:
+    texts = []
+    for row in pa.table(columns).to_pylist(maps_as_pydicts="lossy"):
+        try:
+            texts.append(of_table_row(places, row).encode())
+        except ValueError as error:
+            raise InputError(f"{path}, row {first + len(texts) + 1}: {error}") from None
+    return pa.array(texts, pa.large_string())
 
 
 def _text(column: pa.Array) -> pa.Array:

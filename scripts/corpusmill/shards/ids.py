@@ -1,4 +1,4 @@
-"""One column of a shard as ids: what `tokenize` and `binarize` write."""
+"""One column of a shard as ids: what `tokenize`, `tokenize_chats` and `binarize` write."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from corpusmill.shards.arrow import read_footer, read_table, write_blocks
 from corpusmill.shards.tokenizer import Unknown
+from loaders.format.schema import LOSS
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,15 @@ class IdsFile:
     ) -> None:
         schema = pa.schema([("ids", pa.large_list(pa.from_numpy_dtype(dtype)))])
         write_blocks(path, schema, ([block] for block in blocks), lambda: unknown)
+
+    @staticmethod
+    def write_with_loss(
+        path: Path, dtype: np.dtype[Any], blocks: Iterable[Iterable[pa.Array]], unknown: Unknown
+    ) -> None:
+        types = {"ids": pa.from_numpy_dtype(dtype), LOSS: pa.uint32()}
+        schema = pa.schema((name, pa.large_list(own)) for name, own in types.items())
+        write_blocks(path, schema, blocks, lambda: unknown)
+
+    @staticmethod
+    def read_loss(path: str) -> pa.ChunkedArray:
+        return read_table(path)[LOSS]

@@ -78,6 +78,8 @@ class Findings:
     unlisted: dict[str, str | None] = field(default_factory=dict)
     hook: str = ""  # whose they are: they say nothing of a copy of it elsewhere
     stored: list[str] = field(default_factory=list)  # what it wrote outside the work folder
+    # Warnings with "{count}" in them, and this task's part of that count.
+    counted: dict[str, int] = field(default_factory=dict)
 
     def is_stored(self, store: Path) -> bool:
         """Whether those files are still there, and in this store."""

@@ -152,7 +152,12 @@ class ShardTable:
             "file": to_numpy(read[FILE]) + files.first_file,
             "line": to_numpy(read[LINE]) + files.lines_before,
         }
-        kinds = {"ids": are_kept, "text": layout.with_text or not are_kept, "field": True}
+        kinds = {
+            "ids": are_kept,
+            "spans": are_kept,
+            "text": layout.with_text or not are_kept,
+            "field": True,
+        }
         specs = (spec for spec in layout.row_schema.columns if kinds[spec.kind])
         columns = [_column(spec, layout, files, files.ids[destination], read) for spec in specs]
         return cls(chosen, judged.verdicts, numbers, columns)
@@ -177,6 +182,8 @@ def _column(
             side, file = layout.row_schema.side_number(spec.name), ids.get(spec.name)
             rows = IdsFile.read(file).rows if file else nulls(pa.large_list(pa.uint16()))
             return ShardColumn(spec, rows, np.dtype(layout.id_types[side]), layout.tags[side])
+        case "spans":
+            return ShardColumn(spec, IdsFile.read_loss(ids[spec.name]), np.dtype("<u4"))
         case "text":
             lang = files.text.columns[layout.row_schema.sides.index(spec.name)]
             return ShardColumn(spec, read[lang], np.dtype(np.uint8))

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from corpusmill.arrays import string
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.readers.alignment import FileEnd, check_aligned
@@ -17,7 +19,7 @@ from loaders.format.schema import FieldType
 RUN_BYTES = 80 * 2**20
 
 # No language's name starts with a dot.
-FILE, LINE = ".file", ".line"
+FILE, LINE, NO_COLUMN = ".file", ".line", ".none"
 FIELD_TYPES: dict[str | None, pa.DataType] = {
     "text": pa.large_string(),
     "number": pa.float64(),
@@ -57,9 +59,20 @@ class TextShard(Model):
     index: int = 0
     count: int = 1
     columns: tuple[str, ...]  # languages as read; the schema's names after a hook
+    prefixes: tuple[str, ...] = ()  # by column, if any has one: text to put before each row
+    null_is_empty: bool = False  # and so gets the prefix too
 
     def column(self, name: str) -> "TextShard":
-        return TextShard(file=self.file, index=self.index, count=self.count, columns=(name,))
+        prefix = self.prefixes[self.columns.index(name)] if self.prefixes else ""
+        return self.model_copy(update={"columns": (name,), "prefixes": (prefix,) * bool(prefix)})
+
+    def after(self, *prefixes: str) -> "TextShard":
+        return self.model_copy(update={"prefixes": prefixes if any(prefixes) else ()})
+
+    def prompt(self, name: str | None, prefix: str) -> "TextShard":
+        """A column of prompts, or of none. A prefix starts a prompt also where a row has none."""
+        own = {"columns": (name or NO_COLUMN,), "null_is_empty": bool(prefix)}
+        return self.model_copy(update=own).after(prefix)
 
     def read(self) -> pa.Table:
         """All columns of the shard's rows. The slices of a file are about equal in bytes."""
@@ -79,7 +92,15 @@ class TextShard(Model):
             start += len(block)
 
     def blocks(self) -> Iterator[TextBlock]:
-        return ((rows, [block[name] for name in self.columns]) for rows, block in self.batches())
+        for rows, block in self.batches():
+            columns = [
+                pa.nulls(len(block), pa.large_string()) if name == NO_COLUMN else block[name]
+                for name in self.columns
+            ]
+            for number, prefix in enumerate(self.prefixes):
+                own = columns[number].fill_null("") if self.null_is_empty else columns[number]
+                columns[number] = pc.binary_join_element_wise(string(prefix), own, string(""))
+            yield rows, columns
 
     def runs(self) -> Iterator[list[TextBlock]]:
         """Consecutive blocks, RUN_BYTES at a time."""

@@ -21,6 +21,8 @@ from corpusmill.shards.task import Task
 from corpusmill.shards.text import LINE, TextShard
 from corpusmill.shards.verdicts import NO_ROW, CleanedShard, JudgedShard, MaskedShard, RowHashes
 from loaders.format.columns import Array
+from loaders.format.schema import TEXT
+from loaders.text.conversation import spoken
 from loaders.text.engines import NormalForm
 
 _Texts = dict[str, pa.Array]  # by side
@@ -28,6 +30,7 @@ _Texts = dict[str, pa.Array]  # by side
 
 class CleanTask(Task):
     sides: tuple[str, ...]
+    is_chat: bool = False
     text: TextShard  # as read
     prepared: TextShard  # after the hook
     rules: Clean | None  # None outside train
@@ -84,6 +87,14 @@ def _blocks(task: CleanTask) -> Iterator[tuple[list[pa.Array], _Texts, _Texts]]:
         yield columns, read, read if task.prepared == task.text else by_side(prepared)
 
 
+def _judged(task: CleanTask, texts: _Texts) -> _Texts:
+    """Rules judge what a conversation says, and not its JSON."""
+    if not (task.is_chat and task.rules and task.rules.judges_rows):
+        return texts
+    rows = [text and spoken(text) for text in texts[TEXT].to_pylist()]
+    return {TEXT: pa.array(rows, pa.large_string())}
+
+
 def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Texts) -> _CleanedBlock:
     known: dict[int, Array] = {}
 
@@ -96,7 +107,7 @@ def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Text
     verdicts = Verdicts.keeping(len(by_hook))
     verdicts.drop("hook", by_hook)
     if task.rules:
-        judge(task.rules, prepared, task.text.columns, verdicts)
+        judge(task.rules, _judged(task, prepared), task.text.columns, verdicts)
     sentences, contents, keys = list[Array](), list[Any](), None
     if task.hash_sentences:
         sentences = [np.where(lengths(c) > 0, hashed(c)[:, 0], NO_SENTENCE) for c in read.values()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
@@ -24,6 +25,7 @@ from loaders.format.rows import classify
 class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
+    loss: Output | None = None  # of conversations
     tags: dict[str, tuple[str, ...]]  # by side
     verdicts: VerdictFiles
     rules: Filter | None  # None outside train
@@ -48,6 +50,9 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
     sides = held_out = {side: _counts(file, task.tags[side]) for side, file in task.ids.items()}
     for reason, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
         verdicts.drop(reason, fails & (destination == 0))
+    if task.rules and task.loss:
+        spans = to_numpy(pc.list_value_length(IdsFile.read_loss(task.loss)))
+        verdicts.drop("no_answer", (spans == 0) & (destination == 0))
     if task.held_out_ids:
         held_out = {side: _counts(f, task.tags[side]) for side, f in task.held_out_ids.items()}
         by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)

@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.config.base import Model
-from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
-from corpusmill.readers import FilePart, lines_before
+from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
-from corpusmill.shards.text import FILE, LINE, TextShard, field_column, write_prepared
+from corpusmill.shards.text import TextShard, field_column, write_prepared
 from corpusmill.shards.unlisted import watching
 from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.store.hook_files import copy_hook
@@ -24,14 +23,6 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import Schema
 from loaders.text.hook import HOOK_ROLE, Hook, load_hook
-
-
-class TextOrigin(Model):
-    """Where a text was read, for messages."""
-
-    corpus: Corpus
-    sources: tuple[InputFiles, ...]  # by the text's file numbers
-    part: FilePart
 
 
 class LeavingRows(Model):
@@ -108,12 +99,15 @@ def _blocks(
             try:
                 values = {name: column[row] for name, column in fields.items()}
                 given = dict(zip(sides, read, strict=True))
-                result = hook.apply(given, langs, splits[number - 1], task.corpus, values)
+                result = hook.apply(
+                    given, langs, splits[number - 1], task.corpus, values, schema.is_chat
+                )
                 for name, text in result.items() if result else ():
                     columns[name][row] = None if text is None else text.encode()
             except (InputError, UnicodeEncodeError) as error:
                 cure = "" if isinstance(error, InputError) else ". Return valid text from the hook."
-                raise InputError(f"{_file_and_line(task, block, row)}: {error}{cure}") from None
+                where = task.origin.of_row(task.text, own.start + row)
+                raise InputError(f"{where}: {error}{cure}") from None
         yield [pa.array(column, pa.large_string()) for column in columns.values()]
 
 
@@ -121,10 +115,3 @@ def _field(block: pa.RecordBatch, name: str) -> list[Any]:
     """Another corpus of the dataset may be the one that has it."""
     is_read = field_column(name) in block.schema.names
     return block[field_column(name)].to_pylist() if is_read else [None] * len(block)
-
-
-def _file_and_line(task: PreprocessTask, block: pa.RecordBatch, row: int) -> str:
-    origin = task.origin
-    files = origin.sources[block[FILE][row].as_py()].checked()
-    line = block[LINE][row].as_py() + lines_before(origin.corpus, files, origin.part)
-    return f"{files.get('data') or files[task.text.columns[0]]}, line {line}"

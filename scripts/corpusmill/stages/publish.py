@@ -39,6 +39,7 @@ from corpusmill.store.npy import unpack
 from corpusmill.store.pool import pooled, share_equal_files
 from corpusmill.store.publish import building, point, publish, seal
 from corpusmill.store.tables import write_table
+from corpusmill.store.template import copy_template
 from loaders.format.manifest import (
     DROPPED,
     SEGMENTS,
@@ -87,6 +88,7 @@ class PublishTask(Task):
     statistics: dict[str, Output]
     hook: InputFiles | None
     function: str | None
+    template: InputFiles | None = None
 
 
 def run(task: PublishTask, output: Path, threads: int) -> Findings:
@@ -98,11 +100,14 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             accounts, segments = _write_classes(task.rows, folder), _Segments.of(task.rows)
         if task.hook:
             copy_hook(task.hook, folder)
+        if task.template:
+            copy_template(task.template, folder)
         tokenizers = _write_tokenizers(task, folder / TOKENIZERS)
         files = seal(folder, threads)
         share_equal_files(folder, files, store)
         segments.link(folder, store, pool)
         fits_format_1 = schema == Schema.of(schema.sides) and not segments.files
+        fits_format_1 &= not any(group.texts for group in task.groups)
         manifest = Manifest(
             format=1 if fits_format_1 else 2,
             columns=schema.sides,

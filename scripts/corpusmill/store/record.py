@@ -12,7 +12,7 @@ from loaders.format.manifest import (
     damaged,
     read_document,
 )
-from loaders.format.metadata import flattened
+from loaders.format.metadata import flattened, input_path
 from loaders.tokenizer import Tokenizer
 
 
@@ -74,5 +74,4 @@ class Record:
 
     def origin(self, corpus: str, file: int, lang: str) -> str:
         """The path of the file from which a row's text in `lang` was read."""
-        files = self.recipe["inputs"][corpus][file]["files"]
-        return str(files.get(lang, next(iter(files.values())))["path"])
+        return input_path(self.recipe, corpus, file, lang)
