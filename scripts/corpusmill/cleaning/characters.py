@@ -1,7 +1,12 @@
 """What counts as a space, a letter and a word, in any script. Patterns are RE2's."""
 
+from functools import cache
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from loaders.format.columns import Array
 
 # Tab, LF, VT, FF and CR lay a document out. Joiners and direction marks are Cf, not Cc.
 CONTROL = r"[\x00-\x08\x0e-\x1f\x7f-\x{9f}]"
@@ -19,6 +24,36 @@ UNSPACED = (
 
 # Beside white space, words end at the zero-width space and at Ethiopic's word separator.
 WORD_BREAK = r"\x{200b}\x{1361}"
+
+# The kinds of character that kernels tell apart. Those from HAN on are letters written without
+# spaces. A SYLLABLE is a letter that spells several sounds, as in Korean and Amharic.
+SIGN, SPACE, MARK, DIGIT, LETTER, CAPITAL, SYLLABLE, HAN, KANA, RUNNING = range(10)
+
+
+@cache
+def kinds() -> Array:
+    """uint8, by code point."""
+    codes = np.r_[:0xD800, 0xE000:0x20000, 0xE0000:0xE0200].astype("<u4")
+    every = pa.array([codes.tobytes().decode("utf-32-le")])
+    found = np.full(0x110000, SIGN, np.uint8)
+    found[0x20000:0x40000] = HAN  # the other planes have no letters
+
+    def among(texts: pa.Array, pattern: str, kind: int) -> pa.Array:
+        texts = pc.replace_substring_regex(texts, f"[^{pattern}]+", "")
+        found[np.frombuffer(texts[0].as_py().encode("utf-32-le"), "<u4")] = kind
+        return texts
+
+    among(every, r"\pM\p{Cf}", MARK)
+    among(every, rf"\pZ\t-\r\x{{85}}{WORD_BREAK}", SPACE)
+    among(every, r"\pN", DIGIT)
+    letters = among(every, r"\pL", LETTER)
+    among(letters, r"\p{Lu}", CAPITAL)
+    among(letters, r"\x{ac00}-\x{d7a3}\p{Ethiopic}\p{Canadian_Aboriginal}", SYLLABLE)
+    running = among(letters, UNSPACED, RUNNING)
+    among(running, r"\p{Han}\p{Yi}", HAN)
+    among(running, r"\p{Hiragana}\p{Katakana}\x{30fc}", KANA)
+    among(running, r"\p{Latin}", LETTER)  # full-width
+    return found
 
 
 def unspaced(texts: pa.Array) -> pa.Array:
