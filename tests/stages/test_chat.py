@@ -115,7 +115,7 @@ def test_a_message_that_spells_a_special_token_stays_text(tmp_path):
 def test_a_base_model_takes_a_template_and_its_tokens_as_symbols(tmp_path):
     records = [{"messages": [{"role": "user", "content": "a <|im_end|> b"}, HELLO[1]]}]
     own = {"chat": {"template": "mine.jinja"}, "files": {"mine.jinja": CHATML}}
-    with pytest.raises(InputError, match="turns cannot be found.*goes in `symbols`"):
+    with pytest.raises(InputError, match=r"turns cannot be found.*goes in `symbols`"):
         built(tmp_path, records, "llama3", **own)
     data = built(tmp_path, records, "llama3", **own, symbols=["<|im_start|>", "<|im_end|>"])
     end = data.tokenizers["text"].dictionary.index("<|im_end|>")

@@ -1,6 +1,5 @@
 """A chat dataset's template, and the tasks that apply it."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,18 +46,19 @@ def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Pa
 
 def _download(name: str, commit: str, path: Path) -> None:
     """An empty file says that the model has none, so that later builds need no network."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
-        found = Path(snapshot_download(name, revision=commit, allow_patterns=[path.name]))
+        content = Path(hf_hub_download(name, path.name, revision=commit)).read_bytes()
+    except RemoteEntryNotFoundError:
+        content = b""
     except Exception as error:  # the hub's, or its HTTP client's
         raise InputError(
             f"chat: Hugging Face did not give the template of {name!r}: {error}. Check the network."
         ) from None
     with replacing(path) as scratch:
-        scratch.touch()
-        if (found / path.name).is_file():
-            shutil.copyfile(found / path.name, scratch)
+        scratch.write_bytes(content)
 
 
 @dataclass(frozen=True)

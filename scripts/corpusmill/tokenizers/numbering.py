@@ -44,6 +44,8 @@ def own_ids(engine: Engine, counts: Array) -> Numbered:
     """No `dictionary`: the ids are the tokenizer's."""
     dictionary = Dictionary(engine.pieces(), counts.tolist(), engine.settings.special_ids)
     used = set(np.flatnonzero(counts).tolist()) - {dictionary.special_ids.unk}
+    if engine.settings.library == "tokenizers":  # a chat template writes special tokens too
+        used -= {id for id, own in engine.model.get_added_tokens_decoder().items() if own.special}
     _check_roles(dictionary, used)
     return _numbered(dictionary, np.arange(len(dictionary)), engine.control_ids())
 
