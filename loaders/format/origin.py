@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from typing import Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, damaged, digest
@@ -18,6 +18,23 @@ T = TypeVar("T")
 
 # Maps files that lie in this folder, and later calls back when it has done with them.
 Opener = Callable[[Path, Callable[[], object]], T]
+
+WRONG_HEAD = "is damaged: the digest of its head is not the manifest's"
+
+_BLOCK = 4096
+
+
+def in_blocks(size: Any) -> Any:
+    """The room that files of these sizes take."""
+    return -(-size // _BLOCK) * _BLOCK
+
+
+class Head(NamedTuple):
+    """The start of a segment's file, as the manifest lists it."""
+
+    name: str
+    size: int
+    digest: str
 
 
 class SegmentSource(Protocol):
@@ -29,7 +46,11 @@ class SegmentSource(Protocol):
 
     def check_room(self, needed: int, what: str) -> None: ...
 
-    def head(self, name: str, size: int, expected: str) -> bytes: ...
+    @property
+    def is_room_wanted(self) -> Callable[[], bool]:
+        """Whether a process of the node waits for room. The function keeps no stage alive."""
+
+    def heads(self, heads: Sequence[Head]) -> list[bytes]: ...
 
     def open(self, names: Sequence[str], opener: Opener[T]) -> T: ...
 
@@ -64,11 +85,11 @@ class Origin(ABC):
                 return
         raise self.damaged(name, "is damaged: its copy's digest is not the manifest's")
 
-    def head(self, name: str, size: int, expected: str) -> bytes:
+    def head(self, head: Head) -> bytes:
         for _ in range(self.attempts):
-            if head_digest(head := self._start(name, size)) == expected:
-                return head
-        raise self.damaged(name, "is damaged: the digest of its head is not the manifest's")
+            if head_digest(content := self._start(head.name, head.size)) == head.digest:
+                return content
+        raise self.damaged(head.name, WRONG_HEAD)
 
 
 @dataclass(frozen=True)
@@ -87,6 +108,13 @@ class ArtifactFolder(Origin):
 
     def check_room(self, needed: int, what: str) -> None:
         """The page cache makes room by itself."""
+
+    @staticmethod
+    def is_room_wanted() -> bool:
+        return False
+
+    def heads(self, heads: Sequence[Head]) -> list[bytes]:
+        return [self.head(head) for head in heads]
 
     def damaged(self, name: str, fault: str) -> InputError:
         return damaged(self.path / name, fault)

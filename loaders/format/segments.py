@@ -1,8 +1,10 @@
 """A split that is a list of segments, read as one. A file is opened only when a row of it is."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,11 @@ import numpy as np
 from loaders.format.columns import MISSING, Array, Field, Gathered, ScalarColumn
 from loaders.format.manifest import DROPPED, SPLITS, Manifest, damaged
 from loaders.format.mapping import map_files
-from loaders.format.origin import ArtifactFolder, SegmentSource
+from loaders.format.origin import WRONG_HEAD, ArtifactFolder, Head, SegmentSource, in_blocks
 from loaders.format.rows import Dropped, Rows, StoredArrays
 from loaders.format.run_index import RunIndex
 from loaders.format.schema import ColumnSpec
-from loaders.format.segment_file import CLASSES, SegmentFile
+from loaders.format.segment_file import CLASSES, SegmentFile, head_digest
 
 _SINGLES = 4096  # segments that stay mapped for `split[i]`
 
@@ -35,16 +37,38 @@ class SegmentFiles:
         return len(self.names)
 
     def classes(self, number: int) -> Array:
-        """From the file's head alone."""
+        return self.tables(np.array([number]))[0]
+
+    def tables(self, numbers: Array) -> list[Array]:
+        """Their class tables, from the files' heads alone."""
         listed = self.listed
-        head = self.source.head(self.names[number], listed.head_bytes[number], listed.heads[number])
-        return self.with_group(number, SegmentFile(np.frombuffer(head, np.uint8)).array(CLASSES))
+        heads = [Head(self.names[n], listed.head_bytes[n], listed.heads[n]) for n in numbers]
+        files = (SegmentFile(np.frombuffer(x, np.uint8)) for x in self.source.heads(heads))
+        return [self.with_group(n, x.array(CLASSES)) for n, x in zip(numbers, files, strict=True)]
+
+    def number_of(self, rows: Array) -> Array:
+        """The segment that holds each row."""
+        return self.edges.searchsorted(rows, "right") - 1
 
     def with_group(self, number: int, classes: Array | None) -> Array:
         assert classes is not None
         classes = classes.copy()
         classes[:, 0] = self.groups[number]
         return classes
+
+    def fit(self, numbers: Array) -> bool:
+        """Whether all of them can be open at once."""
+        room = self.source.room
+        return room is None or in_blocks(self.sizes[np.unique(numbers)]).sum() <= room
+
+    def portions(self, numbers: Array) -> list[slice]:
+        """`numbers` in runs that leave most of a stage's room to others."""
+        edges, taken, most = [0], 0, (self.source.room or math.inf) / 4
+        for at, size in enumerate(in_blocks(self.sizes[numbers]).tolist()):
+            if at and taken + size > most:
+                edges, taken = [*edges, at], 0
+            taken += size
+        return [slice(low, high) for low, high in pairwise([*edges, len(numbers)]) if low < high]
 
     def mapped(self, numbers: Array) -> "MappedSegments":
         """`numbers` ascend."""
@@ -83,16 +107,17 @@ class MappedSegments:
         zeros = 8 * (1 + int((self._ends - self._firsts).max(initial=0)))
         content, starts = map_files(paths, sizes, zeros, release)
         self.files = [SegmentFile(content[at:][:n]) for at, n in zip(starts, sizes, strict=True)]
+        for path, file, number in zip(paths, self.files, numbers, strict=True):
+            head = file.content[: segments.listed.head_bytes[number]]
+            if head_digest(head.tobytes()) != segments.listed.heads[number]:
+                raise damaged(path, WRONG_HEAD)
         self._index = RunIndex(self._firsts)
         self._views, self._bases = {}, {}
         for name, dtype in segments.listed.arrays.items():
             self._views[name] = view = content.view(dtype)
             bases = []
-            for path, file, start in zip(paths, self.files, starts, strict=True):
-                try:
-                    within = file.start(name)
-                except (ValueError, KeyError, TypeError):
-                    raise damaged(path, "is damaged: its header cannot be read") from None
+            for file, start in zip(self.files, starts, strict=True):
+                within = file.start(name)
                 bases.append(0 if within is None else (start + within) // view.itemsize)
             self._bases[name] = np.array(bases, np.int64)
 
@@ -126,25 +151,44 @@ class SegmentReader:
     def __init__(self, segments: SegmentFiles) -> None:
         self.segments = segments
         self.held: MappedSegments | None = None
-        # A mapped file keeps its room in a stage, so there it is given back at once.
-        self._single = lru_cache(0 if segments.source.room else _SINGLES)(
-            partial(_single, segments)
-        )
+        self._single = lru_cache(_SINGLES)(partial(_single, segments))
 
     def hold(self, numbers: Array) -> None:
         self.held = None  # first, so that its room is free
         self.held = self.segments.mapped(numbers)
 
-    def locate(self, rows: Array) -> MappedRows:
+    def locate(self, rows: Array) -> MappedRows | None:
+        """None where they must be copied with `visit`.
+
+        A mapped file keeps its room in a stage. Whoever kept one while waiting for room for the
+        next could stop every process of the node.
+        """
         found = (held := self.held) and held.locate(rows)
-        if not found:
-            numbers = np.unique(self.segments.edges.searchsorted(rows, "right") - 1)
-            one = len(numbers) == 1
-            found = (
-                self._single(int(numbers[0])) if one else self.segments.mapped(numbers)
-            ).locate(rows)
-        assert found
-        return found
+        if found or self.segments.source.room:
+            return found
+        numbers = np.unique(self.segments.number_of(rows))
+        one = len(numbers) == 1
+        return (self._single(int(numbers[0])) if one else self.segments.mapped(numbers)).locate(
+            rows
+        )
+
+    def visit(self, rows: Array, copy: Callable[[MappedRows, Array], None]) -> None:
+        """`copy` gets the rows of a few segments at a time, and their positions in `rows`."""
+        numbers, which = np.unique(self.segments.number_of(rows), return_inverse=True)
+        for portion in self.segments.portions(numbers):
+            own = np.flatnonzero((portion.start <= which) & (which < portion.stop))
+            found = self.segments.mapped(numbers[portion]).locate(rows[own])
+            assert found
+            copy(found, own)
+            del found
+
+    def take(self, name: str, rows: Array) -> Array:
+        """Of an array that has a value for each row."""
+        if found := self.locate(rows):
+            return found.take(name)
+        values = np.empty(len(rows), self.segments.listed.arrays[name])
+        self.visit(rows, lambda found, own: values.put(own, found.take(name)))
+        return values
 
 
 def _single(segments: SegmentFiles, number: int) -> MappedSegments:
@@ -156,39 +200,58 @@ class _SegmentedColumn:
     reader: SegmentReader
     spec: ColumnSpec
 
-    def _missing(self, found: MappedRows) -> Array | None:
-        name = self.spec.missing_file
-        is_stored = self.spec.is_nullable and name in self.reader.segments.listed.arrays
-        return found.take(name) if is_stored else None
+    @property
+    def _has_nulls(self) -> bool:
+        spec = self.spec
+        return spec.is_nullable and spec.missing_file in self.reader.segments.listed.arrays
 
 
 class SegmentedRagged(_SegmentedColumn):
     def lengths(self, rows: Array) -> Array:
-        return self.gather(rows).lengths
+        return self.gather(rows, most=0).lengths
 
     def gather(
         self, rows: Array, skips: Array | None = None, most: Array | int | None = None
     ) -> Gathered:
         found = self.reader.locate(rows)
+        return self._in_place(found, skips) if found else self._copied(rows, skips, most)
+
+    def _copied(self, rows: Array, skips: Array | None, most: Array | int | None) -> Gathered:
+        starts, lengths = np.empty((2, len(rows)), np.int64)
+        limits = np.broadcast_to(2**62 if most is None else most, rows.shape)
+        copies = [np.zeros(1, self.reader.segments.listed.arrays[self.spec.values_file])]
+
+        def copy(found: MappedRows, own: Array) -> None:
+            values, firsts, lengths[own] = self._in_place(
+                found, skips if skips is None else skips[own]
+            )
+            sizes = lengths[own].clip(0, limits[own])
+            offsets = sizes.cumsum() - sizes
+            starts[own] = sum(map(len, copies)) + offsets
+            copies.append(values[(firsts - offsets).repeat(sizes) + np.arange(sizes.sum())])
+
+        self.reader.visit(rows, copy)
+        return Gathered(np.concatenate(copies), starts, lengths)
+
+    def _in_place(self, found: MappedRows, skips: Array | None) -> Gathered:
         offsets, at = found.mapped.array(self.spec.offsets_file, found.which)
         at += found.within
         starts = offsets.take(at)
         if skips is not None:
             starts += skips
         lengths = offsets[1:].take(at) - starts
-        if (missing := self._missing(found)) is not None:
-            lengths[missing] = MISSING
+        if self._has_nulls:
+            lengths[found.take(self.spec.missing_file)] = MISSING
         values, bases = found.mapped.array(self.spec.values_file, found.which)
         return Gathered(values, starts + bases, lengths)
 
 
 class SegmentedScalars(_SegmentedColumn, ScalarColumn):
     def take(self, rows: Array) -> tuple[Array, Array]:
-        found = self.reader.locate(rows)
-        missing = self._missing(found)
-        return found.take(self.spec.values_file), np.zeros(
-            len(rows), bool
-        ) if missing is None else missing
+        values = self.reader.take(self.spec.values_file, rows)
+        if self._has_nulls:
+            return values, self.reader.take(self.spec.missing_file, rows)
+        return values, np.zeros(len(rows), bool)
 
 
 @dataclass(frozen=True)
@@ -199,12 +262,10 @@ class SegmentedNumbers:
     name: str
 
     def __getitem__(self, rows: Any) -> Array:
-        found = self.reader.locate(np.asarray(rows).ravel())
-        values = found.take(self.name).astype(np.int64)
-        if (
-            self.name == "file.npy"
-        ):  # stored from the segment's first, so that a new file moves none
-            values += self.reader.segments.first_files[found.mapped.numbers][found.which]
+        flat, segments = np.asarray(rows).ravel(), self.reader.segments
+        values = self.reader.take(self.name, flat).astype(np.int64)
+        if self.name == "file.npy":  # stored from the segment's first, so a new file moves none
+            values += segments.first_files[segments.number_of(flat)]
         return values.reshape(np.shape(rows))
 
 

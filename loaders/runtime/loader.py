@@ -18,6 +18,7 @@ from loaders.batches.fields import chosen_fields
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
+from loaders.format.origin import in_blocks
 from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
 from loaders.plans.windows import DEFAULT_WINDOW_MB, Visits, largest_window
@@ -28,7 +29,6 @@ from loaders.runtime.progress import Loop, Progress, is_resumed_by_for
 from loaders.runtime.state import Identity, Position, read_state, write_state
 from loaders.runtime.windows import EpochWindows
 from loaders.split import Split
-from loaders.views.staging import in_blocks
 
 _CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
 _OBJECT_BYTES = 2000  # a batch's Python objects
@@ -191,12 +191,15 @@ class Loader(ABC):
     def _windows(
         self, epoch: int, in_order: bool, quota: Array | None = None
     ) -> EpochWindows | None:
-        """None for a split of one segment, and for rows that must come in an order of their own."""
-        parts = self._split.parts
-        if not parts or (in_order and self._split.spans is None):
+        """None for a split of one segment, and for rows that must go to and fro among segments."""
+        if not (parts := self._split.parts):
             return None
         key = derive(self._seed, epoch, "segments") if self._shuffle else None
         visits = Visits.of(parts.groups, parts.counts, epoch, quota)
+        if in_order:
+            if (order := parts.in_view_order()) is None:
+                return None
+            visits = visits[order]
         return EpochWindows(parts, visits, int(self._window_mb * 2**20), key)
 
     def _columns(self, windows: EpochWindows | None) -> RowColumns:

@@ -54,11 +54,11 @@ class WindowPlanner:
         rows, groups = parts.counts[visits.parts], parts.groups[visits.parts]
         own_orders: dict[int, Array] = {}
         if self.batching.by_length:
-            tables = []
-            for visit, part in enumerate(visits.parts):
-                table, order = parts.classified(part)
-                tables.append(table)
-                own_orders |= {} if order is None else {visit: order}
+            tables = parts.tables(visits.parts)
+            for visit in np.flatnonzero(~parts.is_whole[visits.parts]).tolist():
+                _, order = parts.classified(visits.parts[visit])
+                assert order is not None
+                own_orders[visit] = order
             sizes = np.array([len(table) for table in tables])
             classes = self.classes_of(np.concatenate(tables))
         else:

@@ -1,5 +1,7 @@
 """A view of a segmented split, as the rows that it has of each segment."""
 
+import warnings
+
 import numpy as np
 
 from loaders.format.columns import Array
@@ -27,6 +29,7 @@ class ViewParts:
             self.is_whole = np.zeros(len(self.segments), bool)
         self.groups, self.sizes = files.groups[self.segments], files.sizes[self.segments]
         self._firsts = edges_of(self.counts)
+        self._classified: dict[int, tuple[Array, Array]] = {}  # or each epoch would fetch them anew
 
     def __len__(self) -> int:
         return len(self.segments)
@@ -36,14 +39,52 @@ class ViewParts:
         at: Array = self._firsts.take(parts) + within
         return at if self._positions is None else self._positions[at]
 
+    def in_view_order(self) -> Array | None:
+        """The parts as the view goes through them. None if it comes back to one that it left."""
+        if self._positions is None:
+            return np.arange(len(self))
+        firsts, lasts = self._positions[self._firsts[:-1]], self._positions[self._firsts[1:] - 1]
+        if np.array_equal(lasts - firsts + 1, self.counts):
+            return firsts.argsort()
+        if not self.rows.segments.fit(self.segments):
+            warnings.warn(
+                f"This view goes to and fro among {len(self):,} segments, which stage_mb cannot "
+                "hold, so in its own order it fetches them again for every few batches. Sort its "
+                "row numbers, or give shuffle=True.",
+                stacklevel=2,
+            )
+        return None
+
     def classified(self, part: int) -> tuple[Array, Array | None]:
         """Its class table and its order. A whole segment's order is the stored one."""
         if self.is_whole[part]:
             return self.rows.segments.classes(self.segments[part]), None
-        within = np.arange(self.counts[part])
-        stored = self._selection.stored(self.positions(np.array([part]), within))
-        lengths = [self.rows.ids[side].lengths(stored) for side in self.rows.schema.sides]
-        return classify(np.full(len(stored), self.groups[part]), lengths)
+        if part not in self._classified:
+            self._classify(np.array([part]))
+        return self._classified[part]
+
+    def tables(self, parts: Array) -> list[Array]:
+        """As `classified`, but their files are fetched side by side."""
+        whole, files = parts[self.is_whole[parts]], self.rows.segments
+        tables = dict(zip(whole.tolist(), files.tables(self.segments[whole]), strict=True))
+        self._classify(np.setdiff1d(parts, [*tables, *self._classified]).astype(np.int64))
+        return [tables[n] if n in tables else self._classified[n][0] for n in parts.tolist()]
+
+    def _classify(self, parts: Array) -> None:
+        """`parts` ascend."""
+        files, sides = self.rows.segments, self.rows.schema.sides
+        rows = SegmentedRows(files, self.rows.classes)  # with a reader that no other thread moves
+        try:
+            for own in files.portions(self.segments[parts]):
+                rows.reader.hold(np.unique(self.segments[parts[own]]))
+                for part in parts[own].tolist():
+                    within = np.arange(self.counts[part])
+                    stored = self._selection.stored(self.positions(np.array([part]), within))
+                    lengths = [rows.ids[side].lengths(stored) for side in sides]
+                    groups = np.full(len(stored), self.groups[part])
+                    self._classified[part] = classify(groups, lengths)
+        finally:
+            rows.reader.held = None
 
     def classes(self) -> Array:
         """Of the whole view. Whole groups are in the split's own table."""
@@ -55,5 +96,5 @@ class ViewParts:
         table = table[is_all[table[:, 0]]]
         rest = np.flatnonzero(~is_all[self.groups])
         for first in range(0, len(rest), 64):
-            table = merged_classes([table, *(self.classified(n)[0] for n in rest[first:][:64])])
+            table = merged_classes([table, *self.tables(rest[first:][:64])])
         return table

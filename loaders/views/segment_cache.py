@@ -5,6 +5,7 @@ In the copy's home, which all processes of the node share:
 segments/<name>   checked by its digest
 incoming/<name>   being fetched by whoever holds its flock
 leases/<token>    the names that a process has open. It counts for as long as its flock is held
+waiting           has the shared flock of all who wait for room, so that idle loops give theirs up
 """
 
 import fcntl
@@ -14,6 +15,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Event
@@ -21,10 +23,12 @@ from typing import IO, Any
 
 from loaders.errors import InputError
 from loaders.format.manifest import SEGMENTS, Manifest
-from loaders.format.origin import Opener, Origin, T
-from loaders.views.staging import StagedCopy, in_blocks
+from loaders.format.origin import ArtifactFolder, Head, Opener, Origin, T, in_blocks
+from loaders.views.staging import StagedCopy
 
 _THREADS = 4
+_HEAD_THREADS = 8
+_HEAD_BYTES = 32 << 20  # of heads that a process keeps
 _PATIENCE_SECONDS = 600  # for other processes to give room back
 _PAUSE_SECONDS = 0.05
 
@@ -34,7 +38,10 @@ class SegmentCache:
         self, copy: StagedCopy, origin: Origin, manifest: Manifest, stage_mb: float | None
     ) -> None:
         self._copy, self._origin, self._files = copy, origin, manifest.files
-        self._stage_mb, self.head = stage_mb, origin.head
+        self._stage_mb = stage_mb
+        self._heads: dict[str, bytes] = {}
+        self._head_room = _HEAD_BYTES
+        self.is_room_wanted = partial(_is_room_wanted, copy.folder.parent)
         self.room = None if stage_mb is None else max(1, self._room_within(stage_mb))
 
     def check_room(self, needed: int, what: str) -> None:
@@ -47,23 +54,38 @@ class SegmentCache:
                 f"{math.ceil(works) if works > 10 else works} or more."
             )
 
+    def heads(self, heads: Sequence[Head]) -> list[bytes]:
+        """Kept from before, or from a staged segment, or else fetched side by side."""
+        found = {head: self._heads.get(head.name) or self._staged_head(head) for head in heads}
+        if missing := [head for head, content in found.items() if not content]:
+            with ThreadPool(min(_HEAD_THREADS, len(missing))) as pool:
+                found |= zip(missing, pool.map(self._origin.head, missing, 1), strict=True)
+        for head, content in found.items():
+            if head.name not in self._heads and head.size <= self._head_room:
+                self._heads[head.name], self._head_room = content, self._head_room - head.size
+        return [found[head] for head in heads]
+
+    def _staged_head(self, head: Head) -> bytes:
+        try:
+            return ArtifactFolder(self._copy.folder.parent).head(head)
+        except (OSError, InputError):
+            return b""
+
     def open(self, names: Sequence[str], opener: Opener[T]) -> T:
         """It waits until other processes have left room for all of them at once."""
         self.check_room(self._size(set(names)), "the segments that are read at once")
 
         def opened(folder: Path) -> T:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
-            while (release := self._lease(folder.parent, names)) is None:
-                if time.monotonic() > deadline:
-                    raise InputError(
-                        f"Other loops over {self._origin} have kept all of stage_mb="
-                        f"{self._stage_mb:g} in use for {_PATIENCE_SECONDS} s. Give it two more "
-                        "windows for each loop that is open at the same time."
-                    )
-                time.sleep(_PAUSE_SECONDS)
+            home = folder.parent
+            release = self._lease(home, names) or self._lease_in_time(home, names)
             try:
-                self._fetch_all(folder.parent, names, Event())
-                return opener(folder.parent, release)
+                self._fetch_all(home, names, Event())
+                if self.room is not None:
+                    return opener(home, release)
+                # With no limit, thousands stay mapped, and a lease would keep a descriptor each.
+                mapped = opener(home, lambda: None)
+                release()
+                return mapped
             except BaseException:
                 release()
                 raise
@@ -74,13 +96,26 @@ class SegmentCache:
         """They are not leased afterwards, so this never keeps another process waiting for long."""
         home = self._copy.folder.parent
         with suppress(OSError, InputError):  # `open` will meet it again, and say so
-            while (release := self._lease(home, names)) is None:
+            while self.is_room_wanted() or (release := self._lease(home, names)) is None:
                 if stop.wait(4 * _PAUSE_SECONDS):
                     return
             try:
                 self._fetch_all(home, names, stop)
             finally:
                 release()
+
+    def _lease_in_time(self, home: Path, names: Sequence[str]) -> Callable[[], object]:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        with _locked(home / "waiting", fcntl.LOCK_SH):
+            while (release := self._lease(home, names)) is None:
+                if time.monotonic() > deadline:
+                    raise InputError(
+                        f"Other processes that read {self._origin} have kept all of stage_mb="
+                        f"{self._stage_mb:g} in use for {_PATIENCE_SECONDS} s. End any that is "
+                        "stopped, or give it two more windows for each job on this node."
+                    )
+                time.sleep(_PAUSE_SECONDS)
+        return release
 
     def _room_within(self, stage_mb: float) -> int:
         """What is left beside the other files, and beside the leases and folders."""
@@ -93,21 +128,9 @@ class SegmentCache:
         """Make room for these, and keep it until the result is called. None if there is none."""
         for folder in (SEGMENTS, "incoming", "leases"):
             (home / folder).mkdir(exist_ok=True)
-        if self.room is None:
-            return lambda: None
         with _locked(home / "room"):
-            leased = {*names, *_leased(home)}
-            if self._size(leased) > self.room:
+            if self.room is not None and not self._make_room(home, names, self.room):
                 return None
-            spare = {}
-            for path in (*(home / "incoming").iterdir(), *(home / SEGMENTS).iterdir()):
-                if (name := f"{SEGMENTS}/{path.name}") not in leased:
-                    spare[path] = name
-            over = self._size(leased) + sum(self._size({x}) for x in spare.values()) - self.room
-            for path in sorted(spare, key=lambda path: path.stat().st_mtime) if over > 0 else ():
-                if over > 0:
-                    path.unlink()
-                    over -= self._size({spare[path]})
             file, pid = (home / "leases" / secrets.token_hex(8)).open("w"), os.getpid()
             fcntl.flock(file, fcntl.LOCK_EX)
             print(*names, file=file, flush=True)
@@ -118,6 +141,22 @@ class SegmentCache:
             file.close()
 
         return release
+
+    def _make_room(self, home: Path, names: Sequence[str], room: int) -> bool:
+        others = set(_leased(home))
+        leased = {*names, *others}
+        if self._size(leased) > room and leased != others:
+            return False
+        spare = {}
+        for path in (*(home / "incoming").iterdir(), *(home / SEGMENTS).iterdir()):
+            if (name := f"{SEGMENTS}/{path.name}") not in leased:
+                spare[path] = name
+        over = self._size(leased) + sum(self._size({x}) for x in spare.values()) - room
+        for path in sorted(spare, key=lambda path: path.stat().st_mtime) if over > 0 else ():
+            if over > 0:
+                path.unlink()
+                over -= self._size({spare[path]})
+        return True
 
     def _fetch_all(self, home: Path, names: Sequence[str], stop: Event) -> None:
         """First those that no other process is fetching, so that all share the work."""
@@ -137,6 +176,14 @@ class SegmentCache:
             else:
                 self._origin.copy(name, incoming, self._files[name])
                 incoming.rename(home / name)
+
+
+def _is_room_wanted(home: Path) -> bool:
+    try:
+        with _locked(home / "waiting", fcntl.LOCK_EX | fcntl.LOCK_NB):
+            return False
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
 
 
 def _leased(home: Path) -> Iterator[str]:

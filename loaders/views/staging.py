@@ -19,15 +19,14 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import util
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, Manifest, check_files
-from loaders.format.origin import Origin
+from loaders.format.origin import Origin, in_blocks
 
 T = TypeVar("T")
 
-_BLOCK = 4096
 _ATTEMPTS = 5  # a cleaner that is still at work may take the new copy too
 _NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
@@ -118,11 +117,6 @@ class StagedCopy:
                 _copy(self._source, self._manifest, self.folder, self._needed)
             finally:
                 fcntl.flock(turn, fcntl.LOCK_UN)  # closing is not enough if a thread has forked
-
-
-def in_blocks(size: Any) -> Any:
-    """The room that files of these sizes take."""
-    return -(-size // _BLOCK) * _BLOCK
 
 
 def _copy(source: Origin, manifest: Manifest, folder: Path, needed: int) -> None:

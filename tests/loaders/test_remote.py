@@ -9,15 +9,18 @@ import subprocess
 import threading
 import time
 from collections import Counter
-from itertools import count
+from itertools import count, islice
 
 import boto3
+import numpy as np
 import pytest
 
 import loaders
 from corpusmill.cli import main
-from loaders import InputError, PackedLoader
+from loaders import InputError, MaskedLoader, PackedLoader, WindowLoader
+from loaders.format.origin import ArtifactFolder, Origin
 from loaders.format.s3 import Bucket
+from loaders.runtime import loader as loader_module
 from loaders.views import segment_cache
 from tests import s3
 from tests.building import build_in, command, rot, write
@@ -70,13 +73,37 @@ def pushed(data, url):
     return f"{url}/d"
 
 
+@pytest.fixture(autouse=True)
+def short_patience(monkeypatch):
+    monkeypatch.setattr(segment_cache, "_PATIENCE_SECONDS", 30)
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The names of the segments that this process copies to a stage."""
+    names, copy = [], Origin.copy
+
+    def noted(origin, name, *more):
+        names.extend([name] * name.startswith("segments/"))
+        copy(origin, name, *more)
+
+    monkeypatch.setattr(Origin, "copy", noted)
+    return names
+
+
+@pytest.fixture
+def tight(data, tmp_path):
+    """The training split, in the smallest stage that is allowed."""
+    return loaders.load(data.path, tmp_path, stage_mb=size_that_works(data, tmp_path))["train"]
+
+
 def size_that_works(data, stage):
     with pytest.raises(InputError, match="too small for two windows") as refusal:
         PackedLoader(loaders.load(data.path, stage, stage_mb=0.5)["train"], **OPTIONS)
     return float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
 
 
-@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("workers", [0, 4])
 def test_the_size_that_a_refusal_names_works_and_is_never_passed(data, expected, tmp_path, workers):
     stage_mb = size_that_works(data, tmp_path)
     staged, found = loaders.load(data.path, tmp_path, stage_mb=stage_mb), []
@@ -92,12 +119,111 @@ def test_the_size_that_a_refusal_names_works_and_is_never_passed(data, expected,
     assert not list(tmp_path.iterdir())
 
 
-def test_a_loop_that_finds_no_room_says_so_in_the_end(data, tmp_path, monkeypatch):
+@pytest.mark.parametrize("prefetch", [0, 2])
+def test_loops_that_stand_still_leave_their_room_to_one_that_goes_on(tight, expected, prefetch):
+    """As ranks do that wait for it in a collective."""
+    loops = [iter(PackedLoader(tight, prefetch=prefetch, **OPTIONS)) for _ in range(4)]
+    steps = [len(expected) * number // 4 + 1 for number in range(4)]
+    taken = [list(islice(loop, own)) for loop, own in zip(loops, steps, strict=True)]
+    for first, loop in zip(taken, loops, strict=True):
+        assert list(map(digest, [*first, *loop])) == expected
+
+
+def test_a_loop_that_has_the_stage_alone_fetches_and_maps_each_segment_once(
+    tight, fetched, monkeypatch
+):
+    leases, lease = [], segment_cache.SegmentCache.open
+    monkeypatch.setattr(loader_module, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(
+        segment_cache.SegmentCache, "open", lambda *own: leases.extend(own[1]) or lease(*own)
+    )
+    assert len(list(PackedLoader(tight, **OPTIONS))) > 100
+    assert sorted(fetched) == sorted(tight.rows.segments.names)
+    assert max(Counter(leases).values()) <= 4, "for a window and its edges, not for each batch"
+
+
+def test_a_loop_that_finds_no_room_says_so_in_the_end(tight, monkeypatch):
     monkeypatch.setattr(segment_cache, "_PATIENCE_SECONDS", 0.2)
-    train = loaders.load(data.path, tmp_path, stage_mb=size_that_works(data, tmp_path))["train"]
-    loops = [iter(PackedLoader(train, seed=seed, prefetch=0, **OPTIONS)) for seed in range(9)]
-    with pytest.raises(InputError, match="two more windows for each loop"):
-        list(map(next, loops))
+    files = tight.rows.segments
+    kept = files.mapped(np.flatnonzero([files.fit(np.arange(n + 1)) for n in range(len(files))]))
+    with pytest.raises(InputError, match="End any that is stopped"):
+        next(iter(PackedLoader(tight, **OPTIONS)))
+    del kept
+    assert next(iter(PackedLoader(tight, **OPTIONS)))
+
+
+VIEWS = {
+    "mask": lambda split: split[np.arange(len(split)) % 11 == 0],
+    "list": lambda split: split[list(range(5, len(split), 13))],
+    "step": lambda split: split[::17],
+    "backwards": lambda split: split[::-17],
+    "sparse": lambda split: split[::900],
+}
+KINDS = {
+    MaskedLoader: {"batch_size": 64, "window_mb": 0.4, "with_fields": ["n", "note"]},
+    PackedLoader: OPTIONS,
+    WindowLoader: {"batch_size": 64, "seq_len": 5, "window_mb": 0.4},
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*too short for a window")
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_in_its_own_order_goes_by_windows(data, tight, fetched, view, kind):
+    ours, local = (
+        kind(VIEWS[view](x), shuffle=False, **KINDS[kind]) for x in (tight, data["train"])
+    )
+    fetched.clear()
+    assert list(map(plain, ours)) == list(map(plain, local)) != []
+    assert view == "sparse" or len(fetched) <= 1.2 * tight.rows.segment_count
+
+
+@pytest.mark.filterwarnings("ignore:.*too short for a window")
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_list_in_no_order_is_read_within_the_limit_with_a_warning(data, tight, kind):
+    rows = np.random.default_rng(0).integers(len(tight), size=100)
+    ours, local = (kind(x[rows], shuffle=False, **KINDS[kind]) for x in (tight, data["train"]))
+    with pytest.warns(UserWarning, match="Sort its row numbers"):
+        assert list(map(plain, ours)) == list(map(plain, local)) != []
+
+
+@pytest.mark.parametrize("kind", [MaskedLoader, PackedLoader])
+def test_a_mask_view_reads_its_segments_once_for_lengths_and_once_an_epoch(tight, fetched, kind):
+    options = {"max_tokens": 500, "window_mb": 0.4} if kind is MaskedLoader else OPTIONS
+    loader = kind(VIEWS["mask"](tight), **options)
+    assert sorted(fetched) == sorted(tight.rows.segments.names)
+    for _ in range(2):
+        fetched.clear()
+        assert len(loader) and not fetched
+        assert list(loader) and len(fetched) <= 1.1 * tight.rows.segment_count
+
+
+def test_a_load_without_a_limit_keeps_its_files_until_it_has_mapped_them(data, tight, tmp_path):
+    files = loaders.load(data.path, tmp_path)["train"].rows.segments
+
+    def crowded_out(folder, release):
+        list(PackedLoader(tight, **OPTIONS))
+        return [(folder / files.names[0]).exists()]
+
+    assert files.source.open(files.names[:1], crowded_out) == [True]
+    assert not list(tmp_path.glob("*/leases/*"))
+
+
+def test_heads_are_fetched_side_by_side_once_and_not_for_staged_segments(data, tight, monkeypatch):
+    asked, start, together = [], ArtifactFolder._start, threading.Barrier(2, timeout=30)
+
+    def noted(origin, name, size):
+        if origin.path == data.path:
+            asked.append(name)
+            if name in asked[:2]:
+                together.wait()
+        return start(origin, name, size)
+
+    monkeypatch.setattr(ArtifactFolder, "_start", noted)
+    loader, _ = MaskedLoader(tight, max_tokens=500, window_mb=0.4), tight[0]
+    for epoch in range(2):
+        loader.set_epoch(epoch)
+        assert len(loader) and sorted(asked) == sorted(tight.rows.segments.names[1:])
 
 
 def test_a_deleted_stage_is_filled_again_and_a_damaged_segment_is_refused(data, expected, tmp_path):
