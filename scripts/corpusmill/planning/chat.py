@@ -1,5 +1,6 @@
 """A chat dataset's template, and the tasks that apply it."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from corpusmill.stages.tokenize_chats import TokenizeChatsTask
 from corpusmill.store.template import TOKENIZER_CONFIG
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
+from loaders.text.engines import TOKENIZER_JSON
 
 _JOB_MB = 16  # a template takes longer over this much text than a tokenizer takes to load
 
@@ -46,19 +48,19 @@ def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Pa
 
 def _download(name: str, commit: str, path: Path) -> None:
     """An empty file says that the model has none, so that later builds need no network."""
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import RemoteEntryNotFoundError
+    from huggingface_hub import snapshot_download
 
+    names = [path.name, TOKENIZER_JSON]  # the library warns if no file matches
     try:
-        content = Path(hf_hub_download(name, path.name, revision=commit)).read_bytes()
-    except RemoteEntryNotFoundError:
-        content = b""
+        found = Path(snapshot_download(name, revision=commit, allow_patterns=names))
     except Exception as error:  # the hub's, or its HTTP client's
         raise InputError(
             f"chat: Hugging Face did not give the template of {name!r}: {error}. Check the network."
         ) from None
     with replacing(path) as scratch:
-        scratch.write_bytes(content)
+        scratch.touch()
+        if (found / path.name).is_file():
+            shutil.copyfile(found / path.name, scratch)
 
 
 @dataclass(frozen=True)
