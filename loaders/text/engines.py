@@ -20,12 +20,15 @@ WORDS = "words.json"
 
 NormalForm = Literal["NFC", "NFD", "NFKC", "NFKD"]
 
+# As mBART, NLLB, M2M-100 and OPUS-MT spell them: de_DE, deu_Latn, __de__, >>deu<<.
+LANGUAGE_TAG = re.compile(r"[a-z]{2,3}_([A-Z]{2}|[A-Z][a-z]{3})|__[a-z]{2,3}__|>>[\w-]+<<")
+
 
 @dataclass(frozen=True)
 class Settings:
     """What the library's own files do not say."""
 
-    library: Literal["sentencepiece", "tokenizers", "words"]
+    library: Literal["sentencepiece", "sentencepiece+vocab", "tokenizers", "words"]
     special_ids: SpecialIds  # as piece ids
     symbols: tuple[str, ...] = ()
     normalize: NormalForm | None = None
@@ -87,6 +90,46 @@ class SentencePiece(Engine):
 
     def control_ids(self) -> set[int]:
         return super().control_ids() | set(filter(self.model.is_control, range(len(self.model))))
+
+
+class SentencePieceWithVocab(SentencePiece):
+    """The model cuts the text, and vocab.json numbers the pieces, as for OPUS-MT and M2M-100."""
+
+    @cached_property
+    def _vocab(self) -> dict[str, int]:
+        return dict(json.loads(self.files[VOCAB]))
+
+    @cached_property
+    def _tokens(self) -> list[str]:
+        tokens = {id: token for token, id in self._vocab.items()}
+        return [tokens.get(id, filler(id)) for id in range(max(tokens) + 1)]
+
+    @cached_property
+    def _text_ids(self) -> dict[str, int]:
+        control = self.control_ids()
+        return {token: id for token, id in self._vocab.items() if id not in control}
+
+    def ids_of(self, pieces: list[str]) -> list[int]:
+        ids, unk = self._text_ids, self.settings.special_ids.unk
+        assert unk is not None
+        return [ids.get(piece, unk) for piece in pieces]
+
+    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        # By spelling: what this side's model does not know may be a piece of the other side's.
+        return list(map(self.ids_of, self.model.encode(texts, out_type=str)))
+
+    def decode(self, ids: list[int]) -> str:
+        # The model leaves a piece that it does not know as it is, with its mark for a space.
+        pieces = [self._tokens[id] for id in ids]
+        return str(self.model.decode_pieces(pieces)).replace("▁", " ").lstrip(" ")
+
+    def pieces(self) -> list[str]:
+        return self._tokens
+
+    def control_ids(self) -> set[int]:
+        tags = {id for token, id in self._vocab.items() if LANGUAGE_TAG.fullmatch(token)}
+        gaps = set(range(len(self._tokens))) - set(self._vocab.values())
+        return Engine.control_ids(self) | tags | gaps
 
 
 class HuggingFaceEngine(Engine):
@@ -165,7 +208,12 @@ class Words(Engine):
 
 
 def open_engine(files: Mapping[str, bytes]) -> Engine:
-    engines = {"sentencepiece": SentencePiece, "tokenizers": HuggingFaceEngine, "words": Words}
+    engines = {
+        "sentencepiece": SentencePiece,
+        "sentencepiece+vocab": SentencePieceWithVocab,
+        "tokenizers": HuggingFaceEngine,
+        "words": Words,
+    }
     return engines[Settings.from_bytes(files[SETTINGS]).library](files)
 
 

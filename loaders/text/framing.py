@@ -1,19 +1,15 @@
 """The special ids that `transformers` puts around a text, read from the stored files alone."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, VOCAB, Settings
+from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 
 Framing = tuple[tuple[int, ...], tuple[int, ...]]
-
-# As mBART, NLLB and M2M-100 spell them: de_DE, deu_Latn, __de__.
-LANGUAGE_TAG = re.compile(r"[a-z]{2,3}_([A-Z]{2}|[A-Z][a-z]{3})|__[a-z]{2,3}__")
 
 
 def model_framing(tokenizer: Tokenizer) -> Framing:
@@ -25,7 +21,7 @@ def model_framing(tokenizer: Tokenizer) -> Framing:
     if settings.library == "tokenizers":
         return _from_template(tokenizer, settings)
     bos = () if tokenizer.bos_id is None else (tokenizer.bos_id,)
-    if (tokenizer.path / VOCAB).is_file():  # OPUS-MT, M2M-100, mBART-50
+    if settings.library == "sentencepiece+vocab":  # OPUS-MT, M2M-100, mBART-50
         return (), (tokenizer.eos_id,)
     if bos and settings.library == "sentencepiece" and _is_like_llama(tokenizer):
         return bos, ()

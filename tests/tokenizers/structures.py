@@ -200,7 +200,7 @@ def engine_of(name, symbols=(), **flags):
         options = {"splitter": "whitespace", "lowercase": True, "normalize": "NFKC"}
         return engine_with(files, "words", symbols=tuple(symbols), **options)
     if name in SENTENCEPIECE_MODELS:
-        content, _ = sentencepiece.adapt(_trained(name), name, symbols)
+        content = sentencepiece.adapt(_trained(name), name, symbols).files[SENTENCEPIECE]
         return engine_with({SENTENCEPIECE: content}, "sentencepiece")
     flags = {"normalized": False} | flags
     return json_engine(_trained(name), [AddedToken(symbol, **flags) for symbol in symbols])

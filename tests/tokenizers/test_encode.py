@@ -36,7 +36,8 @@ HUB = ["EleutherAI/pythia-70m", "google-bert/bert-base-uncased", "google-t5/t5-s
 
 def built_engine(folder, name, symbols=()):
     if name in HUB:
-        files, roles = huggingface.adapt({TOKENIZER_JSON: hub(name)}, symbols)
+        adapted = huggingface.adapt({TOKENIZER_JSON: hub(name)}, symbols)
+        files, roles = adapted.files, adapted.roles
         return open_engine(files | {SETTINGS: Settings("tokenizers", roles).to_bytes()})
     store = build_in(folder, phrases(tokenizer=CONFIGS[name], symbols=symbols))
     files = loaders.load(store / "mt").tokenizers["source"].path.iterdir()
@@ -79,7 +80,7 @@ def test_pieces_listed_from_the_file_are_the_librarys(name, symbols):
 @pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "FacebookAI/roberta-base"])
 def test_a_bpe_that_is_loaded_unparsed_is_stored_as_if_it_had_been_parsed(name):
     parsed = Tokenizer.from_str(json.dumps(json.loads(hub(name).read_bytes())))
-    files, _ = huggingface.adapt({TOKENIZER_JSON: hub(name)}, [])
+    files = huggingface.adapt({TOKENIZER_JSON: hub(name)}, []).files
     assert files[TOKENIZER_JSON] == parsed.to_str().encode()
 
 

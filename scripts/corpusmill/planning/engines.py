@@ -16,9 +16,13 @@ from corpusmill.config.tokenizers import (
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.plan import Setup
 from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
+from corpusmill.shards.text import TextShard
+from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
 from corpusmill.stages.count_words import CountWordsTask
 from corpusmill.stages.sample import SampleTask
 from corpusmill.stages.train_tokenizer import TrainTokenizerTask
+from corpusmill.tokenizers.layouts import MODELS
+from corpusmill.tokenizers.transformers_process import installed_version
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
 from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings
@@ -28,6 +32,7 @@ _BYTES_PER_PIECE = 50
 _SPACY_MB = 700  # it imports torch
 # On the fastest paths, loading the tokenizer and filling a cold cache cost as much as this text.
 _FAST_JOB_MB = 128
+_COMPARED_LANGUAGES = 8  # of a side
 
 _GIGATOKEN = ("awkward", "gigatoken.gigatoken_rs")
 _WORD_CACHE = ("corpusmill.tokenizers.fast.cache",)
@@ -63,6 +68,7 @@ def plan_engine(
         dictionaries=tuple(file for file in files if file and is_word),
         special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
         settings=settings,
+        keeps_ids=isinstance(config, PretrainedConfig) and not all(map(renumbers, served)),
     )
     size = sum(shard.size for shard in train) if counts else 0
     size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
@@ -70,6 +76,34 @@ def plan_engine(
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
     output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
+
+
+def _plan_comparison(
+    graph: Graph,
+    name: str,
+    engine: str,
+    source: InputFiles,
+    columns: list[int],
+    train: Sequence[TrainShard],
+    setup: Setup,
+) -> None:
+    """On the first shard of each of a few languages."""
+
+    def first_shards(number: int) -> tuple[TextShard, ...]:
+        found: dict[str, TextShard] = {}
+        for column in columns_in_train(train, [number] if number in columns else []):
+            found.setdefault(column.lang, column.text)
+        return tuple(found.values())[:_COMPARED_LANGUAGES]
+
+    task = CompareTokenizerTask(
+        name=name,
+        engine=engine,
+        source=source,
+        texts=first_shards(0),
+        targets=first_shards(1),
+        transformers=installed_version(),
+    )
+    graph.add("compare_tokenizer", task, 0, uses=("sentencepiece", "tokenizers"), setup=setup)
 
 
 def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> Setup:
@@ -99,17 +133,19 @@ def _library(config: TokenizerConfig, source: InputFiles | None, settings: Setti
     """The library that the tokenizer runs on, if any."""
     if source and isinstance(config, ArtifactConfig):
         settings = Settings.from_bytes(source.files[SETTINGS].checked().read_bytes())
-    if source and isinstance(config, PretrainedConfig) and SENTENCEPIECE in source.files:
+    if source and isinstance(config, PretrainedConfig) and TOKENIZER_JSON not in source.files:
         return ["sentencepiece"]
     if settings.library == "words":
         return ["spacy"] if settings.splitter == "spacy" else []
-    return [settings.library]
+    return [settings.library.removesuffix("+vocab")]
 
 
 def _model_mb(config: TokenizerConfig, source: InputFiles | None) -> int:
     files = source.files if source else {}
     size = sum(
-        files[name].bytes for name in (SENTENCEPIECE, TOKENIZER_JSON, WORDS) if name in files
+        files[name].bytes
+        for name in (SENTENCEPIECE, TOKENIZER_JSON, WORDS, *MODELS)
+        if name in files
     )
     size += config.vocab_size * _BYTES_PER_PIECE if isinstance(config, Sampled) else 0
     return _MEMORY_PER_BYTE * size // 2**20

@@ -4,22 +4,31 @@ import glob
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from corpusmill.config.datasets import Dataset
-from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
+from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig, TokenizerSides
 from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
 from corpusmill.readers.base import Located
+from corpusmill.tokenizers.layouts import (
+    ADDED_TOKENS,
+    COMPANIONS,
+    MODEL_CONFIG,
+    SIDE_MODELS,
+    TARGET_VOCAB,
+    WITHOUT_JSON,
+    family,
+    stated,
+)
 from loaders.dictionary import notes_path
 from loaders.errors import InputError
 from loaders.format.manifest import HOOK_WITH_FILES, TOKENIZERS, Manifest, check_files
 from loaders.format.reference import resolve
-from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON
+from loaders.format.schema import TARGET
+from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, VOCAB
 from loaders.text.hook import HOOK_ROLE
-
-_COMPANIONS = ("special_tokens_map.json", "tokenizer_config.json")
 
 
 def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
@@ -89,16 +98,64 @@ def _file(key: str, name: str, base: Path) -> Path:
     return path
 
 
+def with_model_sides(dataset: Dataset, base: Path, cache: Path) -> Dataset:
+    """An OPUS-MT folder is a tokenizer for each side, though the config names it once."""
+    config = dataset.tokenizer
+    if not isinstance(config, PretrainedConfig) or dataset.lang:
+        return dataset
+    if not _all_files("tokenizer", config, base, cache).files.keys() & SIDE_MODELS.values():
+        return dataset
+    return dataset.model_copy(update={"tokenizer": TokenizerSides(source=config, target=config)})
+
+
 def _pretrained(key: str, config: PretrainedConfig, base: Path, cache: Path) -> Located:
+    found = _all_files(key, config, base, cache)
+    files, side = dict(found.files), key.partition(".")[2]
+    if not files.keys() & SIDE_MODELS.values():
+        return found
+    if side not in SIDE_MODELS:
+        raise InputError(
+            f"{key}: {config.path} has a model for each side of a pair, and this dataset has one "
+            "column. Give it `pairs`, or name another tokenizer."
+        )
+    if SIDE_MODELS[side] not in files:
+        raise InputError(f"{key}: {config.path} has no {SIDE_MODELS[side]}. Restore it.")
+    if side == TARGET and stated(files).get("separate_vocabs"):
+        if TARGET_VOCAB not in files:
+            raise InputError(f"{key}: {config.path} has no {TARGET_VOCAB}. Restore it.")
+        files[VOCAB] = files[TARGET_VOCAB]
+    own = (SIDE_MODELS[side], VOCAB, ADDED_TOKENS, *COMPANIONS)
+    return Located({name: files[name] for name in own if name in files}, found.revision)
+
+
+def _all_files(key: str, config: PretrainedConfig, base: Path, cache: Path) -> Located:
     path = base / Path(config.path).expanduser()
     is_name = config.path.count("/") <= 1 and config.path[0] not in "./~"
     if is_name and not path.exists() and path.suffix not in (".json", ".model", ".spm"):
         return from_hub(config.path, config.revision, cache)
-    path = _file(f"{key}.path", str(path / TOKENIZER_JSON if path.is_dir() else path), base)
+    if path.is_dir():
+        return Located(_in_folder(path, f"{key}.path: {path}"))
+    path = _file(f"{key}.path", str(path), base)
     if path.suffix != ".json":
         return Located({SENTENCEPIECE: path})
-    beside = [path.with_name(name) for name in _COMPANIONS if path.name == TOKENIZER_JSON]
-    return Located({TOKENIZER_JSON: path, **{file.name: file for file in beside if file.is_file()}})
+    beside = _present(path.parent, COMPANIONS) if path.name == TOKENIZER_JSON else {}
+    return Located({TOKENIZER_JSON: path, **beside})
+
+
+def _in_folder(folder: Path, name: str) -> dict[str, Path]:
+    if (folder / TOKENIZER_JSON).is_file():
+        return _present(folder, (TOKENIZER_JSON, *COMPANIONS))
+    files = _present(folder, (*WITHOUT_JSON, *COMPANIONS))
+    if not family(files):
+        raise InputError(
+            f"{name} has no {TOKENIZER_JSON}, nor the files of OPUS-MT, M2M-100 or mBART-50. "
+            "Save one with save_pretrained()."
+        )
+    return files
+
+
+def _present(folder: Path, names: Iterable[str]) -> dict[str, Path]:
+    return {name: folder / name for name in names if (folder / name).is_file()}
 
 
 def from_hub(name: str, revision: str | None, cache: Path) -> Located:
@@ -107,23 +164,23 @@ def from_hub(name: str, revision: str | None, cache: Path) -> Located:
     receipt = folder / "revision"
     if not receipt.is_file():
         replace_text(receipt, _download(name, revision, folder))
-    files = {file: folder / file for file in (TOKENIZER_JSON, *_COMPANIONS)}
-    return Located(
-        {file: path for file, path in files.items() if path.is_file()}, receipt.read_text()
-    )
+    return Located(_in_folder(folder, name), receipt.read_text())
 
 
 def _download(name: str, revision: str | None, folder: Path) -> str:
+    """The model's config is no input. It tells `transformers` which class to compare us with."""
     from huggingface_hub import snapshot_download
 
-    files = [TOKENIZER_JSON, *_COMPANIONS]
-    try:
-        snapshot = Path(snapshot_download(name, revision=revision, allow_patterns=files))
-    except Exception as error:  # the hub's, its HTTP client's, or the name's
-        raise InputError(_hub_refusal(name, error)) from None
+    def fetch(files: Sequence[str], revision: str | None) -> Path:
+        try:
+            return Path(snapshot_download(name, revision=revision, allow_patterns=list(files)))
+        except Exception as error:  # the hub's, its HTTP client's, or the name's
+            raise InputError(_hub_refusal(name, error)) from None
+
+    snapshot = fetch((TOKENIZER_JSON, *COMPANIONS, MODEL_CONFIG), revision)
     if not (snapshot / TOKENIZER_JSON).is_file():
-        raise InputError(f"{name} has no {TOKENIZER_JSON}. Save one with save_pretrained().")
-    for file in filter(Path.is_file, map(snapshot.joinpath, files)):
+        fetch(WITHOUT_JSON, snapshot.name)
+    for file in (_in_folder(snapshot, name) | _present(snapshot, [MODEL_CONFIG])).values():
         with replacing(folder / file.name) as scratch:
             shutil.copyfile(file, scratch)
     return snapshot.name  # the commit

@@ -15,8 +15,10 @@ from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.build_dictionary import BuildDictionaryTask
 from corpusmill.stages.count_tokens import CountTokensTask
 from corpusmill.stages.tokenize import TokenizeTask
+from corpusmill.tokenizers.layouts import SIDE_MODELS
 from loaders.errors import InputError
 from loaders.format.manifest import Group
+from loaders.text.engines import VOCAB
 
 _SHARDS_PER_COUNT = 4  # at most
 
@@ -74,6 +76,13 @@ def renumbers(vocabulary: Vocabulary) -> bool:
     return dictionary.min_count is not None or dictionary.path is not None
 
 
+def _has_one_numbering(recipe: Recipe) -> bool:
+    """OPUS-MT's sides share one embedding table, so a new tag must have one id on both."""
+    sides = [recipe.resources.get(f"tokenizer.{side}") for side in SIDE_MODELS]
+    vocabs = [x.files[VOCAB].blake3 for x in sides if x and x.files.keys() & SIDE_MODELS.values()]
+    return len(vocabs) == 2 and vocabs[0] == vocabs[1]
+
+
 def plan_dictionary(
     graph: Graph,
     recipe: Recipe,
@@ -103,6 +112,8 @@ def plan_dictionary(
         [graph.add("count_tokens", *count) for count in counts.items()],
         lambda some: graph.add("count_tokens", CountTokensTask(shards=(), counted=tuple(some)), 0),
     )
+    is_pretrained = isinstance(tokenizer, PretrainedConfig) and config.min_count is None
+    tagged = (0, 1) if _has_one_numbering(recipe) and not renumbers(vocabulary) else columns
     task = BuildDictionaryTask(
         name=f"datasets.{recipe.name}.{key}",
         engine=engine.output,
@@ -113,7 +124,13 @@ def plan_dictionary(
         artifact=recipe.resources[key] if isinstance(tokenizer, ArtifactConfig) else None,
         pad_to=config.pad_to,
         special_ids=dataset.special_ids,
-        tags=tuple(dict.fromkeys(t for g in groups for c in columns for t in g.prefixes[c])),
+        tags=tuple(dict.fromkeys(t for g in groups for c in tagged for t in g.prefixes[c])),
+        is_pretrained=is_pretrained,
+        untagged=tuple(
+            dataset.columns[c]
+            for c in columns
+            if is_pretrained and not dataset.lang and not all(g.prefixes[c] for g in groups)
+        ),
     )
     library = [name for name in engine.library if name != "spacy"]
     return graph.add(

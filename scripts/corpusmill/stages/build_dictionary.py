@@ -1,14 +1,17 @@
 """Number an engine's pieces. The result is a tokenizer's whole folder, zipped."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import corpusmill.tokenizers.advice as advice
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import SpecialIdsConfig
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import PieceCounts, TrainIds
+from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.listing import open_listed
@@ -31,14 +34,15 @@ class BuildDictionaryTask(Task):
     pad_to: int | None
     special_ids: SpecialIdsConfig
     tags: tuple[str, ...]
+    is_pretrained: bool  # and the ids are the model's, so that a new one is a likely mistake
+    untagged: tuple[str, ...]  # the sides of which some pairs have no tag
 
 
-def run(task: BuildDictionaryTask, output: Path, threads: int) -> None:
+def run(task: BuildDictionaryTask, output: Path, threads: int) -> Findings:
     files = TokenizerFile.files(task.engine)
     try:
-        numbered = _numbered(task, open_listed(files))
-        (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
-        numbered.pad_to(task.pad_to or len(numbered.dictionary))
+        numbered = _numbered(task, engine := open_listed(files))
+        warnings = _complete(task, numbered, engine.settings.symbols)
         if numbered.dictionary.special_ids.eos is None:
             raise InputError("the tokenizer has no EOS. Name one with `special_ids: {eos: ...}`.")
     except InputError as error:
@@ -52,6 +56,24 @@ def run(task: BuildDictionaryTask, output: Path, threads: int) -> None:
         files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     tags = {tag: dictionary.index(tag) for tag in task.tags}
     TokenizerFile(len(dictionary), Unknown.of(dictionary), tags).write(output, files)
+    return Findings([f"{task.name}: {warning}" for warning in warnings])
+
+
+def _complete(task: BuildDictionaryTask, numbered: Numbered, symbols: Sequence[str]) -> list[str]:
+    """Give the tags their ids and add the fillers. Return what is likely a mistake in that."""
+    dictionary, warnings = numbered.dictionary, list[str]()
+    size, new = len(dictionary), [tag for tag in task.tags if tag not in dictionary]
+    (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
+    numbered.pad_to(task.pad_to or len(dictionary))
+    if task.is_pretrained:
+        if own := numbered.new_symbols:
+            warnings.append(advice.grown_by_symbols(own, size - len(own)))
+        if new:
+            warnings.append(advice.grown_by_tags(new, size, dictionary))
+        if fillers := len(dictionary) - size - len(new):
+            warnings.append(advice.grown_by_fillers(fillers, size + len(new)))
+        warnings += advice.missing_languages(task.untagged, dictionary)
+    return warnings + advice.ordinary_tags(task.tags, dictionary, numbered.control_ids, symbols)
 
 
 def _numbered(task: BuildDictionaryTask, engine: Engine) -> Numbered:

@@ -10,7 +10,6 @@ import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import (
-    ArtifactConfig,
     ByteLevelConfig,
     PretrainedConfig,
     SentencePieceConfig,
@@ -20,13 +19,15 @@ from corpusmill.config.tokenizers import (
 )
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import WordCounts
+from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
+from corpusmill.tokenizers.advice import grown_by_symbols
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
 from loaders.errors import InputError
-from loaders.text.engines import SENTENCEPIECE, SETTINGS, WORDS, Settings
+from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings
 
 
 class TrainTokenizerTask(Task):
@@ -38,11 +39,15 @@ class TrainTokenizerTask(Task):
     dictionaries: tuple[InputFiles, ...]  # a `word` tokenizer's words, in place of counts
     special_ids: SpecialIdsConfig
     settings: Settings
+    keeps_ids: bool  # no dictionary numbers its pieces anew
 
 
-def run(task: TrainTokenizerTask, output: Path, threads: int) -> None:
+def run(task: TrainTokenizerTask, output: Path, threads: int) -> Findings:
     try:
-        files, settings = _engine(task)
+        if isinstance(task.config, PretrainedConfig):
+            files, settings, new = _pretrained(task)
+        else:
+            (files, settings), new = _engine(task), []
         files[SETTINGS] = settings.to_bytes()
         pieces = open_listed(files).pieces()
         check_range(settings.special_ids, len(pieces))
@@ -50,6 +55,9 @@ def run(task: TrainTokenizerTask, output: Path, threads: int) -> None:
         raise InputError(f"{task.name}: {error}") from None
     unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids))
     TokenizerFile(len(pieces), unknown, {}).write(output, files)
+    if not (new and task.keeps_ids):
+        return Findings()
+    return Findings([f"{task.name}: {grown_by_symbols(new, len(pieces) - len(new))}"])
 
 
 def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
@@ -64,9 +72,7 @@ def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
         case WordConfig():
             roles = assigned(word.DEFAULT_IDS, task.special_ids)
             files = {WORDS: word.vocabulary(_words(task, config), roles, symbols)}
-        case PretrainedConfig():
-            return _pretrained(task)
-        case ArtifactConfig():
+        case _:
             return _reused(task)
     return files, replace(task.settings, special_ids=roles)
 
@@ -92,20 +98,26 @@ def _words(task: TrainTokenizerTask, config: WordConfig) -> list[str]:
     return words
 
 
-def _pretrained(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
+def _pretrained(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings, list[str]]:
+    """With the symbols that it lacked."""
     assert task.source
     paths, settings = task.source.checked(), task.settings
-    if path := paths.get(SENTENCEPIECE):
-        model, own = sentencepiece.adapt(path.read_bytes(), str(path), settings.symbols)
-        files, settings = {SENTENCEPIECE: model}, replace(settings, library="sentencepiece")
+    if TOKENIZER_JSON in paths:
+        adapted = huggingface.adapt(paths, settings.symbols)
+    elif path := paths.get(SENTENCEPIECE):
+        adapted = sentencepiece.adapt(path.read_bytes(), str(path), settings.symbols)
+        settings = replace(settings, library="sentencepiece")
     else:
-        files, own = huggingface.adapt(paths, settings.symbols)
+        adapted = sentencepiece.adapt_with_vocab(paths, settings.symbols)
+        settings = replace(settings, library="sentencepiece+vocab")
+    own = adapted.roles
     if own.unk is not None and task.special_ids.unk not in (None, own.unk):
         raise InputError(
             f"special_ids.unk is {task.special_ids.unk}, but this model gives unknown text the id "
             f"{own.unk}. Leave `unk` out, or renumber with `dictionary`."
         )
-    return files, replace(settings, special_ids=assigned(own, task.special_ids))
+    settings = replace(settings, special_ids=assigned(own, task.special_ids))
+    return adapted.files, settings, adapted.new_symbols
 
 
 def _reused(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:

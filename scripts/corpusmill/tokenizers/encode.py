@@ -13,8 +13,9 @@ from corpusmill.tokenizers.fast import LITTLE_TEXT
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.fast.pipeline import NoFastPath, Pipeline
 from corpusmill.tokenizers.fast.pipelines import JsonPipeline, SentencePiecePipeline, WordsPipeline
+from corpusmill.tokenizers.fast.ragged import replaced_rows
 from loaders.format.columns import Ragged
-from loaders.text.engines import TOKENIZER_JSON, Engine
+from loaders.text.engines import TOKENIZER_JSON, Engine, SentencePiece, SentencePieceWithVocab
 
 # A block of large_string without nulls, and its language, to the same rows of ids.
 Encoder = Callable[[pa.Array, str | None], Ragged]
@@ -34,10 +35,33 @@ def encoder(engine: Engine, size: int) -> Encoder:
     elif structure:
         from corpusmill.tokenizers.fast.cache import WordCache
 
-        fast = WordCache(structure, partial(plain, engine, None))
+        if isinstance(engine, SentencePieceWithVocab):
+            model = SentencePiece(engine.files)
+            fast = _with_vocab(engine, WordCache(structure, partial(plain, model, None)))
+        else:
+            fast = WordCache(structure, partial(plain, engine, None))
     else:
         return lambda texts, lang: plain(engine, lang, texts)
     return lambda texts, lang: fast(normalized(texts, engine.settings.normalize))
+
+
+def _with_vocab(
+    engine: SentencePieceWithVocab, cut: Callable[[pa.Array], Ragged]
+) -> Callable[[pa.Array], Ragged]:
+    """`cut` gives the model's own ids. A row with an unknown piece needs that piece's spelling."""
+    table = np.array(engine.ids_of(SentencePiece.pieces(engine)), np.uint32)
+
+    def encode(texts: pa.Array) -> Ragged:
+        pieces = cut(texts)
+        ids = Ragged(table[pieces.values], pieces.offsets)
+        unknown = np.flatnonzero(pieces.values == engine.model.unk_id())
+        if not len(unknown):
+            return ids
+        is_left = np.zeros(len(texts), bool)
+        is_left[np.searchsorted(pieces.offsets, unknown, "right") - 1] = True
+        return replaced_rows(ids, is_left, plain(engine, None, texts.filter(is_left)))
+
+    return encode
 
 
 def slow_reason(engine: Engine) -> str | None:
@@ -54,7 +78,7 @@ def _structure(engine: Engine) -> TokenizerJson | Pipeline:
     """The file, if it is one for gigatoken, or else what the word cache needs."""
     if engine.settings.library == "words":
         return WordsPipeline(engine.settings)
-    if engine.settings.library == "sentencepiece":
+    if isinstance(engine, SentencePiece):
         return SentencePiecePipeline(engine)
     document = TokenizerJson(engine.files[TOKENIZER_JSON])
     return document if suits_gigatoken(document) else JsonPipeline(document, engine.settings)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from corpusmill.config.tokenizers import ByteLevelConfig
+from corpusmill.tokenizers.layouts import Adapted
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners, place
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
@@ -106,8 +107,7 @@ def _texts(counts: pa.Table, symbols: Sequence[str]) -> Iterator[str]:
                 yield from (_STRETCH.findall(part) if len(part) > 4096 else [part]) * round(count)
 
 
-def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, bytes], SpecialIds]:
-    """A pretrained tokenizer's files, with the symbols it lacks appended, and its special ids."""
+def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> Adapted:
     contents = {name: path.read_bytes() for name, path in files.items()}
     path, named = files[TOKENIZER_JSON], dict[str, Any]()
     try:
@@ -131,8 +131,10 @@ def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[dict[str, 
     check_symbols(symbols, [tokenizer.id_to_token(id) or "" for id in roles.values()])
     tokenizer.no_padding()
     tokenizer.no_truncation()
+    new = [symbol for symbol in symbols if tokenizer.token_to_id(symbol) is None]
     _add_symbols(tokenizer, symbols)
-    return {**contents, TOKENIZER_JSON: tokenizer.to_str().encode()}, SpecialIds(**roles)
+    contents[TOKENIZER_JSON] = tokenizer.to_str().encode()
+    return Adapted(contents, SpecialIds(**roles), new)
 
 
 def _loaded(content: bytes, symbols: Sequence[str]) -> Tokenizer:

@@ -25,6 +25,15 @@ class _Listed(HuggingFaceEngine):
         return Engine.control_ids(self) | special
 
 
+def special_tokens(engine: Engine) -> list[str]:
+    """The spellings of those that stand for no text."""
+    if isinstance(engine, HuggingFaceEngine):
+        added = TokenizerJson(engine.files[TOKENIZER_JSON]).added
+        return [token["content"] for token in added if token["special"]]
+    pieces = engine.pieces()
+    return [pieces[id] for id in sorted(engine.control_ids())]
+
+
 def open_listed(files: Mapping[str, bytes]) -> Engine:
     """As `open_engine`, for files that a build has written."""
     engine = open_engine(files)

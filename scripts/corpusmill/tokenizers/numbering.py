@@ -10,7 +10,7 @@ from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary, filler
 from loaders.errors import InputError
 from loaders.format.columns import Array
-from loaders.text.engines import Engine
+from loaders.text.engines import Engine, SentencePiece
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Numbered:
     dictionary: Dictionary
     piece_ids: Array  # int64 [pieces]: each piece's id in the dictionary
     control_ids: set[int]  # the ids that stand for no text
+    new_symbols: Sequence[str] = ()  # those that were appended to a given dictionary
 
     def add_tags(self, tags: Sequence[str]) -> None:
         """A tag is left out of decoded text, unless text can produce it too."""
@@ -72,7 +73,8 @@ def from_file(engine: Engine, dictionary: Dictionary, config: SpecialIdsConfig) 
     """The file's ids, with what it lacks appended."""
     special = set(dictionary.special_ids.by_role().values())
     roles = assigned(dictionary.special_ids, config)
-    for symbol in _symbols(engine):
+    new = [symbol for symbol in _symbols(engine) if symbol not in dictionary]
+    for symbol in new:
         dictionary.add(symbol)
     if roles.mask is None and (mask := engine.settings.special_ids.mask) is not None:
         roles = replace(roles, mask=dictionary.add(engine.pieces()[mask]))
@@ -81,7 +83,8 @@ def from_file(engine: Engine, dictionary: Dictionary, config: SpecialIdsConfig) 
     control = engine.control_ids()
     text = {piece for id, piece in enumerate(engine.pieces()) if id not in control}
     _check_roles(dictionary, {id for id, t in enumerate(dictionary.tokens) if t in text} - special)
-    return _matched(engine, dictionary, special | set(roles.by_role().values()))
+    numbered = _matched(engine, dictionary, special | set(roles.by_role().values()))
+    return replace(numbered, new_symbols=new)
 
 
 def _check_roles(dictionary: Dictionary, text_ids: set[int]) -> None:
@@ -95,7 +98,7 @@ def _check_roles(dictionary: Dictionary, text_ids: set[int]) -> None:
 
 def _symbols(engine: Engine) -> list[str]:
     """As the engine spells them."""
-    space = "▁" if engine.settings.library == "sentencepiece" else " "
+    space = "▁" if isinstance(engine, SentencePiece) else " "
     return [symbol.replace(" ", space) for symbol in engine.settings.symbols]
 
 

@@ -1,8 +1,10 @@
 """SentencePiece models: training one on word counts, and adapting one that exists."""
 
 import io
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,14 @@ import pyarrow.compute as pc
 import sentencepiece as spm
 from sentencepiece import sentencepiece_model_pb2 as schema
 
+import corpusmill.tokenizers.layouts as layouts
 from corpusmill.arrays import string, text_hashes, to_numpy, uniform
 from corpusmill.config.tokenizers import SentencePieceConfig
+from corpusmill.tokenizers.layouts import Adapted
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
+from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, VOCAB
 
 DEFAULT_IDS = SpecialIds(pad=0, bos=1, eos=2, unk=3)
 
@@ -129,8 +134,7 @@ def spelled(symbol: str) -> str:
     return symbol.replace(" ", "▁")
 
 
-def adapt(content: bytes, name: str, symbols: Sequence[str]) -> tuple[bytes, SpecialIds]:
-    """A pretrained model with the symbols it lacks appended, and its own special ids."""
+def adapt(content: bytes, name: str, symbols: Sequence[str]) -> Adapted:
     try:
         processor = spm.SentencePieceProcessor(model_proto=content)
         own = {role: getattr(processor, f"{role}_id")() for role in ("pad", "bos", "eos", "unk")}
@@ -147,4 +151,21 @@ def adapt(content: bytes, name: str, symbols: Sequence[str]) -> tuple[bytes, Spe
     for symbol in map(spelled, symbols):
         piece = pieces[symbol] if symbol in pieces else model.pieces.add(piece=symbol, score=0)
         piece.type = _Piece.USER_DEFINED
-    return model.SerializeToString(deterministic=True) if symbols else content, SpecialIds(**own)
+    content = model.SerializeToString(deterministic=True) if symbols else content
+    new = [symbol for symbol in symbols if spelled(symbol) not in pieces]
+    return Adapted({SENTENCEPIECE: content}, SpecialIds(**own), new)
+
+
+def adapt_with_vocab(files: Mapping[str, Path], symbols: Sequence[str]) -> Adapted:
+    """One of `layouts.MODELS`, and a vocab.json that has all of its ids."""
+    (path,) = (files[name] for name in layouts.MODELS if name in files)
+    content = path.read_bytes()
+    contents = adapt(content, str(path), symbols).files
+    pieces = [piece.piece for piece in schema.ModelProto.FromString(content).pieces]
+    vocab, roles = layouts.numbered(files, pieces)
+    special = roles.by_role().values()
+    check_symbols(symbols, (x for x in vocab if vocab[x] in special or LANGUAGE_TAG.fullmatch(x)))
+    settings = layouts.stated(files) | {"tokenizer_class": layouts.family(files)}
+    contents[layouts.TOKENIZER_CONFIG] = json.dumps(settings, indent=1).encode()
+    contents[VOCAB] = json.dumps(layouts.appended(vocab, map(spelled, symbols))).encode()
+    return Adapted(contents, roles, [symbol for symbol in symbols if spelled(symbol) not in vocab])
