@@ -60,6 +60,27 @@ rule train_tokenizer:
         build.command
 
 
+rule compare_tokenizer:
+    """A sample and a pretrained tokenizer -> warnings, where transformers gives other ids."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        tokenizer=build.jobs_of("train_tokenizer"),
+    output:
+        warnings=build.output("compare_tokenizer"),
+    log:
+        build.log("compare_tokenizer"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule tokenize:
     """One column of a shard -> piece ids. No verdict enters here."""
     input:

@@ -158,5 +158,6 @@ class Build:
         return self._run(wildcards).jobs[wildcards.corpusmill_job]
 
     def _last_jobs(self, run: Run) -> list[str]:
-        last = (job for job in run.jobs.values() if job.rule in ("hash_inputs", "publish", "point"))
+        rules = ("hash_inputs", "compare_tokenizer", "publish", "point")
+        last = (job for job in run.jobs.values() if job.rule in rules)
         return [self.path(f"{run.id}/{job.name}") for job in last]

@@ -75,6 +75,9 @@ def plan_engine(
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
     output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
+    if source and task.keeps_ids and train:
+        columns = [dataset.columns.index(column) for v in served for column in v.columns]
+        _plan_comparison(graph, name, output, source, columns, train, Setup(2 * model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
 
 

@@ -11,7 +11,7 @@ from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import check_fetched, hash_files
 from corpusmill.planning.plan import DOWNLOADS
-from corpusmill.planning.resources import locate_resources
+from corpusmill.planning.resources import locate_resources, with_model_sides
 from corpusmill.readers import Located, locate
 from loaders.errors import InputError
 
@@ -27,13 +27,14 @@ def resolve(
     config: Config, names: Sequence[str], base: Path, work: Path, hash_here: bool
 ) -> list[Recipe]:
     wanted: dict[tuple[str, str], tuple[str, ...]] = {}  # by dataset and corpus: its languages
-    resources = {}
+    datasets, resources = {}, {}
     for name in names:
         dataset = config.datasets[name]
         for group in dataset.groups(config.corpora):
             langs = {*wanted.get((name, group.corpus), ()), *group.langs}
             wanted[name, group.corpus] = tuple(sorted(langs))
         try:
+            datasets[name] = dataset = with_model_sides(dataset, base, work / DOWNLOADS)
             resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
             if dataset.chat:
                 resources[name]["chat"] = locate_template(dataset, resources[name], base)
@@ -65,7 +66,7 @@ def resolve(
     return [
         Recipe(
             name=name,
-            dataset=config.datasets[name],
+            dataset=datasets[name],
             corpora={corpus: config.corpora[corpus] for corpus in config.datasets[name].corpora},
             inputs={
                 corpus: tuple(
