@@ -2,13 +2,16 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.arrays import lengths, to_numpy
+from corpusmill.cleaning.language_kernels import LanguageTables
 from loaders.errors import InputError
 from loaders.format.columns import Array
 
@@ -27,22 +30,43 @@ MARGIN = 2.35
 # A longer text is judged by its middle: a book's first and last pages are often a licence.
 EXCERPT = 2000
 
+_BLOCK_ROWS = 1024
+
 
 def wrong_language(langs: Sequence[str | None], columns: Sequence[pa.Array]) -> Array:
     """`langs` is by column, with None for a column that is not checked."""
     failed = np.zeros(len(columns[0]), bool)
     checked = [(_label(lang), texts) for lang, texts in zip(langs, columns, strict=True) if lang]
     for label, texts in checked:
-        for row, text in enumerate(texts.to_pylist()):
-            if text and not failed[row]:
-                failed[row] = _margin(text, label) > MARGIN
+        rows = np.flatnonzero(~failed & (lengths(texts) > 0))
+        for block in np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS)):
+            failed[block] = _is_other(_excerpts(texts.take(block)), label)
     return failed
 
 
-def _margin(text: str, label: str) -> float:
-    start = max(len(text) - EXCERPT, 0) // 2
+def _excerpts(texts: pa.Array) -> list[str]:
+    rows: list[str] = to_numpy(texts).tolist()
+    for row in np.flatnonzero(lengths(texts) > EXCERPT).tolist():
+        start = max(len(rows[row]) - EXCERPT, 0) // 2
+        rows[row] = rows[row][start : start + EXCERPT]
     # The model takes Headings In Title Case for other languages.
-    excerpt = text[start : start + EXCERPT].lower()
+    return list(map(str.lower, rows))
+
+
+def _is_other(excerpts: list[str], label: str) -> Array:
+    """The library itself judges a text whose verdict could depend on rounding."""
+    texts = pa.array(excerpts, pa.large_string())
+    composed = list(map(partial(unicodedata.normalize, "NFC"), excerpts))  # as the library does
+    same = composed == excerpts
+    leads, errors = _tables().leads(texts if same else pa.array(composed, texts.type), label)
+    beyond = leads - MARGIN * np.sqrt(lengths(texts))
+    failed = beyond > 0
+    for row in np.flatnonzero(abs(beyond) <= errors).tolist():
+        failed[row] = _margin(excerpts[row], label) > MARGIN
+    return failed
+
+
+def _margin(excerpt: str, label: str) -> float:
     ranking: list[tuple[str, float]] = _identifier().rank(excerpt)
     stated = next(score for name, score in ranking if name == label)
     return (ranking[0][1] - stated) / math.sqrt(len(excerpt.encode()))
@@ -51,6 +75,11 @@ def _margin(text: str, label: str) -> float:
 @cache
 def _identifier() -> Any:
     return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+
+@cache
+def _tables() -> LanguageTables:
+    return LanguageTables(_identifier())
 
 
 @cache
