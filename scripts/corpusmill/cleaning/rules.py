@@ -10,22 +10,25 @@ import pyarrow.compute as pc
 from corpusmill.cleaning import characters
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.clean import Clean, Language
+from corpusmill.config.quality import Quality
 from loaders.format.columns import Array
 from loaders.format.schema import TARGET
 
 Columns = Sequence[pa.Array]
-Rule = Callable[[Columns], Array]
+Rule = Callable[[Columns], Array | dict[str, Array]]  # one with several reasons has a mask for each
 
 
 def judge(
     clean: Clean, texts: Mapping[str, pa.Array], langs: Sequence[str], verdicts: Verdicts
 ) -> None:
     """Drop each row that is still kept for the first rule that it fails. `texts` is by side."""
-    for reason, rule in _enabled(clean, langs, is_pair=TARGET in texts):
+    for name, rule in _enabled(clean, langs, is_pair=TARGET in texts):
         if len(rows := np.flatnonzero(verdicts.kept)):
             is_all = len(rows) == len(verdicts)
             columns = [column if is_all else column.take(rows) for column in texts.values()]
-            verdicts.drop(reason, rows[rule(columns)])
+            failed = rule(columns)
+            for reason, mask in failed.items() if isinstance(failed, dict) else [(name, failed)]:
+                verdicts.drop(reason, rows[mask])
 
 
 def _enabled(clean: Clean, langs: Sequence[str], is_pair: bool) -> Iterator[tuple[str, Rule]]:
@@ -43,6 +46,11 @@ def _enabled(clean: Clean, langs: Sequence[str], is_pair: bool) -> Iterator[tupl
         yield "min_letter_share", partial(few_letters, clean.min_letter_share)
     if clean.drop_untranslated and is_pair:
         yield "untranslated", untranslated
+    if clean.quality:
+        from corpusmill.cleaning.quality import poor_quality
+
+        limits = clean.quality if isinstance(clean.quality, Quality) else Quality()
+        yield "quality", partial(poor_quality, limits, langs)
     if clean.language:
         from corpusmill.cleaning.language import wrong_language
 

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from corpusmill.config.base import Count, Model, Name, OneOrMore, Positive, Share, Text
 
@@ -34,7 +34,7 @@ class Quality(Model):
     max_repeated_9grams: Share | None = 0.11
     max_repeated_10grams: Share | None = 0.1
     # By language. English has Gopher's eight, and a language with none is not checked.
-    stop_words: dict[Name, OneOrMore[Text]] = {}
+    stop_words: dict[Name, OneOrMore[Text]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:
@@ -60,7 +60,7 @@ _FAULTS = {
     "max_ellipses": "A text has more ellipses per word than",
     "max_bullet_lines": "The share of lines that start with a bullet is above",
     "max_ellipsis_lines": "The share of lines that end with an ellipsis is above",
-    "min_letter_words": "The share of words and signs that hold a letter is below",
+    "min_letter_words": "The share of words that hold a letter is below",
     "min_stop_words": "A text has fewer of its language's commonest words than",
     "max_repeated_paragraphs": "The share of paragraphs that repeat an earlier one is above",
     "max_repeated_paragraph_chars": "The share of characters in repeated paragraphs is above",
