@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from loaders.artifact import Artifact, load
+    from loaders.causal_loader import CausalLoader
     from loaders.collating import collate
     from loaders.dictionary import Dictionary
     from loaders.errors import InputError
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Artifact",
+    "CausalLoader",
     "Dictionary",
     "InputError",
     "MaskedLoader",
@@ -34,6 +36,7 @@ __all__ = [
 
 _MODULES = {
     "Artifact": "artifact",
+    "CausalLoader": "causal_loader",
     "Dictionary": "dictionary",
     "InputError": "errors",
     "MaskedLoader": "masked_loader",

@@ -9,8 +9,15 @@ from loaders.masked_loader import MaskedLoader
 from loaders.pair_loader import PairLoader
 from loaders.split import Split
 
-_PAIR = "max_len", "bos", "time_major", "source_as_prompt", "bucket"
-_MASKED = "max_len", "pad_to_max_len", "mask_probability", "seed"
+_PAIR = "max_len", "bos", "time_major", "source_as_prompt", "bucket", "style", "pad_to_multiple_of"
+_MASKED = (
+    "max_len",
+    "pad_to_max_len",
+    "mask_probability",
+    "seed",
+    "whole_words",
+    "pad_to_multiple_of",
+)
 
 
 def collate(split: Split, **options: Any) -> Collate:
@@ -25,4 +32,6 @@ def collate(split: Split, **options: Any) -> Collate:
             f"collate() has no option {unknown[0]} for this split. It takes {', '.join(known)}; "
             f"which rows make a batch is up to the DataLoader."
         )
-    return (PairLoader if pairs else MaskedLoader)(split, batch_size=1, **options).collate
+    if pairs:
+        return PairLoader(split, batch_size=1, **options).collate
+    return MaskedLoader(split, batch_size=1, chunk=False, **options).collate

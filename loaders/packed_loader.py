@@ -1,22 +1,31 @@
-"""PackedLoader: batches for causal language models."""
+"""PackedLoader: batches of one shape for causal language models."""
 
 import warnings
 from typing import Any, Unpack
 
 from loaders.batches.builder import Builder
-from loaders.batches.packed import LONG, PackedBuilder
-from loaders.batches.row_columns import require_columns
+from loaders.batches.causal_rows import LONG, CausalRows, causal_framing, causal_lengths
+from loaders.batches.packed import PackedBuilder, PackedLayout
+from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
+from loaders.format.schema import TEXT
+from loaders.plans.keys import derive
+from loaders.plans.lazy_bounds import RunningBounds
 from loaders.plans.plan import EpochPlan
+from loaders.plans.stream import CutPacking, Packing
+from loaders.plans.whole_rows import WholeRowPacking, WholeRows
 from loaders.runtime.document_loader import DocumentLoader
-from loaders.runtime.options import Common, boolean, int_at_least
+from loaders.runtime.options import Common, boolean, changed, int_at_least, optional_boolean
+from loaders.runtime.window_classes import WindowClasses
 from loaders.split import Split
+from loaders.text.framing import model_framing
 from loaders.views.parts import ViewParts
 
 
 class PackedLoader(DocumentLoader):
-    """Documents joined by EOS and cut into rows of `seq_len`: `input_ids` and `labels`.
+    """Texts, conversations or pairs, packed into rows of `seq_len`: `input_ids` and `labels`.
 
+    Left unset, `bos` is off and `cut` is on, with a warning where that is likely a mistake.
     docs/loaders.md describes every option.
     """
 
@@ -27,37 +36,96 @@ class PackedLoader(DocumentLoader):
         batch_size: int,
         seq_len: int,
         with_positions: bool = False,
+        bos: bool | None = None,
+        cut: bool | None = None,
+        isolate: bool = False,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(split, **common)
-        require_columns(split, "PackedLoader", "text")
         self._batch_size = int_at_least("batch_size", batch_size, 1)
-        self._seq_len = int_at_least("seq_len", seq_len, 1)
-        self._with_positions = boolean("with_positions", with_positions)
-        self._eos = split.tokenizers["text"].eos_id
-        tokens = int((split.classes[:, 1] + 1) @ split.classes[:, -1])
-        self._rows = tokens // self._seq_len
-        piece = max(1, min(tokens // max(len(split), 1), self._seq_len))
-        token_bytes = 3 + 4 * (piece < LONG) + 12 * self._with_positions + 200 / piece
-        self._batch_bytes = int(self._batch_size * self._seq_len * token_bytes)
-        if not self._rows:
+        cuts = optional_boolean("cut", cut) is not False
+        self._layout = layout = PackedLayout(
+            seq_len=int_at_least("seq_len", seq_len, 1 if cuts else 2),
+            cut=cuts,
+            isolate=boolean("isolate", isolate),
+            with_positions=boolean("with_positions", with_positions),
+        )
+        self._framing = causal_framing(split, bool(optional_boolean("bos", bos)), "PackedLoader")
+        tokens = int(self._measure(*split.classes[:, 1:-1].T) @ split.classes[:, -1])
+        self._rows = tokens // layout.seq_len
+        piece = max(1, min(tokens // max(len(split), 1), layout.seq_len))
+        is_text = split.columns == (TEXT,) and not split.rows.schema.is_chat
+        token_bytes = 3 + 4 * (piece < LONG) + 12 * (with_positions or isolate) + 200 / piece
+        token_bytes += 12 * (isolate or not (cuts and is_text))
+        self._batch_bytes = int(self._batch_size * layout.seq_len * token_bytes)
+        if cuts and not self._rows:
             warnings.warn(
                 f"{split.name} has {tokens:,} tokens, too few for one row of seq_len={seq_len:,}, "
                 f"so it gives no batch.",
                 stacklevel=2,
             )
+        if bos is None and _model_needs_bos(split):
+            warnings.warn(
+                f"This model's tokenizer starts each text with BOS, but the {len(split):,} "
+                f"documents of {split.name} are packed without it. Pass bos=True, or bos=False to "
+                f"do without.",
+                stacklevel=2,
+            )
+        if cut is None and not is_text:
+            warnings.warn(
+                f"The {len(split):,} rows of {split.name} are cut wherever a packed row ends, "
+                f"which parts answers from their questions. Pass cut=False, or cut=True to allow "
+                f"it.",
+                stacklevel=2,
+            )
 
-    def _measure(self, lengths: Array) -> Array:
-        return lengths + 1
+    def _measure(self, *sides: Array) -> Array:
+        return causal_lengths(self._framing, *sides)
 
     def _part_measure(self, parts: ViewParts, part: int) -> int:
-        if not parts.is_whole[part]:
+        if not parts.is_whole[part] or self._split.columns != (TEXT,):
             return super()._part_measure(parts, part)
-        return int(parts.rows.segments.tokens[parts.segments[part]] + parts.counts[part])
+        tokens = parts.rows.segments.tokens[parts.segments[part]]
+        return int(tokens + self._framing.count * parts.counts[part])
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        plan, stream, columns = self._stream(epoch, self._seq_len, self._seq_len)
-        return plan, PackedBuilder(columns, stream, self._seq_len, self._eos, self._with_positions)
+        packing: Packing
+        if self._layout.cut:
+            seq_len = self._layout.seq_len
+            plan, stream, columns = self._stream(epoch, seq_len, seq_len)
+            packing = CutPacking(stream, seq_len)
+        else:
+            plan, packing, columns = self._whole_rows(epoch)
+        return plan, PackedBuilder(self._layout, CausalRows(self._framing, columns), packing)
+
+    def _whole_rows(self, epoch: int) -> tuple[EpochPlan, Packing, RowColumns]:
+        windows = self._windows(epoch, in_order=False)
+        classes = WindowClasses(self._split, windows)
+
+        def rows_of(window: int) -> WholeRows:
+            table, ordered = classes.of(window)
+            key = derive(self._seed, epoch, "packs", window) if self._shuffle else None
+            lengths = self._measure(*table[:, 1:-1].T)
+            return WholeRows(lengths, table[:, -1], ordered, self._layout.seq_len, key)
+
+        packing = WholeRowPacking(len(classes), rows_of)
+        bounds = RunningBounds(packing.edges, self._batch_size, self._drop_last)
+        plan = classes.following(EpochPlan(bounds, packing.shuffled), packing.edges)
+        return plan, packing, self._columns(windows)
 
     def _options(self) -> dict[str, Any]:
-        return {"batch_size": self._batch_size, "seq_len": self._seq_len}
+        layout = self._layout
+        return {
+            "batch_size": self._batch_size,
+            "seq_len": layout.seq_len,
+            **changed(bos=self._framing.bos is not None, isolate=layout.isolate),
+            **({} if layout.cut else {"cut": False}),
+        }
+
+
+def _model_needs_bos(split: Split) -> bool:
+    """As Llama's and Mistral's do. A tokenizer that also ends a text is no causal model's."""
+    tokenizer = split.tokenizers[split.columns[-1]]
+    if split.rows.schema.is_chat or tokenizer.bos_id in (None, tokenizer.eos_id):
+        return False
+    return model_framing(tokenizer) == ((tokenizer.bos_id,), ())

@@ -12,22 +12,28 @@ from loaders.batches.builder import Builder
 from loaders.batches.collate import Collate
 from loaders.batches.padding import Framing
 from loaders.batches.pair import PairBuilder, PairLayout
+from loaders.batches.prompts import common_prefixes, require_shared_ids
 from loaders.batches.row_columns import require_columns, special_id
+from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array
-from loaders.format.schema import PROMPT
+from loaders.format.schema import PROMPT, SOURCE, TARGET
 from loaders.plans.plan import EpochPlan
 from loaders.plans.sampling import quotas
-from loaders.runtime.options import Common, boolean, number_between, optional_int
+from loaders.runtime.options import Common, boolean, changed, number_between
 from loaders.runtime.row_loader import RowLoader
 from loaders.split import Split
+from loaders.text.framing import model_framing
 
 Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
+
+_PROMPTS_CHECKED = 100
 
 
 class PairLoader(RowLoader):
     """Batches of `source`, `target`, `target_input`, `source_len` and `target_len`.
 
+    With `style="transformers"`, they are of `input_ids`, `attention_mask` and `labels`.
     Give `max_tokens` (rows times the longest row, per side) or `batch_size`. docs/loaders.md
     describes every option.
     """
@@ -47,11 +53,22 @@ class PairLoader(RowLoader):
         temperature: float = 1.0,
         weights: Weights | None = None,
         with_reference: bool = False,
+        style: Literal["transformers"] | None = None,
+        max_rows: int | None = None,
+        pad_to_multiple_of: int | None = None,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(split, max_tokens, batch_size, bucket, **common)
+        super().__init__(
+            split, max_tokens, batch_size, bucket, max_rows, pad_to_multiple_of, **common
+        )
         require_columns(split, "PairLoader", "source", "target")
-        self._layout = layout = _layout(split, max_len, bos, time_major, source_as_prompt, bucket)
+        if style not in (None, "transformers"):
+            raise InputError(f"style={style!r}: give 'transformers' or None.")
+        self._time_major = boolean("time_major", time_major)
+        self._is_joined = boolean("source_as_prompt", source_as_prompt)
+        self._layout = layout = (
+            self._seq2seq_layout(max_len, bos) if style else self._own_layout(max_len, bos)
+        )
         self._bos, self._mix_pairs = bos, boolean("mix_pairs", mix_pairs)
         self._with_reference = boolean("with_reference", with_reference)
         if with_reference and "target" not in split.rows.text:
@@ -68,6 +85,8 @@ class PairLoader(RowLoader):
                 "source.",
                 stacklevel=2,
             )
+        elif not style and PROMPT in split.rows.ids:
+            _warn_of_split_words(split)
         self.collate = Collate(layout, self._seed, self._train)
 
         langs = [group.langs for group in split.groups]
@@ -80,6 +99,52 @@ class PairLoader(RowLoader):
         self._weights = _group_weights(split, {} if weights is None else weights)
         if self._temperature != 1 or (self._weights != 1).any():
             self._quota = self._quotas(pairs)
+
+    def _own_layout(self, max_len: object, bos: object) -> PairLayout:
+        split, target = self._split, self._split.tokenizers[TARGET]
+        if bos not in (None, "source", "target", "both"):
+            raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
+        if self._is_joined:
+            require_shared_ids(split, "source_as_prompt")
+            bos = bos and "target"  # there is one row to start
+
+        def framing(column: str) -> Framing:
+            starts = bos in (column, "both")
+            first = special_id(split, column, "bos", "the option bos") if starts else None
+            return Framing(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
+
+        return PairLayout(
+            source=framing(SOURCE),
+            target=framing(TARGET),
+            start=target.pad_id if target.bos_id is None else target.bos_id,  # as T5 starts
+            max_len=self._checked_max_len(max_len, 3 if bos else 2),
+            source_as_prompt=self._is_joined,
+            falling_source=self._batching.bucket,
+            time_major=self._time_major,
+            multiple=self._multiple,
+        )
+
+    def _seq2seq_layout(self, max_len: object, bos: object) -> Seq2SeqLayout:
+        split = self._split
+        for name in changed(bos=bos, time_major=self._time_major, source_as_prompt=self._is_joined):
+            raise InputError(
+                f"style='transformers' frames rows as the tokenizer does for an encoder-decoder "
+                f"model. Leave {name} out. For a decoder-only model, use CausalLoader."
+            )
+        if missing := int(split.classes[split.classes[:, 1] == MISSING, -1].sum()):
+            raise InputError(
+                f"style='transformers' needs a source, and the hook gave {missing:,} rows of "
+                f"{split.name} none. For a decoder-only model, use CausalLoader."
+            )
+        around = {side: model_framing(tokenizer) for side, tokenizer in split.tokenizers.items()}
+        least = 1 + max(len(before + after) for before, after in around.values())
+        return Seq2SeqLayout(
+            around=around,
+            pad=split.tokenizers[SOURCE].pad_id,
+            max_len=self._checked_max_len(max_len, least),
+            falling_source=self._batching.bucket,
+            multiple=self._multiple,
+        )
 
     def _quotas(self, pairs: Array) -> Array | None:
         if not self._shuffle:
@@ -97,13 +162,15 @@ class PairLoader(RowLoader):
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
         plan, columns = self._plan(epoch)
+        if isinstance(self._layout, Seq2SeqLayout):
+            return plan, Seq2SeqBuilder(self._layout, columns, self._with_reference)
         languages = self._split if self._pools.any() else None
         return plan, PairBuilder(self._layout, columns, self._with_reference, languages)
 
     def _widths(self, table: Array) -> tuple[Array, Array, Array]:
-        source, target = self._layout.lengths(table[:, 1], table[:, 2])
-        widths = np.maximum(source, target)
-        by_source = self._batching.max_tokens is None and not self._layout.source_as_prompt
+        source, target = map(self._rounded, self._layout.lengths(table[:, 1], table[:, 2]))
+        widths = np.maximum(source, target).clip(1)
+        by_source = self._batching.max_tokens is None and not self._is_joined
         return widths, source if by_source else widths, source - target
 
     def _options(self) -> dict[str, Any]:
@@ -112,42 +179,28 @@ class PairLoader(RowLoader):
             **self._batch_options(),
             "max_len": self._layout.max_len,
             "bos": self._bos,
-            "time_major": self._layout.time_major,
-            "source_as_prompt": self._layout.source_as_prompt,
+            "time_major": self._time_major,
+            "source_as_prompt": self._is_joined,
             "mix_pairs": self._mix_pairs,
             "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
             "weights": {f"{g.corpus} {'-'.join(g.langs)}": w for g, w in weights if w != 1},
+            **changed(style=isinstance(self._layout, Seq2SeqLayout) and "transformers"),
         }
 
 
-def _layout(
-    split: Split, max_len: object, bos: object, time_major: bool, joined: bool, bucket: bool
-) -> PairLayout:
-    if bos not in (None, "source", "target", "both"):
-        raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
-    source, target = split.tokenizers["source"], split.tokenizers["target"]
-    if boolean("source_as_prompt", joined):
-        if source.path != target.path and source.dictionary.tokens != target.dictionary.tokens:
-            raise InputError(
-                "source_as_prompt puts both sides in one row, but each has ids of its own. "
-                "Build the dataset with one tokenizer for both."
-            )
-        bos = bos and "target"  # there is one row to start
-
-    def framing(column: str) -> Framing:
-        starts = bos in (column, "both")
-        first = special_id(split, column, "bos", "the option bos") if starts else None
-        return Framing(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
-
-    return PairLayout(
-        source=framing("source"),
-        target=framing("target"),
-        start=target.pad_id if target.bos_id is None else target.bos_id,  # as T5 starts
-        max_len=optional_int("max_len", max_len, 3 if bos else 2),
-        source_as_prompt=bool(joined),
-        falling_source=bool(bucket),
-        time_major=boolean("time_major", time_major),
-    )
+def _warn_of_split_words(split: Split) -> None:
+    """Of prompts that their targets start with, but for the last id."""
+    if not (rows := min(len(split), _PROMPTS_CHECKED)):
+        return
+    ids, stored = split.rows.ids, split.stored(np.arange(rows))
+    common = common_prefixes(ids, stored)
+    if count := int(((common > 0) & (common == ids[PROMPT].lengths(stored) - 1)).sum()):
+        warnings.warn(
+            f"In {count:,} of the first {rows:,} rows of {split.name}, the prompt's last id is not "
+            f"in the target, as happens when a prompt ends in a space. Masking by prompt_len then "
+            f"hides the answer's first word. End the prompt before the space, or use CausalLoader.",
+            stacklevel=3,
+        )
 
 
 def _group_weights(split: Split, weights: Weights) -> Array:

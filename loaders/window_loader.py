@@ -61,8 +61,8 @@ class WindowLoader(DocumentLoader):
         self._unit = max(1, min(documents, 1 << 20)) if sample == "documents" else 1
         self._share = -(-self._rows * self._unit // max(documents, 1))
 
-    def _measure(self, lengths: Array) -> Array:
-        windows = self._layout.windows(lengths)
+    def _measure(self, *sides: Array) -> Array:
+        windows = self._layout.windows(*sides)
         return windows if self._sample == "tokens" else (windows > 0) * self._share
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:

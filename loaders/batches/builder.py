@@ -18,6 +18,12 @@ class Builder(Protocol):
     def blank(self, batch: Arrays) -> None:
         """Make the batch carry no loss."""
 
+    def label_counts(self, rows: Array) -> Array | None:
+        """The labels that a model scores in each row, after any shift. None if masks decide."""
+
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        """For each stored row in one batch: the batch's row that holds it, and its number."""
+
 
 def as_batches(columns: Mapping[str, Sequence[Any]]) -> list[Arrays]:
     """From each key's values by batch."""

@@ -10,6 +10,7 @@ from loaders.batches.builder import Builder
 from loaders.batches.masked import MaskedBuilder, MaskedLayout
 from loaders.batches.pair import PairBuilder, PairLayout
 from loaders.batches.row_columns import RowColumns
+from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.format.schema import TEXT
 from loaders.plans.keys import derive
 from loaders.runtime.device import Batch, tensors
@@ -24,7 +25,7 @@ def mask_key(seed: int, epoch: int, train: bool) -> int:
 class Collate:
     """A picklable function from a list of `split[i]` to a batch."""
 
-    _layout: PairLayout | MaskedLayout
+    _layout: PairLayout | Seq2SeqLayout | MaskedLayout
     _seed: int
     _train: bool
     _epoch: int = 0
@@ -38,6 +39,8 @@ class Collate:
         builder: Builder
         if isinstance(self._layout, PairLayout):
             builder = PairBuilder(self._layout, data)
+        elif isinstance(self._layout, Seq2SeqLayout):
+            builder = Seq2SeqBuilder(self._layout, data)
         else:
             # An item does not say which row it is, so its ids name it.
             values, starts, lengths = data.ids[TEXT].gather(rows)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS
+from loaders.batches.padding import in_rows
 from loaders.errors import InputError
 from loaders.format.columns import Array, Field, ScalarColumn, strings
 from loaders.plans.runs import edges_of
@@ -30,20 +31,23 @@ def by_row(fields: Fields, stored: Array, sizes: Array) -> dict[str, list[Any]]:
 
 
 def by_piece(
-    fields: Fields, stored: Array, lengths: Array, seq_len: int, sizes: Array
+    fields: Fields, stored: Array, lengths: Array, counts: Array, seq_len: int, sizes: Array
 ) -> dict[str, list[Any]]:
-    """For rows of `seq_len` that are packed from pieces of these stored rows and lengths.
+    """For rows of `seq_len` that are each packed from `counts` pieces of these rows and lengths.
 
-    A number is repeated for each token. A text is listed once for each piece of a row.
+    A number is repeated for each token, and is null on padding. A text is listed once for each
+    piece of a row.
     """
     columns = {}
     for name, field in fields.items():
         values = _values(field, stored)
         if isinstance(values, list):
-            pieces = np.bincount(edges_of(lengths)[:-1] // seq_len)  # [rows]
-            columns[name] = _cut(_cut(values, pieces), sizes)
+            columns[name] = _cut(_cut(values, counts), sizes)
         else:
-            columns[name] = _cut(values.repeat(lengths).reshape(-1, seq_len), sizes)
+            used = np.add.reduceat(lengths, edges_of(counts)[:-1])
+            columns[name] = _cut(
+                in_rows(values.repeat(lengths), used, seq_len, _null(values)), sizes
+            )
     return columns
 
 
@@ -51,8 +55,12 @@ def _values(field: Field, stored: Array) -> Array | list[str | None]:
     if not isinstance(field, ScalarColumn):
         return strings(field, stored)
     values, missing = field.take(stored)
-    values[missing] = np.nan if values.dtype.kind == "f" else NO_LOSS
+    values[missing] = _null(values)
     return values
+
+
+def _null(values: Array) -> float:
+    return np.nan if values.dtype.kind == "f" else NO_LOSS
 
 
 def _cut(values: Array | list[Any], sizes: Array) -> list[Any]:

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
+from loaders.batches.chunks import Chunking
 from loaders.batches.fields import by_row
-from loaders.batches.padding import Framing, Grid, per_batch
+from loaders.batches.padding import Framing, Grid, cut_to, per_batch
 from loaders.batches.row_columns import RowColumns
+from loaders.batches.words import WordMarks
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_along, keys_for
 
 _TENTH = 2**64 // 10
+_CHUNK_SHIFT = 44  # a chunk's number lies above any row's in its name
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,8 @@ class MaskedLayout:
     probability: float
     max_len: int | None
     pad_to_max_len: bool
+    multiple: int  # of a batch's width
+    words: WordMarks | None  # if a word's pieces share their fate
 
     @property
     def width(self) -> int | None:
@@ -33,8 +38,7 @@ class MaskedLayout:
 
     def lengths(self, stored: Array) -> Array:
         """Lengths in a batch, from stored lengths."""
-        lengths = stored + self.framing.count
-        return lengths if self.max_len is None else np.minimum(lengths, self.max_len)
+        return cut_to(stored + self.framing.count, self.max_len)
 
 
 class MaskedBuilder:
@@ -44,23 +48,33 @@ class MaskedBuilder:
     """
 
     def __init__(
-        self, layout: MaskedLayout, data: RowColumns, key: int, names: Array | None = None
+        self,
+        layout: MaskedLayout,
+        data: RowColumns,
+        key: int,
+        names: Array | None = None,
+        chunking: Chunking | None = None,
     ) -> None:
         self._layout, self._data, self._key, self._names = layout, data, key, names
+        self._chunking = chunking
         self._is_text = np.ones(layout.vocabulary, bool)
         self._is_text[layout.special] = False
         self._text = np.flatnonzero(self._is_text)
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        layout, stored = self._layout, self._data.stored(rows)
-        values, starts, bare = self._data.ids[TEXT].gather(stored, most=layout.max_len)
-        grid = Grid(layout.lengths(bare), sizes, layout.width)
+        layout, skips = self._layout, None
+        rows, chunks = self._chunking.part(rows) if self._chunking else (rows, None)
+        stored = self._data.stored(rows)
+        names = stored if self._names is None else self._names[stored]
+        if self._chunking and chunks is not None:
+            skips, names = chunks * self._chunking.size, names + (chunks << _CHUNK_SHIFT)
+        values, starts, bare = self._data.ids[TEXT].gather(stored, skips, layout.max_len)
+        grid = Grid(layout.lengths(bare), sizes, layout.width, layout.multiple)
         ids = grid.fill(values, starts, layout.framing, layout.vocabulary - 1)
-        attention = np.ones(grid.size, np.uint8)
-        attention[grid.padding] = 0
 
-        keys = keys_for(self._key, stored if self._names is None else self._names[stored])
-        draws = keys_along(keys, grid.widths)
+        draws = own_draws = keys_along(keys_for(self._key, names), grid.widths)
+        if layout.words is not None:
+            draws = draws.take(layout.words.firsts(ids, grid.starts))
         chosen = np.flatnonzero(draws < int(layout.probability * 2**32))
         chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
         labels = np.full(grid.size, NO_LOSS, np.int32)
@@ -68,13 +82,20 @@ class MaskedBuilder:
         fates = keys_for(1, draws.take(chosen))
         ids[chosen] = layout.mask
         others = np.flatnonzero(fates < 2 * _TENTH)  # half of them get random text, half stay
-        fates, random = fates[others], self._text[below(fates[others], len(self._text))]
-        ids[chosen[others]] = np.where(fates < _TENTH, random, original[others])
+        random = self._text[below(keys_for(1, own_draws.take(chosen[others])), len(self._text))]
+        ids[chosen[others]] = np.where(fates[others] < _TENTH, random, original[others])
 
-        flat = {"input_ids": ids, "attention_mask": attention, "labels": labels}
+        flat = {"input_ids": ids, "attention_mask": grid.attention(), "labels": labels}
         columns = {name: grid.matrices(own) for name, own in flat.items()}
         fields = by_row(self._data.fields, stored, sizes)
         return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS
+
+    def label_counts(self, rows: Array) -> None:
+        return None
+
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        positions = self._chunking.part(rows)[0] if self._chunking else rows
+        return np.arange(len(rows)), self._data.stored(positions)

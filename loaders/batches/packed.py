@@ -1,54 +1,93 @@
-"""Batches of documents joined by EOS and cut into full rows."""
+"""Batches of rows of one length, each packed from pieces of documents."""
 
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
+from loaders.batches.causal_rows import CausalRows
 from loaders.batches.fields import by_piece
-from loaders.batches.padding import copy_short, holding, per_batch
-from loaders.batches.row_columns import RowColumns
+from loaders.batches.padding import in_rows, per_batch
 from loaders.format.columns import Array
-from loaders.format.schema import TEXT
-from loaders.plans.runs import expand
-from loaders.plans.stream import DocumentStream
+from loaders.plans.runs import edges_of, expand
+from loaders.plans.stream import Packing
 
-LONG = 512  # tokens in a piece, from which copying slices one by one is the faster way
+
+@dataclass(frozen=True)
+class PackedLayout:
+    seq_len: int
+    cut: bool  # else a document's later pieces start with a token that has been a label already
+    isolate: bool
+    with_positions: bool
 
 
 @dataclass(frozen=True)
 class PackedBuilder:
-    data: RowColumns
-    stream: DocumentStream  # a document measures its tokens and one more, for EOS
-    seq_len: int
-    eos: int
-    with_positions: bool
+    layout: PackedLayout
+    documents: CausalRows
+    packing: Packing
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        pieces = self.stream.pieces(rows * self.seq_len, self.seq_len)
-        stored = self.data.stored(pieces.documents)
-        values, starts, left = self.data.ids[TEXT].gather(stored, pieces.skips, pieces.lengths)
-        ids = _copy(values, starts, pieces.lengths)
-        ids = ids.astype(holding(ids, self.eos), copy=False)
-        ids[pieces.lengths.cumsum()[pieces.lengths > left] - 1] = self.eos
-        flat = {"input_ids": ids, "labels": ids}
-        if self.with_positions:
-            flat["position_ids"] = expand(np.zeros_like(starts), pieces.lengths)
-        columns = {k: per_batch(v.reshape(-1, self.seq_len), sizes) for k, v in flat.items()}
+        layout, documents, seq_len = self.layout, self.documents, self.layout.seq_len
+        stored, skips, lengths, counts = self._pieces(rows)
+        edges = edges_of(counts)
+        used = np.add.reduceat(lengths, edges[:-1])  # [rows]
+        ids = labels = documents.ids(stored, skips, lengths)
+        if layout.isolate or not (layout.cut and documents.is_all_labels):
+            labels = documents.labels(ids, stored, skips, lengths, self._is_context(skips))
+        matrices = {
+            "input_ids": in_rows(ids, used, seq_len, documents.framing.pad),
+            "labels": in_rows(labels, used, seq_len, NO_LOSS),
+        }
+        columns: dict[str, list[Any]] = {}
+        if layout.with_positions or layout.isolate:
+            runs = np.insert(lengths, edges[1:], seq_len - used)  # padding is a run of its own
+            runs = runs[runs > 0]
+            matrices["position_ids"] = expand(np.zeros_like(runs), runs).reshape(-1, seq_len)
+            columns = _isolating(runs, sizes * seq_len) if layout.isolate else {}
+        columns = {name: per_batch(own, sizes) for name, own in matrices.items()} | columns
         columns["index"] = per_batch(rows, sizes)
-        columns |= by_piece(self.data.fields, stored, pieces.lengths, self.seq_len, sizes)
+        columns |= by_piece(documents.data.fields, stored, lengths, counts, seq_len, sizes)
         return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"] = np.full(batch["labels"].shape, NO_LOSS)
 
+    def label_counts(self, rows: Array) -> Array:
+        if self.layout.cut and self.documents.is_all_labels and not self.layout.isolate:
+            return np.full(len(rows), self.layout.seq_len - 1)
+        stored, skips, lengths, counts = self._pieces(rows)
+        firsts, is_context = edges_of(counts)[:-1], self._is_context(skips)
+        is_context[firsts] = True  # the model's shift drops it
+        labels = self.documents.label_counts(stored, skips, lengths, is_context)
+        return np.add.reduceat(labels, firsts)
 
-def _copy(values: Array, starts: Array, lengths: Array) -> Array:
-    """The pieces end to end. The last document's EOS lies one past the values."""
-    if lengths.sum() < LONG * len(lengths):
-        return copy_short(values, starts, lengths)
-    ends = starts + lengths
-    pieces = [values[piece] for piece in map(slice, starts.tolist(), ends.tolist())]
-    for last in np.flatnonzero(ends > len(values)):
-        pieces[last] = np.pad(pieces[last], (0, 1))
-    return np.concatenate(pieces)
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        stored, _, _, counts = self._pieces(rows)
+        return np.arange(len(rows)).repeat(counts), stored
+
+    def _pieces(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        pieces, counts = self.packing.pieces(rows)
+        return self.documents.data.stored(pieces.documents), pieces.skips, pieces.lengths, counts
+
+    def _is_context(self, skips: Array) -> Array:
+        return np.asarray(self.layout.isolate | ((skips > 0) & (not self.layout.cut)))
+
+
+def _isolating(runs: Array, batch_tokens: Array) -> dict[str, list[Any]]:
+    """The arguments, by batch, that keep attention within each run of tokens.
+
+    `transformers` derives its mask from position_ids only without a cache or an attention_mask.
+    FlashAttention takes the runs' edges, counted through the batch's rows end to end.
+    """
+    edges = edges_of(runs)
+    firsts = edges.searchsorted(edges_of(batch_tokens))
+    own = [edges[low : high + 1] - edges[low] for low, high in pairwise(firsts.tolist())]
+    longest = np.maximum.reduceat(runs, firsts[:-1]).tolist()
+    return {
+        "use_cache": [False] * len(own),
+        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], own),
+        **dict.fromkeys(["max_length_q", "max_length_k"], longest),
+    }

@@ -42,6 +42,24 @@ def per_batch(by_row: Array, sizes: Array) -> list[Array]:
     return [by_row[low:high] for low, high in itertools.pairwise(edges)]
 
 
+def cut_to(lengths: Array, max_len: int | None) -> Array:
+    return lengths if max_len is None else np.minimum(lengths, max_len)
+
+
+def rounded_up(lengths: Array, multiple: int) -> Array:
+    return lengths if multiple == 1 else lengths + -lengths % multiple
+
+
+def in_rows(values: Array, used: Array, width: int, padding: float) -> Array:
+    """[rows, width], from the first `used` values of each row end to end."""
+    if len(values) == len(used) * width:
+        return values.reshape(-1, width)
+    dtype = np.promote_types(values.dtype, np.min_scalar_type(padding))
+    rows = np.full((len(used), width), padding, dtype)
+    rows[np.arange(width) < used[:, None]] = values
+    return rows
+
+
 @lru_cache(1024)
 def _item(size: int) -> np.dtype[np.void]:
     return np.dtype((np.void, size))
@@ -66,9 +84,11 @@ def copy_short(values: Array, starts: Array, lengths: Array) -> Array:
 class Grid:
     """Where rows of these lengths lie, each padded to its batch's longest or to `width`."""
 
-    def __init__(self, lengths: Array, sizes: Array, width: int | None = None) -> None:
+    def __init__(
+        self, lengths: Array, sizes: Array, width: int | None = None, multiple: int = 1
+    ) -> None:
         self._firsts = firsts = edges_of(sizes)
-        longest = np.maximum.reduceat(lengths, firsts[:-1])  # [batches]
+        longest = rounded_up(np.maximum.reduceat(lengths, firsts[:-1]), multiple)  # [batches]
         if width is not None:
             longest[:] = width
         self.lengths = lengths  # [rows]
@@ -95,6 +115,16 @@ class Grid:
             flat[self.starts[present]] = framing.bos
         if framing.eos is not None:
             flat[(self.starts + self.lengths - 1)[present]] = framing.eos
+        return flat
+
+    def spread(self, values: Array, padding: int) -> Array:
+        """The flat array of rows that lie end to end. Only a signed type takes padding below 0."""
+        return self.fill(values, edges_of(self.lengths)[:-1], Framing(None, None, padding))
+
+    def attention(self) -> Array:
+        """The flat array that is 0 on padding, and else 1."""
+        flat = np.ones(self.size, np.uint8)
+        flat[self.padding] = 0
         return flat
 
     def _read(self, values: Array, starts: Array, flat: Array) -> None:

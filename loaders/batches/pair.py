@@ -7,11 +7,12 @@ import numpy as np
 
 from loaders.batches.builder import Arrays, as_batches
 from loaders.batches.fields import by_row
-from loaders.batches.padding import Framing, Grid, per_batch, read
+from loaders.batches.padding import Framing, Grid, cut_to, per_batch
+from loaders.batches.prompts import joined
 from loaders.batches.row_columns import RowColumns
-from loaders.format.columns import MISSING, Array, Gathered, strings
+from loaders.format.columns import MISSING, Array, strings
 from loaders.format.schema import PROMPT, SOURCE, TARGET
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import edges_of
 from loaders.split import Split
 
 
@@ -26,6 +27,7 @@ class PairLayout:
     source_as_prompt: bool
     falling_source: bool
     time_major: bool
+    multiple: int  # of a batch's widths
 
     def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
         """Lengths in a batch, from stored lengths."""
@@ -36,7 +38,13 @@ class PairLayout:
         return self.cut(source), self.cut(target)
 
     def cut(self, lengths: Array) -> Array:
-        return lengths if self.max_len is None else np.minimum(lengths, self.max_len)
+        return cut_to(lengths, self.max_len)
+
+
+def by_falling_source(data: RowColumns, rows: Array, sizes: Array) -> Array:
+    """Each batch's rows in that order."""
+    lengths = data.ids[SOURCE].lengths(data.stored(rows))
+    return np.asarray(rows[np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)])])
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,16 @@ class PairBuilder:
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
         layout, ids = self.layout, self.data.ids
         if layout.falling_source:
-            lengths = ids[SOURCE].lengths(self.data.stored(rows))
-            rows = rows[np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)])]
+            rows = by_falling_source(self.data, rows, sizes)
         stored = self.data.stored(rows)
         sources, targets = ids[SOURCE].gather(stored), ids[TARGET].gather(stored)
         source_len, target_len = layout.lengths(sources.lengths, targets.lengths)
         if layout.source_as_prompt:
-            targets = self._joined(stored, SOURCE, TARGET)
+            targets = joined(ids, stored, (SOURCE, TARGET), layout.source.eos)
 
-        source, target = Grid(source_len, sizes), Grid(target_len, sizes)
+        source, target = (
+            Grid(x, sizes, multiple=layout.multiple) for x in (source_len, target_len)
+        )
         flat = target.fill(targets.values, targets.starts, layout.target, layout.start)
         matrices = {
             SOURCE: source.matrices(source.fill(sources.values, sources.starts, layout.source)),
@@ -85,6 +94,19 @@ class PairBuilder:
         if "target_input" in batch:  # its start stays: attention to nothing at all is NaN
             batch["target_input"].flat[1:] = self.layout.target.pad
 
+    def label_counts(self, rows: Array) -> Array:
+        """`target_len`, without a BOS. A prompt counts, as it is part of `target`."""
+        stored = self.data.stored(rows)
+        _, lengths = self.layout.lengths(
+            *(self.data.ids[x].lengths(stored) for x in (SOURCE, TARGET))
+        )
+        return lengths - (self.layout.target.bos is not None)
+
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        if self.layout.falling_source:
+            rows = by_falling_source(self.data, rows, np.array([len(rows)]))
+        return np.arange(len(rows)), self.data.stored(rows)
+
     def _shifted(self, target: Array, grid: Grid) -> Array:
         shifted = np.empty_like(target)
         shifted[1:] = target[:-1]
@@ -92,25 +114,11 @@ class PairBuilder:
         shifted[grid.starts] = self.layout.start
         return shifted
 
-    def _joined(self, stored: Array, *columns: str) -> Gathered:
-        """Each row's columns end to end, with EOS after its source if it has one."""
-        parts = {column: self.data.ids[column].gather(stored) for column in columns}
-        widths = {column: part.lengths + (column == SOURCE) for column, part in parts.items()}
-        edges = edges_of(np.sum(list(widths.values()), axis=0))
-        joined, at = np.empty(edges[-1], np.uint32), edges[:-1]
-        for column, (values, starts, _) in parts.items():
-            lengths = widths[column]
-            joined[expand(at, lengths)] = read(values, expand(starts, lengths))
-            at = at + lengths
-            if column == SOURCE:
-                joined[at[lengths > 0] - 1] = self.layout.source.eos
-        return Gathered(joined, edges[:-1], np.diff(edges))
-
     def _prompts(self, stored: Array, sizes: Array) -> tuple[list[Array], Array]:
         """Each batch's matrix, and each row's length."""
         layout = self.layout
         columns = [PROMPT] * (PROMPT in self.data.ids) + [SOURCE] * layout.source_as_prompt
-        values, starts, bare = self._joined(stored, *columns)
+        values, starts, bare = joined(self.data.ids, stored, columns, layout.source.eos)
         framing = Framing(layout.target.bos, None, layout.target.pad)
         grid = Grid(layout.cut(bare + framing.count), sizes)
         flat = grid.fill(values, starts, framing)

@@ -18,6 +18,7 @@ class RowColumns:
     text: Mapping[str, Column]
     fields: Fields  # those that a batch is to have
     stored: Callable[[Array], Array]  # a plan's rows -> rows of the columns
+    loss: Column | None = None  # of conversations
 
     @classmethod
     def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":
@@ -27,10 +28,10 @@ class RowColumns:
 
 def require_columns(split: Split, loader: str, *columns: str) -> None:
     if split.columns != columns:
-        cure = "PairLoader" if "text" in columns else "MaskedLoader, WindowLoader or PackedLoader"
+        cure = "PairLoader" if "text" in columns else "MaskedLoader, WindowLoader"
         raise InputError(
             f"{loader} reads {' and '.join(columns)}, but this dataset has "
-            f"{' and '.join(split.columns)}. Use {cure}."
+            f"{' and '.join(split.columns)}. Use {cure}, PackedLoader or CausalLoader."
         )
 
 

@@ -78,3 +78,10 @@ class WindowBuilder:
 
     def blank(self, batch: Arrays) -> None:
         batch["tokens"] = np.full(batch["tokens"].shape, self.pad)
+
+    def label_counts(self, rows: Array) -> Array:
+        return np.full(len(rows), self.layout.width - 1)
+
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        documents = self.stream.pieces(rows * self.unit, 1).documents
+        return np.arange(len(rows)), self.data.stored(documents)

@@ -41,6 +41,7 @@ class Batching:
     shuffle: bool
     drop_last: bool
     seed: int
+    max_rows: int | None = None  # beside max_tokens
 
     @property
     def by_length(self) -> bool:
@@ -131,7 +132,9 @@ def _cut(pools: Array, major: Array, edges: Array, batching: Batching, epoch: in
     if batching.max_tokens is not None:
         runs = changes(pools, major)
         first, counts = runs[:-1], np.diff(edges[runs])
-        return cut_by_tokens(pools[first], major[first], counts, batching.max_tokens, key)
+        return cut_by_tokens(
+            pools[first], major[first], counts, batching.max_tokens, key, batching.max_rows
+        )
     assert batching.batch_size is not None
     sizes = np.diff(edges[changes(pools)])
     if len(sizes) == 1 and not batching.by_length:

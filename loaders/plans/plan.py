@@ -79,7 +79,12 @@ def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None)
 
 
 def cut_by_tokens(
-    pools: Array, widths: Array, counts: Array, max_tokens: int, key: int | None
+    pools: Array,
+    widths: Array,
+    counts: Array,
+    max_tokens: int,
+    key: int | None,
+    max_rows: int | None = None,
 ) -> BatchBounds:
     """Batches of at most `max_tokens` over runs of `counts` slots, by pool and falling width.
 
@@ -89,7 +94,7 @@ def cut_by_tokens(
     pool_ends = ends[pools.searchsorted(pools, "right") - 1]
     runs, slot = [], 0
     for width, end, pool_end in np.column_stack([widths, ends, pool_ends]).tolist():
-        rows = max(1, max_tokens // width)
+        rows = max(1, min(max_tokens // width, max_rows or max_tokens))
         if (batches := min(-((slot - end) // rows), (pool_end - slot) // rows)) > 0:
             runs.append((slot, rows, batches))
             slot += rows * batches

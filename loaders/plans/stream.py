@@ -7,7 +7,7 @@ rows that start in it, are shuffled within it. Only the blocks in use are in mem
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Protocol
@@ -31,10 +31,32 @@ class Pieces:
     skips: Array  # how far into its document a piece starts
     lengths: Array
 
+    @classmethod
+    def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
+        return cls(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
+
 
 class DocumentStream(Protocol):
     def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
         """The stretches of these lengths at `starts`, end to end, cut where documents end."""
+
+
+class Packing(Protocol):
+    def pieces(self, rows: Array) -> tuple[Pieces, Array]:
+        """The pieces of these packed rows end to end, and how many each row has."""
+
+
+@dataclass(frozen=True)
+class CutPacking:
+    """The stream, cut every `seq_len` places."""
+
+    stream: DocumentStream
+    seq_len: int
+
+    def pieces(self, rows: Array) -> tuple[Pieces, Array]:
+        pieces = self.stream.pieces(rows * self.seq_len, self.seq_len)
+        firsts = edges_of(pieces.lengths).searchsorted(np.arange(len(rows) + 1) * self.seq_len)
+        return pieces, np.diff(firsts)
 
 
 class Stream:

@@ -37,6 +37,4 @@ class WindowedStream:
         windows, lows, sizes = overlaps(edges, starts, lengths)
         windows, lows, sizes = (own[sizes > 0] for own in (windows, lows, sizes))
         parts = [self._stream_of(n).pieces(lows[own], sizes[own]) for n, own in by_window(windows)]
-        return Pieces(
-            *map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True))
-        )
+        return Pieces.joined(parts)

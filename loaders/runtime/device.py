@@ -13,6 +13,7 @@ from loaders.errors import InputError
 Batch = dict[str, Any]
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_TYPES = dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], np.dtype(np.int32))  # for FlashAttention
 
 
 def checked_device(device: str | int | torch.device | None) -> torch.device:
@@ -31,7 +32,9 @@ def checked_device(device: str | int | torch.device | None) -> torch.device:
 def tensors(batch: Arrays) -> Batch:
     """Contiguous int64 or float64 tensors, each with memory of its own. Strings pass through."""
     return {
-        name: torch.from_numpy(value.astype(_FLOAT64 if value.dtype.kind == "f" else _INT64, "C"))
+        name: torch.from_numpy(
+            value.astype(_FLOAT64 if value.dtype.kind == "f" else _TYPES.get(name, _INT64), "C")
+        )
         if type(value) is np.ndarray
         else value
         for name, value in batch.items()

@@ -6,7 +6,6 @@ import numpy as np
 
 from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
-from loaders.format.schema import TEXT
 from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
 from loaders.plans.stream import DocumentStream, Stream
@@ -21,12 +20,12 @@ class DocumentLoader(Loader):
     _rows: int  # in an epoch
 
     @abstractmethod
-    def _measure(self, lengths: Array) -> Array:
-        """How much of the stream documents of these lengths take."""
+    def _measure(self, *sides: Array) -> Array:
+        """How much of the stream documents take, from their lengths on each side."""
 
     def _part_measure(self, parts: ViewParts, part: int) -> int:
         table, _ = parts.classified(part)
-        return int(self._measure(table[:, 1]) @ table[:, -1])
+        return int(self._measure(*table[:, 1:-1].T) @ table[:, -1])
 
     def _stream(
         self, epoch: int, unit: int, reach: int
@@ -37,7 +36,8 @@ class DocumentLoader(Loader):
         columns = self._columns(windows)
 
         def measure(documents: Array) -> Array:
-            return self._measure(columns.ids[TEXT].lengths(columns.stored(documents)))
+            stored = columns.stored(documents)
+            return self._measure(*(columns.ids[x].lengths(stored) for x in self._split.columns))
 
         if windows is None:
             stream = Stream(len(self._split), measure, key)

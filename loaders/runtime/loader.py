@@ -205,7 +205,7 @@ class Loader(ABC):
     def _columns(self, windows: EpochWindows | None) -> RowColumns:
         rows = self._split.rows if windows is None else windows.rows
         fields = chosen_fields(rows.fields, self._with_fields)
-        return RowColumns(rows.ids, rows.text, fields, self._split.stored)
+        return RowColumns(rows.ids, rows.text, fields, self._split.stored, rows.loss)
 
     def _identity(self) -> Identity:
         split = self._split

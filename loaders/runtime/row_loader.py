@@ -7,6 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from loaders.batches.collate import Collate
+from loaders.batches.padding import rounded_up
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
@@ -14,7 +15,7 @@ from loaders.plans.classes import Batching, Classes, Draws, plan_classes, plan_f
 from loaders.plans.plan import EpochPlan
 from loaders.plans.runs import changes, edges_of
 from loaders.runtime.loader import Loader
-from loaders.runtime.options import Common, boolean, optional_int
+from loaders.runtime.options import Common, boolean, changed, optional_int
 from loaders.runtime.window_plans import WindowPlanner
 from loaders.split import Split
 
@@ -32,6 +33,8 @@ class RowLoader(Loader):
         max_tokens: int | None,
         batch_size: int | None,
         bucket: bool,
+        max_rows: int | None,
+        pad_to_multiple_of: int | None,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(split, **common)
@@ -40,6 +43,9 @@ class RowLoader(Loader):
                 f"{type(self).__name__} takes exactly one of max_tokens (a budget for rows times "
                 f"the longest row) and batch_size (a number of rows)."
             )
+        if max_rows is not None and max_tokens is None:
+            raise InputError("max_rows caps a batch of max_tokens. With batch_size, leave it out.")
+        self._multiple = optional_int("pad_to_multiple_of", pad_to_multiple_of, 1) or 1
         self._batching = Batching(
             optional_int("max_tokens", max_tokens, 1),
             optional_int("batch_size", batch_size, 1),
@@ -47,19 +53,43 @@ class RowLoader(Loader):
             self._shuffle,
             self._drop_last,
             self._seed,
+            optional_int("max_rows", max_rows, 1),
         )
 
     @abstractmethod
     def _widths(self, table: Array) -> tuple[Array, Array, Array]:
         """By class of a table: the longer side in a batch, and the major and minor lengths."""
 
+    def _rounded(self, lengths: Array) -> Array:
+        return rounded_up(lengths, self._multiple)
+
+    def _checked_max_len(self, max_len: object, least: int) -> int | None:
+        checked = optional_int("max_len", max_len, least)
+        if checked is not None and checked % self._multiple:
+            raise InputError(
+                f"pad_to_multiple_of={self._multiple} would pad rows beyond max_len={checked}. "
+                f"Make max_len a multiple of it."
+            )
+        return checked
+
+    def _warn_of_cuts(self, lengths: Array, max_len: int | None, cure: str) -> None:
+        """`lengths` are by class of the split, before any cut."""
+        counts = self._split.classes[:, -1]
+        if max_len is not None and (lost := int(np.maximum(lengths - max_len, 0) @ counts)):
+            warnings.warn(
+                f"max_len={max_len:,} cuts {counts[lengths > max_len].sum():,} rows of "
+                f"{self._split.name}, and leaves out {lost:,} tokens "
+                f"({lost / int(lengths @ counts):.1%} of all). {cure}",
+                stacklevel=3,
+            )
+
     def _classes_of(self, table: Array) -> Classes:
         groups = table[:, 0]
         return Classes(groups, table[:, -1], self._pools[groups], *self._widths(table)[1:])
 
-    def _classify(self, pools: Array) -> None:
-        """`pools` is by group."""
-        self._pools, table = pools, self._split.classes
+    def _classify(self, pools: Array, table: Array | None = None) -> None:
+        """`pools` is by group. `table` has the classes of the batches' rows, if not the split."""
+        self._pools, table = pools, self._split.classes if table is None else table
         self._classes = self._classes_of(table)
         widths, counts = self._widths(table)[0], table[:, -1]
         budget = self._batching.max_tokens
@@ -67,8 +97,8 @@ class RowLoader(Loader):
         if budget is not None and (over := int(counts[widths > budget].sum())):
             warnings.warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "
-                f"has {widths.max():,} tokens), and each is a batch of its own. Set max_len to "
-                f"cut them.",
+                f"has {widths[counts > 0].max():,} tokens), and each is a batch of its own. "
+                f"Set max_len to cut them.",
                 stacklevel=3,
             )
 
@@ -77,6 +107,7 @@ class RowLoader(Loader):
             return 0
         width = float(widths @ counts / counts.sum())
         rows = self._batching.batch_size or max(1, (self._batching.max_tokens or 0) / width)
+        rows = min(rows, self._batching.max_rows or rows)
         if not self._batching.by_length:
             # Such a batch is as wide as the longest of its rows, and padding costs double.
             longest = np.quantile(widths, rows / (rows + 1), weights=counts, method="inverted_cdf")
@@ -110,4 +141,8 @@ class RowLoader(Loader):
 
     def _batch_options(self) -> dict[str, Any]:
         names = "max_tokens", "batch_size", "bucket"
-        return {name: getattr(self._batching, name) for name in names}
+        multiple = self._multiple if self._multiple > 1 else None
+        return {
+            **{name: getattr(self._batching, name) for name in names},
+            **changed(max_rows=self._batching.max_rows, pad_to_multiple_of=multiple),
+        }

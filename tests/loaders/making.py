@@ -16,6 +16,7 @@ from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
 from loaders.format.schema import Schema
 from loaders.split import Split
+from loaders.text.engines import SETTINGS, Settings
 from loaders.tokenizer import DICTIONARY, Numbering, Tokenizer
 
 BOS, PAD, EOS, UNK, MASK = range(5)
@@ -35,11 +36,12 @@ def tokenizer(roles=ROLES, size=1000):
     """One that has ids but no engine: loaders never encode."""
     folder = Path(tempfile.mkdtemp(dir=_FOLDER.name))
     Numbering(size, roles, ()).write(folder)
+    (folder / SETTINGS).write_bytes(Settings("words", roles).to_bytes())
     Dictionary([f"w{id}" for id in range(size)], special_ids=roles).save(folder / DICTIONARY)
     return Tokenizer(folder)
 
 
-def split_of(name="train", groups=None, vocabulary=None, version="v1", **columns):
+def split_of(name="train", groups=None, vocabulary=None, version="v1", loss=None, **columns):
     """From lists of ids by column. `groups` numbers each row's entry in PAIRS, ascending."""
     names = [column for column in columns if column != "prompt"]
     rows = len(columns[names[0]])
@@ -55,7 +57,8 @@ def split_of(name="train", groups=None, vocabulary=None, version="v1", **columns
         for corpus, lang in PAIRS[: 1 if groups is None else None]
     ]
     origins = np.zeros(rows, int), np.arange(rows) + 1
-    stored = Rows(Schema.of(names), ids, {}, {}, *origins, *classify(numbers, lengths))
+    schema, spans = Schema.of(names, is_chat=loss is not None), loss and Ragged.from_rows(loss)
+    stored = Rows(schema, ids, {}, {}, *origins, *classify(numbers, lengths), spans)
     tokenizers = dict.fromkeys(names, vocabulary or tokenizer())
     return Split.from_rows(name, stored, names, known, tokenizers, version)
 

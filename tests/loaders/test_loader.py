@@ -372,7 +372,7 @@ def test_the_wrong_data_is_refused_with_the_cure():
     with pytest.raises(InputError, match="Use MaskedLoader"):
         PairLoader(texts(3), batch_size=1)
     with pytest.raises(InputError, match="Use PairLoader"):
-        PackedLoader(pairs(3), batch_size=1, seq_len=4)
+        MaskedLoader(pairs(3), batch_size=1)
 
 
 def test_importing_the_package_is_free_and_every_name_loads():

@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ def by_row(batches):
 
 @pytest.mark.parametrize("batching", [{"max_tokens": 90}, {"batch_size": 7}])
 @pytest.mark.parametrize("form", [{}, {"max_len": 9}, {"max_len": 40, "pad_to_max_len": True}])
+@pytest.mark.filterwarnings("ignore:max_len")
 def test_a_row_is_its_ids_between_bos_and_eos(batching, form):
     split = texts(50)
     for batch in MaskedLoader(split, with_index=True, **batching, **form):
@@ -80,7 +82,7 @@ def test_masks_follow_seed_epoch_and_row_and_are_fixed_outside_train(name):
 
 def test_collate_gives_the_loaders_rows_with_masks_by_epoch():
     split = texts(300)
-    (batch,) = MaskedLoader(split, batch_size=300, max_len=20, shuffle=False)
+    (batch,) = MaskedLoader(split, batch_size=300, max_len=20, shuffle=False, chunk=False)
     collate = pickle.loads(pickle.dumps(loaders.collate(split, max_len=20)))
     first = collate(list(split))
     assert first.keys() == batch.keys() and torch.equal(unmasked(first), unmasked(batch))
@@ -93,7 +95,46 @@ def test_collate_gives_the_loaders_rows_with_masks_by_epoch():
     assert not torch.equal(collate(list(split))["labels"], first["labels"])
 
 
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize(
+    "size", [{"max_tokens": 40}, {"batch_size": 7}, {"batch_size": 7, "bucket": True}]
+)
+def test_chunks_hold_every_token_once_and_each_is_framed(size, shuffle):
+    split = texts(60)[3:]
+    wanted = [
+        (row, (BOS, *ids[at : at + 6], EOS))
+        for row, ids in enumerate(own["text"].tolist() for own in split)
+        for at in range(0, len(ids) or 1, 6)
+    ]
+    loader = MaskedLoader(split, max_len=8, chunk=True, shuffle=shuffle, with_index=True, **size)
+    batches = list(loader)
+    found = [
+        (row, tuple(ids[ids != PAD].tolist()))
+        for batch in batches
+        for row, ids in zip(batch["index"].tolist(), unmasked(batch), strict=True)
+    ]
+    assert Counter(found) == Counter(wanted) and len(batches) == len(loader)
+    assert (found == wanted) == (size == {"batch_size": 7} and not shuffle)
+    assert max(batch["labels"].numel() for batch in batches) <= size.get("max_tokens", 56)
+
+
+def test_each_chunk_has_a_mask_of_its_own():
+    (batch,) = MaskedLoader(split_of(text=[[7] * 5000]), batch_size=50, max_len=102, chunk=True)
+    assert len((batch["labels"] == 7).unique(dim=0)) == 50
+
+
+def test_tokens_that_max_len_leaves_out_are_counted_in_a_warning(recwarn):
+    split = split_of(text=[[7] * 6, [7] * 30])
+    MaskedLoader(split, batch_size=2, max_len=32)
+    MaskedLoader(split, batch_size=2, max_len=8, chunk=False)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"cuts 1 rows .* 24 tokens \(60.0% .* chunk=True"):
+        MaskedLoader(split, batch_size=2, max_len=8)
+
+
 def test_bad_options_are_named():
+    with pytest.raises(InputError, match="chunk needs max_len"):
+        MaskedLoader(texts(3), batch_size=2, chunk=True)
     with pytest.raises(InputError, match="needs max_len"):
         MaskedLoader(texts(3), batch_size=2, pad_to_max_len=True)
     with pytest.raises(InputError, match="mask_probability=15"):

@@ -31,7 +31,7 @@ def test_rows_are_whole_documents_joined_by_eos(lengths, seq_len, shuffle, long)
     options = {"with_positions": True, "with_index": True, "shuffle": shuffle, "prefetch": 0}
     with (
         patch.multiple("loaders.plans.stream", _RUN=2, _BLOCK=3),
-        patch("loaders.batches.packed.LONG", long),
+        patch("loaders.batches.causal_rows.LONG", long),
     ):
         batches = list(PackedLoader(split, batch_size=7, seq_len=seq_len, **options))
     ids, joined = stream(batches), [id for document in documents for id in document]

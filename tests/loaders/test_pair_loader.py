@@ -95,7 +95,7 @@ def test_batches_are_their_rows_marked_cut_and_padded_within_the_budget(rows, fo
             assert len(index) == 1
         if form["bucket"]:
             assert (batch["source_len"].diff() <= 0).all()
-    counts = [str(warning.message).split()[0] for warning in warned]
+    counts = [str(w.message).split()[0] for w in warned if "max_tokens" in str(w.message)]
     assert counts == ([str(over)] if over else [])
 
 

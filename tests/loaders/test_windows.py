@@ -12,7 +12,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import loaders
-from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders import CausalLoader, InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
 from loaders.format import segments
 from loaders.format.run_index import RunIndex
 from loaders.plans.windows import arrange, largest_window
@@ -50,6 +50,7 @@ ROW_LOADERS = {
     "bucket": (PairLoader, {"batch_size": 16, "bucket": True, "bos": "both", "max_len": 9}),
     "masked": (MaskedLoader, {"max_tokens": 200}),
     "masked rows": (MaskedLoader, {"batch_size": 16}),
+    "causal": (CausalLoader, {"max_tokens": 200, "max_rows": 30}),
 }
 LOADERS = ROW_LOADERS | {
     "packed": (PackedLoader, {"batch_size": 3, "seq_len": 50, "with_positions": True}),

@@ -1,0 +1,128 @@
+"""Texts, conversations and prompted pairs as a causal model reads them: ids, and which are labels.
+
+Places count from a row's start, BOS included.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.batches.builder import NO_LOSS
+from loaders.batches.padding import Framing, copy_short, holding
+from loaders.batches.prompts import common_prefixes, joined, require_shared_ids
+from loaders.batches.row_columns import RowColumns, special_id
+from loaders.errors import InputError
+from loaders.format.columns import MISSING, Array, Gathered
+from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
+from loaders.plans.runs import edges_of, expand
+from loaders.split import Split
+
+LONG = 512  # tokens in a piece, from which copying slices one by one is the faster way
+
+
+def causal_framing(split: Split, bos: bool, loader: str) -> Framing:
+    column = split.columns[-1]
+    tokenizer = split.tokenizers[column]
+    if split.rows.schema.is_chat:
+        if bos:
+            raise InputError(
+                "bos=True, but a conversation has all the special tokens that its template gives "
+                "it. Leave bos out."
+            )
+        return Framing(None, None, tokenizer.pad_id)
+    if column == TARGET and (split.classes[:, 1] != MISSING).any():
+        require_shared_ids(split, loader)
+    first = special_id(split, column, "bos", "the option bos") if bos else None
+    return Framing(first, tokenizer.eos_id, tokenizer.pad_id)
+
+
+def causal_lengths(framing: Framing, *sides: Array) -> Array:
+    """From each side's stored lengths. A source is followed by EOS, unless it is MISSING (-1)."""
+    lengths = sides[-1] + framing.count
+    return lengths + sides[0] + 1 if len(sides) == 2 else lengths
+
+
+@dataclass(frozen=True)
+class CausalRows:
+    """A piece is `lengths` places of the row `stored`, after its first `skips`."""
+
+    framing: Framing
+    data: RowColumns
+
+    @property
+    def is_all_labels(self) -> bool:
+        return self.data.loss is None and TEXT in self.data.ids
+
+    def lengths(self, stored: Array) -> Array:
+        sides = (TEXT,) if TEXT in self.data.ids else (SOURCE, TARGET)
+        return causal_lengths(self.framing, *(self.data.ids[x].lengths(stored) for x in sides))
+
+    def ids(self, stored: Array, skips: Array, lengths: Array) -> Array:
+        """The pieces end to end."""
+        bos, eos = self.framing.bos, self.framing.eos
+        if bos is not None:
+            is_first = skips == 0
+            skips, lengths = skips - ~is_first, lengths - is_first
+        values, starts, left = self._gather(stored, skips, lengths)
+        ids, ends = _copy(values, starts, lengths), lengths.cumsum()
+        ids = ids.astype(holding(ids, bos, eos), copy=False)
+        if eos is not None:
+            ids[ends[lengths > left] - 1] = eos
+        return ids if bos is None else np.insert(ids, (ends - lengths)[is_first], bos)
+
+    def label_spans(
+        self, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
+    ) -> tuple[Array, Array, Array]:
+        """Each span's piece, and its start and end within that piece. They ascend.
+
+        Where `is_context`, a piece's first token is no label.
+        """
+        pieces, ends = np.arange(len(stored)), skips + lengths
+        if self.data.loss is not None:
+            values, firsts, counts = self.data.loss.gather(stored)
+            pieces = pieces.repeat(counts // 2)
+            starts, ends = values[expand(firsts, counts)].astype(np.int64).reshape(-1, 2).T
+        else:
+            starts = 0 * skips if TEXT in self.data.ids else self._prompt_lengths(stored)
+        lowest = np.minimum(lengths, is_context)[pieces]
+        starts = np.clip(starts - skips[pieces], lowest, lengths[pieces])
+        return pieces, starts, np.clip(ends - skips[pieces], starts, lengths[pieces])
+
+    def label_counts(
+        self, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
+    ) -> Array:
+        """By piece."""
+        pieces, starts, ends = self.label_spans(stored, skips, lengths, is_context)
+        return np.bincount(pieces, ends - starts, len(stored)).astype(np.int64)
+
+    def labels(
+        self, ids: Array, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
+    ) -> Array:
+        pieces, starts, ends = self.label_spans(stored, skips, lengths, is_context)
+        edges = (edges_of(lengths)[pieces, None] + np.column_stack([starts, ends])).ravel()
+        runs = np.diff(edges, prepend=0, append=len(ids))  # gap, span, gap, ...
+        is_label = (np.arange(len(runs)) % 2 == 1).repeat(runs)
+        return np.where(is_label, ids, np.int32(NO_LOSS))
+
+    def _gather(self, stored: Array, skips: Array, most: Array) -> Gathered:
+        if TEXT in self.data.ids:
+            return self.data.ids[TEXT].gather(stored, skips, most)
+        values, starts, lengths = joined(self.data.ids, stored, (SOURCE, TARGET), self.framing.eos)
+        return Gathered(values, starts + skips, lengths - skips)
+
+    def _prompt_lengths(self, stored: Array) -> Array:
+        """What is only read of a pair: BOS, the source, and as much prompt as the target has."""
+        ids = self.data.ids
+        lengths: Array = ids[SOURCE].lengths(stored) + 1 + (self.framing.bos is not None)
+        return lengths + common_prefixes(ids, stored) if PROMPT in ids else lengths
+
+
+def _copy(values: Array, starts: Array, lengths: Array) -> Array:
+    """The pieces end to end. The last document's EOS lies one past the values."""
+    if lengths.sum() < LONG * len(lengths):
+        return copy_short(values, starts, lengths)
+    ends = starts + lengths
+    pieces = [values[piece] for piece in map(slice, starts.tolist(), ends.tolist())]
+    for last in np.flatnonzero(ends > len(values)):
+        pieces[last] = np.pad(pieces[last], (0, 1))
+    return np.concatenate(pieces)

@@ -1,0 +1,80 @@
+"""Batches of source and target as the encoder-decoder models of `transformers` take them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from loaders.batches.builder import NO_LOSS, Arrays, as_batches
+from loaders.batches.fields import by_row
+from loaders.batches.padding import Framing, Grid, cut_to, per_batch
+from loaders.batches.pair import by_falling_source
+from loaders.batches.row_columns import RowColumns
+from loaders.format.columns import Array, strings
+from loaders.format.schema import SOURCE, TARGET
+
+
+@dataclass(frozen=True)
+class Seq2SeqLayout:
+    """How stored rows become a batch. It holds no data, so a collate function can carry it."""
+
+    around: dict[str, tuple[tuple[int, ...], tuple[int, ...]]]  # by side: the ids before and after
+    pad: int
+    max_len: int | None
+    falling_source: bool
+    multiple: int  # of a batch's widths
+
+    def length(self, side: str, stored: Array) -> Array:
+        return cut_to(stored + sum(map(len, self.around[side])), self.max_len)
+
+    def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
+        """Lengths in a batch, from stored lengths."""
+        return self.length(SOURCE, source), self.length(TARGET, target)
+
+
+@dataclass(frozen=True)
+class Seq2SeqBuilder:
+    layout: Seq2SeqLayout
+    data: RowColumns
+    with_reference: bool = False
+
+    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
+        if self.layout.falling_source:
+            rows = by_falling_source(self.data, rows, sizes)
+        stored = self.data.stored(rows)
+        (source, ids), (target, labels) = (self._side(x, stored, sizes) for x in (SOURCE, TARGET))
+        labels = labels.astype(np.int32)
+        labels[target.padding] = NO_LOSS
+        columns: dict[str, list[Any]] = {
+            "input_ids": source.matrices(ids),
+            "attention_mask": source.matrices(source.attention()),
+            "labels": target.matrices(labels),
+            "index": per_batch(rows, sizes),
+        }
+        if self.with_reference:
+            text = self.data.text[TARGET]
+            columns["reference"] = [strings(text, own) for own in per_batch(stored, sizes)]
+        return as_batches(columns | by_row(self.data.fields, stored, sizes))
+
+    def blank(self, batch: Arrays) -> None:
+        batch["labels"][:] = NO_LOSS
+
+    def label_counts(self, rows: Array) -> Array:
+        return self.layout.length(TARGET, self.data.ids[TARGET].lengths(self.data.stored(rows)))
+
+    def contents(self, rows: Array) -> tuple[Array, Array]:
+        if self.layout.falling_source:
+            rows = by_falling_source(self.data, rows, np.array([len(rows)]))
+        return np.arange(len(rows)), self.data.stored(rows)
+
+    def _side(self, side: str, stored: Array, sizes: Array) -> tuple[Grid, Array]:
+        layout, (before, after) = self.layout, self.layout.around[side]
+        values, starts, bare = self.data.ids[side].gather(stored, most=layout.max_len)
+        grid = Grid(layout.length(side, bare), sizes, multiple=layout.multiple)
+        framing, largest = Framing(None, None, layout.pad), max((0, *before, *after))
+        flat = grid.fill(values, starts - len(before), framing, largest)
+        for place, id in enumerate(before):
+            flat[grid.starts + place] = id
+        for place, id in enumerate(after, -len(after)):
+            flat[grid.starts + grid.lengths + place] = id
+        return grid, flat
