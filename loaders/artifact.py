@@ -1,5 +1,6 @@
 """An artifact as training opens it. torch is imported with the first split, not before."""
 
+import json
 import math
 import os
 import warnings
@@ -36,6 +37,7 @@ from loaders.text.conversation import ASSISTANT, parsed
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
+from loaders.views.staged_tokenizer import StagedTokenizer
 from loaders.views.staging import StagedCopy
 
 if TYPE_CHECKING:
@@ -110,13 +112,33 @@ class Artifact(Mapping[str, "Split"]):
             self._copy = StagedCopy(origin, manifest, stage, stage_mb and stage_mb * 2**20)
             self._segments = SegmentCache(self._copy, origin, manifest, stage_mb)
         self._rows: dict[str, AnyRows] = {}
-        # Where it can be, not the staged copy: a tokenizer is read once, and may outlive the copy.
-        self.path = self._copy.folder if self._copy and _is_remote(path) else Path(path)
-        self.tokenizers = _open_tokenizers(self.path, manifest)
+        self.tokenizers = {column: self._open_tokenizer(column) for column in manifest.columns}
+
+    @property
+    def path(self) -> Path:
+        """Its folder in the store. For one in an object store, the staged folder."""
+        if isinstance(self._origin, ArtifactFolder):
+            return self._origin.path
+        assert self._copy
+        return self._copy.open(lambda folder: folder)
+
+    def _open_tokenizer(self, column: str) -> Tokenizer:
+        manifest = self._manifest
+        langs = {group.langs[manifest.columns.index(column)] for group in manifest.groups}
+        only_lang = langs.pop() if len(langs) == 1 else None
+        # Where it can be, not in the staged copy, which a tokenizer would otherwise keep.
+        folder = self.path / TOKENIZERS / manifest.tokenizers[column]
+        if isinstance(self._origin, ArtifactFolder):
+            return Tokenizer(folder, only_lang)
+        assert self._copy
+        reopen = partial(_tokenizer_of, self.__reduce__()[1], column)
+        return StagedTokenizer(folder, only_lang, self._copy, reopen)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """manifest.json: counts, file digests and the recipe."""
+        if isinstance(self._origin, RemoteArtifact):
+            return dict(json.loads(self._origin.document))
         return read_document(self.path)
 
     @cached_property
@@ -128,7 +150,7 @@ class Artifact(Mapping[str, "Split"]):
         from loaders.split import Split
 
         if name not in self:
-            raise UnknownName(f"{self.path} has no split {name!r}. It has: {', '.join(self)}.")
+            raise UnknownName(f"{self._origin} has no split {name!r}. It has: {', '.join(self)}.")
         if name not in self._rows:
             self._rows[name] = self._open_rows(name)
         columns, groups = self._manifest.columns, self._manifest.groups
@@ -278,10 +300,5 @@ class Artifact(Mapping[str, "Split"]):
         return load_hook(self.path / name, self._manifest.hook, with_files=name != HOOK)
 
 
-def _open_tokenizers(path: Path, manifest: Manifest) -> dict[str, Tokenizer]:
-    tokenizers = {}
-    for side, column in enumerate(manifest.columns):
-        langs = {group.langs[side] for group in manifest.groups}
-        only_lang = langs.pop() if len(langs) == 1 else None
-        tokenizers[column] = Tokenizer(path / TOKENIZERS / manifest.tokenizers[column], only_lang)
-    return tokenizers
+def _tokenizer_of(arguments: tuple[Any, ...], column: str) -> Tokenizer:
+    return Artifact(*arguments).tokenizers[column]

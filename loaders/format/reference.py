@@ -24,8 +24,19 @@ def last(dataset: Path) -> str | None:
     return pointer.read_text("ascii").strip() if pointer.is_file() else None
 
 
+def check_local(reference: str | os.PathLike[str]) -> None:
+    """Refuse a URL, even one that was made a path, and so has lost a slash."""
+    found = re.search(r"(?:^|/)([a-z][a-z0-9]+):/+(.*)", os.fspath(reference))
+    if found and not Path(os.fspath(reference)[: found.end(1) + 1]).expanduser().exists():
+        raise InputError(
+            f"{found[1]}://{found[2]} is not a local folder. Name the store that it was pushed "
+            "from. Only loaders.load reads from an object store, given its address as a str."
+        )
+
+
 def resolve(reference: str | os.PathLike[str]) -> Path:
     """The absolute folder of a reference. An artifact's own folder is a reference too."""
+    check_local(reference)
     path = Path(reference).expanduser().absolute()
     if (path / MANIFEST).is_file() or path.name in versions(path.parent):
         return path

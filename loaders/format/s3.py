@@ -8,9 +8,9 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -22,6 +22,8 @@ from loaders.format.reference import LAST, TAGS
 
 SCHEME = "s3://"
 
+_READS = 5  # of a body that breaks off, as boto3 tries for a whole file
+_LIBRARIES = "boto3", "botocore", "s3transfer", "urllib3"
 _making = {os.getpid(): Lock()}
 
 
@@ -102,18 +104,15 @@ class Bucket:
                 client = _client(os.getpid(), settings)
             yield client
         except Exception as error:
-            if type(error).__module__.partition(".")[0] not in (
-                "boto3",
-                "botocore",
-                "s3transfer",
-                "urllib3",
-            ):
+            # A setting that boto3 cannot parse gives a plain ValueError.
+            is_theirs = type(error).__module__.partition(".")[0] in _LIBRARIES
+            if isinstance(error, InputError) or not (is_theirs or isinstance(error, ValueError)):
                 raise
             code = (getattr(error, "response", None) or {}).get("Error", {}).get("Code")
             reason = " ".join(str(getattr(error, "last_exception", error)).split()).rstrip(".")
             raise (NoObjectError if code in ("404", "NoSuchKey") else InputError)(
                 f"Cannot use {self.url}/{key}: {reason}. Check the address, the network, and the "
-                "credentials and AWS_ENDPOINT_URL that boto3 finds."
+                "credentials, AWS_ENDPOINT_URL and other settings that boto3 finds."
             ) from None
 
 
@@ -129,14 +128,16 @@ def _one_thread() -> Any:
 
 
 def _first_bytes(client: Any, bucket: str, key: str, size: int) -> bytes:
-    """A body that is cut short gives none, for the caller's digest to refuse."""
+    """boto3 retries the request, but not the reading of its answer."""
     from botocore.exceptions import BotoCoreError
+    from urllib3.exceptions import HTTPError
 
-    body = client.get_object(Bucket=bucket, Key=key, Range=f"bytes=0-{size - 1}")["Body"]
-    try:
-        return bytes(body.read())
-    except BotoCoreError:
-        return b""
+    request = partial(client.get_object, Bucket=bucket, Key=key, Range=f"bytes=0-{size - 1}")
+    for _ in range(_READS - 1):
+        body = request()["Body"]
+        with suppress(BotoCoreError, HTTPError):
+            return bytes(body.read())
+    return bytes(request()["Body"].read())
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,10 @@ class RemoteArtifact(Origin):
     @classmethod
     def at(cls, reference: str) -> "RemoteArtifact":
         """A version is there only if its manifest is."""
-        url, _, last = reference.rstrip("/").rpartition("/")
+        whole = Bucket(reference).url
+        url, _, last = re.sub("/([0-9a-f]{16})$", r"@\1", whole).rpartition("/")
+        if not url.startswith(SCHEME):
+            raise InputError(f"{reference} names no dataset. Write s3://BUCKET/STORE/DATASET.")
         bucket, (name, at, wanted) = Bucket(url), last.partition("@")
         pointer = bucket.read(f"{name}/{TAGS}/{wanted}" if at else f"{name}/{LAST}")
         prefix = pointer.decode(errors="replace").strip() if pointer else wanted

@@ -10,6 +10,7 @@ import threading
 import time
 from collections import Counter
 from itertools import count, islice
+from pathlib import Path
 
 import boto3
 import numpy as np
@@ -245,6 +246,9 @@ def test_options_that_cannot_work_are_refused(data, demo, tmp_path):
     for arguments, options, message in [
         ([data.path], {"stage_mb": 5}, "stage_mb needs `stage`"),
         (["s3://bucket/store/d"], {}, "needs `stage`"),
+        (["s3://bucket", tmp_path], {}, "s3://bucket names no dataset"),
+        (["s3://bucket/", tmp_path], {}, "s3://bucket/ names no dataset"),
+        ([Path("s3://bucket/store/d"), tmp_path], {}, "s3://bucket/store/d is not a local"),
         (["gs://bucket/store/d", tmp_path], {}, "Write s3://"),
         ([data.path, tmp_path], {"stage_mb": "5"}, "give a number"),
         (
@@ -286,6 +290,7 @@ def test_a_second_push_sends_only_what_is_new_and_references_work_there(
         "": new,
         "@v2": new,
         f"@{data.version}": data,
+        f"/{data.version}": data,
         f"@{data.version[:6]}": data,
     }.items():
         assert loaders.load(pushed + ref, tmp_path / "stage").version == version.version
@@ -322,9 +327,10 @@ def test_a_broken_transfer_is_retried_and_one_that_stays_broken_gets_one_message
     proxy.fault = every_other
     assert batches(pushed, tmp_path / "a") == batches(data.path) and tries
     proxy.fault = lambda method, path: fault if method == "GET" and ".segments" in path else None
-    with pytest.raises(InputError, match=r"s3://.*safetensors"):
+    message = {"cut": "Cannot use s3://.*safetensors", "garbled": "s3://.*safetensors is damaged"}
+    with pytest.raises(InputError, match=message[fault]):
         batches(pushed, tmp_path / "b")
-    with pytest.raises(InputError, match=r"s3://.*safetensors"):
+    with pytest.raises(InputError, match=message[fault]):
         loaders.load(pushed, tmp_path / "c")["valid"][0]
 
 
@@ -364,6 +370,52 @@ def test_a_killed_push_shows_no_version_and_the_next_one_goes_on(
     assert main(["push", str(data.path), url]) == 0
     assert int(re.search(r"(\d+) there already", capsys.readouterr().out)[1]) >= 22
     assert loaders.load(f"{url}/d", tmp_path).version == data.version
+
+
+def test_a_tokenizer_and_the_manifest_outlive_their_artifact_and_its_stage(demo, url, tmp_path):
+    assert main(["push", str(demo / "store/mt"), url]) == 0
+    local, stage = loaders.load(demo / "store/mt"), tmp_path / "stage"
+    ids = local.tokenizers["source"].encode("Hund")
+    tokenizer = loaders.load(f"{url}/mt", stage).tokenizers["source"]
+    gc.collect()
+    assert tokenizer.encode("Hund") == ids
+    pickled = pickle.dumps(tokenizer)
+    del tokenizer
+    assert not list(stage.iterdir())
+    assert pickle.loads(pickled).encode("Hund") == ids
+    for read in (
+        lambda x: x.metadata,
+        lambda x: x.prepare("Hund"),
+        lambda x: x.tokenizers["target"].dictionary.tokens,
+        lambda x: (x.path / "manifest.json").read_bytes(),
+    ):
+        remote = loaders.load(f"{url}/mt", stage)
+        shutil.rmtree(stage)
+        assert read(remote) == read(local)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_ENDPOINT_URL", "no URL"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:port"),
+        ("AWS_MAX_ATTEMPTS", "many"),
+        ("AWS_RETRY_MODE", "eager"),
+        ("AWS_DEFAULT_REGION", "no region"),
+    ],
+)
+def test_a_bad_setting_of_boto3_gets_one_message(data, url, monkeypatch, capsys, name, value):
+    monkeypatch.setenv(name, value)
+    assert main(["push", str(data.path), url]) == 1
+    assert re.fullmatch(
+        "corpusmill: Cannot use s3://.*settings that boto3 finds.\n", capsys.readouterr().err
+    )
+
+
+@pytest.mark.parametrize("words", ["show", "verify", "list", "report", "dropped"])
+def test_a_command_says_that_it_takes_no_object_store(words, capsys):
+    assert main([words, "s3://bucket/store/d"]) == 1
+    assert "s3://bucket/store/d is not a local folder" in capsys.readouterr().err
 
 
 def test_a_bucket_that_is_not_there_gets_one_message(data, proxy, capsys):

@@ -19,6 +19,7 @@ from corpusmill.errors import DamageError
 from corpusmill.execution import job
 from corpusmill.formatting import size
 from corpusmill.keys import inputs_of
+from corpusmill.locks import lock_work
 from corpusmill.planning import digests, masks, packing, segments
 from corpusmill.planning.freeze import plan_config
 from corpusmill.shards import sorted_table
@@ -257,6 +258,77 @@ def test_a_damaged_segment_is_cured_as_the_message_says(crawl, tmp_path, capsys)
     assert main(["verify", str(crawl.path)]) == 1 and "delete its folder" in capsys.readouterr().err
     shutil.rmtree(crawl.path)
     assert "is intact" in said(capsys, "verify", build_in(tmp_path, None) / "lm")
+
+
+def overwrite(path):
+    rot(path)
+    os.utime(path)
+
+
+@pytest.mark.parametrize(
+    ("damage", "change"),
+    [(rot, "train"), (overwrite, "valid"), (lambda path: os.truncate(path, 100), "valid")],
+)
+def test_a_damaged_segment_gets_into_no_new_version(tmp_path, capsys, damage, change):
+    """A new row of train gives the segments' tasks new keys, and one of valid does not."""
+    config = single(WORD, ("train", "valid"), segment_mb=0.004) | {"shard_mb": 0.012}
+    rows = {"train": sentences("a", 900), "valid": ["w1"]}
+    old = loaders.load(
+        build_in(tmp_path, config, {f"{x}.txt": lines(rows[x]) for x in rows}) / "lm"
+    )
+    name = old.manifest["segments"]["splits/train"]["files"][1]
+    (old.path / name).chmod(0o644)
+    damage(old.path / name)
+    # Words of the vocabulary's own order, so that no id moves.
+    files = {f"{change}.txt": lines([*rows[change], " ".join(f"w{n}" for n in range(40))])}
+    new = loaders.load(build_in(tmp_path, None, files) / "lm")
+    assert name in new.manifest["files"] and "is intact" in said(capsys, "verify", new.path)
+
+
+def test_a_segment_that_was_only_touched_is_read_once_and_not_written_again(crawl, tmp_path):
+    file = next((crawl.path / "segments").iterdir())
+    written = file.stat().st_mtime_ns
+    os.utime(file)
+    assert not plan_config(tmp_path / "config.yaml").pending()
+    assert file.stat().st_mtime_ns == written
+
+
+def test_a_damaged_header_is_refused_and_gives_no_empty_rows(crawl):
+    file = crawl.path / crawl.manifest["segments"]["splits/train"]["files"][0]
+    file.chmod(0o644)
+    file.write_bytes(file.read_bytes().replace(b'offsets":{', b'offsats":{', 1))
+    with pytest.raises(InputError, match="safetensors is damaged: the digest of its head"):
+        crawl["train"][0]
+
+
+def test_gc_leaves_the_segments_of_builds_that_run_or_would_go_on(tmp_path, monkeypatch, capsys):
+    def pool():
+        return set((tmp_path / "store/.segments").glob("*.safetensors"))
+
+    def collected(name):
+        return said(capsys, "gc", "--config", tmp_path / name / "config.yaml", "--yes")
+
+    config = single(WORD, segment_mb=0.004) | {"store": tmp_path / "store"}
+    monkeypatch.setattr(publish, "building", lambda _: 1 / 0)
+    pools = []
+    for name in "ab":
+        with pytest.raises(ZeroDivisionError):
+            build_in(
+                tmp_path / name, config, {"train.txt": lines(sentences(name, 300 + len(pools)))}
+            )
+        pools.append(pool())
+    (stray := tmp_path / "store/.segments/stray.safetensors").write_text("of a task that runs")
+    with lock_work(tmp_path / "b/work"):
+        assert f"a build may be running in {tmp_path / 'b/work'}" in collected("a")
+    assert pool() == pools[1] | {stray}
+    assert "Freed 19 B: segments of no version" in collected("a") and pool() == pools[1]
+    for name in "ab":
+        assert [x.rule for x in plan_config(tmp_path / name / "config.yaml").pending()] == [
+            "publish"
+        ]
+    shutil.rmtree(tmp_path / "b/work")
+    collected("a")
+    assert pool() == pools[0] != pools[1]
 
 
 def test_a_plain_copy_of_the_folder_opens_and_a_deleted_store_is_built_again(crawl, tmp_path):

@@ -9,7 +9,7 @@ from corpusmill.store.record import Record
 from corpusmill.store.room import room_taken
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, Manifest
-from loaders.format.reference import last, tags, versions
+from loaders.format.reference import check_local, last, tags, versions
 
 MOST_INPUTS = 20
 
@@ -25,6 +25,7 @@ def names(folder: Path) -> list[str]:
 
 
 def listing(store: Path) -> list[str]:
+    check_local(store)
     if not store.is_dir():
         raise InputError(f"There is no store at {store}. Name one, or run `corpusmill build`.")
     rows: list[list[str | int]] = []

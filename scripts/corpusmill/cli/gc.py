@@ -15,8 +15,9 @@ from corpusmill.formatting import counted, size
 from corpusmill.locks import is_locked, lock_dataset, lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import DOWNLOADS, LOGS
-from corpusmill.shards.receipts import RECEIPTS, receipt_path
+from corpusmill.shards.receipts import RECEIPTS, Receipt, receipt_path
 from corpusmill.shards.reuse import EQUAL, noted_output
+from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
 from loaders.errors import InputError
@@ -34,7 +35,6 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
     verb, sizes = "Freed" if delete else "Would free", list[int]()
     # With this lock no build is using `work`, so all that is half-written there is dead.
     with lock_work(project.work):
-        room = Freed(project.store)
         keyed, unused = _written(project.work)
         try:
             # Without outputs there is no need to plan, which would fetch and hash every input.
@@ -44,6 +44,10 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
             unused += [x for x in notes if project.work / (noted_output(x) or "") not in used]
         except InputError as error:
             yield f"{project.work} is left alone, as the config cannot be built: {error}"
+        needed, busy, gone = _needed_segments(project, set(unused))
+        room = Freed(project.store, lambda name: bool(busy) or name in needed)
+        for work in busy:
+            yield f"{project.store / POOL} is left alone, as a build may be running in {work}."
         if unused:
             sizes.append(freed := room.by(unused))
             if delete:
@@ -70,7 +74,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
             sizes.append(room.unpublished)
             yield f"{verb} {size(sizes[-1])}: segments of no version in {project.store / POOL}"
         if delete:
-            _delete(room.spare_segments())
+            _delete([*room.spare_segments(), *gone])
     if not sizes:
         yield "Nothing to free."
     else:
@@ -96,6 +100,28 @@ def _written(work: Path) -> tuple[list[Path], list[Path]]:
 def _used(project: Project) -> set[Path]:
     work, tasks = project.work, project.plan(hash_here=True).tasks
     return {p for t in tasks for p in (work / t.output, work / t.log, receipt_path(work, t.output))}
+
+
+def _needed_segments(
+    project: Project, unused: set[Path]
+) -> tuple[set[str], list[Path], list[Path]]:
+    """The pool's files that a build would go on from, the work folders of other builds that may be
+    adding to them, and the notes of work folders that are gone."""
+    needed, busy, gone = set[str](), [], []
+    for note, work in {None: project.work, **noted_work(project.store)}.items():
+        try:
+            if note and work.samefile(project.work):
+                continue
+            if note and is_locked(work):
+                busy.append(work)
+            for output in set((work / "segment").glob("[!.]*")) - unused:
+                if receipt := Receipt.read(work, output.name):
+                    needed |= {Path(file.path).name for file in receipt.findings.stored_files}
+        except FileNotFoundError:
+            gone += [note] if note else []
+        except PermissionError:
+            busy.append(work)
+    return needed, busy, gone
 
 
 def _scratch(folders: Iterable[Path]) -> list[Path]:

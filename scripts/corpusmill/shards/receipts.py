@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from xxhash import xxh3_64_hexdigest
 
@@ -69,6 +70,29 @@ def _hashed(path: Path, chunks: range) -> list[str]:
         return [xxh3_64_hexdigest(buffer[: file.readinto(buffer)]) for _ in chunks]
 
 
+class StoredFile(NamedTuple):
+    """One that a task wrote outside the work folder."""
+
+    path: str
+    blake3: str
+    bytes: int
+    mtime_ns: int
+
+    def is_intact(self, *, quickly: bool) -> bool:
+        """`quickly` reads it only if it was written to, touched or copied."""
+        try:
+            status = (path := Path(self.path)).stat()
+            is_untouched = (status.st_size, status.st_mtime_ns) == (self.bytes, self.mtime_ns)
+            if not (quickly and is_untouched) and digest(path) != self.blake3:
+                return False
+        except OSError:
+            return False
+        if not is_untouched:
+            with suppress(OSError):  # so that the next plan need not read it
+                os.utime(path, ns=(self.mtime_ns, self.mtime_ns))
+        return True
+
+
 @dataclass(frozen=True)
 class Findings:
     """What a stage may return, beside writing its output."""
@@ -77,14 +101,21 @@ class Findings:
     # `state_of` each path that a hook read, here or upstream, and that no key covers.
     unlisted: dict[str, str | None] = field(default_factory=dict)
     hook: str = ""  # whose they are: they say nothing of a copy of it elsewhere
-    stored: list[str] = field(default_factory=list)  # what it wrote outside the work folder
+    stored: list[StoredFile] = field(default_factory=list)
     # Warnings with "{count}" in them, and this task's part of that count.
     counted: dict[str, int] = field(default_factory=dict)
 
-    def is_stored(self, store: Path) -> bool:
-        """Whether those files are still there, and in this store."""
-        paths = map(Path, self.stored)
-        return all(path.is_relative_to(store) and path.is_file() for path in paths)
+    @property
+    def stored_files(self) -> list[StoredFile]:
+        """JSON returns them as lists."""
+        return [StoredFile(*own) for own in self.stored]
+
+    def is_stored(self, store: Path, *, quickly: bool = True) -> bool:
+        """Whether those files are still intact, and in this store."""
+        return all(
+            Path(file.path).is_relative_to(store) and file.is_intact(quickly=quickly)
+            for file in self.stored_files
+        )
 
 
 def state_of(path: Path, digest_of: Callable[[Path], str] = digest) -> str | None:

@@ -30,7 +30,7 @@ class EqualTasks:
             return None
         earlier = Path(noted["output"])
         checksums, findings = Checksums(**noted["checksums"]), Findings(**noted["findings"])
-        if not (checksums.match(earlier) and findings.is_stored(store)):
+        if not (checksums.match(earlier) and findings.is_stored(store, quickly=False)):
             return None
         with replacing(Path(output)) as scratch:
             link_or_copy(earlier, scratch)

@@ -11,11 +11,11 @@ from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.reasons import KEPT, in_order
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.cuts import row_sizes
-from corpusmill.shards.receipts import Findings
+from corpusmill.shards.receipts import Findings, StoredFile
 from corpusmill.shards.segments import Assignment, WrittenSegment, WrittenSegments
 from corpusmill.shards.table import ShardTable
 from corpusmill.shards.task import Task
-from corpusmill.store.pool import add_segment, pooled
+from corpusmill.store.pool import add_segment, note_work, pooled
 from loaders.format.columns import Array, Ragged
 from loaders.format.rows import classify
 from loaders.format.schema import ColumnSpec, Schema
@@ -42,9 +42,15 @@ class SegmentTask(Task):
 def run(task: SegmentTask, output: Path, threads: int) -> Findings:
     assert task.assignment
     store = Path(task.store)
+    note_work(store, output.absolute().parents[1])
     segments = tuple(_segments(task.assignment, store))
     WrittenSegments(segments).write(output)
-    return Findings(stored=[str(pooled(store, segment.stored)) for segment in segments])
+    paths = {pooled(store, segment.stored): segment.stored for segment in segments}
+    return Findings(
+        stored=[
+            StoredFile(str(p), x.blake3, x.bytes, p.stat().st_mtime_ns) for p, x in paths.items()
+        ]
+    )
 
 
 def _segments(assignment: Assignment, store: Path) -> Iterator[WrittenSegment]:

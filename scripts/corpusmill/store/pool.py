@@ -1,23 +1,39 @@
 """Equal files in a store take their room once, as hard links.
 
-A segment is written to store/.segments/ before its version is known, and linked from there.
+A segment is written to store/.segments/ before its version is known, and linked from there. Until
+then only its build knows that it is needed, so .segments/builds/ names each build's work folder.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from blake3 import blake3
 
-from corpusmill.files import replacing
+from corpusmill.files import replace_text, replacing
 from corpusmill.store.publish import freeze
 from loaders.errors import InputError
 from loaders.format.manifest import POOL, Manifest, Stored, digest, segment_name
 from loaders.format.reference import versions
 
+_BUILDS = "builds"
+
 
 def pooled(store: Path, stored: Stored) -> Path:
     return store / POOL / Path(segment_name(stored)).name
+
+
+def note_work(store: Path, work: Path) -> None:
+    note = store / POOL / _BUILDS / blake3(os.fsencode(work)).hexdigest(12)
+    if not note.exists():
+        replace_text(note, str(work))
+
+
+def noted_work(store: Path) -> dict[Path, Path]:
+    """The work folder in each note."""
+    notes = sorted((store / POOL / _BUILDS).glob("[!.]*"))
+    return {note: Path(note.read_text("utf-8", "surrogateescape")) for note in notes}
 
 
 def add_segment(store: Path, parts: Sequence[memoryview]) -> Stored:

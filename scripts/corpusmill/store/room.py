@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from loaders.format.manifest import POOL
@@ -17,8 +17,10 @@ def room_taken(paths: Iterable[Path]) -> int:
 class Freed:
     """A file's room is freed with its last name. Its name in the pool goes with the last other."""
 
-    def __init__(self, store: Path) -> None:
-        self._pool = {path: path.lstat() for path in (store / POOL).glob("*")}
+    def __init__(self, store: Path, is_needed: Callable[[str], bool]) -> None:
+        """A name in the pool stays if a build needs it."""
+        paths = (x for x in (store / POOL).glob("*") if not is_needed(x.name) and x.is_file())
+        self._pool = {path: path.lstat() for path in paths}
         self._going = Counter((own.st_dev, own.st_ino) for own in self._pool.values())
         # Names are counted before any is deleted.
         self._names = {(own.st_dev, own.st_ino): own.st_nlink for own in self._pool.values()}

@@ -1,0 +1,29 @@
+"""The tokenizer of an artifact in an object store, whose only files are those in the stage."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from loaders.tokenizer import Tokenizer
+from loaders.views.staging import StagedCopy
+
+
+class StagedTokenizer(Tokenizer):
+    """It is a user of the copy, and stages it again if it has gone."""
+
+    def __init__(
+        self, folder: Path, lang: str | None, copy: StagedCopy, reopen: Callable[[], Tokenizer]
+    ) -> None:
+        self._copy, self._reopen = copy, reopen
+        super().__init__(folder, lang)
+
+    @property
+    def path(self) -> Path:
+        return self._copy.open(lambda _: self._folder)
+
+    @path.setter
+    def path(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reopen, ()
