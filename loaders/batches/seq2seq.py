@@ -58,6 +58,8 @@ class Seq2SeqBuilder:
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS
+        # mBART cannot make these from labels that are all ignored.
+        batch["decoder_input_ids"] = np.full(batch["labels"].shape, self.layout.pad)
 
     def label_counts(self, rows: Array) -> Array:
         return self.layout.length(TARGET, self.data.ids[TARGET].lengths(self.data.stored(rows)))

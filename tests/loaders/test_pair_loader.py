@@ -26,6 +26,7 @@ from tests.loaders.making import (
     reference,
     seeded,
     split_of,
+    texts,
     tokenizer,
 )
 
@@ -280,3 +281,52 @@ def test_batches_equal_word_buckets_and_can_be_packed(shared, monkeypatch):
         assert all(map(torch.equal, theirs, (batch[k] for k in ("source", "source_len", "target"))))
         assert np.ptp(batch["source_len"].numpy()) <= 1
         torch.nn.utils.rnn.pack_padded_sequence(batch["source"], batch["source_len"])
+
+
+@pytest.mark.parametrize("max_len", [None, 8])
+def test_the_transformers_style_frames_both_sides_and_ignores_the_labels_padding(max_len):
+    split = pairs([20, 20, 9, 1])
+    options = {"style": "transformers", "max_len": max_len, "pad_to_multiple_of": 4}
+    for batch in PairLoader(split, max_tokens=64, with_index=True, **options):
+        items = [split[row] for row in batch.pop("index").tolist()]
+        assert list(batch) == ["input_ids", "attention_mask", "labels"]
+        for name, side, pad in ("input_ids", "source", PAD), ("labels", "target", -100):
+            rows = [[BOS, *own[side].tolist()[: (max_len or 99) - 2], EOS] for own in items]
+            width = -(-max(map(len, rows)) // 4) * 4
+            assert batch[name].tolist() == [row + [pad] * (width - len(row)) for row in rows]
+        assert batch["attention_mask"].bool().equal(batch["input_ids"] != PAD)
+        assert plain(loaders.collate(split, **options)(items)) == plain(batch)
+
+
+@pytest.mark.parametrize(
+    "options", [{"bos": "both"}, {"time_major": True}, {"source_as_prompt": True}, {"style": "hf"}]
+)
+def test_the_transformers_style_refuses_what_would_change_its_framing(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        PairLoader(pairs(3), batch_size=2, **{"style": "transformers"} | options)
+
+
+def test_the_transformers_style_needs_every_source():
+    with pytest.raises(InputError, match="gave 1 rows of train none"):
+        PairLoader(
+            split_of(source=[None, [5]], target=[[5], [6]]), batch_size=2, style="transformers"
+        )
+
+
+def test_a_spare_ranks_batch_runs_in_an_mbart():
+    from transformers import MBartConfig, MBartForConditionalGeneration
+
+    sizes = {f"{x}coder_{k}": n for x in ("en", "de") for k, n in (("layers", 1), ("ffn_dim", 8))}
+    model = MBartForConditionalGeneration(MBartConfig(vocab_size=1000, d_model=16, **sizes))
+    options = {"batch_size": 2, "rank": 1, "world_size": 2, "style": "transformers"}
+    (batch,) = PairLoader(pairs(1, name="valid"), **options)
+    assert (batch["labels"] == -100).all() and model(**batch).logits.isfinite().all()
+
+
+@pytest.mark.parametrize("kind", [PairLoader, loaders.MaskedLoader])
+def test_rounded_widths_and_a_cap_on_rows_keep_the_budget(kind):
+    split = pairs(300, longest=30) if kind is PairLoader else texts(300)
+    batches = list(kind(split, max_tokens=100, max_rows=7, pad_to_multiple_of=8, with_index=True))
+    shapes = [own.shape for batch in batches for own in batch.values() if own.ndim == 2]
+    assert all(rows * width <= 100 and not width % 8 for rows, width in shapes)
+    assert max(rows for rows, _ in shapes) == 7 and sorted(indexes(batches)) == list(range(300))
