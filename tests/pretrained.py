@@ -8,10 +8,13 @@ import tempfile
 import warnings
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import sentencepiece as spm
 
-from tests.building import hub, phrases, sample
+import loaders
+from corpusmill.planning import engines
+from tests.building import build_in, hub, phrases, sample
 
 # By model: its tags for German and English.
 LANGUAGES = {
@@ -83,24 +86,31 @@ def _make(name, raw):
 
     if name.startswith("marian"):
         models = raw / "source.spm", raw / "target.spm"
-        source = _train(models[0], ["de"], "unigram", 220)
-        target = _train(models[1], ["en"], "unigram", 200)
+        source = _train(models[0], ["de"], "unigram", 150)
+        target = _train(models[1], ["en"], "unigram", 130)
         first, last = ["</s>", "<unk>"], ["<pad>"]
         if name == "marian-separate":
-            vocabs = [_vocab(raw / x, first, own, last) for x, own in (("a", source), ("b", target))]
+            vocabs = [
+                _vocab(raw / x, first, own, last) for x, own in (("a", source), ("b", target))
+            ]
             return transformers.MarianTokenizer(*map(str, models), *vocabs, separate_vocabs=True)
         tags = [">>eng<<", ">>fra<<"] * (name == "marian-multi")
         vocab = _vocab(raw / "vocab.json", first, source + target, tags + last)
         return transformers.MarianTokenizer(*map(str, models), vocab)
     model = raw / "sentencepiece.bpe.model"
-    pieces = _train(model, ["de", "en"], "unigram" if name.startswith("mbart") else "bpe", 300)
+    pieces = _train(model, ["de", "en"], "unigram" if name.startswith("mbart") else "bpe", 250)
     if name == "m2m100":
         vocab = _vocab(raw / "vocab.json", ["<s>", "<pad>", "</s>", "<unk>"], pieces)
         return transformers.M2M100Tokenizer(vocab, str(model))
-    kind = transformers.NllbTokenizer if name == "nllb" else transformers.MBart50Tokenizer
-    return kind.from_pretrained(raw)
+    if name == "nllb":
+        from transformers.models.nllb.tokenization_nllb import FAIRSEQ_LANGUAGE_CODES
+
+        codes = list(FAIRSEQ_LANGUAGE_CODES)
+        return transformers.NllbTokenizer.from_pretrained(raw, extra_special_tokens=codes)
+    return transformers.MBart50Tokenizer.from_pretrained(raw)
 
 
+@cache
 def their_tokenizer(name, path=None):
     """Set for German to English."""
     from transformers import AutoTokenizer
@@ -127,3 +137,14 @@ def model_config(name, **dataset):
     elif name == "t5":
         keys["source_prefix"] = {"text": their_prefix(name)}
     return phrases(**keys | dataset)
+
+
+def without_comparing():
+    """To ask `transformers` about a tokenizer takes seconds, where its answer is not kept yet."""
+    return patch.object(engines, "transformers_version", lambda: None)
+
+
+@cache
+def built(name):
+    with without_comparing():
+        return loaders.load(build_in(Path(_HOME.name, f"{name}-built"), model_config(name)) / "mt")

@@ -10,6 +10,8 @@ import pytest
 import loaders
 from corpusmill.export import fairseq, parquet
 from loaders.errors import InputError
+from tests.chats import chat_config, conversations, jsonl, model_files
+from tests.pretrained import built
 from tests.store.running import PAIRS, WORDS, config, files, parallel, run
 
 FAIRSEQ = {"min_count": 1}
@@ -135,6 +137,30 @@ def test_megatron_gets_a_tokenizer_file_that_reads_its_ids(build, tmp_path):
     model = SentencePieceProcessor(str(file))
     ids = np.fromfile(tmp_path / "out/valid_text_document.bin", "<u2").tolist()
     assert ids == joined([*model.encode(de), model.eos_id()] for de, _ in PAIRS[-4:])
+
+
+def test_megatron_gets_bos_before_each_document(build, tmp_path):
+    artifact = build(config(lang="de", tokenizer=PIECES), files()) / "mt"
+    said = run("export", artifact, "--format", "megatron", "--bos", "--out", tmp_path / "out")
+    assert "id 1 starts and id 2 ends a document" in said
+    rows = [[1, *row] for row in ended(loaders.load(artifact)["train"], "text")]
+    prefix = tmp_path / "out/train_text_document"
+    assert np.fromfile(f"{prefix}.bin", "<u2").tolist() == joined(rows)
+    assert np.fromfile(f"{prefix}.idx", "<i4", len(rows), offset=34).tolist() == [*map(len, rows)]
+    with pytest.raises(InputError, match="--bos is for --format megatron"):
+        run("export", artifact, "--format", "parquet", "--bos", "--out", tmp_path / "other")
+
+
+def test_bos_is_refused_where_there_is_none_or_a_template_places_it(build, tmp_path):
+    given = model_files("llama3") | {"train.jsonl": jsonl(conversations(3))}
+    chats = build(chat_config(), given) / "sft"
+    assert "no place for the loss spans" in export(chats, "megatron", tmp_path / "chats")
+    for artifact, reason in (
+        (chats, "as its template starts it"),
+        (built("marian").path, "no BOS"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            run("export", artifact, "--format", "megatron", "--bos", "--out", tmp_path / "out")
 
 
 SIDES = {"tokenizer": {"source": WORDS, "target": {**WORDS, "lowercase": True}}}

@@ -56,6 +56,7 @@ def test_offsets_past_32_bits_are_right(tmp_path, monkeypatch):
     st.lists(st.lists(st.integers(3, 999), max_size=9), max_size=12), st.integers(1, 8), st.data()
 )
 def test_blocks_and_runs_do_not_change_the_bytes(tmp_path_factory, rows, block, data):
+    bos = data.draw(st.sampled_from([None, 0, 1]))
     whole, cut = Ragged.from_rows(rows), data.draw(st.integers(0, len(rows)))
     runs = [
         Ragged(whole.values, whole.offsets[cut:]),
@@ -64,8 +65,9 @@ def test_blocks_and_runs_do_not_change_the_bytes(tmp_path_factory, rows, block, 
     out = tmp_path_factory.getbasetemp() / "blocks"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(indexed, "BLOCK", block)
-        indexed.write_indexed(out, runs, 2, 1000, documents=True)
-    ended, n = [[*row, 2] for row in rows[cut:] + rows[:cut]], len(rows)
+        indexed.write_indexed(out, runs, 2, 1000, documents=True, bos=bos)
+    start = [] if bos is None else [bos]
+    ended, n = [[*start, *row, 2] for row in rows[cut:] + rows[:cut]], len(rows)
     starts = [2 * sum(map(len, ended[:row])) for row in range(n)]
     fields = b"MMIDIDX\0\0", 1, 8, n, n + 1, *map(len, ended), *starts, *range(n + 1)
     assert out.with_suffix(".idx").read_bytes() == struct.pack(f"<9sQBQQ{n}i{2 * n + 1}q", *fields)

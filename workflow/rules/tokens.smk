@@ -69,6 +69,7 @@ rule compare_tokenizer:
         warnings=build.output("compare_tokenizer"),
     log:
         build.log("compare_tokenizer"),
+    priority: -1  # nothing waits for it, so it takes a core that is idle
     threads: build.threads
     resources:
         mem_mb=build.mem_mb,

@@ -54,7 +54,9 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME-VERSION.html")
 
     parser = add("export", _export, "write an artifact in another tool's format", "ref")
-    parser.add_argument("--format", required=True, choices=["fairseq", "megatron", "parquet"])
+    formats = ["fairseq", "megatron", "parquet", "tokenizer"]
+    parser.add_argument("--format", required=True, choices=formats)
+    parser.add_argument("--bos", action="store_true", help="megatron: BOS before each document")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
 
     parser = add("push", _push, "upload an artifact to an object store", "ref")
@@ -146,4 +148,4 @@ def _push(args: Args) -> None:
 def _export(args: Args) -> None:
     from corpusmill.export.destination import export
 
-    _print(export(resolve(args.ref), args.format, args.out))
+    _print(export(resolve(args.ref), args.format, args.out, args.bos))

@@ -1,1 +1,1 @@
-"""`corpusmill export`: an artifact in the formats of fairseq, Megatron and Parquet."""
+"""`corpusmill export`: an artifact in the formats of other tools."""

@@ -2,9 +2,11 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from corpusmill.export.autotokenizer import write_tokenizer
 from corpusmill.export.fairseq import write_fairseq
 from corpusmill.export.megatron import write_megatron
 from corpusmill.export.parquet import write_parquet
@@ -17,10 +19,14 @@ WRITERS: dict[str, Callable[[Record, Path], list[str]]] = {
     "fairseq": write_fairseq,
     "megatron": write_megatron,
     "parquet": write_parquet,
+    "tokenizer": write_tokenizer,
 }
 
 
-def export(folder: Path, format: str, out: Path) -> list[str]:
+def export(folder: Path, format: str, out: Path, bos: bool = False) -> list[str]:
+    if bos and format != "megatron":
+        raise InputError("--bos is for --format megatron. Leave it out.")
+    write = partial(write_megatron, bos=True) if bos else WRITERS[format]
     target = out.expanduser().resolve()
     try:
         _check_free(target, folder)
@@ -28,13 +34,13 @@ def export(folder: Path, format: str, out: Path) -> list[str]:
         record = Record.open(folder, digests=True)
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:
-            partial = Path(scratch, "export")  # not `scratch` itself, which only we may read
-            partial.mkdir()
-            notes = WRITERS[format](record, partial)
-            written = sum(file.stat().st_size for file in partial.rglob("*") if file.is_file())
+            unfinished = Path(scratch, "export")  # not `scratch` itself, which only we may read
+            unfinished.mkdir()
+            notes = write(record, unfinished)
+            written = sum(file.stat().st_size for file in unfinished.rglob("*") if file.is_file())
             if target.exists():
-                shutil.copymode(target, partial)
-            partial.rename(target)  # fails if the folder has gained a file meanwhile
+                shutil.copymode(target, unfinished)
+            unfinished.rename(target)  # fails if the folder has gained a file meanwhile
     except OSError as error:
         raise InputError(
             f"Could not write {out}: {error.strerror or error}. Make room, or name another --out."

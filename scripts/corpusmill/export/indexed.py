@@ -46,39 +46,47 @@ def runs_of(rows: AnyRows, side: str, groups: Container[int] | None = None) -> I
 
 
 def write_indexed(
-    prefix: Path, runs: Iterable[Ragged], eos: int, vocabulary: int, *, documents: bool
+    prefix: Path,
+    runs: Iterable[Ragged],
+    eos: int,
+    vocabulary: int,
+    *,
+    documents: bool,
+    bos: int | None = None,
 ) -> None:
-    """The rows of `runs`, each ended by `eos`. A run's offsets need not start from 0.
+    """The rows of `runs`, each after any `bos` and ended by `eos`.
 
-    `runs` is gone through several times.
+    A run's offsets need not start from 0. `runs` is gone through several times.
     With `documents` the index is Megatron's, and each row is a document.
     """
     # Both tools widen at this size, and Megatron merges only files of one type.
     dtype = np.dtype("<u2" if vocabulary < 65500 else "<i4")
     with Path(f"{prefix}.bin").open("wb") as file:
         for run in runs:
-            for block in _ended(run, eos, dtype):
+            for block in _framed(run, bos, eos, dtype):
                 file.write(block.data)
     write_index(
         Path(f"{prefix}.idx"),
         Repeatable(lambda: (run.offsets for run in runs)),
         dtype,
         documents=documents,
+        added=1 if bos is None else 2,
     )
 
 
 def write_index(
-    path: Path, offsets: Iterable[Array], dtype: np.dtype[Any], *, documents: bool
+    path: Path, offsets: Iterable[Array], dtype: np.dtype[Any], *, documents: bool, added: int = 1
 ) -> None:
+    """Each row is `added` ids longer than its offsets say."""
     rows = sum(len(run) - 1 for run in offsets)
     with path.open("wb") as file:
         file.write(MAGIC + struct.pack("<QBQ", 1, TYPE_CODES[dtype], rows))
         if documents:
             file.write(struct.pack("<Q", rows + 1))
-        for lengths in _lengths(offsets):
+        for lengths in _lengths(offsets, added):
             file.write(lengths.astype("<i4").data)
         position = 0
-        for lengths in _lengths(offsets):
+        for lengths in _lengths(offsets, added):
             ends = position + np.cumsum(lengths)
             file.write(((ends - lengths) * dtype.itemsize).astype("<i8").data)
             position = int(ends[-1])
@@ -97,15 +105,19 @@ def row_blocks(offsets: Array, most: int) -> Iterator[range]:
         start += rows
 
 
-def _ended(run: Ragged, eos: int, dtype: np.dtype[Any]) -> Iterator[Array]:
+def _framed(run: Ragged, bos: int | None, eos: int, dtype: np.dtype[Any]) -> Iterator[Array]:
     for rows in row_blocks(run.offsets, BLOCK):
         offsets = run.offsets[rows.start : rows.stop + 1]
         ids = run.values[offsets[0] : offsets[-1]].astype(dtype)
-        yield np.insert(ids, offsets[1:] - offsets[0], eos)
+        edges = offsets - offsets[0]
+        if bos is None:
+            yield np.insert(ids, edges[1:], eos)
+        else:
+            yield np.insert(ids, edges.repeat(2)[1:-1], np.tile([bos, eos], len(rows)))
 
 
-def _lengths(offsets: Iterable[Array]) -> Iterator[Array]:
-    """int64 [at most BLOCK], EOS included."""
+def _lengths(offsets: Iterable[Array], added: int) -> Iterator[Array]:
+    """int64 [at most BLOCK]."""
     for run in offsets:
         for start in range(0, len(run) - 1, BLOCK):
-            yield np.diff(run[start : start + BLOCK + 1]) + 1
+            yield np.diff(run[start : start + BLOCK + 1]) + added

@@ -15,6 +15,7 @@ def left_out(record: Record) -> list[str]:
     # Without a hook, a column that is no side holds only tags, which start its side too.
     lost = [f"{name}s" for name in stored if manifest.hook and name not in schema.sides]
     lost += [f"the field {name}" for name in schema.of_kind("field")]
+    lost += ["the loss spans"] * schema.is_chat
     notes = [
         f"Where the hook returned no {name}, the {name} is EOS alone."
         for name in dict.fromkeys(side for side, own in lengths if (own == MISSING).any())

@@ -2,26 +2,24 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from corpusmill.export.indexed import runs_of, write_indexed
 from corpusmill.export.left_out import left_out
-from corpusmill.export.tokenizers import copy_tokenizers
+from corpusmill.export.tokenizers import check_numbering, copy_tokenizers
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.manifest import TOKENIZERS
 from loaders.format.segments import open_rows
-from loaders.text.engines import WORDS
-from loaders.tokenizer import PIECE_IDS
+from loaders.tokenizer import Tokenizer
 
 
-def write_megatron(record: Record, out: Path) -> list[str]:
+def write_megatron(record: Record, out: Path, bos: bool = False) -> list[str]:
     manifest, notes = record.manifest, []
     for name, columns in record.vocabularies().items():
         tokenizer = record.tokenizer(columns[0])
-        _check_numbering(record, tokenizer.path)
+        check_numbering(record, tokenizer.path, "Megatron")
+        start = f"id {_bos(record, tokenizer)} starts and " if bos else ""
         notes.append(
-            f"{name}: {len(tokenizer):,} ids, and id {tokenizer.eos_id} ends a document. "
+            f"{name}: {len(tokenizer):,} ids, and {start}id {tokenizer.eos_id} ends a document. "
             f"The tokenizer is in {TOKENIZERS}/{tokenizer.path.name}."
         )
     copy_tokenizers(record, out)
@@ -29,24 +27,19 @@ def write_megatron(record: Record, out: Path) -> list[str]:
         rows = open_rows(record.folder, manifest, split)
         for column in manifest.columns:
             tokenizer, prefix = record.tokenizer(column), out / f"{split}_{column}_document"
-            write_indexed(
-                prefix, runs_of(rows, column), tokenizer.eos_id, len(tokenizer), documents=True
-            )
+            runs, first = runs_of(rows, column), tokenizer.bos_id if bos else None
+            write_indexed(prefix, runs, tokenizer.eos_id, len(tokenizer), documents=True, bos=first)
     return notes + left_out(record)
 
 
-def _check_numbering(record: Record, tokenizer: Path) -> None:
-    """Megatron opens the library's own file, which knows nothing of a dictionary's ids."""
-    if (tokenizer / WORDS).exists():
-        return  # no library has a file for it: dict.txt alone says what its ids mean
-    ids = np.load(tokenizer / PIECE_IDS, allow_pickle=False)
-    if (ids == np.arange(len(ids))).all():
-        return
-    keys = {key.partition(".")[0] for key in record.settings()}
-    cure = f"Remove `{'dictionary' if 'dictionary' in keys else 'special_ids'}`"
-    if record.settings().get("tokenizer.type") == "artifact":
-        cure = "Reuse the tokenizer of a dataset that has no `dictionary`"
-    raise InputError(
-        f"Megatron takes ids from the tokenizer's own file, but {record.title} renumbers them. "
-        f"{cure}, and build again."
-    )
+def _bos(record: Record, tokenizer: Tokenizer) -> int:
+    if record.manifest.row_schema.is_chat:
+        raise InputError(
+            f"A conversation of {record.title} starts as its template starts it. Leave out --bos."
+        )
+    if tokenizer.bos_id is None:
+        raise InputError(
+            f"The tokenizer of {record.title} has no BOS. Leave out --bos, or name one with "
+            "`special_ids: {bos: ...}` and build again."
+        )
+    return tokenizer.bos_id

@@ -22,7 +22,7 @@ from corpusmill.stages.count_words import CountWordsTask
 from corpusmill.stages.sample import SampleTask
 from corpusmill.stages.train_tokenizer import TrainTokenizerTask
 from corpusmill.tokenizers.layouts import MODELS
-from corpusmill.tokenizers.transformers_process import installed_version
+from corpusmill.tokenizers.overruling import transformers_version
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
 from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS, Settings
@@ -32,7 +32,7 @@ _BYTES_PER_PIECE = 50
 _SPACY_MB = 700  # it imports torch
 # On the fastest paths, loading the tokenizer and filling a cold cache cost as much as this text.
 _FAST_JOB_MB = 128
-_COMPARED_LANGUAGES = 8  # of a side
+_COMPARED_LANGUAGES = 16
 
 _GIGATOKEN = ("awkward", "gigatoken.gigatoken_rs")
 _WORD_CACHE = ("corpusmill.tokenizers.fast.cache",)
@@ -51,13 +51,13 @@ def plan_engine(
     # A word tokenizer whose dictionaries are given has nothing to learn.
     is_word = isinstance(config, WordConfig)
     counts: list[str] = []
+    columns = [dataset.columns.index(column) for v in served for column in v.columns]
     if isinstance(config, Sampled) or (is_word and not all(files)):
         if not train:
             raise InputError(
                 f"{name} trains on the split `train`, which no corpus has. "
                 "Add it, or use a tokenizer of type pretrained or artifact."
             )
-        columns = [dataset.columns.index(column) for v in served for column in v.columns]
         counts = _counts(graph, config, settings, columns, train)
     task = TrainTokenizerTask(
         name=name,
@@ -76,37 +76,24 @@ def plan_engine(
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
     output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
     if source and task.keeps_ids and train:
-        columns = [dataset.columns.index(column) for v in served for column in v.columns]
-        _plan_comparison(graph, name, output, source, columns, train, Setup(2 * model_mb))
+        comparison = CompareTokenizerTask(
+            name=name,
+            engine=output,
+            source=source,
+            texts=_compared_texts(train, columns),
+            is_chat=bool(dataset.chat),
+            transformers=transformers_version(),
+        )
+        graph.add("compare_tokenizer", comparison, 0, uses=library, setup=Setup(3 * model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
 
 
-def _plan_comparison(
-    graph: Graph,
-    name: str,
-    engine: str,
-    source: InputFiles,
-    columns: list[int],
-    train: Sequence[TrainShard],
-    setup: Setup,
-) -> None:
-    """On the first shard of each of a few languages."""
-
-    def first_shards(number: int) -> tuple[TextShard, ...]:
-        found: dict[str, TextShard] = {}
-        for column in columns_in_train(train, [number] if number in columns else []):
-            found.setdefault(column.lang, column.text)
-        return tuple(found.values())[:_COMPARED_LANGUAGES]
-
-    task = CompareTokenizerTask(
-        name=name,
-        engine=engine,
-        source=source,
-        texts=first_shards(0),
-        targets=first_shards(1),
-        transformers=installed_version(),
-    )
-    graph.add("compare_tokenizer", task, 0, uses=("sentencepiece", "tokenizers"), setup=setup)
+def _compared_texts(train: Sequence[TrainShard], columns: list[int]) -> tuple[TextShard, ...]:
+    """The first shard of each of a few languages."""
+    found: dict[str, TextShard] = {}
+    for column in columns_in_train(train, columns):
+        found.setdefault(column.lang, column.text)
+    return tuple(found.values())[:_COMPARED_LANGUAGES]
 
 
 def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> Setup:

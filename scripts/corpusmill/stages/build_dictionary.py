@@ -63,16 +63,17 @@ def _complete(task: BuildDictionaryTask, numbered: Numbered, symbols: Sequence[s
     """Give the tags their ids and add the fillers. Return what is likely a mistake in that."""
     dictionary, warnings = numbered.dictionary, list[str]()
     size, new = len(dictionary), [tag for tag in task.tags if tag not in dictionary]
+    languages = advice.language_tags(dictionary, numbered.control_ids)
     (numbered.fit_tags if task.artifact else numbered.add_tags)(task.tags)
     numbered.pad_to(task.pad_to or len(dictionary))
     if task.is_pretrained:
         if own := numbered.new_symbols:
             warnings.append(advice.grown_by_symbols(own, size - len(own)))
         if new:
-            warnings.append(advice.grown_by_tags(new, size, dictionary))
+            warnings.append(advice.grown_by_tags(new, size, languages))
         if fillers := len(dictionary) - size - len(new):
             warnings.append(advice.grown_by_fillers(fillers, size + len(new)))
-        warnings += advice.missing_languages(task.untagged, dictionary)
+        warnings += advice.missing_languages(task.untagged, languages)
     return warnings + advice.ordinary_tags(task.tags, dictionary, numbered.control_ids, symbols)
 
 

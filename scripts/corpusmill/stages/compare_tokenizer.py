@@ -4,13 +4,14 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import corpusmill.tokenizers.layouts as layouts
 from corpusmill.arrays import to_numpy
 from corpusmill.config.recipe import InputFiles
 from corpusmill.formatting import printable
@@ -19,15 +20,13 @@ from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
-from corpusmill.tokenizers import layouts
 from corpusmill.tokenizers.listing import special_tokens
-from corpusmill.tokenizers.transformers_process import NotLoadedError, Question, ask
+from corpusmill.tokenizers.overruling import Overruling, overruling
+from loaders.text.conversation import parsed, said
 from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, Engine, any_of, open_engine
 
-_SEARCHED_BYTES = 2**24  # for special tokens, in all
-_SAMPLE_CHARACTERS, _ROW_CHARACTERS = 200_000, 2000
-# These take tokenizer.json as it stands.
-_PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
+_SEARCHED_BYTES = 2**23  # for special tokens, in all
+_SAMPLE_CHARACTERS, _ROW_CHARACTERS = 100_000, 2000
 
 
 class CompareTokenizerTask(Task):
@@ -35,62 +34,64 @@ class CompareTokenizerTask(Task):
     engine: Output
     source: InputFiles
     texts: tuple[TextShard, ...]  # one column each
-    targets: tuple[TextShard, ...]
+    is_chat: bool
     transformers: str | None  # the installed version
 
 
 def run(task: CompareTokenizerTask, output: Path, threads: int) -> Findings:
     engine = open_engine(TokenizerFile.files(task.engine))
-    share = 1 / len((*task.texts, *task.targets))
-    texts, targets = ([_start(x, share) for x in own] for own in (task.texts, task.targets))
     special = special_tokens(engine)
-    warnings = list(_spelled(pa.concat_arrays([*texts, *targets]), special))
-    if task.transformers and (folder := _overruling_folder(task.source.checked())):
-        # We know that these differ: the first as said above, the others by the user's wish.
-        known = re.compile(any_of([*special, *engine.settings.symbols]) or "(?!)")
-        samples = (
-            [
-                text
-                for rows in own
-                for text in _sample(rows, share, engine)
-                if not known.search(text)
-            ]
-            for own in (texts, targets)
-        )
-        warnings += _differences(task, engine, folder, Question(*samples))
+    rows = pa.concat_arrays([_start(x, _SEARCHED_BYTES // len(task.texts)) for x in task.texts])
+    # `tokenize_chats` counts every conversation that spells one.
+    warnings = [] if task.is_chat else list(_spelled(rows, special, engine))
+    if task.transformers and (folder := _model_folder(task.source)):
+        theirs = overruling(folder)
+        if theirs.error:  # then it gives no ids that could differ
+            print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
+        elif theirs.changes:
+            # These are known to differ: the first as said above, the others by the user's wish.
+            known = re.compile(any_of([*special.values(), *engine.settings.symbols]) or "(?!)")
+            texts = [text for text in _sample(rows, task.is_chat, engine) if not known.search(text)]
+            warnings += _differences(task, engine, theirs, texts)
     output.write_text(json.dumps(warnings), "ascii")
     return Findings([f"{task.name}: {printable(warning)}" for warning in warnings])
 
 
-def _start(shard: TextShard, share: float) -> pa.Array:
-    blocks, size = [pa.array([], pa.large_string())], 0
+def _start(shard: TextShard, size: int) -> pa.Array:
+    blocks = [pa.array([], pa.large_string())]
     for _, (texts,) in shard.blocks():
         blocks.append(texts.drop_null())
-        if (size := size + texts.nbytes) > _SEARCHED_BYTES * share:
+        if (size := size - texts.nbytes) < 0:
             break
     return pa.concat_arrays(blocks)
 
 
-def _sample(rows: pa.Array, share: float, engine: Engine) -> list[str]:
-    characters = np.minimum(to_numpy(pc.binary_length(rows)), _ROW_CHARACTERS).sum()
-    step = 1 + int(characters / (_SAMPLE_CHARACTERS * share))
-    chosen = pc.utf8_slice_codeunits(rows.take(np.arange(0, len(rows), step)), 0, _ROW_CHARACTERS)
+def _sample(rows: pa.Array, is_chat: bool, engine: Engine) -> list[str]:
+    sizes = to_numpy(pc.binary_length(rows))
+    step = 1 + int(
+        (sizes if is_chat else sizes.clip(0, _ROW_CHARACTERS)).sum() / _SAMPLE_CHARACTERS
+    )
+    texts = rows.take(np.arange(0, len(rows), step)).to_pylist()
+    if is_chat:
+        texts = [part for text in texts for message in parsed(text)[0] for part in said(message)]
+    texts = [text[:_ROW_CHARACTERS] for text in texts]
     form = engine.settings.normalize
-    return [unicodedata.normalize(form, text) if form else text for text in chosen.to_pylist()]
+    return [unicodedata.normalize(form, text) for text in texts] if form else texts
 
 
-def _spelled(rows: pa.Array, special: Sequence[str]) -> Iterator[str]:
-    if not special:
+def _spelled(rows: pa.Array, special: Mapping[int, str], engine: Engine) -> Iterator[str]:
+    pattern = "|".join(map(_quoted, special.values()))
+    if not special or not len(found := rows.filter(pc.match_substring_regex(rows, pattern))):
         return
-    found = rows.filter(pc.match_substring_regex(rows, "|".join(map(_quoted, special))))
-    if len(found):
-        first = found[0].as_py()
-        token = next(token for token in special if token in first)
-        yield (
-            f"{len(found):,} of {len(rows):,} sampled texts spell a special token, such as "
-            f"{token!r}. Here that stays text, while `transformers` would give it the token's id. "
-            "Pass it split_special_tokens=True, or list the token under `symbols` if it is meant."
-        )
+    first = found[0].as_py()
+    id, token = next(item for item in special.items() if item[1] in first)
+    has_role = id in engine.settings.special_ids.by_role().values()
+    cure = "remove it with `preprocess`" if has_role else "list it under `symbols`"
+    yield (
+        f"{len(found):,} of {len(rows):,} sampled texts spell a special token, such as {token!r}. "
+        "Here that stays text, while `transformers` gives it the token's id unless it is passed "
+        f"split_special_tokens=True. If it is not meant as text, {cure}."
+    )
 
 
 def _quoted(token: str) -> str:
@@ -98,35 +99,33 @@ def _quoted(token: str) -> str:
     return "".join(f"\\x{{{ord(character):x}}}" for character in token)
 
 
-def _overruling_folder(files: dict[str, Path]) -> Path | None:
+def _model_folder(source: InputFiles) -> Path | None:
     """The folder that a user would give `transformers`, if a class could depart from our file."""
-    role = next(x for x in (TOKENIZER_JSON, SENTENCEPIECE, *layouts.MODELS) if x in files)
-    folder = files[role].parent
-    if role == TOKENIZER_JSON:
-        named = layouts.stated_class(layouts.stated(files))
-        if files[role].name != TOKENIZER_JSON or named in _PLAIN_CLASSES:
-            return None
-        return folder if named or (folder / layouts.MODEL_CONFIG).is_file() else None
-    return folder if (folder / layouts.TOKENIZER_CONFIG).is_file() else None
+    paths = {name: Path(file.path) for name, file in source.files.items()}
+    if path := paths.get(SENTENCEPIECE):
+        return path.parent if (path.parent / layouts.TOKENIZER_CONFIG).is_file() else None
+    if not (path := paths.get(TOKENIZER_JSON)):
+        # The classes of OPUS-MT and M2M-100 call SentencePiece, as we do.
+        is_converted = layouts.family(paths) == layouts.MBART_50
+        return paths[layouts.FAIRSEQ_MODEL].parent if is_converted else None
+    named = layouts.stated_class(layouts.stated(paths))
+    if path.name != TOKENIZER_JSON or named in layouts.PLAIN_CLASSES:
+        return None
+    return path.parent if named or (path.parent / layouts.MODEL_CONFIG).is_file() else None
 
 
 def _differences(
-    task: CompareTokenizerTask, engine: Engine, folder: Path, question: Question
+    task: CompareTokenizerTask, engine: Engine, theirs: Overruling, texts: list[str]
 ) -> Iterator[str]:
-    try:
-        answer = ask(folder, question)
-    except NotLoadedError as error:  # then it gives no ids at all
-        print(f"transformers does not load {folder}: {error}", file=sys.stderr)
+    own_json = engine.files.get(TOKENIZER_JSON)
+    if not own_json and "model" not in theirs.changes:
         return
-    texts = [*question.texts, *question.targets]
-    ids = zip(texts, engine.encode(texts, None), [*answer.texts, *answer.targets], strict=True)
-    if not (differing := [text for text, ours, theirs in ids if list(ours) != theirs]):
+    ids = zip(texts, engine.encode(texts, None), theirs.encode(own_json, texts), strict=True)
+    if not (differing := [text for text, ours, other in ids if list(ours) != other]):
         return
     cure = "To give it ours, load what `corpusmill export --format tokenizer` writes."
-    if SENTENCEPIECE in task.source.files:
-        cure = f"For the model's ids, name its folder, {folder}, and not one file in it."
     yield (
-        f"{answer.class_name} of transformers {task.transformers} gives other ids than the "
+        f"{theirs.class_name} of transformers {task.transformers} gives other ids than the "
         f"tokenizer's own file to {len(differing):,} of {len(texts):,} sampled texts, such as "
         f"{min(differing, key=len)[:80]!r}. We store the file's. {cure}"
     )

@@ -17,9 +17,9 @@ def grown_by_symbols(symbols: Sequence[str], size: int) -> str:
     return f"{_grown(size, len(symbols), cause)} Leave out the symbols that you can do without."
 
 
-def grown_by_tags(tags: Sequence[str], size: int, dictionary: Dictionary) -> str:
+def grown_by_tags(tags: Sequence[str], size: int, languages: Sequence[str]) -> str:
     cause = f"{counted(len(tags), 'tag')} ({_listed(tags)})"
-    return f"{_grown(size, len(tags), cause)} {_AS_TEXT} {_language_cure(tags, dictionary)}"
+    return f"{_grown(size, len(tags), cause)} {_AS_TEXT} {_language_cure(tags, languages)}"
 
 
 def grown_by_fillers(fillers: int, size: int) -> str:
@@ -46,15 +46,15 @@ def ordinary_tags(
     ]
     if not found:
         return []
+    cure = _language_cure(found, language_tags(dictionary, control))
     return [
         f"{counted(len(found), 'tag')} ({_listed(found)}) cannot be told from text, as each is "
-        f"an ordinary piece of the vocabulary. {_language_cure(found, dictionary)} {_AS_TEXT}"
+        f"an ordinary piece of the vocabulary. {cure} {_AS_TEXT}"
     ]
 
 
-def missing_languages(untagged: Sequence[str], dictionary: Dictionary) -> list[str]:
-    """Of the sides that have no tag."""
-    known = _language_tags(dictionary) if untagged else []
+def missing_languages(untagged: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Of the sides that have no tag, for a model with these language tags."""
     if len(known) < 2:
         return []
     if known[0].startswith(">>"):  # OPUS-MT
@@ -70,12 +70,11 @@ def missing_languages(untagged: Sequence[str], dictionary: Dictionary) -> list[s
     ]
 
 
-def _language_tags(dictionary: Dictionary) -> list[str]:
-    return [x for x in dictionary.tokens if ("_" in x or ">>" in x) and LANGUAGE_TAG.fullmatch(x)]
+def language_tags(dictionary: Dictionary, control: set[int]) -> list[str]:
+    return [dictionary[id] for id in sorted(control) if LANGUAGE_TAG.fullmatch(dictionary[id])]
 
 
-def _language_cure(tags: Sequence[str], dictionary: Dictionary) -> str:
-    known = [tag for tag in _language_tags(dictionary) if tag not in tags]
+def _language_cure(tags: Sequence[str], known: Sequence[str]) -> str:
     near = [tag for tag in known if tag.strip("_>")[:2] in {own.strip("_<>")[:2] for own in tags}]
     examples = f", such as {_listed(near or known[:1])}" if known else ""
     return f"For a language, give its tag under `lang_names`{examples}."

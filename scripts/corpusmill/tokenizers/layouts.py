@@ -36,6 +36,7 @@ _MBART_50_LANGUAGES = (
     "th_TH tl_XX uk_UA ur_PK xh_ZA gl_ES sl_SI"
 )
 MARIAN, M2M_100, MBART_50 = "MarianTokenizer", "M2M100Tokenizer", "MBart50Tokenizer"
+PLAIN_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")  # they take tokenizer.json as it is
 _ROLES = {
     MARIAN: {"pad": "<pad>", "eos": "</s>", "unk": "<unk>"},
     M2M_100: {"pad": "<pad>", "eos": "</s>", "unk": "<unk>", "bos": "<s>"},
@@ -68,6 +69,10 @@ def stated(files: Mapping[str, Path]) -> dict[str, Any]:
     """What the companions among these files say."""
     own = (read_object(files[name]) for name in COMPANIONS if name in files)
     return {key: value for content in own for key, value in content.items()}
+
+
+def write_config(folder: Path, config: Mapping[str, Any]) -> None:
+    (folder / TOKENIZER_CONFIG).write_text(json.dumps(config, indent=1), "ascii")
 
 
 def stated_class(settings: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Listing a tokenizer's pieces without loading its model, which takes a second for a large one."""
 
+import json
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -25,13 +26,13 @@ class _Listed(HuggingFaceEngine):
         return Engine.control_ids(self) | special
 
 
-def special_tokens(engine: Engine) -> list[str]:
+def special_tokens(engine: Engine) -> dict[int, str]:
     """The spellings of those that stand for no text."""
     if isinstance(engine, HuggingFaceEngine):
-        added = TokenizerJson(engine.files[TOKENIZER_JSON]).added
-        return [token["content"] for token in added if token["special"]]
+        head = json.loads(engine.files[TOKENIZER_JSON].partition(b',"vocab":')[0] + b"}}")
+        return {token["id"]: token["content"] for token in head["added_tokens"] if token["special"]}
     pieces = engine.pieces()
-    return [pieces[id] for id in sorted(engine.control_ids())]
+    return {id: pieces[id] for id in sorted(engine.control_ids())}
 
 
 def open_listed(files: Mapping[str, bytes]) -> Engine:

@@ -34,7 +34,7 @@ _MIN_WORDS, _WORDS_PER_PIECE = 250_000, 8
 
 # The library writes a space as ▁, so a real ▁ would come back as a space. It travels as a
 # noncharacter, which Unicode reserves for such use.
-_ESCAPE = ("▁", "\ufdd0")
+ESCAPE = ("▁", "\ufdd0")
 
 
 def train(
@@ -46,7 +46,7 @@ def train(
     if config.normalize:
         options: dict[str, Any] = {"normalization_rule_name": config.normalize}
     else:
-        options = {"normalizer": _mapping(*_ESCAPE, text=True), "byte_fallback": True}
+        options = {"normalizer": _mapping(*ESCAPE, text=True), "byte_fallback": True}
     options |= {f"{role}_id": named.get(role, -1) for role in ("pad", "bos", "eos", "unk")}
     written = io.BytesIO()
     try:
@@ -68,7 +68,7 @@ def train(
         raise _size_error(config.vocab_size, str(error)) from None
     model = schema.ModelProto.FromString(written.getvalue())
     if not config.normalize:
-        back = _mapping(*reversed(_ESCAPE), text=False)
+        back = _mapping(*reversed(ESCAPE), text=False)
         model.denormalizer_spec.ParseFromString(back.serialized_normalizer_spec())
     if "mask" in named:
         # The trainer cannot place it. Scores, not ids, decide how text is cut.

@@ -1,93 +1,45 @@
-"""Ask `transformers` what it makes of a folder, in a process of its own that has no torch.
+"""`python -m` this with a folder, to print what `transformers` changes in its tokenizer.json.
 
-Importing torch would take longer than all the rest, and ten times the memory.
+It is a process of its own so that it can do without torch, whose import would take longer than
+all the rest, and ten times the memory.
 """
 
+import gc
 import json
 import os
-import subprocess
 import sys
-from dataclasses import asdict, dataclass, field
-from functools import cache
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-_ROLES = ("pad", "bos", "eos", "unk", "mask")
-
-
-@dataclass(frozen=True)
-class Question:
-    texts: list[str]
-    targets: list[str] = field(default_factory=list)  # given as `text_target`
-    tokens: list[str] = field(default_factory=list)
+# All that decides a text's bare ids.
+_PARTS = ("normalizer", "pre_tokenizer", "added_tokens", "model")
 
 
-@dataclass(frozen=True)
-class Answer:
-    class_name: str
-    texts: list[list[int]]  # bare ids
-    targets: list[list[int]]
-    tokens: list[int | None]
-    framing: list[int]  # the ids of an empty text
-    roles: dict[str, int | None]
-    size: int
-    chat_template: str | None
-
-
-class NotLoadedError(Exception):
-    """With the last line of what `transformers` said."""
-
-
-@cache
-def installed_version() -> str | None:
-    try:
-        return version("transformers")
-    except PackageNotFoundError:
-        return None
-
-
-def ask(folder: Path, question: Question) -> Answer:
-    done = subprocess.run(
-        [sys.executable, "-P", __file__, folder.absolute()],
-        input=json.dumps(asdict(question)),
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env=os.environ | {"HF_HUB_OFFLINE": "1", "TOKENIZERS_PARALLELISM": "false"},
-        check=False,
-    )
-    if done.returncode:
-        raise NotLoadedError(done.stderr.strip().rpartition("\n")[2])
-    return Answer(**json.loads(done.stdout.splitlines()[-1]))
-
-
-def _answer(folder: str, question: Question) -> Answer:
+def _answer(folder: Path) -> dict[str, Any]:
     sys.modules["torch"] = None  # type: ignore[assignment]
+    from tokenizers import Tokenizer
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    framing = tokenizer("")["input_ids"]
-    if question.targets and getattr(tokenizer, "tgt_lang", "") is None:
-        tokenizer.tgt_lang = tokenizer.src_lang  # it needs one, which changes no bare id
+    try:
+        theirs = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        rebuilt = theirs.backend_tokenizer.to_str()
+    except Exception as error:  # any of hundreds of classes may raise it
+        return {"class_name": None, "changes": {}, "error": repr(error)}
+    changes = json.loads(rebuilt)
+    if (file := folder / "tokenizer.json").is_file():
+        own, new = _comparable(Tokenizer.from_file(str(file)).to_str()), _comparable(rebuilt)
+        changes = {part: changes[part] for part in _PARTS if new[part] != own[part]}
+    return {"class_name": type(theirs).__name__, "changes": changes, "error": None}
 
-    def bare(argument: str, texts: list[str]) -> list[list[int]]:
-        return tokenizer(**{argument: texts}, add_special_tokens=False).input_ids if texts else []
 
-    return Answer(
-        class_name=type(tokenizer).__name__,
-        texts=bare("text", question.texts),
-        targets=bare("text_target", question.targets),
-        tokens=[tokenizer.convert_tokens_to_ids(token) for token in question.tokens],
-        framing=framing,
-        roles={role: getattr(tokenizer, f"{role}_token_id") for role in _ROLES},
-        size=len(tokenizer),
-        chat_template=tokenizer.chat_template,
-    )
+def _comparable(content: str) -> Any:
+    """Each reading changes a score's last digit, and an empty affix is as good as none."""
+    document = json.loads(content, parse_float=lambda text: round(float(text), 9))
+    document["model"] = {key: value for key, value in document["model"].items() if value}
+    return document
 
 
 if __name__ == "__main__":
-    import gc
-
     gc.disable()
-    print(json.dumps(asdict(_answer(sys.argv[1], Question(**json.load(sys.stdin))))), flush=True)
+    print(json.dumps(_answer(Path(sys.argv[1]))), flush=True)
     os._exit(0)  # to unload the library takes a third as long as to import it

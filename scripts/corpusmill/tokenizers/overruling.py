@@ -1,0 +1,79 @@
+"""What `transformers` makes of a tokenizer's folder. Its classes overrule parts of the files.
+
+To ask takes seconds, so the answer is kept in the user's cache, for any text and any project.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+import corpusmill.tokenizers.layouts as layouts
+import corpusmill.tokenizers.transformers_process as process
+from corpusmill.files import read_checked, write_checked
+from corpusmill.keys import short_digest
+from loaders.format.manifest import digest
+from loaders.text.engines import TOKENIZER_JSON
+
+_READ = (TOKENIZER_JSON, layouts.MODEL_CONFIG, layouts.ADDED_TOKENS, *layouts.COMPANIONS)
+
+
+@dataclass(frozen=True)
+class Overruling:
+    class_name: str | None
+    changes: dict[str, Any]  # parts of tokenizer.json, or a whole one for a folder that has none
+    error: str | None  # why the folder does not load
+
+    def encode(self, own_json: bytes | None, texts: list[str]) -> list[list[int]]:
+        """The bare ids that the class gives."""
+        from tokenizers import Tokenizer
+
+        model = Tokenizer.from_str(json.dumps(json.loads(own_json or "{}") | self.changes))
+        model.no_padding()
+        model.no_truncation()
+        return [row.ids for row in model.encode_batch_fast(texts, add_special_tokens=False)]
+
+
+@cache
+def transformers_version() -> str | None:
+    try:
+        return version("transformers")
+    except PackageNotFoundError:
+        return None
+
+
+def overruling(folder: Path) -> Overruling:
+    kept = _place(folder)
+    with suppress(OSError):  # a cache that cannot be used costs only time
+        if fields := read_checked(kept):
+            return Overruling(**fields)
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", process.__name__, folder.absolute()],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=os.environ | {"HF_HUB_OFFLINE": "1"},
+        check=False,
+    )
+    if done.returncode:  # which says nothing of the tokenizer, so it is not kept
+        return Overruling(None, {}, done.stderr.strip().rpartition("\n")[2] or "it was killed")
+    answer = Overruling(**json.loads(done.stdout.splitlines()[-1]))
+    with suppress(OSError):
+        write_checked(kept, vars(answer))
+    return answer
+
+
+def _place(folder: Path) -> Path:
+    files = [folder / name for name in _READ] + sorted(folder.glob("*.model"))
+    digests = {file.name: digest(file) for file in files if file.is_file()}
+    asked = [transformers_version(), version("tokenizers"), digest(Path(process.__file__)), digests]
+    return user_cache_path("corpusmill") / "transformers" / short_digest(json.dumps(asked).encode())
