@@ -3,6 +3,7 @@ import pytest
 import loaders
 from loaders.text.framing import model_framing
 from tests.building import hub, phrases
+from tests.pretrained import without_comparing
 
 HUB = [
     "google-t5/t5-small",
@@ -19,7 +20,8 @@ def test_the_framing_is_that_of_transformers(build, name):
 
     hub(name)
     config = phrases(tokenizer={"type": "pretrained", "path": name})
-    ours = loaders.load(build(config) / "mt").tokenizers["source"]
+    with without_comparing():
+        ours = loaders.load(build(config) / "mt").tokenizers["source"]
     before, after = model_framing(ours)
     theirs = AutoTokenizer.from_pretrained(name)
     assert [*before, *ours.encode("A dog."), *after] == theirs("A dog.")["input_ids"]

@@ -152,8 +152,8 @@ def test_the_configs_of_the_docs_get_no_warning(advice, name):
         ("m2m100", {"dictionary": {"pad_to": 512}}, ["to 512 ids, by `pad_to`"]),
         (
             "mbart50",
-            {"lang_names": {"en": "en_XX"}},
-            ["('de') cannot be told", "`lang_names`, such as 'de_DE'"],
+            {"lang_names": {"de": "de_DE"}},
+            ["('en') cannot be told", "`lang_names`, such as 'en_XX'"],
         ),
         ("m2m100", {"lang_names": {"de": "__de__", "en": "en_XX"}}, ["grows", "as '__en__'"]),
         ("nllb", {"target_prefix": []}, ['Set `target_prefix: "{target_lang}"`']),
@@ -196,6 +196,22 @@ def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_o
     config["datasets"]["lm"]["chat"] = True
     (warning,) = warnings_of(config, {"train.txt": json.dumps({"messages": turns})})
     assert "1 of 2 sampled texts, such as 'Count:\\n\\n1'" in warning
+
+
+def test_a_sentencepiece_model_is_compared_with_what_its_class_converts_it_to(
+    warnings_of, tmp_path
+):
+    folder = shutil.copytree(model_path("mbart50"), tmp_path / "model")
+    texts = [*sample("test.de"), "ein \u00a8\u0301 Hund", "ein\u2581\u2581Hund", "\ufb01\u0301x"]
+    config = single({"type": "pretrained", "path": "model"})
+    (warning,) = warnings_of(config, {"train.txt": lines(texts)})
+    ours, theirs = loaders.load(tmp_path / "store/lm"), their_tokenizer("mbart50", folder)
+    wanted = theirs(texts, add_special_tokens=False).input_ids
+    count = sum(
+        ours.tokenizers["text"].encode(x) != ids for x, ids in zip(texts, wanted, strict=True)
+    )
+    assert warning.startswith("datasets.lm.tokenizer: MBart50Tokenizer of transformers")
+    assert f"to {count} of {len(texts)} sampled texts" in warning
 
 
 @pytest.mark.parametrize("named", ["PreTrainedTokenizerFast", None])

@@ -10,6 +10,7 @@ import loaders
 from corpusmill.shards.counts import SampleRates
 from loaders import InputError
 from tests.building import SAMPLE, decoded, hub, lines, parallel, phrases, sample, single
+from tests.pretrained import without_comparing
 
 BPE = {"type": "sentencepiece", "vocab_size": 400}
 BYTELEVEL = {"type": "bytelevel", "vocab_size": 400}
@@ -171,6 +172,7 @@ def test_bytelevel_is_the_librarys_vocabulary_and_loads_as_robertas(build):
         ("google-t5/t5-small", (0, None, 1, 2)),
     ],
 )
+@without_comparing()
 def test_a_pretrained_tokenizer_keeps_its_ids_and_is_recorded_by_revision(build, name, ids):
     from tokenizers import Tokenizer
 
@@ -186,6 +188,7 @@ def test_a_pretrained_tokenizer_keeps_its_ids_and_is_recorded_by_revision(build,
     assert loaders.load(by_file / "mt")["test"][0]["source"].tolist() == expected[0]
 
 
+@without_comparing()
 def test_bert_ids_of_whole_books_are_the_librarys(shared, build):
     from tokenizers import Tokenizer
 

@@ -21,7 +21,7 @@ def write_tokenizer_json(own: StoredTokenizer, out: Path) -> list[str]:
     conversion = None if content else Conversion(own.engine)
     model = conversion.tokenizer() if conversion else Tokenizer.from_buffer(content)
     _complete(model, own)
-    (out / TOKENIZER_JSON).write_bytes(content := model.to_str().encode())
+    (out / TOKENIZER_JSON).write_bytes(model.to_str().encode())
     notes = []
     if conversion:
         ids = [row.ids for row in model.encode_batch_fast(own.sample, add_special_tokens=False)]
@@ -36,7 +36,7 @@ def write_tokenizer_json(own: StoredTokenizer, out: Path) -> list[str]:
     if own.languages and own.class_name not in ("", *layouts.PLAIN_CLASSES):
         # Only the model's own class has `src_lang` and `tgt_lang`.
         layouts.write_config(out, config | {"tokenizer_class": own.class_name})
-        if not (reason := _why_not_its_class(own, out, content, conversion)):
+        if not (reason := _why_not_its_class(own, out, model, conversion)):
             return notes
         notes.append(f"{reason}, so the folder names {_PLAIN}. Start each text with its tag.")
     layouts.write_config(out, config | {"tokenizer_class": _PLAIN})
@@ -80,7 +80,7 @@ def _by_framing(model: Tokenizer) -> dict[str, Any]:
 
 
 def _why_not_its_class(
-    own: StoredTokenizer, out: Path, content: bytes, conversion: Conversion | None
+    own: StoredTokenizer, out: Path, model: Tokenizer, conversion: Conversion | None
 ) -> str | None:
     if not transformers_version():
         return f"Without `transformers`, {own.class_name} cannot be checked"
@@ -90,7 +90,7 @@ def _why_not_its_class(
     added = {x["content"]: x["id"] for x in theirs.changes.get("added_tokens", ())}
     if moved := [token for token, id in added.items() if own.tokens[id : id + 1] != [token]]:
         return f"{own.class_name} would give {moved[0]!r} another id"
-    ids = theirs.encode(content, own.sample) if theirs.changes else None
+    ids = theirs.encode(model, own.sample) if theirs.changes else None
     if ids and (text := _first_difference(own, ids, conversion)):
         return f"{own.class_name} would give other ids to {text[:80]!r}"
     return None

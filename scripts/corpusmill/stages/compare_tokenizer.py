@@ -23,7 +23,14 @@ from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.tokenizers.listing import special_tokens
 from corpusmill.tokenizers.overruling import Overruling, overruling
 from loaders.text.conversation import parsed, said
-from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, Engine, any_of, open_engine
+from loaders.text.engines import (
+    SENTENCEPIECE,
+    TOKENIZER_JSON,
+    Engine,
+    HuggingFaceEngine,
+    any_of,
+    open_engine,
+)
 
 _SEARCHED_BYTES = 2**23  # for special tokens, in all
 _SAMPLE_CHARACTERS, _ROW_CHARACTERS = 100_000, 2000
@@ -45,7 +52,7 @@ def run(task: CompareTokenizerTask, output: Path, threads: int) -> Findings:
     # `tokenize_chats` counts every conversation that spells one.
     warnings = [] if task.is_chat else list(_spelled(rows, special, engine))
     if task.transformers and (folder := _model_folder(task.source)):
-        theirs = overruling(folder)
+        theirs = overruling(folder, whole=TOKENIZER_JSON not in engine.files)
         if theirs.error:  # then it gives no ids that could differ
             print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
         elif theirs.changes:
@@ -117,10 +124,8 @@ def _model_folder(source: InputFiles) -> Path | None:
 def _differences(
     task: CompareTokenizerTask, engine: Engine, theirs: Overruling, texts: list[str]
 ) -> Iterator[str]:
-    own_json = engine.files.get(TOKENIZER_JSON)
-    if not own_json and "model" not in theirs.changes:
-        return
-    ids = zip(texts, engine.encode(texts, None), theirs.encode(own_json, texts), strict=True)
+    own = engine.model if isinstance(engine, HuggingFaceEngine) else None
+    ids = zip(texts, engine.encode(texts, None), theirs.encode(own, texts), strict=True)
     if not (differing := [text for text, ours, other in ids if list(ours) != other]):
         return
     cure = "To give it ours, load what `corpusmill export --format tokenizer` writes."

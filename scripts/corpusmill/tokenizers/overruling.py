@@ -23,23 +23,35 @@ from corpusmill.keys import short_digest
 from loaders.format.manifest import digest
 from loaders.text.engines import TOKENIZER_JSON
 
+_STEPS = {"normalizer", "pre_tokenizer"}
 _READ = (TOKENIZER_JSON, layouts.MODEL_CONFIG, layouts.ADDED_TOKENS, *layouts.COMPANIONS)
 
 
 @dataclass(frozen=True)
 class Overruling:
     class_name: str | None
-    changes: dict[str, Any]  # parts of tokenizer.json, or a whole one for a folder that has none
+    changes: dict[str, Any]  # parts of tokenizer.json
     error: str | None  # why the folder does not load
 
-    def encode(self, own_json: bytes | None, texts: list[str]) -> list[list[int]]:
-        """The bare ids that the class gives."""
+    def encode(self, own: Any, texts: list[str]) -> list[list[int]]:
+        """The bare ids that the class gives. `own` is the loaded tokenizer.json, or None."""
         from tokenizers import Tokenizer
 
-        model = Tokenizer.from_str(json.dumps(json.loads(own_json or "{}") | self.changes))
-        model.no_padding()
-        model.no_truncation()
-        return [row.ids for row in model.encode_batch_fast(texts, add_special_tokens=False)]
+        if self.changes.keys() <= _STEPS:  # a vocabulary is slow to load again
+            empty = {"model": {"type": "WordLevel", "vocab": {}, "unk_token": ""}}
+            steps, before = Tokenizer.from_str(json.dumps(self.changes | empty)), {}
+            for name in self.changes:
+                before[name] = getattr(own, name)
+                setattr(own, name, getattr(steps, name))
+            rows = own.encode_batch_fast(texts, add_special_tokens=False)
+            for name, step in before.items():
+                setattr(own, name, step)
+        else:
+            whole_rows = {"truncation": None, "padding": None}
+            document = (json.loads(own.to_str()) if own else {}) | self.changes | whole_rows
+            model = Tokenizer.from_str(json.dumps(document))
+            rows = model.encode_batch_fast(texts, add_special_tokens=False)
+        return [row.ids for row in rows]
 
 
 @cache
@@ -50,13 +62,14 @@ def transformers_version() -> str | None:
         return None
 
 
-def overruling(folder: Path) -> Overruling:
-    kept = _place(folder)
+def overruling(folder: Path, *, whole: bool = False) -> Overruling:
+    """With `whole`, every part counts as changed."""
+    kept = _place(folder).with_suffix(".whole" if whole else "")
     with suppress(OSError):  # a cache that cannot be used costs only time
         if fields := read_checked(kept):
             return Overruling(**fields)
     done = subprocess.run(
-        [sys.executable, "-P", "-m", process.__name__, folder.absolute()],
+        [sys.executable, "-P", "-m", process.__name__, folder.absolute(), *["whole"] * whole],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

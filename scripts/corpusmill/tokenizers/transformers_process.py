@@ -15,7 +15,7 @@ from typing import Any
 _PARTS = ("normalizer", "pre_tokenizer", "added_tokens", "model")
 
 
-def _answer(folder: Path) -> dict[str, Any]:
+def _answer(folder: Path, whole: bool) -> dict[str, Any]:
     sys.modules["torch"] = None  # type: ignore[assignment]
     from tokenizers import Tokenizer
     from transformers import AutoTokenizer
@@ -26,7 +26,8 @@ def _answer(folder: Path) -> dict[str, Any]:
     except Exception as error:  # any of hundreds of classes may raise it
         return {"class_name": None, "changes": {}, "error": repr(error)}
     changes = json.loads(rebuilt)
-    if (file := folder / "tokenizer.json").is_file():
+    if not whole:
+        file = folder / "tokenizer.json"
         own, new = _comparable(Tokenizer.from_file(str(file)).to_str()), _comparable(rebuilt)
         changes = {part: changes[part] for part in _PARTS if new[part] != own[part]}
     return {"class_name": type(theirs).__name__, "changes": changes, "error": None}
@@ -41,5 +42,5 @@ def _comparable(content: str) -> Any:
 
 if __name__ == "__main__":
     gc.disable()
-    print(json.dumps(_answer(Path(sys.argv[1]))), flush=True)
+    print(json.dumps(_answer(Path(sys.argv[1]), sys.argv[2:] == ["whole"])), flush=True)
     os._exit(0)  # to unload the library takes a third as long as to import it
