@@ -17,7 +17,7 @@ _PLAIN = "PreTrainedTokenizerFast"  # the name that transformers 4 knows too
 
 
 def write_tokenizer_json(own: StoredTokenizer, out: Path) -> list[str]:
-    content = own.engine.files.get(TOKENIZER_JSON)
+    content = own.engine.files.get(TOKENIZER_JSON, b"")
     conversion = None if content else Conversion(own.engine)
     model = conversion.tokenizer() if conversion else Tokenizer.from_buffer(content)
     _complete(model, own)

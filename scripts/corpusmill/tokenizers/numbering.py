@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from corpusmill.config.tokenizers import SpecialIdsConfig
+from corpusmill.tokenizers.listing import special_tokens
 from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary, filler
 from loaders.errors import InputError
@@ -46,7 +47,7 @@ def own_ids(engine: Engine, counts: Array) -> Numbered:
     dictionary = Dictionary(engine.pieces(), counts.tolist(), engine.settings.special_ids)
     used = set(np.flatnonzero(counts).tolist()) - {dictionary.special_ids.unk}
     if engine.settings.library == "tokenizers":  # a chat template writes special tokens too
-        used -= {id for id, own in engine.model.get_added_tokens_decoder().items() if own.special}
+        used -= special_tokens(engine).keys()
     _check_roles(dictionary, used)
     return _numbered(dictionary, np.arange(len(dictionary)), engine.control_ids())
 
