@@ -215,7 +215,9 @@ def everything(folder):
         "preprocess": "h.py:f",
         "segment_mb": 1,
     }
-    files = {"news-sentences.txt": "1\tEin Satz.\n", "h.py": ""}
+    model = {"type": "pretrained", "path": "given.model"}  # it is planned with, but never read
+    config["datasets"]["given"] = config["datasets"]["lm"] | {"tokenizer": model}
+    files = {"news-sentences.txt": "1\tEin Satz.\n", "h.py": "", "given.model": ""}
     return write(folder, config, files)
 
 
