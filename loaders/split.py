@@ -15,13 +15,14 @@ from loaders.format.manifest import Group
 from loaders.format.segments import AnyRows, SegmentedRows
 from loaders.views.ordering import Ordering, order_view
 from loaders.views.parts import ViewParts
-from loaders.views.selection import Listed, Ranges, Selection, fitting_groups, selection_digest
+from loaders.views.selection import Listed, Ranges, Selection, chosen_groups, selection_digest
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
 
+    from loaders.artifact import Artifact
     from loaders.tokenizer import Tokenizer
 
 Row = dict[str, torch.Tensor | None]
@@ -39,7 +40,7 @@ class Split(Dataset[Row]):
     version: str
     _selection: Selection
     # Pickled in place of the rows. Holding it also keeps a staged copy in use.
-    _artifact: Mapping[str, "Split"] | None
+    _artifact: "Artifact | None"
 
     @classmethod
     def from_rows(
@@ -50,7 +51,7 @@ class Split(Dataset[Row]):
         groups: Sequence[Group],
         tokenizers: Mapping[str, "Tokenizer"],
         version: str,
-        artifact: Mapping[str, "Split"] | None = None,
+        artifact: "Artifact | None" = None,
     ) -> "Split":
         whole = Ranges.of([range(len(rows))])
         return cls(name, rows, tuple(columns), tuple(groups), tokenizers, version, whole, artifact)
@@ -75,11 +76,26 @@ class Split(Dataset[Row]):
             return self._row(int(positions))
         return self._view(Listed(self.stored(positions)))
 
-    def select(self, *, pair: Sequence[str] | None = None, corpus: str | None = None) -> "Split":
-        """The view of one pair's rows, one corpus's, or those of both."""
-        chosen = fitting_groups(self.groups, pair, corpus)
+    def select(
+        self,
+        *,
+        pair: Sequence[str] | Sequence[Sequence[str]] | None = None,
+        corpus: str | Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> "Split":
+        """The view of the rows that are of these pairs and corpora, and meet these conditions.
+
+        `where` is by field: a value, a list of values, or a dict of `min`, `max`, `in`, `not_in`.
+        """
+        chosen = chosen_groups(self.groups, pair, corpus)
         spans = Ranges.of(range(*self._group_starts[number : number + 2]) for number in chosen)
-        return self._view(self._selection.within(spans.ranges))
+        view = self._view(self._selection.within(spans.ranges))
+        if where is None:
+            return view
+        from loaders.views.conditions import meeting
+
+        met = meeting(view, where)
+        return view if met.all() else view[met]
 
     def to_arrow(self) -> "pyarrow.Table":
         """Each row's ids, lengths, text, languages, origin and fields, in memory."""
@@ -141,6 +157,10 @@ class Split(Dataset[Row]):
         """Places in the view's order by class -> positions in the view."""
         return self._ordering.ordered(ranks)
 
+    def file_path(self, corpus: str, file: int, lang: str) -> str | None:
+        """As Artifact.file_path. None for a split that was made from lists."""
+        return None if self._artifact is None else self._artifact.file_path(corpus, file, lang)
+
     def group_of(self, stored: Array) -> Array:
         """Stored row numbers -> positions in `groups`."""
         return self._group_starts.searchsorted(stored, "right") - 1
@@ -167,7 +187,7 @@ class Split(Dataset[Row]):
         }
 
 
-def _reopen(artifact: Mapping[str, Split], name: str, selection: Selection) -> Split:
+def _reopen(artifact: "Artifact", name: str, selection: Selection) -> Split:
     return artifact[name]._view(selection)
 
 

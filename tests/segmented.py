@@ -5,6 +5,7 @@ import random
 from tests.building import lines
 
 WORD = {"type": "word"}
+SIZES = {"deu": 2400, "fra": 900, "ces": 200}
 
 
 def sentences(name, count, seed=0, longest=12):

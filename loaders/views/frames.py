@@ -44,15 +44,20 @@ def _table(split: "Split", stored: Array) -> pa.Table:
     table["corpus"] = pa.array([g.corpus for g in split.groups], pa.large_string()).take(groups)
     table["file"] = rows.file[stored].astype(np.int64)
     table["line"] = rows.line[stored].astype(np.int64)
-    return pa.table(table | {name: _field(field, stored) for name, field in rows.fields.items()})
+    return pa.table(
+        table | {name: field_values(field, stored) for name, field in rows.fields.items()}
+    )
 
 
 def to_pandas(split: "Split") -> "pandas.DataFrame":
+    return as_pandas(to_table(split))
+
+
+def as_pandas(table: pa.Table) -> "pandas.DataFrame":
     import pandas
 
-    table = to_table(split)
     frame = table.to_pandas()
-    for name in split.rows.fields:
+    for name in table.column_names:
         # pandas would make floats of them, which round a long id.
         if pa.types.is_integer(table[name].type) and table[name].null_count:
             frame[name] = pandas.Int64Dtype().__from_arrow__(table[name])
@@ -75,7 +80,7 @@ def _strings(column: Column, rows: Array) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(lists), offsets, content, valid)
 
 
-def _field(field: Field, rows: Array) -> pa.Array:
+def field_values(field: Field, rows: Array) -> pa.Array:
     if not isinstance(field, ScalarColumn):
         return _strings(field, rows)
     values, missing = field.take(rows)

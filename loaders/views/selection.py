@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from blake3 import blake3
@@ -117,6 +118,18 @@ def fitting_groups(
         if (pair is None or tuple(pair) == group.langs) and corpus in (None, group.corpus)
     ]
     if not numbers:
+        raise InputError(f"Nothing has {pair=}, {corpus=}. Choose from: {choices(groups)}.")
+    return numbers
+
+
+def chosen_groups(groups: Sequence[Group], pair: Any, corpus: Any) -> list[int]:
+    """As `fitting_groups`, but either may be a list. Each of its entries must fit some group."""
+    is_one_pair = pair is None or isinstance(pair, str) or any(isinstance(x, str) for x in pair)
+    pairs = [pair] if is_one_pair else list(pair)
+    corpora = [corpus] if corpus is None or isinstance(corpus, str) else list(corpus)
+    of_pairs = {n for one in pairs for n in fitting_groups(groups, one, None)}
+    of_corpora = {n for one in corpora for n in fitting_groups(groups, None, one)}
+    if not (numbers := sorted(of_pairs & of_corpora)):
         raise InputError(f"Nothing has {pair=}, {corpus=}. Choose from: {choices(groups)}.")
     return numbers
 

@@ -16,25 +16,16 @@ from loaders import CausalLoader, InputError, MaskedLoader, PackedLoader, PairLo
 from loaders.format import segments
 from loaders.format.run_index import RunIndex
 from loaders.plans.windows import arrange, largest_window
-from tests.building import build_in
 from tests.loaders.making import indexes, plain
-from tests.segmented import corpora
+from tests.segmented import SIZES
 
-SIZES = {"deu": 2400, "fra": 900, "ces": 200}
 WINDOW = {"window_mb": 0.06}
 pytestmark = pytest.mark.filterwarnings("ignore:.*too short for a window")
 
 
 @pytest.fixture(scope="module")
-def data(tmp_path_factory):
-    """By whether it has pairs, and whether it has segments."""
-    return {
-        (pairs, bool(mb)): loaders.load(
-            build_in(tmp_path_factory.mktemp("w"), *corpora(SIZES, mb, pairs)) / "d"
-        )
-        for pairs in (False, True)
-        for mb in (None, 0.004)
-    }
+def data(numbered_corpora):
+    return numbered_corpora
 
 
 VIEWS = {

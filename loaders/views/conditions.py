@@ -1,0 +1,81 @@
+"""Which rows of a view meet conditions on their fields."""
+
+import math
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from loaders.errors import InputError
+from loaders.format.columns import Array
+from loaders.format.schema import FieldType
+from loaders.views.frames import field_values
+
+if TYPE_CHECKING:
+    from loaders.split import Split
+
+_AT_ONCE = 1 << 18  # rows
+_KEYS = "min", "max", "in", "not_in"
+
+Condition = dict[str, Any]
+
+
+def meeting(split: "Split", where: object) -> Array:
+    """bool [rows of the view]. A null meets no condition."""
+    types = {name: spec.type for name, spec in split.rows.schema.of_kind("field").items()}
+    if not isinstance(where, Mapping):
+        raise InputError(f"where={where!r}: give a dict, such as {{'score': {{'min': 0.7}}}}.")
+    for name in (name for name in where if name not in types):
+        known = f"It has: {', '.join(types)}." if types else "Add it to the corpus's `fields`."
+        raise InputError(f"where names {name!r}, which is no field of this dataset. {known}")
+    conditions = {name: _condition(name, types[name], given) for name, given in where.items()}
+
+    met, parts = np.ones(len(split), bool), split.parts
+    # A segment at a time, which is all that a stage may have room for.
+    for part, count in enumerate(parts.counts.tolist() if parts else [len(split)]):
+        for first in range(0, count, _AT_ONCE):
+            positions = np.arange(first, min(first + _AT_ONCE, count))
+            if parts:
+                positions = parts.positions(np.array([part]), positions)
+            for name, condition in conditions.items():
+                values = field_values(split.rows.fields[name], split.stored(positions))
+                met[positions] &= _meets(values, condition)
+    return met
+
+
+def _condition(name: str, kind: FieldType | None, given: object) -> Condition:
+    if not isinstance(given, Mapping):
+        given = {"in": given if isinstance(given, list | tuple | set | frozenset) else [given]}
+    if not given or given.keys() - set(_KEYS):
+        raise InputError(f"where[{name!r}]={given!r}: give any of {', '.join(_KEYS)}.")
+    condition: Condition = {}
+    for key, value in given.items():
+        is_bound = key in ("min", "max")
+        if not is_bound and not isinstance(value, list | tuple | set | frozenset | np.ndarray):
+            raise InputError(f"where[{name!r}][{key!r}]={value!r}: give a list of values.")
+        wanted = str if kind == "text" else Integral if kind == "integer" and not is_bound else Real
+        for item in [value] if is_bound else value:
+            if not isinstance(item, wanted) or (isinstance(item, float) and math.isnan(item)):
+                raise InputError(
+                    f"where[{name!r}] has {item!r}, but the field's type is {kind}. Give values "
+                    f"of that type, or change its `type` in the corpus's `fields`."
+                )
+        condition[key] = value if is_bound else list(value)
+    return condition
+
+
+def _meets(values: pa.Array, condition: Condition) -> Array:
+    met = values.is_valid().to_numpy(zero_copy_only=False)
+    for key, value in condition.items():
+        if key in ("in", "not_in"):
+            found = pc.is_in(values, pa.array(value, values.type))
+            met &= found.to_numpy(zero_copy_only=False) == (key == "in")
+        else:
+            # In NumPy, as Arrow refuses to compare a long id with a fraction.
+            own = values.drop_null().to_numpy(zero_copy_only=False)
+            valid = values.is_valid().to_numpy(zero_copy_only=False)
+            met[valid] &= own >= value if key == "min" else own <= value
+    return np.asarray(met)
