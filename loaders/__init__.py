@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from loaders.dictionary import Dictionary
     from loaders.errors import InputError
     from loaders.masked_loader import MaskedLoader
+    from loaders.mix import Mix
     from loaders.packed_loader import PackedLoader
     from loaders.pair_loader import PairLoader
     from loaders.split import Split
@@ -25,6 +26,7 @@ __all__ = [
     "Dictionary",
     "InputError",
     "MaskedLoader",
+    "Mix",
     "PackedLoader",
     "PairLoader",
     "Split",
@@ -40,6 +42,7 @@ _MODULES = {
     "Dictionary": "dictionary",
     "InputError": "errors",
     "MaskedLoader": "masked_loader",
+    "Mix": "mix",
     "PackedLoader": "packed_loader",
     "PairLoader": "pair_loader",
     "Split": "split",

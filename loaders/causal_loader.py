@@ -1,6 +1,7 @@
 """CausalLoader: padded batches for causal language models."""
 
-from typing import Any, Unpack
+from collections.abc import Mapping
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from loaders.batches.causal import CausalBuilder
 from loaders.batches.causal_rows import CausalRows, causal_framing, causal_lengths
 from loaders.format.columns import Array
 from loaders.plans.plan import EpochPlan
+from loaders.runtime.making import or_mix
 from loaders.runtime.options import Common, changed, optional_boolean
 from loaders.runtime.row_loader import RowLoader
 from loaders.split import Split
@@ -24,6 +26,7 @@ class CausalLoader(RowLoader):
 
     _token_bytes = 24
 
+    @or_mix
     def __init__(
         self,
         split: Split,
@@ -61,6 +64,14 @@ class CausalLoader(RowLoader):
         plan, columns = self._plan(epoch)
         rows = CausalRows(self._framing, columns)
         return plan, CausalBuilder(rows, self._max_len, self._multiple)
+
+    def _epoch_tokens(self) -> int:
+        table = self._split.classes
+        lengths = causal_lengths(self._framing, *table[:, 1:-1].T)
+        return int(lengths.clip(0, self._max_len) @ table[:, -1])
+
+    def _remade(self, split: Split, options: Mapping[str, Any]) -> Self:
+        return super()._remade(split, {"bos": False, **options})
 
     def _options(self) -> dict[str, Any]:
         bos = changed(bos=self._framing.bos is not None)

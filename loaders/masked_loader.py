@@ -17,6 +17,7 @@ from loaders.format.schema import TEXT
 from loaders.plans.plan import EpochPlan, cut_by_rows
 from loaders.plans.stream import Stream
 from loaders.runtime.chunk_plans import ChunkPlanner
+from loaders.runtime.making import or_mix
 from loaders.runtime.options import Common, boolean, changed, number_between, optional_boolean
 from loaders.runtime.row_loader import RowLoader
 from loaders.runtime.window_classes import WindowClasses
@@ -31,7 +32,9 @@ class MaskedLoader(RowLoader):
     """
 
     _token_bytes = 16
+    _counts_labels = False
 
+    @or_mix
     def __init__(
         self,
         split: Split,
@@ -100,7 +103,7 @@ class MaskedLoader(RowLoader):
             return planner.plan(), self._columns(windows)
         columns = self._columns(None)
         lengths = columns.ids[TEXT].lengths
-        stream = Stream(len(split), lambda own: chunking.counts(lengths(split.stored(own))), None)
+        stream = Stream(len(split), lambda own: chunking.counts(lengths(columns.stored(own))), None)
 
         def in_file_order(slots: Array) -> Array:
             pieces = stream.pieces(slots, 1)
@@ -110,6 +113,19 @@ class MaskedLoader(RowLoader):
         slots = self._classes.counts.sum(keepdims=True)
         bounds = cut_by_rows(slots, batching.batch_size, batching.drop_last, None)
         return EpochPlan(bounds, in_file_order), columns
+
+    def _epoch_tokens(self) -> int:
+        table = (
+            self._chunking.classes(self._split.classes) if self._chunking else self._split.classes
+        )
+        return int(self._layout.lengths(table[:, 1]) @ table[:, -1])
+
+    def _has_pieces(self) -> bool:
+        return self._chunking is not None
+
+    def _pieces(self, builder: Builder, rows: Array) -> tuple[Array, Array, Array, Array]:
+        assert isinstance(builder, MaskedBuilder)
+        return builder.stretches(rows)
 
     def _options(self) -> dict[str, Any]:
         return {

@@ -1,7 +1,8 @@
 """PackedLoader: batches of one shape for causal language models."""
 
-import warnings
 from typing import Any, Unpack
+
+import numpy as np
 
 from loaders.batches.builder import Builder
 from loaders.batches.causal_rows import LONG, CausalRows, causal_framing, causal_lengths
@@ -9,12 +10,15 @@ from loaders.batches.packed import PackedBuilder, PackedLayout
 from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
+from loaders.plans.kept import Kept
 from loaders.plans.keys import derive
 from loaders.plans.lazy_bounds import RunningBounds
 from loaders.plans.plan import EpochPlan
 from loaders.plans.stream import CutPacking, Packing
 from loaders.plans.whole_rows import WholeRowPacking, WholeRows
 from loaders.runtime.document_loader import DocumentLoader
+from loaders.runtime.making import or_mix
+from loaders.runtime.notices import warn
 from loaders.runtime.options import Common, boolean, changed, int_at_least, optional_boolean
 from loaders.runtime.window_classes import WindowClasses
 from loaders.split import Split
@@ -29,6 +33,7 @@ class PackedLoader(DocumentLoader):
     docs/loaders.md describes every option.
     """
 
+    @or_mix
     def __init__(
         self,
         split: Split,
@@ -51,7 +56,9 @@ class PackedLoader(DocumentLoader):
             with_positions=boolean("with_positions", with_positions),
         )
         self._framing = causal_framing(split, bool(optional_boolean("bos", bos)), "PackedLoader")
-        tokens = int(self._measure(*split.classes[:, 1:-1].T) @ split.classes[:, -1])
+        self._stream_length = tokens = int(
+            self._measure(*split.classes[:, 1:-1].T) @ split.classes[:, -1]
+        )
         self._rows = tokens // layout.seq_len
         piece = max(1, min(tokens // max(len(split), 1), layout.seq_len))
         is_text = split.columns == (TEXT,) and not split.rows.schema.is_chat
@@ -59,24 +66,21 @@ class PackedLoader(DocumentLoader):
         token_bytes += 12 * (isolate or not (cuts and is_text))
         self._batch_bytes = int(self._batch_size * layout.seq_len * token_bytes)
         if cuts and not self._rows:
-            warnings.warn(
+            warn(
                 f"{split.name} has {tokens:,} tokens, too few for one row of seq_len={seq_len:,}, "
-                f"so it gives no batch.",
-                stacklevel=2,
+                f"so it gives no batch."
             )
         if bos is None and _model_needs_bos(split):
-            warnings.warn(
+            warn(
                 f"This model's tokenizer starts each text with BOS, but the {len(split):,} "
                 f"documents of {split.name} are packed without it. Pass bos=True, or bos=False to "
-                f"do without.",
-                stacklevel=2,
+                f"do without."
             )
         if cut is None and not is_text:
-            warnings.warn(
+            warn(
                 f"The {len(split):,} rows of {split.name} are cut wherever a packed row ends, "
                 f"which parts answers from their questions. Pass cut=False, or cut=True to allow "
-                f"it.",
-                stacklevel=2,
+                f"it."
             )
 
     def _measure(self, *sides: Array) -> Array:
@@ -112,6 +116,38 @@ class PackedLoader(DocumentLoader):
         bounds = RunningBounds(packing.edges, self._batch_size, self._drop_last)
         plan = classes.following(EpochPlan(bounds, packing.shuffled), packing.edges)
         return plan, packing, self._columns(windows)
+
+    def _epoch_tokens(self) -> int:
+        return self._stream_length - self._left_out()
+
+    def _row_labels(self) -> int | None:
+        layout, split = self._layout, self._split
+        is_text = split.columns == (TEXT,) and not split.rows.schema.is_chat
+        return layout.seq_len - 1 if is_text and layout.cut and not layout.isolate else None
+
+    def _left_out(self) -> int:
+        return self._kept_length() % self._layout.seq_len if self._layout.cut else 0
+
+    def _pieces(self, builder: Builder, rows: Array) -> tuple[Array, Array, Array, Array]:
+        assert isinstance(builder, PackedBuilder)
+        return builder.stretches(rows)
+
+    def _is_cut_stream(self) -> bool:
+        return self._layout.cut
+
+    def _places_after(self, epoch: int, rows: int) -> Kept:
+        seq_len, kept = self._layout.seq_len, self._places or Kept.everything()
+        if not rows:
+            return kept
+        plan, stream, _ = self._stream(epoch, seq_len, seq_len)
+        # All rows of earlier blocks are taken, and some of the last one's.
+        first, starts = (
+            -(-int(stream.block_of(np.array([(rows - 1) * seq_len]))[0][0]) // seq_len),
+            [np.array([0])],
+        )
+        starts += [own for _, own in plan.in_stretches(np.array([first]), np.array([rows - first]))]
+        sizes = np.append(first, np.ones(rows - first, np.int64))
+        return kept.without(np.concatenate(starts) * seq_len, sizes * seq_len)
 
     def _options(self) -> dict[str, Any]:
         layout = self._layout

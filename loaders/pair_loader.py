@@ -2,9 +2,8 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Mapping
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -17,9 +16,12 @@ from loaders.batches.row_columns import require_columns, special_id
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array
+from loaders.format.manifest import Group
 from loaders.format.schema import PROMPT, SOURCE, TARGET
 from loaders.plans.plan import EpochPlan
 from loaders.plans.sampling import quotas
+from loaders.runtime.making import or_mix
+from loaders.runtime.notices import warn
 from loaders.runtime.options import Common, boolean, changed, number_between
 from loaders.runtime.row_loader import RowLoader
 from loaders.split import Split
@@ -38,6 +40,7 @@ class PairLoader(RowLoader):
     describes every option.
     """
 
+    @or_mix
     def __init__(
         self,
         split: Split,
@@ -78,12 +81,11 @@ class PairLoader(RowLoader):
             )
         has_source = split.classes[:, 1] != MISSING
         if source_as_prompt and PROMPT in split.rows.ids and has_source.any():
-            warnings.warn(
+            warn(
                 "With source_as_prompt, a row's own prompt (from target_prefix or the hook) comes "
                 "before the source in `prompt`, so `prompt` is not the start of `target`. To "
                 "decode from it, move the tags to source_prefix and the hook's prompt into the "
-                "source.",
-                stacklevel=2,
+                "source."
             )
         elif not style and PROMPT in split.rows.ids:
             _warn_of_split_words(split)
@@ -91,14 +93,17 @@ class PairLoader(RowLoader):
 
         langs = [group.langs for group in split.groups]
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
-        pairs = np.array([numbers[pair] for pair in langs])  # by group
+        self._pairs = pairs = np.array([numbers[pair] for pair in langs])  # by group
         self._token_bytes = 32 if source_as_prompt else 8
         self._classify(0 * pairs if mix_pairs else pairs)
 
-        self._temperature = number_between("temperature", temperature, 0.01, math.inf)
-        self._weights = _group_weights(split, {} if weights is None else weights)
-        if self._temperature != 1 or (self._weights != 1).any():
-            self._quota = self._quotas(pairs)
+        temperature = number_between("temperature", temperature, 0.01, math.inf)
+        self._sample(temperature, _group_weights(split, {} if weights is None else weights))
+
+    def _sample(self, temperature: float, weights: Array) -> None:
+        self._temperature, self._weights = temperature, weights
+        if temperature != 1 or (weights != 1).any():
+            self._quota = self._quotas(self._pairs)
 
     def _own_layout(self, max_len: object, bos: object) -> PairLayout:
         split, target = self._split, self._split.tokenizers[TARGET]
@@ -164,7 +169,8 @@ class PairLoader(RowLoader):
         plan, columns = self._plan(epoch)
         if isinstance(self._layout, Seq2SeqLayout):
             return plan, Seq2SeqBuilder(self._layout, columns, self._with_reference)
-        languages = self._split if self._pools.any() else None
+        says_languages = self._role.with_languages if self._role else self._pools.any()
+        languages = self._split if says_languages else None
         return plan, PairBuilder(self._layout, columns, self._with_reference, languages)
 
     def _widths(self, table: Array) -> tuple[Array, Array, Array]:
@@ -172,6 +178,19 @@ class PairLoader(RowLoader):
         widths = np.maximum(source, target).clip(1)
         by_source = self._batching.max_tokens is None and not self._is_joined
         return widths, source if by_source else widths, source - target
+
+    def _epoch_tokens(self) -> int:
+        table = self._split.classes
+        return int(np.add(*self._layout.lengths(table[:, 1], table[:, 2])) @ table[:, -1])
+
+    def _languages(self) -> set[tuple[str, ...]]:
+        return set() if self._mix_pairs else {group.langs for group in self._split.groups}
+
+    def _remade(self, split: Split, options: Mapping[str, Any]) -> Self:
+        own = super()._remade(split, {**options, "temperature": 1, "weights": None})
+        weights = [options["weights"].get(_name(group), 1.0) for group in split.groups]
+        own._sample(options["temperature"], np.array(weights))
+        return own
 
     def _options(self) -> dict[str, Any]:
         weights = zip(self._split.groups, self._weights.tolist(), strict=True)
@@ -183,9 +202,13 @@ class PairLoader(RowLoader):
             "source_as_prompt": self._is_joined,
             "mix_pairs": self._mix_pairs,
             "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
-            "weights": {f"{g.corpus} {'-'.join(g.langs)}": w for g, w in weights if w != 1},
+            "weights": {_name(g): w for g, w in weights if w != 1},
             **changed(style=isinstance(self._layout, Seq2SeqLayout) and "transformers"),
         }
+
+
+def _name(group: Group) -> str:
+    return f"{group.corpus} {'-'.join(group.langs)}"
 
 
 def _warn_of_split_words(split: Split) -> None:
@@ -195,11 +218,10 @@ def _warn_of_split_words(split: Split) -> None:
     ids, stored = split.rows.ids, split.stored(np.arange(rows))
     common = common_prefixes(ids, stored)
     if count := int(((common > 0) & (common == ids[PROMPT].lengths(stored) - 1)).sum()):
-        warnings.warn(
+        warn(
             f"In {count:,} of the first {rows:,} rows of {split.name}, the prompt's last id is not "
             f"in the target, as happens when a prompt ends in a space. Masking by prompt_len then "
-            f"hides the answer's first word. End the prompt before the space, or use CausalLoader.",
-            stacklevel=3,
+            f"hides the answer's first word. End the prompt before the space, or use CausalLoader."
         )
 
 

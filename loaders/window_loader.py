@@ -1,6 +1,5 @@
 """WindowLoader: batches for models that read a long document block by block."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, Literal, Unpack
@@ -14,6 +13,8 @@ from loaders.format.columns import Array
 from loaders.plans.keys import derive
 from loaders.plans.plan import EpochPlan
 from loaders.runtime.document_loader import DocumentLoader
+from loaders.runtime.making import or_mix
+from loaders.runtime.notices import warn
 from loaders.runtime.options import Common, int_at_least, optional_int
 from loaders.split import Split
 
@@ -24,6 +25,7 @@ class WindowLoader(DocumentLoader):
     docs/loaders.md describes every option.
     """
 
+    @or_mix
     def __init__(
         self,
         split: Split,
@@ -50,11 +52,10 @@ class WindowLoader(DocumentLoader):
         windows, counts = layout.windows(split.classes[:, 1]), split.classes[:, -1]
         self._rows, documents = int(windows @ counts), int(counts[windows > 0].sum())
         if documents < len(split):
-            warnings.warn(
+            warn(
                 f"{len(split) - documents:,} of the {len(split):,} documents of {split.name} are "
                 f"too short for a window of {layout.width:,} tokens, and are left out. A smaller "
-                f"seq_len or fewer blocks would keep more.",
-                stacklevel=2,
+                f"seq_len or fewer blocks would keep more."
             )
         # Sampled by documents, each measures `_share` in a stream where a row measures `_unit`.
         # The cap on the unit keeps the stream's length within 64 bits.
@@ -78,6 +79,21 @@ class WindowLoader(DocumentLoader):
             key=derive(self._seed, epoch if self._train else 0, "windows"),
         )
         return plan, builder
+
+    def _epoch_tokens(self) -> int:
+        return self._rows * (self._layout.width - 1)
+
+    def _row_labels(self) -> int:
+        return self._layout.width - 1
+
+    def _left_out(self) -> int:
+        classes = self._split.classes
+        labels = int((classes[:, 1] - 1).clip(0) @ classes[:, -1])
+        return max(labels - self._rows * self._layout.stride, 0)
+
+    def _pieces(self, builder: Builder, rows: Array) -> tuple[Array, Array, Array, Array]:
+        assert isinstance(builder, WindowBuilder)
+        return builder.stretches(rows)
 
     def _options(self) -> dict[str, Any]:
         layout = asdict(self._layout)

@@ -93,6 +93,13 @@ class MaskedBuilder:
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS
 
+    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """As Batcher._pieces, of chunks."""
+        assert self._chunking
+        (positions, chunks), size = self._chunking.part(rows), self._chunking.size
+        totals = self._data.ids[TEXT].lengths(self._data.stored(positions))
+        return positions, chunks * size, np.minimum(totals - chunks * size, size), totals
+
     def label_counts(self, rows: Array) -> None:
         return None
 

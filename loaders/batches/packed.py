@@ -14,6 +14,8 @@ from loaders.format.columns import Array
 from loaders.plans.runs import edges_of, expand
 from loaders.plans.stream import Packing
 
+ISOLATING = "use_cache", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"  # keys
+
 
 @dataclass(frozen=True)
 class PackedLayout:
@@ -46,7 +48,7 @@ class PackedBuilder:
             runs = np.insert(lengths, edges[1:], seq_len - used)  # padding is a run of its own
             runs = runs[runs > 0]
             matrices["position_ids"] = expand(np.zeros_like(runs), runs).reshape(-1, seq_len)
-            columns = _isolating(runs, sizes * seq_len) if layout.isolate else {}
+            columns = isolating(runs, sizes * seq_len) if layout.isolate else {}
         columns = {name: per_batch(own, sizes) for name, own in matrices.items()} | columns
         columns["index"] = per_batch(rows, sizes)
         columns |= by_piece(documents.data.fields, stored, lengths, counts, seq_len, sizes)
@@ -68,6 +70,17 @@ class PackedBuilder:
         stored, _, _, counts = self._pieces(rows)
         return np.arange(len(rows)).repeat(counts), stored
 
+    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """As Batcher._pieces: without BOS and EOS, and without a token that is only context."""
+        (pieces, _), documents = self.packing.pieces(rows), self.documents
+        totals = (
+            documents.lengths(documents.data.stored(pieces.documents)) - documents.framing.count
+        )
+        starts = pieces.skips - (documents.framing.bos is not None)
+        ends = (starts + pieces.lengths).clip(0, totals)
+        starts = (starts + ((pieces.skips > 0) & (not self.layout.cut))).clip(0, ends)
+        return pieces.documents, starts, ends - starts, totals
+
     def _pieces(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         pieces, counts = self.packing.pieces(rows)
         return self.documents.data.stored(pieces.documents), pieces.skips, pieces.lengths, counts
@@ -76,7 +89,7 @@ class PackedBuilder:
         return np.asarray(self.layout.isolate | ((skips > 0) & (not self.layout.cut)))
 
 
-def _isolating(runs: Array, batch_tokens: Array) -> dict[str, list[Any]]:
+def isolating(runs: Array, batch_tokens: Array) -> dict[str, list[Any]]:
     """The arguments, by batch, that keep attention within each run of tokens.
 
     `transformers` derives its mask from position_ids only without a cache or an attention_mask.

@@ -8,7 +8,7 @@ import numpy as np
 
 from loaders.batches.fields import Fields
 from loaders.errors import InputError
-from loaders.format.columns import Array, Column, Ragged
+from loaders.format.columns import Array, Column, Gathered, Ragged
 from loaders.split import Split
 
 
@@ -24,6 +24,18 @@ class RowColumns:
     def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":
         ids = {name: Ragged.from_rows(item[name] for item in items) for name in items[0]}
         return cls(ids, {}, {}, np.asarray)
+
+
+class EmptyRows:
+    """A column in which no row holds anything."""
+
+    def lengths(self, rows: Array) -> Array:
+        return np.zeros(len(rows), np.int64)
+
+    def gather(
+        self, rows: Array, skips: Array | None = None, most: Array | int | None = None
+    ) -> Gathered:
+        return Gathered(np.empty(0, np.uint16), self.lengths(rows), self.lengths(rows))
 
 
 def require_columns(split: Split, loader: str, *columns: str) -> None:

@@ -57,16 +57,9 @@ class WindowBuilder:
     key: int
 
     def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        layout, text = self.layout, self.data.ids[TEXT]
-        pieces = self.stream.pieces(rows * self.unit, 1)
-        stored = self.data.stored(pieces.documents)
-        room, keys = layout.room(text.lengths(stored)), keys_for(self.key, rows)
-        if self.anywhere:
-            skips = below(keys, room + 1)
-        else:
-            skips = pieces.skips * layout.stride
-            if self.shifted:
-                skips += below(keys_for(self.key, ~stored), room % layout.stride + 1)
+        layout, text, keys = self.layout, self.data.ids[TEXT], keys_for(self.key, rows)
+        positions, skips, _, _ = self.stretches(rows)
+        stored = self.data.stored(positions)
         values, starts, _ = text.gather(stored, skips, layout.width)
         windows = sliding_window_view(values, layout.width)[starts]  # [rows, width]
         if layout.separators is not None:
@@ -75,6 +68,20 @@ class WindowBuilder:
         tokens = sliding_window_view(windows, layout.seq_len + 1, axis=1)[:, :: layout.seq_len]
         columns = {"tokens": per_batch(tokens, sizes), "index": per_batch(rows, sizes)}
         return as_batches(columns | by_row(self.data.fields, stored, sizes))
+
+    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
+        """As Batcher._pieces: each window up to the first token of the next."""
+        layout, pieces = self.layout, self.stream.pieces(rows * self.unit, 1)
+        stored = self.data.stored(pieces.documents)
+        lengths = self.data.ids[TEXT].lengths(stored)
+        room = layout.room(lengths)
+        if self.anywhere:
+            skips = below(keys_for(self.key, rows), room + 1)
+        else:
+            skips = pieces.skips * layout.stride
+            if self.shifted:
+                skips += below(keys_for(self.key, ~stored), room % layout.stride + 1)
+        return pieces.documents, skips, np.full(len(rows), layout.stride + 1), lengths
 
     def blank(self, batch: Arrays) -> None:
         batch["tokens"] = np.full(batch["tokens"].shape, self.pad)

@@ -23,6 +23,11 @@ def quotas(counts: Array, pairs: Array, weights: Array, temperature: float) -> A
     return result
 
 
+def apportioned(total: int, quota: Array) -> Array:
+    """So many rows, by group, in the proportions of a quota."""
+    return np.array(_apportion(total, quota)) if total else np.zeros_like(quota)
+
+
 def _apportion(total: int, shares: Array) -> list[int]:
     # Rounded first, since the last bits of a power differ between machines.
     parts = [round(share * 2**36) for share in (shares / shares.max()).tolist()]

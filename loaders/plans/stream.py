@@ -40,6 +40,9 @@ class DocumentStream(Protocol):
     def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
         """The stretches of these lengths at `starts`, end to end, cut where documents end."""
 
+    def block_of(self, places: Array) -> tuple[Array, Array]:
+        """Where the block of each place starts and ends. Rows are shuffled within a block."""
+
 
 class Packing(Protocol):
     def pieces(self, rows: Array) -> tuple[Pieces, Array]:
@@ -99,6 +102,11 @@ class Stream:
         blocks, lows, lengths = overlaps(edges, starts, np.full_like(starts, lengths))
         parts = zip(*self._within_blocks(blocks, lows, lengths), strict=True)
         return Pieces(*map(np.concatenate, parts))
+
+    def block_of(self, places: Array) -> tuple[Array, Array]:
+        edges = self._edges_past(int(places.max()))
+        blocks, _ = locate(edges, places)
+        return edges[blocks], edges[blocks + 1]
 
     def _within_blocks(
         self, blocks: Array, lows: Array, lengths: Array

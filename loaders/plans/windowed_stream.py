@@ -38,3 +38,11 @@ class WindowedStream:
         windows, lows, sizes = (own[sizes > 0] for own in (windows, lows, sizes))
         parts = [self._stream_of(n).pieces(lows[own], sizes[own]) for n, own in by_window(windows)]
         return Pieces.joined(parts)
+
+    def block_of(self, places: Array) -> tuple[Array, Array]:
+        low, high = np.empty_like(places), np.empty_like(places)
+        for window, own in by_window(self.edges.window_of(places)):
+            start = self.edges.start(window)
+            within = self._stream_of(window).block_of(places[own] - start)
+            low[own], high[own] = start + within[0], start + within[1]
+        return low, high

@@ -14,8 +14,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.keys import derive, keys_for
-from loaders.plans.plan import Bounds
-from loaders.plans.runs import changes, edges_of, expand
+from loaders.plans.runs import changes, expand
 from loaders.plans.sampling import draws_before
 
 DEFAULT_WINDOW_MB = 4096.0
@@ -99,6 +98,9 @@ class LazyEdges:
         self._windows, self._size_of = windows, size_of
         self._edges, self._lock = np.zeros(1, np.int64), Lock()
 
+    def __len__(self) -> int:
+        return self._windows
+
     def past(self, place: int) -> Array:
         """They go beyond `place`, or else to the end."""
         if self._edges[-1] <= place:
@@ -108,6 +110,11 @@ class LazyEdges:
                     self._edges = np.append(self._edges, self._edges[-1] + size)
         return self._edges
 
+    def start(self, window: int) -> int:
+        while len(edges := self._edges) <= window:
+            self.past(int(edges[-1]))
+        return int(edges[window])
+
     def window_of(self, places: Array) -> Array:
         return np.asarray(self.past(int(places.max())).searchsorted(places, "right") - 1)
 
@@ -116,22 +123,3 @@ def by_window(windows: Array) -> Iterator[tuple[int, slice]]:
     """Each run of one window's number."""
     edges = changes(windows).tolist()
     return ((int(windows[low]), slice(low, high)) for low, high in pairwise(edges))
-
-
-class WindowBounds(Bounds):
-    """Each window's batches, one window after another."""
-
-    def __init__(self, slots: list[int], bounds_of: Callable[[int], Bounds]) -> None:
-        self._first_slots, self._bounds_of = edges_of(np.array(slots, np.int64)), bounds_of
-        self._edges = LazyEdges(len(slots), lambda window: len(bounds_of(window)))
-
-    def at_most(self, batches: int) -> int:
-        return min(batches, int(self._edges.past(batches - 1)[-1]))
-
-    def slots(self, batches: Array) -> tuple[Array, Array]:
-        starts, sizes = np.empty_like(batches), np.empty_like(batches)
-        for window, own in by_window(self._edges.window_of(batches)):
-            first = self._edges.past(0)[window]
-            starts[own], sizes[own] = self._bounds_of(window).slots(batches[own] - first)
-            starts[own] += self._first_slots[window]
-        return starts, sizes

@@ -10,7 +10,7 @@ from loaders.batches.chunks import Chunking
 from loaders.format.columns import Array
 from loaders.plans.classes import Batching, Classes, plan_classes
 from loaders.plans.keys import derive
-from loaders.plans.lazy_bounds import RunningBounds, SeparateBounds
+from loaders.plans.lazy_bounds import RunningBounds, WindowBounds
 from loaders.plans.plan import Bounds, EpochPlan
 from loaders.plans.runs import edges_of, locate
 from loaders.plans.windows import LazyEdges, by_window
@@ -30,7 +30,7 @@ class ChunkPlanner:
         edges = LazyEdges(count, lambda window: own_plan(window)[0])
         bounds: Bounds
         if batching.by_length:
-            bounds = SeparateBounds(edges, count, lambda window: own_plan(window)[1].bounds)
+            bounds = WindowBounds(edges, lambda window: own_plan(window)[1].bounds)
         else:
             assert batching.batch_size
             bounds = RunningBounds(edges, batching.batch_size, batching.drop_last)

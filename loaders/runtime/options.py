@@ -24,6 +24,7 @@ class Common(TypedDict, total=False):
     with_index: bool
     with_fields: Sequence[str]
     window_mb: float
+    accumulate: int | None
 
 
 def int_at_least(name: str, value: object, least: int) -> int:

@@ -1,8 +1,8 @@
 """What the loaders over a split's own rows share: a budget or a batch size, and pools."""
 
-import warnings
 from abc import abstractmethod
-from typing import Any, Unpack
+from dataclasses import replace
+from typing import Any, Self, Unpack
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from loaders.format.columns import Array
 from loaders.plans.classes import Batching, Classes, Draws, plan_classes, plan_file_order
 from loaders.plans.plan import EpochPlan
 from loaders.plans.runs import changes, edges_of
+from loaders.runtime.batcher import SourceRole
 from loaders.runtime.loader import Loader
+from loaders.runtime.notices import warn
 from loaders.runtime.options import Common, boolean, changed, optional_int
 from loaders.runtime.window_plans import WindowPlanner
 from loaders.split import Split
@@ -25,7 +27,6 @@ _ROW_BYTES = 120  # a row's places, keys and lengths while its batch is built
 class RowLoader(Loader):
     collate: Collate
     _token_bytes: int  # roughly the memory that it takes to build one padded place
-    _quota: Array | None = None  # by group, if rows are sampled
 
     def __init__(
         self,
@@ -76,11 +77,10 @@ class RowLoader(Loader):
         """`lengths` are by class of the split, before any cut."""
         counts = self._split.classes[:, -1]
         if max_len is not None and (lost := int(np.maximum(lengths - max_len, 0) @ counts)):
-            warnings.warn(
+            warn(
                 f"max_len={max_len:,} cuts {counts[lengths > max_len].sum():,} rows of "
                 f"{self._split.name}, and leaves out {lost:,} tokens "
-                f"({lost / int(lengths @ counts):.1%} of all). {cure}",
-                stacklevel=3,
+                f"({lost / int(lengths @ counts):.1%} of all). {cure}"
             )
 
     def _classes_of(self, table: Array) -> Classes:
@@ -95,11 +95,10 @@ class RowLoader(Loader):
         budget = self._batching.max_tokens
         self._batch_bytes = self._typical_bytes(widths, counts)
         if budget is not None and (over := int(counts[widths > budget].sum())):
-            warnings.warn(
+            warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "
                 f"has {widths[counts > 0].max():,} tokens), and each is a batch of its own. "
-                f"Set max_len to cut them.",
-                stacklevel=3,
+                f"Set max_len to cut them."
             )
 
     def _typical_bytes(self, widths: Array, counts: Array) -> int:
@@ -138,6 +137,18 @@ class RowLoader(Loader):
             runs = edges_of(self._classes.counts)[changes(self._classes.pools)]
         assert batching.batch_size is not None
         return plan_file_order(np.diff(runs), batching.batch_size, batching.drop_last)
+
+    def _serving(self, role: SourceRole) -> Self:
+        own = super()._serving(role)
+        own._batching = replace(own._batching, seed=own._seed, drop_last=own._drop_last)
+        if role.by_row:  # in order of length, so that shuffling them evenly evens out the tokens
+            own._batching = replace(own._batching, batch_size=1, bucket=own._shuffle)
+        return own
+
+    def _drawing(self, quota: Array) -> Self:
+        own = self._copy()
+        own._quota, own._batching = quota, replace(own._batching, drop_last=False)
+        return own
 
     def _batch_options(self) -> dict[str, Any]:
         names = "max_tokens", "batch_size", "bucket"

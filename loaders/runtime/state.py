@@ -2,12 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from loaders.errors import InputError
-from loaders.runtime.options import boolean, int_at_least
+from loaders.runtime.options import boolean, changed, int_at_least
 
-_FORMAT = 1
+State = dict[str, Any]
+
+_FORMAT = 2  # the newest. A state has the lowest that can hold it
+_FORMAT_2_KEYS = {"skip", "round", "changes", "mix"}
+_NEW_SOURCE = "To go on with other data, add it to a Mix as a new source, under a name of its own."
+
+
+class OpenRound(NamedTuple):
+    """An optimizer step that has had some of its batches."""
+
+    batch: int  # its first
+    skip: int  # the rows of that one that came before it
+    done: int  # batches, on each rank
+    world_size: int
 
 
 @dataclass(frozen=True)
@@ -17,53 +30,76 @@ class Position:
     epoch: int = 0
     batch: int = 0  # how many of the epoch's batches the loops have taken
     ended: bool = False  # the last batch taken ended the epoch before this one
+    skip: int = 0  # rows of the next batch that are taken, as an epoch's last ones are split
+    round: OpenRound | None = None
 
 
 @dataclass(frozen=True)
-class Identity:
-    """All that decides the sequence of batches."""
-
-    loader: str
+class SplitIdentity:
     version: str
     split: str
     rows: int
     view: str
-    options: dict[str, Any]
 
 
-def write_state(identity: Identity, position: Position) -> dict[str, Any]:
-    return {"format": _FORMAT, **asdict(identity), **asdict(position)}
+def write_state(identity: State, position: Position) -> State:
+    """`identity` has all that decides the sequence of batches."""
+    state = identity | {"epoch": position.epoch, "batch": position.batch, "ended": position.ended}
+    state |= changed(skip=position.skip, round=position.round and list(position.round))
+    return {"format": _format(state), **state}
 
 
-def read_state(identity: Identity, state: Mapping[str, Any]) -> Position:
-    ours = write_state(identity, Position())
-    if isinstance(state, Mapping) and state.get("format", _FORMAT) != _FORMAT:
+def _format(state: Mapping[str, Any]) -> int:
+    return 2 if _FORMAT_2_KEYS & state.keys() else 1
+
+
+def read_position(state: Mapping[str, Any]) -> Position:
+    if isinstance(state, Mapping) and state.get("format", _format(state)) != _format(state):
         raise InputError(
-            f"The state has format {state['format']!r}, and this corpusmill reads format "
-            f"{_FORMAT}. Upgrade corpusmill."
+            f"The state has format {state['format']!r}, with keys that this corpusmill does not "
+            f"expect of it. It reads formats up to {_FORMAT}. Upgrade corpusmill."
         )
-    if not isinstance(state, Mapping) or ours.keys() - state.keys():
+    keys = {"format", "loader", "options", "epoch", "batch", "ended"}
+    if isinstance(state, Mapping) and "mix" not in state:
+        keys |= SplitIdentity.__annotations__.keys()
+    if not isinstance(state, Mapping) or keys - state.keys():
         raise InputError(f"{state!r:.80} is not a loader's state. Pass what state_dict() returned.")
-    if differences := _differences(state, ours):
-        raise InputError(
-            f"The state is another loader's: {'; '.join(differences)}. Make the loader as it "
-            f"was, or start a new epoch with set_epoch()."
-        )
-    epoch, batch = (
-        int_at_least(f"The state's {name}", state[name], 0) for name in ("epoch", "batch")
+    epoch, batch, skip = (
+        int_at_least(f"The state's {name}", state.get(name, 0), 0)
+        for name in ("epoch", "batch", "skip")
     )
-    return Position(epoch, batch, boolean("The state's ended", state["ended"]))
+    within = OpenRound(*state["round"]) if "round" in state else None
+    return Position(epoch, batch, boolean("The state's ended", state["ended"]), skip, within)
 
 
-def _differences(saved: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
-    def differing(then: Mapping[str, Any], now: Mapping[str, Any], *names: str) -> list[str]:
-        changed = [name for name in names if then.get(name) != now.get(name)]
-        return [f"{name} was {then.get(name)!r} and is {now.get(name)!r}" for name in changed]
+def differences(then: Mapping[str, Any], now: Mapping[str, Any], *names: str) -> list[str]:
+    """Without names, of all. An option that a later release added is saved only if it is set."""
+    names = tuple(x for x in names or {**now, **then} if then.get(x) != now.get(x))
+    return [f"{name} was {then.get(name)!r:.200} and is {now.get(name)!r:.200}" for name in names]
 
-    data = differing(saved, ours, "version", "split")
-    if not data and saved["view"] != ours["view"]:
-        data = [f"the view held other rows ({saved['rows']} then, {ours['rows']} now)"]
-    kind = differing(saved, ours, "loader")
-    # An option that a later release added is saved only if it does not have its default.
-    names = {**ours["options"], **saved["options"]}
-    return data + (kind or differing(saved["options"], ours["options"], *names))
+
+def data_differences(then: Mapping[str, Any], now: SplitIdentity) -> list[str]:
+    found = differences(then, asdict(now), "version", "split")
+    if not found and then["view"] != now.view:
+        return [f"the view held other rows ({then['rows']} then, {now.rows} now)"]
+    return found
+
+
+def check_fit(state: State, ours: State, data: list[str], mix: list[str], strict: bool) -> bool:
+    """Whether anything has changed. `data` and `mix` are the differences in those."""
+    kind = differences(state, ours, "loader")
+    options = [] if kind else differences(state["options"], ours["options"])
+    seed = [] if kind else differences(state["options"], ours["options"], "seed")
+    if fixed := data + kind + seed:
+        named = [*fixed, *(other for other in options + mix if strict and other not in fixed)]
+        raise InputError(
+            f"The state is another loader's: {'; '.join(named)}. Even strict=False needs the same "
+            f"data, seed and kind of loader. Make the loader as it was, or start a new epoch with "
+            f"set_epoch(). {_NEW_SOURCE * bool(data)}".strip()
+        )
+    if strict and (options or mix):
+        raise InputError(
+            f"The state is another loader's: {'; '.join(options + mix)}. Make the loader as it "
+            f"was, or pass strict=False to go on under the new options with no row repeated."
+        )
+    return bool(options or mix)

@@ -10,10 +10,11 @@ from loaders.format.columns import Array
 from loaders.format.run_index import RunIndex
 from loaders.plans.classes import Batching, Classes, Draws, plan_classes
 from loaders.plans.keys import derive, keys_for
+from loaders.plans.lazy_bounds import WindowBounds
 from loaders.plans.plan import Bounds, EpochPlan, cut_by_rows
 from loaders.plans.runs import edges_of, expand, locate
 from loaders.plans.sampling import drawn_by_class
-from loaders.plans.windows import WindowBounds, by_window
+from loaders.plans.windows import LazyEdges, by_window
 from loaders.runtime.windows import EpochWindows
 
 
@@ -30,7 +31,8 @@ class WindowPlanner:
         plan_of, edges = lru_cache(3)(self._window_plan), edges_of(np.array(counts, np.int64))
         bounds: Bounds
         if batching.by_length or len(np.unique(self.pools[self.windows.parts.groups])) > 1:
-            bounds = WindowBounds(counts, lambda window: plan_of(window).bounds)
+            slots = LazyEdges(len(counts), counts.__getitem__)
+            bounds = WindowBounds(slots, lambda window: plan_of(window).bounds)
         else:  # a batch may run on into the next window, so only the epoch's last is short
             assert batching.batch_size
             bounds = cut_by_rows(edges[-1:], batching.batch_size, batching.drop_last, None)

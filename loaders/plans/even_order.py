@@ -1,0 +1,39 @@
+"""A keyed order in which every stretch is spread evenly over all that is ordered.
+
+Over batches that lie by length, any stretch of it therefore has the mean length, which keeps a
+mix's shares of tokens steady. A random order would stray by the square root of the stretch.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.plans.keys import below, derive, keys_for
+
+_CANDIDATES = 48
+
+
+def spread(places: Array, size: int, key: int) -> Array:
+    """Where the key's permutation of range(size) sends each place: a fixed stride, round a ring."""
+    stride = _stride(size, key)
+    # The product may wrap round in 64 bits. Less nearly all its laps of the ring, it is exact.
+    laps = (places * (stride / size)).astype(np.int64)
+    moved: Array = (places * stride - laps * size + derive(key, "first") % size) % size
+    return moved
+
+
+@lru_cache(1024)
+def _stride(size: int, key: int) -> int:
+    candidates = below(keys_for(key, np.arange(_CANDIDATES)), size).tolist()
+    coprime = [stride for stride in candidates if math.gcd(stride, size) == 1]
+    return min([*coprime, 1], key=lambda stride: _unevenness(stride, size))
+
+
+def _unevenness(stride: int, size: int) -> int:
+    """The sum of the continued fraction's terms, which bounds how uneven any stretch can be."""
+    total = 0
+    while stride:
+        total, size, stride = total + size // stride, stride, size % stride
+    return total

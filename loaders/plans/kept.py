@@ -1,0 +1,46 @@
+"""What is left of a line of slots or tokens, after some stretches of it are taken."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.plans.runs import edges_of, locate, overlaps
+
+_END = 2**62
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    """Runs of places, numbered anew without the gaps. The last run has no end."""
+
+    starts: Array  # [runs] ascending
+    edges: Array  # [runs + 1] in the new numbers
+
+    @classmethod
+    def everything(cls) -> "Kept":
+        return cls(np.zeros(1, np.int64), np.array([0, _END]))
+
+    def places(self, numbers: Array) -> Array:
+        run, within = locate(self.edges, numbers)
+        return np.asarray(self.starts[run] + within)
+
+    def below(self, places: Array) -> Array:
+        """How many are kept below each place."""
+        run = (self.starts.searchsorted(places, "right") - 1).clip(0)
+        low, high = self.edges[run], self.edges[run + 1]
+        return np.asarray(np.clip(low + places - self.starts[run], low, high))
+
+    def stretches(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
+        """Stretches of the new numbers as stretches of places, cut at the gaps."""
+        runs, skips, sizes = overlaps(self.edges, starts, lengths)
+        return self.starts[runs] + skips, sizes
+
+    def without(self, starts: Array, lengths: Array) -> "Kept":
+        """These stretches are in the new numbers, and do not overlap."""
+        order = np.flatnonzero(lengths)
+        order = order[starts[order].argsort()]
+        lows = np.concatenate([[0], (starts + lengths)[order]])
+        sizes = np.append(starts[order], self.edges[-1]) - lows
+        starts, sizes = self.stretches(lows[sizes > 0], sizes[sizes > 0])
+        return Kept(starts, edges_of(sizes))

@@ -1,0 +1,43 @@
+"""Warnings that point at the user's line, however deep in a loader they arise."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from loaders.errors import InputError
+
+_prefix: ContextVar[str | None] = ContextVar("prefix", default="")  # None for silence
+
+
+def warn(message: str) -> None:
+    if (prefix := _prefix.get()) is None:
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("loaders."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(prefix + message, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """For a loader that we make again, whose warnings the user has had."""
+    token = _prefix.set(None)
+    try:
+        yield
+    finally:
+        _prefix.reset(token)
+
+
+@contextmanager
+def about_source(name: str) -> Iterator[None]:
+    """Warnings and refusals then name that source of a mix."""
+    prefix = f"Source {name!r}: "
+    token = _prefix.set(None if _prefix.get() is None else prefix)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
+    finally:
+        _prefix.reset(token)

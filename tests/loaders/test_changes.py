@@ -1,0 +1,307 @@
+"""Resuming under other options, with load_state_dict(strict=False)."""
+
+import json
+import pickle
+import random
+import re
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+
+from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
+from loaders.plans import stream
+from tests.loaders.making import TEXT, indexes, pairs, plain, texts
+from tests.loaders.running import ROW_KINDS, TOKEN_KINDS, learnt, places, rows_by_source, run
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|are skipped|drops)")
+
+LAYOUTS = "one piece", "segments"
+
+
+@pytest.fixture
+def data(numbered_corpora):
+    """Some 300 rows, of several corpora."""
+
+    def make(has_pairs, layout):
+        if layout == "one piece":
+            return pairs([120, 90, 60, 30]) if has_pairs else texts(300)
+        return numbered_corpora[has_pairs, True]["train"][2200:2500]
+
+    return make
+
+
+def budget(rng, name, may_switch=True):
+    """Options of that kind of loader, now and then with another way of making batches."""
+    kind, has_pairs, options = ROW_KINDS[name]
+    if may_switch and rng.random() < 0.3:
+        options = rng.choice([x[2] for x in ROW_KINDS.values() if x[:2] == (kind, has_pairs)])
+    common = {"accumulate": rng.choice([None, 1, 3]), "with_index": True, "window_mb": 0.02}
+    return options(rng.randint(1, 9)) | common
+
+
+def counts(rows, size):
+    rows = np.asarray(rows, int)
+    return np.bincount(rows[rows >= 0], minlength=size)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ROW_KINDS)
+def test_a_chain_of_budgets_gives_each_row_once_in_each_epoch(data, name, layout):
+    kind, has_pairs, _ = ROW_KINDS[name]
+    split, rng = data(has_pairs, layout), random.Random(name + layout)
+    seen, state, shuffle = np.zeros(len(split), int), None, name != "masked rows"
+    while not state or state["epoch"] < 2:
+        options = budget(rng, name) | {"shuffle": shuffle}
+        make = partial(kind, split, **options)
+        for _ in range(rng.choice([1, 1, 2])):  # the second resume changes only the ranks
+            batches, state = run(make, rng.randint(1, 3), state, rng.randint(0, 9))
+            seen += counts(indexes(batches), len(split))
+            assert seen.min() >= state["epoch"] and seen.max() <= state["epoch"] + 1
+        for batch in batches:
+            sizes = [own.numel() for own in batch.values() if getattr(own, "ndim", 0) == 2]
+            assert len(batch["index"]) <= options.get("batch_size", len(split))
+            assert max(sizes) <= options.get("max_tokens", 10**6) or len(batch["index"]) == 1
+    batches, state = run(make, 2, state)
+    assert set(seen + counts(indexes(batches), len(split))) == {state["epoch"]}
+
+
+@pytest.mark.parametrize("is_mix", [False, True])
+@pytest.mark.parametrize("new", [100, 1000])
+def test_a_new_budget_fills_batches_at_once_as_a_new_run_does(is_mix, new):
+    split = pairs(8000, 30)
+    split = Mix({"a": split[:5000], "b": split[5000:]}) if is_mix else split
+    _, state = run(partial(PairLoader, split, max_tokens=300), steps=150)
+    resumed, fresh = (
+        np.mean(
+            [max(b["source_len"].sum(), b["target_len"].sum()) for b in run(make, 1, own, 40)[0]]
+        )
+        for make in [partial(PairLoader, split, max_tokens=new)]
+        for own in (state, None)
+    )
+    assert resumed == pytest.approx(fresh, rel=0.15)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("seed", range(2))
+def test_a_chain_of_temperatures_and_weights_keeps_each_corpuss_rows_level(data, layout, seed):
+    split, rng = data(True, layout), random.Random(seed)
+    groups = split.group_of(split.stored(np.arange(len(split))))
+    seen, state = np.zeros(len(split), int), None
+    for _ in range(9):
+        options = budget(rng, "tokens") | {"temperature": rng.choice([1, 1, 3, float("inf")])}
+        options["weights"] = {rng.choice(split.groups).langs: rng.choice([1, 1, 0, 0.3, 4])}
+        batches, state = run(partial(PairLoader, split, **options), 2, state, rng.randint(0, 14))
+        seen += counts(indexes(batches), len(split))
+    for _ in range(4):
+        batches, state = run(partial(PairLoader, split, **options | {"weights": None}), 1, state)
+        seen += counts(indexes(batches), len(split))
+    assert seen.sum() == state["epoch"] * len(split)
+    assert all(np.ptp(seen[groups == group]) <= 1 for group in set(groups))
+
+
+def test_new_weights_hold_at_once_and_a_corpus_that_comes_back_goes_on():
+    make = partial(PairLoader, pairs([400, 0, 400]), batch_size=10, with_index=True)
+    first, state = run(make, steps=20)
+    without, state = run(partial(make, weights={"web": 0}), 1, state, 15)
+    only, state = run(partial(make, weights={"news": 0}), 1, state, 15)
+    assert max(indexes(without)) < 400 <= min(indexes(only))
+    rest, _ = run(partial(make, weights={"news": 0}), 1, state)
+    web = counts(indexes(first + only + rest), 800)[400:]
+    assert web.sum() > 400 and np.ptp(web) == 1
+
+
+def skipped(caught):
+    numbers = (re.match(r"([\d,]+) tokens that", str(warning.message)) for warning in caught)
+    return sum(int(found[1].replace(",", "")) for found in numbers if found)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", TOKEN_KINDS)
+def test_a_chain_of_lengths_repeats_no_token_and_counts_those_it_skips(name, seed, monkeypatch):
+    monkeypatch.setattr(stream, "_BLOCK", 2)  # several blocks
+    rng, (kind, length) = random.Random(seed), TOKEN_KINDS[name]
+    split = places([rng.randrange(90) for _ in range(200)])
+    size = TEXT + int(split.classes[:, 1] @ split.classes[:, -1])
+    seen, state, told, width = np.zeros(size, int), None, 0, 8
+    expected = counts(
+        np.concatenate(list(map(learnt, kind(split, batch_size=9, with_index=True, **length(8))))),
+        size,
+    )
+    for steps in [*(rng.randint(1, 6) for _ in range(7)), None]:
+        options = {"batch_size": rng.randint(1, 6), "accumulate": rng.choice([None, 2])}
+        make = partial(kind, split, with_index=True, **options, **length(width))
+        ranks = rng.randint(1, 2)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            batches, state = run(make, ranks, state, steps)
+        told += skipped(caught) // ranks
+        seen += counts(np.concatenate(list(map(learnt, batches))), size)
+        width = rng.choice([width, 4, 8, 11, 16])
+    assert (state["epoch"], state["batch"], seen.max()) == (1, 0, 1)
+    assert expected.sum() - seen.sum() <= told
+    assert told == expected.sum() - seen.sum() if name == "windows" else told < 7 * 16
+    assert name not in ("whole", "chunks") or seen[TEXT:].min() == 1
+
+
+@pytest.mark.parametrize("name", TOKEN_KINDS)
+def test_lengths_change_in_segments_too(numbered_corpora, name):
+    # A row's first word is its own.
+    split, (kind, length) = numbered_corpora[False, True]["train"][2000:2800], TOKEN_KINDS[name]
+    words, state, found = {int(row["text"][0]) for row in split}, None, []
+    for width, steps in (3, 11), (5, 9), (5, 4), (4, None):
+        options = {"batch_size": 12 + width, "window_mb": 0.02, "with_fields": ["n", "note"]}
+        make = partial(kind, split, with_index=True, **options, **length(width))
+        batches, state = run(make, 2, state, steps)
+        found += [id for batch in batches for id in learnt(batch).tolist() if id in words]
+    assert len(found) == len(set(found)) and (name == "windows" or len(found) >= len(words) - 2)
+
+
+def test_a_pair_that_was_begun_is_skipped_and_counted():
+    make = partial(PackedLoader, pairs(60), batch_size=2, cut=False, with_index=True)
+    _, state = run(partial(make, seq_len=8), steps=20)
+    with pytest.warns(UserWarning, match=r"\d+ tokens that this epoch had still to give") as caught:
+        rest, _ = run(partial(make, seq_len=32), 1, state)
+    assert rest and caught[0].filename.endswith("running.py")
+
+
+def mix_of(rng, sources):
+    names = rng.sample(sorted(sources), rng.randint(1, len(sources)))
+
+    def weights():
+        return {name: rng.choice([0, 0.2, 1, 3]) for name in names} | {names[0]: 1}
+
+    return Mix(
+        {name: sources[name] for name in names},
+        rng.choice([None, weights()]),
+        schedule={rng.randrange(1, 9000): weights() for _ in range(rng.randrange(3))},
+        max_epochs={name: rng.choice([1, 2.5]) for name in names[1:] if rng.random() < 0.3},
+        tokens=rng.choice([None, 700, 10**13]),
+    )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", ROW_KINDS)
+def test_through_any_changes_of_a_mix_no_row_comes_again_until_its_sources_all_have(
+    data, name, layout
+):
+    kind, has_pairs, _ = ROW_KINDS[name]
+    split, rng = data(has_pairs, layout), random.Random(layout + name)
+    sources = {"a": split[:170], "b": split[170:190], "c": split[190:]}
+    seen = {name: np.zeros(len(own), int) for name, own in sources.items()}
+    # It begins as a loader of one split.
+    batches, state = run(partial(kind, sources["a"], **budget(rng, name)), 2, None, 5)
+    seen["a"] += counts(indexes(batches), 170)
+    for _ in range(12):
+        mix = mix_of(rng, sources)
+        make = partial(kind, mix, **budget(rng, name))
+        for strict in [False, True][: rng.choice([1, 1, 2])]:
+            batches, state = run(make, rng.randint(1, 3), state, rng.randint(0, 9), strict)
+            for own, rows in zip(mix.sources, rows_by_source(batches, 3), strict=False):
+                seen[own] += counts(rows, len(seen[own]))
+                assert np.ptp(seen[own]) <= 1
+    assert seen["b"].min() > 0 and len(json.dumps(state)) < 20_000
+
+
+@pytest.mark.parametrize("name", TOKEN_KINDS)
+def test_through_any_changes_of_a_mix_no_token_comes_again_within_its_sources_epoch(name):
+    rng, (kind, length) = random.Random(name), TOKEN_KINDS[name]
+    sources = {
+        x: places([rng.randrange(60, 90) for _ in range(70)], n, version=x)
+        for x, n in [("a", 5), ("b", 6500), ("c", 13_000)]
+    }
+    seen, state = np.zeros(20_000, int), None
+    for _ in range(12):
+        options = {"batch_size": rng.randint(1, 4), "accumulate": rng.choice([None, 2])}
+        make = partial(
+            kind, mix_of(rng, sources), with_index=True, **options, **length(rng.choice([4, 8, 11]))
+        )
+        batches, state = run(make, rng.randint(1, 2), state, rng.randint(1, 7))
+        seen += counts(np.concatenate(list(map(learnt, batches))), len(seen))
+    assert seen.max() == 1
+
+
+def test_another_batch_size_goes_on_with_the_very_rows_of_an_unbroken_mix():
+    mix = Mix({"a": texts(300), "b": texts(90, seed=1)}, {"a": 0.61, "b": 0.39}, tokens=10**9)
+    make, state, rows = partial(PackedLoader, mix, seq_len=16), None, []
+    for size in 3, 7, 2, 50:
+        batches, state = run(partial(make, batch_size=size), 1, state, 10)
+        rows += [row for batch in batches for row in batch["input_ids"].tolist()]
+    assert rows == next(iter(make(batch_size=len(rows))))["input_ids"].tolist()
+
+
+def test_a_renamed_source_goes_on_and_the_schedule_counts_from_the_runs_start():
+    a, b = texts(300), texts(300, seed=1, version="v2")
+    make = partial(PackedLoader, seq_len=10, with_index=True)
+    first, state = run(partial(make, Mix({"a": a}), batch_size=10), steps=10)
+    mix = Mix({"b": b, "old": a}, {"old": 1}, schedule={1500: {"b": 1}})
+    later, _ = run(partial(make, mix, batch_size=5), 1, state, 20)
+    assert [int(batch["source_index"][0]) for batch in later] == [1] * 10 + [0] * 10
+    assert counts(indexes(first + later[:10]), 1).max() == 1
+
+
+@pytest.mark.parametrize("is_mix", [False, True])
+def test_after_a_change_states_copies_workers_and_len_agree(is_mix):
+    split = texts(200)
+    make = partial(
+        MaskedLoader, Mix({"a": split, "b": split[:50]}) if is_mix else split, max_len=12
+    )
+    _, state = run(partial(make, batch_size=7, chunk=True), steps=9)
+    make = partial(make, max_tokens=90, chunk=True, max_len=20, with_index=True)
+    loader = make(num_workers=2)
+    loader.load_state_dict(state, strict=False)
+    twin, steps, again = pickle.loads(pickle.dumps(loader)), len(loader), loader.state_dict()
+    assert plain(loader.peek()) == plain(twin.peek())
+    batches = list(map(plain, loader))
+    assert len(batches) == steps - 9 and batches == list(
+        map(plain, run(make, 1, again, strict=True)[0])
+    )
+    loader.set_epoch(0)  # it starts again from the change
+    assert list(map(plain, loader)) == batches
+
+
+def test_going_back_before_a_change_gives_a_new_loaders_batches():
+    make = partial(PairLoader, pairs(30), with_index=True)
+    _, state = run(partial(make, batch_size=4), steps=11)
+    loader = make(batch_size=5)
+    loader.load_state_dict(state, strict=False)
+    loader.set_epoch(0)
+    assert loader.state_dict() == make(batch_size=5).state_dict()
+    assert indexes(loader) == indexes(make(batch_size=5))
+
+
+def test_with_nothing_changed_it_is_a_strict_resume():
+    make = partial(PairLoader, pairs(90), max_tokens=50)
+    _, state = run(make, steps=3)
+    assert run(make, 1, state, 0)[1] == state and state["format"] == 1
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize(
+    ("then", "now", "named"),
+    [
+        ("split", lambda: (texts(30, version="v2"), 0), "version was 'v1' and is 'v2'.*new source"),
+        ("split", lambda: (texts(30), 1), "seed was 0 and is 1"),
+        ("mix", lambda: (Mix({"a": texts(30)}), 1), "seed was 0 and is 1"),
+        (
+            "mix",
+            lambda: (Mix({"a": texts(30, version="v2")}), 0),
+            "source 'a', version was.*new source",
+        ),
+        ("mix", lambda: (Mix({"a": texts(30)[:9]}), 0), "source 'a', the view held other rows"),
+        ("mix", lambda: (texts(30), 0), "make a Mix of that one"),
+    ],
+)
+def test_other_data_or_another_seed_is_refused(then, now, named, strict):
+    old = texts(30) if then == "split" else Mix({"a": texts(30)})
+    state, (data, seed) = WindowLoader(old, batch_size=2, seq_len=4).state_dict(), now()
+    with pytest.raises(InputError, match=named):
+        WindowLoader(data, batch_size=2, seq_len=4, seed=seed).load_state_dict(state, strict)
+
+
+def test_a_strict_refusal_names_the_change_and_the_way_on():
+    make = partial(PackedLoader, batch_size=2, seq_len=4)
+    state = make(Mix({"a": texts(30)}, {"a": 1})).state_dict()
+    with pytest.raises(InputError, match=r"weights was \{'a': 1.0\} and is None.*strict=False"):
+        make(Mix({"a": texts(30)})).load_state_dict(state)
