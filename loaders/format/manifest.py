@@ -19,6 +19,7 @@ HOOK = "hook.py"  # a hook that is one file
 HOOK_FOLDER = "hook"  # a hook with its files
 HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
 CHAT_TEMPLATE = "chat_template.jinja"
+SCORES = "scores"  # a folder for each function, laid out as the files of a hook are
 TOKENIZERS = "tokenizers"
 SPLITS = "splits"
 DROPPED = "dropped"
@@ -103,6 +104,8 @@ class Manifest:
     files: dict[str, Stored]  # by path within the artifact
     schema: tuple[ColumnSpec, ...] = ()  # from format 2 on
     segments: dict[str, SegmentList] = field(default_factory=dict)  # by "splits/train" and so on
+    # Where the rows are that dropped rows match: a corpus, and the language whose file is meant.
+    match_sources: tuple[tuple[str, str], ...] = ()
 
     @cached_property
     def other_files(self) -> dict[str, Stored]:

@@ -1,7 +1,7 @@
 """The rows of one segment, which in format 1 is a whole split, as memory-mapped columns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,8 @@ import numpy as np
 from loaders.format.columns import Array, Field, Ragged, Scalars, narrowest
 from loaders.format.manifest import Manifest
 from loaders.format.schema import LOSS, ColumnSpec, Kind, Schema
+
+MATCH = "match_"  # before the name of each array of `Matched`, in a file's name
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Matched:
+    """For each of some rows, the row that it is a copy of or overlaps with."""
+
+    source: Array  # positions in Manifest.match_sources
+    file: Array
+    line: Array  # 0 where there is none
+
+
+@dataclass(frozen=True)
 class Dropped:
     """A split's dropped rows, in input order."""
 
@@ -46,6 +57,7 @@ class Dropped:
     file: Array
     line: Array
     reason: Array  # positions in Manifest.reasons
+    matched: Matched | None = None
 
 
 def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
@@ -103,8 +115,11 @@ class StoredArrays:
         return Rows(self.schema, *columns, file, line, classes, order, loss)
 
     def dropped(self, group: Array) -> Dropped:
-        arrays = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))
-        return Dropped(self._ragged("text"), self._fields(), group, *arrays)
+        file, line, reason = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))
+        found = (self.find(f"{MATCH}{own.name}.npy") for own in fields(Matched))
+        arrays = [array for array in found if array is not None]
+        matched = Matched(*arrays) if arrays else None
+        return Dropped(self._ragged("text"), self._fields(), group, file, line, reason, matched)
 
     def _ragged(self, kind: Kind) -> dict[str, Ragged]:
         specs = (spec for spec in self.schema.of_kind(kind).values() if spec.is_ragged)

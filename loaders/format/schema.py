@@ -21,6 +21,7 @@ OWN_NAMES = frozenset(
             for name in ("ids", "len", "text", "lang")
         ),
         *(SOURCE, TARGET, PROMPT, "corpus", "file", "target_file", "line", "split", "reason"),
+        *("match_corpus", "match_file", "match_line"),
         *("target_input", "reference", "index", "tokens"),
         *("row", "source_index", "loss_spans", "step_tokens", "use_cache"),
         *("input_ids", "attention_mask", "labels", "position_ids"),

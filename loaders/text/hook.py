@@ -16,6 +16,12 @@ from loaders.text.conversation import conversation_text, parsed
 from loaders.text.hook_imports import module_with_siblings
 
 HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
+PREPROCESS = "preprocess"
+
+
+def noun(key: str) -> str:
+    """What messages call the function under that config key."""
+    return "hook" if key == PREPROCESS else "score"
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,13 @@ class Hook:
     function: Callable[..., Any]
     extras: frozenset[str]  # those of `split`, `corpus` and `fields` that the function declares
     with_files: bool = False
+    key: str = PREPROCESS
+
+    def call(self, *arguments: Any, **extras: Any) -> Any:
+        try:
+            return self.function(*arguments, **extras)
+        except (Exception, SystemExit) as error:
+            raise _raised(self.path, error, self.with_files, self.key) from error
 
     def apply(
         self,
@@ -38,10 +51,7 @@ class Hook:
         offered = {"split": split, "corpus": corpus, **({"fields": fields} if fields else {})}
         extras = {name: value for name, value in offered.items() if name in self.extras}
         messages, tools = parsed(row[TEXT]) if is_chat else (None, None)
-        try:
-            result = self.function(*([messages] if is_chat else row.values()), *langs, **extras)
-        except (Exception, SystemExit) as error:
-            raise _raised(self.path, error, self.with_files) from error
+        result = self.call(*([messages] if is_chat else row.values()), *langs, **extras)
         is_pair = TARGET in row
         match result:
             case None:
@@ -72,7 +82,9 @@ def stored_names(roles: Iterable[str]) -> dict[str, str]:
     return names | {HOOK_ROLE: HOOK_WITH_FILES if len(names) > 1 else HOOK}
 
 
-def load_hook(path: Path, function: str, *, with_files: bool = False) -> Hook:
+def load_hook(
+    path: Path, function: str, *, with_files: bool = False, key: str = PREPROCESS
+) -> Hook:
     """Run the file and take its function. It leaves no __pycache__, even in an artifact.
 
     `with_files` lets it import from its folder, which must then last as long as the hook is used.
@@ -85,25 +97,25 @@ def load_hook(path: Path, function: str, *, with_files: bool = False) -> Hook:
     try:
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
-        raise _raised(path, error, with_files) from error
+        raise _raised(path, error, with_files, key) from error
     found = getattr(module, function, None)
     if not callable(found):
-        raise InputError(f"{path} has no function {function!r}. Correct `preprocess`.")
+        raise InputError(f"{path} has no function {function!r}. Correct `{key}`.")
     extras = frozenset({"split", "corpus", "fields"} & {*inspect.signature(found).parameters})
-    return Hook(path, found, extras, with_files)
+    return Hook(path, found, extras, with_files, key)
 
 
-def _raised(path: Path, error: BaseException, with_files: bool) -> InputError:
+def _raised(path: Path, error: BaseException, with_files: bool, key: str) -> InputError:
     """The error, at the last line of the user's own code that it passed."""
     own = path.parent if with_files else path
     frames = traceback.extract_tb(error.__traceback__)
     lines = [
         f"{f.filename}, line {f.lineno}" for f in frames if Path(f.filename).is_relative_to(own)
     ]
-    cure = "Correct the hook."
+    cure = f"Correct the {noun(key)}."
     if isinstance(error, ModuleNotFoundError):
-        cure = "Install the module or, if it is your own, list it in `preprocess.files`."
+        cure = f"Install the module or, if it is your own, list it in `{key}.files`."
     elif isinstance(error, FileNotFoundError):
-        cure = "List the file in `preprocess.files`, and open it as Path(__file__).parent / NAME."
+        cure = f"List the file in `{key}.files`, and open it as Path(__file__).parent / NAME."
     where = lines[-1] if lines else path
-    return InputError(f"{where}: the hook raised {type(error).__name__}: {error}. {cure}")
+    return InputError(f"{where}: the {noun(key)} raised {type(error).__name__}: {error}. {cure}")

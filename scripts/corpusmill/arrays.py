@@ -30,6 +30,11 @@ def to_lists(rows: Ragged, absent: Array | None = None) -> pa.Array:
     return pa.LargeListArray.from_arrays(rows.offsets, rows.values, mask=mask)
 
 
+def to_strings(rows: Ragged) -> pa.Array:
+    buffers = map(pa.py_buffer, (rows.offsets, rows.values))
+    return pa.LargeStringArray.from_buffers(len(rows), *buffers)
+
+
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 

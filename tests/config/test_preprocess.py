@@ -3,6 +3,7 @@
 import pytest
 
 from corpusmill.config.datasets import Dataset
+from corpusmill.config.functions import HookConfig
 from corpusmill.planning.resources import locate_resources
 from loaders import InputError
 from tests.building import write
@@ -28,13 +29,13 @@ def located(folder, files):
 def test_without_files_the_recipe_holds_the_short_form(form):
     config = dataset(form)
     assert config.model_dump(mode="json")["preprocess"] == "h.py:f"
-    assert (config.hook_path, config.hook_function, config.hook_files) == ("h.py", "f", ())
+    assert config.functions == {"preprocess": HookConfig(function="h.py:f")}
 
 
 def test_the_long_form_comes_back_from_a_recipe():
     config = dataset({"function": "h.py:f", "files": "a.txt"})
     assert Dataset.model_validate_json(config.model_dump_json()) == config
-    assert (config.hook_path, config.hook_function, config.hook_files) == ("h.py", "f", ("a.txt",))
+    assert config.functions == {"preprocess": HookConfig(function="h.py:f", files="a.txt")}
 
 
 @pytest.mark.parametrize(

@@ -217,6 +217,11 @@ def everything(folder):
     }
     model = {"type": "pretrained", "path": "given.model"}  # it is planned with, but never read
     config["datasets"]["given"] = config["datasets"]["lm"] | {"tokenizer": model}
+    clean = {"dedup": True, "near_dedup": True, "drop_eval_overlap": {"match": "ngram"}}
+    clean["keep"] = {"mine": {"top": 0.5}, "alignment": {"top": 0.5}}
+    for name in ("mt", "hooked"):
+        own = {"scores": {"mine": "h.py:g"}, "clean": clean}
+        config["datasets"][f"scored_{name}"] = config["datasets"][name] | own
     files = {"news-sentences.txt": "1\tEin Satz.\n", "h.py": "", "given.model": ""}
     return write(folder, config, files)
 
@@ -237,4 +242,5 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
         earlier[rule] = earlier.get(rule, set())
         earlier[rule] |= {x for before in earlier[rule] for x in earlier[before]}
     assert drawn <= waited
-    assert all(a in earlier[b] or a == b or {"preprocess", "mask"} & {a, b} for a, b in waited)
+    twice = {"preprocess", "mask", "index_eval"}
+    assert all(a in earlier[b] or a == b or twice & {a, b} for a, b in waited)

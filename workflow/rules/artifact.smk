@@ -2,7 +2,7 @@ rule filter:
     """A shard's ids and verdicts -> final verdicts, and its rows by length."""
     input:
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
         held_out=build.jobs_of("hold_out"),
     output:
         rows=build.output("filter"),
@@ -65,7 +65,8 @@ rule cut:
     """Each shard's candidates -> where segments start."""
     input:
         text=build.jobs_of("concatenate"),
-        candidates=build.jobs_of("clean"),
+        scores=build.jobs_of("score", "align"),
+        candidates=build.jobs_of("clean", "keep"),
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
         dictionaries=build.jobs_of("build_dictionary"),
@@ -109,9 +110,10 @@ rule publish:
     """All of the above -> store/<dataset>/<version>/, which becomes the last build."""
     input:
         text=build.jobs_of("concatenate"),
+        scores=build.jobs_of("score", "align"),
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
-        lines=build.jobs_of("clean"),
+        lines=build.jobs_of("clean", "keep"),
         order=build.jobs_of("sort", "merge_classes"),
         segments=build.jobs_of("segment"),
         dictionaries=build.jobs_of("build_dictionary"),

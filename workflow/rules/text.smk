@@ -62,7 +62,7 @@ rule preprocess:
     """A shard's text -> its text after the user's hook. Held-out rows pass a second time."""
     input:
         text=build.jobs_of("concatenate", "preprocess"),
-        held_out=build.jobs_of("clean", "mask"),
+        held_out=build.jobs_of("clean", "keep", "mask"),
     output:
         text=build.output("preprocess"),
     log:
@@ -102,7 +102,7 @@ rule clean:
 rule deduplicate:
     """One range of all shards' hashes -> the rows that repeat an earlier shard's."""
     input:
-        hashes=build.jobs_of("clean"),
+        hashes=build.jobs_of("clean", "keep"),
     output:
         duplicates=build.output("deduplicate"),
     log:
@@ -122,7 +122,7 @@ rule deduplicate:
 rule hold_out:
     """All shards' hashes -> the rows that leave train."""
     input:
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
         candidates=build.jobs_of("hold_out"),
     output:
         held_out=build.output("hold_out"),
@@ -143,8 +143,9 @@ rule hold_out:
 rule mask:
     """A shard's verdicts, and the rules that look across shards -> its new verdicts."""
     input:
-        verdicts=build.jobs_of("clean"),
+        verdicts=build.jobs_of("clean", "keep"),
         duplicates=build.jobs_of("deduplicate"),
+        matches=build.jobs_of("number_lines", "find_overlap", "connect"),
         held_out=build.jobs_of("hold_out"),
     output:
         verdicts=build.output("mask"),

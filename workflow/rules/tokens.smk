@@ -1,7 +1,7 @@
 rule sample:
     """The size of each language -> its sampling rate for tokenizer training."""
     input:
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
     output:
         rates=build.output("sample"),
     log:
@@ -22,7 +22,7 @@ rule count_words:
     """A shard's kept rows -> word counts."""
     input:
         text=build.jobs_of("concatenate", "preprocess"),
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
         rates=build.jobs_of("sample"),
     output:
         counts=build.output("count_words"),
@@ -129,7 +129,7 @@ rule count_tokens:
     input:
         counts=build.jobs_of("count_tokens"),
         pieces=build.jobs_of("tokenize", "tokenize_chats"),
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
     output:
         counts=build.output("count_tokens"),
     log:
@@ -152,7 +152,7 @@ rule build_dictionary:
         tokenizer=build.jobs_of("train_tokenizer"),
         counts=build.jobs_of("count_tokens"),
         pieces=build.jobs_of("tokenize", "tokenize_chats"),
-        verdicts=build.jobs_of("clean", "mask"),
+        verdicts=build.jobs_of("clean", "keep", "mask"),
     output:
         dictionary=build.output("build_dictionary"),
     log:

@@ -29,6 +29,7 @@ from corpusmill.config.base import (
     known_keys,
     long_or_short,
 )
+from corpusmill.config.clean import CorpusClean
 from corpusmill.config.reasons import EXPLANATIONS, KEPT
 from loaders.format.schema import OWN_NAMES, FieldType
 
@@ -136,7 +137,7 @@ def _long_form(value: Any) -> Any:
     return value if isinstance(value, dict | FieldConfig) else {"from": value}
 
 
-def _free_names(fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
+def free_names(fields: dict[str, T]) -> dict[str, T]:
     for name in fields:
         if name in OWN_NAMES or name in (KEPT, *EXPLANATIONS):
             raise ValueError(
@@ -147,7 +148,7 @@ def _free_names(fields: dict[str, FieldConfig]) -> dict[str, FieldConfig]:
 
 
 Fields = Annotated[
-    dict[Name, Annotated[FieldConfig, BeforeValidator(_long_form)]], AfterValidator(_free_names)
+    dict[Name, Annotated[FieldConfig, BeforeValidator(_long_form)]], AfterValidator(free_names)
 ]
 
 
@@ -158,6 +159,7 @@ class BaseCorpus(Model):
     source_prefix: Prefix | None = None
     target_prefix: Prefix | None = None
     fields: Fields = Field(default_factory=dict, exclude_if=is_unset)
+    clean: CorpusClean | None = Field(None, exclude_if=is_unset)
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None

@@ -23,8 +23,10 @@ from corpusmill.config.base import (
     is_unset,
     long_or_short,
 )
-from corpusmill.config.clean import Clean, Dedup
-from corpusmill.config.corpora import BaseCorpus
+from corpusmill.config.clean import Clean, Dedup, EvalOverlap, NearDedup
+from corpusmill.config.corpora import BaseCorpus, free_names
+from corpusmill.config.functions import HookConfig, Preprocess, Score
+from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
     Dictionaries,
@@ -48,20 +50,14 @@ class Filter(Model):
     max_unknown_share: Share | None = None
 
 
-class HookConfig(Model):
-    function: Text
-    files: OneOrMore[Text] = ()
+class Holdout(Model):
+    rows: Count
+    corpora: OneOrMore[Name] = ()  # by default, all
+    per: Literal["pair", "corpus"] = "pair"
 
 
-def _shortened(value: str | HookConfig) -> str | HookConfig:
-    """Without files the long form is the short one, in the recipe too."""
-    return value.function if isinstance(value, HookConfig) and not value.files else value
-
-
-Preprocess = Annotated[
-    Annotated[Text, Tag("short")] | Annotated[HookConfig, Tag("long")],
-    Discriminator(long_or_short),
-    AfterValidator(_shortened),
+_Holdout = Annotated[
+    Annotated[Count, Tag("short")] | Annotated[Holdout, Tag("long")], Discriminator(long_or_short)
 ]
 
 
@@ -101,7 +97,10 @@ class Dataset(Model):
     lang_names: dict[Name, Text] = Field(default_factory=dict, exclude_if=is_unset)
     chat: _Chat = Field(default=False, exclude_if=is_unset)
     preprocess: Preprocess | None = None
-    holdout: Annotated[dict[Name, Count], Field(max_length=100)] = Field(default_factory=dict)
+    scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(
+        default_factory=dict, exclude_if=is_unset
+    )
+    holdout: Annotated[dict[Name, _Holdout], Field(max_length=100)] = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
     keep_text: bool = False
@@ -126,6 +125,7 @@ class Dataset(Model):
             "`lang_names`": self.lang_names,
             "`filter.max_ratio`": self.filter.max_ratio,
             "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
+            "`clean.keep.alignment`": ALIGNMENT in self.clean.keep,
         }
         for key, used in two_column_keys.items():
             if used and self.lang:
@@ -141,9 +141,13 @@ class Dataset(Model):
             )
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
-        if self.preprocess and not (self.hook_path and self.hook_function.isidentifier()):
-            key = "preprocess.function" if self.hook_files else "preprocess"
-            raise ValueError(f"write `{key}` as FILE:FUNCTION, such as hooks.py:prepare")
+        for split, rule in self.holdouts.items():
+            for corpus in (corpus for corpus in rule.corpora if corpus not in self.corpora):
+                raise ValueError(f"holdout.{split} names {corpus!r}, which is not in `corpora`")
+        for key, function in self.functions.items():
+            if not (function.path and function.name.isidentifier()):
+                own = f"{key}.function" if function.files else key
+                raise ValueError(f"write `{own}` as FILE:FUNCTION, such as hooks.py:prepare")
         for vocabulary in self.vocabularies:
             reused = isinstance(self.tokenizers[vocabulary.tokenizer_key], ArtifactConfig)
             if reused and (vocabulary.dictionary or self.special_ids != SpecialIdsConfig()):
@@ -168,22 +172,33 @@ class Dataset(Model):
         return Dedup() if self.clean.dedup is True else self.clean.dedup or None
 
     @property
-    def hook_path(self) -> str:
-        return self._hook_reference.rpartition(":")[0]
+    def near_dedup(self) -> NearDedup | None:
+        return NearDedup() if self.clean.near_dedup is True else self.clean.near_dedup or None
+
+    @property
+    def holdouts(self) -> dict[str, Holdout]:
+        """By split, in the order of their names."""
+        rules = sorted(self.holdout.items())
+        return {x: Holdout(rows=rule) if isinstance(rule, int) else rule for x, rule in rules}
+
+    @property
+    def compared_corpora(self) -> tuple[str, ...]:
+        """Those that only `drop_eval_overlap` reads."""
+        rule = self.clean.drop_eval_overlap
+        named = rule.corpora if isinstance(rule, EvalOverlap) else ()
+        return tuple(sorted(set(named) - set(self.corpora)))
+
+    @property
+    def functions(self) -> dict[str, HookConfig]:
+        """The user's own, by config key."""
+        hook = self.preprocess
+        hook = HookConfig(function=hook) if isinstance(hook, str) else hook
+        scores: dict[str, HookConfig] = {f"scores.{x}": own for x, own in self.scores.items()}
+        return {"preprocess": hook, **scores} if hook else scores
 
     @property
     def hook_function(self) -> str:
-        return self._hook_reference.rpartition(":")[2]
-
-    @property
-    def hook_files(self) -> tuple[str, ...]:
-        """Files, folders and globs as the config names them."""
-        return self.preprocess.files if isinstance(self.preprocess, HookConfig) else ()
-
-    @property
-    def _hook_reference(self) -> str:
-        hook = self.preprocess
-        return hook.function if isinstance(hook, HookConfig) else hook or ""
+        return self.functions["preprocess"].name if self.preprocess else ""
 
     @property
     def tokenizers(self) -> dict[str, TokenizerConfig]:
@@ -228,6 +243,22 @@ class Dataset(Model):
         return groups
 
     def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
+        types = self.field_types(corpora)
+        for name in (name for name in self.scores if name in types):
+            raise ValueError(f"{name!r} is both a field and a score. Rename one")
+        types |= dict.fromkeys(self.scores, "number")
+        conditions = (self.clean.conditions(corpora[name].clean) for name in self.corpora)
+        if self.pairs and any(ALIGNMENT in own for own in conditions):
+            types[ALIGNMENT] = "number"
+        return Schema.of(self.columns, types, bool(self.chat))
+
+    def score_and_field_types(self, corpus: BaseCorpus) -> dict[str, FieldType]:
+        """What `keep` can judge the rows of that corpus by."""
+        scores: dict[str, FieldType] = dict.fromkeys(self.scores, "number")
+        scores |= {ALIGNMENT: "number"} if self.pairs else {}
+        return {name: field.type for name, field in corpus.fields.items()} | scores
+
+    def field_types(self, corpora: Mapping[str, BaseCorpus]) -> dict[str, FieldType]:
         """A field that only some of the corpora have is null in the rows of the others."""
         types: dict[str, FieldType] = {}
         for corpus in self.corpora:
@@ -237,4 +268,4 @@ class Dataset(Model):
                         f"the field {name!r} is {field.type} in the corpus {corpus!r}, but "
                         f"{types[name]} in another of the same dataset. Give both one `type`"
                     )
-        return Schema.of(self.columns, types, bool(self.chat))
+        return dict(sorted(types.items()))

@@ -1,7 +1,7 @@
 """Read config.yaml as YAML 1.2 and validate it. Every fault is one message with its line."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -13,7 +13,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from corpusmill.config.base import Model, Name, Positive, Text
+from corpusmill.config.base import TRAIN, Model, Name, Positive, Text
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from loaders.errors import InputError
@@ -36,10 +36,16 @@ class Config(Model):
     @model_validator(mode="after")
     def _supplies_every_dataset(self) -> Self:
         for name, dataset in self.datasets.items():
-            for corpus in dataset.corpora:
+            for corpus in (*dataset.corpora, *dataset.compared_corpora):
+                key = "corpora" if corpus in dataset.corpora else "clean.drop_eval_overlap.corpora"
                 if corpus not in self.corpora:
                     hint = nearest(corpus, list(self.corpora))
-                    raise ValueError(f"datasets.{name}.corpora: no corpus is {corpus!r}. {hint}")
+                    raise ValueError(f"datasets.{name}.{key}: no corpus is {corpus!r}. {hint}")
+                if corpus not in dataset.corpora and set(self.corpora[corpus].splits) == {TRAIN}:
+                    raise ValueError(
+                        f"datasets.{name}.{key}: {corpus!r} has only train, and other splits are "
+                        "compared. Give its split another name, such as test"
+                    )
             groups = dataset.groups(self.corpora)
             dataset.row_schema(self.corpora)
             for corpus in dataset.corpora:
@@ -63,6 +69,36 @@ class Config(Model):
                         "that does or leave the pair out"
                     )
         return self
+
+    @model_validator(mode="after")
+    def _has_what_its_rules_judge(self) -> Self:
+        usable: dict[str, set[str]] = {}  # by corpus: its fields, and its datasets' scores
+        for name, dataset in self.datasets.items():
+            for corpus, own in ((corpus, self.corpora[corpus]) for corpus in dataset.corpora):
+                types = dataset.score_and_field_types(own)
+                usable.setdefault(corpus, set()).update(types)
+                for field, condition in dataset.clean.conditions(own.clean).items():
+                    if field in types and (misfit := condition.misfit(types[field])):
+                        raise ValueError(f"keep.{field}, for the corpus {corpus!r}: {misfit}")
+                try:
+                    dataset.clean.on_text(own.clean)
+                except ValidationError as error:
+                    problem = _problem(error.errors()[0])
+                    raise ValueError(f"corpora.{corpus}.clean, in {name}: {problem}") from None
+            every = (dataset.score_and_field_types(self.corpora[x]) for x in dataset.corpora)
+            _check_names(f"datasets.{name}", dataset.clean.keep, {x for own in every for x in own})
+        for corpus, names in usable.items():
+            if clean := self.corpora[corpus].clean:
+                _check_names(
+                    f"corpora.{corpus}", [x for x, own in clean.keep.items() if own], names
+                )
+        return self
+
+
+def _check_names(key: str, names: Iterable[str], known: set[str]) -> None:
+    for name in (name for name in names if name not in known):
+        hint = nearest(name, sorted(known)) if known else "Add it to `fields` or `scores`."
+        raise ValueError(f"{key}.clean.keep: no field or score is {name!r}. {hint}")
 
 
 def nearest(word: str, known: list[str]) -> str:

@@ -5,8 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from corpusmill.config.base import Model
+from corpusmill.config.clean import Clean
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.config.keep import Condition
 from corpusmill.files import SETTLED_SECONDS, stamp
 from corpusmill.keys import Unkeyed
 from loaders.errors import InputError
@@ -62,3 +64,14 @@ class Recipe(Model):
     @property
     def row_schema(self) -> Schema:
         return self.dataset.row_schema(self.corpora)
+
+    def text_rules(self, corpus: str) -> Clean:
+        return self.dataset.clean.on_text(self.corpora[corpus].clean)
+
+    def conditions(self, corpus: str) -> dict[str, Condition]:
+        """Those of `keep` that judge this corpus."""
+        own = self.corpora[corpus]
+        known = self.dataset.score_and_field_types(own)
+        return {
+            x: rule for x, rule in self.dataset.clean.conditions(own.clean).items() if x in known
+        }

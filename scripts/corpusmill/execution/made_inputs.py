@@ -71,7 +71,8 @@ def _overlap(named: str, output: str) -> bool:
 
 def _named_files(config: Config) -> Iterator[list[str]]:
     """Paths, globs and folders, as the config has them, each with its other possible names."""
-    for name in dict.fromkeys(x for dataset in config.datasets.values() for x in dataset.corpora):
+    every = (x for own in config.datasets.values() for x in (*own.corpora, *own.compared_corpora))
+    for name in dict.fromkeys(every):
         corpus = config.corpora[name]
         if isinstance(corpus, HuggingFace):
             yield [corpus.name]
@@ -94,4 +95,4 @@ def _named_files(config: Config) -> Iterator[list[str]]:
         )
         dictionaries = (vocabulary.dictionary for vocabulary in dataset.vocabularies)
         yield from ([x.path] for x in dictionaries if x and x.path)
-        yield from ([path] for path in (dataset.hook_path, *dataset.hook_files) if path)
+        yield from ([path] for own in dataset.functions.values() for path in (own.path, *own.files))

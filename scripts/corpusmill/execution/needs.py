@@ -24,6 +24,16 @@ _COSTS = {
     "concatenate": _Cost(100, 4),
     "preprocess": _Cost(5, 8),  # the user's code
     "clean": _Cost(5, 8, held_mb=math.inf, shards=2),  # language identification; numbers by row
+    "score": _Cost(1, 0),  # the user's model
+    "learn_alignment": _Cost(200, 2),
+    "align": _Cost(20, 2),
+    "rank": _Cost(200, 3, held_mb=math.inf, shards=32),
+    "keep": _Cost(1000, 3, held_mb=math.inf, shards=32),
+    "sign": _Cost(100, 24, held_mb=math.inf),  # short rows: 600 bytes each
+    "match": _Cost(200, 8),
+    "connect": _Cost(1000, 1, held_mb=math.inf),
+    "index_eval": _Cost(20, 40, held_mb=math.inf),
+    "find_overlap": _Cost(50, 4),
     "mask": _Cost(1000, 2, held_mb=math.inf, shards=32),
     "count_words": _Cost(5, 10),  # spaCy
     "train_tokenizer": _Cost(5, 16, held_mb=1024, max_threads=8, one_thread_mb=4),
@@ -42,16 +52,20 @@ class Needs:
     threads: int
     mem_mb: int
     minutes: int
+    gpus: int = 0
 
 
 def needs(tasks: Sequence[PlannedTask]) -> Needs:
     """Of a job that runs these tasks of one rule, one after another."""
     cost, sizes = _COSTS.get(tasks[0].rule, _LIGHT), [task.size / _MB for task in tasks]
     model_mb = max(task.setup.memory_mb for task in tasks)
+    setup = tasks[0].setup
     return Needs(
-        threads=min(cost.max_threads, 1 + int(math.sqrt(max(sizes) / cost.one_thread_mb))),
+        threads=setup.threads
+        or min(cost.max_threads, 1 + int(math.sqrt(max(sizes) / cost.one_thread_mb))),
         mem_mb=int(500 + model_mb + cost.memory * min(max(sizes), cost.held_mb)),
-        minutes=5 + int(sum(sizes) / cost.mb_per_minute),
+        minutes=setup.minutes or 5 + int(sum(sizes) / cost.mb_per_minute),
+        gpus=setup.gpus,
     )
 
 

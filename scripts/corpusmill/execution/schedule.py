@@ -38,13 +38,16 @@ def schedule(plan: BuildPlan, cores: int | None) -> list[Job]:
         after = [output for output in task.after if not (is_done and output in plan.stale)]
         waits[task.output] = (*task.inputs, *after)
         depths[task.output] = 1 + max(map(depths.__getitem__, waits[task.output]), default=0)
-        rounds[depths[task.output], task.rule, is_done].append(task)
+        # Scores share a job only with those of the same file, and the same needs.
+        kind = f"{task.hook} {task.setup}" if task.rule == "score" else ""
+        rounds[depths[task.output], task.rule, is_done, kind].append(task)
     # The queue would take longer than the work of a build that fits in one shard.
     size = sum(task.size for task in plan.tasks if task.rule in ("filter", "hash_inputs"))
-    group = "corpusmill" if cores is None and size <= plan.shard_bytes else None
+    is_small = size <= plan.shard_bytes and not any(task.setup.gpus for task in plan.tasks)
+    group = "corpusmill" if cores is None and is_small else None
     jobs: list[Job] = []
     job_of: dict[str, str] = {}
-    for (_, rule, is_done), tasks in sorted(rounds.items()):
+    for (_, rule, is_done, _), tasks in sorted(rounds.items()):
         for own in _divided(tasks, _job_count(tasks, plan.shard_bytes, cores)):
             inputs = dict.fromkeys(job_of[output] for task in own for output in waits[task.output])
             keys = tuple(task.key for task in own)
@@ -57,12 +60,13 @@ def _job_count(tasks: list[PlannedTask], shard_bytes: float, cores: int | None) 
     if cores is None:
         size = sum(task.size for task in tasks)
         return max(1, math.ceil(size / shard_bytes / shards_per_job(tasks[0].rule)))
+    cores = 1 if tasks[0].setup.gpus else cores // (tasks[0].setup.threads or 1) or 1
     return min(cores, max(1, int(sum(task.size / 2**20 / task.setup.worth_mb for task in tasks))))
 
 
 def _divided(tasks: list[PlannedTask], count: int) -> Iterator[list[PlannedTask]]:
     """At most `count` lists, about equal in size."""
-    if tasks[0].hook:  # the user's code gets a new process each time, as it may keep state
+    if tasks[0].rule == "preprocess":  # a hook gets a new process each time, as it may keep state
         return ([task] for task in tasks)
     tasks = sorted(tasks, key=lambda task: task.affinity)
     total, before, numbers = sum(task.size + 1 for task in tasks), 0, {}

@@ -135,6 +135,9 @@ class Build:
     def runtime(self, wildcards: Any, attempt: int) -> int:
         return self._job(wildcards).needs.minutes << (attempt - 1)
 
+    def gpu(self, wildcards: Any) -> int | None:
+        return self._job(wildcards).needs.gpus or None
+
     def conda(self, wildcards: Any) -> str | None:
         """The environment that runs Snakemake, if it is conda's: keys hold its versions."""
         return sys.prefix if Path(sys.prefix, "conda-meta").is_dir() else None

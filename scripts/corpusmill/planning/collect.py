@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from corpusmill.config.base import Model
+from corpusmill.config.recipe import File
 from corpusmill.keys import key_and_inputs
 from corpusmill.planning.code import code_key
 from corpusmill.planning.plan import PlannedTask, Setup
@@ -14,6 +15,10 @@ class Graph:
     tasks: dict[str, PlannedTask] = field(default_factory=dict)  # by output
     arguments: dict[str, Model] = field(default_factory=dict)  # by key
     hooks: dict[str, str] = field(default_factory=dict)  # by digest: the first path that has it
+
+    def copy_at(self, code: File) -> str | None:
+        """Its path, if it is a second file of the user's code with the same text."""
+        return code.path if self.hooks.setdefault(code.blake3, code.path) != code.path else None
 
     def add(
         self,

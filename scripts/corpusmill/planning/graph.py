@@ -31,7 +31,6 @@ from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
 from corpusmill.stages.preprocess import LeavingRows
 from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
-from loaders.errors import InputError
 from loaders.format.manifest import Group
 from loaders.format.schema import LOSS, Schema
 
@@ -72,10 +71,13 @@ class _Numbering:
 def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
     dataset, groups = recipe.dataset, recipe.dataset.groups(recipe.corpora)
     shards = scatter(graph, recipe, groups, shard_bytes)
-    if dataset.holdout and all(shard.split != TRAIN for shard in shards):
-        raise InputError(f"datasets.{recipe.name}.holdout needs a corpus with a split `train`.")
-    prepared = [plan_hook(graph, recipe, shard, groups[shard.group].corpus) for shard in shards]
-    masks = plan_masks(graph, dataset, shards, prepared)
+    compared = [
+        Group(name, (lang,), ((),))
+        for name in dataset.compared_corpora
+        for lang in sorted(recipe.corpora[name].languages)
+    ]
+    masks = plan_masks(graph, recipe, shards, scatter(graph, recipe, compared, shard_bytes))
+    prepared = masks.prepared
     train = [
         TrainShard(text.after(*groups[shard.group].texts), shard.text.columns, verdicts, shard.size)
         for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True)
@@ -86,13 +88,15 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     numberings = _numberings(graph, recipe, groups, train, made_from, size)
 
     schema, planned = recipe.row_schema, []
-    for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True):
+    for shard, text, verdicts, scores in zip(
+        shards, prepared, masks.verdicts, masks.scores, strict=True
+    ):
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
         ids = held_ids = _ids(graph, schema, numberings, group, shard, text, shard.size)
         if held_splits and dataset.preprocess:
             leaving = LeavingRows(verdicts=verdicts, splits=held_splits, prepared=text)
-            held_text = plan_hook(graph, recipe, shard, group.corpus, leaving)
+            held_text = plan_hook(graph, recipe, shard, leaving)
             made_from[held_text.file, held_text.index] = shard
             held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
         task = FilterTask(
@@ -109,6 +113,7 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
             text=shard.text,
             filtered=graph.add("filter", task, shard.size),
             ids=(ids, *[held_ids] * len(held_splits)),
+            scores=scores,
             first_file=shard.first_file,
         )
         planned.append(
@@ -123,7 +128,8 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     dictionaries = {side: numberings[side].dictionary for side in schema.sides}
     rows: FlatRows | SegmentedRowFiles
     if dataset.segment_mb:
-        rows = plan_segments(graph, recipe, groups, planned, list(dictionaries.values()), store)
+        own = list(dictionaries.values()), store, bool(masks.match_sources)
+        rows = plan_segments(graph, recipe, groups, planned, *own)
     else:
         rows = plan_flat(graph, recipe, planned, size)
     publish = PublishTask(
@@ -139,6 +145,8 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         hook=recipe.resources.get("preprocess"),
         function=dataset.hook_function or None,
         template=recipe.resources.get("chat"),
+        scorers={name: recipe.resources[f"scores.{name}"] for name in dataset.scores},
+        match_sources=masks.match_sources,
     )
     return Unpublished(publish, 0 if dataset.segment_mb else size)
 

@@ -5,10 +5,11 @@ from corpusmill.planning.collect import Graph
 from corpusmill.planning.scatter import Shard
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.preprocess import LeavingRows, PreprocessTask
+from loaders.format.schema import Schema
 
 
 def plan_hook(
-    graph: Graph, recipe: Recipe, shard: Shard, corpus: str, leaving: LeavingRows | None = None
+    graph: Graph, recipe: Recipe, shard: Shard, leaving: LeavingRows | None = None
 ) -> TextShard:
     """The shard's text as it goes to cleaning and to the tokenizers."""
     dataset = recipe.dataset
@@ -16,15 +17,16 @@ def plan_hook(
         return shard.text
     hook = recipe.resources["preprocess"]
     own = hook.files["hook"]
-    is_copy = graph.hooks.setdefault(own.blake3, own.path) != own.path
     task = PreprocessTask(
-        row_schema=recipe.row_schema,
+        row_schema=Schema.of(
+            dataset.columns, dataset.field_types(recipe.corpora), bool(dataset.chat)
+        ),
         text=shard.text,
         hook=hook,
-        copy_at=own.path if is_copy else None,
+        copy_at=graph.copy_at(own),
         function=dataset.hook_function,
         split=shard.split,
-        corpus=corpus,
+        corpus=shard.corpus,
         leaving=leaving,
         origin=shard.origin,
     )

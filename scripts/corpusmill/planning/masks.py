@@ -1,119 +1,165 @@
-"""The tasks that decide, from text alone, which rows stay."""
+"""The tasks that decide, from text, fields and scores, which rows stay."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from corpusmill.config.base import TRAIN
-from corpusmill.config.datasets import Dataset
+from corpusmill.config.clean import EvalOverlap
+from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.packing import FAN_IN, narrowed_down
+from corpusmill.planning.hooks import plan_hook
+from corpusmill.planning.matching import Matching
+from corpusmill.planning.packing import in_rounds
 from corpusmill.planning.plan import Setup
 from corpusmill.planning.scatter import Shard
+from corpusmill.planning.scores import plan_keep, plan_scores
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.clean import CleanTask
 from corpusmill.stages.deduplicate import DeduplicateTask
-from corpusmill.stages.hold_out import HoldOutTask, TrainRows
+from corpusmill.stages.hold_out import Demand, HoldOutTask, TrainRows
 from corpusmill.stages.mask import MaskTask
+from loaders.errors import InputError
+from loaders.format.schema import TEXT
 
 _SHARDS_PER_RANGE = 64
-_LANGUAGE_MB = 300
+_LANGUAGE_MB, _QUALITY_MB = 420, 120
 
 
 @dataclass(frozen=True)
 class Masks:
-    verdicts: list[VerdictFiles]  # by shard
+    """Each list is by shard."""
+
+    prepared: list[TextShard]  # after the hook
+    scores: list[dict[str, str]]  # by name
+    verdicts: list[VerdictFiles]
     evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
+    match_sources: tuple[tuple[str, str], ...]  # as in the manifest
 
 
 def plan_masks(
-    graph: Graph, dataset: Dataset, shards: Sequence[Shard], prepared: Sequence[TextShard]
+    graph: Graph, recipe: Recipe, shards: Sequence[Shard], compared: Sequence[Shard] = ()
 ) -> Masks:
-    train = [number for number, shard in enumerate(shards) if shard.split == TRAIN]
+    """`compared` are the shards of the corpora that only `drop_eval_overlap` names."""
+    dataset, matching = recipe.dataset, Matching(graph, recipe, [*shards, *compared])
+    train, overlap = matching.train, dataset.clean.drop_eval_overlap
+    prepared = [plan_hook(graph, recipe, shard) for shard in shards]
     compare = bool(train) and (len(train) < len(shards) or bool(dataset.holdout))
-    cleans = [_clean(graph, dataset, *both, compare) for both in zip(shards, prepared, strict=True)]
+    cleans = [_clean(graph, recipe, *both, compare) for both in zip(shards, prepared, strict=True)]
+    starts = None
+    if train and (dataset.near_dedup or isinstance(overlap, EvalOverlap)):
+        starts = matching.starts([*cleans, *(_counted(graph, shard) for shard in compared)])
+    scores = plan_scores(graph, recipe, shards, prepared)
+    cleans = plan_keep(graph, recipe, shards, scores, cleans)
     evaluation = tuple(c for c, shard in zip(cleans, shards, strict=True) if shard.split != TRAIN)
     own, size = tuple(cleans[n] for n in train), sum(shards[n].size for n in train)
     duplicates = _deduplicate(graph, own, size) if dataset.dedup else ()
+    overlaps = [matching.overlaps(overlap)] if isinstance(overlap, EvalOverlap) else []
+    clusters: dict[int, str] = {}
 
-    def masks(against: tuple[str, ...], held_out: str | None) -> dict[int, str]:
-        against = against if dataset.clean.drop_eval_overlap else ()
-        return {
-            number: graph.add(
-                "mask",
-                MaskTask(
-                    clean=cleans[number],
-                    shard=position,
-                    duplicates=duplicates,
-                    evaluation=against,
-                    held_out=held_out,
-                ),
-                shards[number].size,
+    def masks(held_out: str | None = None) -> list[VerdictFiles]:
+        """By all the rules that are planned so far."""
+        against, found = evaluation if overlap is True else (), {}
+        for position, n in enumerate(train):
+            matched = tuple(by_shard[n] for by_shard in overlaps if by_shard)
+            task = MaskTask(
+                clean=cleans[n],
+                shard=position,
+                duplicates=duplicates,
+                evaluation=against,
+                held_out=held_out,
+                number=n if clusters else 0,
+                starts=starts if clusters or matched else None,
+                clusters=clusters.get(n),
+                overlaps=matched,
             )
-            for position, number in enumerate(train)
-            if duplicates or against or held_out
-        }
+            if duplicates or against or held_out or task.starts:
+                found[n] = graph.add("mask", task, shards[n].size)
+        return [VerdictFiles(clean=clean, mask=found.get(n)) for n, clean in enumerate(cleans)]
 
-    def files(masks: dict[int, str]) -> list[VerdictFiles]:
-        return [VerdictFiles(clean=clean, mask=masks.get(n)) for n, clean in enumerate(cleans)]
-
-    cleaned = files(masks(evaluation, None))
-    if not dataset.holdout:
-        return Masks(cleaned, evaluation)
-    held_out = _hold_out(graph, dataset, [shards[n] for n in train], [cleaned[n] for n in train])
-    return Masks(files(masks((*evaluation, held_out), held_out)), (*evaluation, held_out))
-
-
-def _hold_out(
-    graph: Graph, dataset: Dataset, shards: Sequence[Shard], verdicts: Sequence[VerdictFiles]
-) -> str:
-    pairs = tuple(dict.fromkeys(shard.text.columns for shard in shards))
-
-    def choose(numbers: range, candidates: Sequence[str], is_last: bool) -> str:
-        own = (
-            TrainRows(number=n, pair=pairs.index(shards[n].text.columns), verdicts=verdicts[n])
-            for n in numbers
+    verdicts = masks()
+    if dataset.near_dedup:
+        clusters = matching.clusters(dataset.near_dedup, prepared, verdicts)
+        verdicts = masks()
+    if dataset.holdout:
+        held_out = _hold_out(graph, recipe, [(shards[n], verdicts[n]) for n in train])
+        evaluation += (held_out,)
+        overlaps += (
+            [matching.overlaps(overlap, held_out)] if isinstance(overlap, EvalOverlap) else []
         )
+        verdicts = masks(held_out)
+    return Masks(prepared, scores, verdicts, evaluation, matching.sources if starts else ())
+
+
+def _hold_out(graph: Graph, recipe: Recipe, train: Sequence[tuple[Shard, VerdictFiles]]) -> str:
+    groups = {shard.group: (shard.corpus, shard.text.columns) for shard, _ in train}
+    demands = []
+    for destination, (split, rule) in enumerate(recipe.dataset.holdouts.items(), 1):
+        for corpus in rule.corpora or [None]:
+            if all(corpus not in (None, own) for own, _ in groups.values()):
+                raise InputError(
+                    f"datasets.{recipe.name}.holdout.{split} needs a split `train` in "
+                    + (f"the corpus {corpus!r}. Name another." if corpus else "some corpus.")
+                )
+        takers: dict[tuple[tuple[str, ...], str], list[int]] = {}
+        for group, (corpus, langs) in groups.items():
+            if corpus in (rule.corpora or [corpus]):
+                takers.setdefault((langs, corpus * (rule.per == "corpus")), []).append(group)
+        demands += (
+            Demand(
+                split=split,
+                destination=destination,
+                rows=rule.rows,
+                langs=langs,
+                corpora=(corpus,) if corpus else rule.corpora,
+                groups=tuple(own),
+            )
+            for (langs, corpus), own in takers.items()
+        )
+
+    def choose(numbers: Sequence[int], candidates: Sequence[str], is_last: bool) -> str:
+        own = (TrainRows(number=n, group=train[n][0].group, verdicts=train[n][1]) for n in numbers)
         task = HoldOutTask(
-            shards=tuple(own),
-            candidates=tuple(candidates),
-            is_last=is_last,
-            pairs=pairs,
-            rows=tuple(sorted(dataset.holdout.items())),
+            shards=tuple(own), candidates=tuple(candidates), is_last=is_last, demands=tuple(demands)
         )
-        return graph.add("hold_out", task, sum(shards[n].size for n in numbers))
+        return graph.add("hold_out", task, sum(train[n][0].size for n in numbers))
 
-    every, none = range(len(shards)), range(0)
-    if len(every) <= FAN_IN:
-        return choose(every, (), True)
-    found = [choose(every[first : first + FAN_IN], (), False) for first in every[::FAN_IN]]
-    return choose(none, narrowed_down(found, lambda some: choose(none, some, False)), True)
+    return in_rounds(range(len(train)), choose)
 
 
 def _deduplicate(graph: Graph, cleans: tuple[str, ...], size: int) -> tuple[str, ...]:
     if len(cleans) < 2:
-        return ()  # `clean` has found the repeats within a shard
+        return ()  # the repeats within a shard are found already
     count = math.ceil(len(cleans) / _SHARDS_PER_RANGE)
     ranges = (DeduplicateTask(shards=cleans, index=n, count=count) for n in range(count))
     return tuple(graph.add("deduplicate", task, size // count) for task in ranges)
 
 
-def _clean(graph: Graph, dataset: Dataset, shard: Shard, prepared: TextShard, compare: bool) -> str:
-    is_train = shard.split == TRAIN
+def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard, compare: bool) -> str:
+    dataset, is_train = recipe.dataset, shard.split == TRAIN
+    rules = recipe.text_rules(shard.corpus) if is_train else None
     task = CleanTask(
         sides=dataset.columns,
         is_chat=bool(dataset.chat),
         text=shard.text,
         prepared=prepared,
-        rules=dataset.clean if is_train else None,
+        rules=rules,
         normalize=dataset.clean.normalize,
         dedup=dataset.dedup if is_train else None,
+        leaves_repeats=bool(is_train and dataset.dedup and recipe.conditions(shard.corpus)),
         hash_sentences=compare,
         hash_contents=is_train and bool(dataset.holdout),
         segment_bytes=dataset.segment_bytes,
     )
-    identifies = bool(is_train and dataset.clean.language)
-    uses, setup = ["language"] * identifies, Setup(_LANGUAGE_MB * identifies)
-    uses += ["quality"] * bool(is_train and dataset.clean.quality)
-    return graph.add("clean", task, shard.size, uses=uses, setup=setup)
+    costs = {"language": _LANGUAGE_MB, "quality": _QUALITY_MB}
+    uses = [name for name in costs if rules and getattr(rules, name)]
+    return graph.add(
+        "clean", task, shard.size, uses=uses, setup=Setup(sum(map(costs.__getitem__, uses)))
+    )
+
+
+def _counted(graph: Graph, shard: Shard) -> str:
+    """Of one language of a corpus that is only compared with: just its last line is needed."""
+    task = CleanTask(sides=(TEXT,), text=shard.text, prepared=shard.text)
+    return graph.add("clean", task, shard.size)

@@ -3,10 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
+from typing import TypeVar
 
 from corpusmill.keys import short_digest
 
 FAN_IN = 64  # the most outputs that one task adds up
+
+T = TypeVar("T")
+
+
+def in_rounds(items: Sequence[T], add: Callable[[Sequence[T], Sequence[str], bool], str]) -> str:
+    """One output for all items. `add` takes items, earlier outputs, and whether it is the last."""
+    if len(items) <= FAN_IN:
+        return add(items, (), True)
+    found = [
+        add(items[first : first + FAN_IN], (), False) for first in range(0, len(items), FAN_IN)
+    ]
+    return add((), narrowed_down(found, lambda some: add((), some, False)), True)
 
 
 def narrowed_down(outputs: Sequence[str], merge: Callable[[Sequence[str]], str]) -> Sequence[str]:

@@ -20,6 +20,10 @@ class Setup:
     memory_mb: int = 0  # of a tokenizer or another model
     modules: tuple[str, ...] = ()  # slow to import, and needed for much text only
     worth_mb: int = 1  # the least text that is worth another job with this set-up
+    # For a score, as its config asks.
+    gpus: int = 0
+    threads: int = 0
+    minutes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import NamedTuple
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.load import Config
@@ -18,6 +19,12 @@ from loaders.errors import InputError
 _FETCHES = 8  # at once
 
 
+class _Request(NamedTuple):
+    corpus: str
+    langs: tuple[str, ...]
+    with_train: bool
+
+
 def split_order(split: str) -> tuple[bool, str]:
     """Train first, so that neither file numbers nor the version follow the config's order."""
     return split != TRAIN, split
@@ -26,13 +33,17 @@ def split_order(split: str) -> tuple[bool, str]:
 def resolve(
     config: Config, names: Sequence[str], base: Path, work: Path, hash_here: bool
 ) -> list[Recipe]:
-    wanted: dict[tuple[str, str], tuple[str, ...]] = {}  # by dataset and corpus: its languages
+    wanted: dict[str, dict[str, _Request]] = {name: {} for name in names}  # by dataset and corpus
     datasets, resources = {}, {}
     for name in names:
         dataset = config.datasets[name]
-        for group in dataset.groups(config.corpora):
-            langs = {*wanted.get((name, group.corpus), ()), *group.langs}
-            wanted[name, group.corpus] = tuple(sorted(langs))
+        groups = dataset.groups(config.corpora)
+        for corpus in dataset.corpora:
+            langs = {lang for group in groups if group.corpus == corpus for lang in group.langs}
+            wanted[name][corpus] = _Request(corpus, tuple(sorted(langs)), True)
+        for corpus in dataset.compared_corpora:
+            every = tuple(sorted(config.corpora[corpus].languages))
+            wanted[name][corpus] = _Request(corpus, every, False)
         try:
             datasets[name] = dataset = with_model_sides(dataset, base, work / DOWNLOADS)
             resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
@@ -41,18 +52,20 @@ def resolve(
         except InputError as error:
             raise InputError(f"datasets.{name}: {error}") from None
 
-    def find(request: tuple[str, tuple[str, ...]]) -> list[tuple[str, Located]]:
-        corpus, found = config.corpora[request[0]], list[tuple[str, Located]]()
+    def find(request: _Request) -> list[tuple[str, Located]]:
+        corpus, found = config.corpora[request.corpus], list[tuple[str, Located]]()
         for split in sorted(corpus.splits, key=split_order):
+            if split == TRAIN and not request.with_train:
+                continue
             try:
                 found += [
-                    (split, x) for x in locate(corpus, split, request[1], base, work / DOWNLOADS)
+                    (split, x) for x in locate(corpus, split, request.langs, base, work / DOWNLOADS)
                 ]
             except InputError as error:
-                raise InputError(f"corpora.{request[0]}.splits.{split}: {error}") from None
+                raise InputError(f"corpora.{request.corpus}.splits.{split}: {error}") from None
         return found
 
-    requests = list(dict.fromkeys((corpus, langs) for (_, corpus), langs in wanted.items()))
+    requests = list(dict.fromkeys(request for own in wanted.values() for request in own.values()))
     with ThreadPool(_FETCHES) as pool:  # unlike an executor, it does not hold up Ctrl-C
         inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
     everything = [x for found in inputs.values() for _, x in found]
@@ -67,13 +80,13 @@ def resolve(
         Recipe(
             name=name,
             dataset=datasets[name],
-            corpora={corpus: config.corpora[corpus] for corpus in config.datasets[name].corpora},
+            corpora={corpus: config.corpora[corpus] for corpus in wanted[name]},
             inputs={
                 corpus: tuple(
                     SplitFiles(split=split, files=files(x), revision=x.revision)
-                    for split, x in inputs[corpus, wanted[name, corpus]]
+                    for split, x in inputs[request]
                 )
-                for corpus in config.datasets[name].corpora
+                for corpus, request in wanted[name].items()
             },
             resources={
                 key: InputFiles(files=files(x), revision=x.revision)

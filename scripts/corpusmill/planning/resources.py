@@ -1,8 +1,6 @@
-"""Find a dataset's inputs other than corpora: tokenizers, dictionaries and the hook."""
+"""Find a dataset's inputs other than corpora: tokenizers, dictionaries and functions."""
 
-import glob
 import json
-import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +9,7 @@ from corpusmill.config.datasets import Dataset
 from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig, TokenizerSides
 from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
+from corpusmill.planning.functions import existing_file, locate_function
 from corpusmill.readers.base import Located
 from corpusmill.tokenizers.layouts import (
     ADDED_TOKENS,
@@ -24,11 +23,10 @@ from corpusmill.tokenizers.layouts import (
 )
 from loaders.dictionary import notes_path
 from loaders.errors import InputError
-from loaders.format.manifest import HOOK_WITH_FILES, TOKENIZERS, Manifest, check_files
+from loaders.format.manifest import TOKENIZERS, Manifest, check_files
 from loaders.format.reference import resolve
 from loaders.format.schema import TARGET
 from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, VOCAB
-from loaders.text.hook import HOOK_ROLE
 
 
 def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
@@ -40,62 +38,13 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
             yield key, _artifact(key, config, base)
     for vocabulary in dataset.vocabularies:
         if vocabulary.dictionary and vocabulary.dictionary.path:
-            path = _file(f"{vocabulary.dictionary_key}.path", vocabulary.dictionary.path, base)
+            path = existing_file(
+                f"{vocabulary.dictionary_key}.path", vocabulary.dictionary.path, base
+            )
             notes = {"notes": notes_path(path)} if notes_path(path).is_file() else {}
             yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
-    if dataset.preprocess:
-        yield "preprocess", _hook(dataset, base, cache)
-
-
-def _hook(dataset: Dataset, base: Path, cache: Path) -> Located:
-    hook = _file("preprocess", dataset.hook_path, base)
-    folder = _normal(hook).parent
-    files = {}
-    for name in dataset.hook_files:
-        for path in _hook_files(name, base, cache):
-            if not path.is_relative_to(folder):
-                raise InputError(
-                    f"preprocess.files: {path} is outside the hook's folder, {folder}. Move or "
-                    "link it there. Paths are relative to the config file."
-                )
-            if path == folder / Path(HOOK_WITH_FILES).name:
-                raise InputError(f"preprocess.files: {path} has a name that is taken. Rename it.")
-            files[f"{HOOK_ROLE}/{path.relative_to(folder).as_posix()}"] = path
-    return Located({HOOK_ROLE: hook, **dict(sorted(files.items()))})
-
-
-def _hook_files(name: str, base: Path, cache: Path) -> list[Path]:
-    """A file, all that lies below a folder, or a glob's files."""
-    path = _normal(base / Path(name).expanduser())
-    if path.is_file():
-        return [path]
-    root, pattern = (path, "**") if path.is_dir() else (base, str(Path(name).expanduser()))
-    matches = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 (skips hidden files)
-    found = [_normal(root / match) for match in matches]
-    work = _normal(cache).parent
-    if work.is_relative_to(path) or any(file.is_relative_to(work) for file in found):
-        raise InputError(
-            f"preprocess.files: {name!r} takes in the work folder, {work}, which every build "
-            "changes. Name only the hook's own files."
-        )
-    files = [file for file in found if file.is_file() and "__pycache__" not in file.parts]
-    if not files:
-        raise InputError(
-            f"preprocess.files: there is no file at {path}. Paths are relative to the config file."
-        )
-    return files
-
-
-def _normal(path: Path) -> Path:
-    """Absolute and without `..`, but with its links, whose names the hook knows."""
-    return Path(os.path.normpath(path.absolute()))
-
-
-def _file(key: str, name: str, base: Path) -> Path:
-    path = base / Path(name).expanduser()
-    if not path.is_file():
-        raise InputError(f"{key}: there is no file {path}. Paths are relative to the config file.")
-    return path
+    for key, function in dataset.functions.items():
+        yield key, locate_function(key, function, base, cache)
 
 
 def with_model_sides(dataset: Dataset, base: Path, cache: Path) -> Dataset:
@@ -135,7 +84,7 @@ def _all_files(key: str, config: PretrainedConfig, base: Path, cache: Path) -> L
         return from_hub(config.path, config.revision, cache)
     if path.is_dir():
         return Located(_in_folder(path, f"{key}.path: {path}"))
-    path = _file(f"{key}.path", str(path), base)
+    path = existing_file(f"{key}.path", str(path), base)
     if path.suffix != ".json":
         return Located({SENTENCEPIECE: path})
     beside = _present(path.parent, COMPANIONS) if path.name == TOKENIZER_JSON else {}

@@ -26,6 +26,7 @@ class Shard:
     """Some rows of one group. Groups that are read together share their shards' files."""
 
     group: int
+    corpus: str
     split: str
     text: TextShard  # as read
     origin: TextOrigin
@@ -47,7 +48,7 @@ class _Slice:
 
 
 def reader_settings(corpus: Corpus) -> str:
-    unread = {"splits", "pairs", "max_rows", "source_prefix", "target_prefix"}
+    unread = {"splits", "pairs", "max_rows", "source_prefix", "target_prefix", "clean"}
     return json.dumps(corpus.model_dump(mode="json", exclude=unread), sort_keys=True)
 
 
@@ -71,7 +72,9 @@ def scatter(
             read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
         for x in read[key]:
             text = TextShard(file=x.file, index=x.index, count=x.count, columns=group.langs)
-            shards.append(Shard(number, x.split, text, x.origin, x.first_file, x.size))
+            shards.append(
+                Shard(number, group.corpus, x.split, text, x.origin, x.first_file, x.size)
+            )
     return shards
 
 

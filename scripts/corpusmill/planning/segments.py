@@ -32,6 +32,7 @@ def plan_segments(
     shards: Sequence[PlannedShard],
     dictionaries: Sequence[str],
     store: Path,
+    with_matches: bool,
 ) -> SegmentedRowFiles:
     cut = CutTask(
         recipe=recipe,
@@ -40,6 +41,7 @@ def plan_segments(
         shards=tuple(shards),
         dictionaries=tuple(dictionaries),
         keep_text=recipe.dataset.keep_text,
+        with_matches=with_matches,
         segment_bytes=recipe.dataset.segment_bytes,
     )
     cuts, written = graph.add("cut", cut, 0), []

@@ -85,7 +85,7 @@ def _filled(kind: Any, outline: Any, table: pa.Table) -> Any:
         number, shape = outline
         return table.column(number).chunk(0).values.to_numpy().reshape(shape)
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(*(_filled(own.type, outline[own.name], table) for own in fields(kind)))
+        return kind(**{x.name: _filled(x.type, outline[x.name], table) for x in fields(kind)})
     if get_origin(kind) is tuple:
         return tuple(_filled(get_args(kind)[0], item, table) for item in outline)
     return outline

@@ -26,12 +26,23 @@ class SortedTable:
         """Copies of the rows whose first value is from `low` to `high`, both included."""
         first, value = self.columns[0], self.columns[0].dtype.type
         start, stop = first.searchsorted(value(low)), first.searchsorted(value(high), "right")
-        # With the row on either side: if those are intact, the search has ended where it should.
-        blocks = max(start - 1, 0) // _BLOCK, min(stop // _BLOCK + 1, len(self.checksums))
-        found = _checksums(self.columns, *map(int, blocks))
-        if not np.array_equal(found, self.checksums[slice(*blocks)]):
-            raise ValueError("A sorted table does not match its checksums.")
+        self.check(int(start), int(stop))
         return [column[start:stop].copy() for column in self.columns]
+
+    def find(self, values: Array) -> tuple[Array, list[Array]]:
+        """Which of `values` are in the first column, and copies of their rows."""
+        at = self.columns[0].searchsorted(values)
+        for block in np.unique(at // _BLOCK).tolist():
+            self.check(block * _BLOCK, (block + 1) * _BLOCK - 1)
+        found = np.flatnonzero(at < len(self))
+        found = found[self.columns[0][at[found]] == values[found]]
+        return found, [column[at[found]] for column in self.columns]
+
+    def check(self, start: int, stop: int) -> None:
+        """With the row on either side: if those are intact, a search has ended where it should."""
+        blocks = max(start - 1, 0) // _BLOCK, min(stop // _BLOCK + 1, len(self.checksums))
+        if not np.array_equal(_checksums(self.columns, *blocks), self.checksums[slice(*blocks)]):
+            raise ValueError("A sorted table does not match its checksums.")
 
 
 def _checksums(columns: tuple[Array, ...], first: int, end: int) -> Array:

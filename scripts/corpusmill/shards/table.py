@@ -1,7 +1,7 @@
 """A shard's rows with all their columns, from the files of several stages, as they are stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from corpusmill.config.recipe import Recipe
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, ShardRows
 from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.scores import read_scores
 from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column
 from corpusmill.shards.tokenizer import TokenizerFile
-from corpusmill.shards.verdicts import CleanedShard
+from corpusmill.shards.verdicts import lines_before
 from loaders.format.columns import SCALAR_TYPES, Array, Ragged, narrowest
 from loaders.format.manifest import Group
+from loaders.format.rows import MATCH, Matched
 from loaders.format.schema import ColumnSpec, Schema
 
 
@@ -28,6 +30,7 @@ class ShardFiles(Model):
     text: TextShard  # as read, with the fields
     filtered: Output
     ids: tuple[dict[str, Output], ...]  # by destination and column. A column not here is empty
+    scores: dict[str, Output]  # by name
     first_file: int
     lines_before: int = 0  # in earlier parts of its file
 
@@ -56,10 +59,8 @@ def rows_by_split(shards: Sequence[PlannedShard]) -> dict[str, tuple[ShardRows, 
 
 def with_lines(shards: Sequence[PlannedShard]) -> Iterator[ShardFiles]:
     """Each shard's files, with the lines before it."""
-    before, last_line = 0, 0
-    for shard in shards:
-        before = before + last_line if shard.continues else 0
-        last_line = CleanedShard.read(shard.clean).last_line
+    every = lines_before((shard.clean, shard.continues) for shard in shards)
+    for shard, before in zip(shards, every, strict=True):
         yield shard.files.model_copy(update={"lines_before": before})
 
 
@@ -70,10 +71,16 @@ class TableLayout(Model):
     id_types: tuple[str, ...]  # by side
     tags: tuple[tuple[int, ...], ...]  # by side
     with_text: bool
+    with_matches: bool
 
     @classmethod
     def of(
-        cls, schema: Schema, group: Group, dictionaries: Sequence[TokenizerFile], with_text: bool
+        cls,
+        schema: Schema,
+        group: Group,
+        dictionaries: Sequence[TokenizerFile],
+        with_text: bool,
+        with_matches: bool,
     ) -> "TableLayout":
         both = list(zip(dictionaries, group.prefixes, strict=True))
         return cls(
@@ -81,6 +88,7 @@ class TableLayout(Model):
             id_types=tuple(narrowest(dictionary.size - 1).str for dictionary in dictionaries),
             tags=tuple(tuple(dictionary.tags[tag] for tag in own) for dictionary, own in both),
             with_text=with_text,
+            with_matches=with_matches,
         )
 
 
@@ -152,6 +160,10 @@ class ShardTable:
             "file": to_numpy(read[FILE]) + files.first_file,
             "line": to_numpy(read[LINE]) + files.lines_before,
         }
+        for own in fields(Matched) if layout.with_matches and not are_kept else ():
+            numbers[f"{MATCH}{own.name}"] = values = np.zeros(len(chosen), np.int64)
+            if judged.matches:
+                values[judged.matches.rows] = getattr(judged.matches.matched, own.name)
         kinds = {
             "ids": are_kept,
             "spans": are_kept,
@@ -190,6 +202,7 @@ def _column(
         case "field":
             name = field_column(spec.name)
             rows = read[name] if name in read.column_names else nulls(FIELD_TYPES[spec.type])
+            rows = read_scores(files.scores[spec.name]) if spec.name in files.scores else rows
             dtype = np.dtype(np.uint8) if spec.is_ragged else SCALAR_TYPES[spec.type][0]
             return ShardColumn(spec, rows, dtype)
 
@@ -198,7 +211,7 @@ def empty_fields(
     recipe: Recipe, groups: Sequence[Group], shards: Sequence[PlannedShard]
 ) -> Iterator[str]:
     """A warning for each field that no row of its corpus has, as a misspelt key would cause."""
-    for name, corpus in recipe.corpora.items():
+    for name, corpus in ((name, recipe.corpora[name]) for name in recipe.dataset.corpora):
         own = (shard.files.text for shard in shards if groups[shard.group].corpus == name)
         texts = {(text.file, text.index): text for text in own}.values()
         for field in corpus.fields:

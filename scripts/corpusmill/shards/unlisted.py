@@ -14,10 +14,12 @@ from typing import Any
 
 from corpusmill.files import stamp
 from corpusmill.shards.receipts import Findings, changed_during_the_build, state_of
-from loaders.text.hook import Hook
+from loaders.format.manifest import digest
+from loaders.text.hook import PREPROCESS, Hook, noun
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
 _PACKAGE = re.compile(r"(.*/(?:site|dist)-packages/)(?:__pycache__/)?(\w+)")
+_MOST_NAMED = 3
 
 _watches: list["Watch"] = []
 
@@ -25,8 +27,9 @@ _watches: list["Watch"] = []
 class Watch:
     """What Python code opens or lists. A library that opens a file in C is not seen."""
 
-    def __init__(self, hook: Path) -> None:
-        self._hook = hook
+    def __init__(self, hook: Path, key: str = PREPROCESS) -> None:
+        self._hook, self._key = hook, key
+        self._digest = cache(digest)  # a file that has changed since is refused
         ours = Path(__file__).parents[1], Path(inspect.getfile(Hook)).parents[1]
         self._ours = tuple(f"{folder}/" for folder in (*ours, Path.cwd()))
         self._system = tuple(f"{folder}/" for folder in (*_SYSTEM, sysconfig.get_path("stdlib")))
@@ -61,24 +64,27 @@ class Watch:
 
     def findings(self) -> Findings:
         files = sorted(self._stamps.keys() - self._written)
-        states = {str(path): state_of(path) for path in (*files, *sorted(self._others))}
+        states = {
+            str(path): state_of(path, self._digest) for path in (*files, *sorted(self._others))
+        }
         for path in (path for path in files if _stamp(path) != self._stamps[path]):
             raise changed_during_the_build(str(path))
+        read, what = [path for path in files if self._stamps[path]], noun(self._key)
+        more = f" and {len(read) - _MOST_NAMED:,} more files" * (len(read) > _MOST_NAMED)
         warnings = [
-            f"The hook {self._hook} reads {path}, which the artifact does not keep, so `rebuild` "
-            "cannot vouch for it. Put it beside the hook, and list it in "
-            "`preprocess: {function, files}`."
-            for path in files
-            if self._stamps[path]
+            f"The {what} {self._hook} reads {path}{more * (number == _MOST_NAMED)}, which the "
+            f"artifact does not keep, so `rebuild` cannot vouch for it. Put it beside the {what}, "
+            f"and list it in `{self._key}: {{function, files}}`."
+            for number, path in enumerate(read[:_MOST_NAMED], 1)
         ]
         is_local = not all(map(_PACKAGE.match, states))
         return Findings(warnings, states, str(self._hook) if is_local else "")
 
 
 @contextmanager
-def watching(hook: Path) -> Iterator[Watch]:
+def watching(watch: Watch) -> Iterator[Watch]:
     _install()
-    _watches.append(Watch(hook))
+    _watches.append(watch)
     try:
         yield _watches[-1]
     finally:

@@ -1,7 +1,7 @@
 """What becomes of a shard's rows, judged by their text: what `clean` and `mask` write."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.cuts import CutCandidates
+from corpusmill.shards.places import NamedMatches
 from corpusmill.shards.sorted_table import SortedTable
 from loaders.format.columns import Array
 
@@ -21,6 +22,7 @@ NO_ROW = 255
 class JudgedShard(ArrayFile):
     verdicts: Verdicts
     destination: Array  # uint8 [rows]: 0 for the shard's own split, else a holdout split, from 1
+    matches: NamedMatches | None = field(default=None, kw_only=True)
 
     @property
     def stays(self) -> Array:
@@ -37,7 +39,8 @@ class MaskedShard(JudgedShard):
     def of(cls, shard: JudgedShard, text_bytes: Sequence[Array]) -> "MaskedShard":
         stays = shard.stays
         sizes = tuple(int(side[stays].sum()) for side in text_bytes)
-        return MaskedShard(shard.verdicts, shard.destination, int(stays.sum()), sizes)
+        own = shard.verdicts, shard.destination, int(stays.sum()), sizes
+        return MaskedShard(*own, matches=shard.matches)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,15 @@ class CleanedShard(MaskedShard, HashedRows):
     keys: SortedTable | None  # the columns of RowKeys, so that a task can read one range of them
     cut_candidates: CutCandidates
     last_line: int
+
+
+def lines_before(shards: Iterable[tuple[str, bool]]) -> Iterator[int]:
+    """From each shard's output of `clean`, and whether it continues the file of the one before."""
+    before, last_line = 0, 0
+    for clean, continues in shards:
+        before = before + last_line if continues else 0
+        last_line = CleanedShard.read(clean).last_line
+        yield before
 
 
 class VerdictFiles(Model):

@@ -14,6 +14,7 @@ from corpusmill.cleaning.duplicates import RowKeys, row_keys
 from corpusmill.cleaning.rules import judge
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.clean import Clean, Dedup
+from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.cuts import CutCandidates, row_sizes
 from corpusmill.shards.overlap import NO_SENTENCE
 from corpusmill.shards.sorted_table import SortedTable
@@ -22,7 +23,6 @@ from corpusmill.shards.text import LINE, TextShard
 from corpusmill.shards.verdicts import NO_ROW, CleanedShard, JudgedShard, MaskedShard, RowHashes
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.text.conversation import spoken
 from loaders.text.engines import NormalForm
 
 _Texts = dict[str, pa.Array]  # by side
@@ -33,12 +33,13 @@ class CleanTask(Task):
     is_chat: bool = False
     text: TextShard  # as read
     prepared: TextShard  # after the hook
-    rules: Clean | None  # None outside train
-    normalize: NormalForm | None
-    dedup: Dedup | None
-    hash_sentences: bool
-    hash_contents: bool
-    segment_bytes: int  # 0 for a split in one piece
+    rules: Clean | None = None  # None outside train
+    normalize: NormalForm | None = None
+    dedup: Dedup | None = None
+    leaves_repeats: bool = False  # to `keep`, with the keys of all rows
+    hash_sentences: bool = False
+    hash_contents: bool = False
+    segment_bytes: int = 0  # for a split in one piece
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,11 @@ def run(task: CleanTask, output: Path, threads: int) -> None:
         rows = np.flatnonzero(verdicts.kept)
         every = np.concatenate([block.keys for block in blocks if block.keys is not None])
         high, low = np.ascontiguousarray(every[rows].T)
-        originals, repeats = RowKeys(high, low, rows).originals_and_repeats()
-        keys = SortedTable.of(originals.high, originals.low, originals.rows)
-        verdicts.drop("duplicate", repeats)
+        found = RowKeys(high, low, rows)
+        if not task.leaves_repeats:
+            found, repeats = found.originals_and_repeats()
+            verdicts.drop("duplicate", repeats)
+        keys = SortedTable.of(found.high, found.low, found.rows)
     sizes = tuple(map(np.concatenate, zip(*(block.text_bytes for block in blocks), strict=True)))
     masked = MaskedShard.of(JudgedShard(verdicts, task.text.padding() * np.uint8(NO_ROW)), sizes)
     hashes = RowHashes.joined([block.hashes for block in blocks])
@@ -91,8 +94,7 @@ def _judged(task: CleanTask, texts: _Texts) -> _Texts:
     """Rules judge what a conversation says, and not its JSON."""
     if not (task.is_chat and task.rules and task.rules.judges_rows):
         return texts
-    rows = [text and spoken(text) for text in texts[TEXT].to_pylist()]
-    return {TEXT: pa.array(rows, pa.large_string())}
+    return {TEXT: spoken_text(texts[TEXT])}
 
 
 def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Texts) -> _CleanedBlock:

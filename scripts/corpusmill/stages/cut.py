@@ -26,6 +26,7 @@ class CutTask(Task):
     shards: tuple[PlannedShard, ...]
     dictionaries: tuple[Output, ...]  # by side
     keep_text: bool
+    with_matches: bool
     segment_bytes: int
 
     read_in_part = frozenset({"shards"})
@@ -36,7 +37,11 @@ def run(task: CutTask, output: Path, threads: int) -> Findings:
     for (group, splits), shards in groupby(task.shards, lambda shard: (shard.group, shard.splits)):
         layouts = tuple(
             TableLayout.of(
-                task.row_schema, task.groups[group], dictionaries, task.keep_text or split != TRAIN
+                task.row_schema,
+                task.groups[group],
+                dictionaries,
+                task.keep_text or split != TRAIN,
+                task.with_matches and split == TRAIN,
             )
             for split in splits
         )

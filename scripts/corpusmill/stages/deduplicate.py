@@ -1,14 +1,13 @@
 """Find the rows that repeat a row of an earlier shard, within one range of keys."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from corpusmill.cleaning.duplicates import RowKeys
 from corpusmill.keys import Output
-from corpusmill.shards.chosen import Duplicates, addresses
+from corpusmill.shards.chosen import Duplicates, addresses, key_ranges
 from corpusmill.shards.sorted_table import SortedTable
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard
@@ -32,11 +31,10 @@ def run(task: DeduplicateTask, output: Path, threads: int) -> None:
 def _passes(task: DeduplicateTask) -> Iterator[Array]:
     total = sum(len(_keys(shard)) for shard in task.shards)
     passes = total // (task.count * PASS_ROWS) + 1  # hashes spread evenly
-    first, count = task.index * passes, task.count * passes
-    for start, stop in pairwise(2**64 * n // count for n in range(first, first + passes + 1)):
+    for span in key_ranges(task.index, task.count, passes):
         parts = []
         for number, shard in enumerate(task.shards):
-            high, low, rows = _keys(shard).between(start, stop - 1)
+            high, low, rows = _keys(shard).between(*span)
             parts.append((high, low, addresses(number, rows)))
         keys = RowKeys(*map(np.concatenate, zip(*parts, strict=True)))
         yield np.sort(keys.repeats())

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.datasets import Filter
+from corpusmill.config.reasons import KEPT
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
@@ -58,9 +59,10 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
         by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)
         verdicts.drop("hook", by_hook & (destination > 0) & (destination < task.destinations))
     overlaps = overlapping(CleanedShard.read(task.verdicts.clean), task.evaluation)
+    overlaps |= verdicts.coded_as((KEPT, "eval_overlap")) > 0
     kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
     kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
-    FilteredShard(verdicts, destination, tuple(kept)).write(output)
+    FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)
 
 
 def _by_length(

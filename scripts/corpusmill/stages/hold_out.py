@@ -15,24 +15,35 @@ from corpusmill.shards.chosen import HeldOutRows, addresses
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import HashedRows, RowHashes, VerdictFiles
 from loaders.errors import InputError
+from loaders.format.columns import Array
 
 
 class TrainRows(Model):
     number: int  # its position among the train shards
-    pair: int
+    group: int
     verdicts: VerdictFiles
+
+
+class Demand(Model):
+    """Rows that one split wants of one pair, from some groups."""
+
+    split: str
+    destination: int
+    rows: int
+    langs: tuple[str, ...]
+    corpora: tuple[str, ...]  # if not all
+    groups: tuple[int, ...]
 
 
 class HoldOutTask(Task):
     shards: tuple[TrainRows, ...]
     candidates: tuple[Output, ...]
     is_last: bool
-    pairs: tuple[tuple[str, ...], ...]
-    rows: tuple[tuple[str, int], ...]  # split and rows per pair
+    demands: tuple[Demand, ...]
 
 
 def run(task: HoldOutTask, output: Path, threads: int) -> None:
-    enough, parts = sum(rows for _, rows in task.rows) * len(task.pairs), list[HeldOutRows]()
+    enough, parts = sum(demand.rows for demand in task.demands), list[HeldOutRows]()
     for part in _parts(task, enough):
         parts = [_smallest([*parts, part], enough)]
     (_chosen(task, parts[0]) if task.is_last else parts[0]).write(output)
@@ -45,33 +56,35 @@ def _parts(task: HoldOutTask, enough: int) -> Iterator[HeldOutRows]:
         hashes = HashedRows.read(shard.verdicts.clean).hashes
         rows = np.flatnonzero(shard.verdicts.read().stays)
         rows = rows[np.unique(hashes.contents[0][rows], return_index=True)[1][:enough]]
-        pair, destination = np.full(len(rows), shard.pair), np.zeros(len(rows), np.uint8)
-        yield HeldOutRows(hashes[rows], addresses(shard.number, rows), pair, destination)
+        group, destination = np.full(len(rows), shard.group), np.zeros(len(rows), np.uint8)
+        yield HeldOutRows(hashes[rows], addresses(shard.number, rows), group, destination)
 
 
 def _smallest(parts: list[HeldOutRows], enough: int) -> HeldOutRows:
-    """For each pair: enough of its smallest distinct hashes, ascending, where each first stands."""
-    columns = zip(*((x.addresses, x.pair, x.destination) for x in parts), strict=True)
+    """Of each group: enough of its smallest distinct hashes, ascending, where each first stands."""
+    columns = zip(*((x.addresses, x.group, x.destination) for x in parts), strict=True)
     both = HeldOutRows(RowHashes.joined([x.hashes for x in parts]), *map(np.concatenate, columns))
     kept = [np.empty(0, np.int64)]
-    for pair in np.unique(both.pair):
-        rows = np.flatnonzero(both.pair == pair)
+    for group in np.unique(both.group):
+        rows = np.flatnonzero(both.group == group)
         kept.append(rows[np.unique(both.hashes.contents[0][rows], return_index=True)[1][:enough]])
     return both[np.concatenate(kept)]
 
 
 def _chosen(task: HoldOutTask, candidates: HeldOutRows) -> HeldOutRows:
     hashes, destinations = candidates.hashes.contents[0], candidates.destination.copy()
-    for destination, (split, rows) in enumerate(task.rows, 1):
-        is_free = ~np.isin(
-            hashes, hashes[destinations > 0]
-        )  # of an earlier split, in any direction
-        for pair, langs in enumerate(task.pairs):
-            free = np.flatnonzero(is_free & (candidates.pair == pair))[:rows]
-            if len(free) < rows:
-                raise InputError(
-                    f"holdout.{split} asks for {rows:,} rows of {'-'.join(langs)}, but train has "
-                    f"only {len(free):,} distinct ones left. Lower it."
-                )
-            destinations[free] = destination
+    taken: dict[tuple[str, ...], Array] = {}  # by pair
+    for demand in task.demands:
+        earlier = hashes[(destinations > 0) & (destinations < demand.destination)]  # any direction
+        own = taken.get(demand.langs, hashes[:0])
+        is_free = ~np.isin(hashes, np.concatenate([earlier, own]))
+        free = np.flatnonzero(is_free & np.isin(candidates.group, demand.groups))
+        free = free[np.unique(hashes[free], return_index=True)[1][: demand.rows]]
+        if len(free) < demand.rows:
+            where = f" in {', '.join(demand.corpora)}" * bool(demand.corpora)
+            raise InputError(
+                f"holdout.{demand.split} asks for {demand.rows:,} rows of {'-'.join(demand.langs)}"
+                f"{where}, but train has only {len(free):,} distinct ones left. Lower it."
+            )
+        destinations[free], taken[demand.langs] = demand.destination, np.r_[own, hashes[free]]
     return replace(candidates, destination=destinations)[destinations > 0]

@@ -16,9 +16,9 @@ from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard, field_column, write_prepared
-from corpusmill.shards.unlisted import watching
+from corpusmill.shards.unlisted import Watch, watching
 from corpusmill.shards.verdicts import VerdictFiles
-from corpusmill.store.hook_files import copy_hook
+from corpusmill.store.hook_files import as_original, copy_hook
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import Schema
@@ -55,14 +55,10 @@ def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
         # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
         with_files = len(task.hook.files) > 1
         path = copy_hook(task.hook, Path(scratch).absolute()) if with_files else original
-        try:
-            with watching(original) as watch:
-                hook = load_hook(path, task.function, with_files=with_files)
-                write_prepared(output, task.row_schema.of_kind("ids"), _prepared(task, hook))
-                watch.note_imports(hook)
-        except InputError as error:
-            message = str(error).replace(str(path), str(original))
-            raise InputError(message.replace(str(path.parent), str(original.parent))) from None
+        with as_original(path, original), watching(Watch(original)) as watch:
+            hook = load_hook(path, task.function, with_files=with_files)
+            write_prepared(output, task.row_schema.of_kind("ids"), _prepared(task, hook))
+            watch.note_imports(hook)
     return watch.findings()
 
 

@@ -42,6 +42,7 @@ from corpusmill.store.tables import write_table
 from corpusmill.store.template import copy_template
 from loaders.format.manifest import (
     DROPPED,
+    SCORES,
     SEGMENTS,
     SPLITS,
     TOKENIZERS,
@@ -88,7 +89,9 @@ class PublishTask(Task):
     statistics: dict[str, Output]
     hook: InputFiles | None
     function: str | None
-    template: InputFiles | None = None
+    template: InputFiles | None
+    scorers: dict[str, InputFiles]
+    match_sources: tuple[tuple[str, str], ...]
 
 
 def run(task: PublishTask, output: Path, threads: int) -> Findings:
@@ -100,6 +103,8 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             accounts, segments = _write_classes(task.rows, folder), _Segments.of(task.rows)
         if task.hook:
             copy_hook(task.hook, folder)
+        for name, scorer in task.scorers.items():
+            copy_hook(scorer, folder / SCORES / name)
         if task.template:
             copy_template(task.template, folder)
         tokenizers = _write_tokenizers(task, folder / TOKENIZERS)
@@ -107,7 +112,7 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
         share_equal_files(folder, files, store)
         segments.link(folder, store, pool)
         fits_format_1 = schema == Schema.of(schema.sides) and not segments.files
-        fits_format_1 &= not any(group.texts for group in task.groups)
+        fits_format_1 &= not (task.match_sources or any(group.texts for group in task.groups))
         manifest = Manifest(
             format=1 if fits_format_1 else 2,
             columns=schema.sides,
@@ -120,6 +125,7 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             files=files | segments.files,
             schema=() if fits_format_1 else schema.columns,
             segments=segments.lists,
+            match_sources=task.match_sources,
         )
         publish(folder, manifest, task.recipe.model_dump(mode="json"))
         point(store / task.name, manifest.version)
@@ -147,8 +153,8 @@ def _write_splits(
     def table(
         shard: ShardFiles, group: int, split: str, destination: int, kept: bool
     ) -> ShardTable:
-        with_text = rows.keep_text or split != TRAIN
-        layout = TableLayout.of(task.row_schema, task.groups[group], dictionaries, with_text)
+        extras = rows.keep_text or split != TRAIN, bool(task.match_sources) and split == TRAIN
+        layout = TableLayout.of(task.row_schema, task.groups[group], dictionaries, *extras)
         own = ShardTable.open(shard, layout, destination, kept)
         if kept:
             return own

@@ -23,6 +23,7 @@ from loaders.format.segment_file import CLASSES, head_digest, packed
 
 # The same in every segment, so that a loader can read many as one array.
 _TYPES = {"file": "<u4", "line": "<i8", "order": "<u4", "reason": "<u2"}
+_TYPES |= {"match_source": "<u4", "match_file": "<u4", "match_line": "<i8"}
 
 
 class SegmentTask(Task):
@@ -74,7 +75,7 @@ def _written(
     tables: Sequence[ShardTable], schema: Schema, destination: int, is_kept: bool, store: Path
 ) -> WrittenSegment:
     numbers = {
-        x: np.concatenate([t.numbers[x][t.chosen] for t in tables]) for x in ("file", "line")
+        x: np.concatenate([t.numbers[x][t.chosen] for t in tables]) for x in tables[0].numbers
     }
     rows, first_file = len(numbers["line"]), int(numbers["file"][0])
     numbers["file"] -= first_file

@@ -1,9 +1,12 @@
-"""A hook's own file and those that `preprocess.files` lists."""
+"""A hook's or a score's own file, and those that its `files` lists."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from corpusmill.config.recipe import InputFiles
+from loaders.errors import InputError
 from loaders.text.hook import HOOK_ROLE, stored_names
 
 
@@ -15,3 +18,13 @@ def copy_hook(hook: InputFiles, folder: Path) -> Path:
         shutil.copyfile(path, folder / names[role])
     hook.checked()
     return folder / names[HOOK_ROLE]
+
+
+@contextmanager
+def as_original(copy: Path, original: Path) -> Iterator[None]:
+    """A message names the user's own files, and not their copies."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error).replace(str(copy), str(original))
+        raise InputError(message.replace(str(copy.parent), str(original.parent))) from None

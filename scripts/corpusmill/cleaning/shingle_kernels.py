@@ -1,0 +1,217 @@
+"""Hashes of runs of words, whatever their case, spacing and punctuation.
+
+A text is read as its letters, marks and digits alone, in one case. The hash of any stretch of those
+follows from two of its prefixes' hashes, so it does not depend on where the words end.
+"""
+
+import numba
+import numpy as np
+
+from corpusmill.cleaning.characters import HAN, KANA, MARK, RUNNING, SIGN, SPACE
+from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
+from loaders.format.columns import Array
+
+# Where a script has no spaces, each letter stands for this part of a word.
+WORD, _HAN, _KANA, _RUNNING = 12, 8, 4, 3
+_MOST_LETTERS = 32  # a longer word counts as several
+LONGEST = 4095  # letters of a run that enter its hash
+BASE = np.uint64(0x9E3779B97F4A7C15)
+_ODD = np.uint64(0xD6E8FEB86659FD93)
+HASHES = 128
+ANCHORS = (4, 8, 16, 32)  # a run is looked for by its first letters: the most of these that it has
+
+# The text, each character's kind and plain form, and room for one row: see `_read`.
+_ROWS = "Text, Offsets, u1[], i4[], u8[], u8[], i4[], u1[]"
+_NAMES = {
+    "Offsets": numba.types.Array(numba.int64, 1, "C", readonly=True),
+    "Hashes": numba.types.Array(numba.uint64, 1, "C", readonly=True),
+}
+
+
+@helper
+def _read(
+    text: Array,
+    at: int,
+    stop: int,
+    kinds: Array,
+    plain: Array,
+    prefixes: Array,
+    starts: Array,
+    weights: Array,
+) -> int:
+    """Return the number of words. Word n is the letters from starts[n] to starts[n + 1]."""
+    letters, words, room, value = int64(0), int64(0), int64(0), unsigned(0)
+    prefixes[0] = 0
+    while at < stop:
+        code, size = int64(text[unsigned(at)]), 1
+        if code >= 0x80:
+            size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+            code &= 0x7F >> size
+            for more in range(1, size):
+                code = code << 6 | text[unsigned(at + more)] & 0x3F
+        at += size
+        kind, form = kinds[unsigned(code)], plain[unsigned(code)]
+        if kind in (SIGN, SPACE):
+            room = 0
+            continue
+        if form == 0:
+            continue
+        if kind >= HAN or (room <= 0 and (kind != MARK or words == 0)):
+            weight = _HAN if kind == HAN else _KANA if kind == KANA else WORD
+            starts[unsigned(words)] = letters
+            weights[unsigned(words)] = _RUNNING if kind == RUNNING else weight
+            words += 1
+            room = 0 if kind >= HAN else _MOST_LETTERS
+        room -= 1
+        if form == 0xDF:  # ß is ss
+            form = 0x73
+            value = value * BASE + unsigned(form)
+            letters += 1
+            prefixes[unsigned(letters)] = value
+        value = value * BASE + unsigned(form)
+        letters += 1
+        prefixes[unsigned(letters)] = value
+    starts[unsigned(words)] = letters
+    return words
+
+
+@helper
+def _mixed(value: int) -> int:
+    value = (value ^ value >> unsigned(32)) * _ODD
+    value = (value ^ value >> unsigned(32)) * _ODD
+    return value ^ value >> unsigned(32)
+
+
+@helper
+def _hash(prefixes: Array, powers: Array, start: int, size: int) -> int:
+    end = prefixes[unsigned(start + size)]
+    return _mixed(end - prefixes[unsigned(start)] * powers[unsigned(size)])
+
+
+@kernel(f"void({_ROWS}, i8, u8, u4[], u4[], u4[:, ::1])", **_NAMES)
+def lower_minima(
+    text: Array,
+    offsets: Array,
+    kinds: Array,
+    plain: Array,
+    powers: Array,
+    prefixes: Array,
+    starts: Array,
+    weights: Array,
+    n: int,
+    salt: int,
+    factors: Array,
+    terms: Array,
+    minima: Array,
+) -> None:
+    """minima [rows, HASHES] take in each run of `n` words. A shorter text is one run."""
+    for row in range(len(offsets) - 1):
+        words = _read(text, offsets[row], offsets[row + 1], kinds, plain, prefixes, starts, weights)
+        own, end, weight = minima[row], 0, 0
+        for first in range(words):
+            while end < words and weight < n * WORD:
+                weight += weights[unsigned(end)]
+                end += 1
+            if first and weight < n * WORD:
+                break
+            size = min(starts[unsigned(end)] - starts[unsigned(first)], LONGEST)
+            value = np.uint32(_mixed(_hash(prefixes, powers, starts[unsigned(first)], size) + salt))
+            for k in range(HASHES):
+                own[k] = min(own[k], np.uint32(factors[k] * value + terms[k]))
+            weight -= weights[unsigned(first)]
+
+
+@kernel(f"i8({_ROWS}, i8, i8, u8[:, ::1])", **_NAMES)
+def list_runs(
+    text: Array,
+    offsets: Array,
+    kinds: Array,
+    plain: Array,
+    powers: Array,
+    prefixes: Array,
+    starts: Array,
+    weights: Array,
+    n: int,
+    least: int,
+    found: Array,
+) -> int:
+    """Each run of `n` words, or a whole text of `least` words up to `n`. Return how many.
+
+    found [runs, 4] gets its anchor's hash, its letters, its hash and its row, if it has room.
+    """
+    count = 0
+    for row in range(len(offsets) - 1):
+        words = _read(text, offsets[row], offsets[row + 1], kinds, plain, prefixes, starts, weights)
+        end, weight = 0, 0
+        for first in range(words):
+            while end < words and weight < n * WORD:
+                weight += weights[end]
+                end += 1
+            if weight < (n if first else least) * WORD:
+                break
+            size = min(starts[end] - starts[first], LONGEST)
+            if count < len(found):
+                anchor = 0
+                for letters in ANCHORS:
+                    anchor = letters if letters <= size else anchor
+                found[count, 0] = _hash(prefixes, powers, starts[first], anchor)
+                found[count, 1] = size
+                found[count, 2] = _hash(prefixes, powers, starts[first], size)
+                found[count, 3] = row
+            count += 1
+            weight -= weights[first]
+    return count
+
+
+@helper
+def _first_at_least(values: Array, wanted: int) -> int:
+    low, high = 0, len(values)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[unsigned(middle)] < wanted else (low, middle)
+    return low
+
+
+@kernel(f"void({_ROWS}, Hashes, Offsets, Hashes, Hashes, Hashes, i8[])", **_NAMES)
+def find_runs(
+    text: Array,
+    offsets: Array,
+    kinds: Array,
+    plain: Array,
+    powers: Array,
+    prefixes: Array,
+    starts: Array,
+    weights: Array,
+    bits: Array,
+    anchor_sizes: Array,
+    anchors: Array,
+    sizes: Array,
+    hashes: Array,
+    found: Array,
+) -> None:
+    """found [rows] gets the position in `hashes` of the first run that a row holds, if any.
+
+    `anchors` and `hashes` are sorted. `sizes` has the letters of each run, by anchor. For each
+    anchor, two bits of one word of `bits` are set.
+    """
+    mask, one, six = unsigned(len(bits) - 1), unsigned(1), unsigned(6)
+    for row in range(len(offsets) - 1):
+        words = _read(text, offsets[row], offsets[row + 1], kinds, plain, prefixes, starts, weights)
+        letters = int64(starts[words])
+        first = letters
+        for size in anchor_sizes:
+            for start in range(min(letters - size + 1, first)):
+                anchor = _hash(prefixes, powers, start, size)
+                wanted = one << (anchor >> unsigned(58)) | one << (anchor << six >> unsigned(58))
+                if bits[anchor & mask] & wanted != wanted:
+                    continue
+                at = _first_at_least(anchors, anchor)
+                while at < len(anchors) and anchors[at] == anchor:
+                    if start + int64(sizes[at]) <= letters:
+                        whole = _hash(prefixes, powers, start, int64(sizes[at]))
+                        place = _first_at_least(hashes, whole)
+                        if place < len(hashes) and hashes[place] == whole:
+                            found[row], first = place, start
+                    at += 1
+                if first == start:
+                    break

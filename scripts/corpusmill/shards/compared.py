@@ -1,0 +1,27 @@
+"""A shard's text as the rules across rows compare it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from corpusmill.arrays import normalized
+from corpusmill.config.base import Model
+from corpusmill.shards.text import TextBlock, TextShard
+from loaders.text.conversation import spoken
+from loaders.text.engines import NormalForm
+
+
+def spoken_text(conversations: pa.Array) -> pa.Array:
+    """What they say, without their JSON."""
+    return pa.array([x and spoken(x) for x in conversations.to_pylist()], pa.large_string())
+
+
+class ComparedText(Model):
+    text: TextShard
+    normalize: NormalForm | None
+    is_chat: bool
+
+    def blocks(self) -> Iterator[TextBlock]:
+        for rows, columns in self.text.blocks():
+            texts = map(spoken_text, columns) if self.is_chat else columns
+            yield rows, [normalized(own, self.normalize) for own in texts]
