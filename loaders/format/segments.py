@@ -163,7 +163,8 @@ class SegmentReader:
         A mapped file keeps its room in a stage. Whoever kept one while waiting for room for the
         next could stop every process of the node.
         """
-        found = (held := self.held) and held.locate(rows)
+        held = self.held
+        found = held.locate(rows) if held else None
         if found or self.segments.source.room:
             return found
         numbers = np.unique(self.segments.number_of(rows))

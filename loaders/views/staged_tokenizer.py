@@ -15,6 +15,7 @@ class StagedTokenizer(Tokenizer):
         self, folder: Path, lang: str | None, copy: StagedCopy, reopen: Callable[[], Tokenizer]
     ) -> None:
         self._copy, self._reopen = copy, reopen
+        self._folder: Path = folder
         super().__init__(folder, lang)
 
     @property

@@ -260,28 +260,24 @@ def test_a_damaged_segment_is_cured_as_the_message_says(crawl, tmp_path, capsys)
     assert "is intact" in said(capsys, "verify", build_in(tmp_path, None) / "lm")
 
 
-def overwrite(path):
-    rot(path)
-    os.utime(path)
+def test_a_task_that_is_taken_over_writes_a_rotten_segment_again(crawl, tmp_path, capsys):
+    file = crawl.path / (name := crawl.manifest["segments"]["splits/train"]["files"][3])
+    file.chmod(0o644)
+    rot(file)
+    new = loaders.load(build_in(tmp_path, None, {"raw/99": "new\n"}) / "lm")
+    assert name in new.manifest["files"] and "is intact" in said(capsys, "verify", new.path)
 
 
-@pytest.mark.parametrize(
-    ("damage", "change"),
-    [(rot, "train"), (overwrite, "valid"), (lambda path: os.truncate(path, 100), "valid")],
-)
-def test_a_damaged_segment_gets_into_no_new_version(tmp_path, capsys, damage, change):
-    """A new row of train gives the segments' tasks new keys, and one of valid does not."""
+@pytest.mark.parametrize("damage", [os.utime, lambda path: os.truncate(path, 100)])
+def test_a_changed_segment_whose_task_stays_gets_into_no_new_version(tmp_path, capsys, damage):
     config = single(WORD, ("train", "valid"), segment_mb=0.004) | {"shard_mb": 0.012}
-    rows = {"train": sentences("a", 900), "valid": ["w1"]}
-    old = loaders.load(
-        build_in(tmp_path, config, {f"{x}.txt": lines(rows[x]) for x in rows}) / "lm"
-    )
-    name = old.manifest["segments"]["splits/train"]["files"][1]
-    (old.path / name).chmod(0o644)
-    damage(old.path / name)
-    # Words of the vocabulary's own order, so that no id moves.
-    files = {f"{change}.txt": lines([*rows[change], " ".join(f"w{n}" for n in range(40))])}
-    new = loaders.load(build_in(tmp_path, None, files) / "lm")
+    files = {"train.txt": lines(sentences("a", 900)), "valid.txt": "w1\n"}
+    old = loaders.load(build_in(tmp_path, config, files) / "lm")
+    file = old.path / (name := old.manifest["segments"]["splits/train"]["files"][1])
+    file.chmod(0o644)
+    rot(file)
+    damage(file)
+    new = loaders.load(build_in(tmp_path, None, {"valid.txt": "w2\n"}) / "lm")
     assert name in new.manifest["files"] and "is intact" in said(capsys, "verify", new.path)
 
 

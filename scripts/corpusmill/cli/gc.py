@@ -108,7 +108,7 @@ def _needed_segments(
     """The pool's files that a build would go on from, the work folders of other builds that may be
     adding to them, and the notes of work folders that are gone."""
     needed, busy, gone = set[str](), [], []
-    for note, work in {None: project.work, **noted_work(project.store)}.items():
+    for note, work in [(None, project.work), *noted_work(project.store).items()]:
         try:
             if note and work.samefile(project.work):
                 continue
