@@ -103,7 +103,8 @@ def sentences(path):
 @pytest.mark.parametrize("path", LANGUAGES, ids=lambda path: path and path.name)
 def test_both_rules_work_in_any_script(path, build):
     own, rng = sentences(path), random.Random(0)
-    test, articles = own[:20], [" ".join(own[n : n + 12]) for n in range(100, 580, 12)]
+    # The first article tells the same story as a later one.
+    test, articles = own[-20:], [" ".join(own[n : n + 12]) for n in range(100, 580, 12)]
     disguised = [" ".join(x).upper() if n % 2 else x.replace(" ", "-") for n, x in enumerate(test)]
     planted = [x[:150] + quoted + x[150:] for x, quoted in zip(articles, disguised, strict=False)]
     copies = [f"{rng.randrange(2030)} {text[:-3]}" for text in articles[20:]]

@@ -18,7 +18,7 @@ from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
 from corpusmill.keys import inputs_of
 from corpusmill.planning.plan import LOGS
-from corpusmill.shards.cache import forget
+from corpusmill.shards.cache import forget, until_the_job_ends
 from corpusmill.shards.receipts import (
     Checksums,
     Findings,
@@ -42,8 +42,13 @@ def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Task]]:
 
 def run_job(run: Run, job: Job, threads: int) -> None:
     """A retry goes on after the tasks that the first attempt finished."""
-    (stage, model), inputs, made = stage_of(job.rule), Inputs(threads), run.made()
     forget()
+    with until_the_job_ends:
+        _run_tasks(run, job, threads)
+
+
+def _run_tasks(run: Run, job: Job, threads: int) -> None:
+    (stage, model), inputs, made = stage_of(job.rule), Inputs(threads), run.made()
     for key in (key for key in job.keys if key not in made):
         output, (code, names, arguments) = f"{job.rule}/{key}", run.task(key)
         receipt_path(Path(), output).unlink(missing_ok=True)

@@ -1,12 +1,14 @@
 """What a job's tasks share, such as a loaded tokenizer."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _cached: list[Any] = []
+until_the_job_ends = ExitStack()  # a forked job ends without running finalizers
 
 
 def once_a_job(function: Function) -> Function:

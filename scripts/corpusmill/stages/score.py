@@ -1,12 +1,10 @@
 """A shard's rows through the user's function, a block at a time: a number for each."""
 
 import numbers
-import shutil
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ import pyarrow as pa
 from corpusmill.arrays import normalized, string, to_numpy
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
-from corpusmill.shards.cache import once_a_job
+from corpusmill.shards.cache import once_a_job, until_the_job_ends
 from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.scores import write_scores
@@ -59,9 +57,8 @@ class _Scorer:
         self._original = self._path = files.files[HOOK_ROLE].checked()
         self.watch = Watch(self._original, key)
         if with_files := len(files.files) > 1:
-            folder = Path(mkdtemp(prefix=".", dir="score")).absolute()
-            weakref.finalize(self, shutil.rmtree, folder, True)
-            self._path = copy_hook(files, folder)
+            scratch = TemporaryDirectory(prefix=".", dir=Path("score").absolute())
+            self._path = copy_hook(files, Path(until_the_job_ends.enter_context(scratch)))
         with self.running():
             self.hook = load_hook(self._path, function, with_files=with_files, key=key)
             self.watch.note_imports(self.hook)
