@@ -10,6 +10,7 @@ import pytest
 from corpusmill.config.load import load_config
 from corpusmill.planning.freeze import plan_config
 from tests.building import ROOT, run_plan
+from tests.small_models import shrink_hub_models
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -18,7 +19,9 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
-def test_a_pages_examples_run(page, demo, tmp_path):
+def test_a_pages_examples_run(page, demo, tmp_path, monkeypatch):
+    if page.name == "finetuning.md":
+        shrink_hub_models(monkeypatch)
     names = {}
     with chdir(shutil.copytree(demo, tmp_path / "demo")):
         for language, code in BLOCK.findall(page.read_text()):

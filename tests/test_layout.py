@@ -48,8 +48,9 @@ def test_no_folder_of_the_build_imports_itself_by_way_of_others():
 
 def test_the_top_of_loaders_has_only_the_modules_of_public_names():
     public = {getattr(loaders, name).__module__ for name in loaders.__all__}
+    public.add("loaders.trainer")  # imported by its own name, as it needs transformers
     assert {f"loaders.{path.stem}" for path in (ROOT / "loaders").glob("[a-z]*.py")} == public
-    assert len(public) == 12
+    assert len(public) == 13
 
 
 def test_stages_has_a_file_for_each_rule_with_its_task_and_nothing_else():

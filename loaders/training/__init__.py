@@ -1,0 +1,1 @@
+"""What `loaders.trainer` is made of. Only it imports `transformers`."""

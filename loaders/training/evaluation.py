@@ -1,0 +1,106 @@
+"""An evaluation over a loader: each row once, in the split's order, with a loss per label."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from accelerate.utils import gather_object  # type: ignore[import-untyped]
+from transformers import EvalPrediction, TrainingArguments
+from transformers.trainer_pt_utils import nested_numpify
+from transformers.trainer_utils import EvalLoopOutput, denumpify_detensorize
+
+from loaders.batches.builder import NO_LOSS
+from loaders.format.columns import Array
+from loaders.runtime.device import Batch
+from loaders.runtime.loader import Loader
+from loaders.training.feeding import TrainerBatches
+
+
+@dataclass(frozen=True)
+class BatchResult:
+    places: Array  # [rows, 2]: each row's source, and its position there
+    label_count: int
+    loss: float  # the mean over its labels
+    # Each is None, an array by row, or several of them.
+    predictions: Any
+    labels: Any
+    inputs: Any
+
+
+class EvalBatches(TrainerBatches):
+    def __init__(self, loader: Loader, args: TrainingArguments) -> None:
+        own = copy.copy(loader)  # so that every evaluation has the same batches
+        own._with_index = True
+        own.set_epoch(0)
+        super().__init__(own, args)
+        self._results: list[BatchResult] = []
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[Batch]:
+        self._results = []
+        with closing(iter(copy.copy(self.loader))) as batches:
+            for batch in batches:
+                index = batch.pop("index").cpu().numpy()
+                source = batch.pop("source_index").cpu() if "source_index" in batch else 0 * index
+                self._places = np.column_stack([source, index])
+                batch.pop("step_tokens", None)
+                yield self._inputs(batch)
+
+    def record(self, inputs: Batch, loss: Any, predictions: Any, labels: Any) -> None:
+        """The model's results for the last batch, unless it only kept a spare rank busy."""
+        if (self._places[:, 1] < 0).all():
+            return
+        count = int(self.label_count(inputs))
+        ids = inputs["input_ids"] if "inputs" in self._args.include_for_metrics else None
+        to_numpy: Callable[[Any], Any] = nested_numpify
+        arrays = (None if own is None else to_numpy(own) for own in (predictions, labels, ids))
+        self._results.append(BatchResult(self._places, count, float(loss) if count else 0, *arrays))
+
+    def output(
+        self, compute_metrics: Callable[..., Any] | None, prefix: str, metrics: dict[str, float]
+    ) -> EvalLoopOutput:
+        """Of all ranks. `metrics` are added to."""
+        results: list[BatchResult] = gather_object(self._results)
+        if not results:
+            return EvalLoopOutput(np.empty(0), None, metrics, 0)
+        places = np.concatenate([own.places for own in results])
+        order = np.lexsort(places.T[::-1])
+        predictions, labels, inputs = (
+            _joined([getattr(own, name) for own in results], order)
+            for name in ("predictions", "labels", "inputs")
+        )
+        found: dict[str, float] = {}
+        if compute_metrics is not None and predictions is not None:
+            losses = np.concatenate([np.full(len(own.places), own.loss) for own in results])[order]
+            asked = losses if "loss" in self._args.include_for_metrics else None
+            found = compute_metrics(EvalPrediction(predictions, labels, inputs, asked))
+            found = denumpify_detensorize(found)  # type: ignore[no-untyped-call]
+        count = sum(own.label_count for own in results)
+        total = math.fsum(own.loss * own.label_count for own in results)
+        for name, value in {**found, "loss": total / count if count else math.nan}.items():
+            metrics[name if name.startswith(f"{prefix}_") else f"{prefix}_{name}"] = value
+        return EvalLoopOutput(predictions, labels, metrics, len(places))
+
+
+def _joined(batches: list[Any], order: Array) -> Any:
+    """The batches' rows in this order, padded with -100 as the stock Trainer pads them."""
+    match batches[0]:
+        case None:
+            return None
+        case Mapping() as first:
+            return {key: _joined([own[key] for own in batches], order) for key in first}
+        case tuple() | list():
+            return tuple(_joined(list(own), order) for own in zip(*batches, strict=True))
+    shape = np.max([own.shape[1:] for own in batches], axis=0).astype(int)
+    rows = np.full((len(order), *shape), np.array(NO_LOSS).astype(batches[0].dtype))
+    places = np.split(order.argsort(), np.cumsum([len(own) for own in batches])[:-1])
+    for at, own in zip(places, batches, strict=True):
+        corner: tuple[Any, ...] = at, *map(slice, own.shape[1:])
+        rows[corner] = own
+    return rows

@@ -1,0 +1,115 @@
+"""A loader's batches as the Trainer takes them, and its state in the Trainer's checkpoints."""
+
+from collections.abc import Generator, Iterator
+from itertools import islice
+from typing import Any, cast
+
+import torch
+from transformers import TrainerCallback, TrainingArguments
+from transformers.trainer_callback import ExportableState
+
+from loaders.batches.builder import NO_LOSS
+from loaders.errors import InputError
+from loaders.packed_loader import PackedLoader
+from loaders.runtime.device import Batch
+from loaders.runtime.loader import Loader
+from loaders.runtime.options import found_ranks
+
+
+class TrainerBatches:
+    def __init__(self, loader: Loader, args: TrainingArguments) -> None:
+        self.loader, self._args = loader, args
+        if (ranks := loader._ranks or found_ranks()) != (args.process_index, args.world_size):
+            raise InputError(
+                f"The loader is rank {ranks[0]} of {ranks[1]}, but the Trainer's process is "
+                f"{args.process_index} of {args.world_size}. Leave rank and world_size out of the "
+                f"loader. On CPUs under torchrun, give the Trainer use_cpu=True."
+            )
+        if args.n_gpu > 1:
+            raise InputError(
+                f"The Trainer would cut each batch up for {args.n_gpu} GPUs in one process. Start "
+                f"it with torchrun, or set CUDA_VISIBLE_DEVICES to one GPU."
+            )
+
+    def label_count(self, batch: Batch) -> torch.Tensor:
+        """A causal model's shift drops the first column. Only packed rows have labels there."""
+        labels: torch.Tensor = batch["labels"]
+        return (labels[:, int(isinstance(self.loader, PackedLoader)) :] != NO_LOSS).sum()
+
+    def _inputs(self, batch: Batch) -> Batch:
+        if "labels" not in batch:
+            raise InputError(
+                f"The Trainer needs `labels`, and this {type(self.loader).__name__}'s batches have "
+                f"{', '.join(batch)}. Use PairLoader(style='transformers'), CausalLoader, "
+                f"PackedLoader or MaskedLoader."
+            )
+        if not self._args.remove_unused_columns:
+            return batch
+        unused = {"index", "source_index", "reference", *self.loader._with_fields}
+        return {name: value for name, value in batch.items() if name not in unused}
+
+
+class TrainBatches(TrainerBatches):
+    """The Trainer's epochs are stretches of one endless loop.
+
+    It fixes their length at the start. The loader's may vary, and so none of them is cut short.
+    """
+
+    def __init__(self, loader: Loader, args: TrainingArguments, strict: bool) -> None:
+        super().__init__(loader, args)
+        if loader._accumulate not in (None, args.gradient_accumulation_steps):
+            raise InputError(
+                f"The loader has accumulate={loader._accumulate}, but the Trainer has "
+                f"gradient_accumulation_steps={args.gradient_accumulation_steps}. Make them equal."
+            )
+        if args.auto_find_batch_size:
+            raise InputError(
+                "auto_find_batch_size cannot change a loader's batches. Turn it off, and lower the "
+                "loader's max_tokens or batch_size."
+            )
+        self.strict, self._steps = strict, len(loader)
+        self._endless = cast(Generator[Batch, None, None], loader.forever())
+
+    def __len__(self) -> int:
+        return self._steps
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(self._inputs, islice(self._endless, max(self._steps, 1)))
+
+    def close(self) -> None:
+        self._endless.close()
+
+
+class LoaderState(TrainerCallback, ExportableState):
+    """Keeps the loader's state in trainer_state.json, so that the two are never apart."""
+
+    _loader: Loader | None = None
+
+    def state(self) -> dict[str, Any]:
+        return {"loader": None if self._loader is None else self._loader.state_dict()}
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        batches: TrainBatches = kwargs["train_dataloader"]
+        self._loader = batches.loader
+        saved = state.stateful_callbacks.setdefault(type(self).__name__, {"loader": None})["loader"]
+        if not state.global_step or args.ignore_data_skip:
+            return
+        if saved is None:
+            raise InputError(
+                "This checkpoint has no loader's state, as it was not trained from a loader. To go "
+                "on from where the loader stands, give the Trainer ignore_data_skip=True."
+            )
+        batches.loader.load_state_dict(saved, strict=batches.strict)
+
+
+def with_decoder_inputs(model: Any, batch: Batch) -> Batch:
+    """With what an encoder-decoder model would make of the labels, were it given them."""
+    config, labels = getattr(model, "config", None), batch["labels"]
+    if "decoder_input_ids" in batch or not getattr(config, "is_encoder_decoder", False):
+        return batch
+    if hasattr(model, "prepare_decoder_input_ids_from_labels"):
+        ids = model.prepare_decoder_input_ids_from_labels(labels=labels)
+    else:  # M2M-100 and NLLB
+        ids = labels.where(labels != NO_LOSS, model.config.pad_token_id).roll(1, dims=1)
+        ids[:, 0] = model.config.decoder_start_token_id
+    return {**batch, "decoder_input_ids": ids}
