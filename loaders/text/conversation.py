@@ -71,6 +71,7 @@ def _message(given: Any, number: int) -> Message:
     rest = {key: value for key, value in given.items() if value is not None}
     role = rest.pop("role", None) or rest.pop("from", None)
     content = rest.pop("content" if "content" in rest else "value", None)
+    role = role.strip().lower() if isinstance(role, str) else role
     if role == "function_call":  # as ShareGPT's files have a tool call
         is_one = isinstance(content, str) and content.lstrip().startswith("{")
         calls = _listed([content] if is_one else content, "a function_call")

@@ -164,7 +164,7 @@ def test_what_a_template_leaves_out_or_takes_from_the_clock_is_said(tmp_path):
 
 def test_every_way_to_store_conversations_gives_the_same_rows(tmp_path):
     records = [{**x, "tools": x.get("tools")} for x in (*conversations(9), WITH_TOOLS)]
-    names = {"user": "human", "assistant": "gpt", "tool": "observation", "system": "system"}
+    names = {"user": "Human", "assistant": "gpt", "tool": "observation", "system": "system"}
 
     def shared(message):
         if "tool_calls" in message:
