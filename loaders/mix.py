@@ -40,6 +40,8 @@ class Mix:
                     f"Source {name!r} is {split!r:.80}. Give a split, such as "
                     f"loaders.load(...)['train'], under a name that is a string."
                 )
+        if not any(map(len, sources.values())):
+            raise InputError("No source has a row. Check the select() or slice that made them.")
         self.sources: Mapping[str, Split] = MappingProxyType(dict(sources))
         _check_vocabularies(self.sources)
         self._weights = None if weights is None else self._checked_weights("weights", weights)

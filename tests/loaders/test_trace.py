@@ -1,0 +1,124 @@
+"""What was in a batch, down to file, line and fields."""
+
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from loaders import InputError, Mix, PackedLoader, PairLoader
+from loaders.batches.packed import PackedBuilder
+from tests.loaders.making import pairs, plain, texts
+from tests.loaders.running import run
+from tests.loaders.test_mix import KINDS
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|are skipped)")
+
+FIELDS = {"with_index": True, "with_fields": ["n"], "window_mb": 0.02}
+
+
+def numbers(batch):
+    """By row: the field `n` of each stored row in it, which is its line less one."""
+    by_row = batch["n"].reshape(len(batch["n"]), -1).tolist()
+    return [[n for n in dict.fromkeys(row) if n >= 0] for row in by_row]
+
+
+def traced(frame):
+    assert (frame["line"] == frame["n"] + 1).all()
+    return [list(dict.fromkeys(own)) for _, own in frame.groupby("row")["n"]]
+
+
+def two(split):
+    return {x: split.select(corpus=x)[:70] for x in ("fra", "ces")}
+
+
+@pytest.mark.parametrize("layout", ["split", "segments", "mix"])
+@pytest.mark.parametrize("name", KINDS)
+def test_any_ranks_batch_is_traced_to_its_rows(numbered_corpora, name, layout):
+    kind, has_pairs, options = KINDS[name]
+    split = numbered_corpora[has_pairs, layout != "split"]["train"]
+    data = Mix(two(split), {"fra": 2, "ces": 1}) if layout == "mix" else split[2330:2470]
+    make = partial(kind, data, accumulate=2, **options, **FIELDS)
+    _, state = run(make, 3)
+    batches, _ = run(make, 3, state)
+    loader = make(rank=2, world_size=3)  # it has taken no batch
+    for number in 0, 7, *range(len(batches) - 6, len(batches)):  # the last step's are split
+        frame, batch = loader.trace(number, epoch=1), batches[number]
+        assert traced(frame) == numbers(batch)
+        if layout == "mix":
+            sources = frame.groupby("row")["source"].first().tolist()
+            assert sources == [["fra", "ces"][n] for n in batch["source_index"]]
+            assert (frame["source"] == frame["corpus"]).all()
+    with pytest.raises(InputError, match=f"Epoch 1 has no batch {len(batches)}"):
+        loader.trace(len(batches), epoch=1)
+
+
+@pytest.mark.parametrize("in_segments", [False, True])
+def test_its_files_and_lines_hold_the_batchs_text(numbered_corpora, in_segments):
+    data = numbered_corpora[True, in_segments]
+    loader = PairLoader(data["train"], batch_size=30, mix_pairs=True)
+    batch, frame = loader.peek(), loader.trace(0)
+    assert list(frame) == ["row", "source", "corpus", "file", "target_file", "line", "n", "note"]
+    assert set(frame["source"]) == {"train"} and len(set(frame["corpus"])) > 1
+    for line in frame.itertuples():
+        for column, file in ("source", line.file), ("target", line.target_file):
+            text = Path(data.path.parents[2], file).read_text().splitlines()[line.line - 1]
+            assert data.tokenizers[column].decode(batch[column][line.row]) == text
+
+
+def test_a_packed_row_has_a_line_for_each_document_in_its_order(numbered_corpora):
+    data = numbered_corpora[False, True]
+    loader = PackedLoader(data["train"], batch_size=3, seq_len=40)
+    batch, frame = loader.peek(), loader.trace(0)
+    decode, eos = data.tokenizers["text"].decode, data.tokenizers["text"].eos_id
+    for row, own in frame.groupby("row"):
+        ids = batch["input_ids"][row]
+        firsts = [decode([id]) for id in ids[1:][ids[:-1] == eos].tolist()]
+        assert firsts == [f"{line.corpus}t{line.n}" for line in own.itertuples()][1:]
+
+
+def test_it_builds_no_batch_and_moves_nothing(monkeypatch):
+    mix = Mix({"a": texts(50), "b": texts(50, seed=1)}, tokens=10**13)
+    make = partial(PackedLoader, mix, batch_size=4, seq_len=10, prefetch=0)
+    loader, expected = make(), list(map(plain, islice(make(), 2)))
+    batches = iter(loader)
+    assert plain(next(batches)) == expected[0]
+    with monkeypatch.context() as patch:
+        patch.delattr(PackedBuilder, "build")
+        assert set(loader.trace(10**13 // 40 - 1)["row"]) == {0, 1, 2, 3}
+    assert loader.state_dict()["batch"] == 1 and plain(next(batches)) == expected[1]
+
+
+def test_the_epoch_is_by_default_that_of_the_last_batch():
+    loader = PairLoader(pairs(20), batch_size=4, with_index=True)
+    for _ in range(2):
+        for number, batch in enumerate(loader):
+            assert (loader.trace(number)["line"] - 1).tolist() == batch["index"].tolist()
+
+
+@pytest.mark.parametrize("is_mix", [False, True])
+@pytest.mark.parametrize("name", ["tokens", "causal pairs", "packed", "whole"])
+def test_batches_from_before_and_after_changes_are_traced(numbered_corpora, name, is_mix):
+    kind, has_pairs, options = KINDS[name]
+    split, state, batches = numbered_corpora[has_pairs, False]["train"], None, []
+    for more in 0, 3, 1:
+        data = Mix(two(split), {"fra": 1 + more, "ces": 1}) if is_mix else split[:200]
+        changed = {x: own + more for x, own in options.items() if type(own) is int}
+        make = partial(kind, data, **options | changed, **FIELDS)
+        own, state = run(make, 2, state, 2)
+        batches += own
+    loader = make()
+    loader.load_state_dict(state)
+    assert [traced(loader.trace(n)) for n in range(12)] == list(map(numbers, batches))
+
+
+def test_a_source_that_was_taken_out_must_be_put_back():
+    sources = {"a": texts(50), "b": texts(50, version="v2")}
+    make = partial(PackedLoader, batch_size=4, seq_len=10)
+    expected, (_, state) = make(Mix(sources)).trace(1), run(partial(make, Mix(sources)), steps=3)
+    without, with_it = make(Mix({"a": sources["a"]})), make(Mix(sources, {"a": 1, "b": 0}))
+    for loader in without, with_it:
+        loader.load_state_dict(state, strict=False)
+    with pytest.raises(InputError, match=r"before source 'b' was taken out.*weight of 0"):
+        without.trace(1)
+    assert with_it.trace(1).equals(expected)
