@@ -36,6 +36,7 @@ class MaskedModel(nn.Module):
 
 def main() -> None:
     parser = training.parser(__doc__, learning_rate=5e-4)
+    parser.add_argument("--max-tokens", type=int, default=768, help="the size of each rank's batch")
     parser.add_argument("--valid", default="valid", help="the split to score")
     parser.add_argument("--max-len", type=int, default=128, help="longer rows are cut")
     options = parser.parse_args()
@@ -45,7 +46,10 @@ def main() -> None:
         training.say(repr(data))
         model = MaskedModel(data, options.width, options.layers, options.max_len).to(device)
         common = {"max_tokens": options.max_tokens, "max_len": options.max_len, "device": device}
-        training.train(model, loaders.MaskedLoader(train, seed=options.seed, **common), options)
+        loader = loaders.MaskedLoader(
+            train, seed=options.seed, accumulate=options.accumulate, **common
+        )
+        training.train(model, loader, options)
 
         loss = training.mean_loss(model, loaders.MaskedLoader(valid, **common))
         training.say(f"{options.valid} loss {loss:.3f}")

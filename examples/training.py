@@ -1,10 +1,11 @@
-"""The loop that both examples share: one process or torchrun, a schedule, and checkpoints."""
+"""The loop that the examples share: one process or torchrun, a schedule, and checkpoints."""
 
 import argparse
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ def parser(description: str | None, learning_rate: float) -> argparse.ArgumentPa
     add("--checkpoint", type=Path, help="a file to save to, and to resume from if it exists")
     add("--save-every", type=int, default=200, help="steps between checkpoints and reports")
     add("--stage", help="a node-local folder to read the artifact from, such as /dev/shm")
-    add("--max-tokens", type=int, default=768, help="the size of each rank's batch")
+    add("--accumulate", type=int, default=1, help="each rank's batches in an optimizer step")
     add("--width", type=int, default=192, help="the model's width, a multiple of 4")
     add("--layers", type=int, default=2)
     add("--learning-rate", type=float, default=learning_rate)
@@ -54,6 +55,10 @@ def rank() -> int:
     return dist.get_rank() if dist.is_initialized() else 0
 
 
+def world_size() -> int:
+    return dist.get_world_size() if dist.is_initialized() else 1
+
+
 def say(message: str) -> None:
     if rank() == 0:
         print(message, flush=True)
@@ -67,7 +72,10 @@ def total(values: Tensor) -> Tensor:
 
 
 def train(model: nn.Module, loader: Any, options: argparse.Namespace) -> None:
-    """`model(batch)` returns the batch's summed loss and the number of tokens in that sum."""
+    """`model(batch)` returns the batch's summed loss and the number of tokens in that sum.
+
+    The loader has `accumulate=options.accumulate`.
+    """
     device = next(model.parameters()).device
     optimizer = torch.optim.AdamW(
         model.parameters(), betas=(0.9, 0.98), weight_decay=0.1, fused=True
@@ -75,13 +83,12 @@ def train(model: nn.Module, loader: Any, options: argparse.Namespace) -> None:
     step, seconds = 0, 0.0
     if options.checkpoint and options.checkpoint.exists():
         saved = torch.load(options.checkpoint, device)
-        loader.load_state_dict(saved["loader"])  # whatever the world size was
+        loader.load_state_dict(saved["loader"], strict=False)  # ranks, batches or mix may differ
         model.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         step, seconds = saved["step"], saved["seconds"]
         say(f"resumed at step {step}")
     parallel = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
-    world_size = dist.get_world_size() if dist.is_initialized() else 1
 
     def progress() -> float:
         return float(step / options.steps if options.steps else seconds / 60 / options.minutes)
@@ -92,16 +99,13 @@ def train(model: nn.Module, loader: Any, options: argparse.Namespace) -> None:
         for group in optimizer.param_groups:  # up for a tenth of the run, then down to zero
             warm = max(progress() / 0.1, 0.01)
             group["lr"] = options.learning_rate * min(warm, (1 - progress()) / 0.9)
-        with torch.autocast(device.type, torch.bfloat16, enabled=options.bf16):
-            loss, tokens = parallel(next(batches))
-        # Batches differ in size, so tokens are weighed across the ranks. The clock is shared
-        # too, so that all ranks stop at the same step.
-        clock = loss.new_tensor((time.monotonic() - started) / world_size)
-        sums = total(torch.stack([loss.detach(), tokens, clock])).cpu()
-        (loss * world_size / sums[1].clamp(min=1)).backward()
+        sums = backward(parallel, list(islice(batches, options.accumulate)), options.bf16)
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
+        # The clock is shared, so that all ranks stop at the same step.
+        clock = sums.new_tensor([(time.monotonic() - started) / world_size()])
+        sums = total(torch.cat([sums, clock])).cpu()
         step, seconds, recent = step + 1, float(sums[2]), recent + sums[:2]
 
         if step % options.save_every == 0 or progress() >= 1:
@@ -111,6 +115,23 @@ def train(model: nn.Module, loader: Any, options: argparse.Namespace) -> None:
                 save({**state, "step": step, "seconds": seconds}, options.checkpoint)
             say(f"step {step}  {seconds:.0f} s  train loss {recent[0] / recent[1]:.3f}")
             recent = torch.zeros(2)
+
+
+def backward(model: Any, batches: list[dict[str, Tensor]], bf16: bool) -> Tensor:
+    """The gradient of a step's mean loss per token. Returns this rank's summed loss and tokens."""
+    if "step_tokens" in batches[0]:
+        tokens, *_ = [batch.pop("step_tokens") for batch in batches]
+    else:  # masks are random, so the ranks must add up their labels
+        tokens = total(torch.stack([(batch["labels"] != -100).sum() for batch in batches]).sum())
+    sums = []
+    for batch in batches:
+        waits = dist.is_initialized() and batch is not batches[-1]
+        with model.no_sync() if waits else nullcontext():
+            with torch.autocast(tokens.device.type, torch.bfloat16, enabled=bf16):
+                loss, scored = model(batch)
+            (loss * world_size() / tokens.clamp(min=1)).backward()  # DDP averages over the ranks
+        sums.append(torch.stack([loss.detach(), scored]))
+    return torch.stack(sums).sum(0)
 
 
 def save(state: dict[str, Any], path: Path) -> None:

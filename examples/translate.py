@@ -116,6 +116,7 @@ def translate_split(model: Translator, loader: loaders.PairLoader) -> list[str]:
 
 def main() -> None:
     parser = training.parser(__doc__, learning_rate=3e-3)
+    parser.add_argument("--max-tokens", type=int, default=768, help="the size of each rank's batch")
     parser.add_argument("--test", default="test", help="the split to score")
     parser.add_argument("--hypotheses", type=Path, help="a file for its translations, one a line")
     options = parser.parse_args()
@@ -125,7 +126,10 @@ def main() -> None:
         training.say(repr(data))
         model = Translator(data, options.width, options.layers).to(device)
         common = {"max_tokens": options.max_tokens, "device": device}
-        training.train(model, loaders.PairLoader(train, seed=options.seed, **common), options)
+        loader = loaders.PairLoader(
+            train, seed=options.seed, accumulate=options.accumulate, **common
+        )
+        training.train(model, loader, options)
 
         loader = loaders.PairLoader(test, with_index=True, **common)
         training.say(f"{options.test} loss {training.mean_loss(model, loader):.3f}")

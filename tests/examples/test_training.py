@@ -1,11 +1,16 @@
+import math
 import runpy
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 import loaders
+from loaders.runtime.loader import Loader
+from tests.building import SAMPLE, build_in
 from tests.launching import records, torchrun
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -36,6 +41,7 @@ def losses(output, kind):
 )
 def test_an_example_learns_on_the_demo(example, demo, name, dataset, scored):
     options = "--steps", 30, "--save-every", 10, "--learning-rate", 0.01
+    options += "--max-tokens", 384, "--accumulate", 2
     output = example(name, demo / "store" / dataset, *options)
     first, _, last = losses(output, "train")
     assert last < first - 0.2
@@ -106,3 +112,69 @@ def test_a_killed_job_resumes_on_another_world_size_with_every_row_once(
     scored = "test" if dataset == "mt" else "valid"
     assert losses(alone, scored) == pytest.approx(losses(output, scored), abs=0.002)
     assert all(line in output for line in alone.splitlines() if line.startswith("BLEU"))
+
+
+def pretraining(folder, books):
+    """examples/pretrain.yaml, built in a copy of the project's folders with a small vocabulary."""
+    for name in "scripts", "loaders":
+        (folder / name).symlink_to(EXAMPLES.parent / name)
+    (folder / "examples/raw/books").mkdir(parents=True)
+    for name, book in books.items():
+        shutil.copy(book, folder / "examples/raw/books" / name)
+    config = yaml.safe_load((EXAMPLES / "pretrain.yaml").read_text())
+    config["datasets"]["pretrain"]["tokenizer"]["vocab_size"] = 500
+    return build_in(folder / "examples", config) / "pretrain"
+
+
+@pytest.fixture(scope="module")
+def stories_and_code(tmp_path_factory):
+    books = {f"{n}.txt": SAMPLE / f"stories/day{day}.txt" for day, n in enumerate([9, 1, 2, 3], 1)}
+    return pretraining(tmp_path_factory.mktemp("pretrain"), books)
+
+
+@pytest.fixture
+def books_and_code(shared, tmp_path):
+    return pretraining(tmp_path, {x: shared / "data/books" / x for x in ("36-0.txt", "972.txt")})
+
+
+@pytest.mark.parametrize("data", ["stories_and_code", "books_and_code"])
+def test_pretraining_is_stopped_and_goes_on_with_another_mix_and_batch_size(
+    example, request, tmp_path, monkeypatch, data
+):
+    seen, forever, stops = [], Loader.forever, [23, None]
+
+    def watched(loader):
+        loader._with_index, stop = True, stops.pop(0)
+        for step, batch in enumerate(forever(loader)):
+            if step == stop:
+                raise KeyboardInterrupt
+            seen.append(torch.stack([batch.pop("source_index"), batch.pop("index")], 1))
+            yield batch
+
+    monkeypatch.setattr(Loader, "forever", watched)
+    options = [request.getfixturevalue(data), "--steps", 40, "--save-every", 10, "--seq-len", 16]
+    options += ["--checkpoint", tmp_path / "saved.pt", "--learning-rate", 0.01]
+    with pytest.raises(KeyboardInterrupt):
+        example("pretrain.py", *options, "--weights", "books=3", "code=1", "--batch-size", 4)
+    output = example("pretrain.py", *options, "--weights", "books=1", "code=4", "--batch-size", 30)
+    assert "resumed at step 20" in output and "75.0%" in output and "80.0%" in output
+
+    before, after = torch.cat(seen[:20]), torch.cat(seen[23:])  # three steps died with the job
+    assert before[:, 0].bincount().tolist() == [60, 20]
+    assert after[:, 0].bincount().tolist() == [120, 480]
+    assert len(torch.cat([before, after]).unique(dim=0)) == 680
+    (books,), (code,) = losses(output, "books: valid"), losses(output, "code: valid")
+    assert books != code and max(books, code) < math.log(500) - 0.3  # better than a guess
+
+
+def test_accumulated_batches_on_two_ranks_train_as_one_large_batch(
+    example, stories_and_code, tmp_path
+):
+    options = [stories_and_code, "--steps", 6, "--save-every", 1, "--weights", "books=1", "code=1"]
+    large = example("pretrain.py", *options, "--batch-size", 8)
+    options += [*TINY, "--batch-size", 2, "--accumulate", 2]
+    watched = "watched_example.py", tmp_path / "rows", 0, EXAMPLES / "pretrain.py"
+    status, output = torchrun(2, *watched, *options)
+    assert status == 0, output
+    assert len(losses(large, "")) == 8
+    assert losses(output, "") == pytest.approx(losses(large, ""), abs=0.002)

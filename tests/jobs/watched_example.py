@@ -21,6 +21,7 @@ def watched(loader):
         for step, batch in enumerate(forever(loader), 1):
             if step == fatal_step and rank == ranks - 1:
                 os.kill(os.getpid(), signal.SIGKILL)
+            batch.pop("source_index", None)
             state = loader.state_dict()
             epoch = state["epoch"] - state["ended"]
             print(json.dumps({"epoch": epoch, "rows": batch.pop("index").tolist()}), file=file)
