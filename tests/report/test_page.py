@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from corpusmill.formatting import percent
 from corpusmill.report import charts, tokens
 from corpusmill.report.lengths import joint, lengths
-from corpusmill.report.page import percent
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.reference import resolve

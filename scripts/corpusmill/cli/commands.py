@@ -32,7 +32,12 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument("name", metavar="NAME")
     parser.add_argument("--force", action="store_true", help="move a tag that is in use")
 
-    add("diff", _diff, "say how two artifacts differ", "old", "new")
+    parser = add("diff", _diff, "say how two artifacts differ", "old", "new")
+    parser.add_argument("--rows", action="store_true", help="also list the rows that came and went")
+    parser.add_argument(
+        "--limit", type=_natural, metavar="N", help="as --rows, with N of each kind (default: 10)"
+    )
+
     add("verify", _verify, "check each file of an artifact against its digest", "ref")
 
     parser = add("gc", _gc, "say what can be freed, and free it with --yes")
@@ -103,9 +108,13 @@ def _tag(args: Args) -> None:
 
 def _diff(args: Args) -> None:
     from corpusmill.cli.diff import differences
+    from corpusmill.report.changed_rows import changed_rows
     from corpusmill.store.record import Record
 
-    _print(differences(Record.open(resolve(args.old)), Record.open(resolve(args.new))))
+    old, new = Record.open(resolve(args.old)), Record.open(resolve(args.new))
+    _print(differences(old, new))
+    if (args.rows or args.limit is not None) and old.manifest.version != new.manifest.version:
+        _print(changed_rows(old, new, 10 if args.limit is None else args.limit))
 
 
 def _verify(args: Args) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from corpusmill.formatting import counted
 from corpusmill.report.lengths import Lengths, round_step
+from corpusmill.report.scores import Distribution, short_number
 from loaders.format.columns import Array
 
 
@@ -21,6 +22,7 @@ class Box:
     height: float
     title: str
     shade: float = 1
+    is_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,22 @@ def histogram(column: str, lengths: Lengths) -> Chart:
     ]
     y = Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)])
     return Chart(_length_axis(column, lengths), y, boxes)
+
+
+def score_histogram(found: Distribution) -> Chart:
+    bins, most = len(found.counts), int(found.counts.max())
+    step = round_step(most / 4)
+    top, boxes = -(-most // step) * step, []
+    for i, (rows, failed) in enumerate(np.c_[found.counts, found.failed].tolist()):
+        title = f"{found.label(i)}: {counted(rows, 'row')}, {failed:,} dropped as {found.name}"
+        boxes += [
+            Box((i + 0.06) / bins, base / top, 0.88 / bins, count / top, title, is_lost=is_lost)
+            for base, count, is_lost in ((0, failed, True), (failed, rows - failed, False))
+            if count
+        ]
+    ticks = [(i / bins, short_number(found.edges[i])) for i in range(0, bins + 1, -(-bins // 4))]
+    y = Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)])
+    return Chart(Axis(found.name, ticks), y, boxes)
 
 
 def heat_map(cells: Array, source: Lengths, target: Lengths) -> Chart:

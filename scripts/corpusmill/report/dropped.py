@@ -58,16 +58,20 @@ class Side:
     file: str
     utf8: Array  # still on the memory map: a row may be a whole book
 
+    @classmethod
+    def of(cls, column: str, lang: str, file: str, text: str) -> "Side":
+        return cls(column, lang, file, np.frombuffer(text.encode(), np.uint8))
+
     def excerpt(self) -> str:
         # A character takes at most 4 bytes, and only the one at the cut can be broken.
         return _excerpt(self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore"))
 
 
 @dataclass(frozen=True)
-class DroppedRow:
+class ShownRow:
     split: str
     corpus: str
-    line: int
+    line: int  # 0 where it is not known
     sides: tuple[Side, ...]
     fields: dict[str, Any]
 
@@ -82,7 +86,7 @@ def _excerpt(text: str) -> str:
 
 def dropped_rows(
     record: Record, selection: DroppedChoice, reason: str, step: int = 1
-) -> Iterator[DroppedRow]:
+) -> Iterator[ShownRow]:
     """Every `step`-th selected row that was dropped for `reason`, in input order."""
     code, seen = record.manifest.reasons.index(reason), 0
     for split in selection.splits:
@@ -91,8 +95,14 @@ def dropped_rows(
                 found = start + np.flatnonzero(dropped.reason[start : start + BLOCK] == code)
                 found = found[np.isin(dropped.group[found], selection.groups)]
                 chosen = found[-seen % step :: step]
-                yield from (_row(record, split, dropped, row) for row in chosen)
+                yield from (dropped_row(record, split, dropped, row) for row in chosen)
                 seen += len(found)
+
+
+def row_lines(row: ShownRow) -> Iterator[str]:
+    yield f"  {row.sides[0].file}{f':{row.line}' if row.line else ''} ({row.corpus}, {row.split})"
+    yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
+    yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
 
 
 def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[str]:
@@ -102,9 +112,7 @@ def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[st
         yield ""
         yield f"{reason}: {counted(count, 'row')}. {EXPLANATIONS.get(reason, '')}"
         for row in islice(dropped_rows(record, selection, reason), limit):
-            yield f"  {row.sides[0].file}:{row.line} ({row.corpus}, {row.split})"
-            yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
-            yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
+            yield from row_lines(row)
         if count > limit > 0:
             yield f"  and {count - limit:,} more, which --limit or --json shows"
 
@@ -126,14 +134,14 @@ def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iter
     yield from (pending, "]")
 
 
-def _row(record: Record, split: str, dropped: Dropped, row: int) -> DroppedRow:
+def dropped_row(record: Record, split: str, dropped: Dropped, row: int) -> ShownRow:
     group, file = record.manifest.groups[dropped.group[row]], int(dropped.file[row])
     sides = (
         Side(column, lang, record.origin(group.corpus, file, lang), dropped.text[column][row])
         for column, lang in zip(record.manifest.columns, group.langs, strict=True)
     )
     fields = {name: python_values(own, np.array([row]))[0] for name, own in dropped.fields.items()}
-    return DroppedRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields)
+    return ShownRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields)
 
 
 def _chosen(kind: str, wanted: Sequence[str] | None, known: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""DroppedRow lengths in tokens, from a split's table of classes: no row is read."""
+"""Row lengths in tokens, from a split's table of classes: no row is read."""
 
 import math
 from dataclasses import dataclass

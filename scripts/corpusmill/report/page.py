@@ -10,16 +10,20 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from corpusmill.config.base import TRAIN
 from corpusmill.config.reasons import EXPLANATIONS
-from corpusmill.formatting import counted, setting, size
+from corpusmill.formatting import counted, percent, setting, size
 from corpusmill.report import charts, tokens
 from corpusmill.report.dropped import DroppedChoice, dropped_rows
 from corpusmill.report.lengths import joint, lengths
+from corpusmill.report.runs import stored_runs
+from corpusmill.report.scores import Distribution, distributions, numeric_conditions
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE, TARGET
 from loaders.format.segments import open_rows
 
 SAMPLES = 5  # for each reason
+NEAREST = 3  # rows on each side of a threshold
+MOST_SCORES = 40  # distributions
 
 
 def write_report(folder: Path, out: Path | None) -> Path:
@@ -62,6 +66,7 @@ def render(record: Record) -> str:
         )
         for reason, n in dropped.items()
     }
+    scores = _scores(record, main)
     return (
         _environment()
         .get_template("page.html")
@@ -71,6 +76,8 @@ def render(record: Record) -> str:
             main=main,
             dropped=dropped,
             samples=samples,
+            scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
+            has_more_scores=len(scores) > MOST_SCORES,
             explanations=EXPLANATIONS,
             lengths=measured,
             plots=plots,
@@ -79,6 +86,14 @@ def render(record: Record) -> str:
             rare=tokens.RARE,
         )
     )
+
+
+def _scores(record: Record, split: str) -> list[Distribution]:
+    if split != TRAIN or not record.manifest.row_schema.of_kind("field"):
+        return []
+    runs = (run for _, run in stored_runs(record, [TRAIN]))
+    conditions = numeric_conditions(record.recipe, record.manifest.row_schema)
+    return list(islice(distributions(runs, conditions, NEAREST), MOST_SCORES + 1))
 
 
 def direction(text: str) -> str:
@@ -92,13 +107,6 @@ def visible(text: str) -> str:
     signs = {"\n": "↵", "\t": "⇥"}
     hidden = "[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]"
     return re.sub(hidden, lambda match: signs.get(match[0], f"‹U+{ord(match[0]):04X}›"), text)
-
-
-def percent(share: float) -> str:
-    """A share that is not 0 or 1 never rounds to either."""
-    if 0 < share < 0.0001 or 0.9999 < share < 1:
-        return "<0.01%" if share < 0.5 else ">99.99%"
-    return f"{share:.0%}" if share in (0, 1) else f"{share:.{1 if 0.01 <= share <= 0.99 else 2}%}"
 
 
 def _environment() -> Environment:

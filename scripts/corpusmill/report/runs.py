@@ -1,0 +1,110 @@
+"""Rows with their verdicts, a bounded run at a time: of an artifact here, or of a preview."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Protocol
+
+import numpy as np
+
+from corpusmill.config.reasons import KEPT
+from corpusmill.report.dropped import ShownRow, Side, dropped_row
+from corpusmill.store.record import Record
+from loaders.format.columns import Array, ScalarColumn, one_row, python_values
+from loaders.format.manifest import DROPPED, SPLITS, Group
+from loaders.format.rows import Dropped, Rows
+from loaders.format.segments import each_segment, open_dropped, open_rows
+from loaders.tokenizer import Tokenizer
+
+RUN_ROWS = 1 << 20
+
+
+class JudgedRun(Protocol):
+    """Rows of one group."""
+
+    @property
+    def group(self) -> Group: ...
+
+    def __len__(self) -> int: ...
+
+    def verdicts(self) -> tuple[Array, Sequence[str]]:
+        """Each row's position in the reasons, of which the first is KEPT; and the reasons."""
+
+    def numbers(self, name: str) -> Array:
+        """float64 [rows]: a field or a score, with NaN for a null."""
+
+    def shown(self, row: int) -> ShownRow: ...
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """Kept rows or dropped ones, of one segment."""
+
+    record: Record
+    tokenizers: dict[str, Tokenizer]  # by side
+    group: Group
+    split: str
+    stored: Rows | Dropped
+    rows: range
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def own(self, values: Array) -> Array:
+        """The run's part of one of the segment's arrays."""
+        return values[self.rows.start : self.rows.stop]
+
+    def verdicts(self) -> tuple[Array, Sequence[str]]:
+        if isinstance(self.stored, Rows):
+            return np.zeros(len(self), np.uint8), (KEPT,)
+        return self.own(self.stored.reason), self.record.manifest.reasons
+
+    def numbers(self, name: str) -> Array:
+        field = self.stored.fields[name]
+        assert isinstance(field, ScalarColumn)
+        values, is_null = field.take(np.arange(self.rows.start, self.rows.stop))
+        return np.where(is_null, np.nan, values)
+
+    def texts(self, row: int, as_read: bool = True) -> list[str]:
+        """By side. A kept row is decoded where its text as read is not stored, or not wanted."""
+        if isinstance(self.stored, Dropped) or (as_read and self.stored.text):
+            return [self.stored.text[side].string(self.rows[row]) for side in self.tokenizers]
+        found = []
+        for side, tags in zip(self.tokenizers, self.group.prefixes, strict=True):
+            ids = one_row(self.stored.ids[side], self.rows[row])
+            found.append("" if ids is None else self.tokenizers[side].decode(ids[len(tags) :]))
+        return found
+
+    def shown(self, row: int) -> ShownRow:
+        stored, at, corpus = self.stored, self.rows[row], self.group.corpus
+        if isinstance(stored, Dropped):
+            return dropped_row(self.record, self.split, stored, at)
+        sides = (
+            Side.of(side, lang, self.record.origin(corpus, int(stored.file[at]), lang), text)
+            for side, lang, text in zip(
+                self.tokenizers, self.group.langs, self.texts(row), strict=True
+            )
+        )
+        fields = {x: python_values(own, np.array([at]))[0] for x, own in stored.fields.items()}
+        return ShownRow(self.split, corpus, int(stored.line[at]), tuple(sides), fields)
+
+
+def stored_runs(record: Record, splits: Sequence[str]) -> Iterator[tuple[str | None, StoredRun]]:
+    """Each with the name of its segment's file, in a split that has segments."""
+    manifest = record.manifest
+    tokenizers = {side: record.tokenizer(side) for side in manifest.columns}
+    for split in splits:
+        accounts = manifest.splits[split]
+        kept = each_segment(open_rows(record.folder, manifest, split))
+        dropped = open_dropped(record.folder, manifest, split)
+        for kind, segments in (SPLITS, kept), (DROPPED, dropped):
+            listed = manifest.segments.get(f"{kind}/{split}")
+            sizes = {x.group: x.kept if kind == SPLITS else x.read - x.kept for x in accounts}
+            for number, stored in enumerate(segments):
+                if listed:
+                    sizes = {listed.groups[number]: listed.rows[number]}
+                for group, end in zip(sizes, accumulate(sizes.values()), strict=True):
+                    where = record, tokenizers, manifest.groups[group], split, stored
+                    for start in range(end - sizes[group], end, RUN_ROWS):
+                        run = StoredRun(*where, range(start, min(start + RUN_ROWS, end)))
+                        yield listed.files[number] if listed else None, run
