@@ -267,7 +267,8 @@ def _look_up(
 ) -> int:
     """Fill in a pair's links, and return how many there are."""
     first, middle, end = offsets[2 * pair], offsets[2 * pair + 1], offsets[2 * pair + 2]
-    candidates = count = int64(0)
+    candidates: int = int64(0)
+    count: int = int64(0)
     for i in range(middle - first):
         word, own = hashes[first + i], partners[ids[first + i]]
         for j in range(end - middle):

@@ -67,7 +67,7 @@ class PairWords:
     @cached_property
     def sides(self) -> Array:
         """uint8 [words]: 1 in a target."""
-        return np.repeat(np.tile(np.uint8([0, 1]), len(self.keys)), np.diff(self.offsets))
+        return np.tile(np.arange(2, dtype=np.uint8), len(self.keys)).repeat(np.diff(self.offsets))
 
 
 @cache

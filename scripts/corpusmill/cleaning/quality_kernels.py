@@ -74,7 +74,8 @@ def _mixed(state: int, value: int) -> int:
 
 @helper
 def _end(tokens: Array, token: int) -> int:
-    return int64(tokens[token, _START] + tokens[token, _CHARS])
+    end: int = int64(tokens[token, _START] + tokens[token, _CHARS])
+    return end
 
 
 @helper
@@ -190,7 +191,7 @@ def _touches_word(tokens: Array, token: int, count: int) -> bool:
 @helper
 def _cleared(slots: Array, count: int) -> int:
     """Make an empty hash table for so many keys, and return its mask."""
-    size = int64(16)
+    size: int = int64(16)
     while size < 2 * count:
         size *= 2
     for slot in range(size):
@@ -204,7 +205,8 @@ def _first_with(keys: Array, place: int, slots: Array, mask: int) -> int:
     slot = unsigned(keys[unsigned(place)] & mask)
     while slots[slot] >= 0:
         if keys[unsigned(slots[slot])] == keys[unsigned(place)]:
-            return int64(slots[slot])
+            first: int = int64(slots[slot])
+            return first
         slot = unsigned((int64(slot) + 1) & mask)
     slots[slot] = place
     return place
@@ -232,7 +234,7 @@ def _repeated_parts(
 
 @helper
 def _run_chars(tokens: Array, start: int, n: int, with_spaces: bool) -> int:
-    chars = int64(0)
+    chars: int = int64(0)
     for token in range(start, start + n):
         is_spaced = with_spaces and token > start and not tokens[token, _FLAGS] & _UNSPACED
         chars += tokens[token, _CHARS] + is_spaced
