@@ -94,7 +94,7 @@ def _keys(old: list[StoredRun], new: list[StoredRun], starts: Array) -> Array:
     """uint64 [rows of all runs]: equal for a row that both artifacts read."""
     runs = old + new
     files = [_file_keys(own[0]) if own else np.empty(0, np.uint64) for own in (old, new)]
-    shared = np.intersect1d(*files)
+    shared = np.intersect1d(files[0], files[1])
     of_rows = [files[n >= len(old)][run.own(run.stored.file)] for n, run in enumerate(runs)]
     keys = np.concatenate(of_rows)
     is_changed = ~np.isin(keys, shared)
@@ -129,7 +129,7 @@ def _hashes(texts: list[str]) -> Array:
 
 def _mixed(numbers: Array) -> Array:
     mixed = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return mixed ^ mixed >> np.uint64(32)
+    return np.asarray(mixed ^ mixed >> np.uint64(32))
 
 
 def _partners(keys: Array, is_new: Array) -> Array:

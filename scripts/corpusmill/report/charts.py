@@ -22,7 +22,7 @@ class Box:
     height: float
     title: str
     shade: float = 1
-    is_lost: bool = False
+    kind: str = ""  # a class of the style sheet
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,14 @@ def score_histogram(found: Distribution) -> Chart:
     bins, most = len(found.counts), int(found.counts.max())
     step = round_step(most / 4)
     top, boxes = -(-most // step) * step, []
-    for i, (rows, failed) in enumerate(np.c_[found.counts, found.failed].tolist()):
+    for i, rows in enumerate(found.counts.tolist()):
+        failed, others, kept = found.fates(i)
         title = f"{found.label(i)}: {counted(rows, 'row')}, {failed:,} dropped as {found.name}"
+        title += f", {kept:,} kept"
+        parts = (0, failed, "lost"), (failed, others, "other"), (rows - kept, kept, "")
         boxes += [
-            Box((i + 0.06) / bins, base / top, 0.88 / bins, count / top, title, is_lost=is_lost)
-            for base, count, is_lost in ((0, failed, True), (failed, rows - failed, False))
+            Box((i + 0.06) / bins, base / top, 0.88 / bins, count / top, title, kind=kind)
+            for base, count, kind in parts
             if count
         ]
     ticks = [(i / bins, short_number(found.edges[i])) for i in range(0, bins + 1, -(-bins // 4))]

@@ -16,7 +16,7 @@ from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import Array, python_values
 from loaders.format.manifest import Manifest
-from loaders.format.rows import Dropped
+from loaders.format.rows import MATCH, Dropped
 from loaders.format.schema import TARGET, prefixed
 from loaders.format.segments import open_dropped
 
@@ -39,8 +39,9 @@ class DroppedChoice:
         corpora: Sequence[str] | None = None,
     ) -> "DroppedChoice":
         corpora = _chosen("corpus", corpora, list(dict.fromkeys(g.corpus for g in manifest.groups)))
+        known = [*EXPLANATIONS, *manifest.reasons[1:], *manifest.row_schema.of_kind("field")]
         return cls(
-            _chosen("reason", reasons, in_order([*EXPLANATIONS, *manifest.reasons[1:]])),
+            _chosen("reason", reasons, in_order(known)),
             _chosen("split", splits, list(manifest.splits)),
             [i for i, group in enumerate(manifest.groups) if group.corpus in corpora],
         )
@@ -68,12 +69,22 @@ class Side:
 
 
 @dataclass(frozen=True)
+class MatchedRow:
+    """Where the row is that a dropped one is a copy of, or overlaps with."""
+
+    corpus: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
 class ShownRow:
     split: str
     corpus: str
     line: int  # 0 where it is not known
     sides: tuple[Side, ...]
     fields: dict[str, Any]
+    matched: MatchedRow | None = None
 
     def excerpts(self) -> dict[str, str]:
         """Of the fields that are not null."""
@@ -82,6 +93,11 @@ class ShownRow:
 
 def _excerpt(text: str) -> str:
     return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"
+
+
+def explanation(reason: str) -> str:
+    """A reason that is not one of ours is the name of a field or a score."""
+    return EXPLANATIONS.get(reason, f"The row's {reason} is null, or fails clean.keep.{reason}.")
 
 
 def dropped_rows(
@@ -100,9 +116,15 @@ def dropped_rows(
 
 
 def row_lines(row: ShownRow) -> Iterator[str]:
-    yield f"  {row.sides[0].file}{f':{row.line}' if row.line else ''} ({row.corpus}, {row.split})"
+    yield f"  {_place(row.sides[0].file, row.line)} ({row.corpus}, {row.split})"
     yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
     yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
+    if other := row.matched:
+        yield f"    matches {_place(other.file, other.line)} ({other.corpus})"
+
+
+def _place(file: str, line: int) -> str:
+    return f"{file}:{line}" if line else file
 
 
 def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[str]:
@@ -110,7 +132,7 @@ def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[st
     yield f"{record.title}: {counted(sum(counts.values()), 'dropped row')}"
     for reason, count in counts.items():
         yield ""
-        yield f"{reason}: {counted(count, 'row')}. {EXPLANATIONS.get(reason, '')}"
+        yield f"{reason}: {counted(count, 'row')}. {explanation(reason)}"
         for row in islice(dropped_rows(record, selection, reason), limit):
             yield from row_lines(row)
         if count > limit > 0:
@@ -127,6 +149,8 @@ def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iter
                 fields["target_file" if side.column == TARGET else "file"] = side.file
                 fields[prefixed(side.column, "lang")] = side.lang
                 fields[side.column] = side.utf8.tobytes().decode()
+            if row.matched:
+                fields |= {f"{MATCH}{key}": value for key, value in vars(row.matched).items()}
             yield pending if pending == "[" else f"{pending},"
             # JSON has no infinity.
             own = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in row.fields.items()}
@@ -141,7 +165,11 @@ def dropped_row(record: Record, split: str, dropped: Dropped, row: int) -> Shown
         for column, lang in zip(record.manifest.columns, group.langs, strict=True)
     )
     fields = {name: python_values(own, np.array([row]))[0] for name, own in dropped.fields.items()}
-    return ShownRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields)
+    other = None
+    if (matched := dropped.matched) and (line := int(matched.line[row])):
+        corpus, lang = record.manifest.match_sources[matched.source[row]]
+        other = MatchedRow(corpus, record.origin(corpus, int(matched.file[row]), lang), line)
+    return ShownRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields, other)
 
 
 def _chosen(kind: str, wanted: Sequence[str] | None, known: list[str]) -> list[str]:

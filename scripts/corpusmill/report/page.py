@@ -9,10 +9,10 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from corpusmill.config.base import TRAIN
-from corpusmill.config.reasons import EXPLANATIONS
 from corpusmill.formatting import counted, percent, setting, size
 from corpusmill.report import charts, tokens
-from corpusmill.report.dropped import DroppedChoice, dropped_rows
+from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
+from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.runs import stored_runs
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions
@@ -23,6 +23,7 @@ from loaders.format.segments import open_rows
 
 SAMPLES = 5  # for each reason
 NEAREST = 3  # rows on each side of a threshold
+CLUSTERS, COPIES = 10, 2
 MOST_SCORES = 40  # distributions
 
 
@@ -78,7 +79,7 @@ def render(record: Record) -> str:
             samples=samples,
             scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
             has_more_scores=len(scores) > MOST_SCORES,
-            explanations=EXPLANATIONS,
+            clusters=_clusters(record) if NEAR_DUPLICATE in dropped else [],
             lengths=measured,
             plots=plots,
             fits=list(tokens.fits(record, main)),
@@ -94,6 +95,11 @@ def _scores(record: Record, split: str) -> list[Distribution]:
     runs = (run for _, run in stored_runs(record, [TRAIN]))
     conditions = numeric_conditions(record.recipe, record.manifest.row_schema)
     return list(islice(distributions(runs, conditions, NEAREST), MOST_SCORES + 1))
+
+
+def _clusters(record: Record) -> list[Cluster]:
+    runs = [run for _, run in stored_runs(record, list(record.manifest.splits))]
+    return list(largest_clusters(runs, CLUSTERS, COPIES))
 
 
 def direction(text: str) -> str:
@@ -118,7 +124,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        f.__name__: f for f in (counted, direction, percent, setting, size, visible)
+        f.__name__: f for f in (counted, direction, explanation, percent, setting, size, visible)
     }
     environment.filters["number"] = "{:,}".format
     return environment

@@ -97,7 +97,8 @@ def stored_runs(record: Record, splits: Sequence[str]) -> Iterator[tuple[str | N
         accounts = manifest.splits[split]
         kept = each_segment(open_rows(record.folder, manifest, split))
         dropped = open_dropped(record.folder, manifest, split)
-        for kind, segments in (SPLITS, kept), (DROPPED, dropped):
+        both: dict[str, Iterator[Rows | Dropped]] = {SPLITS: kept, DROPPED: dropped}
+        for kind, segments in both.items():
             listed = manifest.segments.get(f"{kind}/{split}")
             sizes = {x.group: x.kept if kind == SPLITS else x.read - x.kept for x in accounts}
             for number, stored in enumerate(segments):

@@ -44,7 +44,13 @@ class Distribution:
     edges: Array  # float64 [bins + 1]
     counts: Array  # int64 [bins]
     failed: Array  # int64 [bins]: those of `counts` that were dropped under this name
+    kept: Array  # int64 [bins]: those that no rule dropped
     thresholds: list[Threshold]
+
+    def fates(self, bin: int) -> tuple[int, int, int]:
+        """The rows that were dropped under this name, dropped otherwise, and kept."""
+        rows, failed, kept = (int(x[bin]) for x in (self.counts, self.failed, self.kept))
+        return failed, rows - failed - kept, kept
 
     def label(self, bin: int) -> str:
         low, high = map(short_number, self.edges[bin : bin + 2])
@@ -92,7 +98,7 @@ def _distribution(
         return None
     percentiles = np.percentile(sample, PERCENTILES, method="nearest").tolist()
     edges = _edges(percentiles[0], percentiles[-1], bool((sample % 1 == 0).all()))
-    counts, failed = np.zeros((2, len(edges) - 1), np.int64)
+    counts, failed, kept = np.zeros((3, len(edges) - 1), np.int64)
     least, most = condition.get("min"), condition.get("max")
     has_top = condition.get("top") is not None
     too_low, lowest, highest, too_high = (_Lowest(nearest) for _ in range(4))
@@ -102,6 +108,7 @@ def _distribution(
         bins = edges[1:-1].searchsorted(values, "right")
         counts += np.bincount(bins[known], minlength=len(counts))
         failed += np.bincount(bins[known & fails], minlength=len(counts))
+        kept += np.bincount(bins[known & (codes == 0)], minlength=len(counts))
         is_high = values > (math.inf if most is None else most)
         if has_top or least is not None:
             too_low.add(run, -values, fails & known & (~is_high if has_top else values < least))
@@ -117,7 +124,8 @@ def _distribution(
     spelt = ", ".join(f"{key}: {setting(x)}" for key, x in condition.items() if x is not None)
     return Distribution(
         *(name, runs[0].group, spelt, rows, rows - int(counts.sum())),
-        *(dict(zip(PERCENTILES, percentiles, strict=True)), edges, counts, failed, thresholds),
+        dict(zip(PERCENTILES, percentiles, strict=True)),
+        *(edges, counts, failed, kept, thresholds),
     )
 
 
