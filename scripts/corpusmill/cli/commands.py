@@ -1,4 +1,4 @@
-"""The commands that read, tidy and export a store. Each imports what it needs when it runs."""
+"""The commands that build nothing. Each imports what it needs when it runs."""
 
 import argparse
 import json
@@ -21,6 +21,20 @@ def add_commands(subparsers: Any) -> None:
         for reference in references:
             parser.add_argument(reference, metavar="REF", help=REFERENCE)
         return parser
+
+    parser = add("preview", _preview, "show what the rules would drop, on a sample")
+    parser.add_argument("datasets", nargs="*", metavar="DATASET", help="default: all")
+    parser.add_argument("--config", default="config.yaml", type=Path, help="default: config.yaml")
+    parser.add_argument(
+        "--sample",
+        default=10_000,
+        type=_positive,
+        metavar="N",
+        help="rows a corpus (default: 10000)",
+    )
+    parser.add_argument(
+        "--limit", default=3, type=_natural, metavar="N", help="rows shown per reason (default: 3)"
+    )
 
     parser = add("list", _list, "list the versions in a store")
     parser.add_argument("store", nargs="?", default="store", type=Path, help="default: store")
@@ -74,12 +88,24 @@ def _natural(text: str) -> int:
     return int(text)
 
 
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, 1 or more")
+    return int(text)
+
+
 def _print(lines: Iterable[str]) -> None:
     from corpusmill.formatting import printable
 
     encoding = sys.stdout.encoding or "utf-8"  # what the locale lacks is spelled as an escape
     for line in lines:
         print(printable(line).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _preview(args: Args) -> None:
+    from corpusmill.cli.preview import preview
+
+    _print(preview(args.config, args.datasets, args.sample, args.limit))
 
 
 def _list(args: Args) -> None:

@@ -23,6 +23,12 @@ def _parser() -> argparse.ArgumentParser:
 
     init = commands.add_parser("init", help="write a config and sample text to start from")
     init.add_argument("folder", nargs="?", default=".", type=Path, metavar="DIR")
+    init.add_argument(
+        "--for",
+        dest="template",
+        choices=["pairs", "web", "code"],
+        help="one dataset with the rules for sentence pairs, web pages or code (default: a demo)",
+    )
     init.set_defaults(run=_init)
 
     build = _building(commands, "build", "build the datasets of a config")
@@ -72,7 +78,7 @@ def _execution(args: argparse.Namespace) -> "Execution":
 def _init(args: argparse.Namespace) -> None:
     from corpusmill.cli.init import init
 
-    print(init(args.folder))
+    print(init(args.folder, args.template))
 
 
 def _build(args: argparse.Namespace) -> None:

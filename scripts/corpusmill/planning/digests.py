@@ -71,6 +71,16 @@ def hash_files(paths: Iterable[Path], work: Path, here: bool = True) -> dict[Pat
     }
 
 
+def by_stamp(path: Path) -> File:
+    """A file that is known by its path and stamp, so that none of it need be read."""
+    try:
+        name, status = _nameable(path), path.stat()
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    own = stamp(status)
+    return File(path=name, bytes=status.st_size, blake3=f"{name} {own}", stamp=own)
+
+
 def check_fetched(files: Iterable[File], downloads: Path) -> None:
     """Refuse a fetched file that is no longer what it was. It may be the only copy, so it stays."""
     for file in files:

@@ -54,13 +54,17 @@ class Project:
     def store(self) -> Path:
         return self.base / Path(self.config.store).expanduser()
 
-    def plan(self, datasets: Sequence[str] = (), *, hash_here: bool = False) -> BuildPlan:
-        """Where much input is new, the plan only hashes it, unless `hash_here`."""
+    def named(self, datasets: Sequence[str]) -> list[str]:
+        """In the config's order. To name none is to name all."""
         known = list(self.config.datasets)
         for name in datasets:
             if name not in known:
                 raise InputError(f"The config has no dataset {name!r}. {nearest(name, known)}")
-        names = [name for name in known if name in datasets or not datasets]
+        return [name for name in known if name in datasets or not datasets]
+
+    def plan(self, datasets: Sequence[str] = (), *, hash_here: bool = False) -> BuildPlan:
+        """Where much input is new, the plan only hashes it, unless `hash_here`."""
+        names = self.named(datasets)
         # One that reuses the last build of another must wait until that build is the current one.
         ready = [name for name in names if not self._reuses(name) & set(names)] or names
         while True:

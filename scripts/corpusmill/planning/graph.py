@@ -13,7 +13,13 @@ from corpusmill.planning.engines import plan_engine
 from corpusmill.planning.hooks import plan_hook
 from corpusmill.planning.masks import plan_masks
 from corpusmill.planning.resolve import split_order
-from corpusmill.planning.scatter import Shard, reader_code, reader_settings, scatter
+from corpusmill.planning.scatter import (
+    Shard,
+    reader_code,
+    reader_settings,
+    scatter,
+    scatter_compared,
+)
 from corpusmill.planning.segments import plan_flat, plan_segments
 from corpusmill.planning.vocabulary import (
     PlannedEngine,
@@ -71,12 +77,7 @@ class _Numbering:
 def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
     dataset, groups = recipe.dataset, recipe.dataset.groups(recipe.corpora)
     shards = scatter(graph, recipe, groups, shard_bytes)
-    compared = [
-        Group(name, (lang,), ((),))
-        for name in dataset.compared_corpora
-        for lang in sorted(recipe.corpora[name].languages)
-    ]
-    masks = plan_masks(graph, recipe, shards, scatter(graph, recipe, compared, shard_bytes))
+    masks = plan_masks(graph, recipe, shards, scatter_compared(graph, recipe, shard_bytes))
     prepared = masks.prepared
     train = [
         TrainShard(text.after(*groups[shard.group].texts), shard.text.columns, verdicts, shard.size)

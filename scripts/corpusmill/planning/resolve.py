@@ -10,7 +10,7 @@ from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
 from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
-from corpusmill.planning.digests import check_fetched, hash_files
+from corpusmill.planning.digests import by_stamp, check_fetched, hash_files
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import locate_resources, with_model_sides
 from corpusmill.readers import Located, locate
@@ -31,8 +31,14 @@ def split_order(split: str) -> tuple[bool, str]:
 
 
 def resolve(
-    config: Config, names: Sequence[str], base: Path, work: Path, hash_here: bool
+    config: Config,
+    names: Sequence[str],
+    base: Path,
+    work: Path,
+    hash_here: bool,
+    hash_corpora: bool = True,
 ) -> list[Recipe]:
+    """Without `hash_corpora`, the recipes are good only for outputs that are not kept."""
     wanted: dict[str, dict[str, _Request]] = {name: {} for name in names}  # by dataset and corpus
     datasets, resources = {}, {}
     for name in names:
@@ -68,10 +74,11 @@ def resolve(
     requests = list(dict.fromkeys(request for own in wanted.values() for request in own.values()))
     with ThreadPool(_FETCHES) as pool:  # unlike an executor, it does not hold up Ctrl-C
         inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
-    everything = [x for found in inputs.values() for _, x in found]
-    everything += [x for found in resources.values() for x in found.values()]
-    hashed = hash_files({path for x in everything for path in x.files.values()}, work, hash_here)
+    corpora = {path for found in inputs.values() for _, x in found for path in x.files.values()}
+    paths = {path for own in resources.values() for x in own.values() for path in x.files.values()}
+    hashed = hash_files(paths | corpora if hash_corpora else paths, work, hash_here)
     check_fetched(hashed.values(), work / DOWNLOADS)
+    hashed |= {path: by_stamp(path) for path in corpora - hashed.keys()}
 
     def files(located: Located) -> dict[str, File]:
         return {role: hashed[path] for role, path in located.files.items()}

@@ -78,6 +78,16 @@ def scatter(
     return shards
 
 
+def scatter_compared(graph: Graph, recipe: Recipe, shard_bytes: float) -> list[Shard]:
+    """Each language of the corpora that only `drop_eval_overlap` names."""
+    groups = [
+        Group(name, (lang,), ((),))
+        for name in recipe.dataset.compared_corpora
+        for lang in sorted(recipe.corpora[name].languages)
+    ]
+    return scatter(graph, recipe, groups, shard_bytes)
+
+
 def _slices(
     graph: Graph, recipe: Recipe, name: str, pairs: list[tuple[str, ...]], shard_bytes: float
 ) -> Iterator[_Slice]:

@@ -1,0 +1,110 @@
+"""`corpusmill preview`: what the rules would do, shown on a sample."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from corpusmill.config.reasons import KEPT, in_order
+from corpusmill.config.recipe import Recipe
+from corpusmill.formatting import counted, indented, percent, table
+from corpusmill.planning.freeze import Project
+from corpusmill.preview.judging import Preview, SampledRun, previewed
+from corpusmill.preview.sampling import GroupSample
+from corpusmill.report.dropped import ShownRow, explanation, row_lines
+from corpusmill.report.scores import Distribution, distributions, numeric_conditions
+from loaders.format.manifest import Group
+
+_BAR = 40  # characters
+
+
+def preview(config: Path, datasets: Sequence[str], rows: int, limit: int) -> Iterator[str]:
+    project = Project.open(config)
+    for number, name in enumerate(project.named(datasets)):
+        yield from [""] * bool(number)
+        with previewed(project, name, rows) as found:
+            lines = list(_dataset(found, limit))
+        yield from lines
+
+
+def _dataset(found: Preview, limit: int) -> Iterator[str]:
+    recipe = found.recipe
+    if not found.samples:
+        yield f"{recipe.name} has no split `train`, and only that is cleaned."
+    conditions = numeric_conditions(
+        recipe.model_dump(mode="json", by_alias=True), recipe.row_schema
+    )
+    for number, (group, sample) in enumerate(found.samples.items()):
+        runs = [run for run in found.runs if run.group == group]
+        yield from [""] * bool(number)
+        yield _heading(recipe, group, sample, sum(map(len, runs)))
+        yield from _reasons(runs, limit)
+        for distribution in distributions(runs, conditions, limit):
+            yield from _distribution(distribution)
+    yield from _notes(found)
+
+
+def _heading(recipe: Recipe, group: Group, sample: GroupSample, rows: int) -> str:
+    title = f"{recipe.name}: {group.corpus} {'-'.join(group.langs)}"
+    if sample.is_whole:
+        return f"{title}, all {counted(rows, 'row')} of train"
+    where = "in train"
+    if sample.places:
+        where = "that start train" if sample.places == 1 else f"read at {sample.places} places"
+    return f"{title}, {counted(rows, 'row')} of the {sample.read:,} {where}"
+
+
+def _reasons(runs: list[SampledRun], limit: int) -> Iterator[str]:
+    counts = Counter[str]()
+    for run in runs:
+        codes, reasons = run.verdicts()
+        found = np.bincount(codes, minlength=len(reasons)).tolist()
+        counts.update(dict(zip(reasons, found, strict=True)))
+    order = in_order(why for why in +counts if why != KEPT)
+    shares = {why: percent(counts[why] / max(counts.total(), 1)) for why in (*order, KEPT)}
+    yield from indented(table([[why, counts[why], x.rjust(7)] for why, x in shares.items()]))
+    for why in order if limit else ():
+        yield from ("", f"{why}: {counted(counts[why], 'row')}. {explanation(why)}")
+        places = ((run, row) for run in runs for row in run.dropped_as(why).tolist())
+        for run, row in islice(islice(places, 0, None, max(counts[why] // limit, 1)), limit):
+            yield from row_lines(run.shown(row))
+
+
+def _distribution(found: Distribution) -> Iterator[str]:
+    nulls = f", and null in {counted(found.nulls, 'row')}" if found.nulls else ""
+    yield from ("", f"Values of {found.name} ({found.condition or 'no condition'}){nulls}")
+    yield "  percentiles: " + ", ".join(f"{n}: {x:.4g}" for n, x in found.percentiles.items())
+    unit, lines = int(found.counts.max()) / _BAR, list[list[str | int]]()
+    for bin, rows in enumerate(found.counts.tolist()):
+        bars = (x * math.ceil(n / unit) for x, n in zip("x-#", found.fates(bin), strict=True))
+        lines.append([found.label(bin), rows, "".join(bars)])
+    yield from indented(table(lines))
+    yield f"  x dropped as {found.name}   - dropped by another rule   # kept"
+    for edge in found.thresholds:
+        which, fates = (
+            ("lower", ("Dropped", "Kept")) if edge.is_lower else ("upper", ("Kept", "Dropped"))
+        )
+        yield from _nearest(f"{fates[0]}, just below the {which} threshold", edge.below)
+        yield from _nearest(f"{fates[1]}, just above the {which} threshold", edge.above)
+
+
+def _nearest(heading: str, rows: list[ShownRow]) -> Iterator[str]:
+    if rows:
+        yield from ("", f"  {heading}")
+        yield from indented(line for row in rows for line in row_lines(row))
+
+
+def _notes(found: Preview) -> Iterator[str]:
+    dataset, notes = found.recipe.dataset, []
+    is_part = not all(sample.is_whole for sample in found.samples.values())
+    if is_part and (dataset.clean.dedup or dataset.clean.near_dedup):
+        notes.append("Rows were compared within the sample only: a build finds more duplicates.")
+    if any(limit is not None for _, limit in dataset.filter):
+        notes.append("`filter` counts tokens, so only a build applies it.")
+    if is_part and dataset.holdout:
+        notes.append("`holdout` was left out, as it chooses from all rows.")
+    notes += (f"warning: {warning}" for warning in found.warnings)
+    yield from [""] * bool(notes) + notes

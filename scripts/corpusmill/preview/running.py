@@ -1,0 +1,36 @@
+"""Running a graph's tasks in this process, and only those that are needed."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corpusmill.execution.job import stage_of
+from corpusmill.planning.collect import Graph
+from corpusmill.shards.task import Task
+
+
+@dataclass
+class Runner:
+    """It works in the current folder."""
+
+    graph: Graph = field(default_factory=Graph)
+    _warnings: list[str] = field(default_factory=list)
+    _counted: Counter[str] = field(default_factory=Counter)
+
+    def made(self, output: str) -> str:
+        if not (path := Path(output)).exists():
+            planned = self.graph.tasks[output]
+            for needed in planned.inputs:
+                self.made(needed)
+            task, threads = self.graph.arguments[planned.key], len(os.sched_getaffinity(0))
+            assert isinstance(task, Task)
+            path.parent.mkdir(exist_ok=True)
+            if findings := stage_of(planned.rule)[0](task.narrowed(), path, threads):
+                self._warnings += findings.warnings
+                self._counted.update(findings.counted)
+        return output
+
+    def warnings(self) -> list[str]:
+        counted = (text.replace("{count}", f"{n:,}") for text, n in self._counted.items())
+        return list(dict.fromkeys([*self._warnings, *counted]))
