@@ -108,3 +108,8 @@ def test_any_range_gets_few_bins_that_rise(ends, is_whole):
     edges = scores._edges(*sorted(ends), is_whole)
     assert 2 <= len(edges) <= scores.BINS + 3
     assert (np.diff(edges) > 0).all()
+
+
+def test_a_percentile_is_short_and_has_no_needless_exponent():
+    found = map(scores.rounded, [14_083.0, 0.276_44, -0.0, 1e300])
+    assert list(found) == ["14,083", "0.2764", "0", "1e+300"]

@@ -15,7 +15,7 @@ from corpusmill.planning.freeze import Project
 from corpusmill.preview.judging import Preview, SampledRun, previewed
 from corpusmill.preview.sampling import GroupSample
 from corpusmill.report.dropped import ShownRow, explanation, row_lines
-from corpusmill.report.scores import Distribution, distributions, numeric_conditions
+from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from loaders.format.manifest import Group
 
 _BAR = 40  # characters
@@ -76,7 +76,7 @@ def _reasons(runs: list[SampledRun], limit: int) -> Iterator[str]:
 def _distribution(found: Distribution) -> Iterator[str]:
     nulls = f", and null in {counted(found.nulls, 'row')}" if found.nulls else ""
     yield from ("", f"Values of {found.name} ({found.condition or 'no condition'}){nulls}")
-    yield "  percentiles: " + ", ".join(f"{n}: {x:.4g}" for n, x in found.percentiles.items())
+    yield "  percentiles  " + "  ".join(f"{n}%: {rounded(x)}" for n, x in found.percentiles.items())
     unit, lines = int(found.counts.max()) / _BAR, list[list[str | int]]()
     for bin, rows in enumerate(found.counts.tolist()):
         bars = (x * math.ceil(n / unit) for x, n in zip("x-#", found.fates(bin), strict=True))

@@ -15,7 +15,7 @@ from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
 from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.runs import stored_runs
-from corpusmill.report.scores import Distribution, distributions, numeric_conditions
+from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE, TARGET
@@ -124,7 +124,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        f.__name__: f for f in (counted, direction, explanation, percent, setting, size, visible)
+        f.__name__: f
+        for f in (counted, direction, explanation, percent, rounded, setting, size, visible)
     }
     environment.filters["number"] = "{:,}".format
     return environment

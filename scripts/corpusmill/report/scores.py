@@ -65,6 +65,11 @@ def short_number(value: float) -> str:
     return f"{value + 0.0:,.12g}"
 
 
+def rounded(value: float) -> str:
+    """To four digits, but with all of those before the point."""
+    return short_number(round(value) if abs(value) >= 1000 else float(f"{value:.4g}"))
+
+
 def numeric_conditions(recipe: Mapping[str, Any], schema: Schema) -> Conditions:
     """From a recipe as JSON, for each field or score that is not text."""
     names = [name for name, field in schema.of_kind("field").items() if field.type != "text"]
