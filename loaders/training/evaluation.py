@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from accelerate.utils import gather_object  # type: ignore[import-untyped]
+from accelerate.utils import gather_object
 from transformers import EvalPrediction, TrainingArguments
 from transformers.trainer_pt_utils import nested_numpify
 from transformers.trainer_utils import EvalLoopOutput, denumpify_detensorize
@@ -58,8 +58,7 @@ class EvalBatches(TrainerBatches):
             return
         count = int(self.label_count(inputs))
         ids = inputs["input_ids"] if "inputs" in self._args.include_for_metrics else None
-        to_numpy: Callable[[Any], Any] = nested_numpify
-        arrays = (None if own is None else to_numpy(own) for own in (predictions, labels, ids))
+        arrays = (None if x is None else nested_numpify(x) for x in (predictions, labels, ids))
         self._results.append(BatchResult(self._places, count, float(loss) if count else 0, *arrays))
 
     def output(
@@ -80,7 +79,7 @@ class EvalBatches(TrainerBatches):
             losses = np.concatenate([np.full(len(own.places), own.loss) for own in results])[order]
             asked = losses if "loss" in self._args.include_for_metrics else None
             found = compute_metrics(EvalPrediction(predictions, labels, inputs, asked))
-            found = denumpify_detensorize(found)  # type: ignore[no-untyped-call]
+            found = denumpify_detensorize(found)
         count = sum(own.label_count for own in results)
         total = math.fsum(own.loss * own.label_count for own in results)
         for name, value in {**found, "loss": total / count if count else math.nan}.items():

@@ -3,6 +3,7 @@
 import json
 from itertools import groupby
 
+import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
@@ -85,17 +86,24 @@ def test_bos_follows_the_tokenizer_and_packing_warns_of_a_llama_without(build, f
     )
 
 
-def test_a_prompt_that_ends_in_a_space_hides_no_word_of_the_answer(build):
+@pytest.mark.parametrize("type", ["bytelevel", "sentencepiece"])
+def test_a_prompt_that_ends_in_a_space_hides_no_word_of_the_answer(build, type):
     hook = "def ask(source, target, a, b):\n    return None, f'Q: {target}', 'Q: '\n"
-    config = phrases(tokenizer={"type": "bytelevel", "vocab_size": 500}, preprocess="hook.py:ask")
+    config = phrases(tokenizer={"type": type, "vocab_size": 500}, preprocess="hook.py:ask")
     data = loaders.load(build(config, {"hook.py": hook}) / "mt")
     answers = [
         data.tokenizers["target"].decode(batch["labels"][batch["labels"] != -100]).strip()
         for batch in CausalLoader(data["test"], batch_size=1)
     ]
     assert answers == sample("test.en")
-    with pytest.warns(UserWarning, match=r"In \d+ of the first 30 rows .* ends in a space"):
-        PairLoader(data["test"], batch_size=1)
+    (packed,) = PackedLoader(data["test"], batch_size=99, seq_len=256, bos=True, cut=False)
+    learnt = packed["labels"][packed["labels"] != -100].numpy()
+    ends = (learnt == data.tokenizers["target"].eos_id).nonzero()[0] + 1
+    found = [data.tokenizers["target"].decode(ids).strip() for ids in np.split(learnt, ends[:-1])]
+    assert sorted(found) == sorted(answers)
+    if type == "bytelevel":  # SentencePiece drops the space
+        with pytest.warns(UserWarning, match=r"In \d+ of the first 30 rows .* ends in a space"):
+            PairLoader(data["test"], batch_size=1)
 
 
 def test_a_pair_of_two_vocabularies_is_no_causal_row(build):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from loaders import PackedLoader
 from tests.loaders.causal import KINDS, LENGTHS, causal_split, planned
-from tests.loaders.making import PAD, TEXT, indexes, plain, seeded, split_of
+from tests.loaders.making import BOS, EOS, PAD, TEXT, indexes, plain, seeded, split_of
 
 
 def pieces(batch):
@@ -74,6 +74,19 @@ def test_cut_rows_are_the_stream_of_ids_and_labels(kind, lengths, seq_len, bos, 
         check_plan(loader, batches, rows)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("ranks", [1, 3, 40])
+def test_an_evaluation_scores_every_token_once_on_any_ranks(kind, ranks):
+    split, rows = causal_split(kind, [3, 0, 9, 70, 15, 1, 16, 31], kind != "chat", name="valid")
+    options = {"seq_len": 16, "bos": kind != "chat", "cut": False, "isolate": True}
+    scored = Counter()
+    for rank in range(ranks):
+        for batch in loader_of(split, rank=rank, world_size=ranks, **options):
+            scored.update(batch["labels"][:, 1:].ravel().tolist())
+    del scored[-100]
+    assert scored == Counter(id for _, labels in rows for id in labels[1:] if id != -100)
+
+
 def check_plan(loader, batches, rows):
     for batch, (counts, (where, stored)) in zip(batches, planned(loader), strict=True):
         assert counts.tolist() == (batch["labels"][:, 1:] != -100).sum(1).tolist()
@@ -107,14 +120,29 @@ def test_whole_rows_meet_other_documents_each_epoch():
 
 @pytest.mark.parametrize("cut", [True, False])
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_llama_has_the_loss_of_the_documents_run_one_by_one(kind, cut):
-    from transformers import LlamaConfig, LlamaForCausalLM
+@pytest.mark.parametrize("training", [True, False])
+def test_a_llama_has_the_loss_of_the_documents_run_one_by_one(kind, cut, training):
+    check_isolated(causal_model("llama").train(training), kind, cut)
+
+
+@pytest.mark.parametrize("family", ["mistral", "qwen3", "gemma3_text", "phi3", "gpt2", "gpt_neox"])
+def test_so_have_other_models_that_take_positions(family):
+    check_isolated(causal_model(family).eval(), "text", cut=False)
+
+
+def causal_model(family):
+    """Small, and otherwise of default settings."""
+    from transformers import AutoConfig, AutoModelForCausalLM
 
     torch.manual_seed(0)
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
-    model = LlamaForCausalLM(
-        LlamaConfig(vocab_size=300, num_hidden_layers=2, initializer_range=0.5, **sizes)
-    )
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "head_dim": 8}
+    sizes |= {"vocab_size": 300, "num_attention_heads": 2, "num_key_value_heads": 2}
+    ids = {"pad_token_id": PAD, "bos_token_id": BOS, "eos_token_id": EOS}
+    config = AutoConfig.for_model(family, initializer_range=0.5, **sizes, **ids)
+    return AutoModelForCausalLM.from_config(config)
+
+
+def check_isolated(model, kind, cut):
     split, _ = causal_split(kind, [3, 0, 9, 40, 12, 1, 7, 20, 5], bos := kind != "chat")
     options = {"batch_size": 9, "seq_len": 32, "bos": bos, "cut": cut}
     (batch,) = PackedLoader(split, isolate=True, **options)
