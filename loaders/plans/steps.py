@@ -78,7 +78,8 @@ class RankSteps:
         """
         step = 1 if all_ranks else self.world_size
         offsets = np.arange(0 if all_ranks else self.rank, self.round, step)
-        size = max(1, steps // self.accumulate) * len(offsets)
+        in_chunk = max(1, steps // self.accumulate)  # rounds
+        size, most = in_chunk * len(offsets), -(-_LOOKUP // (in_chunk * self.accumulate)) * in_chunk
         first, lookup, done = 0, 1, self.done
         while True:
             reached = self.bounds.at_most(self.start + (first + lookup) * self.round)
@@ -92,7 +93,7 @@ class RankSteps:
                 own = self._own(done, all_ranks)
                 yield Chunk(starts[low : low + size], sizes[low : low + size], own)
                 done = 0
-            first, lookup = first + len(rounds), min(32 * lookup, -(-_LOOKUP // self.accumulate))
+            first, lookup = first + len(rounds), min(32 * lookup, most)
         if self.has(first * self.accumulate - self.done + 1):
             busy = len(self._last_round[0])
             own, spare = self._own(done, all_ranks), int((offsets >= busy).sum())

@@ -21,6 +21,7 @@ from loaders.plans.runs import changes, edges_of, expand, locate, overlaps
 
 _RUN = 32  # documents, read together
 _BLOCK = 1024  # runs
+_AHEAD = 1024  # slots. So many cost hardly more to shuffle than the few that a mix asks for at once
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class Stream:
         self._blocks = -(-documents // (_RUN * _BLOCK))
         self._edges = np.zeros(1, np.int64)  # of the blocks reached so far
         self._layout = lru_cache(2)(partial(_layout, self._members, measure, key))
+        self._ahead = (0, 0, 0), 0, self._edges[:0]  # the arguments, the first slot, and the rows
 
     def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> EpochPlan:
         bounds = cut_by_rows(np.array([rows]), batch_size, drop_last, None)
@@ -89,12 +91,16 @@ class Stream:
         """The row in each slot, of `rows` in all. This stream may `start` within a longer one."""
         if self._key is None:
             return slots
-        edges = start + self._edges_past(int(slots.max()) * unit - start)
-        firsts = np.minimum(-(-edges // unit), rows)
-        block, place = locate(firsts, slots)
-        keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
-        first = firsts[block]
-        moved: Array = first + permute(place, firsts[block + 1] - first, keys)
+        low, high, (arguments, first, known) = int(slots.min()), int(slots.max()), self._ahead
+        if arguments != (rows, unit, start) or not first <= low <= high < first + len(known):
+            edges = start + self._edges_past(high * unit - start)
+            firsts, key = np.minimum(-(-edges // unit), rows), derive(self._key, "rows")
+            if high - low >= _AHEAD // 4:
+                return _within_own_block(slots, firsts, key)
+            ahead = np.arange(low, min(low + _AHEAD, firsts[-1]))
+            first, known = low, _within_own_block(ahead, firsts, key)
+            self._ahead = (rows, unit, start), first, known
+        moved: Array = known[slots - first]
         return moved
 
     def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
@@ -122,6 +128,15 @@ class Stream:
             length = self._measure(self._members(len(self._edges) - 1)).sum()
             self._edges = np.append(self._edges, self._edges[-1] + length)
         return self._edges
+
+
+def _within_own_block(slots: Array, firsts: Array, key: int) -> Array:
+    """Each slot's row. `firsts` are the blocks' edges, in rows."""
+    block, place = locate(firsts, slots)
+    keys = np.uint64(key) + (block.astype(np.uint64) << np.uint64(48))
+    first = firsts[block]
+    moved: Array = first + permute(place, firsts[block + 1] - first, keys)
+    return moved
 
 
 def _members(
