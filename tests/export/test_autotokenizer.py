@@ -130,7 +130,8 @@ def test_no_class_overrules_the_export_even_beside_the_models_config(exported, t
 def test_the_chat_template_gives_the_stored_rows(exported, eos):
     template = (
         "{{ bos_token }}{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}"
-        "{{ eos_token }}{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+        "{{ eos_token }}{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
     )
     records, config = conversations(8), chat_config(chat={"template": "own.jinja"}, **eos)
     files = model_files("qwen2_5", "unused") | {

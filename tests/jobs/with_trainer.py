@@ -1,5 +1,6 @@
 """A rank of loaders.trainer. `first` ends by being killed, and `second` resumes that run."""
 
+import gc
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from tests.loaders.making import pairs, texts
 from tests.loaders.tiny_models import arguments, losses, tiny, weights
 
 folder, launch = Path(sys.argv[1]), sys.argv[2]
+gc.freeze()  # each Trainer collects garbage, and would walk all that is imported
 
 
 class Killer(TrainerCallback):

@@ -1,3 +1,4 @@
+import gc
 import json
 
 import numpy as np
@@ -34,6 +35,14 @@ CASES = {
     ),
     "masked": ("bert", lambda n, **more: MaskedLoader(texts(15, 8), batch_size=n, **more)),
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """A Trainer collects garbage several times, and would walk all that is imported each time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def one_large_step(name):
