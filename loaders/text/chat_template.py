@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, TemplateSyntaxError, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from loaders.errors import InputError
@@ -16,6 +17,7 @@ from loaders.text.conversation import Message
 # For a template that asks for today's date: a version may not depend on the day of its build.
 TODAY = datetime(2024, 7, 26)
 _OF_A_DICT = frozenset(dir(dict))
+_OF_A_LOOP = frozenset(("first", "last", "index", "index0", "length"))
 
 
 class _Generation(Extension):
@@ -30,9 +32,11 @@ class _Generation(Extension):
 
 class _Sandbox(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """As Jinja's, without an exception for each `message.role`."""
+        """As Jinja's, without an exception for each `message.role` or checks of `loop.first`."""
         if type(obj) is dict and attribute in obj and attribute not in _OF_A_DICT:
             return obj[attribute]
+        if type(obj) is LoopContext and attribute in _OF_A_LOOP:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 
