@@ -1,8 +1,8 @@
 """Conversations
 
-Seconds by the wall clock on all cores, from JSON Lines to ids and labels with SmolLM2's tokenizer and
-template. Ours is the whole command, and TRL's is without its imports; it runs once. A conversation
-has two to six messages, each a row of the generated prose.
+Seconds by the wall clock on all cores, from JSON Lines to ids and labels with SmolLM2's tokenizer
+and template. Ours is the whole command, and TRL's is without its imports; it runs once. A
+conversation has two to six messages, each a row of the generated prose.
 """
 
 import json

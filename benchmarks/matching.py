@@ -1,8 +1,8 @@
 """Near-duplicates and overlap with test sets
 
 CPU seconds of the rule's own jobs in a default build, with the loading of their kernels. A page is
-about 3 kB of the generated prose. A tenth of the pages are copies with two words in 200 changed, for a
-Jaccard index of about 0.9. datatrove is timed on a hundredth as many pages, and scaled.
+about 3 kB of the generated prose. A tenth of the pages are copies with two words in 200 changed,
+for a Jaccard index of about 0.9. datatrove is timed on a hundredth as many pages, and scaled.
 """
 
 import json

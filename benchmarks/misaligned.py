@@ -1,7 +1,7 @@
 """Training with and without the `alignment` rule
 
-Multi30k, German to English, with 30% of the training targets shifted by a line. examples/translate.py
-trains for the same steps on all rows, and on the best 70% by `alignment`, with one core each.
+Multi30k, German to English, with 30% of the training targets shifted by a line.
+examples/translate.py trains for the same steps on all rows, and on the best 70% by `alignment`.
 """
 
 import re

@@ -1,7 +1,7 @@
 """datatrove's four MinHash stages: python -m benchmarks.peers.minhash FOLDER
 
-They run in one process. Prints, as JSON, the ids that stay, and the CPU seconds after spaCy has been
-loaded.
+They run in one process. Prints, as JSON, the ids that stay, and the CPU seconds after spaCy has
+been loaded.
 """
 
 import json

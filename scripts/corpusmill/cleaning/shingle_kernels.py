@@ -72,19 +72,21 @@ def _read(
         letters += 1
         prefixes[unsigned(letters)] = value
     starts[unsigned(words)] = letters
-    return words
+    count: int = words
+    return count
 
 
 @helper
 def _mixed(value: int) -> int:
     value = (value ^ value >> unsigned(32)) * _ODD
     value = (value ^ value >> unsigned(32)) * _ODD
-    return value ^ value >> unsigned(32)
+    value ^= value >> unsigned(32)
+    return value
 
 
 @helper
 def _hash(prefixes: Array, powers: Array, start: int, size: int) -> int:
-    end = prefixes[unsigned(start + size)]
+    end: int = prefixes[unsigned(start + size)]
     return _mixed(end - prefixes[unsigned(start)] * powers[unsigned(size)])
 
 

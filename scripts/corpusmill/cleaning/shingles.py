@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from corpusmill.arrays import text_hashes, to_ragged
 from corpusmill.cleaning import shingle_kernels as kernels
 from corpusmill.cleaning.characters import kinds
+from corpusmill.cleaning.known import Runs
 from corpusmill.cleaning.shingle_kernels import ANCHORS, HASHES
-from corpusmill.shards.evaluation import Runs
 from loaders.format.columns import Array
 
 LEAST_WORDS = 4  # a shorter sentence is too common to be looked for within others
@@ -22,7 +22,7 @@ def sketches(sides: Sequence[pa.Array], n: int) -> tuple[Array, Array]:
     """uint32 [rows, HASHES] of minima, and bool [rows]: whether the row has a word at all."""
     minima = np.full((len(sides[0]), HASHES), _NONE)
     for number, texts in enumerate(sides):
-        kernels.lower_minima(*_rows(texts), n, np.uint64(number), *_hash_functions(), minima)
+        kernels.lower_minima(*_rows(texts), n, number, *_hash_functions(), minima)
     return minima, (minima[:, :2] != _NONE).any(1)
 
 
@@ -43,11 +43,11 @@ def first_runs(texts: pa.Array, runs: Runs) -> Array:
     return found
 
 
-def _rows(texts: pa.Array) -> tuple[Array, ...]:
+def _rows(texts: pa.Array) -> tuple[Array, Array, Array, Array, Array, Array, Array, Array]:
     """The first arguments of each kernel."""
     rows = to_ragged(texts.fill_null(""))
     room = int(np.diff(rows.offsets).max(initial=0)) + 1
-    scratch = (np.empty(room, kind) for kind in (np.uint64, np.int32, np.uint8))
+    scratch = np.empty(room, np.uint64), np.empty(room, np.int32), np.empty(room, np.uint8)
     return rows.values, rows.offsets, kinds(), _plain_forms(), _powers(), *scratch
 
 
@@ -65,7 +65,7 @@ def _plain_forms() -> Array:
 
 @cache
 def _powers() -> Array:
-    return np.r_[np.uint64(1), np.full(kernels.LONGEST, kernels.BASE).cumprod()]
+    return np.append(np.uint64(1), np.full(kernels.LONGEST, kernels.BASE).cumprod())
 
 
 @cache

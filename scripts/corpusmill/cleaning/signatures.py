@@ -42,4 +42,4 @@ def similarity(first: Array, second: Array) -> Array:
 def _mixed(values: Array) -> Array:
     for _ in range(2):
         values = (values ^ values >> np.uint64(32)) * _ODD
-    return values ^ values >> np.uint64(32)
+    return np.asarray(values ^ values >> np.uint64(32))

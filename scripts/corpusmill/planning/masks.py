@@ -94,7 +94,7 @@ def plan_masks(
 
 def _hold_out(graph: Graph, recipe: Recipe, train: Sequence[tuple[Shard, VerdictFiles]]) -> str:
     groups = {shard.group: (shard.corpus, shard.text.columns) for shard, _ in train}
-    demands = []
+    demands: list[Demand] = []
     for destination, (split, rule) in enumerate(recipe.dataset.holdouts.items(), 1):
         for corpus in rule.corpora or [None]:
             if all(corpus not in (None, own) for own, _ in groups.values()):

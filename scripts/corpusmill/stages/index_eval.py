@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from corpusmill.cleaning.known import Known, Runs
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.chosen import HeldOutRows
 from corpusmill.shards.compared import ComparedText
-from corpusmill.shards.evaluation import EvalIndex, Known, Runs, sentence_hashes
+from corpusmill.shards.evaluation import EvalIndex, sentence_hashes
 from corpusmill.shards.overlap import NO_SENTENCE
 from corpusmill.shards.places import places
 from corpusmill.shards.task import Task

@@ -22,6 +22,7 @@ def run(task: RankTask, output: Path, threads: int) -> None:
     for block, columns in text.blocks():
         # A sum, so that both directions of a pair keep the same rows.
         hashes[block] = np.sum([text_hashes(column)[:, 0] for column in columns], 0, np.uint64)
-    keys, rows = rank_keys(values), np.flatnonzero(is_row & ~to_numpy(values.is_null(nan_is_null=True)))
+    keys = rank_keys(values)
+    rows = np.flatnonzero(is_row & ~to_numpy(values.is_null(nan_is_null=True)))
     rows = rows[np.lexsort((hashes[rows], keys[rows]))]
     RankedRows(SortedTable.of(keys[rows], hashes[rows], rows), int(is_row.sum())).write(output)

@@ -1,0 +1,59 @@
+"""Hashes of the test rows' sentences and runs of words, arranged to be looked up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.format.columns import Array
+
+_ANCHORS_PER_WORD = 3  # of the filter: about one text position in a hundred passes it in vain
+
+
+@dataclass(frozen=True)
+class Known:
+    """Hashes of sentences or of runs of words, each with a row that has it. Each array is [n]."""
+
+    hashes: Array  # uint64
+    shards: Array
+    places: Array
+
+    @classmethod
+    def merged(cls, parts: "Sequence[Known]") -> "Known":
+        """Sorted, and each hash with the first row that has it."""
+        none = cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
+        columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
+        hashes, shards, places = map(np.concatenate, columns)
+        order = np.lexsort((places, shards, hashes))
+        order = order[np.unique(hashes[order], return_index=True)[1]]
+        return cls(hashes[order], shards[order], places[order])
+
+    def find(self, hashes: Array) -> Array:
+        """int64: the position of each, or -1."""
+        if not len(self.hashes):
+            return np.full(len(hashes), -1)
+        at = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
+        return np.where(self.hashes[at] == hashes, at, -1)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The runs of words, with what finds them wherever they start: see `find_runs`."""
+
+    known: Known
+    anchors: Array  # uint64, sorted
+    sizes: Array  # uint64, by anchor
+    distinct_sizes: Array
+    bits: Array  # uint64
+
+    @classmethod
+    def of(cls, known: Known, anchors: Array, sizes: Array) -> "Runs":
+        order = np.lexsort((sizes, anchors))
+        anchors, sizes = anchors[order], sizes[order]
+        is_new = np.ones(len(order), bool)
+        is_new[1:] = (anchors[1:] != anchors[:-1]) | (sizes[1:] != sizes[:-1])
+        anchors, sizes = anchors[is_new], sizes[is_new]
+        bits = np.zeros(1 << (len(anchors) // _ANCHORS_PER_WORD).bit_length(), np.uint64)
+        two = 1 << (anchors >> 58) | 1 << (anchors << 6 >> 58)
+        np.bitwise_or.at(bits, anchors % len(bits), two)
+        return cls(known, anchors, sizes, np.unique(sizes), bits)
