@@ -62,7 +62,7 @@ def _of_mix(loader: Loader, mix: Mix, arguments: dict[str, Any]) -> None:
     _check_room(used)
     # Each source costs some calls in each chunk, so with many the chunks are larger.
     largest = max(source._batch_bytes for source in sources)
-    loader._batch_bytes = largest // min(max(len(used) // 2, 1), _MOST_SCALE)
+    loader._batch_bytes = largest // min(max(len(used), 1), _MOST_SCALE)
 
 
 def _check_fields(mix: Mix, names: tuple[str, ...]) -> None:
