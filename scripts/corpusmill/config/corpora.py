@@ -297,6 +297,20 @@ class Parallel(_Languages):
         return self
 
 
+def _file_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    is_url = isinstance(value, dict) and "url" in value
+    return (_location if is_url else _prefix_or_sides)(value, handler)
+
+
+class Wmt(_Languages):
+    format: Literal["wmt"]
+    splits: ByName[
+        Some[Annotated[Text | Download | dict[Name, Locations], WrapValidator(_file_or_sides)]]
+    ]
+    reference: Text | None = None
+    unit = "segment"
+
+
 class Lines(_OneLanguage):
     format: Literal["lines"]
     field_places = _SUFFIX
@@ -351,6 +365,17 @@ class HuggingFace(_Records):
 
 
 Corpus = Annotated[
-    Parallel | Lines | Documents | Leipzig | Tsv | Csv | Jsonl | Json | Parquet | Tmx | HuggingFace,
+    Parallel
+    | Lines
+    | Documents
+    | Leipzig
+    | Tsv
+    | Csv
+    | Jsonl
+    | Json
+    | Parquet
+    | Tmx
+    | Wmt
+    | HuggingFace,
     Field(discriminator="format"),
 ]

@@ -10,7 +10,7 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from corpusmill.config.corpora import HuggingFace, Lines, Location, Parallel
+from corpusmill.config.corpora import HuggingFace, Lines, Location, Parallel, Wmt
 from corpusmill.config.load import Config
 from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.readers import paths
@@ -80,7 +80,8 @@ def _named_files(config: Config) -> Iterator[list[str]]:
         has_side_files = isinstance(corpus, Lines | Parallel)
         suffixes = [field.suffix for field in corpus.fields.values() if has_side_files]
         for entry in (entry for entries in corpus.splits.values() for entry in entries):
-            if isinstance(corpus, Parallel) and isinstance(entry, str):
+            is_xml = isinstance(corpus, Wmt) and paths.is_xml(entry)
+            if isinstance(corpus, Parallel | Wmt) and isinstance(entry, str) and not is_xml:
                 texts = [f"{entry}.{lang}" for lang in corpus.langs]
                 named: dict[str, tuple[Location, ...]] = {}
             else:

@@ -129,7 +129,7 @@ def _slices(
 
 
 def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFiles:
-    if corpus.format != "parallel":
+    if corpus.format not in ("parallel", "wmt") or not source.files.keys() >= set(langs):
         return source
     return InputFiles(
         files={role: source.files[role] for role in (*langs, *map(side_role, corpus.fields))}

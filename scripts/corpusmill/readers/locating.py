@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from corpusmill.config.corpora import Corpus, Download, HuggingFace, Leipzig, Lines, Parallel
+from corpusmill.config.corpora import Corpus, Download, HuggingFace, Leipzig, Lines, Parallel, Wmt
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located, side_role
 from corpusmill.readers.streams import bare
@@ -53,6 +53,14 @@ def _locate(
                 named = (x.suffix for x in corpus.fields.values() if x.suffix in entry)
                 found = _by_language(entry, split, [*langs, *named], base, cache)
             yield from (_with_side_files(corpus, located, langs) for located in found)
+    elif isinstance(corpus, Wmt):
+        for own in corpus.splits[split]:
+            if isinstance(own, dict):
+                yield from _by_language(own, split, langs, base, cache)
+            elif isinstance(own, str) and not paths.is_xml(own):
+                yield from _by_prefix(own, langs, base)
+            else:
+                yield from (Located({"data": Path(path)}) for path in _files(own, base, cache))
     elif isinstance(corpus, Lines) and corpus.fields:
         for place in corpus.splits[split]:
             # A glob may take in the fields' files too.

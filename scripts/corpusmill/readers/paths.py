@@ -30,6 +30,10 @@ def side_names(path: str, suffix: str) -> list[str]:
     return [f"{stem}.{suffix}" for stem in dict.fromkeys(stems)]
 
 
+def is_xml(name: object) -> bool:
+    return bare(str(name)).lower().endswith(".xml")
+
+
 def globbed(pattern: str, base: Path) -> list[str]:
     """What matches, compressed or not. Characters in `base` are never wildcards."""
     root = os.path.join(base.absolute(), "")

@@ -1,0 +1,54 @@
+"""WMT's XML since 2021: each document with its source, its references and systems' outputs."""
+
+from collections.abc import Iterator, Sequence
+from io import BytesIO
+from pathlib import Path
+from xml.etree import ElementTree
+
+from corpusmill.config.corpora import Wmt
+from corpusmill.readers import limits
+from corpusmill.readers.streams import opened
+from corpusmill.readers.wmt_sides import chosen
+from loaders.errors import InputError
+
+_EACH_SIDE = "If it has one language, name a file for each, as in {de: PATH, en: PATH}."
+
+
+def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
+    """One for each segment of a source. A test suite has no reference, and gives none."""
+    documents = [x for x in _root(corpus, path).iter("doc") if "testsuite" not in x.attrib]
+    texts = [text for x in documents for text in x if text.tag in ("src", "ref")]
+    translators = {}
+    for lang in langs:
+        if not (own := [text for text in texts if text.get("lang") == lang]):
+            known = ", ".join(sorted({text.get("lang", "") for text in texts})) or "none"
+            raise InputError(f"{path} has no text in {lang}, only in: {known}. Correct `langs`.")
+        names = sorted({text.get("translator", "") for text in own if text.tag == "ref"})
+        translators[lang] = names and chosen(names, corpus.reference, f"{path}, in {lang},")
+    for document in documents:
+        sides = [_side(document, lang, translators[lang]) for lang in langs]
+        for segment in document.iterfind("src//seg"):
+            yield [side.get(segment.get("id"), "") for side in sides]
+
+
+def _side(document: ElementTree.Element, lang: str, translator: object) -> dict[str | None, str]:
+    """By segment: the source if it is in that language, or else that reference, if any."""
+    references = (x for x in document.findall("ref") if x.get("translator", "") == translator)
+    for text in (*document.findall("src"), *references):
+        if text.get("lang") == lang:
+            return {x.get("id"): "".join(x.itertext()).strip() for x in text.iter("seg")}
+    return {}
+
+
+def _root(corpus: Wmt, path: Path) -> ElementTree.Element:
+    with opened(path) as stream:
+        if len(content := stream.read(limits.MAX_ROW_BYTES + 1)) > limits.MAX_ROW_BYTES:
+            raise limits.too_large(str(path), "A test set is read whole: split it.")
+    parser = ElementTree.XMLParser(encoding=None if corpus.encoding == "utf-8" else corpus.encoding)
+    try:
+        root = ElementTree.parse(BytesIO(content), parser).getroot()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path} is not well-formed XML ({error}). {_EACH_SIDE}") from None
+    if root.tag != "dataset":
+        raise InputError(f"{path} is <{root.tag}>, and not WMT's <dataset>. {_EACH_SIDE}")
+    return root
