@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from loaders.errors import InputError
+from loaders.format import vocabularies
 
 OVERWRITE = " #fairseq:overwrite"
 
@@ -117,17 +118,25 @@ class Dictionary:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Dictionary":
-        """Read a dict.txt, keeping every id. Entries with a count of 0 stay."""
+        """Read a dict.txt or another tool's vocabulary, keeping every id."""
         content = Path(path).read_bytes()
         try:
-            lines = re.split(r"\r\n?|\n", content.decode("utf-8-sig").rstrip())
+            text = content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             number = content.count(b"\n", 0, error.start) + 1
             raise InputError(f"{path}, line {number}: not UTF-8. Save it as UTF-8.") from None
+        lines = re.split(r"\r\n?|\n", text.rstrip())
+        is_saved = notes_path(path).is_file() or _is_entry(lines[0])
+        if Path(path).suffix.lower() in vocabularies.BY_ID and not is_saved:
+            tokens = vocabularies.by_id(text, Path(path))
+            return cls(tokens, None, _by_spelling(tokens, path))
+        if vocabularies.is_tabbed(lines[0]):
+            tokens, counts = vocabularies.tabbed(lines, path)
+            return cls(tokens, counts, _by_spelling(tokens, path))
         tokens, counts, seen = list(FAIRSEQ_TOKENS), [0] * 4, set(FAIRSEQ_TOKENS)
         for number, line in enumerate(lines if any(lines) else [], 1):
             token, _, count = line.rstrip().removesuffix(OVERWRITE).rpartition(" ")
-            if not token or not count.isdecimal():
+            if not token or not count.removeprefix("-").isdecimal():
                 raise InputError(
                     f"{path}, line {number}: {line[:60]!r} is not a token, a space and a count."
                 )
@@ -151,6 +160,18 @@ class Dictionary:
             raise InputError(
                 f"{notes_path(path)} was not saved with this {Path(path).name}. Move it away."
             ) from None
+
+
+def _is_entry(line: str) -> bool:
+    """Of a dict.txt, whatever the file is called."""
+    return re.fullmatch(r"[^{#]\S*(?<!:) \d+", line) is not None
+
+
+def _by_spelling(tokens: list[str], path: object) -> SpecialIds:
+    if "</s>" not in tokens:
+        raise InputError(f"{path} has no </s>, which ends each row. Add it, with a new last id.")
+    roles = {"<blank>": "pad", "<pad>": "pad", "<s>": "bos", "</s>": "eos", "<unk>": "unk"}
+    return SpecialIds(**{role: tokens.index(x) for x, role in roles.items() if x in tokens})
 
 
 def filler(id: int) -> str:
