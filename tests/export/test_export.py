@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import loaders
-from corpusmill.export import fairseq, parquet
+from corpusmill.export import fairseq, parquet, tables
 from loaders.errors import InputError
 from tests.chats import chat_config, conversations, jsonl, model_files
 from tests.pretrained import built
@@ -206,7 +206,7 @@ def test_datasets_opens_the_parquet_with_every_split_and_row(build, tmp_path, mo
     import datasets
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(parquet, "GROUP_TOKENS", 20)
+    monkeypatch.setattr(tables, "TABLE_TOKENS", 40)
     monkeypatch.setattr(parquet, "FILE_GROUPS", 3)
     settings = config(preprocess="h.py:prepare")
     settings["corpora"]["toy"]["splits"]["test-2016"] = "valid"

@@ -73,7 +73,7 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME-VERSION.html")
 
     parser = add("export", _export, "write an artifact in another tool's format", "ref")
-    formats = ["fairseq", "megatron", "parquet", "tokenizer"]
+    formats = ["fairseq", "megatron", "parquet", "text", "tokenizer"]
     parser.add_argument("--format", required=True, choices=formats)
     parser.add_argument("--bos", action="store_true", help="megatron: BOS before each document")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")

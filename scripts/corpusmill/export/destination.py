@@ -10,6 +10,7 @@ from corpusmill.export.autotokenizer import write_tokenizer
 from corpusmill.export.fairseq import write_fairseq
 from corpusmill.export.megatron import write_megatron
 from corpusmill.export.parquet import write_parquet
+from corpusmill.export.text import write_text
 from corpusmill.formatting import size
 from corpusmill.store.record import Record
 from loaders.errors import InputError
@@ -19,6 +20,7 @@ WRITERS: dict[str, Callable[[Record, Path], list[str]]] = {
     "fairseq": write_fairseq,
     "megatron": write_megatron,
     "parquet": write_parquet,
+    "text": write_text,
     "tokenizer": write_tokenizer,
 }
 

@@ -7,20 +7,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from corpusmill.export.indexed import row_blocks
+from corpusmill.export.tables import tables
 from corpusmill.export.tokenizers import copy_tokenizers
 from corpusmill.store.record import Record
 from loaders.artifact import Artifact
 from loaders.errors import InputError
 from loaders.format.manifest import TOKENIZERS
-from loaders.format.segments import each_segment
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from loaders.split import Split
 
-GROUP_TOKENS = 1 << 20  # per column, in a row group
 FILE_GROUPS = 64
 
 
@@ -34,8 +32,8 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     schema = _for_pandas(schema, record)
     for split, name in names.items():
         (out / "data" / name).mkdir(parents=True)
-        tables = enumerate(_tables(artifact[split], schema))
-        for number, groups in groupby(tables, lambda item: item[0] // FILE_GROUPS):
+        numbered = enumerate(_tables(artifact[split], schema))
+        for number, groups in groupby(numbered, lambda item: item[0] // FILE_GROUPS):
             path = out / "data" / name / f"{number:05}.parquet"
             with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as to:
                 for _, table in groups:
@@ -60,15 +58,8 @@ def _for_pandas(schema: "pa.Schema", record: Record) -> "pa.Schema":
 def _tables(split: "Split", schema: "pa.Schema") -> Iterator["pa.Table"]:
     import pyarrow as pa
 
-    first = 0
-    for segment in each_segment(split.rows):
-        start, columns = 0, segment.ids.values()
-        while start < len(segment):
-            rows = min(len(next(row_blocks(ids.offsets[start:], GROUP_TOKENS))) for ids in columns)
-            table = split[first + start : first + start + rows].to_arrow()
-            start += rows
-            yield pa.concat_tables([schema.empty_table(), table], promote_options="default")
-        first += len(segment)
+    for table in tables(split):
+        yield pa.concat_tables([schema.empty_table(), table], promote_options="default")
 
 
 def _split_names(splits: list[str]) -> dict[str, str]:

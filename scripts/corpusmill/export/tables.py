@@ -1,0 +1,25 @@
+"""A split as Arrow tables of bounded size, with the columns of `Split.to_arrow`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from corpusmill.export.indexed import row_blocks
+from loaders.plans.runs import edges_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from loaders.split import Split
+
+TABLE_TOKENS = 1 << 20
+_ROWS = 1 << 16  # whose lengths are looked at together
+
+
+def tables(split: "Split") -> Iterator["pa.Table"]:
+    for start in range(0, len(split), _ROWS):
+        stored = split.stored(np.arange(start, min(start + _ROWS, len(split))))
+        lengths = sum(column.lengths(stored).clip(0) for column in split.rows.ids.values())
+        for rows in row_blocks(edges_of(np.asarray(lengths)), TABLE_TOKENS):
+            yield split[start + rows.start : start + rows.stop].to_arrow()
