@@ -111,3 +111,13 @@ def test_a_data_set_builds_to_the_version_of_the_same_rows_in_a_file(folder, bui
         return loaders.load(store / "mt").version
 
     assert version(model()) == version(corpus("jsonl", "set/train.jsonl", columns=COLUMNS))
+
+
+@pytest.mark.parametrize(
+    ("bounds", "rows"),
+    [(":5", ROWS[:5]), ("290:999", ROWS[290:]), ("-3:", ROWS[-3:]), ("10%:20%", ROWS[30:60])],
+)
+def test_a_split_may_be_a_slice(folder, bounds, rows):
+    assert texts(model(f"train[{bounds}]"), folder) == rows
+    datasets.Dataset.from_list(RECORDS).save_to_disk(folder / "saved")
+    assert texts(model(f"train[{bounds}]", "saved"), folder) == rows

@@ -45,7 +45,7 @@ def test_a_blank_line_is_an_empty_row_unless_it_is_last(read, any_block_size):
         ('{"body": "a"}', "no field 'text'; the keys there are 'body'"),
         ('{"text": {"en": "a"}}', "as in text.en"),
         ('{"text": true}', "not text"),
-        ('{"text": NaN}', "not text"),
+        ('{"text": Infinity}', "not text"),
         ('{"text": "a", "text": "b"}', "given twice"),
         (r'{"text": "\ud83d"}', "half of a surrogate pair"),
     ],
@@ -62,3 +62,17 @@ def test_nesting_is_limited_to_exactly_100_levels(read):
     assert read("jsonl", nested(100), columns=TEXT) == [(1, "[" * 200)]
     with pytest.raises(InputError, match="line 1: nested deeper than the limit of 100"):
         read("jsonl", nested(101), columns=TEXT)
+
+
+@pytest.mark.parametrize("copies", [1, 100])
+def test_the_nan_that_pandas_writes_for_an_empty_cell_is_an_empty_side(read, copies):
+    rows = read("jsonl", '{"text": NaN}\n{"text": "NaN"}\n' * copies, columns={"en": "text"})
+    assert [text for _, text in rows] == ["", "NaN"] * copies
+
+
+def test_both_cures_for_a_conversation_under_columns_work(read):
+    content = '{"m": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}'
+    with pytest.raises(InputError, match=r"as in m.content. .* `lang` and `messages: m`"):
+        read("jsonl", content, columns={"en": "m"})
+    assert read("jsonl", content, columns={"en": "m.content"}) == [(1, "a\nb")]
+    assert len(read("jsonl", content, lang="en", messages="m")) == 1

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from loaders.errors import InputError
+from tests.building import single
 from tests.readers.reading import corpus, locate, texts, write
 
 
@@ -91,3 +92,12 @@ for model, [source] in zip(models, found):
 assert not {{"pandas", "torch"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("name", ["train.txt", "m.model", "dict.txt"])
+def test_a_git_lfs_pointer_is_refused_wherever_a_file_is_named(name, build):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    config = single({"type": "pretrained", "path": "m.model"}, dictionary={"path": "dict.txt"})
+    files = dict.fromkeys(["train.txt", "m.model", "dict.txt"], "a 1\n") | {name: pointer}
+    with pytest.raises(InputError, match=f"{name} is only a Git LFS pointer.*`git lfs pull`"):
+        build(config, files)

@@ -1,4 +1,5 @@
 import io
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -89,3 +90,31 @@ def test_a_column_that_repeats_itself_is_not_expanded_at_once(tmp_path):
     before = pa.total_allocated_bytes()
     blocks = readers.read(corpus("parquet", "a", columns=TEXT), {"data": tmp_path / "a"}, ["en"])
     assert max(pa.total_allocated_bytes() - before for _ in blocks) < 50 * 10**6
+
+
+TURNS = [[{"say": "a", "n": 1}, {"say": "b", "n": 2}], [], None, [{"say": "c", "n": None}]] * 30
+
+
+@pytest.mark.parametrize("format", ["parquet", "jsonl", "json"])
+@pytest.mark.parametrize(
+    ("place", "texts"),
+    [
+        ("turns.0.say", ["a", "", "", "c"]),
+        ("turns.1.say", ["b", "", "", ""]),
+        ("turns.-1.say", ["b", "", "", "c"]),
+        ("turns.-2.say", ["a", "", "", ""]),
+        ("turns.say", ["a\nb", "", "", "c"]),
+    ],
+)
+def test_a_name_leads_into_a_list_in_every_format(read, any_block_size, format, place, texts):
+    records = [{"turns": turns} for turns in TURNS]
+    content = {
+        "parquet": parquet({"turns": TURNS}),
+        "jsonl": "\n".join(map(json.dumps, records)),
+        "json": json.dumps(records),
+    }[format]
+    fields = {"n": {"from": "turns.0.n", "type": "integer"}}
+    rows = read(format, content, columns={"en": place}, fields=fields)
+    assert [row[1:] for row in rows] == list(zip(texts, [1, None, None, None], strict=True)) * 30
+    with pytest.raises(InputError, match=r"holds a list. In `fields`, name a single value"):
+        read(format, content, columns={"en": place}, fields={"n": "turns.n"})

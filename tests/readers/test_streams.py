@@ -12,7 +12,7 @@ import pytest
 import xxhash
 
 from corpusmill import readers
-from corpusmill.readers import compression
+from corpusmill.readers import compression, streams
 from loaders.errors import InputError
 from tests.readers.reading import corpus
 
@@ -173,3 +173,10 @@ def test_a_zip_of_several_files_is_refused_with_their_names(read):
 
 def test_the_last_suffix_decides_in_any_case():
     assert [compression(name) for name in ("a.GZ", "a.tar.gz", "a.gz.de")] == [".gz", ".gz", ""]
+
+
+def test_zstd_with_its_longest_window_is_read(read):
+    packer = streams.zstd.ZstdCompressor(options={streams.zstd.CompressionParameter.window_log: 31})
+    content = packer.compress(b"a\nb\n") + packer.flush()
+    assert content[5] >> 3 == 31 - 10, "the frame asks for that window"
+    assert read("lines", content, "dump.zst") == [(1, "a"), (2, "b")]

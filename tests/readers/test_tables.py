@@ -93,7 +93,7 @@ def test_a_quote_in_a_tsv_is_a_character(read):
 
 def test_a_tsv_with_quoted_names_is_sent_to_csv(read):
     content = '"de"\t"en"\n"a"\t"x"\n'
-    with pytest.raises(InputError, match="its cells are in quotes, use `format: csv`"):
+    with pytest.raises(InputError, match=r"line 1: the cells are in quotes.*`format: csv` with"):
         read("tsv", content, columns=NAMED)
     assert read("csv", content, columns=NAMED) == [(2, "a", "x")]
 

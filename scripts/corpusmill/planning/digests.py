@@ -15,6 +15,7 @@ from loaders.format.manifest import digest
 CACHE = "digests.json"
 
 _LARGE_BYTES = 2**26  # one such file keeps every thread busy
+_LFS_POINTER, _POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 200
 MUCH_BYTES = 2**33  # less is hashed here sooner than a round of jobs would start
 
 
@@ -53,7 +54,7 @@ def hash_files(paths: Iterable[Path], work: Path, here: bool = True) -> dict[Pat
         small = [path for path in new if path not in digests]
         with ThreadPoolExecutor(threads) as pool:
             shares = [small[start::threads] for start in range(threads)]
-            for share in pool.map(lambda share: {path: digest(path) for path in share}, shares):
+            for share in pool.map(lambda share: {x: _small(x, status[x]) for x in share}, shares):
                 digests |= share
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
@@ -79,6 +80,15 @@ def by_stamp(path: Path) -> File:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
     own = stamp(status)
     return File(path=name, bytes=status.st_size, blake3=f"{name} {own}", stamp=own)
+
+
+def _small(path: Path, status: os.stat_result) -> str:
+    if status.st_size < _POINTER_BYTES and path.read_bytes().startswith(_LFS_POINTER):
+        raise InputError(
+            f"{path} is only a Git LFS pointer to the real file. Run `git lfs pull` in its "
+            "repository."
+        )
+    return digest(path)
 
 
 def check_fetched(files: Iterable[File], downloads: Path) -> None:

@@ -1,5 +1,6 @@
 """What a reader is given and what it yields."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,11 @@ class Block:
     texts: "tuple[pa.Array, ...]"  # large_string without nulls, one per language asked for
     # Typed, and with nulls. A format's own reader gives them as spelt, after the other `texts`.
     fields: "tuple[pa.Array, ...]" = ()
+
+
+def list_index(name: str) -> int | None:
+    """What a part of a dotted name means where it leads into a list."""
+    return int(name) if re.fullmatch(r"-?[0-9]{1,9}", name) else None
 
 
 def side_role(field: str) -> str:

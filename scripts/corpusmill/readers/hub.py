@@ -57,7 +57,8 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
         ) from None
     try:
         revision = None if folder else _pin(corpus, path.parent / "revision")
-        data = _load(corpus, split, folder, revision, path.parent / "library")
+        data = _load(corpus, split.partition("[")[0], folder, revision, path.parent / "library")
+        data = _sliced(data, split) if "[" in split else data
         with replacing(path) as scratch:
             _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, scratch)
     except InputError:
@@ -101,6 +102,21 @@ def _load(
         streaming=True,
         cache_dir=str(scratch),
     )
+
+
+def _sliced(data: Any, split: str) -> Any:
+    """A stream does not know its length. Only a share, or a count from the end, needs it."""
+    import datasets
+
+    name, _, bounds = split.partition("[")
+    if isinstance(data, datasets.Dataset):
+        rows = len(data)
+    elif "%" in bounds or "-" in bounds:
+        rows = sum(map(len, data.with_format("arrow").iter(_BATCH_ROWS)))
+    else:
+        rows = 2**62
+    (wanted,) = datasets.ReadInstruction.from_spec(split).to_absolute({name: rows})
+    return data.take(wanted.to).skip(wanted.from_)
 
 
 def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -> None:

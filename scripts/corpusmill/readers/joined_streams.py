@@ -1,13 +1,11 @@
-"""bzip2 and xz files of several streams, as `pbzip2` and `cat` make them.
+"""bzip2, xz and zstd files of several streams, as `pbzip2` and `cat` make them.
 
 `bz2.open` and `lzma.open` take a later stream that starts badly, or xz's padding, for the end of
 the file. Arrow's bzip2 fails on an empty stream. So Python's decompressors are driven from here.
 """
 
 import io
-from bz2 import BZ2Decompressor
 from collections.abc import Callable
-from lzma import LZMADecompressor
 from typing import Any, BinaryIO
 
 _STEP = 1 << 16
@@ -16,9 +14,8 @@ _STEP = 1 << 16
 class JoinedStreams(io.RawIOBase):
     """Every byte of the file must belong to a whole stream, or to the padding after one."""
 
-    def __init__(
-        self, file: BinaryIO, new: Callable[[], BZ2Decompressor | LZMADecompressor], padded: bool
-    ) -> None:
+    def __init__(self, file: BinaryIO, new: Callable[[], Any], padded: bool) -> None:
+        """`new` makes one of Python's decompressors."""
         self._file, self._new, self._padded = file, new, padded
         self._stream = new()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from corpusmill.config.corpora import TOOLS, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
+from corpusmill.readers.base import list_index
 from corpusmill.readers.conversations import conversation_of
 from loaders.errors import InputError
 
@@ -123,8 +124,14 @@ def _check_depth(record: dict[str, Any]) -> None:
 def _find(record: Any, path: str, field: str, may_lack: bool = False) -> Any:
     if record is None or record is _TWICE:
         return record
+    if isinstance(record, list):
+        key, _, rest = path.partition(".")
+        if (index := list_index(key)) is None:
+            return [_find(item, path, field, may_lack) for item in record]
+        item = record[index] if -len(record) <= index < len(record) else None
+        return _find(item, rest, field, may_lack) if rest else item
     if not isinstance(record, dict):
-        raise InputError(f"{field!r} leads into text or a list, not an object. Correct the config.")
+        raise InputError(f"{field!r} leads into text, not an object. Correct the config.")
     if path in record:  # a key may have dots of its own
         return record[path]
     key, _, rest = path.partition(".")
@@ -142,7 +149,7 @@ def _find(record: Any, path: str, field: str, may_lack: bool = False) -> Any:
 def _text(value: Any, field: str) -> str:
     if isinstance(value, str):
         return value
-    if value is None:
+    if value is None or value != value:  # pandas writes NaN for an empty cell
         return ""
     if isinstance(value, list):
         return "\n".join([_text(item, field) for item in value])
@@ -150,5 +157,11 @@ def _text(value: Any, field: str) -> str:
         raise InputError(f"{field!r} is given twice, with different values. Remove one.")
     if isinstance(value, dict):
         inner = f"{field}.{next(iter(value), 'text')[:40]}"
-        raise InputError(f"{field!r} holds an object. In `columns`, name its text, as in {inner}.")
+        chats = f" For conversations, replace `columns` with `lang` and `messages: {field}`."
+        if value.keys() >= {"role", "content"}:
+            inner = f"{field}.content"
+        raise InputError(
+            f"{field!r} holds an object. In `columns`, name its text, as in {inner}."
+            + chats * bool(value.keys() & {"role", "from"})
+        )
     raise InputError(f"{field!r} is {json.dumps(value)}, which is not text. Use a string or null.")

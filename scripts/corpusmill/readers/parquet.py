@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from corpusmill.config.corpora import TOOLS, HuggingFace, MessagePlaces, Parquet
 from corpusmill.readers import limits
-from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, list_index
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import of_table_row
@@ -26,6 +26,7 @@ from loaders.errors import InputError
 _MAX_BATCH_ROWS = 2048
 # A row group is decoded from its start, so each part that shares one repeats some of that work.
 _MAX_PARTS_OF_GROUP = 8
+_EACH = "[]"  # among the names that lead to a column: into a list. An index may follow
 _SPLIT_IT = "Split the text over several rows."
 _TEXT_TYPES = ("string", "string_view", "binary", "binary_view", "null")
 
@@ -119,7 +120,18 @@ def find_columns(
 def _find(schema: pa.Schema, field: str, where: object, key: str) -> list[str]:
     """`key` is the config's that names it."""
     names, kind, rest = [], pa.struct(list(schema)), field
+    is_many = False
     while rest:
+        if hasattr(kind, "value_field") and not pa.types.is_map(kind):
+            name, _, after = rest.partition(".")
+            is_index = list_index(name) is not None
+            names.append(_EACH + name * is_index)
+            kind, rest, is_many = (
+                kind.value_type,
+                after if is_index else rest,
+                is_many or not is_index,
+            )
+            continue
         known = [child.name for child in kind] if pa.types.is_struct(kind) else []
         name, _, rest = (rest, "", "") if rest in known else rest.partition(".")
         if known.count(name) != 1:
@@ -132,8 +144,9 @@ def _find(schema: pa.Schema, field: str, where: object, key: str) -> list[str]:
     if key == "messages":
         return names
     if key == "fields":
-        if pa.types.is_nested(kind):
-            raise InputError(f"{where}: {field!r} holds {kind}. In `fields`, name a single value.")
+        if is_many or pa.types.is_nested(kind):
+            held = "a list" if is_many else kind
+            raise InputError(f"{where}: {field!r} holds {held}. In `fields`, name a single value.")
         return names
     depth = len(names)
     while hasattr(kind, "value_type"):  # lists and dictionaries
@@ -152,7 +165,8 @@ def _batches(
     table: pq.ParquetFile, fields: list[list[str]], path: Path, wanted: range
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     """The batches that hold any wanted row, each with its first row, from 0."""
-    columns = list(dict.fromkeys(".".join(field) for field in fields))
+    whole = (takewhile(lambda name: not name.startswith(_EACH), field) for field in fields)
+    columns = list(dict.fromkeys(map(".".join, whole)))
     end = 0
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
@@ -182,8 +196,25 @@ def _batches(
 
 
 def _column(batch: pa.RecordBatch, field: list[str]) -> pa.Array:
-    column = batch.column(field[0])
-    return pc.struct_field(column, field[1:]) if field[1:] else column
+    return _within(batch.column(field[0]), field[1:])
+
+
+def _within(column: pa.Array, names: list[str]) -> pa.Array:
+    if not names:
+        return column
+    if pa.types.is_struct(column.type):
+        return _within(pc.struct_field(column, names[:1]), names[1:])
+    lists = column.cast(pa.large_list(column.type.value_type))
+    if (index := list_index(names[0].removeprefix(_EACH))) is None:
+        items = _within(lists.values, names[1:])
+        return pc.if_else(
+            lists.is_valid(), pa.LargeListArray.from_arrays(lists.offsets, items), None
+        )
+    starts, counts = np.asarray(lists.offsets)[:-1], np.asarray(lists.value_lengths().fill_null(0))
+    at = index + counts * (index < 0)
+    return _within(
+        lists.values.take(pa.array(starts + at, mask=(at < 0) | (at >= counts))), names[1:]
+    )
 
 
 def _conversations(

@@ -4,10 +4,12 @@ import bz2
 import io
 import lzma
 import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -16,10 +18,24 @@ from isal import igzip, igzip_lib
 from corpusmill.readers.joined_streams import JoinedStreams
 from loaders.errors import InputError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _IsalError = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
-_DAMAGE = (OSError, EOFError, zlib.error, _IsalError, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    _IsalError,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+)
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # `zstd --long=31`
 
 
 def compression(path: Path | str) -> str:
@@ -66,9 +82,8 @@ def _decompressed(raw: io.BufferedReader, path: Path) -> BinaryIO:
         case ".xz":
             return io.BufferedReader(JoinedStreams(raw, lzma.LZMADecompressor, padded=True))
         case ".zst" | ".zstd":
-            import pyarrow as pa
-
-            return cast(BinaryIO, pa.CompressedInputStream(raw, "zstd"))
+            new = partial(zstd.ZstdDecompressor, options=_LONG_WINDOW)
+            return io.BufferedReader(JoinedStreams(raw, new, padded=False))
         case ".zip":
             return _only_member(raw, path)
     return raw

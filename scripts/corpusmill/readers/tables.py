@@ -86,6 +86,11 @@ def find_layout(
         return None
     line, cells = first
     absent = next(name for name in names if not _places(name, cells))
+    if corpus.format == "tsv" and _places(f'"{absent}"', cells):
+        raise InputError(
+            f"{path}, line {line}: the cells are in quotes, which a TSV keeps as text. "
+            'Use `format: csv` with `delimiter: "\\t"`.'
+        )
     shown = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
     raise InputError(
         f"{path}, line {line}: no column is named {absent!r}; the first row has {shown}. "
