@@ -10,7 +10,11 @@ import time
 from benchmarks.options import ROOT, parse
 
 QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
-FULL = *QUICK[:-1], "long_row", "batches", "small", "scale", "segments", "memory", "chart"
+FULL = (
+    *QUICK[:-1],
+    *("long_row", "chats", "rules", "matching", "misaligned", "batches", "mixing"),
+    *("small", "scale", "segments", "memory", "chart"),
+)
 
 
 def main() -> None:

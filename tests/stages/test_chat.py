@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import loaders
 from corpusmill.planning.freeze import plan_config
@@ -84,7 +84,7 @@ def test_the_real_smollm2_gives_the_ids_of_transformers(build):
     records = conversations(20)
     config = chat_config(tokenizer={"type": "pretrained", "path": name})
     train = loaders.load(build(config, {"train.jsonl": jsonl(records)}) / "sft")["train"]
-    theirs = AutoTokenizer.from_pretrained(name)
+    theirs = PreTrainedTokenizerFast.from_pretrained(name)  # its own class overrules its file
     wanted = [theirs.apply_chat_template(record["messages"]).input_ids for record in records]
     assert [row["text"].tolist() for row in train] == wanted
 

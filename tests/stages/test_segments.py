@@ -127,7 +127,7 @@ def test_the_safetensors_library_reads_a_segment(both):
 def test_the_version_is_the_same_for_any_shards_and_compression(
     both, tmp_path, monkeypatch, shard_mb, packed
 ):
-    for module in (packing, masks, segments):
+    for module in (packing, segments):
         monkeypatch.setattr(module, "FAN_IN", 5)
     monkeypatch.setattr(masks, "_SHARDS_PER_RANGE", 30)
     config, files = rich(0.004, shard_mb=shard_mb)

@@ -80,8 +80,8 @@ def _read(
 def _mixed(value: int) -> int:
     value = (value ^ value >> unsigned(32)) * _ODD
     value = (value ^ value >> unsigned(32)) * _ODD
-    value ^= value >> unsigned(32)
-    return value
+    mixed: int = value ^ value >> unsigned(32)
+    return mixed
 
 
 @helper
