@@ -8,7 +8,8 @@ from loaders.errors import InputError
 
 Message = dict[str, Any]
 ASSISTANT = "assistant"
-ROLES = ("system", "developer", "user", ASSISTANT, "tool", "ipython")
+INSTRUCTORS = ("system", "developer")
+ROLES = (*INSTRUCTORS, "user", ASSISTANT, "tool", "ipython")
 _SHAREGPT = {"human": "user", "gpt": ASSISTANT, "observation": "tool", "function_response": "tool"}
 _EXAMPLE = '[{"role": "user", "content": "Hello"}]'
 
@@ -43,9 +44,10 @@ def said(message: Message) -> Iterator[str]:
             yield name
 
 
-def spoken(text: str) -> str:
-    """What the rules on single rows judge: all that is said, a message to a line."""
-    return "\n".join(part for message in parsed(text)[0] for part in said(message))
+def spoken(text: str, but: Sequence[str] = ()) -> str:
+    """What the rules judge: all that is said, a message to a line, `but` by some roles."""
+    messages = (message for message in parsed(text)[0] if message["role"] not in but)
+    return "\n".join(part for message in messages for part in said(message))
 
 
 def _listed(value: Any, what: str) -> list[Any]:

@@ -7,8 +7,12 @@ import loaders
 from corpusmill.cleaning.components import lowest_connected
 from corpusmill.planning import matching, packing
 from corpusmill.planning.freeze import plan_config
+from corpusmill.report.page import render
+from corpusmill.report.summary import summary
 from corpusmill.stages import connect, match
+from corpusmill.store.record import Record
 from tests.building import SHARED, build_in, parallel, run_plan, write
+from tests.chats import chat_config, jsonl, model_files
 from tests.curating import dropped, pages, records
 
 NEAR = {"near_dedup": True}
@@ -96,6 +100,17 @@ def test_a_pair_is_a_copy_only_if_both_sides_are_and_the_named_row_is_kept(build
     }
 
 
+def test_both_directions_of_a_pair_keep_the_same_rows(build):
+    rng, words = random.Random(0), pages(40, 100)
+    words += [changed(own, {25, 75}, rng) for own in words]  # right at the threshold
+    rows = [{"de": " ".join(own[:50]), "en": " ".join(own[50:])} for own in words]
+    config = parallel({"a": {"train": rows}}, [["de", "en"], ["en", "de"]], clean=NEAR)
+    train = loaders.load(build(*config) / "mt")["train"].to_pandas()
+    forth, back = (list(own) for _, own in train.groupby("source_lang", observed=True).line)
+    assert forth == back
+    assert 45 < len(forth) < 75
+
+
 def sentences(path):
     return [x for x in dict.fromkeys(path.read_text("utf-8-sig").splitlines()) if len(x) > 45]
 
@@ -139,6 +154,39 @@ def test_each_kind_of_match_names_the_row_of_a_corpus_outside_the_dataset(rule, 
         ("a", line): ("eval_overlap", "exam.test.jsonl", 1 if line == 3 else 2) for line in lines
     }
     assert data.manifest["splits"]["train"][0]["eval_overlap"] == len(lines)
+
+
+def test_overlap_with_a_corpus_outside_is_shown_and_counts_rows_that_another_rule_dropped(build):
+    train = ["A question!", "a question, " + "!" * 20, "Another"]
+    clean = {"max_chars": 20, "drop_eval_overlap": {"match": "loose", "corpora": "exam"}}
+    config, files = records({"a": {"train": train}, "exam": {"test": ["A question?"]}}, clean=clean)
+    config["datasets"]["lm"]["corpora"] = ["a"]
+    folder = loaders.load(build(config, files) / "lm").path
+    assert "1 max_chars, 1 eval_overlap\n  overlap with evaluation splits: 2 train" in summary(
+        folder
+    )
+    assert "All were dropped" in render(Record.open(folder))
+
+
+def test_conversations_are_not_alike_for_sharing_a_system_prompt(build):
+    prompt, (a, b, c, d, e) = " ".join(pages(1, 300, 1)[0]), map(" ".join, pages(5, 20))
+
+    def talk(*said):
+        turns = zip(("system", "user", "assistant"), said, strict=True)
+        return {"messages": [{"role": role, "content": text} for role, text in turns]}
+
+    train = [(prompt, a, b), (prompt, b, c), ("Be brief.", a, b), (prompt, d, c), (e, c, a)]
+    files = {
+        "train.jsonl": jsonl(talk(*x) for x in train),
+        "test.jsonl": jsonl([talk(prompt, d, e)]),
+    }
+    splits = {"train": "train.jsonl", "test": "test.jsonl"}
+    store = build(chat_config({"splits": splits}, clean=NEAR | NGRAM), files | model_files("qwen3"))
+    assert dropped(store / "sft") == {
+        ("talks", 3): ("near_duplicate", "train.jsonl", 1),
+        ("talks", 4): ("eval_overlap", "test.jsonl", 1),
+        ("talks", 5): ("eval_overlap", "test.jsonl", 1),
+    }
 
 
 def test_overlap_with_held_out_and_test_rows_is_the_same_for_any_shards(tmp_path, monkeypatch):

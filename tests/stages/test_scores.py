@@ -3,10 +3,13 @@ import random
 import pytest
 
 import loaders
+from corpusmill.cli.diff import differences
 from corpusmill.execution.schedule import schedule
 from corpusmill.planning import packing
 from corpusmill.planning.freeze import plan_config
+from corpusmill.store.record import Record
 from loaders import InputError
+from loaders.format.reference import resolve
 from tests.building import build_in, corpusmill, parallel, phrases, run_plan, sample, write
 from tests.curating import dropped, records
 
@@ -148,6 +151,25 @@ def test_a_score_sees_the_hooks_text_with_languages_and_fields(build):
     assert train.to_arrow()["s"].to_pylist() == [1.0, None]
 
 
+def test_diff_names_the_rules_that_a_corpus_turned_off(tmp_path):
+    config, files = records({"a": {"train": [{"text": "x" * n, "n": n} for n in range(1, 5)]}})
+    config["corpora"]["a"]["fields"] = {"n": {"from": "n", "type": "integer"}}
+    config["datasets"]["lm"]["clean"] = {"max_chars": 3, "keep": {"n": {"min": 2}}}
+    old = Record.open(resolve(build_in(tmp_path, config, files) / "lm"))
+    config["corpora"]["a"]["clean"] = {"max_chars": None, "keep": {"n": None}}
+    new = Record.open(resolve(build_in(tmp_path, config) / "lm"))
+    assert [line for line in differences(old, new) if "corpora." in line] == [
+        f"  corpora.a.clean.{key} was not set and is now null" for key in ("max_chars", "keep.n")
+    ]
+
+
+def test_a_null_of_pandas_is_a_null_score(build):
+    body = "import pandas\n\ndef f(table):\n    return pandas.Series([2, None], dtype='Int64')\n"
+    config, files = records({"a": {"train": ["one", "two"]}}, scores={"s": "s.py:f"})
+    train = loaders.load(build(config, files | {"s.py": body}) / "lm")["train"]
+    assert train.to_arrow()["s"].to_pylist() == [2.0, None]
+
+
 @pytest.mark.parametrize(
     ("body", "fault"),
     [
@@ -155,6 +177,7 @@ def test_a_score_sees_the_hooks_text_with_languages_and_fields(build):
         ("return 1", "it returned 1 for 40 rows"),
         ("return ['1'] * len(table)", "it returned '1' for a row"),
         ("return [[1, 2]] * len(table)", r"it returned \[1, 2\] for a row"),
+        ("return [10**400] * len(table)", "it returned a number too large for a float"),
         ("return 1 / 0", "s.py, line 2: the score raised ZeroDivisionError"),
     ],
 )

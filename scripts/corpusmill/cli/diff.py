@@ -40,7 +40,7 @@ def differences(old: Record, new: Record) -> list[str]:
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
     for key in old | new:
-        if old.get(key) != new.get(key):
+        if key not in old or key not in new or old[key] != new[key]:
             before, after = (
                 setting(side[key]) if key in side else "not set" for side in (old, new)
             )

@@ -89,8 +89,8 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     numberings = _numberings(graph, recipe, groups, train, made_from, size)
 
     schema, planned = recipe.row_schema, []
-    for shard, text, verdicts, scores in zip(
-        shards, prepared, masks.verdicts, masks.scores, strict=True
+    for shard, text, verdicts, scores, overlaps in zip(
+        shards, prepared, masks.verdicts, masks.scores, masks.overlaps, strict=True
     ):
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
@@ -108,6 +108,7 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
             verdicts=verdicts,
             rules=dataset.filter if is_train else None,
             evaluation=masks.evaluation if is_train else (),
+            overlaps=overlaps,
             destinations=1 + len(held_splits),
         )
         files = ShardFiles(

@@ -35,6 +35,7 @@ class Masks:
     scores: list[dict[str, str]]  # by name
     verdicts: list[VerdictFiles]
     evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
+    overlaps: list[tuple[str, ...]]  # the outputs of find_overlap
     match_sources: tuple[tuple[str, str], ...]  # as in the manifest
 
 
@@ -58,11 +59,14 @@ def plan_masks(
     overlaps = [matching.overlaps(overlap)] if isinstance(overlap, EvalOverlap) else []
     clusters: dict[int, str] = {}
 
+    def overlaps_of(number: int) -> tuple[str, ...]:
+        return tuple(by_shard[number] for by_shard in overlaps if number in by_shard)
+
     def masks(held_out: str | None = None) -> list[VerdictFiles]:
         """By all the rules that are planned so far."""
         against, found = evaluation if overlap is True else (), {}
         for position, n in enumerate(train):
-            matched = tuple(by_shard[n] for by_shard in overlaps if by_shard)
+            matched = overlaps_of(n)
             task = MaskTask(
                 clean=cleans[n],
                 shard=position,
@@ -89,7 +93,8 @@ def plan_masks(
             [matching.overlaps(overlap, held_out)] if isinstance(overlap, EvalOverlap) else []
         )
         verdicts = masks(held_out)
-    return Masks(prepared, scores, verdicts, evaluation, matching.sources if starts else ())
+    matches = list(map(overlaps_of, range(len(shards)))), matching.sources if starts else ()
+    return Masks(prepared, scores, verdicts, evaluation, *matches)
 
 
 def _hold_out(graph: Graph, recipe: Recipe, train: Sequence[tuple[Shard, VerdictFiles]]) -> str:

@@ -16,6 +16,7 @@ from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.runs import stored_runs
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
+from corpusmill.report.summary import is_compared
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE, TARGET
@@ -75,6 +76,7 @@ def render(record: Record) -> str:
             record=record,
             manifest=manifest,
             main=main,
+            is_compared=is_compared(manifest),
             dropped=dropped,
             samples=samples,
             scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],

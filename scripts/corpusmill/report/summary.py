@@ -36,7 +36,7 @@ def summary(folder: Path) -> str:
             notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.langs)}")
     if reasons := dropped_by_reason(accounts):
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
-    if len(manifest.splits) > 1 and "train" in manifest.splits:
+    if is_compared(manifest):
         overlap = sum(account.eval_overlap for account in accounts)
         cure = overlap and "eval_overlap" not in reasons
         notes.append(
@@ -45,6 +45,12 @@ def summary(folder: Path) -> str:
         )
     lines = [*table(rows), *notes]
     return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
+
+
+def is_compared(manifest: Manifest) -> bool:
+    """Whether train has other rows to overlap with: a split's, or those of a corpus outside."""
+    outside = {x for x, _ in manifest.match_sources} - {group.corpus for group in manifest.groups}
+    return "train" in manifest.splits and (len(manifest.splits) > 1 or bool(outside))
 
 
 def dropped_by_reason(accounts: Iterable[Account]) -> dict[str, int]:

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.datasets import Filter
-from corpusmill.config.reasons import KEPT
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.overlap import overlapping
+from corpusmill.shards.places import Matches
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard, VerdictFiles
 from loaders.format.columns import MISSING, Array, narrowest
@@ -31,6 +31,7 @@ class FilterTask(Task):
     verdicts: VerdictFiles
     rules: Filter | None  # None outside train
     evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
+    overlaps: tuple[Output, ...] = ()  # of find_overlap: its rows are counted too
     destinations: int  # the shard's own split, then those that holdout fills, by name
 
     is_reusable = True
@@ -59,7 +60,8 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
         by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)
         verdicts.drop("hook", by_hook & (destination > 0) & (destination < task.destinations))
     overlaps = overlapping(CleanedShard.read(task.verdicts.clean), task.evaluation)
-    overlaps |= verdicts.coded_as((KEPT, "eval_overlap")) > 0
+    for file in task.overlaps:
+        overlaps[Matches.read(file).rows] = True
     kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
     kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
     FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)

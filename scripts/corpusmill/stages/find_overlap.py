@@ -20,6 +20,7 @@ class FindOverlapTask(Task):
 def run(task: FindOverlapTask, output: Path, threads: int) -> None:
     index = EvalIndex.read(task.index)
     shards, places = np.full((2, len(task.text.text.read())), -1)
+    wholes = task.text.blocks(with_system=True) if task.text.is_chat else None
     for block, columns in task.text.blocks():
         found = [
             (index.sentences, index.sentences.find(sentence_hashes(texts, task.is_exact)))
@@ -28,7 +29,8 @@ def run(task: FindOverlapTask, output: Path, threads: int) -> None:
         if len(index.runs.anchors):
             from corpusmill.cleaning.shingles import first_runs
 
-            found += [(index.runs.known, first_runs(texts, index.runs)) for texts in columns]
+            searched = next(wholes)[1] if wholes else columns  # a system prompt may quote a test
+            found += [(index.runs.known, first_runs(texts, index.runs)) for texts in searched]
         for known, at in reversed(found):  # so that a whole sentence is named before a part
             rows = np.flatnonzero(at >= 0)
             shards[block][rows], places[block][rows] = (

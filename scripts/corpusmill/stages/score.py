@@ -106,7 +106,10 @@ def _table(task: ScoreTask, read: pa.RecordBatch, texts: list[pa.Array]) -> pa.T
 
 def _numbers(result: Any, rows: int) -> Array:
     """From a list, or an array of NumPy, Arrow, pandas or torch."""
-    listed = result.to_pylist() if hasattr(result, "to_pylist") else result
+    listed = result
+    if hasattr(result, "isna") and hasattr(result, "to_numpy"):  # pandas has a null of its own
+        listed = result.to_numpy(object, na_value=None)
+    listed = listed.to_pylist() if hasattr(listed, "to_pylist") else listed
     listed = listed.tolist() if hasattr(listed, "tolist") else listed
     cure = "Return one number for each row of the table, or None where there is none."
     if not isinstance(listed, list | tuple):
@@ -117,4 +120,7 @@ def _numbers(result: Any, rows: int) -> Array:
         if not issubclass(kind, numbers.Real | np.bool_ | None):
             wrong = next(value for value in listed if type(value) is kind)
             raise InputError(f"it returned {wrong!r:.60} for a row. {cure}")
-    return np.array(listed, np.float64)
+    try:
+        return np.array(listed, np.float64)
+    except OverflowError:
+        raise InputError("it returned a number too large for a float. Scale it down.") from None

@@ -36,11 +36,11 @@ def run(task: SignTask, output: Path, threads: int) -> None:
     stays, every = task.verdicts.read().stays, places(task.text.read())
     records = np.empty((stays.sum(), WORDS + 3), np.uint64)
     bands, wholes = np.empty((len(records), 8 * WORDS // task.band_size), np.uint64), []
-    count = 0
+    count, sides = 0, np.argsort(task.text.columns)  # so that both directions keep the same rows
     for block, columns in task.prepared.blocks():
         kept = np.flatnonzero(stays[block])
         for rows in np.split(kept, range(_BLOCK_ROWS, len(kept), _BLOCK_ROWS)):
-            minima, has_words = sketches([column.take(rows) for column in columns], task.n)
+            minima, has_words = sketches([columns[side].take(rows) for side in sides], task.n)
             minima, rows = minima[has_words], block.start + rows[has_words]
             own = slice(count, count := count + len(rows))
             records[own] = SignedShard.records_of(signatures(minima), rows, every[rows])

@@ -58,7 +58,12 @@ class Record:
 
     def settings(self) -> dict[str, Any]:
         """The resolved config by dotted key, such as `filter.max_len`, without what is unset."""
-        return flattened(self.recipe["dataset"]) | flattened(self.recipe["corpora"], "corpora.")
+        found = flattened(self.recipe["dataset"]) | flattened(self.recipe["corpora"], "corpora.")
+        for name, corpus in self.recipe["corpora"].items():
+            clean = corpus.get("clean", {})  # where a null is given, and turns a rule off
+            given = clean | {f"keep.{x}": own for x, own in clean.get("keep", {}).items()}
+            found |= {f"corpora.{name}.clean.{x}": None for x, own in given.items() if own is None}
+        return found
 
     def inputs(self) -> list[Input]:
         sources = [
