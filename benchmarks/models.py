@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from corpusmill.planning.resources import hub_file
 
 HUB = {
     "GPT-2": "openai-community/gpt2",
@@ -55,10 +55,8 @@ def fetch(name: str, folder: Path) -> Path:
             elif name == "Llama 3":
                 _write_llama(partial)
             else:
-                snapshot = Path(snapshot_download(HUB[name], allow_patterns=HUB_FILES))
-                for file in (snapshot / file for file in HUB_FILES):
-                    if file.exists():
-                        shutil.copyfile(file, partial / file.name)
+                for file in filter(None, (hub_file(HUB[name], x, None) for x in HUB_FILES)):
+                    shutil.copyfile(file, partial / file.name)
             partial.rename(home)
     return path
 

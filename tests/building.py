@@ -49,6 +49,13 @@ def build_in(folder, config, files=None):
     return plan.store
 
 
+def warnings_in(folder, config, files=None):
+    """Build in this process, and return what the build ends with."""
+    plan = plan_config(write(folder, config, files))
+    run_plan(plan)
+    return plan.warnings()
+
+
 def rot(path):
     """Damage the middle of a file as a bad disk would: its size and its time stay."""
     before, content = path.stat(), bytearray(path.read_bytes())

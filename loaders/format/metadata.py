@@ -39,7 +39,12 @@ def flat_metadata(
 
 def input_path(recipe: Mapping[str, Any], corpus: str, file: int, lang: str) -> str:
     files = recipe["inputs"][corpus][file]["files"]
-    return str(files.get(lang, next(iter(files.values())))["path"])
+    return input_name(files.get(lang, next(iter(files.values()))))
+
+
+def input_name(file: Mapping[str, Any]) -> str:
+    """A member's path leads through its archive."""
+    return f"{file['path']}/{file['member']['name']}" if "member" in file else str(file["path"])
 
 
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -250,6 +250,8 @@ class MixCourse:
         )
 
     def _first_turn(self, epoch: int) -> int:
+        if epoch == self.start["epoch"]:  # though its time may have begun a little after that turn
+            return 0
         if (first := self._firsts.get(epoch)) is None:
             self._firsts.clear()
             first = self._firsts[epoch] = self._phases.turn_at(self._time_of(epoch))

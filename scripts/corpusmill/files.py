@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,10 @@ from xxhash import xxh3_64_hexdigest
 
 # A file this new could be written again within the same tick of its file system's clock.
 SETTLED_SECONDS = 2
+
+
+def is_settled(status: os.stat_result) -> bool:
+    return status.st_ctime < time.time() - SETTLED_SECONDS
 
 
 def stamp(status: os.stat_result) -> str:

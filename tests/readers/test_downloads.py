@@ -8,9 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import loaders
+from corpusmill.readers import downloads
 from loaders.errors import InputError
-from tests.building import build_in, single
-from tests.readers.reading import corpus, texts
+from tests.building import build_in, corpusmill, decoded, parallel, single
+from tests.readers.reading import corpus, texts, write, zipped
 
 BODY = gzip.compress(b"a\nb\n")
 ROWS = [("a",), ("b",)]
@@ -21,11 +22,19 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         if "missing" in self.path:
             return self.send_error(404)
-        self.send_response(302 if "moved" in self.path else 200)
+        if self.server.busy:
+            self.server.busy -= 1
+            return self.send_error(503)
+        wanted = self.headers["Range"] if self.server.takes_ranges else None
+        start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
+        if start >= len(BODY):
+            return self.send_error(416)
+        self.server.starts.append(start)
+        self.send_response(302 if "moved" in self.path else 206 if wanted else 200)
         self.send_header("Location", "/blob")
-        self.send_header("Content-Length", str(len(BODY)))
+        self.send_header("Content-Length", str(len(BODY) - start))
         self.end_headers()
-        self.wfile.write(BODY[: self.server.cut])
+        self.wfile.write(BODY[start:][: self.server.cut])
 
     def log_message(self, *_):
         pass
@@ -34,8 +43,10 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(downloads._fetch_more.retry, "sleep", lambda seconds: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.cut = [], None
+        server.requests, server.starts, server.cut = [], [], None
+        server.busy, server.takes_ranges = 0, True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -75,19 +86,49 @@ def test_a_wrong_checksum_names_both_and_keeps_nothing(tmp_path, server):
     assert kept(tmp_path) == []
 
 
-def test_a_cut_download_keeps_nothing_and_the_next_one_works(tmp_path, server):
+def test_a_download_outlasts_a_busy_server_and_any_number_of_cuts(tmp_path, server):
+    server.busy, server.cut = 3, 2
+    assert texts(corpus("lines", link(server, "a.gz")), tmp_path) == ROWS
+    assert server.starts == list(range(0, len(BODY), 2))
+
+
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_the_next_build_goes_on_where_a_download_gave_up(tmp_path, server, takes_ranges):
     model = corpus("lines", link(server, "a.gz"))
-    server.cut = 9
-    with pytest.raises(InputError, match=r"Cannot download .*a.gz: the connection closed"):
+    server.cut, server.takes_ranges = 9, False
+    with pytest.raises(InputError, match=r"a.gz: the connection closed.*goes on from byte 9"):
         texts(model, tmp_path)
-    assert kept(tmp_path) == []
-    server.cut = None
+    assert kept(tmp_path) == [".a.gz.part"] and len(server.requests) == 6
+    server.cut, server.takes_ranges = None, takes_ranges
     assert texts(model, tmp_path) == ROWS
+    assert server.starts[-1] == 9 * takes_ranges and kept(tmp_path) == ["a.gz"]
+
+
+def test_a_build_that_was_killed_after_the_last_byte_fetches_nothing_more(tmp_path, server):
+    source = link(server, "a.gz")
+    write(tmp_path / ".cache/downloads" / source["sha256"], {".a.gz.part": BODY})
+    assert texts(corpus("lines", source), tmp_path) == ROWS and server.starts == []
+
+
+def test_a_prefix_in_a_fetched_archive_is_read_and_rebuilt(tmp_path, server, monkeypatch):
+    body = zipped({"Toy.de-en.de": "ein Hund\n", "Toy.de-en.en": "a dog\n", "README": "x"})
+    monkeypatch.setitem(globals(), "BODY", body)
+    with pytest.raises(ValueError, match="add `member: NAME`"):
+        corpus("parallel", link(server, "de-en.txt.zip", body))
+    config, _ = parallel({"toy": {"train": [{"de": "", "en": ""}]}}, [["de", "en"]])
+    source = link(server, "de-en.txt.zip", body) | {"member": "Toy.de-en"}
+    config["corpora"]["toy"]["splits"] = {"train": source}
+    assert decoded(loaders.load(build_in(tmp_path, config) / "mt"), "train") == [
+        ("ein Hund", "a dog")
+    ]
+    shutil.rmtree(tmp_path / "work")
+    assert "confirmed" in corpusmill("rebuild", "store/mt", cwd=tmp_path).stdout
 
 
 def test_an_http_error_names_the_url(tmp_path, server):
     with pytest.raises(InputError, match=r"missing.gz: HTTP Error 404"):
         texts(corpus("lines", link(server, "missing.gz")), tmp_path)
+    assert len(server.requests) == 1
 
 
 def test_a_fetched_file_that_changes_is_refused_and_the_cure_fetches_it_again(tmp_path, server):

@@ -10,6 +10,7 @@ import pytest
 import loaders
 from corpusmill.readers import hub
 from loaders.errors import InputError
+from tests.building import single, warnings_in
 from tests.readers.reading import corpus, locate, numbered, texts, write
 
 datasets = pytest.importorskip("datasets")
@@ -121,3 +122,21 @@ def test_a_split_may_be_a_slice(folder, bounds, rows):
     assert texts(model(f"train[{bounds}]"), folder) == rows
     datasets.Dataset.from_list(RECORDS).save_to_disk(folder / "saved")
     assert texts(model(f"train[{bounds}]", "saved"), folder) == rows
+
+
+def test_a_class_label_gives_its_names_as_a_text_field_and_a_warning_as_a_column(tmp_path):
+    label = datasets.ClassLabel(names=["sport", "art"])
+    features = datasets.Features(text=datasets.Value("string"), about={"topic": label})
+    rows = {"text": ["a", "b", "c"], "about": [{"topic": n} for n in (1, 0, -1)]}
+    datasets.Dataset.from_dict(rows, features).save_to_disk(tmp_path / "set")
+    config = single(WORDS)
+    own = {"format": "huggingface", "name": "set", "splits": {"train": "train"}}
+    config["corpora"]["text"] = own | {"columns": {"en": "about.topic"}}
+    (warning,) = warnings_in(tmp_path, config)
+    assert "'about.topic' of text train is a ClassLabel" in warning and "'sport'" in warning
+
+    fields = {"class": "about.topic", "number": {"from": "about.topic", "type": "integer"}}
+    config["corpora"]["text"] = own | {"columns": {"en": "text"}, "fields": fields}
+    assert warnings_in(tmp_path, config) == []
+    found = texts(model(columns={"en": "text"}, fields=fields), tmp_path)
+    assert found == [("a", "art", 1), ("b", "sport", 0), ("c", None, -1)]

@@ -1,11 +1,8 @@
-import io
-import tarfile
-
 import pytest
 
 from corpusmill import readers
 from loaders.errors import InputError
-from tests.readers.reading import corpus, locate, numbered, texts, write
+from tests.readers.reading import corpus, locate, numbered, tarred, texts, write
 
 NEWS = {
     "news/news-sentences.txt": '1\t"Ein Hund.\r\n2\t3 Hunde\tbellen.\r\n',
@@ -17,16 +14,6 @@ WIKI = {
 }
 
 
-def packed(files):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, text in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(text.encode())
-            archive.addfile(member, io.BytesIO(text.encode()))
-    return buffer.getvalue()
-
-
 def statistics(model, folder):
     return readers.statistics(model, [source.files for source in locate(model, folder)])
 
@@ -35,8 +22,8 @@ def statistics(model, folder):
     "files",
     [
         NEWS | WIKI,
-        {"news.tar.gz": packed(NEWS), "wiki.tgz": packed(WIKI)},
-        {"news.tar.gz": packed(NEWS), "wiki.tar.gz": packed(WIKI), **WIKI, "README": "x"},
+        {"news.tar.gz": tarred(NEWS), "wiki.tgz": tarred(WIKI)},
+        {"news.tar.gz": tarred(NEWS), "wiki.tar.gz": tarred(WIKI), **WIKI, "README": "x"},
     ],
     ids=["folders", "archives", "unpacked-in-place"],
 )
@@ -65,9 +52,9 @@ def test_without_every_word_list_there_are_rows_but_no_counts(tmp_path):
     [
         ({"a-sentences.txt": "1\tJa.\n2015 war es.\n"}, "a-sentences.txt, line 2: expected a num"),
         ({"notes.txt": "x"}, "holds no Leipzig corpus"),
-        ({"a.tar.gz": packed({"notes.txt": "x"})}, "a.tar.gz holds 0 files"),
-        ({"a.tar.gz": packed(NEWS | WIKI)}, "a.tar.gz holds 2 files"),
-        ({"a.tar.gz": packed(NEWS)[:-6]}, "a.tar.gz is damaged"),
+        ({"a.tar.gz": tarred({"notes.txt": "x"})}, "a.tar.gz holds 0 files"),
+        ({"a.tar.gz": tarred(NEWS | WIKI)}, "a.tar.gz holds 2 files"),
+        ({"a.tar.gz": tarred(NEWS)[:-6]}, "a.tar.gz is damaged"),
     ],
 )
 def test_what_is_not_a_leipzig_corpus_is_refused(tmp_path, files, message):

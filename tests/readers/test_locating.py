@@ -60,7 +60,6 @@ def test_a_link_is_opened_by_its_own_suffix(tmp_path):
         (["a.md"], "lines", "*.txt", r"Nothing matches .*\*.txt"),
         (["raw/a"], "lines", "raw", "raw is a folder"),
         (["raw/.keep"], "documents", "raw", "raw holds no files"),
-        (["a.tar.gz"], "documents", "a.tar.gz", "is a tar archive"),
         (["a", "a.gz"], "lines", "*", "Both .*a and .*a.gz exist"),
         (["t.de", "t.de.gz", "t.en"], "parallel", "t", "Both .*t.de and .*t.de.gz exist"),
         (["t.de"], "parallel", "t", "t.en does not exist"),

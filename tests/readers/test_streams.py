@@ -4,7 +4,6 @@ import io
 import lzma
 import random
 import tarfile
-import zipfile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,15 +13,7 @@ import xxhash
 from corpusmill import readers
 from corpusmill.readers import compression, streams
 from loaders.errors import InputError
-from tests.readers.reading import corpus
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
+from tests.readers.reading import corpus, zipped
 
 
 def zstd(data):
@@ -167,7 +158,7 @@ def test_a_compressed_file_without_its_suffix_is_refused(read):
 
 
 def test_a_zip_of_several_files_is_refused_with_their_names(read):
-    with pytest.raises(InputError, match=r"a.zip holds 2 files \(x.de, x.en\)"):
+    with pytest.raises(InputError, match=r"a.zip is an archive, which holds 'x.de', 'x.en'"):
         read("lines", zipped({"x.de": "a", "x.en": "b"}), "a.zip")
 
 

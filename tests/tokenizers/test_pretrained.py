@@ -175,7 +175,9 @@ def test_a_vocabulary_of_ones_own_may_grow(advice):
 def test_text_that_spells_a_special_token_is_counted(advice, token, cure):
     config = single({"type": "pretrained", "path": model_path("mbart50-saved")})
     (warning,) = advice(config, {"train.txt": lines(["a dog", f"a {token} dog", f"{token} ran"])})
-    assert f"2 of 3 sampled texts spell a special token, such as '{token}'" in warning
+    assert (
+        f"2 of 3 sampled en rows of text train spell a special token, such as '{token}'" in warning
+    )
     assert f"`{cure}`" in warning
 
 

@@ -94,7 +94,7 @@ def test_a_kill_in_each_stage_shows_nothing_and_the_same_command_finishes(tmp_pa
         assert versions(tmp_path / "store/mt") == sorted([old.version, *published])
         assert (loaders.load(tmp_path / "store/mt").version == expected) == ("publish" in killed)
         rows += len(next(training)["source"])
-    assert killed == {*stages, "receipts", "mt", "last"} and len(stages) == 15
+    assert killed == {*stages, "receipts", "equal", "mt", "last"} and len(stages) == 16
     new = loaders.load(tmp_path / "store/mt")
     assert new.version == expected
     assert verify(new.path) and verify(old.path)

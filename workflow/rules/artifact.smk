@@ -107,6 +107,31 @@ rule segment:
         build.command
 
 
+rule inspect:
+    """All rows' counts, and a sample of their text -> warnings of what looks wrong."""
+    input:
+        text=build.jobs_of("concatenate", "preprocess"),
+        scores=build.jobs_of("score", "align"),
+        ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
+        rows=build.jobs_of("filter"),
+        lines=build.jobs_of("clean", "keep"),
+        dictionaries=build.jobs_of("build_dictionary"),
+    output:
+        warnings=build.output("inspect"),
+    log:
+        build.log("inspect"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule publish:
     """All of the above -> store/<dataset>/<version>/, which becomes the last build."""
     input:
@@ -119,6 +144,7 @@ rule publish:
         segments=build.jobs_of("segment"),
         dictionaries=build.jobs_of("build_dictionary"),
         statistics=build.jobs_of("describe"),
+        warnings=build.jobs_of("inspect", "compare_tokenizer"),
     output:
         version=build.output("publish"),
     log:

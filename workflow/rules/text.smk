@@ -58,6 +58,26 @@ rule describe:
         build.command
 
 
+rule count_malformed:
+    """A corpus's rows of train -> how many could not be read, if `max_malformed` allows that."""
+    input:
+        text=build.jobs_of("concatenate"),
+    output:
+        total=build.output("count_malformed"),
+    log:
+        build.log("count_malformed"),
+    threads: build.threads
+    resources:
+        mem_mb=build.mem_mb,
+        runtime=build.runtime,
+    group:
+        build.group
+    conda:
+        build.conda
+    shell:
+        build.command
+
+
 rule preprocess:
     """A shard's text -> its text after the user's hook. Held-out rows pass a second time."""
     input:
@@ -83,6 +103,7 @@ rule clean:
     """A shard's text -> a verdict and hashes for each row."""
     input:
         text=build.jobs_of("concatenate", "preprocess"),
+        checks=build.jobs_of("count_malformed"),
     output:
         verdicts=build.output("clean"),
     log:

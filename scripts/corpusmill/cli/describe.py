@@ -3,7 +3,7 @@
 from datetime import datetime
 from pathlib import Path
 
-from corpusmill.formatting import indented, setting, size, table
+from corpusmill.formatting import indented, printable, setting, size, table
 from corpusmill.report.summary import summary
 from corpusmill.store.record import Record
 from corpusmill.store.room import room_taken
@@ -70,6 +70,7 @@ def description(record: Record) -> list[str]:
             counts = a.read, a.read - a.kept, a.kept
             accounts.append([split, group.corpus, "-".join(group.langs), *counts])
     sections = {
+        "Warnings": list(map(printable, record.warnings)),
         "Artifact": table(
             [
                 ["folder", str(record.folder)],

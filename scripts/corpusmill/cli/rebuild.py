@@ -118,7 +118,8 @@ class _Finder:
         """A moved file is linked under its recorded path: its name says how to open it."""
         files = {}
         for role, file in source.files.items():
-            files[role] = found = self.found[file.blake3]
+            found = self.found[file.blake3].model_copy(update={"member": file.member})
+            files[role] = found
             if found.path != file.path:
                 link = self.work / "inputs" / file.path.lstrip("/")
                 link.parent.mkdir(parents=True, exist_ok=True)

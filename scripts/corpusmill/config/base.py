@@ -51,7 +51,14 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def filled(items: Any) -> Any:
+    if not items:
+        raise ValueError("this cannot be empty")
+    return items
+
+
 OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+Some = Annotated[OneOrMore[T], AfterValidator(filled)]
 
 # A name becomes a folder, so it holds nothing that a path or a reference gives a meaning to.
 Name = Annotated[str, Field(pattern=r"^\w[\w.+-]*$", max_length=100)]

@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     StrictBool,
     Tag,
-    TypeAdapter,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -21,22 +20,25 @@ from corpusmill.config.base import (
     Count,
     Model,
     Name,
+    Natural,
     OneOrMore,
     Pair,
     Prefix,
+    Some,
     Text,
+    filled,
     is_unset,
     known_keys,
     long_or_short,
 )
 from corpusmill.config.clean import CorpusClean
+from corpusmill.config.locations import FileOrSides, Locations, PrefixOrSides
 from corpusmill.config.reasons import EXPLANATIONS, KEPT
 from loaders.format.schema import OWN_NAMES, FieldType
 
 T = TypeVar("T")
 
 TOOLS = "tools"  # the place in a record of the tools that its conversation may call
-_WEB = ("http://", "https://")
 _SUFFIX = "the suffix of a file with a line for each row"
 
 
@@ -51,34 +53,7 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name.removesuffix("-sig")
 
 
-def _url(url: str) -> str:
-    if not url.lower().startswith(_WEB):
-        raise ValueError("a url starts with http:// or https://")
-    return url
-
-
-def _checksum(digest: str) -> str:
-    if len(digest) != 64 or digest.strip("0123456789abcdefABCDEF"):
-        raise ValueError("a sha256 is 64 hexadecimal digits, as `sha256sum FILE` prints them")
-    return digest.lower()
-
-
-class Download(Model):
-    url: Annotated[str, AfterValidator(_url)]
-    sha256: Annotated[str, AfterValidator(_checksum)]
-
-
-# These validators pick the branch of a union themselves: pydantic reports every branch.
-def _location(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    if isinstance(value, dict | Download):
-        return Download.model_validate(value)
-    if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError("expected a path or a glob (in quotes, if need be), or {url: , sha256: }")
-    if value.lower().startswith(_WEB):
-        raise ValueError(f"a URL needs its checksum: write {{url: {value}, sha256: ...}}")
-    return value
-
-
+# It picks the branch of the union itself: pydantic reports every branch.
 def _column(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
     if (type(value) is int and value >= 0) or (isinstance(value, str) and value.strip()):
         return value
@@ -91,10 +66,10 @@ def _delimiter(character: str) -> str:
     return character
 
 
-def _filled(items: Any) -> Any:
-    if not items:
-        raise ValueError("this cannot be empty")
-    return items
+def _count_or_share(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    if (type(value) is int and value >= 0) or (type(value) is float and 0 <= value < 1):
+        return value
+    raise ValueError("give a count of rows, such as 100, or a share below 1, such as 0.001")
 
 
 def _distinct(langs: tuple[str, ...]) -> tuple[str, ...]:
@@ -104,23 +79,10 @@ def _distinct(langs: tuple[str, ...]) -> tuple[str, ...]:
     return langs
 
 
-Some = Annotated[OneOrMore[T], AfterValidator(_filled)]
-ByName = Annotated[dict[Name, T], AfterValidator(_filled)]
-Location = Annotated[Text | Download, WrapValidator(_location)]
-Locations = Some[Location]
-Langs = Annotated[tuple[Name, ...], AfterValidator(_filled), AfterValidator(_distinct)]
+ByName = Annotated[dict[Name, T], AfterValidator(filled)]
+Langs = Annotated[tuple[Name, ...], AfterValidator(filled), AfterValidator(_distinct)]
+CountOrShare = Annotated[Natural | float, WrapValidator(_count_or_share)]
 Column = Annotated[int | str, WrapValidator(_column)]
-
-
-def _prefix_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    if not isinstance(value, dict):
-        return _location(value, handler)
-    if "url" in value:
-        raise ValueError("each language has its own URL: write {de: {url: , sha256: }, en: ...}")
-    return TypeAdapter(dict[Name, Locations]).validate_python(value)
-
-
-Sides = Annotated[Text | dict[Name, Locations], WrapValidator(_prefix_or_sides)]
 
 
 class FieldConfig(Model):
@@ -160,6 +122,7 @@ class BaseCorpus(Model):
     target_prefix: Prefix | None = None
     fields: Fields = Field(default_factory=dict, exclude_if=is_unset)
     clean: CorpusClean | None = Field(None, exclude_if=is_unset)
+    max_malformed: CountOrShare = Field(0, exclude_if=is_unset)
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None
@@ -283,7 +246,7 @@ class _Table(BaseCorpus):
 
 class Parallel(_Languages):
     format: Literal["parallel"]
-    splits: ByName[Some[Sides]]
+    splits: ByName[Some[PrefixOrSides]]
     field_places = _SUFFIX
 
     @model_validator(mode="after")
@@ -297,18 +260,17 @@ class Parallel(_Languages):
         return self
 
 
-def _file_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
-    is_url = isinstance(value, dict) and "url" in value
-    return (_location if is_url else _prefix_or_sides)(value, handler)
-
-
 class Wmt(_Languages):
     format: Literal["wmt"]
-    splits: ByName[
-        Some[Annotated[Text | Download | dict[Name, Locations], WrapValidator(_file_or_sides)]]
-    ]
+    splits: ByName[Some[FileOrSides]]
     reference: Text | None = None
     unit = "segment"
+
+    @model_validator(mode="after")
+    def _skips_no_segment(self) -> Self:
+        if self.max_malformed:
+            raise ValueError("this format skips no segment: remove `max_malformed`")
+        return self
 
 
 class Lines(_OneLanguage):

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from corpusmill.config.quality import QUALITY_REASONS
 
 KEPT = "kept"
+MALFORMED = "malformed"
 
 EXPLANATIONS: dict[str, str] = {
+    MALFORMED: "The row could not be read. Its record has the cause in place of its text.",
     "hook": "The preprocess hook returned None.",
     "empty": "A side is empty or only white space, or has no token.",
     "control": "A side holds a control character.",

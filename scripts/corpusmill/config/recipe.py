@@ -1,15 +1,16 @@
 """A recipe: one dataset's settings with every input found and hashed. It is all a build needs."""
 
-import time
 from functools import lru_cache
 from pathlib import Path
 
-from corpusmill.config.base import Model
+from pydantic import Field
+
+from corpusmill.config.base import Model, is_unset
 from corpusmill.config.clean import Clean
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.keep import Condition
-from corpusmill.files import SETTLED_SECONDS, stamp
+from corpusmill.files import is_settled, stamp
 from corpusmill.keys import Unkeyed
 from loaders.errors import InputError
 from loaders.format.manifest import digest
@@ -21,22 +22,35 @@ def _digest_once(path: Path, stamped: str) -> str:
     return digest(path)
 
 
+class Member(Model):
+    """Of an archive."""
+
+    name: str
+    bytes: int
+    position: int  # among the archive's files
+
+
 class File(Model):
     path: Unkeyed[str]  # absolute, where the build found it
     bytes: int
     blake3: str
     stamp: Unkeyed[str] = ""
+    member: Member | None = Field(default=None, exclude_if=is_unset)  # if only this is read
+
+    @property
+    def name(self) -> str:
+        """Of what is read. A member's path leads through its archive."""
+        return f"{self.path}/{self.member.name}" if self.member else self.path
 
     def checked(self) -> Path:
-        """The path, once it is sure that the file still has the digest that keys were made of."""
+        """The name, once it is sure that the file still has the digest that keys were made of."""
         path = Path(self.path)
         status = path.stat()
-        is_settled = status.st_ctime < time.time() - SETTLED_SECONDS
         if stamp(status) != self.stamp and self.blake3 != (
-            _digest_once(path, stamp(status)) if is_settled else digest(path)
+            _digest_once(path, stamp(status)) if is_settled(status) else digest(path)
         ):
             raise InputError(f"{path} changed during the build. Build again.")
-        return path
+        return Path(self.name)
 
 
 class InputFiles(Model):
@@ -60,6 +74,8 @@ class Recipe(Model):
     inputs: dict[str, tuple[SplitFiles, ...]]  # by corpus; a row's file number indexes this
     resources: dict[str, InputFiles]  # by config key: tokenizer, dictionary.source, preprocess, ...
     libraries: dict[str, str]  # name -> version
+    # In an artifact: those of the build that published it.
+    warnings: tuple[str, ...] = Field(default=(), exclude_if=is_unset)
 
     @property
     def row_schema(self) -> Schema:

@@ -10,8 +10,9 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from corpusmill.config.corpora import HuggingFace, Lines, Location, Parallel, Wmt
+from corpusmill.config.corpora import HuggingFace, Lines, Parallel, Wmt
 from corpusmill.config.load import Config
+from corpusmill.config.locations import InArchive, Location
 from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.readers import paths
 from corpusmill.readers.streams import SUFFIXES
@@ -20,13 +21,13 @@ from corpusmill.readers.streams import SUFFIXES
 def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:
     """As the rules spell them. Of a glob or a folder, only outputs without wildcards are known."""
     fixed = [str(out) for rule in rules for out in rule.output if not out.contains_wildcard()]
-    found: dict[str, None] = {}
+    found, disk = dict[str, None](), paths.Tree(base)
     for names in _named_files(config) if rules else ():
-        own = [os.path.normpath(paths.absolute(name, base)) for name in names]
+        own = [os.path.normpath(disk.absolute(name)) for name in names]
         found |= dict.fromkeys(x for path in own for x in fixed if _overlap(path, x))
-        there = [x for name in names for x in paths.globbed(name, base)]
-        there = [x for path in own for x in paths.spellings(path)] or there
-        if glob.has_magic(names[0]) and not any(map(paths.spellings, own)):
+        there = [x for name in names for x in disk.globbed(name)]
+        there = [x for path in own for x in disk.spellings(path)] or there
+        if glob.has_magic(names[0]) and not any(map(disk.spellings, own)):
             _warn_of_wildcards(names[0], own[0], rules)
             choices = [[path] for path in there]
         else:
@@ -88,6 +89,9 @@ def _named_files(config: Config) -> Iterator[list[str]]:
                 named = entry if isinstance(entry, dict) else {"": (entry,)}
                 texts = [path for side in named.values() for path in side if isinstance(path, str)]
             yield from ([path] for path in texts)
+            yield from (
+                [x.path] for side in named.values() for x in side if isinstance(x, InArchive)
+            )
             for suffix in (suffix for suffix in suffixes if texts and suffix not in named):
                 yield [x for path in texts for x in reversed(paths.side_names(path, suffix))]
     for dataset in config.datasets.values():

@@ -1,6 +1,5 @@
 """A chat dataset's template, and the tasks that apply it."""
 
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +9,7 @@ from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
 from corpusmill.files import replacing
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.resources import hub_file
 from corpusmill.planning.scatter import Shard
 from corpusmill.planning.vocabulary import PlannedEngine
 from corpusmill.readers import Located
@@ -18,7 +18,6 @@ from corpusmill.stages.tokenize_chats import TokenizeChatsTask
 from corpusmill.store.template import TOKENIZER_CONFIG
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
-from loaders.text.engines import TOKENIZER_JSON
 
 _JOB_MB = 16  # a template takes longer over this much text than a tokenizer takes to load
 
@@ -48,19 +47,9 @@ def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Pa
 
 def _download(name: str, commit: str, path: Path) -> None:
     """An empty file says that the model has none, so that later builds need no network."""
-    from huggingface_hub import snapshot_download
-
-    names = [path.name, TOKENIZER_JSON]  # the library warns if no file matches
-    try:
-        found = Path(snapshot_download(name, revision=commit, allow_patterns=names))
-    except Exception as error:  # the hub's, or its HTTP client's
-        raise InputError(
-            f"chat: Hugging Face did not give the template of {name!r}: {error}. Check the network."
-        ) from None
+    found = hub_file(name, path.name, commit)
     with replacing(path) as scratch:
-        scratch.touch()
-        if (found / path.name).is_file():
-            shutil.copyfile(found / path.name, scratch)
+        scratch.write_bytes(found.read_bytes() if found else b"")
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,6 @@ LIBRARIES = (
 
 # Code that only some tasks of a stage run, by the word with which a task asks for it.
 _OPTIONAL = {
-    "corpusmill.readers.parallel": ("corpusmill.readers.parallel",),
     "language": ("corpusmill.cleaning.language",),
     "quality": ("corpusmill.cleaning.quality",),
     "sentencepiece": ("corpusmill.tokenizers.sentencepiece", "sentencepiece"),

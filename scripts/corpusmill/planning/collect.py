@@ -20,6 +20,13 @@ class Graph:
         """Its path, if it is a second file of the user's code with the same text."""
         return code.path if self.hooks.setdefault(code.blake3, code.path) != code.path else None
 
+    def upstream(self, output: str) -> set[str]:
+        """The outputs that this one is made from, however far back."""
+        found = {output}
+        for own, task in reversed(self.tasks.items()):
+            found.update(task.inputs if own in found else ())
+        return found - {output}
+
     def add(
         self,
         rule: str,

@@ -75,7 +75,7 @@ def plan_engine(
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
     output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
-    if source and task.keeps_ids and train:
+    if source and task.keeps_ids and train and transformers_version():
         comparison = CompareTokenizerTask(
             name=name,
             engine=output,

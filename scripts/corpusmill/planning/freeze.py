@@ -1,4 +1,4 @@
-"""BuildPlan a whole build. Planning deletes nothing, so a dry run and `gc` can do it too."""
+"""Plan a whole build. Planning deletes nothing, so a dry run and `gc` can do it too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -105,7 +105,10 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
     datasets = [plan_dataset(graph, recipe, store, shard_bytes) for recipe in recipes]
     # Nothing touches the store until every dataset has passed its checks.
     checks = tuple(dict.fromkeys(output for dataset in datasets for output in dataset.checks))
-    targets = {d.task.name: graph.add("publish", d.task, d.size, after=checks) for d in datasets}
+    targets = {
+        d.task.name: graph.add("publish", d.task, d.size, after=(*checks, *d.warners))
+        for d in datasets
+    }
     current = set(current_outputs(work, store, list(graph.tasks.values())))
     for name, published in targets.items():
         if published not in current:

@@ -35,6 +35,7 @@ from corpusmill.shards.text import TextShard
 from corpusmill.stages.binarize import BinarizeTask
 from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
+from corpusmill.stages.inspect import InspectTask
 from corpusmill.stages.preprocess import LeavingRows
 from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
 from loaders.format.manifest import Group
@@ -47,6 +48,7 @@ class Unpublished:
 
     task: PublishTask
     size: int
+    warners: tuple[str, ...]  # the outputs that it waits for only to record their warnings
 
     @property
     def checks(self) -> tuple[str, ...]:
@@ -134,6 +136,17 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         rows = plan_segments(graph, recipe, groups, planned, *own)
     else:
         rows = plan_flat(graph, recipe, planned, size)
+    inspect = InspectTask(
+        recipe=recipe,
+        name=recipe.name,
+        groups=tuple(groups),
+        shards=tuple(planned),
+        prepared=tuple(prepared),
+        dictionaries=tuple(dictionaries.values()),
+    )
+    earlier = graph.upstream(inspected := graph.add("inspect", inspect, 0))
+    comparisons = (x for x in graph.tasks.values() if x.rule == "compare_tokenizer")
+    warners = (*(x.output for x in comparisons if earlier.issuperset(x.inputs)), inspected)
     publish = PublishTask(
         recipe=recipe,
         store=str(store),
@@ -149,8 +162,9 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         template=recipe.resources.get("chat"),
         scorers={name: recipe.resources[f"scores.{name}"] for name in dataset.scores},
         match_sources=masks.match_sources,
+        earlier=tuple(x for x in graph.tasks if x in earlier or x in warners),
     )
-    return Unpublished(publish, 0 if dataset.segment_mb else size)
+    return Unpublished(publish, 0 if dataset.segment_mb else size, warners)
 
 
 def _numberings(

@@ -159,9 +159,8 @@ def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard, comp
     )
     costs = {"language": _LANGUAGE_MB, "quality": _QUALITY_MB}
     uses = [name for name in costs if rules and getattr(rules, name)]
-    return graph.add(
-        "clean", task, shard.size, uses=uses, setup=Setup(sum(map(costs.__getitem__, uses)))
-    )
+    setup = Setup(sum(map(costs.__getitem__, uses)))
+    return graph.add("clean", task, shard.size, uses=uses, after=shard.checks, setup=setup)
 
 
 def _counted(graph: Graph, shard: Shard) -> str:

@@ -1,13 +1,12 @@
 """A plan: every task of a build, and which of them must run."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from corpusmill.config.base import Model
 from corpusmill.files import names_in
-from corpusmill.shards.receipts import Receipt
+from corpusmill.shards.receipts import findings_of, warnings_of
 
 LOGS = "logs"
 DOWNLOADS = "downloads"
@@ -75,10 +74,4 @@ class BuildPlan:
         return folders
 
     def warnings(self) -> list[str]:
-        receipts = filter(None, (Receipt.read(self.work, task.output) for task in self.tasks))
-        texts, counts = list[str](), Counter[str]()
-        for receipt in receipts:
-            texts += receipt.findings.warnings
-            counts.update(receipt.findings.counted)
-        texts += (text.replace("{count}", f"{count:,}") for text, count in counts.items())
-        return list(dict.fromkeys(texts))
+        return warnings_of(findings_of(self.work, (task.output for task in self.tasks)))

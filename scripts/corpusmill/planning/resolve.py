@@ -81,7 +81,9 @@ def resolve(
     hashed |= {path: by_stamp(path) for path in corpora - hashed.keys()}
 
     def files(located: Located) -> dict[str, File]:
-        return {role: hashed[path] for role, path in located.files.items()}
+        own = {role: hashed[path] for role, path in located.files.items()}
+        members = located.members.items()
+        return own | {role: own[role].model_copy(update={"member": x}) for role, x in members}
 
     return [
         Recipe(

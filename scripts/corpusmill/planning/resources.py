@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from corpusmill.config.datasets import Dataset
@@ -118,21 +118,37 @@ def from_hub(name: str, revision: str | None, cache: Path) -> Located:
 
 def _download(name: str, revision: str | None, folder: Path) -> str:
     """The model's config is no input. It tells `transformers` which class to compare us with."""
-    from huggingface_hub import snapshot_download
-
-    def fetch(files: Sequence[str], revision: str | None) -> Path:
-        try:
-            return Path(snapshot_download(name, revision=revision, allow_patterns=list(files)))
-        except Exception as error:  # the hub's, its HTTP client's, or the name's
-            raise InputError(_hub_refusal(name, error)) from None
-
-    snapshot = fetch((TOKENIZER_JSON, *COMPANIONS, MODEL_CONFIG), revision)
-    if not (snapshot / TOKENIZER_JSON).is_file():
-        fetch(WITHOUT_JSON, snapshot.name)
-    for file in (_in_folder(snapshot, name) | _present(snapshot, [MODEL_CONFIG])).values():
-        with replacing(folder / file.name) as scratch:
-            shutil.copyfile(file, scratch)
+    snapshot = None
+    for file in (TOKENIZER_JSON, *COMPANIONS, MODEL_CONFIG, *WITHOUT_JSON):
+        if file in WITHOUT_JSON and snapshot and (snapshot / TOKENIZER_JSON).is_file():
+            break
+        if path := hub_file(name, file, snapshot.name if snapshot else revision):
+            snapshot = path.parent
+    if snapshot is None:
+        raise InputError(_hub_refusal(name, FileNotFoundError("no file of a tokenizer was found")))
+    for path in (_in_folder(snapshot, name) | _present(snapshot, [MODEL_CONFIG])).values():
+        with replacing(folder / path.name) as scratch:
+            shutil.copyfile(path, scratch)
     return snapshot.name  # the commit
+
+
+def hub_file(name: str, file: str, revision: str | None) -> Path | None:
+    """None if the model has no such file. A mirror need not be able to list a model's files."""
+    from huggingface_hub import constants, errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub's, its HTTP client's, or the name's
+        is_uncached = isinstance(error, errors.LocalEntryNotFoundError)
+        if is_uncached and (constants.HF_HUB_OFFLINE or _status(error.__cause__) == 404):
+            return None
+        raise InputError(_hub_refusal(name, error)) from None
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _hub_refusal(name: str, error: BaseException) -> str:
@@ -140,7 +156,7 @@ def _hub_refusal(name: str, error: BaseException) -> str:
     answer = error.__cause__ if hasattr(error.__cause__, "response") else None
     refusal = error if hasattr(error, "response") else answer or error
     cure = "Check the name, the revision and the network."
-    if getattr(getattr(refusal, "response", None), "status_code", None) in (401, 403):
+    if _status(refusal) in (401, 403):
         cure = (
             "Check the name. If the model is gated or private, ask for access on its page, and "
             "run `hf auth login` or set HF_TOKEN."

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from corpusmill.config.base import TRAIN
@@ -12,9 +12,11 @@ from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import runs
 from corpusmill.readers import FilePart, compression, is_divisible, side_role
+from corpusmill.readers.archives import is_zip
 from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.concatenate import ConcatenateTask
+from corpusmill.stages.count_malformed import CountMalformedTask
 from loaders.format.manifest import Group
 
 _PACKING = 3  # text is about this many times its compressed size
@@ -32,6 +34,7 @@ class Shard:
     origin: TextOrigin
     first_file: int
     size: int
+    checks: tuple[str, ...] = ()  # the outputs of tasks that may still refuse its rows
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class _Slice:
 
 def reader_settings(corpus: Corpus) -> str:
     unread = {"splits", "pairs", "max_rows", "source_prefix", "target_prefix", "clean"}
+    unread.add("max_malformed")  # the task has it, in train alone
     return json.dumps(corpus.model_dump(mode="json", exclude=unread), sort_keys=True)
 
 
@@ -70,12 +74,22 @@ def scatter(
         key = group.corpus, frozenset(tuple(sorted(g.langs)) for g in together)
         if key not in read:
             read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
+        own = []
         for x in read[key]:
             text = TextShard(file=x.file, index=x.index, count=x.count, columns=group.langs)
-            shards.append(
-                Shard(number, group.corpus, x.split, text, x.origin, x.first_file, x.size)
-            )
+            own.append(Shard(number, group.corpus, x.split, text, x.origin, x.first_file, x.size))
+        shards += _counted(graph, own, corpus.max_malformed)
     return shards
+
+
+def _counted(graph: Graph, shards: list[Shard], max_malformed: float) -> list[Shard]:
+    """Of one group: those of train wait for the count of its malformed rows."""
+    if not (max_malformed and (train := [shard for shard in shards if shard.split == TRAIN])):
+        return shards
+    texts, origins = tuple(x.text for x in train), tuple(x.origin for x in train)
+    task = CountMalformedTask(texts=texts, origins=origins, most=max_malformed)
+    checks = (graph.add("count_malformed", task, 0),)
+    return [replace(x, checks=checks) if x.split == TRAIN else x for x in shards]
 
 
 def scatter_compared(graph: Graph, recipe: Recipe, shard_bytes: float) -> list[Shard]:
@@ -98,25 +112,26 @@ def _slices(
         sources = [_needed(corpus, source, langs) for source in found]
         max_rows = corpus.max_rows if split == TRAIN else None
         sizes = [int(_text_bytes(source) * pair_share) for source in sources]
-        digests = [" ".join(file.blake3 for file in source.files.values()) for source in sources]
-        # Small files are read together, up to a shard. A larger file is read alone.
-        for run in runs(digests, sizes, math.inf if max_rows else shard_bytes):
+        for run in [slice(None)] if max_rows else _read_together(sources, sizes, shard_bytes):
             own, size = tuple(sources[run]), sum(sizes[run])
             size = min(size, max_rows * _ROW_BYTES) if max_rows else size
             # An even number, since cores come in even numbers.
             count = 1 if size <= shard_bytes else 2 * math.ceil(size / shard_bytes / 2)
             first = next(iter(own[0].files.values()))
-            parts = count if not max_rows and is_divisible(corpus, first.path) else 1
+            is_shared = not (max_rows or first.member) and is_divisible(corpus, first.path)
+            parts = count if is_shared else 1
             for part in (FilePart(index, parts) for index in range(parts)):
                 task = ConcatenateTask(
                     corpus=corpus,
                     settings=reader_settings(corpus),
                     sources=own,
-                    compressions=tuple(compression(f.path) for s in own for f in s.files.values()),
+                    compressions=tuple(compression(f.name) for s in own for f in s.files.values()),
                     part=part,
                     langs=langs,
                     padded=corpus.format == "parallel" and len(pairs) > 1,
                     max_rows=max_rows,
+                    max_malformed=corpus.max_malformed if split == TRAIN else 0,
+                    is_train=split == TRAIN,
                 )
                 read = int(size / pair_share / parts)
                 file = graph.add("concatenate", task, read, uses=reader_code(corpus))
@@ -126,6 +141,29 @@ def _slices(
                         split, file, index, count // parts, origin, first_file, size // count
                     )
             first_file += len(own)
+
+
+def _read_together(
+    sources: Sequence[InputFiles], sizes: Sequence[int], shard_bytes: float
+) -> Iterator[slice]:
+    """Small files up to a shard, a larger file alone, and a tar's members in their one pass."""
+
+    def tar(number: int) -> str | None:
+        members = (file for file in sources[number].files.values() if file.member)
+        return next((file.blake3 for file in members if not is_zip(file.path)), None)
+
+    for archive, found in groupby(range(len(sources)), tar):
+        numbers = list(found)
+        own = slice(numbers[0], numbers[-1] + 1)
+        if archive:
+            yield own
+            continue
+        names = [
+            " ".join(x.blake3 + (x.member.name if x.member else "") for x in source.files.values())
+            for source in sources[own]
+        ]
+        for run in runs(names, sizes[own], shard_bytes):
+            yield slice(own.start + run.start, own.start + run.stop)
 
 
 def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFiles:
@@ -138,6 +176,7 @@ def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFi
 
 def _text_bytes(source: InputFiles) -> int:
     return sum(
-        file.bytes * (_PACKING if compression(file.path) or file.path.endswith(".parquet") else 1)
+        (file.member or file).bytes
+        * (_PACKING if compression(file.name) or file.name.endswith(".parquet") else 1)
         for file in source.files.values()
     )

@@ -35,7 +35,6 @@ def plan_segments(
     with_matches: bool,
 ) -> SegmentedRowFiles:
     cut = CutTask(
-        recipe=recipe,
         row_schema=recipe.row_schema,
         groups=tuple(groups),
         shards=tuple(shards),

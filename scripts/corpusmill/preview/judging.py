@@ -25,7 +25,7 @@ from corpusmill.preview.sampling import GroupSample, sampled
 from corpusmill.report.dropped import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
 from corpusmill.shards.scores import read_scores
-from corpusmill.shards.text import FILE, LINE, field_column
+from corpusmill.shards.text import FILE, LINE, field_column, recorded_text
 from corpusmill.shards.verdicts import NO_ROW, JudgedShard
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
@@ -61,9 +61,10 @@ class SampledRun:
 
     def shown(self, row: int) -> ShownRow:
         at, origin = int(self.rows[row]), self.shard.origin
+        own = self.table.slice(at, 1)
         source = origin.sources[self.table[FILE][at].as_py()]
         sides = tuple(
-            Side.of(side, lang, _path(source, lang), self.table[lang][at].as_py())
+            Side.of(side, lang, _path(source, lang), recorded_text(own, lang)[0].as_py())
             for side, lang in zip(self.recipe.dataset.columns, self.group.langs, strict=True)
         )
         # To count the lines before a later part of a file would be to read all of it.
@@ -157,4 +158,4 @@ def _run(
 
 
 def _path(source: InputFiles, lang: str) -> str:
-    return source.files.get(lang, next(iter(source.files.values()))).path
+    return source.files.get(lang, next(iter(source.files.values()))).name

@@ -1,12 +1,12 @@
 """Running a graph's tasks in this process, and only those that are needed."""
 
 import os
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from corpusmill.execution.job import stage_of
 from corpusmill.planning.collect import Graph
+from corpusmill.shards.receipts import Findings, warnings_of
 from corpusmill.shards.task import Task
 
 
@@ -15,8 +15,7 @@ class Runner:
     """It works in the current folder."""
 
     graph: Graph = field(default_factory=Graph)
-    _warnings: list[str] = field(default_factory=list)
-    _counted: Counter[str] = field(default_factory=Counter)
+    _findings: list[Findings] = field(default_factory=list)
 
     def made(self, output: str) -> str:
         if not (path := Path(output)).exists():
@@ -27,10 +26,8 @@ class Runner:
             assert isinstance(task, Task)
             path.parent.mkdir(exist_ok=True)
             if findings := stage_of(planned.rule)[0](task.narrowed(), path, threads):
-                self._warnings += findings.warnings
-                self._counted.update(findings.counted)
+                self._findings.append(findings)
         return output
 
     def warnings(self) -> list[str]:
-        counted = (text.replace("{count}", f"{n:,}") for text, n in self._counted.items())
-        return list(dict.fromkeys([*self._warnings, *counted]))
+        return warnings_of(self._findings)

@@ -4,13 +4,14 @@ A reader is imported on first use, so that a task's key holds the code of its ow
 """
 
 import re
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located, side_role
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import typed
 from corpusmill.readers.locating import locate
 from corpusmill.readers.side_files import with_side_files
@@ -26,7 +27,6 @@ __all__ = [
     "lines_before",
     "locate",
     "read",
-    "read_padded",
     "side_role",
     "statistics",
 ]
@@ -48,44 +48,36 @@ def is_divisible(corpus: Corpus, path: str) -> bool:
 
 
 def read(
-    corpus: Corpus, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
+    corpus: Corpus,
+    files: Mapping[str, Path],
+    langs: Sequence[str],
+    part: FilePart = WHOLE_FILE,
+    *,
+    allow_faults: bool = False,
+    ends: dict[str, FileEnd] | None = None,
 ) -> Generator[Block, None, None]:
     """The rows of one `Located`, empty ones too, with a column for each of `langs`.
 
     Part 0 holds the first row, and its lines are the file's. A later part counts its lines from 1:
     add the line of the last row before it. Errors name the file's own line in every part.
     A file that is not divisible is all in part 0.
+
+    With `allow_faults`, a row that cannot be read is empty, and its block has the cause.
+    With `ends`, the files of `parallel` may differ in length. It gets where each ends.
     """
-    reader = import_module(f"{__name__}.{corpus.format}")
-    if part.count > 1 and is_divisible(corpus, str(files.get("data"))):
-        yield from _with_fields(reader.read(corpus, files, langs, part), corpus, files, langs, part)
-    elif not part.index:
-        yield from _with_fields(reader.read(corpus, files, langs), corpus, files, langs)
-
-
-def read_padded(
-    corpus: Corpus, files: Mapping[str, Path], langs: Sequence[str], ends: dict[str, FileEnd]
-) -> Generator[Block, None, None]:
-    """As `read`, of line-aligned files that may differ in length. `ends` gets where each ends."""
-    from corpusmill.readers import parallel
-
-    blocks = parallel.read_padded(files, corpus.encoding, langs, ends)
-    yield from _with_fields(blocks, corpus, files, langs)
-
-
-def _with_fields(
-    blocks: Iterable[Block],
-    corpus: Corpus,
-    files: Mapping[str, Path],
-    langs: Sequence[str],
-    part: FilePart = WHOLE_FILE,
-) -> Generator[Block, None, None]:
-    if not corpus.fields:
-        yield from blocks
-        return
-    if corpus.format in ("lines", "parallel"):
-        blocks = with_side_files(blocks, corpus, files, files.get("data") or files[langs[0]])
-    yield from typed(blocks, corpus, files, lambda: lines_before(corpus, files, part))
+    reader, faults = import_module(f"{__name__}.{corpus.format}"), Faults(allow_faults)
+    if ends is not None:
+        blocks = reader.read_padded(files, corpus.encoding, langs, faults, ends)
+    elif part.count > 1 and is_divisible(corpus, str(files.get("data"))):
+        blocks = reader.read(corpus, files, langs, faults, part)
+    else:
+        blocks = () if part.index else reader.read(corpus, files, langs, faults)
+    if corpus.fields and corpus.format in ("lines", "parallel") and not part.index:
+        text = files.get("data") or files[langs[0]]
+        blocks = with_side_files(blocks, corpus, files, text, faults)
+    if corpus.fields:
+        blocks = typed(blocks, corpus, files, faults, lambda: lines_before(corpus, files, part))
+    yield from (faults.applied(x, files, langs) for x in blocks) if allow_faults else blocks
 
 
 def lines_before(corpus: Corpus, files: Mapping[str, Path], part: FilePart) -> int:

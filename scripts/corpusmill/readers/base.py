@@ -1,13 +1,14 @@
 """What a reader is given and what it yields."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from corpusmill.config.recipe import Member
     from loaders.format.columns import Array
 
 
@@ -17,6 +18,7 @@ class Located:
 
     files: dict[str, Path]  # by role: a language for `parallel`, else the reader's own names
     revision: str | None = None  # of what came from a hub
+    members: "dict[str, Member]" = field(default_factory=dict)  # by role, if its file is an archive
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Block:
     texts: "tuple[pa.Array, ...]"  # large_string without nulls, one per language asked for
     # Typed, and with nulls. A format's own reader gives them as spelt, after the other `texts`.
     fields: "tuple[pa.Array, ...]" = ()
+    # Where faults are allowed, one per language: why a row is malformed, or null.
+    causes: "tuple[pa.Array, ...]" = ()
 
 
 def list_index(name: str) -> int | None:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from corpusmill.config.corpora import Csv
 from corpusmill.readers import csv_arrays, limits, spans, tables
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import BLANK, FILLED, gathered, joined, part, without_blank_end
+from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
@@ -23,13 +25,18 @@ _CR = "\ud800"
 _DECLARED = re.compile(r'"?sep=(.)"?\s*')  # a first line that spreadsheets understand
 
 
-def read(corpus: Csv, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Csv, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
     path = files["data"]
-    delimiter, skip, layout = _dialect(corpus, path, langs)
+    delimiter, skip, layout = _dialect(corpus, path, langs, faults.apart())
     if layout is None:
         return
-    table = _Table(path, delimiter, layout, layout.line if layout.header else skip)
-    for block in without_blank_end(table.marked(_blocks(path, corpus.encoding, skip))):
+    of_lines = faults.apart()
+    table = _Table(
+        path, delimiter, layout, layout.line if layout.header else skip, faults, of_lines
+    )
+    for block in without_blank_end(table.marked(_blocks(path, corpus.encoding, skip, of_lines))):
         yield layout.finished(block)
 
 
@@ -39,6 +46,8 @@ class _Table:
     delimiter: str
     layout: tables.Layout
     above: int  # records that start on this line, or before it, are not rows
+    faults: Faults
+    of_lines: Faults  # of those that are not parsed yet. A record may have several
 
     def marked(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """The rows' `marks`, then their cells."""
@@ -46,7 +55,10 @@ class _Table:
         for block in blocks:
             if rest and len(rest.lines):
                 block = joined(rest, block)
-            if found := csv_arrays.read_block(block, self.delimiter, self.layout, self.above):
+            is_sound = not self.of_lines.causes.get(self.path)
+            if found := is_sound and csv_arrays.read_block(
+                block, self.delimiter, self.layout, self.above
+            ):
                 rows, used = found
                 yield rows
                 rest = part(block, used)
@@ -61,8 +73,13 @@ class _Table:
         """By the row parser, until a record ends on line `last` or after it."""
         layout = self.layout
         blank = 0  # the line of the record before this one, if that is blank
-        for line, cells in _parse(lines, lines.last + 1, self.path, self.delimiter):
+        for line, end, cells in _parse(
+            lines, lines.last + 1, self.path, self.delimiter, self.faults
+        ):
             filled = tables.filled(cells)
+            if wrong := self.of_lines.causes.get(self.path):
+                for cause in filter(None, [wrong.pop(own, None) for own in range(line, end + 1)]):
+                    self.faults.note(self.path, line, cause)
             if line <= self.above:
                 pass
             elif not filled:
@@ -70,13 +87,14 @@ class _Table:
                 for empty in range(blank + 1 if blank else line, line + 1):
                     yield empty, [BLANK] * (1 + len(layout.positions))
                 blank = line
-            elif filled > layout.cells or len(cells) < layout.least:
-                raise layout.misfit(self.path, line, len(cells), _CURE)
             else:
+                if filled > layout.cells or len(cells) < layout.least:
+                    misfit = layout.misfit(self.path, line, len(cells), _CURE)
+                    self.faults.report(self.path, line, misfit)
                 cells += [""] * (layout.cells - len(cells))
                 yield line, [FILLED, *(cells[at].strip().encode() for at in layout.positions)]
                 blank = 0
-            if lines.last >= last and blank in (0, lines.last):
+            if end == lines.last >= last and blank in (0, lines.last):
                 return
 
 
@@ -99,10 +117,10 @@ class _Lines:
 
 
 def _dialect(
-    corpus: Csv, path: Path, langs: Sequence[str]
+    corpus: Csv, path: Path, langs: Sequence[str], faults: Faults
 ) -> tuple[str, int, tables.Layout | None]:
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
-    with closing(_blocks(path, corpus.encoding, 0)) as blocks:
+    with closing(_blocks(path, corpus.encoding, 0, faults)) as blocks:
         lines = _strings(blocks)
         declared = _DECLARED.fullmatch(next(lines, ""))
         for _ in islice(lines, 20 * _SAMPLE):
@@ -111,23 +129,26 @@ def _dialect(
     named = any(isinstance(place, str) for place in corpus.places(langs))
     delimiters = corpus.delimiter or (declared and declared[1])
     if not delimiters:
-        delimiters = ",;\t|" if named else _even_delimiter(corpus, path)
-    faults = []
+        delimiters = ",;\t|" if named else _even_delimiter(corpus, path, faults)
+    refusals = []
     for delimiter in delimiters:
         try:
-            with closing(_records(path, corpus.encoding, delimiter, skip)) as records:
+            with closing(_records(path, corpus.encoding, delimiter, skip, faults)) as records:
                 return delimiter, skip, tables.find_layout(corpus, langs, records, path, _HINT)
-        except InputError as fault:
-            faults.append(str(fault))
-    raise InputError(faults[0])
+        except InputError as error:
+            refusals.append(error)
+    raise refusals[0]
 
 
-def _even_delimiter(corpus: Csv, path: Path) -> str:
+def _even_delimiter(corpus: Csv, path: Path, faults: Faults) -> str:
     """With no names to go by: the one delimiter that cuts the first rows alike, or else a comma."""
     last = max((at for at in corpus.places(corpus.languages) if isinstance(at, int)), default=0)
     even = ""
     for delimiter in ",;\t":
-        with suppress(InputError), closing(_records(path, corpus.encoding, delimiter, 0)) as rows:
+        with (
+            suppress(InputError),
+            closing(_records(path, corpus.encoding, delimiter, 0, faults)) as rows,
+        ):
             widths = {len(cells) for _, cells in islice(rows, _SAMPLE) if tables.filled(cells)}
             if len(widths) == 1 and min(widths) > last and (delimiter == "," or min(widths) > 1):
                 even += delimiter
@@ -139,8 +160,8 @@ def _even_delimiter(corpus: Csv, path: Path) -> str:
     return even or ","
 
 
-def _blocks(path: Path, encoding: str, skip: int) -> Generator[Block, None, None]:
-    for block in file_lines(path, encoding, spans.BLOCK_BYTES):
+def _blocks(path: Path, encoding: str, skip: int, faults: Faults) -> Generator[Block, None, None]:
+    for block in file_lines(path, encoding, spans.BLOCK_BYTES, faults):
         if block.lines[-1] > skip:
             yield part(block, max(0, skip + 1 - int(block.lines[0])))
 
@@ -152,26 +173,34 @@ def _strings(blocks: Iterable[Block]) -> Generator[str, None, None]:
 
 
 def _records(
-    path: Path, encoding: str, delimiter: str, skip: int
+    path: Path, encoding: str, delimiter: str, skip: int, faults: Faults
 ) -> Generator[tuple[int, list[str]], None, None]:
-    with closing(_blocks(path, encoding, skip)) as blocks:
-        yield from _parse(_strings(blocks), skip + 1, path, delimiter)
+    with closing(_blocks(path, encoding, skip, faults)) as blocks:
+        for line, _, cells in _parse(_strings(blocks), skip + 1, path, delimiter, faults):
+            yield line, cells
 
 
 def _parse(
-    source: Iterable[str], start: int, path: Path, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
-    """Each record's line and cells. It takes no line from `source` before it needs it."""
+    source: Iterable[str], start: int, path: Path, delimiter: str, faults: Faults
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Each record's first and last line, and cells. It takes no line before it needs it.
+
+    Where quotes do not add up, only the record's first line is at fault.
+    """
+    source, again, held = iter(source), deque[str](), list[str]()
     end, size, lone = start - 1, 0, False  # of the record that is being read, from line `start`
 
     def lines() -> Iterator[str]:
         nonlocal end, size, lone
         # A quoted cell waits here until it may end: the parser takes four bytes for a character.
         quoted = bytearray()
-        for line in source:
+        while (line := again.popleft() if again else next(source, None)) is not None:
+            if faults.are_allowed:
+                held.append(line)
             end, size = end + 1, size + len(line.encode())
             if size > limits.MAX_ROW_BYTES:
-                raise limits.too_large(f"{path}, line {start}", "Is a quote left open?")
+                error = limits.too_large(f"{path}, line {start}", "Is a quote left open?")
+                raise RowError(str(error), Cause.QUOTE) if end > start else error
             if end > start:
                 quoted += line.encode()
                 if '"' not in line.replace('""', ""):
@@ -185,16 +214,26 @@ def _parse(
             yield line
 
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
-    parser = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=True)
-    try:
-        for cells in parser:
-            yield start, [cell.replace(_CR, "\r") for cell in cells] if lone else cells
-            start, size, lone = end + 1, 0, False
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {start}: a quote is left open, or text follows a closing one ({error}). "
-            f"In a quoted cell, a quote is written twice. {_HINT}"
-        ) from None
+    while True:
+        try:
+            parser = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=True)
+            for cells in parser:
+                yield start, end, [cell.replace(_CR, "\r") for cell in cells] if lone else cells
+                start, size, lone = end + 1, 0, False
+                held.clear()
+            return
+        except RowError as error:
+            faults.report(path, start, error)
+        except csv.Error as error:
+            message = (
+                f"{path}, line {start}: a quote is left open, or text follows a closing one "
+                f"({error}). In a quoted cell, a quote is written twice. {_HINT}"
+            )
+            faults.report(path, start, RowError(message, Cause.QUOTE))
+        yield start, start, held[:1]
+        again.extendleft(reversed(held[1:]))
+        start, end, size, lone = start + 1, start, 0, False
+        held.clear()
 
 
 def _is_too_wide(line: str, delimiter: str) -> bool:

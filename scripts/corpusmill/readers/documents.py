@@ -8,15 +8,18 @@ import numpy as np
 from corpusmill.config.corpora import Documents
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
+from corpusmill.readers.faults import Cause, Faults
 from corpusmill.readers.streams import opened
-from corpusmill.readers.text import strings, utf8_chunks
+from corpusmill.readers.text import MARK, strings, utf8_chunks
 
 
-def read(corpus: Documents, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Documents, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
     path = files["data"]
     chunks, size = [], 0
     with opened(path) as stream:
-        for chunk in utf8_chunks(stream, path, corpus.encoding):
+        for chunk in utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed):
             chunks.append(chunk)
             size += len(chunk)
             if size > limits.MAX_ROW_BYTES:
@@ -25,4 +28,7 @@ def read(corpus: Documents, files: Mapping[str, Path], langs: Sequence[str]) -> 
                 )
     text = b"".join(chunks).replace(b"\r\n", b"\n")
     chunks.clear()
+    if faults.are_allowed and MARK in text:
+        faults.note(path, 1, Cause.ENCODING)
+        text = b""
     yield Block(np.array([1]), (strings(text, np.array([0, len(text)])),) * len(langs))

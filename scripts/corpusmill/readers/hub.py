@@ -6,7 +6,7 @@ The libraries are imported late: a plan that finds the file saved needs none of 
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,16 @@ from corpusmill.files import replace_text, replacing, stamp
 from corpusmill.locks import lock
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located
+from corpusmill.readers.labels import LABELS
 from loaders.errors import InputError
+from loaders.format.metadata import flattened
 
 _BATCH_ROWS = 128  # rows may be books
 _GROUP_BYTES = 32 << 20
 
 
-def snapshot(corpus: HuggingFace, split: str, base: Path, cache: Path) -> Located:
-    folder = paths.absolute(corpus.name, base)
+def snapshot(corpus: HuggingFace, split: str, disk: paths.Tree, cache: Path) -> Located:
+    folder = disk.absolute(corpus.name)
     local = Path(folder).is_dir()
     if not local and (corpus.name.startswith(("/", ".", "~")) or corpus.name.count("/") > 1):
         raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
@@ -35,7 +37,8 @@ def snapshot(corpus: HuggingFace, split: str, base: Path, cache: Path) -> Locate
         with lock(home):
             if not path.is_file():
                 _fetch(corpus, split, folder if local else None, path)
-    return Located({"data": path}, None if local else (home / "revision").read_text())
+    labels = {LABELS: own} if (own := path.with_suffix(".json")).is_file() else {}
+    return Located({"data": path} | labels, None if local else (home / "revision").read_text())
 
 
 def _key(*parts: object) -> str:
@@ -59,6 +62,8 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
         revision = None if folder else _pin(corpus, path.parent / "revision")
         data = _load(corpus, split.partition("[")[0], folder, revision, path.parent / "library")
         data = _sliced(data, split) if "[" in split else data
+        if labels := _labels(corpus, data.features or {}):
+            replace_text(path.with_suffix(".json"), json.dumps(labels))
         with replacing(path) as scratch:
             _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, scratch)
     except InputError:
@@ -102,6 +107,12 @@ def _load(
         streaming=True,
         cache_dir=str(scratch),
     )
+
+
+def _labels(corpus: HuggingFace, features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The names of each wanted `ClassLabel`, by its place."""
+    every, wanted = flattened(features), sorted(corpus.places(corpus.languages))
+    return {x: names for x in wanted if (names := getattr(every.get(x), "names", None))}
 
 
 def _sliced(data: Any, split: str) -> Any:

@@ -10,9 +10,10 @@ from corpusmill.config.corpora import Json
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
+from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.json_record import Wanted, record_texts
 from corpusmill.readers.streams import opened
-from corpusmill.readers.text import utf8_chunks
+from corpusmill.readers.text import MARK, utf8_chunks
 from loaders.errors import InputError
 
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -21,14 +22,25 @@ _UNFINISHED = 16  # a fault this near the end of what is read may be a word that
 _skip = json.JSONDecoder(strict=False, parse_int=len, parse_float=len).raw_decode
 
 
-def read(corpus: Json, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Json, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
     path, wanted = files["data"], Wanted.of(corpus, langs)
+    empty: list[bytes | None] = [b""] * (len(wanted.texts) + len(wanted.fields))
+
+    def row(number: int, line: int, text: str) -> list[bytes | None]:
+        if faults.are_allowed and MARK.decode(errors="surrogatepass") in text:
+            faults.note(path, number, Cause.ENCODING)
+        try:
+            return record_texts(text, wanted, f"{path}, line {line}, record {number}")
+        except RowError as error:
+            faults.report(path, number, error)
+            return empty
+
     with opened(path) as stream:
-        records = _Array(utf8_chunks(stream, path, corpus.encoding), path).records()
-        yield from gathered(
-            (number, record_texts(text, wanted, f"{path}, line {line}, record {number}"))
-            for number, (line, text) in enumerate(records, 1)
-        )
+        chunks = utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed)
+        records = enumerate(_Array(chunks, path).records(), 1)
+        yield from gathered((number, row(number, *record)) for number, record in records)
 
 
 class _Array:
@@ -54,7 +66,7 @@ class _Array:
         if len(parts[0]) > limits.MAX_ROW_BYTES:
             raise limits.too_large(f"{self._path}, line {self._line}", "Split the record.")
         while size <= len(parts[0]) and (chunk := next(self._chunks, b"")):
-            parts.append(chunk.decode())
+            parts.append(chunk.decode(errors="surrogatepass"))
             size += len(parts[-1])
         if size:
             self._text, self._at = "".join(parts), 0

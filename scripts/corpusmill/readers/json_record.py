@@ -10,6 +10,7 @@ from corpusmill.config.corpora import TOOLS, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
 from corpusmill.readers.base import list_index
 from corpusmill.readers.conversations import conversation_of
+from corpusmill.readers.faults import Cause, RowError
 from loaders.errors import InputError
 
 _ONE_A_LINE = "JSON Lines has one whole object on each line; for an array, use `format: json`."
@@ -61,16 +62,19 @@ def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
     except RecursionError:
         raise limits.too_deep(where) from None
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{where}: not valid JSON at column {error.colno} ({error.msg}). " + _ONE_A_LINE
+        raise RowError(
+            f"{where}: not valid JSON at column {error.colno} ({error.msg}). {_ONE_A_LINE}",
+            Cause.JSON,
         ) from None
     except UnicodeEncodeError as error:
-        raise InputError(
+        raise RowError(
             f"{where}: {error.object[error.start]!a} is half of a surrogate "
-            "pair, and not a character. Mend or remove the escape."
+            "pair, and not a character. Mend or remove the escape.",
+            Cause.SURROGATE,
         ) from None
     except ValueError as error:  # ours, or Python's limit on the digits of a number
-        raise InputError(f"{where}: {error}") from None
+        cause = Cause.RECORD if line.startswith("{") else Cause.JSON
+        raise RowError(f"{where}: {error}", cause) from None
 
 
 def checked_record(line: str, parse: Callable[[str], Any]) -> Any:

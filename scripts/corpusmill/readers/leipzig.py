@@ -1,32 +1,35 @@
 """`format: leipzig`: the Leipzig Corpora Collection's numbered sentences, and its word lists."""
 
-import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, cast
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.config.corpora import Leipzig
+from corpusmill.readers.archives import tar_members
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import stripped, without_blank_end
+from corpusmill.readers.faults import STRICT, Cause, Faults, RowError
 from corpusmill.readers.locating import SENTENCES, WORDS
-from corpusmill.readers.streams import is_litter, opened
+from corpusmill.readers.streams import is_litter, naming_damage, opened
 from corpusmill.readers.text import file_lines, split_lines
 from loaders.errors import InputError
 
 _LAST_SIGN = 100  # word numbers up to this one are punctuation and other signs
 
 
-def read(corpus: Leipzig, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Leipzig, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
     path = files["data"]
     if _is_archive(path):
-        blocks = _member_lines(path, SENTENCES, corpus.encoding)
+        blocks = _member_lines(path, SENTENCES, corpus.encoding, faults)
     else:
-        blocks = file_lines(path, corpus.encoding)
+        blocks = file_lines(path, corpus.encoding, faults=faults)
     for block in without_blank_end(map(stripped, blocks)):
-        _expect(block, r"^(\d+(\t|$)|$)", path, "a number, a tab and a sentence")
+        _expect(block, r"^(\d+(\t|$)|$)", path, "a number, a tab and a sentence", faults)
         texts = pc.ascii_ltrim(block.texts[0], "0123456789")
         yield stripped(Block(block.lines, (texts,) * len(langs)))
 
@@ -57,13 +60,14 @@ def count_words(corpus: Leipzig, sources: Sequence[Mapping[str, Path]]) -> dict[
     return {"distinct_words": len(distinct), "running_words": running}
 
 
-def _expect(block: Block, pattern: str, path: Path, shape: str) -> None:
+def _expect(block: Block, pattern: str, path: Path, shape: str, faults: Faults = STRICT) -> None:
     wrong = pc.indices_nonzero(pc.invert(pc.match_substring_regex(block.texts[0], pattern)))
-    if len(wrong):
-        raise InputError(
-            f"{path}, line {block.lines[wrong[0].as_py()]}: expected {shape}, as in a Leipzig "
-            "corpus. Mend the line, or use `format: lines` for plain sentences."
+    for line in block.lines[np.asarray(wrong)].tolist():
+        message = (
+            f"{path}, line {line}: expected {shape}, as in a Leipzig corpus. Mend the line, or use "
+            "`format: lines` for plain sentences."
         )
+        faults.report(path, line, RowError(message, Cause.NUMBER))
 
 
 def _is_archive(path: Path) -> bool:
@@ -72,24 +76,19 @@ def _is_archive(path: Path) -> bool:
         return stream.read(265)[257:] in (b"ustar\x0000", b"ustar  \x00")
 
 
-def _member_lines(path: Path, ending: str, encoding: str) -> Iterator[Block]:
+def _member_lines(
+    path: Path, ending: str, encoding: str, faults: Faults = STRICT
+) -> Iterator[Block]:
     found = 0
-    try:
-        with opened(path) as stream:
-            with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
-                for member in archive:
-                    name = PurePosixPath(member.name).name
-                    if member.isfile() and name.endswith(ending) and not is_litter(name):
-                        found += 1
-                        if found == 1:
-                            lines = cast(BinaryIO, archive.extractfile(member))
-                            yield from split_lines(lines, f"{name} in {path}", encoding)
-            while stream.read(1 << 16):  # the checksum is at the very end
-                pass
-    except tarfile.TarError as error:
-        raise InputError(f"{path} is damaged or cut short ({error}). Fetch it again.") from None
+    for member, _, content in tar_members(path, opened):
+        name = PurePosixPath(member).name
+        if content and name.endswith(ending) and not is_litter(name):
+            found += 1
+            if found == 1:
+                with naming_damage(path):
+                    yield from split_lines(content, path / member, encoding, faults=faults)
     if found > 1 or (not found and ending == SENTENCES):
         raise InputError(
             f"{path} holds {found} files named *{ending}, and a Leipzig archive holds one. "
-            "Unpack it and name the folder."
+            "Name the corpus with `member`."
         )

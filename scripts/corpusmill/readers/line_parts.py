@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block, FilePart
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import count_lines, file_lines, split_lines
 from loaders.errors import InputError
@@ -29,16 +30,18 @@ class LinePart:
     first_lines: int = 1  # at least so many lines with text stay in part 0
     block_bytes: int = limits.BLOCK_BYTES
 
-    def read(self, rows: Callable[[Iterator[Block]], Iterator[Block]]) -> Iterator[Block]:
+    def read(
+        self, rows: Callable[[Iterator[Block]], Iterator[Block]], faults: Faults
+    ) -> Iterator[Block]:
         """What `rows` makes of this part's lines, which are as `split_lines` gives them."""
         if self.part.count == 1:
-            yield from rows(file_lines(self.path, self.encoding, self.block_bytes))
+            yield from rows(file_lines(self.path, self.encoding, self.block_bytes, faults))
             return
         try:
-            yield from rows(self._lines(1))
+            yield from rows(self._lines(1, faults))
         except InputError:
             if self.part.index:  # meet the fault again, with the file's own line numbers
-                deque(rows(self._lines(self.lines_before() + 1)), maxlen=0)
+                deque(rows(self._lines(self.lines_before() + 1, faults)), maxlen=0)
             raise
 
     def lines_before(self) -> int:
@@ -48,13 +51,13 @@ class LinePart:
             before = _Limited(file, start)
             return sum(map(count_lines, iter(lambda: before.read(limits.BLOCK_BYTES), b"")))
 
-    def _lines(self, line: int) -> Iterator[Block]:
+    def _lines(self, line: int, faults: Faults) -> Iterator[Block]:
         with opened(self.path) as file:
             start, stop = self._cut(file, self.part.index), self._cut(file, self.part.index + 1)
             file.seek(start)
             stream = _Limited(file, stop - start)
             yield from split_lines(
-                stream, self.path, self.encoding, line, not start, self.block_bytes
+                stream, self.path, self.encoding, line, not start, self.block_bytes, faults
             )
 
     def _cut(self, file: BinaryIO, index: int) -> int:

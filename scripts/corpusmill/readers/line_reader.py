@@ -5,17 +5,18 @@ from pathlib import Path
 from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import filled_rows, part, stripped
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.text import file_lines
 
 
 class LineReader:
     """One file's lines, handed out in any portions and counted."""
 
-    def __init__(self, path: Path, encoding: str) -> None:
+    def __init__(self, path: Path, encoding: str, faults: Faults) -> None:
         self.path = path
         self.lines = 0
         self.filled = 0  # the last line that has text
-        self._blocks = map(stripped, file_lines(path, encoding))
+        self._blocks = map(stripped, file_lines(path, encoding, faults=faults))
         self._advance()
 
     def _advance(self) -> None:

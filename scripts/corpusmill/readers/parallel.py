@@ -9,19 +9,27 @@ from corpusmill.config.corpora import Parallel
 from corpusmill.readers.alignment import FileEnd, check_aligned
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import without_blank_end
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.line_reader import LineReader
 from corpusmill.readers.text import strings
 
 
-def read(corpus: Parallel, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
-    return without_blank_end(_aligned([LineReader(files[lang], corpus.encoding) for lang in langs]))
+def read(
+    corpus: Parallel, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
+    sides = [LineReader(files[lang], corpus.encoding, faults) for lang in langs]
+    return without_blank_end(_aligned(sides))
 
 
 def read_padded(
-    files: Mapping[str, Path], encoding: str, langs: Sequence[str], ends: dict[str, FileEnd]
+    files: Mapping[str, Path],
+    encoding: str,
+    langs: Sequence[str],
+    faults: Faults,
+    ends: dict[str, FileEnd],
 ) -> Generator[Block, None, None]:
     """A side that has ended goes on with blank lines. `ends` gets each, for `check_aligned`."""
-    sides = [LineReader(files[lang], encoding) for lang in langs]
+    sides = [LineReader(files[lang], encoding, faults) for lang in langs]
     yield from without_blank_end(_padded(sides))
     ends.update(zip(langs, map(LineReader.end, sides), strict=True))
 

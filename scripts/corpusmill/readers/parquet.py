@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -19,6 +19,7 @@ from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, list_index
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import of_table_row
+from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.streams import compression, opened
 from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
@@ -27,7 +28,11 @@ _MAX_BATCH_ROWS = 2048
 # A row group is decoded from its start, so each part that shares one repeats some of that work.
 _MAX_PARTS_OF_GROUP = 8
 _EACH = "[]"  # among the names that lead to a column: into a list. An index may follow
+_Report = Callable[[int, str, Cause], None]  # a row from 1, and its fault
 _SPLIT_IT = "Split the text over several rows."
+_NOT_UTF8 = (
+    "this is not UTF-8, the only `encoding` of text in Parquet. Write the column again as strings."
+)
 _TEXT_TYPES = ("string", "string_view", "binary", "binary_view", "null")
 
 
@@ -35,20 +40,25 @@ def read(
     corpus: Parquet | HuggingFace,
     files: Mapping[str, Path],
     langs: Sequence[str],
+    faults: Faults,
     part: FilePart = WHOLE_FILE,
 ) -> Iterator[Block]:
     path = files["data"]
     with _table(path) as table:
         places, fields = find_columns(corpus, langs, table.schema_arrow, path)
         rows = _part_rows(table.metadata, part)
+
+        def report(row: int, fault: str, cause: Cause) -> None:
+            faults.report(path, row - rows.start, RowError(f"{path}, row {row}: {fault}", cause))
+
         for row, batch in _batches(table, [*(x for _, x in places), *fields], path, rows):
             columns = [(place, _column(batch, names)) for place, names in places]
             if corpus.messages:
-                own = [_conversations(corpus.messages, dict(columns), path, row)]
+                own = [_conversations(corpus.messages, dict(columns), row, report)]
             else:
                 own = [_text(column) for _, column in columns]
             texts = (*own, *(_spelt(_column(batch, field)) for field in fields))
-            for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path):
+            for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path, report):
                 first = int(block.lines[0]) - 1
                 ours = block_part(block, max(0, rows.start - first), max(0, rows.stop - first))
                 if len(ours.lines):
@@ -96,11 +106,12 @@ def _table(path: Path) -> Iterator[pq.ParquetFile]:
 
 @contextmanager
 def _seekable(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("rb") as file:
-        # Parquet that is compressed inside is often named .parquet.gz too.
-        if not compression(path) or file.read(4) == b"PAR1":
-            yield file
-            return
+    if path.exists():  # and so is not in an archive
+        with path.open("rb") as file:
+            # Parquet that is compressed inside is often named .parquet.gz too.
+            if not compression(path) or file.read(4) == b"PAR1":
+                yield file
+                return
     with tempfile.TemporaryFile() as copy:
         with opened(path) as stream:
             shutil.copyfileobj(stream, copy)
@@ -218,14 +229,15 @@ def _within(column: pa.Array, names: list[str]) -> pa.Array:
 
 
 def _conversations(
-    places: str | MessagePlaces, columns: Mapping[str, pa.Array], path: Path, first: int
+    places: str | MessagePlaces, columns: Mapping[str, pa.Array], first: int, report: _Report
 ) -> pa.Array:
     texts = []
     for row in pa.table(columns).to_pylist(maps_as_pydicts="lossy"):
         try:
             texts.append(of_table_row(places, row).encode())
         except ValueError as error:
-            raise InputError(f"{path}, row {first + len(texts) + 1}: {error}") from None
+            report(first + len(texts) + 1, str(error), Cause.RECORD)
+            texts.append(b"")
     return pa.array(texts, pa.large_string())
 
 
@@ -248,18 +260,20 @@ def _spelt(column: pa.Array) -> pa.Array:
     return pc.cast(column, options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
 
 
-def _checked(block: Block, path: Path) -> Iterator[Block]:
+def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:
     """The block in parts of the usual size, once its rows are known to be valid."""
     size = np.sum([sizes(texts) for texts in block.texts], axis=0)  # [rows]
     for at in np.flatnonzero(size > limits.MAX_ROW_BYTES)[:1]:
         raise limits.too_large(f"{path}, row {block.lines[at]}", _SPLIT_IT)
-    for texts in block.texts:
+    columns = list(block.texts)
+    for number, texts in enumerate(columns):
         if not is_utf8(texts):
-            at = next(at for at in range(len(texts)) if not is_utf8(texts[at : at + 1]))
-            raise InputError(
-                f"{path}, row {block.lines[at]}: this is not UTF-8, the only `encoding` of text "
-                "in Parquet. Write the column again as strings."
-            )
+            is_wrong = np.array([not is_utf8(texts[at : at + 1]) for at in range(len(texts))])
+            for row in block.lines[is_wrong].tolist():
+                report(row, _NOT_UTF8, Cause.ENCODING)
+            every = zip(texts.cast(pa.large_binary()).to_pylist(), is_wrong, strict=True)
+            columns[number] = pa.array([b"" if no else x for x, no in every], pa.large_string())
+    block = Block(block.lines, tuple(columns))
     cuts = np.flatnonzero(np.diff(np.cumsum(size) // limits.BLOCK_BYTES)) + 1
     for start, stop in pairwise([0, *cuts, len(size)]):
         yield block_part(block, start, stop)

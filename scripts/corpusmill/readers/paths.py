@@ -3,7 +3,7 @@
 Paths are strings here, for speed: every build lists a corpus, which may have a million files.
 """
 
-# ruff: noqa: PTH110, PTH111, PTH113, PTH118, PTH119, PTH122, PTH207
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH118, PTH119, PTH122, PTH207
 import glob
 import os
 from collections.abc import Iterable, Iterator
@@ -14,14 +14,55 @@ from corpusmill.readers.streams import SUFFIXES, bare, is_litter
 from loaders.errors import InputError
 
 
-def absolute(name: str, base: Path) -> str:
-    # Not resolved: a link's own suffix says how it is compressed.
-    return str(base.absolute() / os.path.expanduser(name))
+class Tree:
+    """Where names are looked up: the file system, from the folder `base`."""
 
+    def __init__(self, base: Path) -> None:
+        self.root = os.path.join(base.absolute(), "")
 
-def spellings(path: str) -> list[str]:
-    """Those of a file's plain and compressed names that exist."""
-    return [path + suffix for suffix in ("", *SUFFIXES) if os.path.isfile(path + suffix)]
+    def absolute(self, name: str) -> str:
+        # Not resolved: a link's own suffix says how it is compressed.
+        return str(Path(self.root, os.path.expanduser(name)))
+
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(path)
+
+    def below(self, folder: str) -> Iterator[str]:
+        return below(folder)
+
+    def glob(self, pattern: str) -> list[str]:
+        return glob.glob(os.path.expanduser(pattern), root_dir=self.root, recursive=True)
+
+    def missing(self, path: str) -> InputError:
+        fault = f"Nothing matches {path}" if glob.has_magic(path) else f"{path} does not exist"
+        return InputError(
+            f"{fault}, plain or compressed. Correct the corpus's `splits`; "
+            "a relative path starts at the config file's folder."
+        )
+
+    def spellings(self, path: str) -> list[str]:
+        """Those of a file's plain and compressed names that exist."""
+        return [path + suffix for suffix in ("", *SUFFIXES) if self.is_file(path + suffix)]
+
+    def globbed(self, pattern: str) -> list[str]:
+        """What matches, compressed or not. Characters in the root are never wildcards."""
+        suffixes = ("",) if pattern.endswith("*") else ("", *SUFFIXES)
+        names = (name for suffix in suffixes for name in self.glob(pattern + suffix))
+        return [os.path.join(self.root, x) for x in names if not is_litter(os.path.basename(x))]
+
+    def matches(self, name: str) -> list[str]:
+        """The files and folders that a name stands for. A name that exists is never a glob."""
+        path = self.absolute(name)
+        found = [path] if self.exists(path) else self.spellings(path) or self.globbed(name)
+        if not found:
+            raise self.missing(path)
+        return found
 
 
 def side_names(path: str, suffix: str) -> list[str]:
@@ -32,38 +73,6 @@ def side_names(path: str, suffix: str) -> list[str]:
 
 def is_xml(name: object) -> bool:
     return bare(str(name)).lower().endswith(".xml")
-
-
-def globbed(pattern: str, base: Path) -> list[str]:
-    """What matches, compressed or not. Characters in `base` are never wildcards."""
-    root = os.path.join(base.absolute(), "")
-    pattern = os.path.expanduser(pattern)
-    if pattern.endswith("*"):
-        names = glob.glob(pattern, root_dir=root, recursive=True)
-    else:
-        names = [
-            name
-            for suffix in ("", *SUFFIXES)
-            for name in glob.glob(pattern + suffix, root_dir=root, recursive=True)
-        ]
-    return [os.path.join(root, name) for name in names if not is_litter(os.path.basename(name))]
-
-
-def matches(name: str, base: Path) -> list[str]:
-    """The files and folders that a name stands for. A name that exists is never a glob."""
-    path = absolute(name, base)
-    found = [path] if os.path.exists(path) else spellings(path) or globbed(name, base)
-    if not found:
-        raise missing(path)
-    return found
-
-
-def missing(path: str) -> InputError:
-    fault = f"Nothing matches {path}" if glob.has_magic(path) else f"{path} does not exist"
-    return InputError(
-        f"{fault}, plain or compressed. Correct the corpus's `splits`; "
-        "a relative path starts at the config file's folder."
-    )
 
 
 def below(folder: str) -> Iterator[str]:

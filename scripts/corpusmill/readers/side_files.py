@@ -8,23 +8,30 @@ import pyarrow as pa
 from corpusmill.config.corpora import BaseCorpus
 from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import Block, side_role
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import null_if_empty
 from corpusmill.readers.line_reader import LineReader
 from loaders.errors import InputError
 
 
 def with_side_files(
-    blocks: Iterable[Block], corpus: BaseCorpus, files: Mapping[str, Path], text: Path
+    blocks: Iterable[Block],
+    corpus: BaseCorpus,
+    files: Mapping[str, Path],
+    text: Path,
+    faults: Faults,
 ) -> Iterator[Block]:
     """Add each field to the texts of blocks that hold every line of `text`, from the first."""
-    readers = {name: LineReader(files[side_role(name)], corpus.encoding) for name in corpus.fields}
+    readers = {
+        name: LineReader(files[side_role(name)], corpus.encoding, faults) for name in corpus.fields
+    }
     rows = 0
 
     def refusal(name: str, own: FileEnd) -> InputError:
         return InputError(
             f"The field {name!r} needs a line for each row: {own}, but "
-            f"{LineReader(text, corpus.encoding).end()}. Look for a missing or an extra line. A "
-            "blank line stands for a missing value."
+            f"{LineReader(text, corpus.encoding, faults).end()}. Look for a missing or an extra "
+            "line. A blank line stands for a missing value."
         )
 
     def take(name: str, count: int) -> pa.Array:

@@ -1,13 +1,14 @@
-"""Opening a file, compressed or not."""
+"""Opening a file or an archive's member, compressed or not."""
 
 import bz2
 import io
 import lzma
 import os
 import sys
+import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import BinaryIO, cast
 
 from isal import igzip, igzip_lib
 
+from corpusmill.readers import archives
 from corpusmill.readers.joined_streams import JoinedStreams
 from loaders.errors import InputError
 
@@ -24,6 +26,7 @@ else:
     from backports import zstd
 
 SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
+_LISTED = 12  # members, in a message
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _IsalError = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
 _DAMAGE = (
@@ -34,6 +37,7 @@ _DAMAGE = (
     lzma.LZMAError,
     zstd.ZstdError,
     zipfile.BadZipFile,
+    tarfile.TarError,
 )
 _LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # `zstd --long=31`
 
@@ -50,6 +54,10 @@ def bare(name: str) -> str:
     return name[: len(name) - len(suffix)] + (".tar" if suffix == ".tgz" else "")
 
 
+def is_tar(path: Path | str) -> bool:
+    return bare(str(path)).lower().endswith(".tar")
+
+
 def is_litter(name: str) -> bool:
     """Whether a name is hidden, or left behind by a file manager."""
     return name.startswith(".") or name in _LITTER
@@ -57,17 +65,26 @@ def is_litter(name: str) -> bool:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    """A file's bytes, decompressed. A fault while they are read becomes an `InputError`."""
-    try:
-        with ExitStack() as stack:
+    """A file's bytes, decompressed."""
+    with naming_damage(path), ExitStack() as stack:
+        try:
             raw = stack.enter_context(path.open("rb"))
-            yield stack.enter_context(_decompressed(raw, path))
+        except NotADirectoryError:
+            raw = cast(io.BufferedReader, stack.enter_context(archives.open_member(path, opened)))
+        yield stack.enter_context(_decompressed(raw, path))
+
+
+@contextmanager
+def naming_damage(path: Path) -> Iterator[None]:
+    """A fault while the file is read becomes an `InputError`."""
+    try:
+        yield
     except _DAMAGE as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         raise InputError(
-            f"{path} is damaged, cut short or not a {compression(path)} file ({error}). "
-            "Fetch it again, or give it the suffix of what it is."
+            f"{path} is damaged, cut short or not a {compression(path) or path.suffix} file "
+            f"({error}). Fetch it again, or give it the suffix of what it is."
         ) from None
 
 
@@ -90,19 +107,25 @@ def _decompressed(raw: io.BufferedReader, path: Path) -> BinaryIO:
 
 
 def _only_member(raw: BinaryIO, path: Path) -> BinaryIO:
-    try:
-        archive = zipfile.ZipFile(raw)
-        names = [
-            name
-            for name in archive.namelist()
-            if not name.endswith("/") and not any(map(is_litter, Path(name).parts))
-        ]
-        if len(names) == 1:
-            return cast(BinaryIO, archive.open(names[0]))
-    except (RuntimeError, ValueError) as error:  # a password, or a method that Python lacks
-        raise InputError(f"Cannot read {path}: {error}. Unpack it and name the file.") from None
-    listed = f" ({', '.join(names[:5])}{', ...' if names[5:] else ''})" if names else ""
-    raise InputError(
-        f"{path} holds {len(names)} files{listed}, and a zip is read only if it holds one. "
-        "Unpack it and name the files."
+    archive = zipfile.ZipFile(raw)
+    names = [name for name in archive.namelist() if not name.endswith("/")]
+    if len(names := without_litter(names)) != 1:
+        raise needs_member(path, names)
+    return archives.zip_member(archive, names[0], path)
+
+
+def without_litter(members: Iterable[str]) -> list[str]:
+    return [name for name in members if not any(map(is_litter, Path(name).parts))]
+
+
+def listed(members: Sequence[str]) -> str:
+    more = f" and {len(members) - _LISTED:,} more" if members[_LISTED:] else ""
+    return f"{', '.join(map(repr, members[:_LISTED]))}{more}" or "no file"
+
+
+def needs_member(archive: Path | str, members: Sequence[str]) -> InputError:
+    return InputError(
+        f"{archive} is an archive, which holds {listed(members)}. Say what to read with `member`, "
+        "beside its `path` or `url`: {path: ARCHIVE, member: NAME}. That is a name, a glob, or for "
+        "`parallel` what stands before the languages' suffixes."
     )

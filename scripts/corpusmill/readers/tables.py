@@ -6,6 +6,7 @@ from pathlib import Path
 
 from corpusmill.config.corpora import Csv, Tsv
 from corpusmill.readers.base import Block
+from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.fields import null_if_empty
 from loaders.errors import InputError
 
@@ -24,10 +25,11 @@ class Layout:
     cells: int  # no row has text past this many
     least: int  # and none has fewer than this many
 
-    def misfit(self, path: Path, line: int, cells: int, cure: str) -> InputError:
+    def misfit(self, path: Path, line: int, cells: int, cure: str) -> RowError:
         first = "the header" if self.header else f"line {self.line}"
-        return InputError(
-            f"{path}, line {line}: {_cells(cells)}, but {first} has {self.cells}. {cure}"
+        return RowError(
+            f"{path}, line {line}: {_cells(cells)}, but {first} has {self.cells}. {cure}",
+            Cause.CELLS,
         )
 
     def finished(self, block: Block) -> Block:

@@ -4,18 +4,22 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
+from corpusmill.readers.faults import STRICT, Cause, Faults, RowError
 from corpusmill.readers.streams import opened
 from loaders.errors import InputError
 from loaders.format.columns import Array
 
 _FIRST_BYTES = 1 << 16  # a look at a file's first lines reads no more
+# Stands for bytes that do not fit the encoding. No valid text holds it.
+MARK = "\udc80".encode(errors="surrogatepass")
+codecs.register_error("corpusmill.mark", lambda error: ("\udc80", cast(Any, error).end))
 _LAST_CHARACTER = re.compile(rb"[\xc0-\xff][\x80-\xbf]*\Z")
 
 
@@ -27,27 +31,38 @@ def count_lines(data: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
 
 
-def utf8_chunks(stream: Readable, name: object, encoding: str) -> Iterator[bytes]:
-    """A stream as pieces of valid UTF-8, each of whole characters, without the file's BOM."""
+def utf8_chunks(
+    stream: Readable, name: object, encoding: str, *, marking: bool = False
+) -> Iterator[bytes]:
+    """A stream as pieces of valid UTF-8, each of whole characters, without the file's BOM.
+
+    With `marking`, wrong bytes are no error, and give MARK.
+    """
     line = 1
 
     def where() -> str:
         return f"{name}, line {line}"
 
-    for chunk in _chunks(stream, encoding, True, where, limits.BLOCK_BYTES):
+    for chunk in _chunks(stream, encoding, True, where, limits.BLOCK_BYTES, marking):
         line += count_lines(chunk)
         yield chunk
 
 
 def _chunks(
-    stream: Readable, encoding: str, at_start: bool, where: Callable[[], str], size: int
+    stream: Readable,
+    encoding: str,
+    at_start: bool,
+    where: Callable[[], str],
+    size: int,
+    marking: bool,
 ) -> Iterator[bytes]:
     """`where` names the line that the caller has come to.
 
     The text before a wrong byte comes out first, so that a file's first fault is the one reported.
     """
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(encoding)("corpusmill.mark" if marking else "strict")
     fresh, fault, step = at_start, None, _FIRST_BYTES
+    errors = "surrogatepass" if marking else "strict"
     while True:
         raw = stream.read(min(step, limits.BLOCK_BYTES))
         step = size
@@ -59,7 +74,7 @@ def _chunks(
         state = decoder.getstate()
         try:
             chunk = _as_it_is(decoder, raw) if raw and encoding == "utf-8" else b""
-            chunk = chunk or decoder.decode(raw, final=not raw).encode()
+            chunk = chunk or decoder.decode(raw, final=not raw).encode(errors=errors)
         except UnicodeError as error:
             decoder.setstate(state)
             chunk, fault = _before_fault(decoder, raw, error)
@@ -68,11 +83,13 @@ def _chunks(
         if chunk:
             yield chunk
         if fault:
-            raise InputError(
+            message = (
                 f"{where()}: this is not {encoding} text ({fault}). Set the corpus's "
                 "`encoding` to the file's own, such as cp1252, latin-1 or utf-16. "
                 "A compressed file needs its suffix."
             )
+            # What even marking cannot read is not the fault of one row.
+            raise InputError(message) if marking else RowError(message, Cause.ENCODING)
         if not raw:
             return
 
@@ -120,11 +137,12 @@ def strings(data: bytes, offsets: Array) -> pa.Array:
 
 def split_lines(
     stream: Readable,
-    name: object,
+    name: Path,
     encoding: str,
     line: int = 1,
     at_start: bool = True,
     size: int = limits.BLOCK_BYTES,
+    faults: Faults = STRICT,
 ) -> Iterator[Block]:
     """Every line of a stream as it stands there, with its LF, numbered from `line`.
 
@@ -135,8 +153,13 @@ def split_lines(
     def where() -> str:
         return f"{name}, line {line}"
 
-    for chunk in _chunks(stream, encoding, at_start, where, size):
+    for chunk in _chunks(stream, encoding, at_start, where, size, faults.are_allowed):
         ends = np.flatnonzero(np.frombuffer(chunk, np.uint8) == 10) + 1  # [lines]
+        if faults.are_allowed and MARK in chunk:
+            marks = [found.start() for found in re.finditer(MARK, chunk)]
+            for after in np.unique(ends.searchsorted(marks, "right")).tolist():
+                faults.note(name, line + after, Cause.ENCODING)
+            chunk = chunk.replace(MARK, "\ufffd".encode())  # of the same length
         before = sum(map(len, held))
         if before + (ends[0] - 1 if len(ends) else len(chunk)) > limits.MAX_ROW_BYTES:
             raise limits.too_large(where(), "Only LF ends a line: check the file's line endings.")
@@ -155,6 +178,8 @@ def split_lines(
         yield Block(np.array([line]), (strings(last, np.array([0, len(last)])),))
 
 
-def file_lines(path: Path, encoding: str, size: int = limits.BLOCK_BYTES) -> Iterator[Block]:
+def file_lines(
+    path: Path, encoding: str, size: int = limits.BLOCK_BYTES, faults: Faults = STRICT
+) -> Iterator[Block]:
     with opened(path) as stream:
-        yield from split_lines(stream, path, encoding, size=size)
+        yield from split_lines(stream, path, encoding, size=size, faults=faults)

@@ -1,7 +1,7 @@
 """`format: tmx`: TMX 1.4, streamed. A row is a <tu>, and its line is where that starts."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
 from pathlib import Path
 from xml.parsers import expat
 
@@ -9,145 +9,139 @@ from corpusmill.config.corpora import Tmx
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
+from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import utf8_chunks
+from corpusmill.readers.tmx_units import Languages, Row, Units
 from loaders.errors import InputError
 
-_CODE = {"bpt", "ept", "it", "ph", "ut"}  # these hold the original file's markup, not text
-_MAX_VARIANTS = 1000
-_MAX_TAG_BYTES = 10_000_000
-_Row = tuple[int, Sequence[bytes]]
+_UNIT_OR_END = re.compile(r"<(\w+:)?tu[\s>]|</(\w+:)?body\s*>", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#x?[0-9a-fA-F]+;")
+_LINE_END = re.compile(r"\r\n?|\n")
+_WIDE = {
+    b"\xff\xfe": "utf-16-le",
+    b"<\0": "utf-16-le",
+    b"\xfe\xff": "utf-16-be",
+    b"\0<": "utf-16-be",
+}
 
 
-def read(corpus: Tmx, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
-    return gathered(_rows(corpus, files["data"], langs))
+def read(
+    corpus: Tmx, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
+    """Units may share a line, so each row brings its own cause, in a last column."""
+    for block in gathered(_rows(corpus, files["data"], langs, faults)):
+        *texts, causes = block.texts
+        yield Block(block.lines, tuple(texts), causes=(causes,) * len(langs) * faults.are_allowed)
 
 
-def _rows(corpus: Tmx, path: Path, langs: Sequence[str]) -> Iterator[_Row]:
+def _rows(corpus: Tmx, path: Path, langs: Sequence[str], faults: Faults) -> Iterator[Row]:
     own = corpus.encoding == "utf-8"  # XML states its encoding; any other setting overrules that
-    units = _Units(path, corpus.langs, langs, None if own else "utf-8")
+    languages = Languages(corpus.langs, langs)
+    document = _Document(path, languages, None if own else "utf-8", faults)
     with opened(path) as stream:
         plain = iter(lambda: stream.read(limits.BLOCK_BYTES), b"")
-        for chunk in plain if own else utf8_chunks(stream, path, corpus.encoding):
-            yield from units.feed(chunk)
-        yield from units.feed(b"")
+        decoded = utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed)
+        for chunk in plain if own else decoded:
+            yield from document.feed(chunk)
+        yield from document.feed(b"")
     for lang in langs:
-        if lang not in units.supplied:
-            found = ", ".join(sorted(units.meaning)[:12])
-            fault = "no second language" if units.supplied else "none of the languages"
+        if lang not in languages.supplied:
+            found = ", ".join(sorted(languages.meaning)[:12])
+            fault = "no second language" if languages.supplied else "none of the languages"
             raise InputError(
                 f"{path} has {fault}: no unit has text in {lang}. "
                 f"Its languages are: {found or 'none'}. Correct `langs`, or use another file."
             )
 
 
-def _tag(lang: str) -> str:
-    return lang.strip().lower().replace("_", "-")
-
-
-class _Units:
-    """An XML parser's events, turned into rows."""
+class _Document:
+    """No XML parser goes on after an error. A new one gets the file's head, then the next unit."""
 
     def __init__(
-        self, path: Path, known: Sequence[str], langs: Sequence[str], encoding: str | None
+        self, path: Path, languages: Languages, encoding: str | None, faults: Faults
     ) -> None:
-        self.meaning: dict[str, str | None] = {}  # each of the file's tags -> the corpus's language
-        self.supplied: set[str] = set()
-        self._path, self._known, self._langs = path, known, langs
-        self._open: list[str] = []
-        self._units: list[tuple[int, list[list[bytes]]]] = []  # line, each language's wordings
-        self._variants: list[tuple[str, list[str]]] = []  # of the open unit: tag, pieces of text
-        self._line = 1
-        self._fed = self._unit_end = 0
-        self._parser = parser = expat.ParserCreate(encoding)
-        parser.buffer_text = True
-        parser.StartElementHandler = self._start
-        parser.EndElementHandler = self._end
-        parser.CharacterDataHandler = self._text
-        parser.EntityDeclHandler = parser.SkippedEntityHandler = self._entity
+        self._path, self._languages, self._encoding = path, languages, encoding
+        self._units, self._faults = Units(path, languages, encoding), faults
+        self._codec = ""  # one that shows the markup, and gives the same bytes back
+        self._head = b""  # all before the first unit
+        self._held, self._held_from = bytearray(), 0  # the parser's bytes since its last unit
+        self._error: RowError | None = None  # while the end of its unit is still to come
 
-    def feed(self, chunk: bytes) -> Iterator[_Row]:
+    def feed(self, chunk: bytes) -> Iterator[Row]:
+        self._codec = self._codec or _WIDE.get(chunk[:2], "latin-1")
+        self._held += chunk
+        is_last = not chunk
+        while True:
+            if not self._error:
+                self._error = self._parsed(chunk, is_last)
+                yield from ((line, (*texts, None)) for line, texts in self._units.take())
+            if not self._error:
+                return
+            if not (skipped := self._skip(self._error)):
+                if is_last or len(self._held) > limits.MAX_ROW_BYTES:
+                    raise InputError(str(self._error))
+                return
+            yield skipped
+            chunk, self._error = bytes(self._held), None
+
+    def _parsed(self, chunk: bytes, is_last: bool) -> RowError | None:
+        units, error = self._units, None
         try:
-            self._parser.Parse(chunk, not chunk)
+            units.feed(chunk, is_last)
+        except RowError as found:
+            error = found
         except InputError:
             raise
-        except (expat.ExpatError, ValueError, LookupError) as error:
-            raise self._fault(
-                f"not well-formed XML ({str(error).partition(': line')[0]}). Mend it (& and < "
-                "are written &amp; and &lt;), or set `encoding` if the file misstates its own."
-            ) from None
-        self._fed += len(chunk)
-        self._check_size(self._fed)
-        # The parser scans an unfinished tag again for each chunk, so a long one would take minutes.
-        if self._fed - self._parser.CurrentByteIndex > _MAX_TAG_BYTES:
-            raise self._fault("a tag or comment is over the limit of 10 MB. Is it left open?")
-        units, self._units = self._units, []
-        # A unit may word a language in several ways, and each pairing is a row.
-        return ((line, row) for line, wordings in units for row in product(*wordings))
+        except (expat.ExpatError, ValueError, LookupError) as found:
+            error = self._explained(found)
+        if not self._head and units.first_start:
+            self._head = bytes(self._held[: units.first_start])
+        if units.last_end > self._held_from:
+            del self._held[: units.last_end - self._held_from]
+            self._held_from = units.last_end
+        return error
 
-    def _where(self) -> str:
-        return f"{self._path}, line {self._parser.CurrentLineNumber}"
+    def _text(self, data: bytes | bytearray) -> str:
+        whole = len(data) - len(data) % len("<".encode(self._codec))
+        return data[:whole].decode(self._codec, "surrogatepass")
 
-    def _fault(self, what: str) -> InputError:
-        return InputError(f"{self._where()}: {what}")
+    def _explained(self, error: Exception) -> RowError:
+        at, said = self._units.position - self._held_from, str(error).partition(": line")[0]
+        there = self._text(self._held[max(at, 0) : at + 24])
+        if control := _CONTROL.match(there):
+            spelt = control[0] if control[0][0] == "&" else f"U+{ord(control[0]):04X}"
+            what = f"XML forbids the control character {spelt}. Remove it."
+            return self._units.fault(what, Cause.CONTROL)
+        cure = "Mend it (& and < are written &amp; and &lt;)."
+        if is_encoding := "encoding" in said or not there[:1].isascii():
+            cure = "Set `encoding` if the file misstates its own, or else mend it."
+        cause = Cause.ENCODING if is_encoding else Cause.XML
+        return self._units.fault(f"not well-formed XML ({said}). {cure}", cause)
 
-    def _check_size(self, position: int) -> None:
-        if position - self._unit_end > limits.MAX_ROW_BYTES:
-            raise limits.too_large(f"{self._path}, line {self._line}", "Split or remove the <tu>.")
+    def _skip(self, error: RowError) -> Row | None:
+        """Start anew after the faulty unit, and return its row. None, until its end is held."""
+        text, units = self._text(self._held), self._units
 
-    def _entity(self, name: str, *_: object) -> None:
-        raise self._fault(f"TMX does not allow the entity &{name};. Write its text in its place.")
+        def size(end: int) -> int:
+            return len(text[:end].encode(self._codec, "surrogatepass"))
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        name = name.rpartition(":")[2]
-        parent = self._open[-1] if self._open else None
-        self._open.append(name)
-        if len(self._open) > limits.MAX_DEPTH:
-            raise limits.too_deep(self._where())
-        if parent is None and name != "tmx":
-            raise self._fault(f"this is <{name}>, not <tmx>. Correct the corpus's `format`.")
-        if name == "tu":
-            if "tu" in self._open[:-1]:
-                raise self._fault("a <tu> starts inside another. Close the first.")
-            self._line, self._variants = self._parser.CurrentLineNumber, []
-        elif name == "tuv":
-            tag = attributes.get("xml:lang") or attributes.get("lang")  # TMX 1.1 has `lang`
-            if not tag or parent != "tu":
-                raise self._fault("a <tuv> needs an xml:lang, and a <tu> around it.")
-            self._variants.append((_tag(tag), []))
-            if len(self._variants) > _MAX_VARIANTS:
-                raise self._fault(f"over the limit of {_MAX_VARIANTS} <tuv> in a unit. Split it.")
-        elif name == "seg" and (parent != "tuv" or self._variants[-1][1]):
-            raise self._fault("each <seg> needs a <tuv> of its own around it.")
+        def line(end: int) -> int:
+            return units.last_line + len(_LINE_END.findall(text, 0, end))
 
-    def _text(self, text: str) -> None:
-        if "seg" in self._open and _CODE.isdisjoint(self._open):
-            self._variants[-1][1].append(text)
-
-    def _end(self, name: str) -> None:
-        if self._open.pop() == "tu":
-            self._check_size(self._parser.CurrentByteIndex)
-            self._unit_end = self._parser.CurrentByteIndex
-            for tag, _ in self._variants:
-                if tag not in self.meaning:
-                    self.meaning[tag] = self._language(tag)
-            self._units.append((self._line, [self._wordings(lang) for lang in self._langs]))
-
-    def _language(self, tag: str) -> str | None:
-        """The most specific of the corpus's languages that covers a tag: `en` covers en-US."""
-        covering = [lang for lang in self._known if f"{tag}-".startswith(f"{_tag(lang)}-")]
-        return max(covering, key=len, default=None)
-
-    def _wordings(self, lang: str) -> list[bytes]:
-        found = [variant for variant in self._variants if self.meaning[variant[0]] == lang]
-        if len(found) > 1:
-            found = [variant for variant in found if variant[0] == _tag(lang)] or found
-            if len(tags := sorted({tag for tag, _ in found})) > 1:
-                raise self._fault(
-                    f"this unit has {' and '.join(tags)}, and {lang} may mean either. "
-                    "Name one in `langs`."
-                )
-        texts = ["".join(pieces).strip().encode() for _, pieces in found]
-        if any(texts):
-            self.supplied.add(lang)
-        return texts or [b""]
+        tags = _UNIT_OR_END.finditer(text)
+        unit, following = next(tags, None), next(tags, None)
+        if not unit or unit[0][1] == "/" or self._held_from + size(unit.start()) >= units.position:
+            raise InputError(str(error))  # the fault is not in a unit
+        if not self._faults.are_allowed:
+            raise error
+        if not following:
+            return None
+        self._head = self._head or bytes(self._held[: size(unit.start())])
+        self._units = Units(self._path, self._languages, self._encoding)
+        self._units.feed(self._head, False)
+        head_lines = len(_LINE_END.findall(self._text(self._head)))
+        self._units.go_on_at(line(following.start()), head_lines + 1)
+        del self._held[: size(following.start())]
+        self._held_from = len(self._head)
+        return line(unit.start()), [b""] * len(self._languages.wanted) + [error.cause.encode()]

@@ -12,6 +12,7 @@ from corpusmill.readers import spans, tables
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes, stripped, without_blank_end
+from corpusmill.readers.faults import Faults
 from corpusmill.readers.line_parts import LinePart
 from corpusmill.readers.text import file_lines
 
@@ -23,10 +24,14 @@ _CURE = (
 
 
 def read(
-    corpus: Tsv, files: Mapping[str, Path], langs: Sequence[str], part: FilePart = WHOLE_FILE
+    corpus: Tsv,
+    files: Mapping[str, Path],
+    langs: Sequence[str],
+    faults: Faults,
+    part: FilePart = WHOLE_FILE,
 ) -> Iterator[Block]:
     path = files["data"]
-    with closing(_rows(path, corpus.encoding)) as rows:
+    with closing(_rows(path, corpus.encoding, faults.apart())) as rows:
         layout = tables.find_layout(corpus, langs, rows, path, _HINT)
     if layout is None:
         return
@@ -35,12 +40,12 @@ def read(
     def cut(blocks: Iterator[Block]) -> Iterator[Block]:
         # The whole line rides along: a row is blank only if the other columns are blank too.
         return without_blank_end(
-            _cut(block_part(block, max(0, above + 1 - int(block.lines[0]))), layout, path)
+            _cut(block_part(block, max(0, above + 1 - int(block.lines[0]))), layout, path, faults)
             for block in blocks
             if block.lines[-1] > above
         )
 
-    yield from map(layout.finished, _lines(corpus, path, part).read(cut))
+    yield from map(layout.finished, _lines(corpus, path, part).read(cut, faults))
 
 
 def lines_before(corpus: Tsv, files: Mapping[str, Path], part: FilePart) -> int:
@@ -53,8 +58,10 @@ def _lines(corpus: Tsv, path: Path, part: FilePart) -> LinePart:
     return LinePart(path, corpus.encoding, part, tables.HEADER_LINES + 2 if titled else 1)
 
 
-def _rows(path: Path, encoding: str) -> Generator[tuple[int, list[str]], None, None]:
-    for block in file_lines(path, encoding):
+def _rows(
+    path: Path, encoding: str, faults: Faults
+) -> Generator[tuple[int, list[str]], None, None]:
+    for block in file_lines(path, encoding, faults=faults):
         for at in np.flatnonzero(sizes(stripped(block).texts[0])):
             cells = block.texts[0][at].as_py().split("\t", tables.MAX_CELLS)
             if len(cells) > tables.MAX_CELLS:
@@ -62,7 +69,7 @@ def _rows(path: Path, encoding: str) -> Generator[tuple[int, list[str]], None, N
             yield int(block.lines[at]), cells
 
 
-def _cut(block: Block, layout: tables.Layout, path: Path) -> Block:
+def _cut(block: Block, layout: tables.Layout, path: Path, faults: Faults) -> Block:
     """The stripped line, then the cells asked for."""
     lines = block.texts[0]
     whole = pc.utf8_trim_whitespace(lines)
@@ -72,7 +79,8 @@ def _cut(block: Block, layout: tables.Layout, path: Path) -> Block:
     starts, last, counts = offsets[:-1], offsets[1:] - 1, np.diff(offsets)
     long = (counts > layout.cells) & (sizes(cells)[last] > 0)
     short = (counts < layout.least) & (sizes(whole) > 0)
-    for at in np.flatnonzero(long | short)[:1].tolist():
-        raise layout.misfit(path, block.lines[at], lines[at].as_py().count("\t") + 1, _CURE)
+    for at in np.flatnonzero(long | short).tolist():
+        line, found = block.lines[at], lines[at].as_py().count("\t") + 1
+        faults.report(path, line, layout.misfit(path, line, found, _CURE))
     taken = (spans.cells_at(cells, starts, counts, position) for position in layout.positions)
     return Block(block.lines, (whole, *taken))

@@ -8,10 +8,13 @@ from corpusmill.config.corpora import Wmt
 from corpusmill.readers import wmt_sides, wmt_xml
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
+from corpusmill.readers.faults import Faults
 from loaders.errors import InputError
 
 
-def read(corpus: Wmt, files: Mapping[str, Path], langs: Sequence[str]) -> Iterator[Block]:
+def read(
+    corpus: Wmt, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+) -> Iterator[Block]:
     if "data" in files:
         rows = wmt_xml.rows(corpus, files["data"], langs)
     else:

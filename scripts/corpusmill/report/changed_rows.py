@@ -117,7 +117,8 @@ def _file_keys(run: StoredRun) -> Array:
     times, names = Counter[str](), []
     for source in run.record.recipe["inputs"][run.group.corpus]:
         files = source["files"]
-        own = (files.get(lang, next(iter(files.values())))["blake3"] for lang in run.group.langs)
+        read = (files.get(lang, next(iter(files.values()))) for lang in run.group.langs)
+        own = (x["blake3"] + x.get("member", {}).get("name", "") for x in read)
         times[name := " ".join(own)] += 1
         names.append(f"{name} {times[name]}")
     return _hashes(names)

@@ -26,6 +26,7 @@ class KeptByLength:
 @dataclass(frozen=True)
 class FilteredShard(JudgedShard):
     kept: tuple[KeptByLength, ...]  # by destination
+    kept_overlaps: Array  # the rows that stay, and share a sentence with an evaluation split
 
 
 class ShardRows(Model):

@@ -6,6 +6,7 @@ is that: whole, and made from the very inputs that are there now.
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -161,6 +162,21 @@ class Receipt:
             return None
         checksums, findings = Checksums(**fields["checksums"]), Findings(**fields["findings"])
         return cls(fields["run"], fields["made_from"], checksums, findings)
+
+
+def findings_of(work: Path, outputs: Iterable[str]) -> list[Findings]:
+    names_in(work / RECEIPTS)
+    return [receipt.findings for x in outputs if (receipt := Receipt.read(work, x))]
+
+
+def warnings_of(findings: Iterable[Findings]) -> list[str]:
+    """Each once, with its count over all tasks."""
+    texts, counts = list[str](), Counter[str]()
+    for own in findings:
+        texts += own.warnings
+        counts.update(own.counted)
+    texts += (text.replace("{count}", f"{count:,}") for text, count in counts.items())
+    return list(dict.fromkeys(texts))
 
 
 def receipt_path(work: Path, output: str) -> Path:

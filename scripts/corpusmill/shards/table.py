@@ -10,12 +10,11 @@ import pyarrow as pa
 from corpusmill.arrays import lengths, to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.base import Model
-from corpusmill.config.recipe import Recipe
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, ShardRows
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.scores import read_scores
-from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column
+from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column, recorded_text
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.shards.verdicts import lines_before
 from loaders.format.columns import SCALAR_TYPES, Array, Ragged, narrowest
@@ -198,26 +197,10 @@ def _column(
             return ShardColumn(spec, IdsFile.read_loss(ids[spec.name]), np.dtype("<u4"))
         case "text":
             lang = files.text.columns[layout.row_schema.sides.index(spec.name)]
-            return ShardColumn(spec, read[lang], np.dtype(np.uint8))
+            return ShardColumn(spec, recorded_text(read, lang), np.dtype(np.uint8))
         case "field":
             name = field_column(spec.name)
             rows = read[name] if name in read.column_names else nulls(FIELD_TYPES[spec.type])
             rows = read_scores(files.scores[spec.name]) if spec.name in files.scores else rows
             dtype = np.dtype(np.uint8) if spec.is_ragged else SCALAR_TYPES[spec.type][0]
             return ShardColumn(spec, rows, dtype)
-
-
-def empty_fields(
-    recipe: Recipe, groups: Sequence[Group], shards: Sequence[PlannedShard]
-) -> Iterator[str]:
-    """A warning for each field that no row of its corpus has, as a misspelt key would cause."""
-    for name, corpus in ((name, recipe.corpora[name]) for name in recipe.dataset.corpora):
-        own = (shard.files.text for shard in shards if groups[shard.group].corpus == name)
-        texts = {(text.file, text.index): text for text in own}.values()
-        for field in corpus.fields:
-            if all((c := text.read()[field_column(field)]).null_count == len(c) for text in texts):
-                rows = sum(len(text.read()) for text in texts)
-                yield (
-                    f"corpora.{name}.fields.{field} is null in all {rows:,} rows. Check where it "
-                    "is taken from."
-                )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import string
+from corpusmill.arrays import string, to_numpy
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.readers.alignment import FileEnd, check_aligned
@@ -27,24 +27,31 @@ FIELD_TYPES: dict[str | None, pa.DataType] = {
 }
 
 TextBlock = tuple[slice, list[pa.Array]]  # its rows within the shard, and its columns
-FileEnds = Mapping[int, Mapping[str, FileEnd]]  # by file number and language
 
 
 def field_column(name: str) -> str:
     return f".field.{name}"
 
 
-def write_as_read(
-    path: Path,
-    langs: Sequence[str],
-    fields: Mapping[str, FieldType],
-    blocks: Iterable[Iterable[pa.Array]],
-    ends: FileEnds,
-) -> None:
-    """A block has file numbers, lines, texts and fields. `ends` may be filled while they come."""
+def cause_column(lang: str) -> str:
+    """Why a row is malformed, or null. It is there only where `max_malformed` is set."""
+    return f".cause.{lang}"
+
+
+def as_read_schema(
+    langs: Sequence[str], fields: Mapping[str, FieldType], *, with_causes: bool = False
+) -> pa.Schema:
+    """The file's footer has a `FileEnd` for each padded file, by its number and language."""
     columns = [(FILE, pa.int64()), (LINE, pa.int64()), *((x, pa.large_string()) for x in langs)]
     columns += [(field_column(name), FIELD_TYPES[type]) for name, type in fields.items()]
-    write_blocks(path, pa.schema(columns), blocks, lambda: ends)
+    columns += [(cause_column(lang), pa.large_string()) for lang in langs if with_causes]
+    return pa.schema(columns)
+
+
+def recorded_text(table: pa.Table, lang: str) -> pa.ChunkedArray:
+    """Of rows as read: the text, or the cause where that is malformed."""
+    has_causes = cause_column(lang) in table.column_names
+    return pc.coalesce(table[cause_column(lang)], table[lang]) if has_causes else table[lang]
 
 
 def write_prepared(path: Path, names: Iterable[str], blocks: Iterable[Iterable[pa.Array]]) -> None:
@@ -113,6 +120,18 @@ class TextShard(Model):
                 run, size = [], 0
         if run:
             yield run
+
+    def malformed(self) -> Array:
+        """bool [rows]."""
+        table = self.read()
+        found = np.zeros(len(table), bool)
+        for name in set(map(cause_column, self.columns)).intersection(table.column_names):
+            found |= to_numpy(table[name].is_valid())
+        return found
+
+    def readable(self) -> Array:
+        """bool [rows]: those that the user's code gets to see."""
+        return np.asarray(~(self.padding() | self.malformed()))
 
     def padding(self) -> Array:
         """bool [rows]: the blank lines that end the files of all of the shard's own languages.

@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from loaders.dictionary import Dictionary
@@ -30,6 +30,8 @@ class TokenizerFile:
     size: int  # pieces of an engine, or ids of a dictionary
     unknown: Unknown
     tags: dict[str, int]
+    # Of a dictionary: the tokens that stand for no text, and whether each has a role such as EOS.
+    special: dict[str, bool] = field(default_factory=dict)
 
     def write(self, path: Path, files: Mapping[str, bytes]) -> None:
         with zipfile.ZipFile(path, "w") as archive:
@@ -40,7 +42,7 @@ class TokenizerFile:
     @classmethod
     def read(cls, path: str) -> "TokenizerFile":
         about = json.loads(cls.files(path, _ABOUT)[_ABOUT])
-        return cls(about["size"], Unknown(**about["unknown"]), about["tags"])
+        return cls(about["size"], Unknown(**about["unknown"]), about["tags"], about["special"])
 
     @staticmethod
     def files(path: str, *names: str) -> dict[str, bytes]:

@@ -55,7 +55,9 @@ def run(task: BuildDictionaryTask, output: Path, threads: int) -> Findings:
         Numbering(len(dictionary), dictionary.special_ids, control).write(folder)
         files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     tags = {tag: dictionary.index(tag) for tag in task.tags}
-    TokenizerFile(len(dictionary), Unknown.of(dictionary), tags).write(output, files)
+    roles = dictionary.special_ids.by_role().values()
+    special = {dictionary[id]: id in roles for id in sorted({*control, *roles})}
+    TokenizerFile(len(dictionary), Unknown.of(dictionary), tags, special).write(output, files)
     return Findings([f"{task.name}: {warning}" for warning in warnings])
 
 

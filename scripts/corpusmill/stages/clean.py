@@ -14,6 +14,7 @@ from corpusmill.cleaning.duplicates import RowKeys, row_keys
 from corpusmill.cleaning.rules import judge
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.clean import Clean, Dedup
+from corpusmill.config.reasons import MALFORMED
 from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.cuts import CutCandidates, row_sizes
 from corpusmill.shards.overlap import NO_SENTENCE
@@ -52,7 +53,11 @@ class _CleanedBlock:
 
 
 def run(task: CleanTask, output: Path, threads: int) -> None:
-    blocks = [_cleaned(task, *block) for block in _blocks(task)]
+    malformed = task.text.malformed()
+    blocks = [
+        _cleaned(task, malformed[rows], raw, read, prepared)
+        for rows, raw, read, prepared in _blocks(task)
+    ]
     verdicts, keys = Verdicts.joined([block.verdicts for block in blocks]), None
     if task.dedup:
         rows = np.flatnonzero(verdicts.kept)
@@ -77,17 +82,19 @@ def run(task: CleanTask, output: Path, threads: int) -> None:
     ).write(output)
 
 
-def _blocks(task: CleanTask) -> Iterator[tuple[list[pa.Array], _Texts, _Texts]]:
+def _blocks(task: CleanTask) -> Iterator[tuple[slice, list[pa.Array], _Texts, _Texts]]:
     """Each block as read, normalized and prepared. An empty one comes first, so arrays exist."""
 
     def by_side(columns: list[pa.Array]) -> _Texts:
         return {x: normalized(c, task.normalize) for x, c in zip(task.sides, columns, strict=True)}
 
     empty = {side: pa.array([], pa.large_string()) for side in task.sides}
-    yield list(empty.values()), empty, empty
-    for (_, columns), (_, prepared) in zip(task.text.blocks(), task.prepared.blocks(), strict=True):
+    yield slice(0), list(empty.values()), empty, empty
+    for (rows, columns), (_, prepared) in zip(
+        task.text.blocks(), task.prepared.blocks(), strict=True
+    ):
         read = by_side(columns)
-        yield columns, read, read if task.prepared == task.text else by_side(prepared)
+        yield rows, columns, read, read if task.prepared == task.text else by_side(prepared)
 
 
 def _judged(task: CleanTask, texts: _Texts) -> _Texts:
@@ -97,7 +104,9 @@ def _judged(task: CleanTask, texts: _Texts) -> _Texts:
     return {TEXT: spoken_text(texts[TEXT])}
 
 
-def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Texts) -> _CleanedBlock:
+def _cleaned(
+    task: CleanTask, malformed: Array, raw: list[pa.Array], read: _Texts, prepared: _Texts
+) -> _CleanedBlock:
     known: dict[int, Array] = {}
 
     def hashed(column: pa.Array) -> Array:
@@ -107,6 +116,7 @@ def _cleaned(task: CleanTask, raw: list[pa.Array], read: _Texts, prepared: _Text
 
     by_hook = np.all([to_numpy(column.is_null()) for column in prepared.values()], 0)
     verdicts = Verdicts.keeping(len(by_hook))
+    verdicts.drop(MALFORMED, malformed)
     verdicts.drop("hook", by_hook)
     if task.rules:
         judge(task.rules, _judged(task, prepared), task.text.columns, verdicts)

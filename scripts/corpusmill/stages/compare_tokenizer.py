@@ -1,10 +1,10 @@
-"""Warn where `transformers` would give a sample other ids than ours. Nothing waits for this."""
+"""Warn where `transformers` would give a sample other ids than ours."""
 
 import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,7 @@ from loaders.text.engines import (
     open_engine,
 )
 
-_SEARCHED_BYTES = 2**23  # for special tokens, in all
+_SEARCHED_BYTES = 2**23  # the sample is taken from so much, in all
 _SAMPLE_CHARACTERS, _ROW_CHARACTERS = 100_000, 2000
 
 
@@ -49,14 +49,13 @@ def run(task: CompareTokenizerTask, output: Path, threads: int) -> Findings:
     engine = open_engine(TokenizerFile.files(task.engine))
     special = special_tokens(engine)
     rows = pa.concat_arrays([_start(x, _SEARCHED_BYTES // len(task.texts)) for x in task.texts])
-    # `tokenize_chats` counts every conversation that spells one.
-    warnings = [] if task.is_chat else list(_spelled(rows, special, engine))
+    warnings: list[str] = []
     if task.transformers and (folder := _model_folder(task.source)):
         theirs = overruling(folder, whole=TOKENIZER_JSON not in engine.files)
         if theirs.error:  # then it gives no ids that could differ
             print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
         elif theirs.changes:
-            # These are known to differ: the first as said above, the others by the user's wish.
+            # These are known to differ: `inspect` tells of the first, and the others are asked for.
             known = re.compile(any_of([*special.values(), *engine.settings.symbols]) or "(?!)")
             texts = [text for text in _sample(rows, task.is_chat, engine) if not known.search(text)]
             warnings += _differences(task, engine, theirs, texts)
@@ -84,26 +83,6 @@ def _sample(rows: pa.Array, is_chat: bool, engine: Engine) -> list[str]:
     texts = [text[:_ROW_CHARACTERS] for text in texts]
     form = engine.settings.normalize
     return [unicodedata.normalize(form, text) for text in texts] if form else texts
-
-
-def _spelled(rows: pa.Array, special: Mapping[int, str], engine: Engine) -> Iterator[str]:
-    pattern = "|".join(map(_quoted, special.values()))
-    if not special or not len(found := rows.filter(pc.match_substring_regex(rows, pattern))):
-        return
-    first = found[0].as_py()
-    id, token = next(item for item in special.items() if item[1] in first)
-    has_role = id in engine.settings.special_ids.by_role().values()
-    cure = "remove it with `preprocess`" if has_role else "list it under `symbols`"
-    yield (
-        f"{len(found):,} of {len(rows):,} sampled texts spell a special token, such as {token!r}. "
-        "Here that stays text, while `transformers` gives it the token's id unless it is passed "
-        f"split_special_tokens=True. If it is not meant as text, {cure}."
-    )
-
-
-def _quoted(token: str) -> str:
-    """For RE2, which refuses some of Python's escapes."""
-    return "".join(f"\\x{{{ord(character):x}}}" for character in token)
 
 
 def _model_folder(source: InputFiles) -> Path | None:

@@ -1,21 +1,29 @@
 """Raw files to one Arrow file of rows: file number, line, each language's text, and fields."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.config.corpora import Corpus
+from corpusmill.config.corpora import Corpus, Wmt
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
-from corpusmill.readers import FilePart, read, read_padded
+from corpusmill.readers import FilePart, lines_before, read
 from corpusmill.readers.alignment import FileEnd
+from corpusmill.readers.archives import is_zip, kept_open
+from corpusmill.readers.faults import RowError, too_many
+from corpusmill.shards.arrow import read_table, write_blocks
 from corpusmill.shards.task import Task
-from corpusmill.shards.text import write_as_read
+from corpusmill.shards.text import FILE, as_read_schema
+from loaders.errors import InputError
 
 _SMALL_BYTES = 2**20
+
+_Blocks = Iterator[list[pa.Array]]
+_Ends = dict[int, dict[str, FileEnd]]  # by file number: of padded files that do not end alike
 
 
 class ConcatenateTask(Task):
@@ -27,38 +35,90 @@ class ConcatenateTask(Task):
     langs: tuple[str, ...]
     padded: bool  # line-aligned files for several pairs, each of which checks its own two
     max_rows: int | None
+    max_malformed: int | float = 0
+    is_train: Unkeyed[bool] = True
 
 
 def run(task: ConcatenateTask, output: Path, threads: int) -> None:
-    ends: dict[int, dict[str, FileEnd]] = {}
+    ends: _Ends = {}
     fields = {name: field.type for name, field in task.corpus.fields.items()}
-    write_as_read(output, task.langs, fields, _joined(_blocks(task, ends)), ends)
+    schema = as_read_schema(task.langs, fields, with_causes=bool(task.max_malformed))
+    try:
+        with kept_open(), TemporaryDirectory(output.name, ".", output.parent) as scratch:
+            blocks = _in_order(task, ends, schema, Path(scratch, "rows"))
+            write_blocks(output, schema, _joined(_first(blocks, task.max_rows)), lambda: ends)
+    except RowError as error:
+        raise InputError(f"{error}{_about_skipping(task)}") from None
 
 
-def _blocks(task: ConcatenateTask, ends: dict[int, dict[str, FileEnd]]) -> Iterator[list[pa.Array]]:
-    """`ends` gets, by file number, those of padded files that do not all end on one line."""
-    left = task.max_rows
-    for number, source in enumerate(task.sources):
-        files, own = source.checked(), dict[str, FileEnd]()
-        if task.padded:
-            reading = read_padded(task.corpus, files, task.langs, own)
-        else:
-            reading = read(task.corpus, files, task.langs, task.part)
+def _about_skipping(task: ConcatenateTask) -> str:
+    if not task.is_train:
+        return " An evaluation split never skips a row." * bool(task.corpus.max_malformed)
+    if task.max_malformed or isinstance(task.corpus, Wmt):
+        return ""
+    return " If only a few rows are so, the corpus's `max_malformed` drops them."
+
+
+def _in_order(task: ConcatenateTask, ends: _Ends, schema: pa.Schema, scratch: Path) -> _Blocks:
+    """A tar's members are read as they come, and then their rows are put in the order of names."""
+
+    def position(number: int) -> int:
+        file = next(iter(task.sources[number].files.values()))
+        return file.member.position if file.member and not is_zip(file.path) else 0
+
+    numbers = range(len(task.sources))
+    if (order := sorted(numbers, key=position)) == list(numbers):
+        yield from _blocks(task, numbers, ends)
+        return
+    write_blocks(scratch, schema, _joined(_blocks(task, order, ends)))
+    pieces = []
+    for block in filter(len, read_table(scratch).to_batches()):
+        files = block[FILE].to_numpy()
+        starts = np.flatnonzero(np.diff(files, prepend=-1)).tolist()
+        stops = [*starts[1:], len(block)]
+        pieces += [(files[a], block, a, b) for a, b in zip(starts, stops, strict=True)]
+    for _, block, start, stop in sorted(pieces, key=lambda piece: piece[0]):
+        yield block[start:stop].columns
+
+
+def _blocks(task: ConcatenateTask, numbers: Sequence[int], ends: _Ends) -> _Blocks:
+    """At most `max_rows` of each source."""
+    malformed = 0
+    for number in numbers:
+        files, left = task.sources[number].checked(), task.max_rows
+        own = dict[str, FileEnd]() if task.padded else None
+        allowed = bool(task.max_malformed)
+        reading = read(task.corpus, files, task.langs, task.part, allow_faults=allowed, ends=own)
         with closing(reading) as blocks:
             for block in blocks:
                 lines = block.lines[:left]
-                origin = [pa.array(np.full(len(lines), number)), pa.array(lines)]
-                yield [*origin, *(column[:left] for column in (*block.texts, *block.fields))]
+                columns = [x[:left] for x in (*block.texts, *block.fields, *block.causes)]
+                # `count_malformed` decides. This only stops a reading that is sure to be refused.
+                if task.max_malformed >= 1 and not (task.max_rows or len(task.langs) > 2):
+                    causes = block.causes[0]
+                    malformed += len(causes) - causes.null_count
+                    if malformed > task.max_malformed:
+                        row = causes.is_valid().index(True).as_py()
+                        line = lines[row] + lines_before(task.corpus, files, task.part)
+                        path = files.get("data") or files[task.langs[0]]
+                        where = f"{path}, {task.corpus.unit} {line}"
+                        raise too_many(where, causes[row].as_py(), task.max_malformed)
+                yield [pa.array(np.full(len(lines), number)), pa.array(lines), *columns]
                 if left is not None and not (left := left - len(lines)):
                     break
-        source.checked()
-        if len({end.filled for end in own.values()}) > 1:
+        task.sources[number].checked()
+        if own and len({end.filled for end in own.values()}) > 1:
             ends[number] = own
-        if left == 0:
+
+
+def _first(blocks: _Blocks, rows: int | None) -> _Blocks:
+    for block in blocks:
+        yield [column[:rows] for column in block]
+        if rows is not None and (rows := rows - len(block[0])) <= 0:
             return
 
 
-def _joined(blocks: Iterable[list[pa.Array]]) -> Iterator[list[pa.Array]]:
+def _joined(blocks: Iterable[list[pa.Array]]) -> _Blocks:
     """Small blocks made one, so that later stages do not pay for each small file."""
     pending: list[list[pa.Array]] = []
     size = 0

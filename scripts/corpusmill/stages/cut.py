@@ -6,12 +6,10 @@ from itertools import accumulate, groupby
 from pathlib import Path
 
 from corpusmill.config.base import TRAIN
-from corpusmill.config.recipe import Recipe
-from corpusmill.keys import Output, Unkeyed
+from corpusmill.keys import Output
 from corpusmill.shards.cuts import CutCandidates
-from corpusmill.shards.receipts import Findings
 from corpusmill.shards.segments import Assignment
-from corpusmill.shards.table import PlannedShard, TableLayout, empty_fields, with_lines
+from corpusmill.shards.table import PlannedShard, TableLayout, with_lines
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.shards.verdicts import CleanedShard
@@ -20,7 +18,6 @@ from loaders.format.schema import Schema
 
 
 class CutTask(Task):
-    recipe: Unkeyed[Recipe]
     row_schema: Schema
     groups: tuple[Group, ...]
     shards: tuple[PlannedShard, ...]
@@ -32,7 +29,7 @@ class CutTask(Task):
     read_in_part = frozenset({"shards"})
 
 
-def run(task: CutTask, output: Path, threads: int) -> Findings:
+def run(task: CutTask, output: Path, threads: int) -> None:
     dictionaries, assignments = list(map(TokenizerFile.read, task.dictionaries)), list[Assignment]()
     for (group, splits), shards in groupby(task.shards, lambda shard: (shard.group, shard.splits)):
         layouts = tuple(
@@ -47,7 +44,6 @@ def run(task: CutTask, output: Path, threads: int) -> Findings:
         )
         assignments += _assignments(list(shards), layouts, task.segment_bytes)
     Assignment.write_all(output, assignments)
-    return Findings(list(empty_fields(task.recipe, task.groups, task.shards)))
 
 
 def _assignments(

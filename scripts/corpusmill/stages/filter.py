@@ -64,7 +64,8 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
         overlaps[Matches.read(file).rows] = True
     kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
     kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
-    FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)
+    staying = np.flatnonzero(overlaps & verdicts.kept & (destination == 0))
+    FilteredShard(verdicts, destination, tuple(kept), staying, matches=shard.matches).write(output)
 
 
 def _by_length(

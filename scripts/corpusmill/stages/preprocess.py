@@ -64,7 +64,7 @@ def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
 
 def _prepared(task: PreprocessTask, hook: Hook) -> Iterator[list[pa.Array]]:
     if not task.leaving:
-        return _blocks(task, hook, [task.split], ~task.text.padding())
+        return _blocks(task, hook, [task.split], task.text.readable())
     if "split" in hook.extras:
         return _blocks(task, hook, task.leaving.splits, task.leaving.destinations())
     return _as_in_train(task.leaving)

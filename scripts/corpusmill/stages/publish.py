@@ -21,14 +21,13 @@ from corpusmill.files import link_or_copy
 from corpusmill.formatting import size
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.filtered import Totals, accounts_by_group
-from corpusmill.shards.receipts import Findings
+from corpusmill.shards.receipts import Findings, findings_of, warnings_of
 from corpusmill.shards.segments import WrittenSegment, WrittenSegments
 from corpusmill.shards.table import (
     PlannedShard,
     ShardFiles,
     ShardTable,
     TableLayout,
-    empty_fields,
     rows_by_split,
     with_lines,
 )
@@ -92,6 +91,7 @@ class PublishTask(Task):
     template: InputFiles | None
     scorers: dict[str, InputFiles]
     match_sources: tuple[tuple[str, str], ...]
+    earlier: Unkeyed[tuple[str, ...]]  # the outputs of all tasks whose warnings it records
 
 
 def run(task: PublishTask, output: Path, threads: int) -> Findings:
@@ -127,13 +127,13 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             segments=segments.lists,
             match_sources=task.match_sources,
         )
-        publish(folder, manifest, task.recipe.model_dump(mode="json"))
+        own = Findings(list(_large_splits(task.name, manifest)))
+        warnings = warnings_of([*findings_of(Path(), task.earlier), own])
+        recipe = task.recipe.model_copy(update={"warnings": tuple(warnings)})
+        publish(folder, manifest, recipe.model_dump(mode="json"))
         point(store / task.name, manifest.version)
     output.write_text(manifest.version, "ascii")
-    if not isinstance(task.rows, FlatRows):
-        return Findings()
-    empty = empty_fields(task.recipe, task.groups, task.rows.shards)
-    return Findings([*empty, *_large_splits(task.name, manifest)])
+    return own
 
 
 def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:

@@ -75,7 +75,7 @@ def _scorer(key: str, files: str, function: str) -> _Scorer:
 
 
 def _blocks(task: ScoreTask, scorer: _Scorer) -> Iterator[Array]:
-    is_row = ~task.text.padding()
+    is_row = task.text.readable()
     for (own, read), (_, texts) in zip(task.text.batches(), task.prepared.blocks(), strict=True):
         table, scores = _table(task, read, texts), np.full(len(read), np.nan)
         is_dropped = np.all([to_numpy(column.is_null()) for column in texts], 0)  # by the hook

@@ -12,7 +12,7 @@ from loaders.format.manifest import (
     damaged,
     read_document,
 )
-from loaders.format.metadata import flattened, input_path
+from loaders.format.metadata import flattened, input_name, input_path
 from loaders.tokenizer import Tokenizer
 
 
@@ -46,6 +46,10 @@ class Record:
     def title(self) -> str:
         return f"{self.recipe['name']}@{self.manifest.version}"
 
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.recipe.get("warnings", ()))
+
     def tokenizer(self, column: str) -> Tokenizer:
         return Tokenizer(self.folder / TOKENIZERS / self.manifest.tokenizers[column])
 
@@ -72,7 +76,7 @@ class Record:
             for source in listed
         ]
         return [
-            Input(use, file["path"], file["bytes"], file["blake3"])
+            Input(use, input_name(file), file["bytes"], file["blake3"])
             for use, source in [*sources, *self.recipe["resources"].items()]
             for file in source["files"].values()
         ]

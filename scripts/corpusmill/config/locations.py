@@ -1,0 +1,72 @@
+"""How a split names its files: by path, by URL, or within an archive."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator
+
+from corpusmill.config.base import Model, Name, Some, Text, is_unset
+
+_WEB = ("http://", "https://")
+
+
+def _url(url: str) -> str:
+    if not url.lower().startswith(_WEB):
+        raise ValueError("a url starts with http:// or https://")
+    return url
+
+
+def _checksum(digest: str) -> str:
+    if len(digest) != 64 or digest.strip("0123456789abcdefABCDEF"):
+        raise ValueError("a sha256 is 64 hexadecimal digits, as `sha256sum FILE` prints them")
+    return digest.lower()
+
+
+def _path(value: Any) -> str:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("expected a path or a glob (in quotes, if need be), or {url: , sha256: }")
+    if value.lower().startswith(_WEB):
+        raise ValueError(f"a URL needs its checksum: write {{url: {value}, sha256: ...}}")
+    return value
+
+
+class Download(Model):
+    url: Annotated[str, AfterValidator(_url)]
+    sha256: Annotated[str, AfterValidator(_checksum)]
+    member: Text | None = Field(None, exclude_if=is_unset)
+
+
+class InArchive(Model):
+    path: Annotated[str, AfterValidator(_path)]
+    member: Text
+
+
+# These validators pick the branch of a union themselves: pydantic reports every branch.
+def _location(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, dict):
+        is_local = "url" not in value and value.keys() & {"path", "member"}
+        return (InArchive if is_local else Download).model_validate(value)
+    return value if isinstance(value, Download | InArchive) else _path(value)
+
+
+Location = Annotated[Text | Download | InArchive, WrapValidator(_location)]
+Locations = Some[Location]
+
+
+def _file_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, dict) and not value.keys() & {"url", "member"}:
+        return TypeAdapter(dict[Name, Locations]).validate_python(value)
+    return _location(value, handler)
+
+
+def _prefix_or_sides(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+    if isinstance(value, dict) and "url" in value and not value.get("member"):
+        raise ValueError(
+            "each language has its own URL: write {de: {url: , sha256: }, en: ...}. For an archive "
+            "that holds NAME.de and NAME.en, add `member: NAME`"
+        )
+    return _file_or_sides(value, handler)
+
+
+_Either = Text | Download | InArchive | dict[Name, Locations]
+FileOrSides = Annotated[_Either, WrapValidator(_file_or_sides)]
+PrefixOrSides = Annotated[_Either, WrapValidator(_prefix_or_sides)]

@@ -1,0 +1,135 @@
+"""Doubts that the counts of all rows raise."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from corpusmill.arrays import to_ragged
+from corpusmill.config.base import TRAIN
+from corpusmill.config.reasons import EXPLANATIONS, MALFORMED
+from corpusmill.formatting import counted, percent
+from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.readers.labels import digits_for_names
+from corpusmill.shards.filtered import FilteredShard
+from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.text import cause_column, field_column
+
+# A vocabulary of words leaves rare ones out by design.
+UNKNOWN_SHARE, UNKNOWN_SHARE_OF_WORDS = 0.02, 0.2
+DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
+
+_CURES = {
+    "hook": "correct the hook",
+    "empty": "check the corpus's `columns` or `langs`, and that its sides are aligned",
+    "duplicate": "remove `clean.dedup`. Else check that no file is listed twice",
+    "near_duplicate": "relax `clean.near_dedup`",
+    "eval_overlap": "relax `clean.drop_eval_overlap`",
+    "holdout_duplicate": "lower `holdout`",
+    "no_answer": "check the corpus's `messages`",
+}
+
+
+def unknown_tokens(rows: InspectedRows) -> Iterator[Doubt]:
+    dataset, account = rows.recipe.dataset, rows.account
+    for number, (side, lang) in enumerate(zip(dataset.columns, rows.group.langs, strict=True)):
+        key = next(x.tokenizer_key for x in dataset.vocabularies if side in x.columns)
+        is_word = dataset.tokenizers[key].type == "word"
+        share = account.unknown[side] / max(account.tokens[side], 1)
+        # Words that train lacks are to be expected in the other splits.
+        if share <= (UNKNOWN_SHARE_OF_WORDS if is_word else UNKNOWN_SHARE) or (
+            is_word and rows.split != TRAIN and _has_train(rows)
+        ):
+            continue
+        shard = int(np.argmax([own.unknown[side] for own in rows.accounts]))
+        cure = "Choose a tokenizer that covers this text"
+        if is_word or any(x.dictionary for x in dataset.vocabularies if side in x.columns):
+            cure = "Lower `min_count`, or choose a tokenizer and dictionary that cover this text"
+        example = rows.example(shard, _row_with_unknown(rows, shard, side), number)
+        yield Doubt(
+            ("unknown", rows.group.corpus, lang),
+            f"{account.unknown[side]:,} of {account.tokens[side]:,} {lang} tokens of {rows.title} "
+            f"({percent(share)}) are unknown, as in {example}. {cure}: one of `type: bytelevel` "
+            "covers any.",
+        )
+
+
+def _has_train(rows: InspectedRows) -> bool:
+    return any(TRAIN in rows.recipe.corpora[name].splits for name in rows.recipe.dataset.corpora)
+
+
+def _row_with_unknown(rows: InspectedRows, shard: int, side: str) -> int:
+    """The kept row with the most, in the first block that has one."""
+    ids, kept, start = IdsFile.read(rows.shards[shard].files.ids[0][side]), rows.kept(shard), 0
+    for block in map(to_ragged, ids.rows.chunks):
+        counts = np.diff(np.flatnonzero(block.values == ids.unknown.id).searchsorted(block.offsets))
+        if (counts := counts * kept[start : start + len(counts)]).any():
+            return start + int(counts.argmax())
+        start += len(counts)
+    return int(kept.argmax())  # it is a tag that is unknown
+
+
+def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
+    account, conditions = rows.account, rows.recipe.conditions(rows.group.corpus)
+    for reason, count in account.dropped.items():
+        # `top` is a share that was asked for, and one language's blank lines only part its text.
+        is_meant = reason in conditions and conditions[reason].top is not None
+        is_meant |= reason == "empty" and len(rows.group.langs) == 1
+        is_much = count >= max(LEAST_DROPPED, DROPPED_SHARE * account.read) and not is_meant
+        if not (is_much or reason == MALFORMED):
+            continue
+        shard = int(np.argmax([own.dropped.get(reason, 0) for own in rows.accounts]))
+        verdicts = FilteredShard.read(rows.shards[shard].files.filtered).verdicts
+        row = int(np.argmax(verdicts.codes == verdicts.reasons.index(reason)))
+        if reason == MALFORMED:
+            table = rows.shards[shard].files.text.read()
+            causes = [table[cause_column(lang)][row].as_py() for lang in rows.group.langs]
+            side = next(number for number, cause in enumerate(causes) if cause)
+            example, cure = rows.example(shard, row, side, causes[side]), "mend them"
+        else:
+            rule = "that rule" if reason in EXPLANATIONS else f"`clean.keep.{reason}`"
+            example, cure = rows.example(shard, row), _CURES.get(reason, f"relax {rule}")
+        yield Doubt(
+            (reason, rows.group.corpus, *sorted(rows.group.langs)),
+            f"{count:,} of {account.read:,} rows of {rows.title} ({percent(count / account.read)}) "
+            f"are dropped as {reason}, such as {example}. `corpusmill dropped` lists them. If "
+            f"they are wanted, {cure}.",
+        )
+
+
+def overlap(rows: InspectedRows) -> Iterator[Doubt]:
+    if not rows.account.eval_overlap or rows.recipe.dataset.clean.drop_eval_overlap:
+        return
+    found = [shard.kept_overlaps for shard in rows.filtered()]
+    if count := sum(map(len, found)):
+        shard = int(np.argmax(list(map(len, found))))
+        yield Doubt(
+            ("overlap", rows.group.corpus, *sorted(rows.group.langs)),
+            f"{counted(count, 'row')} of {rows.title} {'share' if count > 1 else 'shares'} a "
+            "sentence with an evaluation split, such as "
+            f"{rows.example(shard, int(found[shard][0]))}. That flatters a model's scores. Set "
+            "`clean: {drop_eval_overlap: true}`.",
+        )
+
+
+def class_labels(rows: InspectedRows) -> Iterator[Doubt]:
+    source = rows.recipe.inputs[rows.group.corpus][rows.shards[0].files.first_file]
+    for lang, place, name in digits_for_names(rows.corpus, source, rows.group.langs):
+        yield Doubt(
+            ("labels", rows.group.corpus, lang),
+            f"the column {place!r} of {rows.title} is a ClassLabel, so its {rows.account.read:,} "
+            f"rows are digits, such as '0' for {name!r}. To get the names, take it out of "
+            f"`columns` and make it a field: `fields: {{class: {place}}}`.",
+        )
+
+
+def empty_fields(every: list[InspectedRows]) -> Iterator[Doubt]:
+    """Of all of one corpus's rows: each field that none has, as a misspelt key would cause."""
+    shards = (shard.files.text for rows in every for shard in rows.shards)
+    texts, name = {(x.file, x.index): x for x in shards}.values(), every[0].group.corpus
+    for field in every[0].corpus.fields:
+        if all((c := text.read()[field_column(field)]).null_count == len(c) for text in texts):
+            yield Doubt(
+                ("null", name, field),
+                f"corpora.{name}.fields.{field} is null in all "
+                f"{sum(len(text.read()) for text in texts):,} rows. Check where it is taken from.",
+            )

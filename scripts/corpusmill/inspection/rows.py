@@ -1,0 +1,69 @@
+"""The rows that one corpus and pair read for one split, and examples of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from corpusmill.config.corpora import Corpus
+from corpusmill.config.recipe import Recipe
+from corpusmill.shards.filtered import FilteredShard, total
+from corpusmill.shards.table import PlannedShard, with_lines
+from corpusmill.shards.text import FILE, LINE, TextShard
+from loaders.format.columns import Array
+from loaders.format.manifest import Account, Group
+
+_SHOWN = 80  # characters
+
+
+@dataclass(frozen=True)
+class Doubt:
+    subject: tuple[str, ...]  # of those that agree in this, only the first is told
+    text: str
+
+
+@dataclass(frozen=True)
+class InspectedRows:
+    recipe: Recipe
+    group: Group
+    shards: list[PlannedShard]
+    prepared: list[TextShard]  # by shard: after the hook
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.recipe.corpora[self.group.corpus]
+
+    @property
+    def split(self) -> str:
+        return self.shards[0].splits[0]
+
+    @property
+    def title(self) -> str:
+        return f"{self.group.corpus} {self.split}"
+
+    def filtered(self) -> Iterator[FilteredShard]:
+        return (FilteredShard.read(shard.files.filtered) for shard in self.shards)
+
+    @cached_property
+    def accounts(self) -> list[Account]:
+        """By shard."""
+        return [shard.kept[0].account for shard in self.filtered()]
+
+    @cached_property
+    def account(self) -> Account:
+        return total(self.accounts)
+
+    def kept(self, shard: int) -> Array:
+        """bool [rows]."""
+        return FilteredShard.read(self.shards[shard].files.filtered).stays
+
+    def example(self, shard: int, row: int, side: int = 0, text: str | None = None) -> str:
+        """A row's text, by default as it was read, with its file and line."""
+        files, lang = list(with_lines(self.shards[: shard + 1]))[-1], self.group.langs[side]
+        table = files.text.read()
+        text = table[lang][row].as_py() if text is None else text
+        inputs = self.recipe.inputs[self.group.corpus]
+        source = inputs[files.first_file + table[FILE][row].as_py()].files
+        path = source.get(lang, next(iter(source.values()))).name
+        line = files.lines_before + table[LINE][row].as_py()
+        shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
+        return f"{shown!r} ({path}, {self.corpus.unit} {line})"

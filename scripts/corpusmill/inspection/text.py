@@ -1,0 +1,114 @@
+"""Doubts that a sample of the kept rows raises, by their text after the hook."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.arrays import lengths, to_numpy
+from corpusmill.inspection.rows import Doubt, InspectedRows
+from loaders.format.columns import Array
+
+SAMPLED_SHARDS, SAMPLED_BYTES = 4, 2**18  # so much from the start of each
+MARKUP_SHARE, QUOTED_SHARE, SPECIAL_SHARE = 0.02, 0.9, 0.001
+
+# The first that fits names the cure. All are for RE2.
+_MARKUP = (
+    (
+        r"(?i)^\s*<(seg id=|(src|ref|tst)set |doc .*docid=|(talkid|url|keywords)>.*</\w+>$)",
+        "the markup of WMT or IWSLT",
+        "Read such files with `format: wmt`.",
+    ),
+    (r"^\s*<tuv?[ >]", "TMX", "Read such files with `format: tmx`."),
+    (r'^\s*\{\s*"[^"]*"\s*:.*\}\s*$', "JSON", "Read such files with `format: jsonl`."),
+    (
+        r"(?s)^\s*<(\?xml|!(?i:doctype)|[a-zA-Z][\w:-]*(\s+[\w:-]+=.*>\s*$|>.*</(\w\w+|[pab])>\s*$))",
+        "markup",
+        "If it is not meant as text, take the text out of it with `preprocess`.",
+    ),
+)
+# What other tools and chat templates use, whether or not the tokenizer knows it.
+_MARKERS = r"<\|[\w-]+\|>|\[/?INST\]|<(?:start|end)_of_turn>|<unk>"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Of one column."""
+
+    rows: InspectedRows
+    side: int
+    texts: pa.Array
+    places: Array  # int64 [texts, 2]: shard and row
+
+    @classmethod
+    def of(cls, rows: InspectedRows, column: str, side: int) -> "Sample":
+        texts, places = [pa.array([], pa.large_string())], [np.empty((0, 2), np.int64)]
+        numbers = np.linspace(0, len(rows.shards) - 1, SAMPLED_SHARDS).round().astype(int)
+        for shard in np.unique(numbers).tolist():
+            for own, block in rows.prepared[shard].batches():
+                sizes = lengths(block[column])
+                is_early = sizes.cumsum() - sizes < SAMPLED_BYTES
+                taken = np.flatnonzero(is_early & (sizes > 0) & rows.kept(shard)[own])
+                texts.append(block[column].take(taken))
+                places.append(np.column_stack([np.full(len(taken), shard), taken]))
+                break
+        return cls(rows, side, pa.concat_arrays(texts), np.concatenate(places))
+
+    def matching(self, pattern: str, least_share: float) -> Array:
+        """The numbers of the texts that match, or none if they are too few."""
+        found = np.flatnonzero(to_numpy(pc.match_substring_regex(self.texts, pattern)))
+        return found if len(found) >= least_share * len(self.texts) else found[:0]
+
+    def doubt(self, kind: str, found: Array, fault: str, cure: str) -> Doubt:
+        rows, text = self.rows, self.texts[int(found[0])].as_py()
+        shard, row = self.places[found[0]].tolist()
+        example = rows.example(shard, row, self.side, text)
+        return Doubt(
+            (kind, rows.group.corpus),
+            f"{len(found):,} of {len(self.texts):,} sampled {rows.group.langs[self.side]} rows of "
+            f"{rows.title} {fault}, as in {example}. {cure}",
+        )
+
+
+def markup(sample: Sample) -> Iterator[Doubt]:
+    # The other formats have parsed their own markup, and so what is left is the text.
+    is_parsed = sample.rows.corpus.format not in ("lines", "parallel", "tsv", "csv")
+    for pattern, name, cure in _MARKUP[-1:] if is_parsed else _MARKUP:
+        if len(found := sample.matching(pattern, MARKUP_SHARE)):
+            yield sample.doubt("markup", found, f"look like {name}", cure)
+            return
+
+
+def quotes(sample: Sample) -> Iterator[Doubt]:
+    if len(found := sample.matching(r'(?s)^".*"$', QUOTED_SHARE)) > 1:
+        lang = sample.rows.group.langs[sample.side]
+        cure = {
+            "tsv": 'A TSV keeps them as text. Use `format: csv` with `delimiter: "\\t"`.',
+            "lines": f"In place of `lang`, use `format: csv` with `columns: {{{lang}: 0}}`.",
+        }.get(sample.rows.corpus.format, "If they are not text, remove them with `preprocess`.")
+        yield sample.doubt("quotes", found, "are all in quotes", cure)
+
+
+def special_tokens(sample: Sample, special: Mapping[str, bool]) -> Iterator[Doubt]:
+    """`special` are the tokenizer's, each with whether it has a role such as EOS."""
+    texts, symbols = sample.texts, sample.rows.recipe.dataset.symbols
+    if symbols:
+        texts = pc.replace_substring_regex(texts, "|".join(map(_quoted, symbols)), " ")
+    pattern = "|".join([*map(_quoted, special), _MARKERS])
+    bare = Sample(sample.rows, sample.side, texts, sample.places)
+    if len(found := bare.matching(pattern, SPECIAL_SHARE)):
+        token = pc.extract_regex(texts[int(found[0])], f"(?P<x>{pattern})")["x"].as_py()
+        cure = "remove it with `preprocess`" if special.get(token) else "list it under `symbols`"
+        yield sample.doubt(
+            "special",
+            found,
+            f"spell a special token, such as {token!r}",
+            f"Here that stays text, and does not get the token's id. If it is not text, {cure}.",
+        )
+
+
+def _quoted(token: str) -> str:
+    """For RE2, which refuses some of Python's escapes."""
+    return "".join(f"\\x{{{ord(character):x}}}" for character in token)

@@ -1,0 +1,143 @@
+"""The members of a tar or a zip, read where they lie.
+
+A member goes by a path that leads through its archive, such as raw/news.tar.gz/dev/a.txt.
+"""
+
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, cast
+
+from loaders.errors import InputError
+
+LINK = -1  # in place of a member's size
+
+Opener = Callable[[Path], AbstractContextManager[BinaryIO]]
+
+
+def is_zip(archive: Path | str) -> bool:
+    return str(archive).lower().endswith(".zip")
+
+
+def _plain(name: str) -> str:
+    return str(PurePosixPath(name)).lstrip("/")
+
+
+@contextmanager
+def _zip(archive: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            yield opened
+    except zipfile.BadZipFile as error:
+        raise InputError(f"{archive} is damaged or cut short ({error}). Fetch it again.") from None
+
+
+def zip_member(archive: zipfile.ZipFile, name: str, path: Path) -> BinaryIO:
+    try:
+        return cast(BinaryIO, archive.open(name))
+    except (RuntimeError, ValueError) as error:  # a password, or a method that Python lacks
+        raise InputError(f"Cannot read {path}: {error}. Unpack it and name the file.") from None
+
+
+class _Header(tarfile.TarInfo):
+    """`tarfile` takes a damaged or missing header for the end of the archive."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
+        try:
+            return super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError as error:
+            if buf == bytes(tarfile.BLOCKSIZE):
+                raise
+            raise tarfile.ReadError(f"in a tar, {error}") from None
+
+
+def tar_members(archive: Path, opened: Opener) -> Iterator[tuple[str, int, BinaryIO | None]]:
+    """Each file's name, size and content, in one pass. `opened` decompresses."""
+    with (
+        opened(archive) as stream,
+        tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_Header) as tar,
+    ):
+        while member := tar.next():
+            if member.isfile():
+                yield _plain(member.name), member.size, cast(BinaryIO, tar.extractfile(member))
+            elif member.issym() or member.islnk():
+                yield _plain(member.name), LINK, None
+        # A compressed file's checksum is at the very end.
+        while rest := cast(BinaryIO, tar.fileobj).read(1 << 16):
+            if rest.strip(b"\0"):
+                raise tarfile.ReadError("other bytes follow the archive's end")
+
+
+def members(archive: Path, opened: Opener) -> list[tuple[str, int]]:
+    """Each file's name and size, in the archive's order."""
+    if not is_zip(archive):
+        return [(name, size) for name, size, _ in tar_members(archive, opened)]
+    with _zip(archive) as own:
+        return [(_plain(x.filename), x.file_size) for x in own.infolist() if not x.is_dir()]
+
+
+@dataclass
+class _Pass:
+    """Through a tar, which can only be read forwards."""
+
+    archive: Path
+    members: Iterator[tuple[str, int, BinaryIO | None]]
+    passed: set[str] = field(default_factory=set)
+
+    def content(self, wanted: str) -> BinaryIO:
+        for name, _, content in self.members:
+            self.passed.add(name)
+            if name == wanted and content:
+                return content
+        raise InputError(f"{self.archive} changed during the build. Build again.")
+
+
+class _OpenArchives(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._zips: dict[Path, tuple[zipfile.ZipFile, dict[str, str]]] = {}
+        self._idle: list[_Pass] = []
+
+    @contextmanager
+    def member(self, path: Path, opened: Opener) -> Iterator[BinaryIO]:
+        archive = next(parent for parent in path.parents if parent.is_file())
+        name = path.relative_to(archive).as_posix()
+        if is_zip(archive):
+            if archive not in self._zips:
+                own = self.enter_context(_zip(archive))
+                self._zips[archive] = own, {_plain(x): x for x in own.namelist()}
+            own, spelt = self._zips[archive]
+            with zip_member(own, spelt[name], path) as content:
+                yield content
+            return
+        behind = [x for x in self._idle if x.archive == archive and name not in x.passed]
+        if behind:
+            self._idle.remove(nearest := max(behind, key=lambda x: len(x.passed)))
+        else:
+            nearest = _Pass(archive, tar_members(archive, opened))
+        try:
+            yield nearest.content(name)
+        finally:
+            self._idle = [*self._idle[-7:], nearest]
+
+
+_KEPT = ContextVar[_OpenArchives | None]("archives", default=None)
+
+
+@contextmanager
+def kept_open() -> Iterator[None]:
+    """Within this, a member that follows one that was read costs no new pass of their archive."""
+    with _OpenArchives() as kept:
+        kept.callback(_KEPT.reset, _KEPT.set(kept))
+        yield
+
+
+@contextmanager
+def open_member(path: Path, opened: Opener) -> Iterator[BinaryIO]:
+    with _OpenArchives() as own, (_KEPT.get() or own).member(path, opened) as content:
+        yield content

@@ -1,0 +1,32 @@
+"""Refuse a corpus that has more unreadable rows in `train` than `max_malformed` allows."""
+
+from pathlib import Path
+
+import numpy as np
+
+from corpusmill.keys import Unkeyed
+from corpusmill.readers.faults import too_many
+from corpusmill.shards.origin import TextOrigin
+from corpusmill.shards.task import Task
+from corpusmill.shards.text import TextShard, cause_column
+
+
+class CountMalformedTask(Task):
+    texts: tuple[TextShard, ...]  # of one pair
+    origins: Unkeyed[tuple[TextOrigin, ...]]
+    most: int | float
+
+    read_in_part = frozenset({"texts"})
+
+
+def run(task: CountMalformedTask, output: Path, threads: int) -> None:
+    counts = [int(text.malformed().sum()) for text in task.texts]
+    rows = sum(int((~text.padding()).sum()) for text in task.texts)
+    # As a quotient: 0.29 * 100 is below 29.
+    if (sum(counts) if task.most >= 1 else sum(counts) / max(rows, 1)) > task.most:
+        first = int(np.flatnonzero(counts)[0])
+        text, row = task.texts[first], int(task.texts[first].malformed().argmax())
+        causes = (text.read()[cause_column(lang)][row].as_py() for lang in text.columns)
+        where, found = task.origins[first].of_row(text, row), f"{sum(counts):,} of {rows:,}"
+        raise too_many(where, next(filter(None, causes)), task.most, found)
+    output.write_text(str(sum(counts)), "ascii")

@@ -1,0 +1,62 @@
+"""Say what looks wrong in a dataset. It decides no row, and so no version."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+
+from corpusmill.config.recipe import Recipe
+from corpusmill.formatting import printable
+from corpusmill.inspection import counts, text
+from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.receipts import Findings
+from corpusmill.shards.table import PlannedShard
+from corpusmill.shards.task import Task
+from corpusmill.shards.text import TextShard
+from corpusmill.shards.tokenizer import TokenizerFile
+from loaders.format.manifest import Group
+
+
+class InspectTask(Task):
+    recipe: Unkeyed[Recipe]
+    name: str
+    groups: tuple[Group, ...]
+    shards: tuple[PlannedShard, ...]
+    prepared: tuple[TextShard, ...]  # by shard
+    dictionaries: tuple[Output, ...]  # by side
+
+    read_in_part = frozenset({"shards", "prepared", "dictionaries"})
+
+
+def run(task: InspectTask, output: Path, threads: int) -> Findings:
+    every = []
+    both = zip(task.shards, task.prepared, strict=True)
+    for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
+        shards, prepared = map(list, zip(*own, strict=True))
+        every.append(InspectedRows(task.recipe, task.groups[group], shards, prepared))
+    told: dict[tuple[str, ...], str] = {}
+    for doubt in _doubts(task, every):
+        told.setdefault(doubt.subject, f"datasets.{task.name}: {printable(doubt.text)}")
+    output.write_text("\n".join(told.values()), "utf-8")
+    return Findings(list(told.values()))
+
+
+def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
+    schema, seen = task.recipe.row_schema, set()
+    special = [TokenizerFile.read(file).special for file in task.dictionaries]
+    # `tokenize_chats` judges the text of conversations.
+    for rows in () if schema.is_chat else every:
+        is_hooked = rows.prepared[0] != rows.shards[0].files.text
+        for name in schema.of_kind("ids") if is_hooked else schema.sides:
+            side = schema.side_number(name)
+            column = name if is_hooked else rows.group.langs[side]
+            if (key := (rows.title, rows.group.langs[side], column)) not in seen:
+                seen.add(key)
+                sample = text.Sample.of(rows, column, side)
+                yield from text.markup(sample)
+                yield from text.quotes(sample)
+                yield from text.special_tokens(sample, special[side])
+    for check in (counts.class_labels, counts.unknown_tokens, counts.dropped_rows, counts.overlap):
+        yield from (doubt for rows in every for doubt in check(rows))
+    for name in task.recipe.dataset.corpora:
+        yield from counts.empty_fields([rows for rows in every if rows.group.corpus == name])

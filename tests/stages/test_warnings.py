@@ -1,0 +1,167 @@
+"""What a build says looks wrong. Each test follows the cure, after which nothing does."""
+
+import json
+
+import pytest
+
+import loaders
+from tests.building import (
+    ROOT,
+    corpusmill,
+    hub,
+    lines,
+    parallel,
+    sample,
+    single,
+    warnings_in,
+    write,
+)
+
+WORDS = {"type": "word"}
+PAIRS = [{"de": f"Tür {n}", "en": f"door {n}"} for n in range(30)]
+
+
+def sgml(lang):
+    segments = (f'<seg id="{n}">{row[lang]}</seg>' for n, row in enumerate(PAIRS))
+    return lines(['<srcset setid="a">', '<doc docid="a">', *segments, "</doc>", "</srcset>"])
+
+
+def talks(lang):
+    return lines(["<url>http://example.org/1</url>", *(row[lang] for row in PAIRS)])
+
+
+@pytest.mark.parametrize("content", [sgml, talks])
+def test_the_fields_markup_names_its_format(tmp_path, content):
+    config, _ = parallel({"c": {"train": PAIRS}}, [["de", "en"], ["en", "de"]])
+    files = {f"c/train.{lang}": content(lang) for lang in ("de", "en")}
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "look like the markup of WMT or IWSLT" in warning and "`format: wmt`" in warning
+    assert f"({tmp_path}/c/train.de, line 1)" in warning
+    config["corpora"]["c"]["format"] = "wmt"
+    assert warnings_in(tmp_path, config) == []
+
+
+@pytest.mark.parametrize(
+    ("row", "said", "cure"),
+    [
+        ('{"en": "door N"}', "`format: jsonl`", {"format": "jsonl", "columns": {"en": "en"}}),
+        ('"door N"', "`columns: {en: 0}`", {"format": "csv", "columns": {"en": 0}}),
+    ],
+)
+def test_lines_of_another_format_name_it(tmp_path, row, said, cure):
+    config, files = single(WORDS), {"train.txt": lines(row.replace("N", x) for x in "123")}
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "3 of 3 sampled en rows of text train" in warning and said in warning
+    config["corpora"]["text"] = cure | {"splits": {"train": "train.txt"}}
+    assert warnings_in(tmp_path, config) == []
+
+
+def test_a_tsv_in_quotes_is_a_csv(tmp_path):
+    config, _ = parallel({"c": {"train": PAIRS}}, [["de", "en"]])
+    own = {"format": "tsv", "columns": {"de": 0, "en": 1}, "splits": {"train": "a"}}
+    config["corpora"]["c"] = own
+    files = {"a": lines(f'"{row["de"]}"\t"{row["en"]}"' for row in PAIRS)}
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "are all in quotes" in warning and '`format: csv` with `delimiter: "\\t"`' in warning
+    config["corpora"]["c"] = own | {"format": "csv", "delimiter": "\t"}
+    assert warnings_in(tmp_path, config) == []
+
+
+def test_markup_is_judged_after_the_hook(tmp_path):
+    files = {
+        "train.txt": "<p>A dog.</p>\nA cat.\n",
+        "hook.py": "def f(text, lang): return text[3:-4]",
+    }
+    (warning,) = warnings_in(tmp_path, single(WORDS), files)
+    assert "1 of 2 sampled" in warning and "`preprocess`" in warning
+    assert warnings_in(tmp_path, single(WORDS, preprocess="hook.py:f")) == []
+
+
+def test_a_side_that_the_tokenizer_does_not_cover_is_counted(tmp_path):
+    rows = [{"en": "A dog runs.", "hi": "ok"}, {"en": "A dog.", "hi": "एक कुत्ता दौड़ता है"}]
+    t5 = {"type": "pretrained", "path": str(hub("google-t5/t5-small"))}
+    config, files = parallel({"c": {"train": rows}}, [["en", "hi"]], tokenizer=t5)
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "4 of 10 hi tokens of c train (40.0%) are unknown, as in 'एक कुत्ता" in warning
+    assert "train.hi, line 2" in warning
+    config["datasets"]["mt"]["tokenizer"] = {"type": "bytelevel", "vocab_size": 262}
+    assert warnings_in(tmp_path, config) == []
+
+
+@pytest.mark.parametrize("layout", [{}, {"segment_mb": 0.001}])
+def test_a_rule_that_drops_much_is_named_with_a_row_of_any_shard(tmp_path, layout):
+    rows = ["short"] * 500 + ["a row that is too long for it"] * 300
+    config = single(WORDS, filter={"max_len": 5}, **layout) | {"shard_mb": 0.002}
+    (warning,) = warnings_in(tmp_path, config, {"train.txt": lines(rows)})
+    assert "300 of 800 rows of text train (37.5%) are dropped as max_len, such as 'a row" in warning
+    assert int(warning.partition("train.txt, line ")[2].partition(")")[0]) > 500
+    assert warnings_in(tmp_path, single(WORDS, filter={"max_len": 9}, **layout)) == []
+
+
+def test_a_share_that_was_asked_for_and_blank_lines_are_no_mistake(tmp_path):
+    config = single(WORDS, clean={"keep": {"score": {"top": 0.2}}})
+    config["corpora"]["text"]["fields"] = {"score": {"from": "sc", "type": "number"}}
+    files = {"train.txt": "\na\n" * 90, "train.sc": lines(range(180))}
+    assert warnings_in(tmp_path, config, files) == []
+
+
+BYTES = {"type": "bytelevel", "vocab_size": 270}
+
+
+@pytest.mark.parametrize("tokenizer", [BYTES, {"type": "sentencepiece", "vocab_size": 300}])
+def test_chat_markers_from_a_hook_become_symbols(tmp_path, tokenizer):
+    files = {
+        "train.txt": lines(sample("train.en")),
+        "hook.py": "f = lambda text, lang: '<|user|>' + text",
+    }
+    config = single(tokenizer, preprocess="hook.py:f")
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "spell a special token, such as '<|user|>'" in warning and "`symbols`" in warning
+    config["datasets"]["lm"]["symbols"] = ["<|user|>"]
+    assert warnings_in(tmp_path, config) == []
+
+
+@pytest.mark.parametrize("tokenizer", [BYTES, WORDS, {"type": "sentencepiece", "vocab_size": 300}])
+def test_the_cure_for_a_spelled_unk_works(tmp_path, tokenizer):
+    files = {"train.txt": lines(f"<unk> {row} <unk>" for row in sample("train.en"))}
+    files["hook.py"] = "f = lambda text, lang: text.replace('<unk>', '')"
+    (warning,) = warnings_in(tmp_path, single(tokenizer), files)
+    assert "spell a special token, such as '<unk>'" in warning
+    assert "remove it with `preprocess`" in warning
+    assert warnings_in(tmp_path, single(tokenizer, preprocess="hook.py:f")) == []
+
+
+def test_overlap_is_told_by_the_build_by_show_and_by_the_report_outside_the_version(tmp_path):
+    rows = ["a", "<b>\x1b[2J & b", "c"]
+    config, files = single(WORDS, ("train", "test")), {"train.txt": lines(rows)}
+    write(tmp_path, config, files | {"test.txt": lines(rows[1:2])})
+    said = f"1 row of text train shares a sentence with an evaluation split, such as {rows[1]!r}"
+    assert said in corpusmill("build", cwd=tmp_path).stderr
+    assert said in corpusmill("show", "store/lm", cwd=tmp_path).stdout
+    corpusmill("report", "store/lm", "--out", "page.html", cwd=tmp_path)
+    assert "such as &#39;&lt;b&gt;\\x1b[2J &amp; b" in (tmp_path / "page.html").read_text()
+
+    version = loaders.load(tmp_path / "store/lm").version
+    manifest = tmp_path / "store/lm" / version / "manifest.json"
+    document = json.loads(manifest.read_text())
+    assert said in document["recipe"].pop("warnings")[0]
+    manifest.unlink()
+    manifest.write_text(json.dumps(document))
+    assert loaders.load(tmp_path / "store/lm").version == version
+
+    config["datasets"]["lm"]["clean"] = {"drop_eval_overlap": True}
+    assert warnings_in(tmp_path, config) == []
+
+
+def test_the_artifact_keeps_the_warnings_of_earlier_stages_and_only_its_own(tmp_path):
+    gpt2 = {"type": "pretrained", "path": str(hub("openai-community/gpt2"))}
+    config = single(gpt2, symbols=["<new>"])
+    config["datasets"]["other"] = single(WORDS)["datasets"]["lm"]
+    (warning,) = warnings_in(tmp_path, config, {"train.txt": "A dog.\n"})
+    assert loaders.load(tmp_path / "store/lm").manifest["recipe"]["warnings"] == [warning]
+    assert "warnings" not in loaders.load(tmp_path / "store/other").manifest["recipe"]
+
+
+def test_the_demo_raises_none(tmp_path):
+    config = (ROOT / "config.yaml").read_text().replace("sample/", f"{ROOT}/sample/")
+    assert warnings_in(tmp_path, None, {"config.yaml": config}) == []
