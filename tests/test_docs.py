@@ -27,7 +27,7 @@ def test_a_pages_examples_run(page, demo, tmp_path, monkeypatch):
         for language, code in BLOCK.findall(page.read_text()):
             if language == "python":
                 exec(compile(code, page.name, "exec"), names)
-            elif file := re.match(r"# (\w+\.py)\n", code):
+            elif file := re.match(r"# (\w+\.(py|yaml))\n", code):
                 Path(file[1]).write_text(code)
             elif language == "yaml" and "sample/" in code:
                 Path("recipe.yaml").write_text(code)
