@@ -61,7 +61,7 @@ class PackedLoader(DocumentLoader):
         )
         self._rows = tokens // layout.seq_len
         piece = max(1, min(tokens // max(len(split), 1), layout.seq_len))
-        is_text = split.columns == (TEXT,) and not split.rows.schema.is_chat
+        is_text = _is_text(split)
         token_bytes = 3 + 4 * (piece < LONG) + 12 * (with_positions or isolate) + 200 / piece
         token_bytes += 12 * (isolate or not (cuts and is_text))
         self._batch_bytes = int(self._batch_size * layout.seq_len * token_bytes)
@@ -121,8 +121,7 @@ class PackedLoader(DocumentLoader):
         return self._stream_length - self._left_out()
 
     def _row_labels(self) -> int | None:
-        layout, split = self._layout, self._split
-        is_text = split.columns == (TEXT,) and not split.rows.schema.is_chat
+        layout, is_text = self._layout, _is_text(self._split)
         return layout.seq_len - 1 if is_text and layout.cut and not layout.isolate else None
 
     def _left_out(self) -> int:
@@ -157,6 +156,11 @@ class PackedLoader(DocumentLoader):
             **changed(bos=self._framing.bos is not None, isolate=layout.isolate),
             **({} if layout.cut else {"cut": False}),
         }
+
+
+def _is_text(split: Split) -> bool:
+    """Neither pairs nor conversations."""
+    return split.columns == (TEXT,) and not split.rows.schema.is_chat
 
 
 def _model_needs_bos(split: Split) -> bool:

@@ -70,6 +70,14 @@ def text_hashes(texts: pa.Array) -> Array:
     return np.frombuffer(digests, ">u8").astype(np.uint64).reshape(-1, 2)
 
 
+def positions_in(known: Array, values: Array) -> Array:
+    """int64: where each value is in sorted `known`, or -1. Unlike np.isin, it sorts nothing."""
+    if not len(known):
+        return np.full(len(values), -1)
+    at = np.minimum(known.searchsorted(values), len(known) - 1)
+    return np.where(known[at] == values, at, -1)
+
+
 def uniform(hashes: Array) -> Array:
     """float64 in (0, 1], from uint64."""
     return ((hashes >> np.uint64(11)) + np.uint64(1)) / float(2**53)

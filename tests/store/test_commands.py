@@ -7,6 +7,8 @@ import pytest
 from corpusmill.report.summary import summary
 from loaders.errors import InputError
 from loaders.format.reference import resolve, tags
+from tests.building import build_in, single
+from tests.readers.reading import zipped
 from tests.store.running import PAIRS, WORDS, config, files, run
 
 
@@ -160,3 +162,12 @@ def test_diff_compares_one_column_with_two(build):
     assert "lang was not set and is now de" in text
     assert "train.en was removed" in text
     assert "train.de" not in text
+
+
+def test_diff_takes_another_member_of_one_archive_for_another_input(tmp_path):
+    config, files = single({"type": "word"}), {"a.zip": zipped({"old": "a\n", "new": "b c\n"})}
+    folders = []
+    for member in "old", "new":
+        config["corpora"]["text"]["splits"] = {"train": {"path": "a.zip", "member": member}}
+        folders.append(resolve(build_in(tmp_path, config, files) / "lm"))
+    assert f"text train: {tmp_path}/a.zip/new was added (4 B)" in run("diff", *folders)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from corpusmill.arrays import positions_in
 from loaders.format.columns import Array
 
 _ANCHORS_PER_WORD = 3  # of the filter: about one text position in a hundred passes it in vain
@@ -30,10 +31,7 @@ class Known:
 
     def find(self, hashes: Array) -> Array:
         """int64: the position of each, or -1."""
-        if not len(self.hashes):
-            return np.full(len(hashes), -1)
-        at = np.minimum(self.hashes.searchsorted(hashes), len(self.hashes) - 1)
-        return np.where(self.hashes[at] == hashes, at, -1)
+        return positions_in(self.hashes, hashes)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _count_found(words: Sequence[str], enough: int, texts: pa.Array) -> Array:
     """How many of the words each text has. Counting stops at `enough`."""
     counts, rows = np.zeros(len(texts), np.int64), np.arange(len(texts))
     for word in dict.fromkeys(words):
-        pattern = "".join(rf"\x{{{ord(character):x}}}" for character in word)
+        pattern = characters.literal(word)
         if characters.kinds()[ord(word[0])] < characters.HAN:
             edge = r"\b" if word.isascii() and word.isalpha() else r"(?:^|$|[^\pL\pM\pN])"
             pattern = edge + pattern + edge

@@ -65,11 +65,11 @@ def _inputs(old: list[Input], new: list[Input]) -> Iterator[str]:
 
 
 def _unmatched(files: list[Input], others: list[Input]) -> list[Input]:
-    spare = Counter((file.use, file.blake3) for file in others)
+    spare = Counter((file.use, file.blake3, file.member) for file in others)
     unmatched = []
     for file in files:
-        spare[file.use, file.blake3] -= 1
-        if spare[file.use, file.blake3] < 0:
+        spare[key := (file.use, file.blake3, file.member)] -= 1
+        if spare[key] < 0:
             unmatched.append(file)
     return unmatched
 

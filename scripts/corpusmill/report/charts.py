@@ -40,22 +40,17 @@ class Chart:
 
 
 def histogram(column: str, lengths: Lengths) -> Chart:
-    bins, most = len(lengths.counts), int(lengths.counts.max())
-    step = round_step(most / 4)
-    top = -(-most // step) * step
+    bins, (y, top) = len(lengths.counts), _rows_axis(lengths.counts)
     boxes = [
         Box((i + 0.06) / bins, 0, 0.88 / bins, rows / top, _title(rows, lengths.label(i)))
         for i, rows in enumerate(lengths.counts.tolist())
         if rows
     ]
-    y = Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)])
     return Chart(_length_axis(column, lengths), y, boxes)
 
 
 def score_histogram(found: Distribution) -> Chart:
-    bins, most = len(found.counts), int(found.counts.max())
-    step = round_step(most / 4)
-    top, boxes = -(-most // step) * step, []
+    bins, (y, top), boxes = len(found.counts), _rows_axis(found.counts), []
     for i, rows in enumerate(found.counts.tolist()):
         failed, others, kept = found.fates(i)
         title = f"{found.label(i)}: {counted(rows, 'row')}, {failed:,} dropped as {found.name}"
@@ -67,7 +62,6 @@ def score_histogram(found: Distribution) -> Chart:
             if count
         ]
     ticks = [(i / bins, short_number(found.edges[i])) for i in range(0, bins + 1, -(-bins // 4))]
-    y = Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)])
     return Chart(Axis(found.name, ticks), y, boxes)
 
 
@@ -96,6 +90,13 @@ def frequencies(falling: Array) -> Chart:
 
 def _title(rows: int, lengths: str) -> str:
     return f"{lengths} tokens: {counted(rows, 'row')}"
+
+
+def _rows_axis(counts: Array) -> tuple[Axis, int]:
+    """With the number at its top."""
+    step = round_step((most := int(counts.max())) / 4)
+    top = -(-most // step) * step
+    return Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)]), top
 
 
 def _length_axis(column: str, lengths: Lengths) -> Axis:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from corpusmill.arrays import positions_in
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.verdicts import CleanedShard, HashedRows
 from loaders.format.columns import Array
@@ -24,7 +25,5 @@ def _known(evaluation: tuple[str, ...]) -> Array:
 
 
 def among(hashes: Array, known: Array) -> Array:
-    """np.isin for sorted `known`, without sorting the long side."""
-    if not len(known):
-        return np.zeros(len(hashes), bool)
-    return np.asarray(known[np.minimum(known.searchsorted(hashes), len(known) - 1)] == hashes)
+    """`known` is sorted."""
+    return positions_in(known, hashes) >= 0

@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 
 import numpy as np
 
+from corpusmill.arrays import positions_in
 from corpusmill.cleaning.signatures import WORDS, similarity
 from corpusmill.keys import Output
 from corpusmill.shards.chosen import addresses, key_ranges
@@ -69,8 +70,8 @@ def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array,
     for number, file in task.shards.items() if len(shared) else ():
         shard = SignedShard.read(file)
         keys, records = shard.keys.between(low, high)
-        at = np.minimum(shared.searchsorted(keys), len(shared) - 1)
-        both = np.sort((records.astype(np.int64) << 32 | at)[shared[at] == keys])
+        at = positions_in(shared, keys)
+        both = np.sort((records.astype(np.int64) << 32 | at)[at >= 0])
         records, at = both >> 32, both % 2**32
         new = np.flatnonzero(first_addresses[at] < 0)
         new = new[np.unique(at[new], return_index=True)[1]]

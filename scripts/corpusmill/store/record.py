@@ -23,7 +23,8 @@ class Input:
     use: str  # such as "multi30k train" or "tokenizer"
     path: str
     bytes: int
-    blake3: str
+    blake3: str  # of its archive, if it is a member
+    member: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,10 @@ class Record:
             for source in listed
         ]
         return [
-            Input(use, input_name(file), file["bytes"], file["blake3"])
+            Input(use, input_name(file), read["bytes"], file["blake3"], read.get("name", ""))
             for use, source in [*sources, *self.recipe["resources"].items()]
             for file in source["files"].values()
+            for read in [file.get("member", file)]
         ]
 
     def origin(self, corpus: str, file: int, lang: str) -> str:
