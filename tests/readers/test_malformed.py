@@ -124,6 +124,14 @@ def test_bad_rows_anywhere_cost_only_themselves(tmp_path, monkeypatch, format, s
         texts(model, tmp_path)
 
 
+def test_a_unit_in_a_comment_is_no_row_beside_a_bad_one(tmp_path, any_block_size):
+    old, bad, good = f"<!-- {unit('alt', 'old')} -->", unit("a\x01", "b"), unit("Tür", "door")
+    rows = ["<tmx><body>", old, bad, old, old, good, old, bad, "<tu/>", "</body></tmx>"]
+    write(tmp_path, {"a": lines(rows)})
+    expected = [(3, Cause.CONTROL), (6, ("Tür", "door")), (8, Cause.CONTROL), (9, ("", ""))]
+    assert read(corpus("tmx", "a"), tmp_path) == expected
+
+
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
 def test_a_tmx_in_utf_16_goes_on_too(tmp_path, encoding):
     text = lines(["<tmx><body>", unit("a\x01", "b"), unit("Tür", "door"), "</body></tmx>"])

@@ -15,7 +15,11 @@ from corpusmill.readers.text import utf8_chunks
 from corpusmill.readers.tmx_units import Languages, Row, Units
 from loaders.errors import InputError
 
-_UNIT_OR_END = re.compile(r"<(\w+:)?tu[\s>]|</(\w+:)?body\s*>", re.ASCII)
+# Comments between units may hold units. Within a faulty unit, `<!--` may be stray text.
+_COMMENTS = r"(?:</(?:\w+:)?tu|<(?:\w+:)?body)\s*>(?:\s*<!--.*?(?:-->|\Z))+"
+_UNIT_OR_END = re.compile(
+    rf"(?P<comments>{_COMMENTS})|<(\w+:)?tu[\s/>]|</(\w+:)?body\s*>", re.ASCII | re.DOTALL
+)
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#x?[0-9a-fA-F]+;")
 _LINE_END = re.compile(r"\r\n?|\n")
 _WIDE = {
@@ -129,7 +133,7 @@ class _Document:
         def line(end: int) -> int:
             return units.last_line + len(_LINE_END.findall(text, 0, end))
 
-        tags = _UNIT_OR_END.finditer(text)
+        tags = (tag for tag in _UNIT_OR_END.finditer(text) if not tag["comments"])
         unit, following = next(tags, None), next(tags, None)
         if not unit or unit[0][1] == "/" or self._held_from + size(unit.start()) >= units.position:
             raise InputError(str(error))  # the fault is not in a unit
