@@ -42,6 +42,13 @@ def test_sgml_is_read_though_it_is_not_xml(tmp_path, any_block_size):
     assert numbered(wmt(SIDES), tmp_path) == [(n, *row) for n, row in enumerate(ROWS, 1)]
 
 
+def test_comments_are_no_rows_and_cdata_is_text(tmp_path):
+    content = sgml(('docid="a"', ["a <!-- b", "<![CDATA[c &amp; d]]> &amp; e", "f --> g"]))
+    content = content.replace("<p>", "<!--\n<seg id=0>old</seg> -->")
+    write(tmp_path, {"de.sgm": "<!-- A note -->\n" + content.removeprefix("\ufeff")})
+    assert texts(wmt(SIDES), tmp_path, ["de"]) == [("a <!-- b",), ("c &amp; d & e",), ("f --> g",)]
+
+
 def test_one_of_several_references_must_be_chosen(tmp_path):
     both = sgml(REFERENCE, ('sysid="two" docid="a"', "xyz"))
     write(tmp_path, {"de.sgm": SOURCE, "en.sgm": both, "all.xml": XML})
@@ -57,6 +64,15 @@ def test_xml_is_read_in_both_directions_without_outputs_or_suites(tmp_path, refe
     write(tmp_path, {"all.xml": XML})
     rows = list(zip([*english, "No"], ["Salz & Öl", "Ja", "Nein"], strict=True))
     assert texts(wmt("all.xml", reference=reference), tmp_path, ["en", "de"]) == rows
+
+
+def test_segments_that_share_an_id_are_refused_and_not_read_as_the_last(tmp_path):
+    text = '<{0} lang="{1}"><p><seg id="1">a</seg></p><p><seg id="N">b</seg></p></{0}>'.format
+    content = f'<dataset><doc id="x">{text("src", "de")}{text("ref", "en")}</doc></dataset>'
+    write(tmp_path, {"a.xml": content.replace("N", "1"), "b.xml": content.replace("N", "2")})
+    with pytest.raises(InputError, match=r"a.xml: in the document 'x', .* own `id`"):
+        texts(wmt("a.xml"), tmp_path)
+    assert texts(wmt("b.xml"), tmp_path) == [("a", "a"), ("b", "b")]
 
 
 def test_iwslts_files_lose_what_is_about_a_talk(tmp_path):

@@ -16,10 +16,13 @@ from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
 _SETS = "srcset|refset|tstset"
-_START = re.compile(rf"<(\?xml|!doctype|mteval|{_SETS}|dataset)\b", re.IGNORECASE)
+_START = re.compile(rf"<!--|<(\?xml|!doctype|mteval|{_SETS}|dataset)\b", re.IGNORECASE)
 _TAG = re.compile(rf"<(/?(?:seg|doc|dataset|{_SETS}))(\s[^<>]*?)?(/?)>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
-_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
+_TAG_OR_COMMENT = re.compile(rf"{_TAG.pattern}|<!--.*?(?:-->|\Z)", re.IGNORECASE | re.DOTALL)
+_ESCAPED = re.compile(
+    r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});|<!\[CDATA\[(.*?)\]\]>", re.DOTALL
+)
 _ABOUT_A_TALK = re.compile(
     r"</?(url|keywords|speaker|talkid|title|description|reviewer|translator|transcript|doc)[\s>]"
 )
@@ -70,11 +73,18 @@ def _of_talks(lines: Iterable[tuple[int, str]]) -> Iterator[Segment]:
             blank = []
 
 
+def _unescaped(found: re.Match[str]) -> str:
+    return html.unescape(found[0]) if found[1] is None else found[1]
+
+
 def _by_reference(content: str, path: Path) -> dict[str, list[Segment]]:
     found: dict[str, list[Segment]] = {}
     line, at, of_set, reference, document = 1, 0, "", "", ""
-    tags = _TAG.finditer(content)
-    for tag in tags:
+    after = 0
+    while tag := _TAG_OR_COMMENT.search(content, after):
+        after = tag.end()
+        if not tag[1]:
+            continue
         line, at = line + content.count("\n", at, tag.start()), tag.start()
         kind = tag[1].lower()
         said = {key.lower(): "".join(values) for key, *values in _ATTRIBUTE.findall(tag[2] or "")}
@@ -85,10 +95,10 @@ def _by_reference(content: str, path: Path) -> dict[str, list[Segment]]:
         elif kind == "doc":
             reference, document = of_set or said.get("sysid", ""), said.get("docid", "")
         elif kind == "seg":
-            end = tag if tag[3] else next(tags, None)
+            end = tag if tag[3] else _TAG.search(content, after)
             if end is None or not (tag[3] or end[1].lower() == "/seg"):
                 raise InputError(f"{path}, line {line}: this <seg> has no </seg>. Close it.")
-            text = _ENTITY.sub(lambda x: html.unescape(x[0]), content[tag.end() : end.start()])
+            text, after = _ESCAPED.sub(_unescaped, content[after : end.start()]), end.end()
             name = f"segment {said.get('id', '')} of {document!r}"
             found.setdefault(reference, []).append(Segment(line, name, text.strip()))
     if not found:

@@ -26,6 +26,13 @@ def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
         names = sorted({text.get("translator", "") for text in own if text.tag == "ref"})
         translators[lang] = names and chosen(names, corpus.reference, f"{path}, in {lang},")
     for document in documents:
+        for text in (own for own in document if own.tag in ("src", "ref")):
+            ids = [segment.get("id") for segment in text.iter("seg")]
+            if len(set(ids)) < len(ids):
+                raise InputError(
+                    f"{path}: in the document {document.get('id', '')!r}, the segments of a "
+                    f"<{text.tag}> do not each have their own `id`, which pairs them. Number them."
+                )
         sides = [_side(document, lang, translators[lang]) for lang in langs]
         for segment in document.iterfind("src//seg"):
             yield [side.get(segment.get("id"), "") for side in sides]
