@@ -144,3 +144,11 @@ def test_members_are_named_in_records_and_found_again_after_a_move(tmp_path):
     shutil.move(tmp_path / "raw", tmp_path / "moved")
     again = corpusmill("rebuild", "store/mt", "--inputs", "moved", cwd=tmp_path)
     assert "confirmed" in again.stdout, again.stderr
+
+
+@pytest.mark.parametrize("name", PACKINGS)
+def test_a_git_lfs_pointer_is_not_taken_for_a_damaged_archive(tmp_path, name):
+    write(tmp_path, {name: f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\n"})
+    for train in (name, {"path": name, "member": "a"}):
+        with pytest.raises(InputError, match=f"{name} is only a Git LFS pointer.*`git lfs pull`"):
+            texts(corpus("parallel", train), tmp_path)

@@ -11,7 +11,7 @@ from corpusmill.files import is_settled, read_checked, stamp, write_checked
 from corpusmill.keys import short_digest
 from corpusmill.readers import archives
 from corpusmill.readers.paths import Tree
-from corpusmill.readers.streams import is_tar, listed, opened, without_litter
+from corpusmill.readers.streams import is_tar, listed, opened, refuse_pointer, without_litter
 from loaders.errors import InputError
 
 
@@ -75,6 +75,7 @@ def _members(archive: Path, cache: Path) -> list[tuple[str, int]]:
     status, note = archive.stat(), cache / "members" / short_digest(bytes(archive))
     if (kept := read_checked(note)) and kept["stamp"] == stamp(status):
         return [(name, size) for name, size in kept["members"]]
+    refuse_pointer(archive)
     may_keep, found = is_settled(status), archives.members(archive, opened)
     if may_keep:
         with suppress(OSError):

@@ -26,6 +26,7 @@ else:
     from backports import zstd
 
 SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LISTED = 12  # members, in a message
 _LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
 _IsalError = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
@@ -61,6 +62,15 @@ def is_tar(path: Path | str) -> bool:
 def is_litter(name: str) -> bool:
     """Whether a name is hidden, or left behind by a file manager."""
     return name.startswith(".") or name in _LITTER
+
+
+def refuse_pointer(path: Path) -> None:
+    with naming_damage(path), path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise InputError(
+                f"{path} is only a Git LFS pointer to the real file. Run `git lfs pull` in its "
+                "repository."
+            )
 
 
 @contextmanager
