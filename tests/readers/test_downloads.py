@@ -110,6 +110,13 @@ def test_a_build_that_was_killed_after_the_last_byte_fetches_nothing_more(tmp_pa
     assert texts(corpus("lines", source), tmp_path) == ROWS and server.starts == []
 
 
+@pytest.mark.parametrize("left", [b"<html>", b"<html>" * 99])
+def test_what_a_wrong_address_left_is_not_blamed_on_the_checksum(tmp_path, server, left):
+    source = link(server, "a.gz")
+    write(tmp_path / ".cache/downloads" / source["sha256"], {".a.gz.part": left})
+    assert texts(corpus("lines", source), tmp_path) == ROWS and kept(tmp_path) == ["a.gz"]
+
+
 def test_a_prefix_in_a_fetched_archive_is_read_and_rebuilt(tmp_path, server, monkeypatch):
     body = zipped({"Toy.de-en.de": "ein Hund\n", "Toy.de-en.en": "a dog\n", "README": "x"})
     monkeypatch.setitem(globals(), "BODY", body)

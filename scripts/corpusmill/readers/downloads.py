@@ -46,6 +46,7 @@ def _download(source: Download, path: Path) -> None:
     """What has come stays under a hidden name, from which a later build goes on."""
     start = path.with_name(f".{path.name}.part")
     with start.open("a+b") as file:
+        is_resumed = file.tell() > 0
         try:
             while not _fetch_more(source.url, file, path.name):
                 pass
@@ -60,6 +61,9 @@ def _download(source: Download, path: Path) -> None:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if digest != source.sha256:
         start.unlink()
+        if is_resumed:  # the start may be another file's, as from a wrong address
+            _download(source, path)
+            return
         raise InputError(
             f"{source.url} has the sha256 {digest}, but the config says {source.sha256}. If you "
             "trust the new file, correct `sha256`."
