@@ -16,6 +16,7 @@ from tests.building import (
     warnings_in,
     write,
 )
+from tests.readers.test_real_corpora import CORPORA, model
 
 WORDS = {"type": "word"}
 PAIRS = [{"de": f"Tür {n}", "en": f"door {n}"} for n in range(30)]
@@ -53,6 +54,21 @@ def test_lines_of_another_format_name_it(tmp_path, row, said, cure):
     (warning,) = warnings_in(tmp_path, config, files)
     assert "3 of 3 sampled en rows of text train" in warning and said in warning
     config["corpora"]["text"] = cure | {"splits": {"train": "train.txt"}}
+    assert warnings_in(tmp_path, config) == []
+
+
+def test_speech_is_not_taken_for_a_csv(tmp_path):
+    files = {"train.txt": lines(f'"Door {n}," he said. "Go."' for n in range(3))}
+    assert warnings_in(tmp_path, single(WORDS), files) == []
+
+
+def test_json_in_a_cell_needs_a_hook_and_not_another_format(tmp_path):
+    config = single(WORDS)
+    config["corpora"]["text"] = {"format": "tsv", "columns": {"en": 1}, "splits": {"train": "a"}}
+    files = {"a": '7\t{"en": "door"}\n', "hook.py": "f = lambda text, lang: text[8:-2]"}
+    (warning,) = warnings_in(tmp_path, config, files)
+    assert "look like JSON" in warning and "`preprocess`" in warning and "jsonl" not in warning
+    config["datasets"]["lm"]["preprocess"] = "hook.py:f"
     assert warnings_in(tmp_path, config) == []
 
 
@@ -165,3 +181,19 @@ def test_the_artifact_keeps_the_warnings_of_earlier_stages_and_only_its_own(tmp_
 def test_the_demo_raises_none(tmp_path):
     config = (ROOT / "config.yaml").read_text().replace("sample/", f"{ROOT}/sample/")
     assert warnings_in(tmp_path, None, {"config.yaml": config}) == []
+
+
+def test_clean_corpora_raise_none(tmp_path, shared):
+    for folder in (shared / "data").iterdir():
+        (tmp_path / folder.name).symlink_to(folder)
+    corpora, datasets = {}, {}
+    for name in CORPORA.keys() - {"books-latin1", "leipzig-archive", "tico-ar"}:  # for time
+        own = model(name)
+        rows = 1 if own.format == "documents" else 1000
+        corpora[name] = own.model_dump(exclude_unset=True) | {"max_rows": rows}
+        first, *others = own.languages
+        columns = {"pairs": [[first, others[-1]]]} if others else {"lang": first}
+        words = WORDS | {"splitter": "whitespace"}
+        datasets[name] = {"corpora": [name], "tokenizer": words, **columns}
+    corpora["multi30k"]["splits"] = {"train": "multi30k/train", "valid": "multi30k/val"}
+    assert warnings_in(tmp_path, {"corpora": corpora, "datasets": datasets}) == []

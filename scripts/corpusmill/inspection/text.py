@@ -14,6 +14,7 @@ from loaders.format.columns import Array
 SAMPLED_SHARDS, SAMPLED_BYTES = 4, 2**18  # so much from the start of each
 MARKUP_SHARE, QUOTED_SHARE, SPECIAL_SHARE = 0.02, 0.9, 0.001
 
+_BY_HOOK = "If it is not meant as text, take the text out of it with `preprocess`."
 # The first that fits names the cure. All are for RE2.
 _MARKUP = (
     (
@@ -26,9 +27,11 @@ _MARKUP = (
     (
         r"(?s)^\s*<(\?xml|!(?i:doctype)|[a-zA-Z][\w:-]*(\s+[\w:-]+=.*>\s*$|>.*</(\w\w+|[pab])>\s*$))",
         "markup",
-        "If it is not meant as text, take the text out of it with `preprocess`.",
+        _BY_HOOK,
     ),
 )
+# Cells as a CSV quotes them. Speech, as in "Yes," he said. "Go.", is none.
+_QUOTED_CELLS = r'^"([^"]|""|"[,;\t]")*"$'
 # What other tools and chat templates use, whether or not the tokenizer knows it.
 _MARKERS = r"<\|[\w-]+\|>|\[/?INST\]|<(?:start|end)_of_turn>|<unk>"
 
@@ -77,16 +80,18 @@ def markup(sample: Sample) -> Iterator[Doubt]:
     is_parsed = sample.rows.corpus.format not in ("lines", "parallel", "tsv", "csv")
     for pattern, name, cure in _MARKUP[-1:] if is_parsed else _MARKUP:
         if len(found := sample.matching(pattern, MARKUP_SHARE)):
-            yield sample.doubt("markup", found, f"look like {name}", cure)
+            is_cell = name == "JSON" and sample.rows.corpus.format in ("tsv", "csv")
+            yield sample.doubt("markup", found, f"look like {name}", _BY_HOOK if is_cell else cure)
             return
 
 
 def quotes(sample: Sample) -> Iterator[Doubt]:
-    if len(found := sample.matching(r'(?s)^".*"$', QUOTED_SHARE)) > 1:
+    if len(found := sample.matching(_QUOTED_CELLS, QUOTED_SHARE)) > 1:
         lang = sample.rows.group.langs[sample.side]
         cure = {
             "tsv": 'A TSV keeps them as text. Use `format: csv` with `delimiter: "\\t"`.',
-            "lines": f"In place of `lang`, use `format: csv` with `columns: {{{lang}: 0}}`.",
+            "lines": f"In place of `lang`, use `format: csv` with `columns: {{{lang}: 0}}`, or "
+            "with the position of the cell that has the text.",
         }.get(sample.rows.corpus.format, "If they are not text, remove them with `preprocess`.")
         yield sample.doubt("quotes", found, "are all in quotes", cure)
 
