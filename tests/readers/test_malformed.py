@@ -259,3 +259,8 @@ def test_pairs_stay_aligned_and_lose_only_their_own_languages_rows(tmp_path):
 def test_the_limit_is_a_count_or_a_share(most):
     with pytest.raises(ValueError, match="give a count of rows"):
         corpus("lines", "a", max_malformed=most)
+
+
+def test_a_tmx_of_only_bad_units_does_not_blame_its_languages(tmp_path):
+    write(tmp_path, {"a": f"<tmx><body>{unit('&', 'b')}</body></tmx>"})
+    assert read(corpus("tmx", "a"), tmp_path) == [(1, Cause.XML)]

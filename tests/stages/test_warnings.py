@@ -197,3 +197,11 @@ def test_clean_corpora_raise_none(tmp_path, shared):
         datasets[name] = {"corpora": [name], "tokenizer": words, **columns}
     corpora["multi30k"]["splits"] = {"train": "multi30k/train", "valid": "multi30k/val"}
     assert warnings_in(tmp_path, {"corpora": corpora, "datasets": datasets}) == []
+
+
+def test_a_reused_tokenizer_is_not_sent_to_symbols(tmp_path):
+    warnings_in(tmp_path, single(BYTES), {"train.txt": lines(sample("train.en"))})
+    config = single({"type": "artifact", "path": "store/lm"})
+    config["datasets"] = {"tuned": config["datasets"]["lm"]}
+    (warning,) = warnings_in(tmp_path, config, {"train.txt": "[INST] Hello\n"})
+    assert "'[INST]'" in warning and "remove it with `preprocess`" in warning

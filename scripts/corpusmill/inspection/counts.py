@@ -32,8 +32,7 @@ _CURES = {
 def unknown_tokens(rows: InspectedRows) -> Iterator[Doubt]:
     dataset, account = rows.recipe.dataset, rows.account
     for number, (side, lang) in enumerate(zip(dataset.columns, rows.group.langs, strict=True)):
-        key = next(x.tokenizer_key for x in dataset.vocabularies if side in x.columns)
-        is_word = dataset.tokenizers[key].type == "word"
+        is_word = rows.tokenizer(number).type == "word"
         share = account.unknown[side] / max(account.tokens[side], 1)
         # Words that train lacks are to be expected in the other splits.
         if share <= (UNKNOWN_SHARE_OF_WORDS if is_word else UNKNOWN_SHARE) or (

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import Recipe
+from corpusmill.config.tokenizers import TokenizerConfig
 from corpusmill.shards.filtered import FilteredShard, total
 from corpusmill.shards.table import PlannedShard, with_lines
 from corpusmill.shards.text import FILE, LINE, TextShard
@@ -38,7 +39,13 @@ class InspectedRows:
 
     @property
     def title(self) -> str:
-        return f"{self.group.corpus} {self.split}"
+        pair = f" {'-'.join(self.group.langs)}" * (len(self.corpus.languages) > 2)
+        return f"{self.group.corpus}{pair} {self.split}"
+
+    def tokenizer(self, side: int) -> TokenizerConfig:
+        dataset = self.recipe.dataset
+        own = next(x for x in dataset.vocabularies if dataset.columns[side] in x.columns)
+        return dataset.tokenizers[own.tokenizer_key]
 
     def filtered(self) -> Iterator[FilteredShard]:
         return (FilteredShard.read(shard.files.filtered) for shard in self.shards)

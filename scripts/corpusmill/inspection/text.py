@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, to_numpy
+from corpusmill.cleaning.characters import literal
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from loaders.format.columns import Array
 
@@ -100,20 +101,17 @@ def special_tokens(sample: Sample, special: Mapping[str, bool]) -> Iterator[Doub
     """`special` are the tokenizer's, each with whether it has a role such as EOS."""
     texts, symbols = sample.texts, sample.rows.recipe.dataset.symbols
     if symbols:
-        texts = pc.replace_substring_regex(texts, "|".join(map(_quoted, symbols)), " ")
-    pattern = "|".join([*map(_quoted, special), _MARKERS])
+        texts = pc.replace_substring_regex(texts, "|".join(map(literal, symbols)), " ")
+    pattern = "|".join([*map(literal, special), _MARKERS])
     bare = Sample(sample.rows, sample.side, texts, sample.places)
     if len(found := bare.matching(pattern, SPECIAL_SHARE)):
         token = pc.extract_regex(texts[int(found[0])], f"(?P<x>{pattern})")["x"].as_py()
-        cure = "remove it with `preprocess`" if special.get(token) else "list it under `symbols`"
+        # Neither a token with a role nor a reused tokenizer takes a new symbol.
+        is_fixed = special.get(token) or sample.rows.tokenizer(sample.side).type == "artifact"
+        cure = "remove it with `preprocess`" if is_fixed else "list it under `symbols`"
         yield sample.doubt(
             "special",
             found,
             f"spell a special token, such as {token!r}",
             f"Here that stays text, and does not get the token's id. If it is not text, {cure}.",
         )
-
-
-def _quoted(token: str) -> str:
-    """For RE2, which refuses some of Python's escapes."""
-    return "".join(f"\\x{{{ord(character):x}}}" for character in token)

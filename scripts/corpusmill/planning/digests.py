@@ -9,13 +9,14 @@ from pathlib import Path
 
 from corpusmill.config.recipe import File
 from corpusmill.files import SETTLED_SECONDS, names_in, read_checked, stamp, write_checked
+from corpusmill.readers.streams import refuse_pointer
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 
 CACHE = "digests.json"
 
 _LARGE_BYTES = 2**26  # one such file keeps every thread busy
-_LFS_POINTER, _POINTER_BYTES = b"version https://git-lfs.github.com/spec/", 200
+_POINTER_BYTES = 200  # of Git LFS
 MUCH_BYTES = 2**33  # less is hashed here sooner than a round of jobs would start
 
 
@@ -83,11 +84,8 @@ def by_stamp(path: Path) -> File:
 
 
 def _small(path: Path, status: os.stat_result) -> str:
-    if status.st_size < _POINTER_BYTES and path.read_bytes().startswith(_LFS_POINTER):
-        raise InputError(
-            f"{path} is only a Git LFS pointer to the real file. Run `git lfs pull` in its "
-            "repository."
-        )
+    if status.st_size < _POINTER_BYTES:
+        refuse_pointer(path)
     return digest(path)
 
 

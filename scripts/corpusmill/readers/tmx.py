@@ -49,6 +49,8 @@ def _rows(corpus: Tmx, path: Path, langs: Sequence[str], faults: Faults) -> Iter
         for chunk in plain if own else decoded:
             yield from document.feed(chunk)
         yield from document.feed(b"")
+    if document.skipped and not languages.meaning:
+        return  # every unit is malformed, and `count_malformed` says so
     for lang in langs:
         if lang not in languages.supplied:
             found = ", ".join(sorted(languages.meaning)[:12])
@@ -67,6 +69,7 @@ class _Document:
     ) -> None:
         self._path, self._languages, self._encoding = path, languages, encoding
         self._units, self._faults = Units(path, languages, encoding), faults
+        self.skipped = 0  # units
         self._codec = ""  # one that shows the markup, and gives the same bytes back
         self._head = b""  # all before the first unit
         self._held, self._held_from = bytearray(), 0  # the parser's bytes since its last unit
@@ -87,6 +90,7 @@ class _Document:
                     raise InputError(str(self._error))
                 return
             yield skipped
+            self.skipped += 1
             chunk, self._error = bytes(self._held), None
 
     def _parsed(self, chunk: bytes, is_last: bool) -> RowError | None:

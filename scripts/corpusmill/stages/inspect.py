@@ -50,7 +50,7 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
         for name in schema.of_kind("ids") if is_hooked else schema.sides:
             side = schema.side_number(name)
             column = name if is_hooked else rows.group.langs[side]
-            if (key := (rows.title, rows.group.langs[side], column)) not in seen:
+            if (key := (rows.group.corpus, rows.split, rows.group.langs[side], column)) not in seen:
                 seen.add(key)
                 sample = text.Sample.of(rows, column, side)
                 yield from text.markup(sample)
