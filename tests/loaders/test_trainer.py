@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 
 import numpy as np
 import pytest
@@ -70,6 +71,18 @@ def test_accumulated_batches_give_the_step_of_one_large_batch(name, accumulate, 
     loss, wanted = one_large_step(name)
     assert losses(trainer) == [pytest.approx(loss, rel=1e-5)]
     torch.testing.assert_close(weights(trainer.model), wanted)
+
+
+@pytest.mark.parametrize("name", ["pairs", "chats", "isolated"])
+def test_the_loop_in_the_docs_gives_the_step_of_one_large_batch(name):
+    page = (ROOT / "docs/distributed.md").read_text()
+    (loop,) = re.findall(r"```py\n(for number, batch.*?)```", page, re.DOTALL)
+    family, loader = CASES[name]
+    model, own = tiny(family), loader(5, accumulate=4)
+    assert len(own) == 4
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    exec(loop, {"model": model, "loader": own, "optimizer": optimizer, "world_size": 1})
+    torch.testing.assert_close(weights(model), one_large_step(name)[1])
 
 
 def test_a_loss_function_of_the_users_is_weighed_alike(tmp_path):
