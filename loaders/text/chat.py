@@ -115,6 +115,7 @@ class ChatFormat:
                     ]
                 rows.turns.append((len(rows.counts), first + turn.first, first + turn.end, header))
             rows.notes["left_out"] += found.left_out
+            rows.notes["printed"] += found.printed
         if hidden:
             stretches = list(map(self._shown, stretches))
             rows.notes["spelled"] += 1

@@ -16,7 +16,7 @@ from loaders.text.chat_template import ChatTemplate
 from loaders.text.conversation import ASSISTANT, Message, said
 
 _QUESTION, _ANSWER = "Zq7question", "Zq7answer"  # no template says these
-_LAST_WORD = re.compile(r"[A-Za-z0-9]+(?=[^A-Za-z0-9]{0,40}\Z)")
+_LAST_WORD = re.compile(r"[^\W_]+(?=[\W_]{0,40}\Z)")
 _NOT_FOUND = (
     "the assistant's turns cannot be found in what the chat template writes: {}. Name a template "
     "that ends each turn with a special token, with `chat: {{template: FILE}}`. A token that the "
@@ -41,6 +41,7 @@ class Turn(NamedTuple):
 class Turns:
     turns: tuple[Turn, ...]
     left_out: int  # messages that the template does not write
+    printed: int  # messages whose list of parts it writes as Python prints a list
 
 
 class TurnFinder:
@@ -54,6 +55,8 @@ class TurnFinder:
         if not places:
             raise InputError(_NOT_FOUND.format("no special token follows an answer"))
         self._end = framed.markers[places[-1]]
+        # What a prompt has after its last message. Only this may differ within the whole.
+        self._asking = self._before(messages[:1], None).stretches[-1].rpartition(_QUESTION)[2]
         self._check(messages)
         self._check(_blank(("user", ASSISTANT) * 2))
 
@@ -70,6 +73,7 @@ class TurnFinder:
 
     def searched(self, messages: Sequence[Message], tools: Any, framed: Framed) -> Turns:
         turns: list[Turn] = []
+        learnt: dict[int, str] = {}  # by message
         for number in (n for n, message in enumerate(messages) if message["role"] == ASSISTANT):
             before, first = self._before(messages[:number], tools), 0
             if before.markers:
@@ -80,10 +84,23 @@ class TurnFinder:
             places = [n for n, x in enumerate(framed.markers) if n >= first and x in ends]
             if turns and first <= turns[-1].end:
                 raise InputError(_NOT_FOUND.format(f"message {number + 1} joins an earlier turn"))
-            turns.append(Turn(first, before.stretches[-1], _nth(places, 0, number)))
+            turns.append(turn := Turn(first, before.stretches[-1], _nth(places, 0, number)))
+            start = len(common_start(turn.header, framed.stretches[first]))
+            learnt[number] = "".join(framed.stretches[first : turn.end + 1])[start:]
+            if len(rest := turn.header[start:]) > len(self._asking) and any(
+                word in rest and word in learnt[number]
+                for earlier in messages[:number][-1:]
+                for word in _last_words(earlier)
+            ):
+                why = f"message {number + 1} cannot be told from the one before it"
+                raise InputError(_NOT_FOUND.format(why))
         whole = "".join(framed.stretches)
-        words = ([_LAST_WORD.search(text[-80:]) for text in said(x)] for x in messages)
-        return Turns(tuple(turns), sum(any(x and x[0] not in whole for x in own) for own in words))
+        left_out = sum(
+            any(word not in learnt.get(number, whole) for word in _last_words(message))
+            for number, message in enumerate(messages)
+        )
+        parts = (x["content"] for x in messages if type(x["content"]) is list)
+        return Turns(tuple(turns), left_out, sum(str(own) in whole for own in parts))
 
     def _split(self, text: str) -> Framed:
         parts = self._markers.split(text)
@@ -118,6 +135,11 @@ class TurnFinder:
 
 def common_start(header: str, text: str) -> str:
     return header if text.startswith(header) else commonprefix([header, text])  # noqa: RUF071
+
+
+def _last_words(message: Message) -> list[str]:
+    """One of each text, which shows wherever the text is written, trimmed or escaped."""
+    return [found[0] for text in said(message) if (found := _LAST_WORD.search(text[-80:]))]
 
 
 def _blank(roles: Sequence[str]) -> list[Message]:

@@ -162,6 +162,41 @@ def test_what_a_template_leaves_out_or_takes_from_the_clock_is_said(tmp_path):
     assert "asks for today's date" in warnings(tmp_path / "b")
 
 
+@pytest.mark.parametrize("name", ["get_weather", "天气"])
+def test_a_tool_call_that_is_left_out_is_said_though_the_question_names_it(name, tmp_path):
+    call = {"type": "function", "function": {"name": name, "arguments": {}}}
+    messages = [
+        {"role": "user", "content": "How is the weather, or 天气?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+    ]
+    built(tmp_path / "without", [{"messages": messages}])
+    assert "leaves out 1 messages" in warnings(tmp_path / "without")
+    built(tmp_path / "with", [{"messages": messages}], "qwen2_5", None)
+    assert "leaves out" not in warnings(tmp_path / "with")
+
+
+@pytest.mark.parametrize(("family", "is_printed"), [("llama3", True), ("gemma3", False)])
+def test_parts_that_a_template_writes_as_a_list_are_said(family, is_printed, tmp_path):
+    messages = [x | {"content": [{"type": "text", "text": x["content"]}]} for x in HELLO]
+    built(tmp_path, [{"messages": messages}], family, None)
+    assert ("2 messages have a list of parts" in warnings(tmp_path)) == is_printed
+
+
+def test_a_question_is_never_learnt_where_the_system_prompt_moves_to_the_last_one(tmp_path):
+    template = (
+        "<s>{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[INST] "
+        "{% if loop.last and messages[0].role == 'system' %}{{ messages[0].content }} {% endif %}"
+        "{{ m.content }}[/INST]{% else %} {{ m.content }}</s>{% endif %}{% endfor %}"
+        "{% if add_generation_prompt %} {% endif %}"
+    )
+    records = [{"messages": [{"role": "system", "content": "Be brief."}, *HELLO]}]
+    with pytest.raises(InputError, match="message 3 cannot be told from the one before it"):
+        built(tmp_path / "plain", records, "mistral", template)
+    data = built(tmp_path / "special", records, "mistral_v3", template)
+    (turn,) = learnt(data["train"], 0)
+    assert data.tokenizers["text"].decode(turn).strip() == "Good day"
+
+
 def test_every_way_to_store_conversations_gives_the_same_rows(tmp_path):
     records = [{**x, "tools": x.get("tools")} for x in (*conversations(9), WITH_TOOLS)]
     names = {"user": "Human", "assistant": "gpt", "tool": "observation", "system": "system"}

@@ -28,6 +28,8 @@ _WARNINGS = {
     "would take it for the token. If they were framed already, give the bare messages.",
     "left_out": "the chat template leaves out {count} messages or tool calls. Drop their "
     "conversations with `preprocess`, or name a template that writes them.",
+    "printed": "{count} messages have a list of parts as their content, and the chat template "
+    "writes it with its brackets and keys. Join each list's texts with `preprocess`.",
 }
 
 
