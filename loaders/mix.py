@@ -117,8 +117,8 @@ class Mix:
         stages, had = self.stages(sizes), [0.0] * len(sizes)
         # The last stage is shown to the end of the epoch in which it starts.
         ends = [point for point, _ in stages[1:]] + [(stages[-1][0] // max(total, 1) + 1) * total]
-        for (point, weights), end in zip(stages, ends, strict=True):
-            now = float(point)
+        now = 0.0  # if a stage's sources have all dropped out, the next one begins early
+        for (_, weights), end in zip(stages, ends, strict=True):
             while now < end:
                 left = [
                     cap - own if own < cap * (1 - 1e-9) else 0

@@ -118,8 +118,8 @@ class Phases:
                 break
         else:
             return Phase(first, NEVER, Clock(tokens), 0.0, None, had)
-        # A stage whose sources have all dropped out is passed over.
-        tokens, digest = max(tokens, points[number]), f"{derive(*rates):016x}"
+        # If a stage's sources have all dropped out, the next one begins early.
+        digest = f"{derive(*rates):016x}"
         clock = Clock(float(tokens), digest, clock.turn if digest == clock.rates else 0)
         mean = math.fsum(r * float(m) for r, m in zip(rates, self._means, strict=True)) / sum(rates)
         interleaving, end = Interleaving(rates), NEVER - first + clock.turn

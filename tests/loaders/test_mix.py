@@ -144,6 +144,16 @@ def test_a_mix_ends_when_all_its_sources_have_dropped_out(ranks):
     assert sorted(a) == [*range(40)] and sorted(b) == sorted([*range(9)] * 3)
 
 
+def test_a_stage_whose_sources_have_all_dropped_out_gives_way_to_the_next():
+    sources = {"a": tens(20, 7), "b": tens(30, 8), "c": tens(30, 9)}
+    schedule = {2000: {"b": 1}, 3000: {"c": 1}}
+    mix = Mix(sources, {"a": 1}, schedule=schedule, max_epochs={"a": 1}, tokens=500)
+    with pytest.warns(UserWarning, match="drops out"):
+        order = sources_of(islice(packed(mix).forever(), 70))
+    assert order.tolist() == [0] * 20 + [1] * 280 + [2] * 50
+    assert "From 180 to 3,000 tokens" in str(mix)
+
+
 def test_printing_shows_each_sources_tokens_share_and_epochs_by_stage():
     sources = {"web": split_of(text=[[7] * 100] * 80), "code": split_of(text=[[8] * 100] * 10)}
     schedule = {4000: {"web": 1, "code": 1}}
