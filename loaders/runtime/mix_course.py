@@ -171,6 +171,7 @@ class MixCourse:
         }
         changes.append(change_from(state) | ({"mix": kept} if kept else {}))
         course = replace(self, known=known, members=members, start=saved["now"], changes=changes)
+        course._warn_of_overlaps(len(saved["known"]))
         if course.start["in_epoch"] >= course._epoch_tokens:  # a shorter epoch is over already
             start = course.start | {"epoch": state["epoch"] + 1, "batch": 0, "in_epoch": 0.0}
             course = replace(course, start=start)
@@ -183,7 +184,7 @@ class MixCourse:
         members = saved["mix"]["members"] if "mix" in saved else [0]
         for number in (number for number in members if number not in splits):
             raise InputError(
-                f"That batch is from before source {self.known[number]['name']!r} was taken out. "
+                f"That batch is from before {_called(self.known[number])} was taken out. "
                 f"To trace it, put that source in the mix again, with a weight of 0."
             )
         loaders = [loader._remade(splits[number], saved["options"]) for number in members]
@@ -277,13 +278,32 @@ class MixCourse:
         for number, units in enumerate(phase.had_before(turn).tolist()):
             own = course.sources[number].stops_after(units, skip * int(number == begun), change)
             stops[self.members[number]] = own
+        in_epoch = clock.tokens - course._time_of(self._serving(position.epoch)[1])
         return {
             "epoch": position.epoch,
             "batch": position.batch,
             "clock": list(astuple(clock)),
-            "in_epoch": clock.tokens - course._time_of(self._serving(position.epoch)[1]),
+            # A mix that ran out has ended its epoch early, and owes the next one nothing.
+            "in_epoch": in_epoch if phase.interleaving else max(in_epoch, 0.0),
             "stops": [stops.get(number, []) for number in range(len(self.known))],
         }
+
+    def _warn_of_overlaps(self, first_new: int) -> None:
+        """A state does not list a view's rows, so only their numbers can show an overlap."""
+        gone = [
+            self.known[number]
+            for number, stops in enumerate(self.start["stops"])
+            if stops and number not in self.members
+        ]
+        for (name, split), number in zip(self.mix.sources.items(), self.members, strict=True):
+            for old in gone if number >= first_new else ():
+                is_alike = (old["version"], old["split"]) == (split.version, split.name)
+                if is_alike and old["rows"] + len(split) > len(split.rows):
+                    warn(
+                        f"Source {name!r} is new and starts from its beginning, but shares rows "
+                        f"with {_called(old)}, so some may come again early. Only a source of "
+                        f"the very same rows goes on from where another stood."
+                    )
 
     def _earlier(self, loader: Batcher, role: SourceRole, change: State) -> Batcher:
         earlier = loader._remade(loader._split, change["options"])
@@ -309,6 +329,12 @@ class MixCourse:
         now["clock"] = [(epoch + gone) * tokens, "", 0]
         now["stops"] = [[[number, *Stop.of(leg)] for number, leg in enumerate(legs)]]
         return {"settings": self.mix.settings() | {"sources": None}, "known": [known], "now": now}
+
+
+def _called(known: State) -> str:
+    if known["name"] is None:
+        return f"the run's first split ({known['split']} of version {known['version']})"
+    return f"source {known['name']!r}"
 
 
 def _new_source(name: str, split: Split, seed: int) -> State:

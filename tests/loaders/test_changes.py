@@ -241,6 +241,29 @@ def test_a_renamed_source_goes_on_and_the_schedule_counts_from_the_runs_start():
     assert counts(indexes(first + later[:10]), 1).max() == 1
 
 
+def test_a_mix_that_ran_out_goes_on_with_epochs_of_the_new_length():
+    a, make = texts(40), partial(MaskedLoader, batch_size=4, with_index=True)
+    _, state = run(partial(make, Mix({"a": a}, max_epochs={"a": 1}, tokens=10**5)))
+    batches, _ = run(partial(make, Mix({"a": a})), 1, state)
+    assert sorted(indexes(batches)) == [*range(40)]
+
+
+@pytest.mark.parametrize("is_mix", [False, True])
+def test_a_new_source_with_rows_of_one_that_has_gone_is_warned_of(is_mix):
+    split, make = pairs([40, 0, 40]), partial(PairLoader, batch_size=4)
+    news, web = (split.select(corpus=name) for name in ("news", "web"))
+    _, state = run(partial(make, Mix({"all": split}) if is_mix else split), steps=5)
+    loader, old = make(Mix({"news": news})), "source 'all'" if is_mix else "the run's first split"
+    with pytest.warns(UserWarning, match=f"'news' is new .* shares rows with {old}"):
+        loader.load_state_dict(state, strict=False)
+    with pytest.raises(InputError, match=f"from before {old}"):
+        loader.trace(0)
+    _, state = run(partial(make, Mix({"news": news})), steps=5)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        make(Mix({"web": web})).load_state_dict(state, strict=False)
+
+
 @pytest.mark.parametrize("is_mix", [False, True])
 def test_after_a_change_states_copies_workers_and_len_agree(is_mix):
     split = texts(200)
