@@ -72,6 +72,20 @@ def test_other_shares_of_real_tokens_are_within_a_point_over_any_thousand_batche
     assert np.abs(stretches / stretches.sum(axis=1, keepdims=True) - SHARES).max() < 0.01
 
 
+@pytest.mark.parametrize("options", [{"batch_size": 8, "bucket": True}, {"max_tokens": 2048}])
+def test_very_uneven_rows_move_a_share_by_no_more_than_the_largest_batch(options):
+    lengths = np.random.default_rng(0).lognormal([[4], [3]], 1.5, (2, 6000)).clip(1, 4000)
+    a, b = (split_of(text=[np.full(n, 7) for n in own]) for own in lengths.astype(int))
+    mix = Mix({"a": a, "b": b}, {"a": 1, "b": 1}, tokens=10**9)
+    batches = islice(CausalLoader(mix, with_index=True, **options), 1500)
+    tokens = np.array([np.bincount(x["source_index"], real_tokens(x), 2) for x in batches])
+    sums = tokens.cumsum(axis=0)
+    stretches = sums[1000:] - sums[:-1000]
+    totals = stretches.sum(axis=1)
+    bound = tokens.max() / totals.mean() if "bucket" in options else 0.01
+    assert np.abs(stretches[:, 0] / totals - 0.5).max() < bound
+
+
 @pytest.mark.parametrize("name", ROW_KINDS)
 def test_a_source_gives_all_its_rows_before_any_again_and_then_in_a_new_order(name):
     kind, has_pairs, options = ROW_KINDS[name]
