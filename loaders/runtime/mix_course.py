@@ -19,7 +19,7 @@ from loaders.format.columns import Array
 from loaders.format.schema import PROMPT
 from loaders.mix import Mix
 from loaders.plans.keys import derive
-from loaders.plans.phases import Clock, Phases
+from loaders.plans.phases import NEVER, Clock, Phases
 from loaders.plans.plan import EpochPlan
 from loaders.runtime.batcher import Batcher, SourceRole
 from loaders.runtime.course import (
@@ -172,7 +172,8 @@ class MixCourse:
         changes.append(change_from(state) | ({"mix": kept} if kept else {}))
         course = replace(self, known=known, members=members, start=saved["now"], changes=changes)
         course._warn_of_overlaps(len(saved["known"]))
-        if course.start["in_epoch"] >= course._epoch_tokens:  # a shorter epoch is over already
+        is_over = course.start["in_epoch"] >= course._epoch_tokens  # as it is shorter now
+        if is_over and not course._ends_a_pass:
             start = course.start | {"epoch": state["epoch"] + 1, "batch": 0, "in_epoch": 0.0}
             course = replace(course, start=start)
         return course, True
@@ -204,6 +205,20 @@ class MixCourse:
         return dict(self.mix.settings()["max_epochs"])
 
     @cached_property
+    def _ends_a_pass(self) -> bool:
+        """Whether the epoch of the change is what is left of one pass over each source.
+
+        In evaluation no later epoch goes on from this one's end, so mean tokens cannot decide it.
+        """
+        settings = self.mix.settings()
+        return (
+            not self.loaders[0]._train
+            and any(self.start["stops"])
+            and all("mix" in change for change in self.changes)
+            and not any(settings[x] for x in ("weights", "schedule", "max_epochs", "tokens"))
+        )
+
+    @cached_property
     def _told(self) -> dict[str, Any]:
         return {}
 
@@ -226,7 +241,8 @@ class MixCourse:
                         f"options. Give it more rows, or a weight of 0."
                     )
                 means[number] = source.mean
-                limits[number] = source.limit(self._limited.get(source.name))
+                epochs = 1 if self._ends_a_pass else self._limited.get(source.name)
+                limits[number] = source.limit(epochs)
         return Phases(schedule, means, limits, Clock(*self.start["clock"]))
 
     @cached_property
@@ -246,6 +262,8 @@ class MixCourse:
     def _time_of(self, epoch: int) -> float:
         """Of its start."""
         start = self.start
+        if self._ends_a_pass and epoch > start["epoch"]:
+            return float(NEVER)
         return float(
             start["clock"][0] - start["in_epoch"] + (epoch - start["epoch"]) * self._epoch_tokens
         )

@@ -241,6 +241,18 @@ def test_a_renamed_source_goes_on_and_the_schedule_counts_from_the_runs_start():
     assert counts(indexes(first + later[:10]), 1).max() == 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_evaluation_mix_gives_each_row_once_in_the_epoch_of_a_change(seed):
+    rng, state, seen = random.Random(seed), None, [[], []]
+    mix = Mix({"a": texts(90, name="valid"), "b": texts(35, name="valid", version="v2")})
+    for steps in 2, 1, None, None:
+        make = partial(MaskedLoader, mix, **budget(rng, "masked"))
+        batches, state = run(make, rng.randint(1, 2), state, steps)
+        seen = [old + new for old, new in zip(seen, rows_by_source(batches, 2), strict=True)]
+    assert [set(np.bincount(rows)) for rows in seen] == [{state["epoch"]}] * 2
+    assert list(map(len, seen)) == [90 * state["epoch"], 35 * state["epoch"]]
+
+
 def test_a_mix_that_ran_out_goes_on_with_epochs_of_the_new_length():
     a, make = texts(40), partial(MaskedLoader, batch_size=4, with_index=True)
     _, state = run(partial(make, Mix({"a": a}, max_epochs={"a": 1}, tokens=10**5)))
