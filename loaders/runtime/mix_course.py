@@ -19,7 +19,7 @@ from loaders.format.columns import Array
 from loaders.format.schema import PROMPT
 from loaders.mix import Mix
 from loaders.plans.keys import derive
-from loaders.plans.phases import Clock, Phases
+from loaders.plans.phases import NEVER, Clock, Phases
 from loaders.plans.plan import EpochPlan
 from loaders.runtime.batcher import Batcher, SourceRole
 from loaders.runtime.course import (
@@ -171,7 +171,9 @@ class MixCourse:
         }
         changes.append(change_from(state) | ({"mix": kept} if kept else {}))
         course = replace(self, known=known, members=members, start=saved["now"], changes=changes)
-        if course.start["in_epoch"] >= course._epoch_tokens:  # a shorter epoch is over already
+        course._warn_of_overlaps(len(saved["known"]))
+        is_over = course.start["in_epoch"] >= course._epoch_tokens  # as it is shorter now
+        if is_over and not course._ends_a_pass:
             start = course.start | {"epoch": state["epoch"] + 1, "batch": 0, "in_epoch": 0.0}
             course = replace(course, start=start)
         return course, True
@@ -183,7 +185,7 @@ class MixCourse:
         members = saved["mix"]["members"] if "mix" in saved else [0]
         for number in (number for number in members if number not in splits):
             raise InputError(
-                f"That batch is from before source {self.known[number]['name']!r} was taken out. "
+                f"That batch is from before {_called(self.known[number])} was taken out. "
                 f"To trace it, put that source in the mix again, with a weight of 0."
             )
         loaders = [loader._remade(splits[number], saved["options"]) for number in members]
@@ -201,6 +203,20 @@ class MixCourse:
     @cached_property
     def _limited(self) -> dict[str, float]:
         return dict(self.mix.settings()["max_epochs"])
+
+    @cached_property
+    def _ends_a_pass(self) -> bool:
+        """Whether the epoch of the change is what is left of one pass over each source.
+
+        In evaluation no later epoch goes on from this one's end, so mean tokens cannot decide it.
+        """
+        settings = self.mix.settings()
+        return (
+            not self.loaders[0]._train
+            and any(self.start["stops"])
+            and all("mix" in change for change in self.changes)
+            and not any(settings[x] for x in ("weights", "schedule", "max_epochs", "tokens"))
+        )
 
     @cached_property
     def _told(self) -> dict[str, Any]:
@@ -225,7 +241,8 @@ class MixCourse:
                         f"options. Give it more rows, or a weight of 0."
                     )
                 means[number] = source.mean
-                limits[number] = source.limit(self._limited.get(source.name))
+                epochs = 1 if self._ends_a_pass else self._limited.get(source.name)
+                limits[number] = source.limit(epochs)
         return Phases(schedule, means, limits, Clock(*self.start["clock"]))
 
     @cached_property
@@ -245,6 +262,8 @@ class MixCourse:
     def _time_of(self, epoch: int) -> float:
         """Of its start."""
         start = self.start
+        if self._ends_a_pass and epoch > start["epoch"]:
+            return float(NEVER)
         return float(
             start["clock"][0] - start["in_epoch"] + (epoch - start["epoch"]) * self._epoch_tokens
         )
@@ -277,13 +296,32 @@ class MixCourse:
         for number, units in enumerate(phase.had_before(turn).tolist()):
             own = course.sources[number].stops_after(units, skip * int(number == begun), change)
             stops[self.members[number]] = own
+        in_epoch = clock.tokens - course._time_of(self._serving(position.epoch)[1])
         return {
             "epoch": position.epoch,
             "batch": position.batch,
             "clock": list(astuple(clock)),
-            "in_epoch": clock.tokens - course._time_of(self._serving(position.epoch)[1]),
+            # A mix that ran out has ended its epoch early, and owes the next one nothing.
+            "in_epoch": in_epoch if phase.interleaving else max(in_epoch, 0.0),
             "stops": [stops.get(number, []) for number in range(len(self.known))],
         }
+
+    def _warn_of_overlaps(self, first_new: int) -> None:
+        """A state does not list a view's rows, so only their numbers can show an overlap."""
+        gone = [
+            self.known[number]
+            for number, stops in enumerate(self.start["stops"])
+            if stops and number not in self.members
+        ]
+        for (name, split), number in zip(self.mix.sources.items(), self.members, strict=True):
+            for old in gone if number >= first_new else ():
+                is_alike = (old["version"], old["split"]) == (split.version, split.name)
+                if is_alike and old["rows"] + len(split) > len(split.rows):
+                    warn(
+                        f"Source {name!r} is new and starts from its beginning, but shares rows "
+                        f"with {_called(old)}, so some may come again early. Only a source of "
+                        f"the very same rows goes on from where another stood."
+                    )
 
     def _earlier(self, loader: Batcher, role: SourceRole, change: State) -> Batcher:
         earlier = loader._remade(loader._split, change["options"])
@@ -309,6 +347,12 @@ class MixCourse:
         now["clock"] = [(epoch + gone) * tokens, "", 0]
         now["stops"] = [[[number, *Stop.of(leg)] for number, leg in enumerate(legs)]]
         return {"settings": self.mix.settings() | {"sources": None}, "known": [known], "now": now}
+
+
+def _called(known: State) -> str:
+    if known["name"] is None:
+        return f"the run's first split ({known['split']} of version {known['version']})"
+    return f"source {known['name']!r}"
 
 
 def _new_source(name: str, split: Split, seed: int) -> State:
