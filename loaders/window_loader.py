@@ -40,6 +40,11 @@ class WindowLoader(DocumentLoader):
     ) -> None:
         super().__init__(split, **common)
         require_columns(split, "WindowLoader", "text")
+        if split.rows.schema.is_chat:
+            warn(
+                f"The {len(split):,} rows of {split.name} are conversations, and a window does not "
+                "say which tokens are the assistant's. To learn only those, use PackedLoader."
+            )
         if sample not in ("tokens", "documents"):
             raise InputError(f"sample={sample!r}: give 'tokens' or 'documents'.")
         self._sample, self._batch_size = sample, int_at_least("batch_size", batch_size, 1)

@@ -275,3 +275,9 @@ def test_the_real_command_builds_and_rebuilds_without_the_templates_file(tmp_pat
     (tmp_path / "mine.jinja").unlink()
     done = corpusmill("rebuild", data.path, cwd=tmp_path)
     assert "the version is confirmed" in done.stdout, done.stderr
+
+
+def test_windows_of_conversations_say_that_they_have_no_labels(tmp_path):
+    train = built(tmp_path, conversations(5))["train"]
+    with pytest.warns(UserWarning, match="5 rows of train are conversations.*PackedLoader"):
+        loaders.WindowLoader(train, batch_size=1, seq_len=2)
