@@ -65,7 +65,7 @@ def test_nothing_reruns_after_moving_the_whole_project(rerun, tmp_path, tmp_path
 
 
 def test_a_changed_filter_reruns_only_filter_sort_and_publish(rerun):
-    assert rerun(filter={"max_len": 30}) == {"filter": 1, "sort": 1, "publish": 1}
+    assert rerun(filter={"max_len": 30}) == {"filter": 1, "inspect": 1, "sort": 1, "publish": 1}
 
 
 def test_a_changed_vocabulary_size_neither_reads_nor_counts_again(rerun):
@@ -308,7 +308,7 @@ def test_small_documents_share_their_jobs(tmp_path):
     config = single({"type": "word"})
     config["corpora"]["text"] |= {"format": "documents", "splits": {"train": "docs"}}
     plan = plan_config(write(tmp_path, config, {f"docs/{n}.txt": f"word{n}" for n in range(2000)}))
-    assert len(run_plan(plan)) == 9
+    assert len(run_plan(plan)) == 10
     assert len(loaders.load(tmp_path / "store/lm")["train"]) == 2000
 
 

@@ -198,7 +198,7 @@ def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, m
     expected = loaders.load(build_in(tmp_path, config) / "mt").version
     work = tmp_path / "work"
     folders = [path for path in sorted(work.iterdir()) if any(path.glob("*"))]
-    assert len(folders) == 15
+    assert len(folders) == 16
     for path in [work / "digests.json", *(min(folder.iterdir()) for folder in folders)]:
         DAMAGE[kind](path)
         shutil.rmtree(tmp_path / "store")
@@ -208,7 +208,7 @@ def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, m
                     receipts.receipt_path(work, task.output).unlink(missing_ok=True)
         ran = build_until_whole(tmp_path)
         assert loaders.load(tmp_path / "store/mt").version == expected
-        assert path.parent.name in (*ran, "work", "receipts", "equal")
+        assert path.parent.name in (*ran, "work", "receipts", "equal", "inspect")  # none reads it
 
 
 def test_planning_looks_up_no_output_that_does_not_exist(tmp_path, monkeypatch):
@@ -219,7 +219,7 @@ def test_planning_looks_up_no_output_that_does_not_exist(tmp_path, monkeypatch):
         real = getattr(Path, name)
         monkeypatch.setattr(Path, name, lambda p, *a, f=real, **k: asked.append(p) or f(p, *a, **k))
     pending = {task.key for task in plan_config(config).pending()}
-    assert len(pending) == 3 and asked and not pending & {path.name for path in asked}
+    assert len(pending) == 4 and asked and not pending & {path.name for path in asked}
 
 
 def test_a_file_system_without_flock_gets_one_message(tmp_path, monkeypatch, capsys):

@@ -211,9 +211,7 @@ def test_the_cures_lead_from_a_refusal_to_a_build(tmp_path, shard_mb):
     assert build(4) == build(0.02)
     (warning,) = build(4)
     assert "4 of 200 rows of text train (2.0%) are dropped as malformed" in warning
-    dropped = map(
-        json.loads, corpusmill("dropped", "store/lm", "--json", cwd=tmp_path).stdout.splitlines()
-    )
+    dropped = json.loads(corpusmill("dropped", "store/lm", "--json", cwd=tmp_path).stdout)
     assert [[row[key] for key in ("line", "reason", "text")] for row in dropped] == [
         [line, "malformed", "not valid JSON"] for line in (50, 100, 150, 200)
     ]

@@ -219,7 +219,7 @@ def test_a_field_that_no_row_has_is_warned_of(tmp_path):
     config["corpora"]["text"]["fields"] = FIELDS | {"url": "uri"}
     run_plan(plan := plan_config(write(tmp_path, config, files)))
     assert [text.split(". ")[0] for text in plan.warnings()] == [
-        "corpora.text.fields.url is null in all 100 rows"
+        "datasets.lm: corpora.text.fields.url is null in all 100 rows"
     ]
 
 

@@ -30,7 +30,8 @@ ODD = ["Zoë zahlt 12 € für 中文", "  zwei   Leerzeichen ", "ﬁ x"]
 def warnings_of(tmp_path):
     def warnings_of(config, files=None):
         run_plan(plan := plan_config(write(tmp_path, config, files)))
-        return plan.warnings()
+        # The sample has planted overlap with its test set.
+        return [text for text in plan.warnings() if "drop_eval_overlap" not in text]
 
     return warnings_of
 
@@ -174,7 +175,8 @@ def test_a_vocabulary_of_ones_own_may_grow(advice):
 @pytest.mark.parametrize(("token", "cure"), [("</s>", "preprocess"), ("de_DE", "symbols")])
 def test_text_that_spells_a_special_token_is_counted(advice, token, cure):
     config = single({"type": "pretrained", "path": model_path("mbart50-saved")})
-    (warning,) = advice(config, {"train.txt": lines(["a dog", f"a {token} dog", f"{token} ran"])})
+    texts = lines(["a dog", f"a {token} dog", f"{token} ran"])
+    (warning,) = (x for x in advice(config, {"train.txt": texts}) if "are unknown" not in x)
     assert (
         f"2 of 3 sampled en rows of text train spell a special token, such as '{token}'" in warning
     )

@@ -62,11 +62,12 @@ def test_snakemake_runs_only_what_changed(tmp_path):
     assert rules_run(corpusmill("build", "--", "-n", cwd=tmp_path)) == [
         "all",
         "filter",
+        "inspect",
         "publish",
         "sort",
     ]
     assert loaders.load(tmp_path / "store/mt").version == first
-    assert rules_run(snakemake(changed)) == ["filter", "publish", "sort"]
+    assert rules_run(snakemake(changed)) == ["filter", "inspect", "publish", "sort"]
     assert rules_run(snakemake(write(tmp_path, phrases()))) == ["point"]
     assert loaders.load(tmp_path / "store/mt").version == first
     assert "Nothing to be done" in corpusmill("build", cwd=tmp_path).stderr

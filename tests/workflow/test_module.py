@@ -210,6 +210,7 @@ def everything(folder):
     config = phrases({"shard_mb": 0.001}, dictionary={"min_count": 1}, **rules)
     splits = {"train": "news-sentences.txt"}
     config["corpora"]["news"] = {"format": "leipzig", "lang": "de", "splits": splits}
+    config["corpora"]["news"]["max_malformed"] = 1
     config["datasets"]["lm"] = {"corpora": ["news"], "lang": "de", "tokenizer": WORD}
     config["datasets"]["hooked"] = config["datasets"]["mt"] | {
         "preprocess": "h.py:f",

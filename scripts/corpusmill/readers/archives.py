@@ -28,17 +28,11 @@ def _plain(name: str) -> str:
 
 
 @contextmanager
-def _zip(archive: Path) -> Iterator[zipfile.ZipFile]:
+def reading_zip(path: Path) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(archive) as opened:
-            yield opened
+        yield
     except zipfile.BadZipFile as error:
-        raise InputError(f"{archive} is damaged or cut short ({error}). Fetch it again.") from None
-
-
-def zip_member(archive: zipfile.ZipFile, name: str, path: Path) -> BinaryIO:
-    try:
-        return cast(BinaryIO, archive.open(name))
+        raise InputError(f"{path} is damaged or cut short ({error}). Fetch it again.") from None
     except (RuntimeError, ValueError) as error:  # a password, or a method that Python lacks
         raise InputError(f"Cannot read {path}: {error}. Unpack it and name the file.") from None
 
@@ -77,7 +71,7 @@ def members(archive: Path, opened: Opener) -> list[tuple[str, int]]:
     """Each file's name and size, in the archive's order."""
     if not is_zip(archive):
         return [(name, size) for name, size, _ in tar_members(archive, opened)]
-    with _zip(archive) as own:
+    with reading_zip(archive), zipfile.ZipFile(archive) as own:
         return [(_plain(x.filename), x.file_size) for x in own.infolist() if not x.is_dir()]
 
 
@@ -108,12 +102,14 @@ class _OpenArchives(ExitStack):
         archive = next(parent for parent in path.parents if parent.is_file())
         name = path.relative_to(archive).as_posix()
         if is_zip(archive):
-            if archive not in self._zips:
-                own = self.enter_context(_zip(archive))
-                self._zips[archive] = own, {_plain(x): x for x in own.namelist()}
-            own, spelt = self._zips[archive]
-            with zip_member(own, spelt[name], path) as content:
-                yield content
+            with reading_zip(path):
+                if archive not in self._zips:
+                    own = self.enter_context(zipfile.ZipFile(archive))
+                    self._zips[archive] = own, {_plain(x): x for x in own.namelist()}
+                own, spelt = self._zips[archive]
+                content = own.open(spelt[name])
+            with content:
+                yield cast(BinaryIO, content)
             return
         behind = [x for x in self._idle if x.archive == archive and name not in x.passed]
         if behind:

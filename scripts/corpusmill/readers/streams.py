@@ -117,11 +117,12 @@ def _decompressed(raw: io.BufferedReader, path: Path) -> BinaryIO:
 
 
 def _only_member(raw: BinaryIO, path: Path) -> BinaryIO:
-    archive = zipfile.ZipFile(raw)
-    names = [name for name in archive.namelist() if not name.endswith("/")]
-    if len(names := without_litter(names)) != 1:
-        raise needs_member(path, names)
-    return archives.zip_member(archive, names[0], path)
+    with archives.reading_zip(path):
+        archive = zipfile.ZipFile(raw)
+        names = without_litter(name for name in archive.namelist() if not name.endswith("/"))
+        if len(names) == 1:
+            return cast(BinaryIO, archive.open(names[0]))
+    raise needs_member(path, names)
 
 
 def without_litter(members: Iterable[str]) -> list[str]:
