@@ -78,6 +78,15 @@ def positions_in(known: Array, values: Array) -> Array:
     return np.where(known[at] == values, at, -1)
 
 
+def order_of_hashes(hashes: Array) -> Array:
+    """A stable argsort of uint64, which is as fast with many equal ones as with none."""
+    low = np.uint64(2 ** len(hashes).bit_length() - 1)
+    packed = np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64))
+    order: Array = (packed & low).view(np.int64)
+    rest: Array = hashes[order].argsort(kind="stable")  # few are out of order, and it sees that
+    return order[rest]
+
+
 def uniform(hashes: Array) -> Array:
     """float64 in (0, 1], from uint64."""
     return ((hashes >> np.uint64(11)) + np.uint64(1)) / float(2**53)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import loaders
+from corpusmill.arrays import order_of_hashes
 from corpusmill.cleaning.components import lowest_connected
 from corpusmill.planning import matching, packing
 from corpusmill.planning.freeze import plan_config
@@ -207,3 +208,12 @@ def test_overlap_with_held_out_and_test_rows_is_the_same_for_any_shards(tmp_path
     for folder in ("cut", "rounds"):
         store = build_in(tmp_path / folder, config | {"shard_mb": 0.003}, files)
         assert loaders.load(store / "lm").version == whole.version
+
+
+@pytest.mark.parametrize("size", [0, 1, 64, 5000])
+def test_hashes_are_ordered_as_a_stable_sort_does(size):
+    rng = np.random.default_rng(size)
+    hashes = rng.integers(0, 9, size, np.uint64) << np.uint64(60) | rng.integers(
+        0, 9, size, np.uint64
+    )
+    assert np.array_equal(order_of_hashes(hashes), hashes.argsort(kind="stable"))

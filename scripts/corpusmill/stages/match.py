@@ -67,6 +67,7 @@ def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array,
         np.empty((len(shared), WORDS + 3), np.uint64),
         np.full(len(shared), -1),
     )
+    with_that_first = np.empty(len(shared), np.int64)  # one key stands for all of a first row's
     for number, file in task.shards.items() if len(shared) else ():
         shard = SignedShard.read(file)
         keys, records = shard.keys.between(low, high)
@@ -77,6 +78,14 @@ def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array,
         new = new[np.unique(at[new], return_index=True)[1]]
         firsts[at[new]] = found = shard.take(records[new])
         first_addresses[at[new]] = addresses(number, found[:, ROW].astype(np.int64))
+        # A row's bands mostly lead to the same first row, and one comparison serves them all.
+        _, earliest, own_first = np.unique(
+            first_addresses[at[new]], return_index=True, return_inverse=True
+        )
+        with_that_first[at[new]] = at[new[earliest[own_first]]]
+        both = np.sort(records << 32 | with_that_first[at])
+        both = both[np.diff(both, prepend=-1) > 0]
+        records, at = both >> 32, both % 2**32
         for start in range(0, len(at), _COMPARED):
             own, theirs = shard.take(records[start:][:_COMPARED]), at[start:][:_COMPARED]
             later, earlier = (
@@ -85,5 +94,4 @@ def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array,
             )
             is_link = similarity(own[:, :WORDS], firsts[theirs, :WORDS]) >= task.threshold
             is_link &= later != earlier
-            is_link[1:] &= (later[1:] != later[:-1]) | (earlier[1:] != earlier[:-1])
             yield later[is_link], earlier[is_link], firsts[theirs[is_link], PLACE].astype(np.int64)

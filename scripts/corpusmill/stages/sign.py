@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import text_hashes
+from corpusmill.arrays import order_of_hashes, text_hashes
 from corpusmill.cleaning.signatures import WORDS, band_keys, combined, signatures
 from corpusmill.shards.compared import ComparedText
 from corpusmill.shards.near import SignedShard
@@ -52,5 +52,5 @@ def run(task: SignTask, output: Path, threads: int) -> None:
     firsts = np.unique(whole, return_index=True)[1].astype(np.uint32)
     keys = np.concatenate([whole, bands[firsts].ravel()])
     numbers = np.concatenate([np.arange(count, dtype=np.uint32), firsts.repeat(bands.shape[1])])
-    order = keys.argsort()
+    order = order_of_hashes(keys)
     SignedShard(SortedTable.of(keys[order], numbers[order]), records[:count]).write(output)
