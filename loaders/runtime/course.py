@@ -137,6 +137,8 @@ class SplitCourse:
         reordered, tally = changed - _BUDGET, None if new._role else self.tally
         own = new if rest.origins is None else new._over(rest.loader._split)
         own = own._keeping(rest.loader._places)
+        if new._role and self.tally:  # a source keeps no tally, so its rows must come level first
+            reordered.add("is_source")
         if not changed and not stop.skip:
             return SplitCourse(new, replace(rest, loader=own), tally, is_unbroken=True)
 
@@ -202,6 +204,11 @@ class SplitCourse:
         counts -= np.bincount(left, minlength=len(split))
         quota = sizes if new._quota is None else new._quota
         first = apportioned(len(left), quota)
+        if new._role:  # rows that are behind catch up, as later epochs have every row once
+            most = np.full(len(sizes), counts.min())
+            np.maximum.at(most, groups, counts)
+            behind = np.bincount(groups, most[groups] - counts, len(sizes)).astype(np.int64)
+            first = np.where(behind, behind, sizes)
         return Tally(counts, groups, derive(new._seed, "tally"), epoch, first, quota)
 
 

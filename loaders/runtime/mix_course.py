@@ -172,6 +172,7 @@ class MixCourse:
         changes.append(change_from(state) | ({"mix": kept} if kept else {}))
         course = replace(self, known=known, members=members, start=saved["now"], changes=changes)
         course._warn_of_overlaps(len(saved["known"]))
+        course._warn_of_spent(dict(saved["settings"]["max_epochs"]) if "mix" in state else {})
         is_over = course.start["in_epoch"] >= course._epoch_tokens  # as it is shorter now
         if is_over and not course._ends_a_pass:
             start = course.start | {"epoch": state["epoch"] + 1, "batch": 0, "in_epoch": 0.0}
@@ -322,6 +323,15 @@ class MixCourse:
                         f"with {_called(old)}, so some may come again early. Only a source of "
                         f"the very same rows goes on from where another stood."
                     )
+
+    def _warn_of_spent(self, limited_before: dict[str, float]) -> None:
+        for source in self.sources:
+            epochs = self._limited.get(source.name)
+            if epochs and epochs != limited_before.get(source.name) and not source.limit(epochs):
+                warn(
+                    f"Source {source.name!r} has had its max_epochs={epochs:g} already, and drops "
+                    f"out. Epochs count from the run's start, so raise it to keep that source."
+                )
 
     def _earlier(self, loader: Batcher, role: SourceRole, change: State) -> Batcher:
         earlier = loader._remade(loader._split, change["options"])

@@ -101,6 +101,32 @@ def test_a_chain_of_temperatures_and_weights_keeps_each_corpuss_rows_level(data,
     assert all(np.ptp(seen[groups == group]) <= 1 for group in set(groups))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("temperatures", [[9], [9, 1], [1, 3, 9], [3, 1, 1]])
+def test_a_sampled_split_keeps_its_rows_level_as_a_source(data, layout, temperatures):
+    split, rng = data(True, layout), random.Random(str(temperatures))
+    groups = split.group_of(split.stored(np.arange(len(split))))
+    seen, state = np.zeros(len(split), int), None
+    for leg, own in enumerate([*temperatures, *[None] * 6]):
+        options = budget(rng, "tokens") | ({"temperature": own} if own else {})
+        make = partial(PairLoader, split if own else Mix({"a": split}, tokens=10**9), **options)
+        batches, state = run(make, 1, state, rng.randint(0, 20) if own else 40)
+        for batch in batches:
+            seen += counts(indexes([batch]), len(split))
+            spread = max(np.ptp(seen[groups == group]) for group in set(groups))
+            assert spread <= 1 or leg < len(temperatures) + 3  # those behind first catch up
+
+
+def test_a_source_that_is_past_its_new_max_epochs_drops_out_with_a_warning():
+    sources = {"a": texts(40), "b": texts(40, version="v2")}
+    make = partial(MaskedLoader, batch_size=4, with_index=True)
+    _, state = run(partial(make, Mix(sources, tokens=10**9)), steps=30)
+    with pytest.warns(UserWarning, match="'a' has had its max_epochs=1 already") as caught:
+        mix = Mix(sources, max_epochs={"a": 1, "b": 9}, tokens=10**9)
+        batches, _ = run(partial(make, mix), 1, state, 5)
+    assert len(caught) == 1 and list(map(len, rows_by_source(batches, 2))) == [0, 20]
+
+
 def test_new_weights_hold_at_once_and_a_corpus_that_comes_back_goes_on():
     make = partial(PairLoader, pairs([400, 0, 400]), batch_size=10, with_index=True)
     first, state = run(make, steps=20)
