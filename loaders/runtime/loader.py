@@ -171,7 +171,7 @@ class Loader(Batcher):
         course, is_changed = self._course.resumed(own, self._identity(), boolean("strict", strict))
         if is_changed:
             is_same_epoch = course.begins.epoch == position.epoch
-            position = replace(course.begins, ended=position.ended or not is_same_epoch)
+            position = course.begins._replace(ended=position.ended or not is_same_epoch)
             taken = position.batch - course.first(position.epoch)
             if (
                 position.batch
@@ -271,7 +271,7 @@ class Loader(Batcher):
         # Another loop may have moved the position since iter(), as in zip(loader, loader).
         progress = self._progress
         epoch, course, moves = progress.next_epoch, self._course, self._moves
-        start = replace(progress.position, epoch=epoch) if self._restored else Position(epoch)
+        start = progress.position._replace(epoch=epoch) if self._restored else Position(epoch)
         self._restored, rest, first = False, self._rank_epoch(start), course.first(epoch)
         has, end = rest.share.has, Position(epoch + 1, ended=True)
         if not has(1):
@@ -297,7 +297,7 @@ class Loader(Batcher):
 def _clamped(position: Position, course: Course) -> Position:
     """An epoch in which the options changed starts again from that change."""
     first = course.first(position.epoch)
-    return position if position.batch >= first else replace(position, batch=first)
+    return position if position.batch >= first else position._replace(batch=first)
 
 
 def _after(share: RankSteps, steps: int, epoch: int, first: int) -> Position:

@@ -23,8 +23,7 @@ class OpenRound(NamedTuple):
     world_size: int
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """Counted in the batches of all ranks, so it means the same at any world size."""
 
     epoch: int = 0
