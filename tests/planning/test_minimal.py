@@ -321,3 +321,19 @@ def test_a_damaged_artifact_is_not_taken_for_done(rerun, tmp_path):
     (loaders.load(tmp_path / "store/mt").path / "splits/train/order.npy").unlink()
     with pytest.raises(InputError, match=r"order\.npy is missing.*delete its folder"):
         rerun()
+
+
+def test_a_modules_digest_is_the_same_from_a_cold_warm_damaged_or_unusable_cache(
+    tmp_path, monkeypatch
+):
+    module, scan = tmp_path / "module.py", code._scan.__wrapped__
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for source in b"import a", b"import b":
+        module.write_bytes(source)
+        assert scan(module) == scan(module) == code._parsed(source)
+    files = list(tmp_path.glob("cache/corpusmill/code/*"))
+    for file in files:
+        file.write_bytes(file.read_bytes().replace(b'"b"', b'"c"'))
+    assert len(files) == 2 and scan(module)[1] == ["b"]
+    monkeypatch.setenv("XDG_CACHE_HOME", str(module))
+    assert scan(module) == code._parsed(source)

@@ -84,6 +84,7 @@ def _init(args: argparse.Namespace) -> None:
 def _build(args: argparse.Namespace) -> None:
     from corpusmill.execution.standby import Standby
 
+    gc.set_threshold(100_000)  # imports and plans make many objects, and next to no garbage
     with Standby() as standby:  # before our own imports
         from corpusmill.cli.build import build
 

@@ -3,13 +3,18 @@
 import ast
 import json
 import platform
+import sys
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
+from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import short_digest
 
 # Those that can change a result, by the name that code imports.
@@ -91,8 +96,22 @@ def _source(module: str) -> Path | None:
 
 @cache
 def _scan(path: Path) -> tuple[str, list[str]]:
+    """As `_parsed`, by way of the user's cache: parsing would be a quarter of a plan's time."""
+    source = path.read_bytes()
+    name = short_digest(b"\0".join([sys.version.encode(), Path(__file__).read_bytes(), source]))
+    kept = user_cache_path("corpusmill") / "code" / name
+    with suppress(OSError):  # a cache that cannot be used costs only time
+        if found := read_checked(kept):
+            return found[0], found[1]
+    parsed = _parsed(source)
+    with suppress(OSError):
+        write_checked(kept, parsed)
+    return parsed
+
+
+def _parsed(source: bytes) -> tuple[str, list[str]]:
     """A digest of a module without its comments, docstrings and layout, and what it may import."""
-    tree, imports = ast.parse(path.read_bytes()), list[str]()
+    tree, imports = ast.parse(source), list[str]()
     for node in _statements(tree):
         match node:
             case ast.Import(names=names):
