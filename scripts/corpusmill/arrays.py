@@ -51,6 +51,11 @@ def slices(texts: pa.Array, size: int) -> list[pa.Array]:
     return [texts[start:stop] for start, stop in pairwise([*cuts, len(texts)]) if start < stop]
 
 
+def literal(text: str) -> str:
+    """A pattern for just this text. RE2 refuses some of the escapes that `re.escape` makes."""
+    return "".join(rf"\x{{{ord(character):x}}}" for character in text)
+
+
 def string(value: Any) -> pa.Scalar:
     return pa.scalar(value, pa.large_string())
 

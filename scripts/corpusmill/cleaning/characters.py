@@ -56,11 +56,6 @@ def kinds() -> Array:
     return found
 
 
-def literal(text: str) -> str:
-    """A pattern for just this text. RE2 refuses some of the escapes that `re.escape` makes."""
-    return "".join(rf"\x{{{ord(character):x}}}" for character in text)
-
-
 def unspaced(texts: pa.Array) -> pa.Array:
     """Each text without its white space."""
     # Several times faster than a regular expression, which pays for each match.

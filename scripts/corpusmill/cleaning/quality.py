@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import to_numpy
+from corpusmill.arrays import literal, to_numpy
 from corpusmill.cleaning import characters
 from corpusmill.cleaning.quality_kernels import MEASURES, measured
 from corpusmill.config.quality import QUALITY_REASONS, Quality
@@ -40,7 +40,7 @@ def _count_found(words: Sequence[str], enough: int, texts: pa.Array) -> Array:
     """How many of the words each text has. Counting stops at `enough`."""
     counts, rows = np.zeros(len(texts), np.int64), np.arange(len(texts))
     for word in dict.fromkeys(words):
-        pattern = characters.literal(word)
+        pattern = literal(word)
         if characters.kinds()[ord(word[0])] < characters.HAN:
             edge = r"\b" if word.isascii() and word.isalpha() else r"(?:^|$|[^\pL\pM\pN])"
             pattern = edge + pattern + edge

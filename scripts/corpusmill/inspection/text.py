@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import lengths, to_numpy
-from corpusmill.cleaning.characters import literal
+from corpusmill.arrays import lengths, literal, to_numpy
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from loaders.format.columns import Array
 

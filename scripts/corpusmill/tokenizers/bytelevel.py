@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import lengths, slices, to_numpy, to_ragged
+from corpusmill.arrays import lengths, literal, slices, to_numpy, to_ragged
 from corpusmill.tokenizers.fast.document import Step, TokenizerJson
 from corpusmill.tokenizers.fast.ragged import joined_rows, replaced_rows
 from loaders.format.columns import Array, Ragged
@@ -100,7 +100,7 @@ class ByteLevel:
         # `tokenizers` misses a symbol that overlaps the spelling of a special token.
         spelled = set("".join(symbols))
         hiding = [t["content"] for t in added if t["special"] and spelled & set(t["content"])]
-        self._hiding = "|".join(r"\Q" + text.replace("\\", r"\E\\\Q") + r"\E" for text in hiding)
+        self._hiding = "|".join(map(literal, hiding))
         # gigatoken needs every byte. Those that are missing get new ids, which make a row doubtful.
         missing = sorted(byte for byte in _BYTES if byte not in vocab)
         self._lacks_bytes = bool(missing)

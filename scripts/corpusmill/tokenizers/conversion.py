@@ -8,6 +8,7 @@ from typing import Any
 from sentencepiece import sentencepiece_model_pb2 as schema
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from corpusmill.arrays import literal
 from corpusmill.tokenizers.sentencepiece import ESCAPE
 from loaders.errors import InputError
 from loaders.text.engines import SENTENCEPIECE, Engine
@@ -42,8 +43,8 @@ class Conversion:
         tokenizer.normalizer = normalizers.Sequence(list(self._normalizers()))
         if symbols:  # not as added tokens, after which the text would get a new ▁
             longest_first = sorted(symbols, key=len, reverse=True)
-            spelled = ("".join(f"\\x{{{ord(x):x}}}" for x in symbol) for symbol in longest_first)
-            tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("|".join(spelled)), "isolated")
+            pattern = Regex("|".join(map(literal, longest_first)))
+            tokenizer.pre_tokenizer = pre_tokenizers.Split(pattern, "isolated")
         tokenizer.decoder = decoders.Sequence(list(self._decoders()))
         return tokenizer
 
