@@ -62,6 +62,10 @@ class InputFiles(Model):
     def checked(self) -> dict[str, Path]:
         return {role: file.checked() for role, file in self.files.items()}
 
+    def name_of(self, lang: str) -> str:
+        """Of the file that holds this language."""
+        return self.files.get(lang, next(iter(self.files.values()))).name
+
 
 class SplitFiles(InputFiles):
     split: Unkeyed[str]

@@ -69,8 +69,7 @@ class InspectedRows:
         table = files.text.read()
         text = table[lang][row].as_py() if text is None else text
         inputs = self.recipe.inputs[self.group.corpus]
-        source = inputs[files.first_file + table[FILE][row].as_py()].files
-        path = source.get(lang, next(iter(source.values()))).name
+        path = inputs[files.first_file + table[FILE][row].as_py()].name_of(lang)
         line = files.lines_before + table[LINE][row].as_py()
         shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
         return f"{shown!r} ({path}, {self.corpus.unit} {line})"

@@ -6,16 +6,13 @@ import platform
 import sys
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
-from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import short_digest
+from corpusmill.user_cache import remembered
 
 # Those that can change a result, by the name that code imports.
 LIBRARIES = (
@@ -98,15 +95,15 @@ def _source(module: str) -> Path | None:
 def _scan(path: Path) -> tuple[str, list[str]]:
     """As `_parsed`, by way of the user's cache: parsing would be a quarter of a plan's time."""
     source = path.read_bytes()
-    name = short_digest(b"\0".join([sys.version.encode(), Path(__file__).read_bytes(), source]))
-    kept = user_cache_path("corpusmill") / "code" / name
-    with suppress(OSError):  # a cache that cannot be used costs only time
-        if found := read_checked(kept):
-            return found[0], found[1]
-    parsed = _parsed(source)
-    with suppress(OSError):
-        write_checked(kept, parsed)
-    return parsed
+    name = short_digest(_parser() + source)
+    digest, imports = remembered(f"code/{name}", lambda: _parsed(source))
+    return digest, imports
+
+
+@cache
+def _parser() -> bytes:
+    """What decides `_parsed`, besides the source."""
+    return b"%b\0%b\0" % (sys.version.encode(), Path(__file__).read_bytes())
 
 
 def _parsed(source: bytes) -> tuple[str, list[str]]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from corpusmill.arrays import to_numpy
 from corpusmill.config.base import TRAIN
 from corpusmill.config.keep import ALIGNMENT
-from corpusmill.config.recipe import InputFiles, Recipe
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import WordConfig
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.hooks import plan_hook
@@ -64,7 +64,7 @@ class SampledRun:
         own = self.table.slice(at, 1)
         source = origin.sources[self.table[FILE][at].as_py()]
         sides = tuple(
-            Side.of(side, lang, _path(source, lang), recorded_text(own, lang)[0].as_py())
+            Side.of(side, lang, source.name_of(lang), recorded_text(own, lang)[0].as_py())
             for side, lang in zip(self.recipe.dataset.columns, self.group.langs, strict=True)
         )
         # To count the lines before a later part of a file would be to read all of it.
@@ -151,11 +151,7 @@ def _run(
         arrays = (array.tolist() for array in (named.rows, *vars(named.matched).values()))
         for row, source, file, line in zip(*arrays, strict=True):
             corpus, lang = masks.match_sources[source]
-            path = _path(recipe.inputs[corpus][file], lang)
+            path = recipe.inputs[corpus][file].name_of(lang)
             matched[row] = MatchedRow(corpus, path, 0 if (corpus, file) in in_parts else line)
     rows = np.flatnonzero(judged.destination != NO_ROW)
     return SampledRun(recipe, group, shards[number], table, fields, judged, rows, matched)
-
-
-def _path(source: InputFiles, lang: str) -> str:
-    return source.files.get(lang, next(iter(source.files.values()))).name

@@ -47,14 +47,14 @@ class CompareTokenizerTask(Task):
 
 def run(task: CompareTokenizerTask, output: Path, threads: int) -> Findings:
     engine = open_engine(TokenizerFile.files(task.engine))
-    special = special_tokens(engine)
-    rows = pa.concat_arrays([_start(x, _SEARCHED_BYTES // len(task.texts)) for x in task.texts])
     warnings: list[str] = []
-    if task.transformers and (folder := _model_folder(task.source)):
+    if folder := _model_folder(task.source):
         theirs = overruling(folder, whole=TOKENIZER_JSON not in engine.files)
         if theirs.error:  # then it gives no ids that could differ
             print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
         elif theirs.changes:
+            special, size = special_tokens(engine), _SEARCHED_BYTES // len(task.texts)
+            rows = pa.concat_arrays([_start(text, size) for text in task.texts])
             # These are known to differ: `inspect` tells of the first, and the others are asked for.
             known = re.compile(any_of([*special.values(), *engine.settings.symbols]) or "(?!)")
             texts = [text for text in _sample(rows, task.is_chat, engine) if not known.search(text)]

@@ -7,19 +7,16 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 import corpusmill.tokenizers.layouts as layouts
 import corpusmill.tokenizers.transformers_process as process
-from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import short_digest
+from corpusmill.user_cache import remembered
 from loaders.format.manifest import digest
 from loaders.text.engines import TOKENIZER_JSON
 
@@ -64,10 +61,14 @@ def transformers_version() -> str | None:
 
 def overruling(folder: Path, *, whole: bool = False) -> Overruling:
     """With `whole`, every part counts as changed."""
-    kept = _place(folder).with_suffix(".whole" if whole else "")
-    with suppress(OSError):  # a cache that cannot be used costs only time
-        if fields := read_checked(kept):
-            return Overruling(**fields)
+    name = f"transformers/{_key(folder)}{'.whole' * whole}"
+    try:
+        return Overruling(**remembered(name, lambda: _asked(folder, whole)))
+    except subprocess.CalledProcessError as failed:  # which says nothing of the tokenizer
+        return Overruling(None, {}, failed.stderr.strip().rpartition("\n")[2] or "it was killed")
+
+
+def _asked(folder: Path, whole: bool) -> Any:
     done = subprocess.run(
         [sys.executable, "-P", "-m", process.__name__, folder.absolute(), *["whole"] * whole],
         stdin=subprocess.DEVNULL,
@@ -75,18 +76,13 @@ def overruling(folder: Path, *, whole: bool = False) -> Overruling:
         text=True,
         errors="replace",
         env=os.environ | {"HF_HUB_OFFLINE": "1"},
-        check=False,
+        check=True,
     )
-    if done.returncode:  # which says nothing of the tokenizer, so it is not kept
-        return Overruling(None, {}, done.stderr.strip().rpartition("\n")[2] or "it was killed")
-    answer = Overruling(**json.loads(done.stdout.splitlines()[-1]))
-    with suppress(OSError):
-        write_checked(kept, vars(answer))
-    return answer
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def _place(folder: Path) -> Path:
+def _key(folder: Path) -> str:
     files = [folder / name for name in _READ] + sorted(folder.glob("*.model"))
     digests = {file.name: digest(file) for file in files if file.is_file()}
     asked = [transformers_version(), version("tokenizers"), digest(Path(process.__file__)), digests]
-    return user_cache_path("corpusmill") / "transformers" / short_digest(json.dumps(asked).encode())
+    return short_digest(json.dumps(asked).encode())
