@@ -75,6 +75,8 @@ def check(pins: list[str], folder: Path) -> None:
         "-d",
         workflow,
     )
+    if not (workflow / "results/model.pt").is_file():
+        raise SystemExit("examples/workflow ended without its model.")
 
     # Only now, so that what pytest brings cannot stand in for a missing dependency.
     run("pip", "install", "--no-compile", "--quiet", tested_version("pytest"))

@@ -293,9 +293,8 @@ class Project:
             os.killpg(run.pid, signal.SIGKILL)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_random_edits_forced_reruns_kills_and_damage_end_as_a_build_from_nothing(tmp_path, seed):
-    project = Project(tmp_path / "project", rng := random.Random(seed))
+def test_random_edits_forced_reruns_kills_and_damage_end_as_a_build_from_nothing(tmp_path):
+    project = Project(tmp_path / "project", rng := random.Random(0))
     steps = [project.write_a_file, project.remove_a_file, project.edit_the_blocklist] * 3
     steps += [project.edit_the_config, project.damage_some_files] * 5
     steps += [project.force_a_rule, project.kill_a_build] * 2

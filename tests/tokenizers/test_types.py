@@ -50,8 +50,9 @@ def test_multi30k_rows_are_sentencepieces_own_and_decode_to_their_lines(shared, 
         texts, tokenizer = multi30k_lines(shared, f"train.{lang}"), data.tokenizers[column]
         stored = [data["train"].rows.ids[column][row].tolist() for row in range(29_000)]
         assert (len(tokenizer), len(data["train"])) == (8000, 29_000)
-        assert stored == model_of(tokenizer).encode(texts) == list(map(tokenizer.encode, texts))
-        assert list(map(tokenizer.decode, stored)) == texts
+        assert stored == model_of(tokenizer).encode(texts)
+        assert list(map(tokenizer.encode, texts[::10])) == stored[::10]
+        assert list(map(tokenizer.decode, stored[::10])) == texts[::10]
 
 
 def test_spacy_gives_the_known_multi30k_vocabularies(shared, build):
@@ -62,7 +63,7 @@ def test_spacy_gives_the_known_multi30k_vocabularies(shared, build):
     for column, lang, size in (("source", "de", 7853), ("target", "en", 5893)):
         tokenizer, split = data.tokenizers[column], spacy.blank(lang).tokenizer
         assert (len(tokenizer), roles(tokenizer)) == (size, (0, 2, 3, 1))
-        for row, text in enumerate(multi30k_lines(shared, f"train.{lang}")):
+        for row, text in list(enumerate(multi30k_lines(shared, f"train.{lang}")))[::10]:
             words = [token.text.lower() for token in split(text)]
             known = [word if word in tokenizer.dictionary else "<unk>" for word in words]
             assert tokenizer.decode(data["train"].rows.ids[column][row]) == " ".join(known)

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -37,7 +36,3 @@ def test_an_installed_copy_builds_the_demo_outside_the_checkout(tmp_path, demo, 
     file, version, rows = run(python, "-c", program).split()
     assert file.startswith(str(site))
     assert (version, rows) == (loaders.load(demo / "store/long").version, "4")
-    if source == "wheel":
-        project = shutil.copytree(ROOT / "examples/workflow", tmp_path / "workflow")
-        run(python, "-m", "snakemake", "--cores", "2")
-        assert (project / "results/model.pt").is_file()

@@ -40,7 +40,7 @@ def test_a_sharded_build_gives_the_workstations_version_and_needs_no_retry(tmp_p
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
     config["datasets"]["cut"] = config["datasets"]["mt"] | {"segment_mb": 0.005}
     store = build_in(tmp_path / "workstation", config)
-    write(tmp_path, config | {"shard_mb": 0.016})
+    write(tmp_path, config | {"shard_mb": 0.03})
     run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     for name in config["datasets"]:
