@@ -8,10 +8,19 @@ import numpy as np
 
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary
 from loaders.format.columns import Array, narrowest
-from loaders.format.manifest import SPLITS, TOKENIZERS, Account, Group, Manifest, Stored, digest
+from loaders.format.manifest import (
+    FORMAT,
+    SPLITS,
+    TOKENIZERS,
+    Account,
+    Group,
+    Manifest,
+    Stored,
+    digest,
+)
 from loaders.format.reference import LAST
 from loaders.format.rows import classify
-from loaders.format.schema import ColumnSpec
+from loaders.format.schema import ColumnSpec, Schema
 from loaders.text.engines import SETTINGS, WORDS, Settings
 from loaders.tokenizer import DICTIONARY, PIECE_IDS, Numbering
 
@@ -36,7 +45,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
     _write_tokenizer(folder / TOKENIZERS / "tokenizer")
     tokens = _write_split(folder / SPLITS / "train", rows)
     manifest = Manifest(
-        format=1,
+        format=FORMAT,
         columns=COLUMNS,
         tokenizers=dict.fromkeys(COLUMNS, "tokenizer"),
         hook=None,
@@ -44,6 +53,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
         reasons=(),
         splits={"train": (Account(0, rows, rows, {}, 0, 0, tokens, dict.fromkeys(COLUMNS, 0)),)},
         statistics={},
+        schema=Schema.of(COLUMNS).columns,
         files={
             path.relative_to(folder).as_posix(): Stored(path.stat().st_size, digest(path))
             for path in sorted(folder.rglob("*"))

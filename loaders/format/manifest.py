@@ -12,8 +12,9 @@ from blake3 import blake3
 
 from loaders.errors import InputError
 from loaders.format.schema import ColumnSpec, Schema
+from loaders.migrations.artifacts import current_manifest, current_recipe
 
-FORMAT = 2  # the newest. An artifact has the lowest that can hold it
+FORMAT = 3  # what a build writes
 MANIFEST = "manifest.json"
 HOOK = "hook.py"  # a hook that is one file
 HOOK_FOLDER = "hook"  # a hook with its files
@@ -102,10 +103,11 @@ class Manifest:
     splits: dict[str, tuple[Account, ...]]  # in the order of groups, and so of the rows
     statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
     files: dict[str, Stored]  # by path within the artifact
-    schema: tuple[ColumnSpec, ...] = ()  # from format 2 on
+    schema: tuple[ColumnSpec, ...]
     segments: dict[str, SegmentList] = field(default_factory=dict)  # by "splits/train" and so on
     # Where the rows are that dropped rows match: a corpus, and the language whose file is meant.
     match_sources: tuple[tuple[str, str], ...] = ()
+    has_raw_text: bool = False  # its text is as read, and its dropped rows have theirs
 
     @cached_property
     def other_files(self) -> dict[str, Stored]:
@@ -114,7 +116,7 @@ class Manifest:
 
     @cached_property
     def row_schema(self) -> Schema:
-        return Schema(self.schema) if self.schema else Schema.of(self.columns)
+        return Schema(self.schema)
 
     @cached_property
     def version(self) -> str:
@@ -131,8 +133,9 @@ class Manifest:
 
     @classmethod
     def parse(cls, content: bytes, path: Path) -> "Manifest":
-        document = _document(content, path)
+        stored = _document(content, path)
         try:
+            document = current_manifest(stored)
             manifest = _parsed(
                 cls,
                 document,
@@ -145,15 +148,15 @@ class Manifest:
                     name: Stored(file["bytes"], file["blake3"])
                     for name, file in document["files"].items()
                 },
-                schema=tuple(_parsed(ColumnSpec, spec) for spec in document.get("schema", ())),
+                schema=tuple(_parsed(ColumnSpec, spec) for spec in document["schema"]),
                 segments={
                     x: _parsed(SegmentList, own) for x, own in document.get("segments", {}).items()
                 },
             )
         except (KeyError, TypeError, AttributeError) as error:
             raise damaged(path, f"is incomplete ({error!r})") from None
-        version = _version({k: v for k, v in document.items() if k not in ("version", "recipe")})
-        if version != document.get("version"):
+        version = _version({k: v for k, v in stored.items() if k not in ("version", "recipe")})
+        if version != stored.get("version"):
             raise damaged(path, "was changed after it was published")
         for name in manifest.files.keys() - manifest.other_files.keys():
             if not _SEGMENT_NAME.fullmatch(name):
@@ -197,6 +200,14 @@ def _tuples(value: Any) -> Any:
 def read_document(folder: Path) -> dict[str, Any]:
     """manifest.json as it stands, recipe included."""
     return _document(_content(folder / MANIFEST), folder / MANIFEST)
+
+
+def read_recipe(folder: Path) -> dict[str, Any]:
+    """Return the recipe in today's keys, whichever release wrote it."""
+    document = read_document(folder)
+    if not isinstance(document.get("recipe"), dict):
+        raise damaged(folder / MANIFEST, "has lost its recipe")
+    return current_recipe(document)
 
 
 def _content(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""The rows of one segment, which in format 1 is a whole split, as memory-mapped columns."""
+"""The rows of one segment, which may be a whole split, as memory-mapped columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields

@@ -70,7 +70,6 @@ class Schema:
         fields: Mapping[str, FieldType] | None = None,
         is_chat: bool = False,
     ) -> "Schema":
-        """Without fields and chat, this is all that format 1 can hold."""
         # A hook may leave out a pair's source, and may give it a prompt.
         columns = [ColumnSpec(side, "ids", side, is_nullable=side == SOURCE) for side in sides]
         if TARGET in sides:

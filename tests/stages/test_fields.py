@@ -82,12 +82,9 @@ def test_paracrawls_scores_and_labels_stay_with_their_rows_at_any_shard_size(sha
         assert found == (own[0], own[2], float(own[6]), own[7])
 
 
-def test_only_an_artifact_with_fields_has_format_2(data, demo):
-    assert data.manifest["format"] == 2
+def test_the_schema_lists_the_fields(data):
     kinds = [(column["name"], column["kind"]) for column in data.manifest["schema"]]
     assert kinds == [("text", "ids"), ("text", "text"), *((name, "field") for name in FIELDS)]
-    plain = loaders.load(demo / "store/mt").manifest
-    assert (plain["format"], "schema" in plain, "fields" in json.dumps(plain)) == (1, False, False)
 
 
 def test_frames_have_them_and_keep_long_integers_exact(data):

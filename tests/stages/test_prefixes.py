@@ -39,7 +39,6 @@ def test_tags_and_text_start_the_target_and_its_prompt(build, hook):
         == row["target"][:3].tolist()
         == data.prepare("ja", hook=False).prompt
     )
-    assert data.manifest["format"] == 2
 
 
 def test_all_pairs_are_every_direction_that_a_corpus_supplies(build):

@@ -18,12 +18,12 @@ from corpusmill.planning.resources import from_hub
 from corpusmill.readers import locate
 from corpusmill.store.corrections import corrections, untraceable
 from loaders.errors import InputError
-from loaders.format.manifest import Manifest, read_document
+from loaders.format.manifest import Manifest, read_recipe
 
 
 def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution: Execution) -> str:
     manifest = Manifest.read(folder)
-    recorded = Recipe.model_validate(read_document(folder)["recipe"])
+    recorded = Recipe.model_validate(read_recipe(folder))
     # Here rather than in /tmp, which is often small and is not shared with a cluster's nodes.
     with TemporaryDirectory(prefix="rebuild-", dir=Path.cwd()) as name:
         work = Path(name) / "work"

@@ -41,6 +41,7 @@ from corpusmill.store.tables import write_table
 from corpusmill.store.template import copy_template
 from loaders.format.manifest import (
     DROPPED,
+    FORMAT,
     SCORES,
     SEGMENTS,
     SPLITS,
@@ -111,10 +112,8 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
         files = seal(folder, threads)
         share_equal_files(folder, files, store)
         segments.link(folder, store, pool)
-        fits_format_1 = schema == Schema.of(schema.sides) and not segments.files
-        fits_format_1 &= not (task.match_sources or any(group.texts for group in task.groups))
         manifest = Manifest(
-            format=1 if fits_format_1 else 2,
+            format=FORMAT,
             columns=schema.sides,
             tokenizers=tokenizers,
             hook=task.function,
@@ -123,9 +122,10 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             splits={split: accounts[split] for split in task.splits},
             statistics={x: json.loads(Path(f).read_bytes()) for x, f in task.statistics.items()},
             files=files | segments.files,
-            schema=() if fits_format_1 else schema.columns,
+            schema=schema.columns,
             segments=segments.lists,
             match_sources=task.match_sources,
+            has_raw_text=True,
         )
         own = Findings(list(_large_splits(task.name, manifest)))
         warnings = warnings_of([*findings_of(Path(), task.earlier), own])

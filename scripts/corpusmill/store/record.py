@@ -4,14 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loaders.format.manifest import (
-    MANIFEST,
-    TOKENIZERS,
-    Manifest,
-    check_files,
-    damaged,
-    read_document,
-)
+from loaders.format.manifest import TOKENIZERS, Manifest, check_files, read_recipe
 from loaders.format.metadata import flattened, input_name, input_path
 from loaders.tokenizer import Tokenizer
 
@@ -38,10 +31,7 @@ class Record:
     def open(cls, folder: Path, *, digests: bool = False) -> "Record":
         manifest = Manifest.read(folder)
         check_files(folder, manifest, digests=digests)
-        recipe = read_document(folder).get("recipe")
-        if not isinstance(recipe, dict):
-            raise damaged(folder / MANIFEST, "has lost its recipe")
-        return cls(folder, manifest, recipe)
+        return cls(folder, manifest, read_recipe(folder))
 
     @property
     def title(self) -> str:

@@ -1,0 +1,45 @@
+"""The manifest and the recipe of an artifact of format 1 or 2, as format 3 has them.
+
+The functions here take and give plain JSON. No file of an artifact is ever rewritten.
+"""
+
+from copy import deepcopy
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def current_manifest(document: Json) -> Json:
+    """Return what manifest.json would say of the same files in the newest format."""
+    if document["format"] >= 3:
+        return document
+    schema = document.get("schema") or _schema_of_format_1(document["columns"])
+    return document | {"schema": schema, "has_raw_text": True}
+
+
+def current_recipe(document: Json) -> Json:
+    """Return the recipe of manifest.json in today's keys, with the meaning that it had."""
+    recipe: Json = document["recipe"]
+    if document["format"] >= 3:
+        return recipe
+    recipe = deepcopy(recipe)
+    _name_former_defaults(recipe)
+    return recipe
+
+
+def _name_former_defaults(recipe: Json) -> None:
+    """Write out each setting whose default or meaning has changed since format 2.
+
+    A recipe has every key of format 1, set or not. It has a later key only where that was set.
+    """
+
+
+def _schema_of_format_1(sides: list[str]) -> list[Json]:
+    """Format 1 stores no schema, as it has no fields and no conversations."""
+    ids = [
+        {"name": side, "kind": "ids", "side": side, "is_nullable": side == "source"}
+        for side in sides
+    ]
+    if "target" in sides:
+        ids.append({"name": "prompt", "kind": "ids", "side": "target", "is_optional": True})
+    return [*ids, *({"name": side, "kind": "text"} for side in sides)]
