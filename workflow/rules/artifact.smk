@@ -4,7 +4,6 @@ rule filter:
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         verdicts=build.jobs_of("clean", "keep", "mask"),
         overlaps=build.jobs_of("find_overlap"),
-        held_out=build.jobs_of("hold_out"),
     output:
         rows=build.output("filter"),
     log:

@@ -21,7 +21,7 @@ rule number_lines:
 rule index_eval:
     """Evaluation rows -> an index of their sentences and runs of words."""
     input:
-        text=build.jobs_of("concatenate"),
+        text=build.jobs_of("concatenate", "preprocess"),
         held_out=build.jobs_of("hold_out"),
         indexes=build.jobs_of("index_eval"),
     output:
@@ -43,7 +43,7 @@ rule index_eval:
 rule find_overlap:
     """A shard's text -> its rows that overlap with an evaluation row."""
     input:
-        text=build.jobs_of("concatenate"),
+        text=build.jobs_of("concatenate", "preprocess"),
         sentences=build.jobs_of("index_eval"),
     output:
         matches=build.output("find_overlap"),

@@ -41,6 +41,8 @@ class EvalOverlap(Model):
     match: Literal["exact", "loose", "ngram"] = "exact"
     n: Annotated[_Words, Field(ge=4)] = 13
     corpora: OneOrMore[Name] = ()
+    # Unset, it is `both`, and a build is refused where one side looks like a set of labels.
+    side: Literal["both", "source", "target"] | None = None
 
     @model_validator(mode="after")
     def _n_is_used(self) -> Self:
@@ -104,7 +106,7 @@ class Clean(TextRules):
     drop_eval_overlap: Annotated[
         Annotated[bool, Tag("short")] | Annotated[EvalOverlap, Tag("long")],
         Discriminator(long_or_short),
-    ] = False
+    ] = True
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
     keep: dict[Name, Condition] = Field(default_factory=dict, exclude_if=is_unset)
 

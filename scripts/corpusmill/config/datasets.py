@@ -125,6 +125,7 @@ class Dataset(Model):
             "`lang_names`": self.lang_names,
             "`filter.max_ratio`": self.filter.max_ratio,
             "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
+            "`clean.drop_eval_overlap.side`": self.overlap.side in (SOURCE, TARGET),
             "`clean.keep.alignment`": ALIGNMENT in self.clean.keep,
         }
         for key, used in two_column_keys.items():
@@ -176,6 +177,12 @@ class Dataset(Model):
         return NearDedup() if self.clean.near_dedup is True else self.clean.near_dedup or None
 
     @property
+    def overlap(self) -> EvalOverlap:
+        """How train is compared with evaluation rows. With the rule off, matches are counted."""
+        rule = self.clean.drop_eval_overlap
+        return rule if isinstance(rule, EvalOverlap) else EvalOverlap()
+
+    @property
     def holdouts(self) -> dict[str, Holdout]:
         """By split, in the order of their names."""
         rules = sorted(self.holdout.items())
@@ -184,9 +191,7 @@ class Dataset(Model):
     @property
     def compared_corpora(self) -> tuple[str, ...]:
         """Those that only `drop_eval_overlap` reads."""
-        rule = self.clean.drop_eval_overlap
-        named = rule.corpora if isinstance(rule, EvalOverlap) else ()
-        return tuple(sorted(set(named) - set(self.corpora)))
+        return tuple(sorted(set(self.overlap.corpora) - set(self.corpora)))
 
     @property
     def functions(self) -> dict[str, HookConfig]:

@@ -7,6 +7,11 @@ from corpusmill.config.quality import QUALITY_REASONS
 KEPT = "kept"
 MALFORMED = "malformed"
 
+OVERLAP_CURE = (
+    "Where targets are labels or stock answers, compare only the sources: `clean: "
+    "{drop_eval_overlap: {side: source}}`. To train on evaluation rows, set that key to false."
+)
+
 EXPLANATIONS: dict[str, str] = {
     MALFORMED: "The row could not be read. Its record has the cause in place of its text.",
     "hook": "The preprocess hook returned None.",

@@ -6,17 +6,19 @@ import numpy as np
 
 from corpusmill.arrays import to_ragged
 from corpusmill.config.base import TRAIN
-from corpusmill.config.reasons import EXPLANATIONS, MALFORMED
-from corpusmill.formatting import counted, percent
+from corpusmill.config.reasons import EXPLANATIONS, MALFORMED, OVERLAP_CURE
+from corpusmill.formatting import counted, percent, printable
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.readers.labels import digits_for_names
 from corpusmill.shards.filtered import FilteredShard
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.text import cause_column, field_column
+from loaders.errors import InputError
 
 # A vocabulary of words leaves rare ones out by design.
 UNKNOWN_SHARE, UNKNOWN_SHARE_OF_WORDS = 0.02, 0.2
 DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
+LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
 
 _CURES = {
     "hook": "correct the hook",
@@ -95,18 +97,30 @@ def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
         )
 
 
-def overlap(rows: InspectedRows) -> Iterator[Doubt]:
-    if not rows.account.eval_overlap or rows.recipe.dataset.clean.drop_eval_overlap:
+def refuse_labels_as_overlap(rows: InspectedRows) -> None:
+    """Refuse where a few evaluation rows match much of train, as one side's labels would."""
+    dataset, account = rows.recipe.dataset, rows.account
+    count = account.dropped.get("eval_overlap", 0)
+    if (
+        dataset.lang
+        or dataset.overlap.side
+        or count < max(LEAST_DROPPED, LABEL_SHARE * account.read)
+    ):
         return
-    found = [shard.kept_overlaps for shard in rows.filtered()]
-    if count := sum(map(len, found)):
-        shard = int(np.argmax(list(map(len, found))))
-        yield Doubt(
-            ("overlap", rows.group.corpus, *sorted(rows.group.langs)),
-            f"{counted(count, 'row')} of {rows.title} {'share' if count > 1 else 'shares'} a "
-            "sentence with an evaluation split, such as "
-            f"{rows.example(shard, int(found[shard][0]))}. That flatters a model's scores. Set "
-            "`clean: {drop_eval_overlap: true}`.",
+    matched, examples = set[tuple[int, ...]](), list[tuple[int, int]]()
+    for number, shard in enumerate(rows.filtered()):
+        if shard.matches and "eval_overlap" in shard.verdicts.reasons:
+            code = shard.verdicts.reasons.index("eval_overlap")
+            is_overlap = shard.verdicts.codes[shard.matches.rows] == code
+            places = np.column_stack(list(vars(shard.matches.matched).values()))[is_overlap]
+            matched.update(map(tuple, np.unique(places, axis=0).tolist()))
+            examples.append((number, int(shard.matches.rows[is_overlap][0])))
+    if count >= ROWS_PER_LABEL * len(matched):
+        example = printable(rows.example(*examples[0], side=1))
+        raise InputError(
+            f"datasets.{rows.recipe.name}: {count:,} of {account.read:,} rows of {rows.title} "
+            f"share a side with just {counted(len(matched), 'evaluation row')}, such as {example}. "
+            f"{OVERLAP_CURE} To drop these rows, name `side: both`."
         )
 
 

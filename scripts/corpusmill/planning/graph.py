@@ -109,7 +109,6 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
             tags=dict(zip(schema.sides, group.prefixes, strict=True)),
             verdicts=verdicts,
             rules=dataset.filter if is_train else None,
-            evaluation=masks.evaluation if is_train else (),
             overlaps=overlaps,
             destinations=1 + len(held_splits),
         )

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from corpusmill.config.base import TRAIN
-from corpusmill.config.clean import EvalOverlap
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.hooks import plan_hook
@@ -34,7 +33,6 @@ class Masks:
     prepared: list[TextShard]  # after the hook
     scores: list[dict[str, str]]  # by name
     verdicts: list[VerdictFiles]
-    evaluation: tuple[str, ...]  # the outputs that hold the sentences of all other splits
     overlaps: list[tuple[str, ...]]  # the outputs of find_overlap
     match_sources: tuple[tuple[str, str], ...]  # as in the manifest
 
@@ -43,20 +41,20 @@ def plan_masks(
     graph: Graph, recipe: Recipe, shards: Sequence[Shard], compared: Sequence[Shard] = ()
 ) -> Masks:
     """`compared` are the shards of the corpora that only `drop_eval_overlap` names."""
-    dataset, matching = recipe.dataset, Matching(graph, recipe, [*shards, *compared])
-    train, overlap = matching.train, dataset.clean.drop_eval_overlap
+    dataset = recipe.dataset
     prepared = [plan_hook(graph, recipe, shard) for shard in shards]
-    compare = bool(train) and (len(train) < len(shards) or bool(dataset.holdout))
-    cleans = [_clean(graph, recipe, *both, compare) for both in zip(shards, prepared, strict=True)]
+    matching = Matching(graph, recipe, [*shards, *compared], prepared)
+    train, drops_overlap = matching.train, bool(dataset.clean.drop_eval_overlap)
+    cleans = [_clean(graph, recipe, *both) for both in zip(shards, prepared, strict=True)]
+    has_evaluation = len(train) < len(matching.shards) or dataset.holdout
     starts = None
-    if train and (dataset.near_dedup or isinstance(overlap, EvalOverlap)):
+    if train and (dataset.near_dedup or (drops_overlap and has_evaluation)):
         starts = matching.starts([*cleans, *(_counted(graph, shard) for shard in compared)])
     scores = plan_scores(graph, recipe, shards, prepared)
     cleans = plan_keep(graph, recipe, shards, scores, cleans)
-    evaluation = tuple(c for c, shard in zip(cleans, shards, strict=True) if shard.split != TRAIN)
     own, size = tuple(cleans[n] for n in train), sum(shards[n].size for n in train)
     duplicates = _deduplicate(graph, own, size) if dataset.dedup else ()
-    overlaps = [matching.overlaps(overlap)] if isinstance(overlap, EvalOverlap) else []
+    overlaps = [matching.overlaps()]
     clusters: dict[int, str] = {}
 
     def overlaps_of(number: int) -> tuple[str, ...]:
@@ -64,37 +62,33 @@ def plan_masks(
 
     def masks(held_out: str | None = None) -> list[VerdictFiles]:
         """By all the rules that are planned so far."""
-        against, found = evaluation if overlap is True else (), {}
+        found = {}
         for position, n in enumerate(train):
-            matched = overlaps_of(n)
+            matched = overlaps_of(n) if drops_overlap else ()
             task = MaskTask(
                 clean=cleans[n],
                 shard=position,
                 duplicates=duplicates,
-                evaluation=against,
                 held_out=held_out,
                 number=n if clusters else 0,
                 starts=starts if clusters or matched else None,
                 clusters=clusters.get(n),
                 overlaps=matched,
             )
-            if duplicates or against or held_out or task.starts:
+            if duplicates or held_out or task.starts:
                 found[n] = graph.add("mask", task, shards[n].size)
         return [VerdictFiles(clean=clean, mask=found.get(n)) for n, clean in enumerate(cleans)]
 
     verdicts = masks()
     if dataset.near_dedup:
-        clusters = matching.clusters(dataset.near_dedup, prepared, verdicts)
+        clusters = matching.clusters(dataset.near_dedup, verdicts)
         verdicts = masks()
     if dataset.holdout:
         held_out = _hold_out(graph, recipe, [(shards[n], verdicts[n]) for n in train])
-        evaluation += (held_out,)
-        overlaps += (
-            [matching.overlaps(overlap, held_out)] if isinstance(overlap, EvalOverlap) else []
-        )
+        overlaps.append(matching.overlaps(held_out))
         verdicts = masks(held_out)
-    matches = list(map(overlaps_of, range(len(shards)))), matching.sources if starts else ()
-    return Masks(prepared, scores, verdicts, evaluation, *matches)
+    by_shard = list(map(overlaps_of, range(len(shards))))
+    return Masks(prepared, scores, verdicts, by_shard, matching.sources if starts else ())
 
 
 def _hold_out(graph: Graph, recipe: Recipe, train: Sequence[tuple[Shard, VerdictFiles]]) -> str:
@@ -141,7 +135,7 @@ def _deduplicate(graph: Graph, cleans: tuple[str, ...], size: int) -> tuple[str,
     return tuple(graph.add("deduplicate", task, size // count) for task in ranges)
 
 
-def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard, compare: bool) -> str:
+def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard) -> str:
     dataset, is_train = recipe.dataset, shard.split == TRAIN
     rules = recipe.text_rules(shard.corpus) if is_train else None
     task = CleanTask(
@@ -153,7 +147,6 @@ def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard, comp
         normalize=dataset.clean.normalize,
         dedup=dataset.dedup if is_train else None,
         leaves_repeats=bool(is_train and dataset.dedup and recipe.conditions(shard.corpus)),
-        hash_sentences=compare,
         hash_contents=is_train and bool(dataset.holdout),
         segment_bytes=dataset.segment_bytes,
     )

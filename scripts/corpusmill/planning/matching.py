@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from corpusmill.cleaning.signatures import band_size
 from corpusmill.config.base import TRAIN
-from corpusmill.config.clean import EvalOverlap, NearDedup
+from corpusmill.config.clean import NearDedup
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import in_rounds
@@ -31,6 +31,7 @@ class Matching:
     graph: Graph
     recipe: Recipe
     shards: Sequence[Shard]  # the dataset's, then those of the corpora that are only compared with
+    prepared: Sequence[TextShard]  # the text of the dataset's shards after the hook
 
     @property
     def train(self) -> list[int]:
@@ -54,18 +55,27 @@ class Matching:
         )
         return self.graph.add("number_lines", NumberLinesTask(shards=tuple(shards)), 0)
 
-    def overlaps(self, rule: EvalOverlap, held_out: str | None = None) -> dict[int, str]:
+    def overlaps(self, held_out: str | None = None) -> dict[int, str]:
         """By train shard: with the other splits, or else with the rows that are held out."""
-        n, is_exact = rule.n if rule.match == "ngram" else None, rule.match == "exact"
+        rule = self.recipe.dataset.overlap
+        is_exact = rule.match == "exact"
+        # A held-out row matches only whole, as it shares its corpus's boilerplate with the others.
+        n = rule.n if rule.match == "ngram" and not held_out else None
         in_train = {number: position for position, number in enumerate(self.train)}
 
         def index(numbers: Sequence[int], indexes: Sequence[str], is_last: bool) -> str:
-            shards = tuple(
-                EvalShard(text=self._compared(x), number=x, in_train=in_train.get(x))
-                for x in numbers
-            )
+            shards = []
+            for x in numbers:
+                text, hooked = self._overlap_texts(x)
+                shards.append(
+                    EvalShard(text=text, hooked=hooked, number=x, in_train=in_train.get(x))
+                )
             task = IndexEvalTask(
-                shards=shards, indexes=tuple(indexes), held_out=held_out, is_exact=is_exact, n=n
+                shards=tuple(shards),
+                indexes=tuple(indexes),
+                held_out=held_out,
+                is_exact=is_exact,
+                n=n,
             )
             size = sum(self.shards[x].size for x in numbers)
             return self.graph.add("index_eval", task, size // 64 if held_out else size)
@@ -73,26 +83,21 @@ class Matching:
         numbers = [x for x in range(len(self.shards)) if (x in in_train) == bool(held_out)]
         if not (numbers and in_train):
             return {}
-        found = in_rounds(numbers, index)
-        return {
-            x: self.graph.add(
-                "find_overlap",
-                FindOverlapTask(text=self._compared(x), index=found, is_exact=is_exact),
-                self.shards[x].size,
-                setup=_KERNELS,
-            )
-            for x in in_train
-        }
+        indexed, found = in_rounds(numbers, index), {}
+        setup = _KERNELS if n else None
+        for x in in_train:
+            text, hooked = self._overlap_texts(x)
+            task = FindOverlapTask(text=text, hooked=hooked, index=indexed, is_exact=is_exact)
+            found[x] = self.graph.add("find_overlap", task, self.shards[x].size, setup=setup)
+        return found
 
-    def clusters(
-        self, rule: NearDedup, prepared: Sequence[TextShard], verdicts: Sequence[VerdictFiles]
-    ) -> dict[int, str]:
+    def clusters(self, rule: NearDedup, verdicts: Sequence[VerdictFiles]) -> dict[int, str]:
         """By train shard: the output that links its rows to the first rows of their clusters."""
         train, signed = self.train, {}
         for x in train:
             task = SignTask(
                 text=self.shards[x].text,
-                prepared=self._compared(x, prepared[x]),
+                prepared=self._compared(x, self.prepared[x]),
                 verdicts=verdicts[x],
                 n=rule.n,
                 band_size=band_size(rule.threshold),
@@ -124,10 +129,22 @@ class Matching:
             finished.append(connect(run, [own], finished))
         return {x: own for run, own in zip(runs, finished, strict=True) for x in run}
 
-    def _compared(self, number: int, text: TextShard | None = None) -> ComparedText:
+    def _overlap_texts(self, number: int) -> tuple[ComparedText, ComparedText | None]:
+        """Return a shard's compared sides as read, and after the hook if that runs on it."""
+        dataset, read = self.recipe.dataset, self.shards[number].text
+        if number >= len(self.prepared):
+            return self._compared(number, read), None
+        hooked = self.prepared[number]
+        if dataset.overlap.side in dataset.columns:
+            side = dataset.columns.index(dataset.overlap.side)
+            read, hooked = (text.column(text.columns[side]) for text in (read, hooked))
+        is_changed = hooked != read
+        return self._compared(number, read), self._compared(number, hooked) if is_changed else None
+
+    def _compared(self, number: int, text: TextShard) -> ComparedText:
         shard = self.shards[number]
         return ComparedText(
-            text=text or shard.text,
+            text=text,
             normalize=self.recipe.dataset.clean.normalize,
             is_chat=self.recipe.corpora[shard.corpus].is_chat,
         )

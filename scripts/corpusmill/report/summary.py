@@ -38,11 +38,7 @@ def summary(folder: Path) -> str:
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
     if is_compared(manifest):
         overlap = sum(account.eval_overlap for account in accounts)
-        cure = overlap and "eval_overlap" not in reasons
-        notes.append(
-            f"overlap with evaluation splits: {counted(overlap, 'train row')}"
-            + (" (clean.drop_eval_overlap drops such rows)" if cure else "")
-        )
+        notes.append(f"overlap with evaluation splits: {counted(overlap, 'train row')}")
     lines = [*table(rows), *notes]
     return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
 

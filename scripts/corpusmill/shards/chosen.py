@@ -41,7 +41,7 @@ class HeldOutRows(HashedRows):
 
     def __getitem__(self, rows: Array) -> "HeldOutRows":
         own = (array[rows] for array in (self.addresses, self.group, self.destination))
-        return HeldOutRows(self.hashes[rows], *own)
+        return HeldOutRows(tuple(hashes[rows] for hashes in self.contents), *own)
 
     def in_shard(self, shard: int) -> tuple[Array, Array]:
         """The shard's own rows, and their destinations."""

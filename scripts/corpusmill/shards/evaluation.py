@@ -9,8 +9,9 @@ from corpusmill.arrays import lengths, text_hashes
 from corpusmill.cleaning.characters import folded
 from corpusmill.cleaning.known import Known, Runs
 from corpusmill.shards.arrow import ArrayFile
-from corpusmill.shards.overlap import NO_SENTENCE
 from loaders.format.columns import Array
+
+NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
 
 
 def sentence_hashes(texts: pa.Array, is_exact: bool) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from corpusmill.config.base import Model
+from corpusmill.config.reasons import OVERLAP_CURE
 from corpusmill.keys import Output
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.verdicts import JudgedShard
@@ -26,7 +27,6 @@ class KeptByLength:
 @dataclass(frozen=True)
 class FilteredShard(JudgedShard):
     kept: tuple[KeptByLength, ...]  # by destination
-    kept_overlaps: Array  # the rows that stay, and share a sentence with an evaluation split
 
 
 class ShardRows(Model):
@@ -61,6 +61,8 @@ def check_not_empty(dataset: str, split: str, accounts: Sequence[Account]) -> No
     if not (whole := total(accounts)).kept:
         dropped = ", ".join(f"{rows:,} for {why}" for why, rows in whole.dropped.items())
         cure = f"Dropped: {dropped}. Relax that rule." if dropped else "Check its files."
+        if "eval_overlap" in whole.dropped:
+            cure += f" {OVERLAP_CURE}"
         raise InputError(
             f"{dataset}: the split {split!r} ends up empty ({whole.read:,} rows read). {cure}"
         )

@@ -44,26 +44,10 @@ class MaskedShard(JudgedShard):
 
 
 @dataclass(frozen=True)
-class RowHashes:
-    """uint64 [rows] each. They are there only where a later stage compares them."""
-
-    sentences: tuple[Array, ...]  # by side, as read
-    contents: tuple[Array, ...]  # of the whole row as read, and then after the hook
-
-    def __getitem__(self, rows: Array) -> "RowHashes":
-        sentences, contents = ([own[rows] for own in x] for x in (self.sentences, self.contents))
-        return RowHashes(tuple(sentences), tuple(contents))
-
-    @classmethod
-    def joined(cls, parts: "Sequence[RowHashes]") -> "RowHashes":
-        sentences = zip(*(part.sentences for part in parts), strict=True)
-        contents = zip(*(part.contents for part in parts), strict=True)
-        return cls(tuple(map(np.concatenate, sentences)), tuple(map(np.concatenate, contents)))
-
-
-@dataclass(frozen=True)
 class HashedRows(ArrayFile):
-    hashes: RowHashes
+    # uint64 [rows] each: a hash of the whole row as read, and one after the hook. They are there
+    # only for `holdout`.
+    contents: tuple[Array, ...]
 
 
 @dataclass(frozen=True)

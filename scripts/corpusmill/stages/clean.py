@@ -17,11 +17,10 @@ from corpusmill.config.clean import Clean, Dedup
 from corpusmill.config.reasons import MALFORMED
 from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.cuts import CutCandidates, row_sizes
-from corpusmill.shards.overlap import NO_SENTENCE
 from corpusmill.shards.sorted_table import SortedTable
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import LINE, TextShard
-from corpusmill.shards.verdicts import NO_ROW, CleanedShard, JudgedShard, MaskedShard, RowHashes
+from corpusmill.shards.verdicts import NO_ROW, CleanedShard, JudgedShard, MaskedShard
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.text.engines import NormalForm
@@ -38,7 +37,6 @@ class CleanTask(Task):
     normalize: NormalForm | None = None
     dedup: Dedup | None = None
     leaves_repeats: bool = False  # to `keep`, with the keys of all rows
-    hash_sentences: bool = False
     hash_contents: bool = False
     segment_bytes: int = 0  # for a split in one piece
 
@@ -47,7 +45,7 @@ class CleanTask(Task):
 class _CleanedBlock:
     verdicts: Verdicts
     text_bytes: list[Array]
-    hashes: RowHashes
+    contents: list[Array]  # as in HashedRows
     keys: Array | None  # uint64 [rows, 2]
     cut_candidates: CutCandidates
 
@@ -70,11 +68,11 @@ def run(task: CleanTask, output: Path, threads: int) -> None:
         keys = SortedTable.of(found.high, found.low, found.rows)
     sizes = tuple(map(np.concatenate, zip(*(block.text_bytes for block in blocks), strict=True)))
     masked = MaskedShard.of(JudgedShard(verdicts, task.text.padding() * np.uint8(NO_ROW)), sizes)
-    hashes = RowHashes.joined([block.hashes for block in blocks])
+    contents = tuple(map(np.concatenate, zip(*(block.contents for block in blocks), strict=True)))
     lines = task.text.read()[LINE]
     CleanedShard(
         **vars(masked),
-        hashes=hashes,
+        contents=contents,
         text_bytes=sizes,
         keys=keys,
         cut_candidates=CutCandidates.joined([block.cut_candidates for block in blocks]),
@@ -120,9 +118,7 @@ def _cleaned(
     verdicts.drop("hook", by_hook)
     if task.rules:
         judge(task.rules, _judged(task, prepared), task.text.columns, verdicts)
-    sentences, contents, keys = list[Array](), list[Any](), None
-    if task.hash_sentences:
-        sentences = [np.where(lengths(c) > 0, hashed(c)[:, 0], NO_SENTENCE) for c in read.values()]
+    contents, keys = list[Any](), None
     if task.hash_contents:
         # A sum does not depend on the direction of a pair.
         both = read.values(), prepared.values()
@@ -137,5 +133,4 @@ def _cleaned(
         # Not the bits that choose the held-out rows or the tokenizer's sample.
         own: Any = np.sum([hashed(column)[:, 1] for column in read.values()], 0, np.uint64)
         candidates = CutCandidates.of(row_sizes(raw), own.byteswap(), task.segment_bytes)
-    hashes = RowHashes(tuple(sentences), tuple(contents))
-    return _CleanedBlock(verdicts, sizes, hashes, keys, candidates)
+    return _CleanedBlock(verdicts, sizes, contents, keys, candidates)

@@ -14,10 +14,9 @@ from corpusmill.config.datasets import Filter
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
-from corpusmill.shards.overlap import overlapping
 from corpusmill.shards.places import Matches
 from corpusmill.shards.task import Task
-from corpusmill.shards.verdicts import CleanedShard, VerdictFiles
+from corpusmill.shards.verdicts import VerdictFiles
 from loaders.format.columns import MISSING, Array, narrowest
 from loaders.format.manifest import Account
 from loaders.format.rows import classify
@@ -30,8 +29,7 @@ class FilterTask(Task):
     tags: dict[str, tuple[str, ...]]  # by side
     verdicts: VerdictFiles
     rules: Filter | None  # None outside train
-    evaluation: tuple[Output, ...]  # rows that share a sentence with these are counted
-    overlaps: tuple[Output, ...] = ()  # of find_overlap: its rows are counted too
+    overlaps: tuple[Output, ...] = ()  # of find_overlap: its rows are counted, dropped or not
     destinations: int  # the shard's own split, then those that holdout fills, by name
 
     is_reusable = True
@@ -59,13 +57,12 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
         held_out = {side: _counts(f, task.tags[side]) for side, f in task.held_out_ids.items()}
         by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)
         verdicts.drop("hook", by_hook & (destination > 0) & (destination < task.destinations))
-    overlaps = overlapping(CleanedShard.read(task.verdicts.clean), task.evaluation)
+    overlaps = np.zeros(len(verdicts), bool)
     for file in task.overlaps:
         overlaps[Matches.read(file).rows] = True
     kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
     kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
-    staying = np.flatnonzero(overlaps & verdicts.kept & (destination == 0))
-    FilteredShard(verdicts, destination, tuple(kept), staying, matches=shard.matches).write(output)
+    FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)
 
 
 def _by_length(

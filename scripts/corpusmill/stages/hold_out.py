@@ -13,7 +13,7 @@ from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.shards.chosen import HeldOutRows, addresses
 from corpusmill.shards.task import Task
-from corpusmill.shards.verdicts import HashedRows, RowHashes, VerdictFiles
+from corpusmill.shards.verdicts import HashedRows, VerdictFiles
 from loaders.errors import InputError
 from loaders.format.columns import Array
 
@@ -53,26 +53,28 @@ def _parts(task: HoldOutTask, enough: int) -> Iterator[HeldOutRows]:
     """In the order of the shards."""
     yield from map(HeldOutRows.read, task.candidates)
     for shard in task.shards:
-        hashes = HashedRows.read(shard.verdicts.clean).hashes
+        contents = HashedRows.read(shard.verdicts.clean).contents
         rows = np.flatnonzero(shard.verdicts.read().stays)
-        rows = rows[np.unique(hashes.contents[0][rows], return_index=True)[1][:enough]]
+        rows = rows[np.unique(contents[0][rows], return_index=True)[1][:enough]]
         group, destination = np.full(len(rows), shard.group), np.zeros(len(rows), np.uint8)
-        yield HeldOutRows(hashes[rows], addresses(shard.number, rows), group, destination)
+        chosen = tuple(hashes[rows] for hashes in contents)
+        yield HeldOutRows(chosen, addresses(shard.number, rows), group, destination)
 
 
 def _smallest(parts: list[HeldOutRows], enough: int) -> HeldOutRows:
     """Of each group: enough of its smallest distinct hashes, ascending, where each first stands."""
     columns = zip(*((x.addresses, x.group, x.destination) for x in parts), strict=True)
-    both = HeldOutRows(RowHashes.joined([x.hashes for x in parts]), *map(np.concatenate, columns))
+    contents = tuple(map(np.concatenate, zip(*(x.contents for x in parts), strict=True)))
+    both = HeldOutRows(contents, *map(np.concatenate, columns))
     kept = [np.empty(0, np.int64)]
     for group in np.unique(both.group):
         rows = np.flatnonzero(both.group == group)
-        kept.append(rows[np.unique(both.hashes.contents[0][rows], return_index=True)[1][:enough]])
+        kept.append(rows[np.unique(both.contents[0][rows], return_index=True)[1][:enough]])
     return both[np.concatenate(kept)]
 
 
 def _chosen(task: HoldOutTask, candidates: HeldOutRows) -> HeldOutRows:
-    hashes, destinations = candidates.hashes.contents[0], candidates.destination.copy()
+    hashes, destinations = candidates.contents[0], candidates.destination.copy()
     taken: dict[tuple[str, ...], Array] = {}  # by pair
     for demand in task.demands:
         earlier = hashes[(destinations > 0) & (destinations < demand.destination)]  # any direction

@@ -34,6 +34,8 @@ def run(task: InspectTask, output: Path, threads: int) -> Findings:
     for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
         shards, prepared = map(list, zip(*own, strict=True))
         every.append(InspectedRows(task.recipe, task.groups[group], shards, prepared))
+    for rows in every:
+        counts.refuse_labels_as_overlap(rows)
     told: dict[tuple[str, ...], str] = {}
     for doubt in _doubts(task, every):
         told.setdefault(doubt.subject, f"datasets.{task.name}: {printable(doubt.text)}")
@@ -56,7 +58,7 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
                 yield from text.markup(sample)
                 yield from text.quotes(sample)
                 yield from text.special_tokens(sample, special[side])
-    for check in (counts.class_labels, counts.unknown_tokens, counts.dropped_rows, counts.overlap):
+    for check in (counts.class_labels, counts.unknown_tokens, counts.dropped_rows):
         yield from (doubt for rows in every for doubt in check(rows))
     for name in task.recipe.dataset.corpora:
         yield from counts.empty_fields([rows for rows in every if rows.group.corpus == name])

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from corpusmill.arrays import positions_in
 from corpusmill.keys import Output
 from corpusmill.shards.chosen import Duplicates, HeldOutRows
 from corpusmill.shards.near import Links
-from corpusmill.shards.overlap import among, overlapping
 from corpusmill.shards.places import Matches, NamedMatches, ShardStarts
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import CleanedShard, JudgedShard, MaskedShard
@@ -17,7 +17,6 @@ class MaskTask(Task):
     clean: Output
     shard: int  # its position among the train shards
     duplicates: tuple[Output, ...]
-    evaluation: tuple[Output, ...]  # rows that share a sentence with these are dropped
     held_out: Output | None
     # For the rules that name the row which a dropped one matches.
     number: int = 0  # its position among all shards
@@ -47,11 +46,11 @@ def run(task: MaskTask, output: Path, threads: int) -> None:
         held = HeldOutRows.read(task.held_out)
         rows, destinations = held.in_shard(task.shard)
         destination[rows] = destinations
-        for own, theirs in zip(shard.hashes.contents, held.hashes.contents, strict=True):
-            verdicts.drop("holdout_duplicate", among(own, np.sort(theirs)) & (destination == 0))
+        for hashes, held_hashes in zip(shard.contents, held.contents, strict=True):
+            is_repeat = positions_in(np.sort(held_hashes), hashes) >= 0
+            verdicts.drop("holdout_duplicate", is_repeat & (destination == 0))
     for file in task.overlaps:
         drop("eval_overlap", Matches.read(file))
-    verdicts.drop("eval_overlap", overlapping(shard, task.evaluation) & (destination == 0))
     judged = JudgedShard(
         verdicts, destination, matches=NamedMatches.joined(named) if named else None
     )

@@ -8,6 +8,7 @@ import pyarrow as pa
 import corpusmill.tokenizers.huggingface as huggingface
 import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
+from corpusmill.config.reasons import OVERLAP_CURE
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import (
     ByteLevelConfig,
@@ -82,7 +83,8 @@ def _counts(task: TrainTokenizerTask) -> pa.Table:
     if not len(counts):
         raise InputError(
             "there is no text to train on. The split `train` is empty after `clean` and the hook, "
-            "the hook leaves this side no text, or `sample_mb` is far below one row. Check these."
+            "the hook leaves this side no text, or `sample_mb` is far below one row. Check these. "
+            f"A row also goes if an evaluation split has one of its sides. {OVERLAP_CURE}"
         )
     return counts
 
