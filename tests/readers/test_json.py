@@ -32,12 +32,12 @@ def test_an_array_reads_alike_wherever_its_blocks_end(tmp_path, monkeypatch, blo
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"a": {"text": ""}}\n{"a": {"text": ""}}', r"line 1: .* where '\[' should.*use jsonl"),
+        ('{"a": {"text": ""}}\n{"a": {"text": ""}}', "line 2: .* follows the object.*: jsonl"),
         ('[{"a": {"text": ""}},\n{"b": 1}]', "line 2, record 2: no field 'a.text'"),
         ('[{"a": {"text": ""}},\n\n{"a": "cu', "line 3: not valid JSON.*cut short"),
-        ('[{"a": {"text": ""}}', "line 1: the file ends here"),
+        ('[{"a": {"text": ""}}', "line 1: the JSON ends here"),
         ('[{"a": {"text": ""}}]\n[]', r"line 2: '\[\]' follows the array"),
-        ('["text"]', "stands where '{' should"),
+        ('["text"]', "record 1: starts with .*, not with an object"),
         ('[{"a":' + "[" * 100_000, "nested deeper"),
     ],
 )

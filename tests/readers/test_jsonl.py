@@ -41,7 +41,7 @@ def test_a_blank_line_is_an_empty_row_unless_it_is_last(read, any_block_size):
     [
         ('{"text": "a', "not valid JSON at column 10"),
         ('{"text": "a"} {"text": "b"}', "not valid JSON"),
-        ('[{"text": "a"}]', "one whole object on each line"),
+        ('[{"text": "a"}]', "use `format: json`"),
         ('{"body": "a"}', "no field 'text'; the keys there are 'body'"),
         ('{"text": {"en": "a"}}', "as in text.en"),
         ('{"text": true}', "not text"),
@@ -71,7 +71,7 @@ def test_the_nan_that_pandas_writes_for_an_empty_cell_is_an_empty_side(read, cop
 
 
 def test_both_cures_for_a_conversation_under_columns_work(read):
-    content = '{"m": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}'
+    content = '{"m": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}\n'
     with pytest.raises(InputError, match=r"as in m.content. .* `lang` and `messages: m`"):
         read("jsonl", content, columns={"en": "m"})
     assert read("jsonl", content, columns={"en": "m.content"}) == [(1, "a\nb")]

@@ -1,6 +1,7 @@
 """The models under `corpora`: one for each format."""
 
 import codecs
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -39,6 +40,7 @@ from loaders.format.schema import OWN_NAMES, FieldType
 T = TypeVar("T")
 
 TOOLS = "tools"  # the place in a record of the tools that its conversation may call
+ITSELF = "."  # the place that is the record itself
 _SUFFIX = "the suffix of a file with a line for each row"
 
 
@@ -126,7 +128,12 @@ class BaseCorpus(Model):
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None
-    unit: ClassVar[str] = "line"  # what a row's number counts
+    numbered_by: ClassVar[str] = "line"
+
+    @property
+    def unit(self) -> str:
+        """What a row's number counts."""
+        return self.numbered_by
 
     @property
     def is_chat(self) -> bool:
@@ -185,6 +192,7 @@ _Messages = Annotated[
 
 
 class _Records(BaseCorpus):
+    records: Text | None = Field(None, exclude_if=is_unset)  # the path to the lists of rows
     columns: ByName[Text] = Field(default_factory=dict, exclude_if=is_unset)
     lang: Name | None = Field(None, exclude_if=is_unset)
     messages: _Messages | None = Field(None, exclude_if=is_unset)
@@ -206,6 +214,16 @@ class _Records(BaseCorpus):
     @property
     def is_chat(self) -> bool:
         return self.messages is not None
+
+    @property
+    def unit(self) -> str:
+        return "record" if self.records else self.numbered_by
+
+    @property
+    def needs_object(self) -> bool:
+        """Whether a text is under a key, so that a list or a string cannot be a row."""
+        places = self.text_places(self.languages)
+        return not all(re.fullmatch(r"\.|-?[0-9]+(\..*)?", place) for place in places)
 
     def text_places(self, langs: Sequence[str]) -> list[str]:
         if isinstance(self.messages, MessagePlaces):
@@ -264,7 +282,7 @@ class Wmt(_Languages):
     format: Literal["wmt"]
     splits: ByName[Some[FileOrSides]]
     reference: Text | None = None
-    unit = "segment"
+    numbered_by = "segment"
 
     @model_validator(mode="after")
     def _skips_no_segment(self) -> Self:
@@ -288,6 +306,7 @@ class Leipzig(_OneLanguage):
 
 class Tsv(_Table):
     format: Literal["tsv"]
+    quoted: StrictBool | None = Field(None, exclude_if=lambda quoted: quoted is None)
 
 
 class Csv(_Table):
@@ -303,11 +322,11 @@ class Jsonl(_Records):
 class Json(_Records):
     format: Literal["json"]
     splits: ByName[Locations]
-    unit = "record"
+    numbered_by = "record"
 
 
 class Parquet(_Records):
-    unit = "row"
+    numbered_by = "row"
     format: Literal["parquet"]
     splits: ByName[Locations]
 
@@ -318,7 +337,7 @@ class Tmx(_Languages):
 
 
 class HuggingFace(_Records):
-    unit = "row"
+    numbered_by = "row"
     format: Literal["huggingface"]
     name: Text  # on the hub, or a local folder
     config: Text | None = None

@@ -42,6 +42,9 @@ def is_divisible(corpus: Corpus, path: str) -> bool:
     """Whether several jobs can share the reading of a file of this name."""
     if compression(path) or (corpus.format == "lines" and corpus.fields):
         return False
+    # A part could not tell the number of its first record, nor whether it starts within quotes.
+    if getattr(corpus, "records", None) or getattr(corpus, "quoted", None):
+        return False
     if corpus.format in ("lines", "tsv", "jsonl"):
         return _DIVISIBLE_ENCODINGS.fullmatch(corpus.encoding) is not None
     return corpus.format in ("parquet", "huggingface")

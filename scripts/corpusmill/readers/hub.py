@@ -32,6 +32,8 @@ def snapshot(corpus: HuggingFace, split: str, disk: paths.Tree, cache: Path) -> 
     origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
     places = sorted(corpus.places(corpus.languages) + [TOOLS] * corpus.is_chat)
+    if corpus.records:
+        places.append(f"records: {corpus.records}")
     path = home / f"{_key(corpus.config, split, places)}.parquet"
     if not path.is_file():
         with lock(home):
@@ -142,8 +144,10 @@ def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -
     first = next(batches, None)
     if first is None:
         raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
-    texts, fields = find_columns(corpus, corpus.languages, first.schema, where)
-    names = sorted({names[0] for names in (*dict(texts).values(), *fields)})
+    places = find_columns(corpus, corpus.languages, first.schema, where).starting_at_table()
+    names = first.schema.names
+    if all(place.steps for place in places):
+        names = sorted({place.steps[0] for place in places})
     schema = first.select(names).schema.remove_metadata()
     held, size = [], 0
     with (

@@ -6,14 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from corpusmill.config.corpora import TOOLS, Json, Jsonl, MessagePlaces
+from corpusmill.config.corpora import ITSELF, TOOLS, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
 from corpusmill.readers.base import list_index
 from corpusmill.readers.conversations import conversation_of
 from corpusmill.readers.faults import Cause, RowError
 from loaders.errors import InputError
 
-_ONE_A_LINE = "JSON Lines has one whole object on each line; for an array, use `format: json`."
+_ONE_A_LINE = (
+    "JSON Lines has one whole object on each line; for an array, or an object over several lines, "
+    "use `format: json`."
+)
+_NO_OBJECT = (
+    "If this is the text, name it `.`, as in {en: .}; the items of a list are '0', '1' and so on. "
+    "For a list of rows, use `format: json`, or with one on each line set `records: .`."
+)
 MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
 _TWICE = object()  # stands for the values of a key that an object has more than once
 
@@ -39,23 +46,29 @@ class Wanted:
     texts: tuple[str, ...]  # each must be there, and may be a list of strings
     fields: tuple[str, ...] = ()  # each is one value as it is spelt, or null
     messages: str | MessagePlaces | None = None  # if there is one text, a conversation
+    needs_object: bool = True
+
+    @property
+    def empty_row(self) -> list[bytes | None]:
+        return [b""] * (len(self.texts) + len(self.fields))
 
     @classmethod
     def of(cls, corpus: Json | Jsonl, langs: Sequence[str]) -> "Wanted":
         texts = corpus.text_places(langs)
         fields = tuple(corpus.places(langs)[len(texts) :])
-        return cls(tuple(texts[: len(langs)]), fields, corpus.messages)
+        return cls(tuple(texts[: len(langs)]), fields, corpus.messages, corpus.needs_object)
 
 
 def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
     """The UTF-8 of all that is wanted of a record, such as a stripped line that is not blank."""
     try:
         if wanted.messages:
-            record = checked_record(line, _parse_values)
-            texts = [conversation_of(wanted.messages, partial(_part, record), record.get(TOOLS))]
+            record = checked_record(line, _parse_values, wanted.needs_object)
+            tools = record.get(TOOLS) if isinstance(record, dict) else None
+            texts = [conversation_of(wanted.messages, partial(_part, record), tools)]
             record = _parse(line) if wanted.fields else None
         else:
-            record = checked_record(line, _parse)
+            record = checked_record(line, _parse, wanted.needs_object)
             texts = [text_at(record, place) for place in wanted.texts]
         values = [_spelt(value_at(record, place)) for place in wanted.fields]
         return [None if text is None else text.encode() for text in (*texts, *values)]
@@ -77,15 +90,24 @@ def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
         raise RowError(f"{where}: {error}", cause) from None
 
 
-def checked_record(line: str, parse: Callable[[str], Any]) -> Any:
-    if not line.startswith("{"):
-        raise InputError(f"starts with {line[:20]!r}, not with an object. {_ONE_A_LINE}")
+def checked_record(line: str, parse: Callable[[str], Any], needs_object: bool = True) -> Any:
+    if needs_object and not line.startswith("{"):
+        cure = _NO_OBJECT if _is_json(line) else _ONE_A_LINE
+        raise InputError(f"starts with {line[:20]!r}, not with an object. {cure}")
     if len(line) > MAX_COMMAS and line.count(",") > MAX_COMMAS:
         raise InputError(f"over the limit of {MAX_COMMAS:,} commas in a row. Split the row.")
     record = parse(line)
     if len(line) > 2 * limits.MAX_DEPTH and line.count("{") + line.count("[") > limits.MAX_DEPTH:
         _check_depth(record)
     return record
+
+
+def _is_json(line: str) -> bool:
+    try:
+        _parse_values(line)
+    except ValueError:
+        return False
+    return True
 
 
 def text_at(record: Any, place: str) -> str:
@@ -114,9 +136,9 @@ def _spelt(value: Any) -> str | None:
     return value if value is None or isinstance(value, str) else json.dumps(value)
 
 
-def _check_depth(record: dict[str, Any]) -> None:
+def _check_depth(record: Any) -> None:
     """Hold to the stated limit; the parser's own depends on the Python that runs it."""
-    level: list[Any] = [record]
+    level = [record] if isinstance(record, dict | list) else []
     for _ in range(limits.MAX_DEPTH):
         inside = (x for outer in level for x in (outer.values() if type(outer) is dict else outer))
         level = [x for x in inside if isinstance(x, dict | list)]
@@ -126,7 +148,7 @@ def _check_depth(record: dict[str, Any]) -> None:
 
 
 def _find(record: Any, path: str, field: str, may_lack: bool = False) -> Any:
-    if record is None or record is _TWICE:
+    if record is None or record is _TWICE or path == ITSELF:
         return record
     if isinstance(record, list):
         key, _, rest = path.partition(".")

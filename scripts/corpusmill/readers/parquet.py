@@ -1,10 +1,11 @@
-"""`format: parquet`. A row's line is its number in the file."""
+"""`format: parquet`. A row's line is its number among the file's rows."""
 
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import pairwise, takewhile
+from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
@@ -15,7 +16,8 @@ import pyarrow.parquet as pq
 
 from corpusmill.config.corpora import TOOLS, HuggingFace, MessagePlaces, Parquet
 from corpusmill.readers import limits
-from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, list_index
+from corpusmill.readers.arrow_places import Place, find_place, item_type, items_at, values_at
+from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import of_table_row
@@ -27,13 +29,24 @@ from loaders.errors import InputError
 _MAX_BATCH_ROWS = 2048
 # A row group is decoded from its start, so each part that shares one repeats some of that work.
 _MAX_PARTS_OF_GROUP = 8
-_EACH = "[]"  # among the names that lead to a column: into a list. An index may follow
 _Report = Callable[[int, str, Cause], None]  # a row from 1, and its fault
 _SPLIT_IT = "Split the text over several rows."
 _NOT_UTF8 = (
     "this is not UTF-8, the only `encoding` of text in Parquet. Write the column again as strings."
 )
 _TEXT_TYPES = ("string", "string_view", "binary", "binary_view", "null")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where a table has what a corpus wants."""
+
+    records: Place | None  # if there is one, the other places start at its items
+    texts: list[tuple[str, Place]]  # each with its name in the config
+    fields: list[Place]
+
+    def starting_at_table(self) -> list[Place]:
+        return [self.records] if self.records else [*(x for _, x in self.texts), *self.fields]
 
 
 def read(
@@ -45,22 +58,30 @@ def read(
 ) -> Iterator[Block]:
     path = files["data"]
     with _table(path) as table:
-        places, fields = find_columns(corpus, langs, table.schema_arrow, path)
+        columns = find_columns(corpus, langs, table.schema_arrow, path)
         rows = _part_rows(table.metadata, part)
 
         def report(row: int, fault: str, cause: Cause) -> None:
-            faults.report(path, row - rows.start, RowError(f"{path}, row {row}: {fault}", cause))
+            message = f"{path}, {corpus.unit} {row}: {fault}"
+            faults.report(path, row - rows.start, RowError(message, cause))
 
-        for row, batch in _batches(table, [*(x for _, x in places), *fields], path, rows):
-            columns = [(place, _column(batch, names)) for place, names in places]
+        items_before = 0
+        for row, batch in _batches(table, columns.starting_at_table(), path, rows):
+            records, stop = batch.to_struct_array(), rows.stop
+            if columns.records:  # then the part is the whole file
+                records = items_at(records, columns.records, corpus.needs_object)
+                row, items_before = items_before, items_before + len(records)
+                stop = items_before
+            values = [(name, values_at(records, place.steps)) for name, place in columns.texts]
             if corpus.messages:
-                own = [_conversations(corpus.messages, dict(columns), row, report)]
+                texts = [_conversations(corpus.messages, dict(values), row, report)]
             else:
-                own = [_text(column) for _, column in columns]
-            texts = (*own, *(_spelt(_column(batch, field)) for field in fields))
-            for block in _checked(Block(np.arange(len(batch)) + row + 1, texts), path, report):
+                texts = [_text(column) for _, column in values]
+            texts += (_spelt(values_at(records, place.steps)) for place in columns.fields)
+            whole = Block(np.arange(len(records)) + row + 1, tuple(texts))
+            for block in _checked(whole, path, report) if len(records) else ():
                 first = int(block.lines[0]) - 1
-                ours = block_part(block, max(0, rows.start - first), max(0, rows.stop - first))
+                ours = block_part(block, max(0, rows.start - first), max(0, stop - first))
                 if len(ours.lines):
                     yield Block(ours.lines - rows.start, ours.texts)
 
@@ -120,64 +141,52 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
 
 def find_columns(
     corpus: Parquet | HuggingFace, langs: Sequence[str], schema: pa.Schema, where: object
-) -> tuple[list[tuple[str, list[str]]], list[list[str]]]:
-    """The names that lead from a table to each place of text, and to each field."""
-    places = corpus.text_places(langs) + [TOOLS] * (corpus.is_chat and TOOLS in schema.names)
-    key = "messages" if corpus.is_chat else "columns"
-    fields = [_find(schema, str(x.place), where, "fields") for x in corpus.fields.values()]
-    return [(place, _find(schema, place, where, key)) for place in places], fields
+) -> Columns:
+    kind, records = pa.struct(list(schema)), None
+    if corpus.records:
+        records = find_place(kind, corpus.records, where, "records")
+        kind = item_type(records, corpus.needs_object, where)
+    names = corpus.text_places(langs)
+    if corpus.is_chat:
+        if pa.types.is_struct(kind) and kind.get_field_index(TOOLS) >= 0:
+            names = [*names, TOOLS]
+        texts = [(name, find_place(kind, name, where, "messages")) for name in names]
+    else:
+        texts = [(name, _text_place(kind, name, where)) for name in names]
+    fields = [_field_place(kind, str(field.place), where) for field in corpus.fields.values()]
+    return Columns(records, texts, fields)
 
 
-def _find(schema: pa.Schema, field: str, where: object, key: str) -> list[str]:
-    """`key` is the config's that names it."""
-    names, kind, rest = [], pa.struct(list(schema)), field
-    is_many = False
-    while rest:
-        if hasattr(kind, "value_field") and not pa.types.is_map(kind):
-            name, _, after = rest.partition(".")
-            is_index = list_index(name) is not None
-            names.append(_EACH + name * is_index)
-            kind, rest, is_many = (
-                kind.value_type,
-                after if is_index else rest,
-                is_many or not is_index,
-            )
-            continue
-        known = [child.name for child in kind] if pa.types.is_struct(kind) else []
-        name, _, rest = (rest, "", "") if rest in known else rest.partition(".")
-        if known.count(name) != 1:
-            raise InputError(
-                f"{where} has no single column {field!r}; there are "
-                f"{', '.join(map(repr, known[:12])) or 'no fields below it'}. Correct `{key}`."
-            )
-        names.append(name)
-        kind = kind.field(name).type
-    if key == "messages":
-        return names
-    if key == "fields":
-        if is_many or pa.types.is_nested(kind):
-            held = "a list" if is_many else kind
-            raise InputError(f"{where}: {field!r} holds {held}. In `fields`, name a single value.")
-        return names
-    depth = len(names)
+def _field_place(row_type: pa.DataType, name: str, where: object) -> Place:
+    place = find_place(row_type, name, where, "fields")
+    if place.is_many or pa.types.is_nested(place.type):
+        held = "a list" if place.is_many else place.type
+        raise InputError(f"{where}: {name!r} holds {held}. In `fields`, name a single value.")
+    return place
+
+
+def _text_place(row_type: pa.DataType, name: str, where: object) -> Place:
+    place = find_place(row_type, name, where, "columns")
+    kind, depth = place.type, len(place.steps)
     while hasattr(kind, "value_type"):  # lists and dictionaries
         kind, depth = kind.value_type, depth + 1
     if depth > limits.MAX_DEPTH:
-        raise limits.too_deep(f"{where}, column {field!r}")
+        raise limits.too_deep(f"{where}, column {name!r}")
     if not (pa.types.is_integer(kind) or str(kind).removeprefix("large_") in _TEXT_TYPES):
         raise InputError(
-            f"{where}: the column {field!r} holds {kind}, not text. In `columns`, name a column "
-            "of strings or of lists of them; a dot leads into a struct, as in translation.en."
+            f"{where}: the column {name!r} holds {kind}, not text. In `columns`, name a column of "
+            "strings or of lists of them; a dot leads into a struct or a map, as in translation.en."
         )
-    return names
+    return place
 
 
 def _batches(
-    table: pq.ParquetFile, fields: list[list[str]], path: Path, wanted: range
+    table: pq.ParquetFile, places: list[Place], path: Path, wanted: range
 ) -> Iterator[tuple[int, pa.RecordBatch]]:
     """The batches that hold any wanted row, each with its first row, from 0."""
-    whole = (takewhile(lambda name: not name.startswith(_EACH), field) for field in fields)
-    columns = list(dict.fromkeys(map(".".join, whole)))
+    columns = list(dict.fromkeys(place.column for place in places))
+    if "" in columns:
+        columns = table.schema_arrow.names
     end = 0
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
@@ -204,28 +213,6 @@ def _batches(
                 return
         if row != end:
             raise pa.ArrowInvalid(f"row group {index} ends at row {row}, not {end}")
-
-
-def _column(batch: pa.RecordBatch, field: list[str]) -> pa.Array:
-    return _within(batch.column(field[0]), field[1:])
-
-
-def _within(column: pa.Array, names: list[str]) -> pa.Array:
-    if not names:
-        return column
-    if pa.types.is_struct(column.type):
-        return _within(pc.struct_field(column, names[:1]), names[1:])
-    lists = column.cast(pa.large_list(column.type.value_type))
-    if (index := list_index(names[0].removeprefix(_EACH))) is None:
-        items = _within(lists.values, names[1:])
-        return pc.if_else(
-            lists.is_valid(), pa.LargeListArray.from_arrays(lists.offsets, items), None
-        )
-    starts, counts = np.asarray(lists.offsets)[:-1], np.asarray(lists.value_lengths().fill_null(0))
-    at = index + counts * (index < 0)
-    return _within(
-        lists.values.take(pa.array(starts + at, mask=(at < 0) | (at >= counts))), names[1:]
-    )
 
 
 def _conversations(

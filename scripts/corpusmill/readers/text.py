@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -180,6 +180,6 @@ def split_lines(
 
 def file_lines(
     path: Path, encoding: str, size: int = limits.BLOCK_BYTES, faults: Faults = STRICT
-) -> Iterator[Block]:
+) -> Generator[Block, None, None]:
     with opened(path) as stream:
         yield from split_lines(stream, path, encoding, size=size, faults=faults)
