@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -244,10 +243,9 @@ class Artifact(Mapping[str, "Split"]):
         prompts: bool = False,
     ) -> tuple[Rows, Group]:
         if hook is None and self._manifest.hook:
-            warnings.warn(
-                f"The build ran a hook on its text, and this call does not. Pass hook=True to run "
-                f"{self.path / self._hook_name}, or hook=False to do without it.",
-                stacklevel=3,
+            raise InputError(
+                f"The build ran a hook on its text. Pass hook=True to treat new text alike, which "
+                f"runs {self.path / self._hook_name}, or hook=False to do without it."
             )
         stored_hook = self._hook if hook else None
         groups, langs = list(self._manifest.groups), tuple(pair or ())

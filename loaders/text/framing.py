@@ -28,6 +28,11 @@ def model_framing(tokenizer: Tokenizer) -> Framing:
     return bos, (tokenizer.eos_id,)
 
 
+def starts_with_bos(tokenizer: Tokenizer) -> bool:
+    """Return whether a causal model's texts start with BOS, as they do for Llama but not GPT-2."""
+    return tokenizer.bos_id in model_framing(tokenizer)[0]
+
+
 def _is_like_llama(tokenizer: Tokenizer) -> bool:
     """A bare model file does not say how it is framed. Those of causal models fall back on bytes.
 

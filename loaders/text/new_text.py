@@ -15,7 +15,7 @@ from loaders.errors import InputError
 from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_values
 from loaders.format.manifest import Group, as_stored
 from loaders.format.rows import Rows, classify
-from loaders.format.schema import TARGET, TEXT, ColumnSpec, Schema
+from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
 from loaders.text.conversation import conversation_text
 from loaders.text.hook import Hook
 from loaders.text.prefixes import group_of_pair
@@ -144,6 +144,11 @@ def make_rows(
         tags = [tokenizer.dictionary.index(tag) for tag in group.prefixes[side]]
         texts = (row.get(spec.name) for row in kept.values())
         prefix = group.texts[side] if group.texts else ""
+        if spec.name == PROMPT:
+            return Ragged.from_rows(
+                tags + _prompt_ids(tokenizer, prefix + (text or ""), lang, new.texts[TARGET][n])
+                for n, text in zip(kept, texts, strict=True)
+            )
         return Ragged.from_rows(
             None
             if text is None and spec.is_nullable
@@ -168,6 +173,20 @@ def make_rows(
         *classify(np.zeros(len(kept), np.int64), lengths),
         loss,
     )
+
+
+def _prompt_ids(tokenizer: Tokenizer, prompt: str, lang: str, target: str) -> list[int]:
+    """Return a prompt's ids. Where no target is given, they are a start that any answer shares.
+
+    A space that ends a prompt is a piece of its own there, but part of an answer's first word.
+    """
+    ids = tokenizer.encode(prompt, lang)
+    if target or not prompt[-1:].isspace():
+        return ids
+    answered = tokenizer.encode(f"{prompt}a", lang)
+    while ids != answered[: len(ids)]:
+        ids = ids[:-1]
+    return ids
 
 
 def content_version(rows: Rows, group: Group, artifact_version: str) -> str:

@@ -104,7 +104,7 @@ def test_new_text_goes_through_the_stored_hook_and_its_files(artifact):
     assert data.prepare("x", hook=True).source == expected
     split = data.make_split(["blocked", "x"], hook=True)
     assert [row["text"].tolist() for row in split] == [expected]
-    with pytest.warns(UserWarning, match="hook/__hook__.py"):
+    with pytest.raises(InputError, match=r"hook/__hook__\.py"):
         data.prepare("x")
 
 

@@ -106,13 +106,27 @@ def test_the_hook_runs_only_when_asked_for(store, monkeypatch):
     monkeypatch.setenv("HOOK_RAN", "no")
     data = loaders.load(store / "tagged")
     assert data.metadata and len(data["train"].to_pandas())
-    with pytest.warns(UserWarning, match="hook=True"):
-        unasked = data.prepare("DROP das", **DE_EN)
-    assert unasked == data.prepare("DROP das", **DE_EN, hook=False)
+    with pytest.raises(InputError, match=r"hook=True.*hook=False"):
+        data.prepare("DROP das", **DE_EN)
+    with pytest.raises(InputError, match=r"hook=True.*hook=False"):
+        data.make_split(DE, EN, **DE_EN)
+    unasked = data.prepare("DROP das", **DE_EN, hook=False)
     assert unasked.source[1:] == data.tokenizers["source"].encode("DROP das")
     assert os.environ["HOOK_RAN"] == "no"
     assert data.prepare("DROP das", **DE_EN, hook=True) is None
     assert os.environ["HOOK_RAN"] == "yes"
+
+
+def test_a_new_prompt_ends_before_a_space_that_belongs_to_the_answer(tmp_path):
+    hook = "def f(source, target, *_):\n    return None, f'{source}: {target}', f'{source}: '"
+    corpus = {"format": "parallel", "langs": ["de", "en"], "splits": {"train": "t"}}
+    dataset = {"corpora": ["c"], "pairs": [["de", "en"]], "preprocess": "hook.py:f"}
+    dataset["tokenizer"] = {"type": "bytelevel", "vocab_size": 270, "min_count": 1}
+    files = {"t.de": "Hund\nKuh", "t.en": "a dog\na cow", "hook.py": hook}
+    config = {"corpora": {"c": corpus}, "datasets": {"d": dataset}}
+    data = loaders.load(build_in(tmp_path, config, files) / "d")
+    prompt, encode = data.prepare("Hund", hook=True).prompt, data.tokenizers["target"].encode
+    assert prompt == encode("Hund:") == encode("Hund: a dog")[: len(prompt)] != encode("Hund: ")
 
 
 def test_an_edited_hook_is_not_run(store, tmp_path):
