@@ -95,7 +95,8 @@ class Artifact(Mapping[str, "Split"]):
             raise InputError(f"stage_mb={stage_mb!r}: give a number of MB, above 0.")
         origin: ArtifactFolder | RemoteArtifact
         if _is_remote(path):
-            origin = RemoteArtifact.at(path)
+            # Only a pickle names its version, and then another process has opened it already.
+            origin = RemoteArtifact.at(path, is_known_to_work=version is not None)
             self._manifest, self._title = origin.manifest(), f"{origin.dataset}@{origin.version}"
         else:
             origin = ArtifactFolder(path := Path(path))

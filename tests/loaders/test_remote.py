@@ -19,8 +19,9 @@ import pytest
 import loaders
 from corpusmill.cli import main
 from loaders import InputError, MaskedLoader, PackedLoader, WindowLoader
+from loaders.format import bucket
+from loaders.format.bucket import Bucket
 from loaders.format.origin import ArtifactFolder, Origin
-from loaders.format.s3 import Bucket
 from loaders.runtime import loader as loader_module
 from loaders.views import segment_cache
 from tests import s3
@@ -77,6 +78,8 @@ def pushed(data, url):
 @pytest.fixture(autouse=True)
 def short_patience(monkeypatch):
     monkeypatch.setattr(segment_cache, "_PATIENCE_SECONDS", 30)
+    monkeypatch.setattr(bucket, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(bucket, "_FIRST_PAUSE_SECONDS", 0.01)
 
 
 @pytest.fixture

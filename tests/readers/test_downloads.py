@@ -2,7 +2,9 @@ import gzip
 import hashlib
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -24,7 +26,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.send_error(404)
         if self.server.busy:
             self.server.busy -= 1
-            return self.send_error(503)
+            self.send_response(503)
+            self.send_header("Retry-After", self.server.retry_after)
+            return self.end_headers()
         wanted = self.headers["Range"] if self.server.takes_ranges else None
         start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
         if start >= len(BODY):
@@ -32,7 +36,11 @@ class Handler(BaseHTTPRequestHandler):
         self.server.starts.append(start)
         self.send_response(302 if "moved" in self.path else 206 if wanted else 200)
         self.send_header("Location", "/blob")
-        self.send_header("Content-Length", str(len(BODY) - start))
+        if self.server.states == "length":
+            self.send_header("Content-Length", str(len(BODY) - start))
+        elif self.server.states == "part":  # as a server does that limits the size of a reply
+            self.send_header("Content-Length", str(len(BODY[start:][: self.server.cut])))
+            self.send_header("Content-Range", f"bytes {start}-{len(BODY) - 1}/{len(BODY)}")
         self.end_headers()
         self.wfile.write(BODY[start:][: self.server.cut])
 
@@ -43,10 +51,11 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(downloads._fetch_more.retry, "sleep", lambda seconds: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.starts, server.cut = [], [], None
         server.busy, server.takes_ranges = 0, True
+        server.retry_after, server.states, server.waits = "", "length", []
+        monkeypatch.setattr(downloads._fetch_more.retry, "sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -86,10 +95,37 @@ def test_a_wrong_checksum_names_both_and_keeps_nothing(tmp_path, server):
     assert kept(tmp_path) == []
 
 
-def test_a_download_outlasts_a_busy_server_and_any_number_of_cuts(tmp_path, server):
-    server.busy, server.cut = 3, 2
+@pytest.mark.parametrize("states", ["length", "part", "nothing"])
+def test_a_download_outlasts_a_busy_server_and_any_number_of_cuts(tmp_path, server, states):
+    server.busy, server.cut, server.states = 3, 2, states
     assert texts(corpus("lines", link(server, "a.gz")), tmp_path) == ROWS
     assert server.starts == list(range(0, len(BODY), 2))
+
+
+@pytest.mark.parametrize("form", ["seconds", "date", "nonsense"])
+def test_a_download_waits_as_long_as_the_server_asks(tmp_path, server, form, capsys):
+    date = formatdate(time.time() + 600, usegmt=True)
+    server.busy, server.retry_after = 2, {"seconds": "600", "date": date, "nonsense": "-1"}[form]
+    assert texts(corpus("lines", link(server, "a.gz")), tmp_path) == ROWS
+    assert server.waits == ([0.5, 1] if form == "nonsense" else pytest.approx([600] * 2, abs=100))
+    assert ("asks us to wait" in capsys.readouterr().err) == (form != "nonsense")
+
+
+def test_a_server_that_asks_for_hours_is_not_asked_again(tmp_path, server):
+    server.busy, server.retry_after = 1, "7200"
+    with pytest.raises(InputError, match="Build again in 7,200 s, as the server asks"):
+        texts(corpus("lines", link(server, "a.gz")), tmp_path)
+    assert (len(server.requests), server.waits) == (1, [])
+
+
+def test_a_cut_reply_without_a_length_offers_no_checksum_to_copy(tmp_path, server):
+    model = corpus("lines", link(server, "a.gz"))
+    server.cut, server.takes_ranges, server.states = 9, False, "nothing"
+    with pytest.raises(InputError, match=r"ends after 9 bytes.*may have been cut") as refusal:
+        texts(model, tmp_path)
+    assert hashlib.sha256(BODY[:9]).hexdigest() not in str(refusal.value)
+    server.cut, server.requests = None, []
+    assert texts(model, tmp_path) == ROWS and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
@@ -111,7 +147,10 @@ def test_a_build_that_was_killed_after_the_last_byte_fetches_nothing_more(tmp_pa
 
 
 @pytest.mark.parametrize("left", [b"<html>", b"<html>" * 99])
-def test_what_a_wrong_address_left_is_not_blamed_on_the_checksum(tmp_path, server, left):
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_what_a_wrong_address_left_is_not_blamed_on_the_checksum(tmp_path, server, left, is_plain):
+    if is_plain:
+        server.takes_ranges, server.states = False, "nothing"
     source = link(server, "a.gz")
     write(tmp_path / ".cache/downloads" / source["sha256"], {".a.gz.part": left})
     assert texts(corpus("lines", source), tmp_path) == ROWS and kept(tmp_path) == ["a.gz"]

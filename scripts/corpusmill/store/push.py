@@ -5,9 +5,10 @@ from multiprocessing.pool import ThreadPool
 
 from corpusmill.formatting import counted, size
 from corpusmill.store.record import Record
+from loaders.format.bucket import Bucket
 from loaders.format.manifest import MANIFEST, POOL, damaged, digest
 from loaders.format.reference import LAST, TAGS, tags
-from loaders.format.s3 import Bucket, object_key
+from loaders.format.s3 import object_key
 
 _THREADS = 8
 
