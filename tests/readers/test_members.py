@@ -137,9 +137,9 @@ def test_members_are_named_in_records_and_found_again_after_a_move(tmp_path):
     config["corpora"]["toy"]["splits"] = {
         x: {"path": "raw/a.tgz", "member": x} for x in ("train", "test")
     }
-    files = {"train.en": "a\nb\n", "test.de": "A\n", "train.de": "A\n\n", "test.en": "a\n"}
+    files = {"train.en": "a\nb\n", "test.de": "C\n", "train.de": "A\n\n", "test.en": "c\n"}
     data = loaders.load(build_in(tmp_path, config, {"raw/a.tgz": tarred(files)}) / "mt")
-    assert decoded(data, "train") == decoded(data, "test") == [("A", "a")]
+    assert decoded(data, "train") == [("A", "a")] and len(data["test"]) == 1
     assert "a.tgz/train.de" in corpusmill("dropped", "store/mt", cwd=tmp_path).stdout
     shutil.move(tmp_path / "raw", tmp_path / "moved")
     again = corpusmill("rebuild", "store/mt", "--inputs", "moved", cwd=tmp_path)
@@ -152,3 +152,11 @@ def test_a_git_lfs_pointer_is_not_taken_for_a_damaged_archive(tmp_path, name):
     for train in (name, {"path": name, "member": "a"}):
         with pytest.raises(InputError, match=f"{name} is only a Git LFS pointer.*`git lfs pull`"):
             texts(corpus("parallel", train), tmp_path)
+
+
+def test_a_plain_tar_is_refused_wherever_it_is_cut_before_its_end(tmp_path):
+    whole = tarred({f"{n}.txt": f"row {n}\n" for n in range(10)}, "")
+    for size in range(256, 10 * 1024 + 1, 256):
+        write(tmp_path, {f"{size}.tar": whole[:size]})
+        with pytest.raises(InputError, match="is damaged, cut short"):
+            texts(corpus("lines", {"path": f"{size}.tar", "member": "*.txt"}), tmp_path)

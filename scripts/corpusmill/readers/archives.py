@@ -38,15 +38,15 @@ def reading_zip(path: Path) -> Iterator[None]:
 
 
 class _Header(tarfile.TarInfo):
-    """`tarfile` takes a damaged or missing header for the end of the archive."""
+    """Makes an error of a damaged or missing header, which `tarfile` takes for the end."""
 
     @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
+    def fromtarfile(cls, archive: tarfile.TarFile) -> "_Header":
         try:
-            return super().frombuf(buf, encoding, errors)
+            return super().fromtarfile(archive)
+        except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
+            raise  # A block of zeros is the true end.
         except tarfile.HeaderError as error:
-            if buf == bytes(tarfile.BLOCKSIZE):
-                raise
             raise tarfile.ReadError(f"in a tar, {error}") from None
 
 
