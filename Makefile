@@ -4,16 +4,26 @@ PEERS ?= .venv-peers
 BENCH ?= bench
 DATA ?= ../shared/data
 BIN = $(VENV)/bin
+# One worker takes a whole file, so that the file's fixtures are built once.
+PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 BENCH_FLAGS = --peers $(PEERS)/bin/python --dir $(BENCH) --data $(DATA) $(FLAGS)
 
-.PHONY: demo test lint format bench bench-quick bench-exact
+.PHONY: demo test test-slow test-all golden lint format bench bench-quick bench-exact
 
 demo: $(VENV)/.installed
 	$(BIN)/corpusmill build
 	$(BIN)/python examples/peek.py store/mt
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+	$(PYTEST) -m "not slow"
+
+test-slow: $(VENV)/.installed
+	$(PYTEST) -m slow
+
+test-all: test test-slow
+
+golden: $(VENV)/.installed
+	$(BIN)/pytest tests/golden --regenerate-golden
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -24,8 +24,8 @@ train = loaders.load("store/mt")["train"]
 assert next(iter(loaders.PairLoader(train, batch_size=8)))["source"].shape[0] == 8
 assert len(train.to_pandas()) == len(train)
 """
-# The demo uses few of the formats and tokenizers. spaCy is an extra, and the rest is slow.
-RELEASED_TESTS = "not (spacy or hub or tiny_shards or rebuilds)"
+# The demo uses few of the formats and tokenizers, and these tests use most.
+TESTS = ["tests/golden", "tests/stored/test_artifacts.py", "tests/planning/test_shard_sizes.py"]
 
 
 def lowest_versions() -> list[str]:
@@ -59,9 +59,9 @@ def check(pins: list[str], folder: Path) -> None:
     run("corpusmill", "init", ".")
     run("corpusmill", "build")
     built = {last.parent.name: last.read_text().strip() for last in project.glob("store/*/last")}
-    released = json.loads((ROOT / "tests/released/versions.json").read_text())["demo"]
-    if built != released:
-        raise SystemExit(f"The demo's versions are {built}, but {released} were released.")
+    golden = json.loads((ROOT / "tests/golden/values.json").read_text())["versions: demo"]
+    if built != golden:
+        raise SystemExit(f"The demo's versions are {built}, and should be {golden}.")
     run("python", "-c", FIRST_BATCH)
     run("corpusmill", "report", "store/mt")
     workflow = shutil.copytree(ROOT / "examples/workflow", folder / "workflow")
@@ -81,8 +81,8 @@ def check(pins: list[str], folder: Path) -> None:
     # Only now, so that what pytest brings cannot stand in for a missing dependency.
     run("pip", "install", "--no-compile", "--quiet", tested_version("pytest"))
     shutil.copytree(ROOT / "tests", project / "tests")
-    pytest = ["-m", "pytest", "--import-mode=importlib", "--quiet"]
-    run("python", *pytest, "tests/test_released.py", "-k", RELEASED_TESTS)
+    pytest = ["-m", "pytest", "--import-mode=importlib", "--quiet", "-m", "not slow"]
+    run("python", *pytest, "-o", "markers=slow", *TESTS)
 
 
 if __name__ == "__main__":

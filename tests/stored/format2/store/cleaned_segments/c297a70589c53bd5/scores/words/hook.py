@@ -1,0 +1,2 @@
+def words(table):
+    return [len(text.split()) for text in table["target"].to_pylist()]
