@@ -66,6 +66,7 @@ def test_hypotheses_come_back_in_file_order_and_follow_their_prompt(example, bui
         "pairs": [["de", "en"], ["de", "fr"]],
         "tokenizer": {"type": "word", "splitter": "whitespace", "min_count": 1},
         "target_prefix": "<to:{target_lang}>",
+        "clean": {"drop_eval_overlap": False},
     }
     files = {f"t.{lang}": "\n".join(rows) for lang, rows in lines.items()}
     store = build({"corpora": {"c": corpus}, "datasets": {"mt": dataset}}, files)

@@ -20,8 +20,10 @@ def store(tmp_path_factory):
         "tokenizer": words,
         "source_prefix": "<to:{target_lang}>",
         "preprocess": "hook.py:prepare",
+        "clean": {"drop_eval_overlap": False},
     }
     single = {"corpora": ["c"], "lang": "de", "tokenizer": words, "keep_text": True}
+    single["clean"] = pairs["clean"]
     files = {"a.de": "\nEin Hund\n", "a.en": "lost\nA dog\n", "hook.py": HOOK}
     files |= {"b.de": "Zwei  Bären\nohne\n", "b.en": "Two bears\nwithout\n"}
     config = {"corpora": {"c": corpus}, "datasets": {"pairs": pairs, "single": single}}

@@ -99,12 +99,12 @@ def test_a_deleted_store_is_published_again(rerun, tmp_path):
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(rerun, tmp_path, monkeypatch):
     monkeypatch.setattr(digests, "SETTLED_SECONDS", -1)  # so that the digest cache is in play
-    assert not rerun()
+    rerun(clean={"drop_eval_overlap": False})  # so that train does not depend on the test set
     path = tmp_path / "raw/test.en"
     before = path.stat()
     path.write_bytes(path.read_bytes().replace(b"a", b"e", 1))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    ran = rerun()
+    ran = rerun(clean={"drop_eval_overlap": False})
     assert (ran["concatenate"], ran["tokenize"], ran["train_tokenizer"]) == (1, 2, 0)
 
 

@@ -81,7 +81,7 @@ def test_the_page_is_named_after_the_version_and_never_enters_the_artifact(
 
 def test_rates_are_by_word_or_by_character_and_leave_out_tags(build):
     langs = ("ja", "en")
-    texts = files([("猫が 寝る", "the cat sleeps")] * 3, [("猫が 走る", "the cat sleeps")], langs)
+    texts = files([("猫が 寝る", "the cat sleeps")] * 3, [("猫が 走る", "cat the sleeps")], langs)
     store = build(config(langs, source_prefix="<ja>", target_prefix="<en>"), texts)
     japanese, english = tokens.fits(Record.open(resolve(store / "mt")), "train")
     assert (japanese.per_unit, japanese.unit) == (0.5, "character")

@@ -120,7 +120,8 @@ def sentences(path):
 def test_both_rules_work_in_any_script(path, build):
     own, rng = sentences(path), random.Random(0)
     # The first article tells the same story as a later one.
-    test, articles = own[-20:], [" ".join(own[n : n + 12]) for n in range(100, 580, 12)]
+    articles = [" ".join(own[n : n + 12]) for n in range(100, 580, 12)]
+    test = sorted(own[-40:], key=len)[20:]  # the shorter ones may have under eight words
     disguised = [" ".join(x).upper() if n % 2 else x.replace(" ", "-") for n, x in enumerate(test)]
     planted = [x[:150] + quoted + x[150:] for x, quoted in zip(articles, disguised, strict=False)]
     copies = [f"{rng.randrange(2030)} {text[:-3]}" for text in articles[20:]]
@@ -193,7 +194,7 @@ def test_conversations_are_not_alike_for_sharing_a_system_prompt(build):
 def test_overlap_with_held_out_and_test_rows_is_the_same_for_any_shards(tmp_path, monkeypatch):
     texts = [" ".join(words) for words in pages(120, 20)]
     test, own = texts[:60], texts[60:]
-    train = [f"{n} {text}" for n in ("one", "two") for text in own] + [f"x {x}" for x in test[::-9]]
+    train = [*own, *map(str.upper, own), *(f"x {text}" for text in test[::-9])]
     holdout = {"valid": 3}
     config, files = records({"a": {"train": train, "test": test}}, clean=NGRAM, holdout=holdout)
     whole = loaders.load(build_in(tmp_path / "whole", config, files) / "lm")

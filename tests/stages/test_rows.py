@@ -51,7 +51,7 @@ def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypat
     config, files = parallel(
         {name: {split: pairs(*r) for split, r in own.items()} for name, own in corpora.items()},
         DE_EN,
-        clean={"dedup": {"side": side}, "drop_eval_overlap": True},
+        clean={"dedup": {"side": side}, "drop_eval_overlap": {"side": "both"}},
         filter={"max_len": 6, "max_ratio": 2},
     )
     data = loaders.load(build(config | {"shard_mb": [64, 0.0001][seed % 2]}, files) / "mt")
@@ -104,7 +104,9 @@ def test_loose_dedup_ignores_case_spacing_and_punctuation_but_not_the_pair(build
 
 def test_overlap_is_counted_before_the_hook_even_with_the_rule_off(build):
     splits = {"train": pairs(("a", "b"), ("c", "t"), ("t", "d")), "test": pairs(("t", "u"))}
-    config, files = parallel({"c": splits}, DE_EN, preprocess="hook.py:f")
+    config, files = parallel(
+        {"c": splits}, DE_EN, preprocess="hook.py:f", clean={"drop_eval_overlap": False}
+    )
     files["hook.py"] = "def f(s, t, sl, tl, split):\n    return f'{split} {s}', t + split\n"
     (account,) = loaders.load(build(config, files) / "mt").manifest["splits"]["train"]
     assert (account["kept"], account["eval_overlap"]) == (3, 2)
@@ -115,7 +117,7 @@ def test_dropped_rows_train_neither_the_tokenizer_nor_the_dictionary(build):
         "train": pairs(("a", "b"), ("a", "b"), ("x", ""), ("y", "t")),
         "test": pairs(("t", "u")),
     }
-    clean = {"dedup": True, "drop_eval_overlap": True}
+    clean = {"dedup": True}
     data = loaders.load(build(*parallel({"c": splits}, DE_EN, clean=clean)) / "mt")
     dictionary = data.tokenizers["source"].dictionary
     assert (dictionary.tokens[4:], dictionary.counts[4:]) == (["a", "b"], [1, 1])
@@ -168,6 +170,7 @@ def test_a_hook_edits_drops_prompts_and_leaves_out_sources(build):
         symbols=["\n"],
         source_prefix=["<from:{source_lang}>", "<to:{target_lang}>"],
         filter={"min_len": 1, "max_ratio": 4},
+        clean={"drop_eval_overlap": False},
     )
     data = loaders.load(build(config, files | {"hooks.py": HOOK}) / "mt")
     tokenizer = data.tokenizers["source"]
@@ -213,6 +216,7 @@ def test_short_and_unknown_rows_are_filtered_in_train_only(build):
         {"type": "word", "min_count": 2},
         ["train", "test"],
         filter={"min_len": 2, "max_unknown_share": 0.5},
+        clean={"drop_eval_overlap": False},
     )
     data = loaders.load(build(config, {"train.txt": text, "test.txt": "\n" + text}) / "lm")
     assert dropped(data) == [("text", 2, "min_len"), ("text", 3, "max_unknown_share")]
@@ -223,7 +227,7 @@ def test_normalization_reaches_dedup_every_split_and_inference(build):
     config = single(
         {"type": "word"},
         ["train", "test"],
-        clean={"normalize": "NFC", "dedup": True},
+        clean={"normalize": "NFC", "dedup": True, "drop_eval_overlap": False},
         keep_text=True,
     )
     data = loaders.load(

@@ -270,7 +270,8 @@ def test_a_task_that_is_taken_over_writes_a_rotten_segment_again(crawl, tmp_path
 
 @pytest.mark.parametrize("damage", [os.utime, lambda path: os.truncate(path, 100)])
 def test_a_changed_segment_whose_task_stays_gets_into_no_new_version(tmp_path, capsys, damage):
-    config = single(WORD, ("train", "valid"), segment_mb=0.004) | {"shard_mb": 0.012}
+    config = single(WORD, ("train", "valid"), segment_mb=0.004, clean={"drop_eval_overlap": False})
+    config["shard_mb"] = 0.012
     files = {"train.txt": lines(sentences("a", 900)), "valid.txt": "w1\n"}
     old = loaders.load(build_in(tmp_path, config, files) / "lm")
     file = old.path / (name := old.manifest["segments"]["splits/train"]["files"][1])

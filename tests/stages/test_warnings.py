@@ -147,11 +147,11 @@ def test_the_cure_for_a_spelled_unk_works(tmp_path, tokenizer):
     assert warnings_in(tmp_path, single(tokenizer, preprocess="hook.py:f")) == []
 
 
-def test_overlap_is_told_by_the_build_by_show_and_by_the_report_outside_the_version(tmp_path):
-    rows = ["a", "<b>\x1b[2J & b", "c"]
-    config, files = single(WORDS, ("train", "test")), {"train.txt": lines(rows)}
-    write(tmp_path, config, files | {"test.txt": lines(rows[1:2])})
-    said = f"1 row of text train shares a sentence with an evaluation split, such as {rows[1]!r}"
+def test_a_warning_is_told_by_the_build_by_show_and_by_the_report_outside_the_version(tmp_path):
+    rows = ["<b>\x1b[2J & b"] * 20 + ["c"]
+    config = single(WORDS, clean={"drop_control": True})
+    write(tmp_path, config, {"train.txt": lines(rows)})
+    said = f"20 of 21 rows of text train (95.2%) are dropped as control, such as {rows[0]!r}"
     assert said in corpusmill("build", cwd=tmp_path).stderr
     assert said in corpusmill("show", "store/lm", cwd=tmp_path).stdout
     corpusmill("report", "store/lm", "--out", "page.html", cwd=tmp_path)
@@ -165,7 +165,7 @@ def test_overlap_is_told_by_the_build_by_show_and_by_the_report_outside_the_vers
     manifest.write_text(json.dumps(document))
     assert loaders.load(tmp_path / "store/lm").version == version
 
-    config["datasets"]["lm"]["clean"] = {"drop_eval_overlap": True}
+    config["datasets"]["lm"]["clean"] = {}
     assert warnings_in(tmp_path, config) == []
 
 

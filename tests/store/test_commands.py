@@ -30,13 +30,13 @@ def two(build):
 
 def test_the_summary_accounts_for_each_split_and_counts_overlap_with_the_rule_off(build):
     train = [*PAIRS[:20], ("", "empty"), PAIRS[-1]]
-    folder = resolve(build(config(), files(train)) / "mt")
+    folder = resolve(build(config(clean={"drop_eval_overlap": False}), files(train)) / "mt")
     tokens = sum(len(side.split()) for pair in train if all(pair) for side in pair)
     text = summary(folder)
     assert text.startswith(f"mt@{folder.name}\n")
     assert ["train", "22", "1", "21", str(tokens)] in words(text)
     assert "dropped: 1 empty" in text
-    assert "evaluation splits: 1 train row (clean.drop_eval_overlap" in text
+    assert "evaluation splits: 1 train row" in text
 
 
 def test_the_summary_says_how_many_rows_were_held_out(build):

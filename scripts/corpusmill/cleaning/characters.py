@@ -25,6 +25,19 @@ UNSPACED = (
 # Beside white space, words end at the zero-width space and at Ethiopic's word separator.
 WORD_BREAK = r"\x{200b}\x{1361}"
 
+_WITHIN_NUMBER = r"\pN(?:[\pP\pS]+\pN)+"
+_SPACE_IN_NUMBER = r"(\pN)[\pZ\t-\r\x{85}]+(\pN)", "\\1\u2423\\2"
+# These spell the rest of what counts in a number with symbols, which `folded` does not remove.
+_NUMBER_MARKS = (
+    (r"\p{Cf}+", ""),
+    (r"[^\P{Pd}-]", "-"),  # all dashes are one
+    _SPACE_IN_NUMBER,
+    _SPACE_IN_NUMBER,  # the first pass misses the second space of "1 2 3"
+    (r"(^|[\pZ\t-\r+\x{2212}-])\.(\pN)", "\\1\u2219\\2"),  # a point that starts a number
+    # After a word, as in "COVID-19", a hyphen is no minus. Without spaces there is no telling.
+    (rf"(^|[^\pL\pM\pN]|[{UNSPACED}])-([\pN\x{{2219}}])", "\\1\u2212\\2"),
+)
+
 # The kinds of character that kernels tell apart. Those from HAN on are letters written without
 # spaces. A SYLLABLE is a letter that spells several sounds, as in Korean and Amharic.
 SIGN, SPACE, MARK, DIGIT, LETTER, CAPITAL, SYLLABLE, HAN, KANA, RUNNING = range(10)
@@ -63,7 +76,11 @@ def unspaced(texts: pa.Array) -> pa.Array:
 
 
 def folded(texts: pa.Array) -> pa.Array:
-    bare = pc.replace_substring_regex(unspaced(texts), r"[\pP\p{Cf}]+", "")
+    """Return each text without its case, spacing and punctuation, but for those of its numbers."""
+    bare = texts
+    for pattern, replacement in _NUMBER_MARKS:
+        bare = pc.replace_substring_regex(bare, pattern, replacement)
+    bare = pc.replace_substring_regex(unspaced(bare), rf"({_WITHIN_NUMBER})|\pP+", r"\1")
     # Through upper case, so that a letter's two lower-case forms (σ and ς) meet.
     keys = pc.replace_substring(pc.utf8_lower(pc.utf8_upper(bare)), "ß", "ss")
     return pc.if_else(pc.equal(pc.binary_length(keys), 0), texts, keys)

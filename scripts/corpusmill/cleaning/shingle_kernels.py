@@ -1,13 +1,14 @@
 """Hashes of runs of words, whatever their case, spacing and punctuation.
 
-A text is read as its letters, marks and digits alone, in one case. The hash of any stretch of those
-follows from two of its prefixes' hashes, so it does not depend on where the words end.
+A text is read as its letters, marks and digits, in one case, with the signs and separators of its
+numbers. The hash of any stretch of those follows from two of its prefixes' hashes, so it does not
+depend on where the words end.
 """
 
 import numba
 import numpy as np
 
-from corpusmill.cleaning.characters import HAN, KANA, MARK, RUNNING, SIGN, SPACE
+from corpusmill.cleaning.characters import DIGIT, HAN, KANA, MARK, RUNNING, SIGN, SPACE
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from loaders.format.columns import Array
 
@@ -17,6 +18,7 @@ _MOST_LETTERS = 32  # a longer word counts as several
 LONGEST = 4095  # letters of a run that enter its hash
 BASE = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
+_BLANK, _PLUS, _MINUS, _POINT = b" +-."
 HASHES = 128
 ANCHORS = (4, 8, 16, 32)  # a run is looked for by its first letters: the most of these that it has
 
@@ -26,6 +28,59 @@ _NAMES = {
     "Offsets": numba.types.Array(numba.int64, 1, "C", readonly=True),
     "Hashes": numba.types.Array(numba.uint64, 1, "C", readonly=True),
 }
+
+
+@helper
+def _decoded(text: Array, at: int) -> tuple[int, int]:
+    """Return the code point that starts at this byte, and where the next one starts."""
+    code, size = int64(text[unsigned(at)]), 1
+    if code >= 0x80:
+        size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
+        code &= 0x7F >> size
+        for more in range(1, size):
+            code = code << 6 | text[unsigned(at + more)] & 0x3F
+    return code, at + size
+
+
+@helper
+def _append(prefixes: Array, letters: int, form: int) -> int:
+    """Put one more letter after so many, and return their new number."""
+    prefixes[unsigned(letters + 1)] = prefixes[unsigned(letters)] * BASE + unsigned(form)
+    return letters + 1
+
+
+@helper
+def _append_signs(
+    text: Array,
+    at: int,
+    stop: int,
+    kinds: Array,
+    plain: Array,
+    before: int,
+    prefixes: Array,
+    letters: int,
+) -> int:
+    """Append what counts of the signs and spaces that lead up to a digit, as `_append` does.
+
+    `before` is the kind of character that they follow. After another digit every sign counts, or
+    one blank if there is none. Elsewhere a plus, minus or point counts if it touches the digit and
+    does not hang on a word, as in "COVID-19".
+    """
+    first, hangs_on_word = letters, MARK <= before < HAN
+    while at < stop:
+        code, at = _decoded(text, at)
+        kind, form = kinds[unsigned(code)], plain[unsigned(code)]
+        if before == DIGIT:
+            if kind == SIGN:
+                letters = _append(prefixes, letters, int64(form))
+        elif form in (_PLUS, _MINUS, _POINT):
+            if not hangs_on_word:
+                letters = _append(prefixes, letters, int64(form))
+        elif kind != MARK:
+            letters, hangs_on_word = first, False
+    if before == DIGIT and letters == first:
+        letters = _append(prefixes, letters, int64(_BLANK))
+    return letters
 
 
 @helper
@@ -41,20 +96,17 @@ def _read(
 ) -> int:
     """Return the number of words. Word n is the letters from starts[n] to starts[n + 1]."""
     letters, words, room, value = int64(0), int64(0), int64(0), unsigned(0)
+    last_kind, last_end = int64(SPACE), at  # of the latest letter, mark or digit
     prefixes[0] = 0
     while at < stop:
-        code, size = int64(text[unsigned(at)]), 1
-        if code >= 0x80:
-            size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
-            code &= 0x7F >> size
-            for more in range(1, size):
-                code = code << 6 | text[unsigned(at + more)] & 0x3F
-        at += size
+        here = at
+        code, at = _decoded(text, at)
         kind, form = kinds[unsigned(code)], plain[unsigned(code)]
         if kind in (SIGN, SPACE):
             room = 0
             continue
         if form == 0:
+            last_end = at if last_end == here else last_end
             continue
         if kind >= HAN or (room <= 0 and (kind != MARK or words == 0)):
             weight = _HAN if kind == HAN else _KANA if kind == KANA else WORD
@@ -62,7 +114,12 @@ def _read(
             weights[unsigned(words)] = _RUNNING if kind == RUNNING else weight
             words += 1
             room = 0 if kind >= HAN else _MOST_LETTERS
-        room -= 1
+        if kind == DIGIT and last_end < here:
+            letters = _append_signs(
+                text, last_end, here, kinds, plain, last_kind, prefixes, letters
+            )
+            value = prefixes[unsigned(letters)]
+        room, last_kind, last_end = room - 1, int64(kind), at
         if form == 0xDF:  # ß is ss
             form = 0x73
             value = value * BASE + unsigned(form)

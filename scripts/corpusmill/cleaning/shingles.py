@@ -14,7 +14,7 @@ from corpusmill.cleaning.known import Runs
 from corpusmill.cleaning.shingle_kernels import ANCHORS, HASHES
 from loaders.format.columns import Array
 
-LEAST_WORDS = 4  # a shorter sentence is too common to be looked for within others
+LEAST_WORDS = 8  # a shorter sentence is too common to be looked for within others
 _NONE = np.uint32(2**32 - 1)
 
 
@@ -28,7 +28,7 @@ def sketches(sides: Sequence[pa.Array], n: int) -> tuple[Array, Array]:
 
 def runs_of(texts: pa.Array, n: int) -> Array:
     """uint64 [runs, 4], as `list_runs` gives them."""
-    rows = *_rows(texts), n, LEAST_WORDS
+    rows = *_rows(texts), n, min(n, LEAST_WORDS)
     found = np.empty((kernels.list_runs(*rows, np.empty((0, 4), np.uint64)), 4), np.uint64)
     kernels.list_runs(*rows, found)
     return found
@@ -58,6 +58,7 @@ def _plain_forms() -> Array:
     every = pa.array([codes.tobytes().decode("utf-32-le")])
     # Arrow maps each character to one. Through upper case, two lower-case forms (σ and ς) meet.
     plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_upper(every)), r"\p{Cf}", "\0")
+    plain = pc.replace_substring_regex(plain, r"[\p{Pd}\x{2212}]", "-")  # all dashes are one
     forms = np.arange(0x110000, dtype=np.int32)
     forms[codes] = np.frombuffer(plain[0].as_py().encode("utf-32-le"), "<u4")
     return forms
