@@ -5,7 +5,7 @@ BENCH ?= bench
 DATA ?= ../shared/data
 BIN = $(VENV)/bin
 # One worker takes a whole file, so that the file's fixtures are built once.
-PYTEST = $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+PYTEST = $(BIN)/pytest --dist loadfile
 BENCH_FLAGS = --peers $(PEERS)/bin/python --dir $(BENCH) --data $(DATA) $(FLAGS)
 
 .PHONY: demo test test-slow test-all golden lint format bench bench-quick bench-exact
@@ -15,10 +15,11 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/peek.py store/mt
 
 test: $(VENV)/.installed
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow" -n auto --maxprocesses 4
 
+# Three workers even on two cores, as one of them mostly waits for SLURM.
 test-slow: $(VENV)/.installed
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow -n 3 --no-loadscope-reorder
 
 test-all: test test-slow
 

@@ -1,16 +1,19 @@
 """Building in tests: in this process for speed, or by the real command."""
 
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, nullcontext, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from corpusmill.cli import main
 from corpusmill.execution.job import run_job
 from corpusmill.execution.run import Run
 from corpusmill.planning.freeze import plan_config
@@ -80,6 +83,28 @@ def corpusmill(*words, cwd, env=None, **options):
         timeout=600,
         **options,
     )
+
+
+def corpusmill_here(*words, cwd):
+    """Run a command in this process, a build's jobs included, and return what `corpusmill` would.
+
+    This saves the seconds that Snakemake takes to start, for tests of something else.
+    """
+
+    def execute(plan, *_):
+        run_plan(plan)
+        return True
+
+    with (
+        chdir(cwd),
+        patch("corpusmill.cli.build.execute", execute),
+        patch("corpusmill.cli.rebuild.execute", execute),
+        patch("corpusmill.execution.standby.Standby", nullcontext),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        status = main([str(word) for word in words])
+    return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
 
 
 def lines(rows):

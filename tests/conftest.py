@@ -19,10 +19,11 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Every test that reads the real corpora is slow, also by way of another fixture."""
+    """Mark tests of the real corpora as slow, and start with SLURM's, which wait longest."""
     for item in items:
         if "shared" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: item.path.name != "test_slurm.py")
 
 
 @pytest.fixture(scope="session")

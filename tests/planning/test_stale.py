@@ -24,6 +24,7 @@ from tests.building import (
     build_in,
     command,
     corpusmill,
+    corpusmill_here,
     decoded,
     lines,
     phrases,
@@ -170,7 +171,7 @@ def test_a_hook_with_files_is_stored_and_rebuilt_with_them(tmp_path):
     data = loaders.load(build_in(tmp_path, single(WORD, preprocess=hook), files) / "lm")
     shutil.rmtree(tmp_path / "code")
     assert (rows(tmp_path), data.prepare("a", hook=True)) == (["b"], None)
-    assert "is confirmed" in corpusmill("rebuild", "store/lm", cwd=tmp_path).stdout
+    assert "is confirmed" in corpusmill_here("rebuild", "store/lm", cwd=tmp_path).stdout
 
 
 def test_a_fault_in_a_hook_with_files_names_the_users_own_file(build, tmp_path):
@@ -293,8 +294,10 @@ class Project:
             os.killpg(run.pid, signal.SIGKILL)
 
 
-def test_random_edits_forced_reruns_kills_and_damage_end_as_a_build_from_nothing(tmp_path):
-    project = Project(tmp_path / "project", rng := random.Random(0))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(2))
+def test_random_edits_forced_reruns_kills_and_damage_end_as_a_build_from_nothing(tmp_path, seed):
+    project = Project(tmp_path / "project", rng := random.Random(seed))
     steps = [project.write_a_file, project.remove_a_file, project.edit_the_blocklist] * 3
     steps += [project.edit_the_config, project.damage_some_files] * 5
     steps += [project.force_a_rule, project.kill_a_build] * 2

@@ -15,6 +15,7 @@ from tests.building import (
     build_in,
     command,
     corpusmill,
+    corpusmill_here,
     decoded,
     parallel,
     phrases,
@@ -52,6 +53,7 @@ def test_snakemake_and_corpusmill_give_one_version_without_the_demo(shared, mult
     assert re.search(r"tokenize +6 done", runs[1].stderr)
 
 
+@pytest.mark.slow
 def test_snakemake_runs_only_what_changed(tmp_path):
     build_in(tmp_path, phrases())
     first = loaders.load(tmp_path / "store/mt").version
@@ -70,7 +72,7 @@ def test_snakemake_runs_only_what_changed(tmp_path):
     assert rules_run(snakemake(changed)) == ["filter", "inspect", "publish", "sort"]
     assert rules_run(snakemake(write(tmp_path, phrases()))) == ["point"]
     assert loaders.load(tmp_path / "store/mt").version == first
-    assert "Nothing to be done" in corpusmill("build", cwd=tmp_path).stderr
+    assert "Nothing to be done" in corpusmill_here("build", cwd=tmp_path).stderr
 
 
 def test_a_named_dataset_is_built_alone_and_a_users_module_shadows_nothing(tmp_path):
@@ -84,7 +86,7 @@ def test_a_named_dataset_is_built_alone_and_a_users_module_shadows_nothing(tmp_p
     run = corpusmill("build", "lm", cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert [path.name for path in (tmp_path / "store").iterdir()] == ["lm"]
-    assert "Did you mean 'lm'" in corpusmill("build", "lmm", cwd=tmp_path).stderr
+    assert "Did you mean 'lm'" in corpusmill_here("build", "lmm", cwd=tmp_path).stderr
 
 
 FAULTS = {
@@ -101,10 +103,23 @@ FAULTS = {
 }
 
 
+BUILDS = {
+    "here": lambda folder: corpusmill_here("build", cwd=folder),
+    "command": lambda folder: corpusmill("build", cwd=folder),
+    "snakemake": lambda folder: snakemake(folder / "config.yaml"),
+}
+
+
 @pytest.mark.parametrize(
-    ("fault", "plain"), [*((fault, False) for fault in FAULTS), ("key", True), ("unequal", True)]
+    ("fault", "way"),
+    [
+        *((fault, "here") for fault in FAULTS),
+        ("empty", "command"),
+        pytest.param("key", "snakemake", marks=pytest.mark.slow),
+        pytest.param("unequal", "snakemake", marks=pytest.mark.slow),
+    ],
 )
-def test_bad_input_gets_one_message_and_leaves_the_store_as_it_was(tmp_path, fault, plain):
+def test_bad_input_gets_one_message_and_leaves_the_store_as_it_was(tmp_path, fault, way):
     def store():
         return {p: p.is_file() and p.read_bytes() for p in (tmp_path / "store").rglob("*")}
 
@@ -117,7 +132,7 @@ def test_bad_input_gets_one_message_and_leaves_the_store_as_it_was(tmp_path, fau
     write(tmp_path, config, {name: content for name, content in changes.items() if content})
     for name in (name for name, content in changes.items() if content is None):
         (tmp_path / name).unlink()
-    run = snakemake(tmp_path / "config.yaml") if plain else corpusmill("build", cwd=tmp_path)
+    run = BUILDS[way](tmp_path)
     (said,) = [line for line in run.stderr.splitlines() if line.startswith("corpusmill: ")]
     assert re.search(message, said)
     assert (run.returncode, store()) == (1, before)
@@ -130,7 +145,7 @@ def test_a_dataset_that_reuses_another_of_the_config_gets_its_current_vocabulary
     config["datasets"] = {"tuning": reusing, **config["datasets"]}
     for text in ("a", "a b"):
         write(tmp_path, config, {"train.txt": text})
-        assert corpusmill("build", cwd=tmp_path).returncode == 0
+        assert corpusmill_here("build", cwd=tmp_path).returncode == 0
         tuning = loaders.load(tmp_path / "store/tuning").tokenizers["text"]
         assert tuning.dictionary.tokens[4:] == text.split()
 
@@ -143,6 +158,7 @@ def test_a_job_that_dies_without_a_word_is_reported(tmp_path):
     assert "A job of the stage preprocess was killed" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_failure_of_snakemake_itself_is_not_blamed_on_a_job(tmp_path):
     write(tmp_path, single(WORD), {"train.txt": "a"})
     run = corpusmill("build", "--", "--no-such-option", cwd=tmp_path)
@@ -150,6 +166,7 @@ def test_a_failure_of_snakemake_itself_is_not_blamed_on_a_job(tmp_path):
     assert "--no-such-option" in run.stderr and "corpusmill: Snakemake failed" in run.stderr
 
 
+@pytest.mark.slow
 def test_a_dry_run_deletes_nothing(tmp_path):
     for text in ("a", "b"):
         build_in(tmp_path, single(WORD), {"train.txt": text})
@@ -161,6 +178,7 @@ def test_a_dry_run_deletes_nothing(tmp_path):
     assert before <= set(tmp_path.rglob("*"))
 
 
+@pytest.mark.slow
 def test_a_forced_rule_makes_all_that_follows_it_again(tmp_path):
     hook = "import os\ndef f(text, lang):\n    return None if text == os.getenv('BAD') else text\n"
     files = {"train.txt": "a\nb\nc\n", "h.py": hook}
@@ -176,6 +194,7 @@ def test_a_forced_rule_makes_all_that_follows_it_again(tmp_path):
     assert decoded(loaders.load(store / "lm"), "train") == [("a",), ("c",)]
 
 
+@pytest.mark.slow
 def test_damage_that_only_a_checksum_shows_is_mended_within_the_same_command(tmp_path):
     files = {"train.txt": "a b c\n" * 9000}
     build_in(tmp_path, single(WORD, dictionary={"min_count": 1}), files)
@@ -201,13 +220,14 @@ def test_jobs_hold_each_task_once_and_come_after_what_they_wait_for(tmp_path, co
     assert not tasks and len(jobs) < len(plan.tasks) / 3
 
 
+@pytest.mark.slow
 def test_a_build_says_when_its_tokenizer_takes_the_slow_path(tmp_path):
     config = single(WORD)
     config["datasets"]["slow"] = config["datasets"]["lm"] | {
         "tokenizer": WORD | {"splitter": "spacy"}
     }
     build_in(tmp_path, config, {"train.txt": "a b"})
-    said = corpusmill("build", cwd=tmp_path).stderr
+    said = corpusmill_here("build", cwd=tmp_path).stderr
     assert re.findall(r"warning: (\S+) takes the slow path, as spaCy", said) == [
         "datasets.slow.tokenizer"
     ]

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +14,17 @@ import loaders
 from corpusmill.planning.freeze import plan_config
 from corpusmill.store.verify import verify
 from loaders.format.reference import versions
-from tests.building import SAMPLE, build_in, command, corpusmill, phrases, single, write
+from tests.building import (
+    SAMPLE,
+    build_in,
+    command,
+    corpusmill,
+    corpusmill_here,
+    phrases,
+    run_plan,
+    single,
+    write,
+)
 
 # Python runs this in every process of the build. All is written by then, and nothing is visible.
 KILLER = """
@@ -21,7 +32,7 @@ import os, pathlib, re, signal, sys
 
 def kill(event, args):
     # A stage's output, a receipt, the artifact's folder or the last build: each kind once.
-    places = r"^(\\w+)/[0-9a-f]{24}$|/(mt)/[0-9a-f]{16}$|/(last)$"
+    places = r"^(tokenize|receipts|publish)/[0-9a-f]{24}$|/(mt)/[0-9a-f]{16}$|/(last)$"
     if event == "os.rename" and (found := re.search(places, str(args[1]))):
         mark = pathlib.Path(__file__).with_name(f"killed-{found[found.lastindex]}")
         if not mark.exists():
@@ -74,18 +85,38 @@ def held_up(tmp_path):
     return tmp_path
 
 
-def test_a_kill_in_each_stage_shows_nothing_and_the_same_command_finishes(tmp_path):
+def with_many_stages():
     config = phrases(
         {"shard_mb": 0.03}, clean={"dedup": True}, holdout={"valid": 3}, preprocess="h.py:f"
     )
     config["datasets"]["mt"]["dictionary"] = {"min_count": 1}
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
-    files = {"h.py": "def f(s, t, *langs):\n    return s, t\n", "site/sitecustomize.py": KILLER}
+    return config, {"h.py": "def f(s, t, *langs):\n    return s, t\n"}
+
+
+def test_every_tasks_output_appears_whole_by_one_rename(tmp_path, monkeypatch):
+    renamed, replace = {}, Path.replace
+
+    def watched_replace(scratch, path):
+        if not Path(path).exists():
+            renamed[str(path)] = scratch.read_bytes()
+        return replace(scratch, path)
+
+    plan = plan_config(write(tmp_path, *with_many_stages()))
+    monkeypatch.setattr(Path, "replace", watched_replace)
+    assert len(set(run_plan(plan))) >= 16
+    for task in plan.tasks:
+        assert renamed[task.output] == (plan.work / task.output).read_bytes(), task.rule
+
+
+@pytest.mark.slow
+def test_a_kill_before_each_kind_of_rename_shows_nothing_and_the_same_command_finishes(tmp_path):
+    config, files = with_many_stages()
+    files["site/sitecustomize.py"] = KILLER
     expected = loaders.load(build_in(tmp_path / "calm", config, files) / "mt").version
     old = loaders.load(build_in(tmp_path, phrases({"work": "old"})) / "mt")
     training, rows = iter(loaders.PairLoader(old["train"], batch_size=8)), 0
     write(tmp_path, config, files)
-    stages = {task.rule for task in plan_config(tmp_path / "config.yaml").tasks}
     options = {"env": {"PYTHONPATH": str(tmp_path / "site")}, "start_new_session": True}
     while (run := corpusmill("build", cwd=tmp_path, **options)).returncode:
         assert run.returncode == -signal.SIGKILL, run.stderr
@@ -94,7 +125,7 @@ def test_a_kill_in_each_stage_shows_nothing_and_the_same_command_finishes(tmp_pa
         assert versions(tmp_path / "store/mt") == sorted([old.version, *published])
         assert (loaders.load(tmp_path / "store/mt").version == expected) == ("publish" in killed)
         rows += len(next(training)["source"])
-    assert killed == {*stages, "receipts", "equal", "mt", "last"} and len(stages) == 16
+    assert killed == {"receipts", "tokenize", "mt", "last", "publish"}
     new = loaders.load(tmp_path / "store/mt")
     assert new.version == expected
     assert verify(new.path) and verify(old.path)
@@ -110,9 +141,10 @@ def test_ctrl_c_stops_the_build_quietly_and_it_can_be_run_again(held_up):
     assert "Traceback" not in log.read_text()
     assert not (held_up / "store").exists()
     (held_up / "go").touch()
-    assert corpusmill("build", cwd=held_up).returncode == 0
+    assert corpusmill_here("build", cwd=held_up).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_second_build_waits_for_one_that_outlived_its_command(held_up):
     with started(held_up) as (first, _):
         wait_for((held_up / "started").exists)
@@ -125,6 +157,7 @@ def test_a_second_build_waits_for_one_that_outlived_its_command(held_up):
     assert len(loaders.load(held_up / "store/lm")["train"]) == 1
 
 
+@pytest.mark.slow
 def test_two_builds_at_once_into_one_store_both_finish(held_up):
     (held_up / "other.yaml").write_text(
         '{"work": "w2", ' + (held_up / "config.yaml").read_text()[1:]
@@ -137,6 +170,7 @@ def test_two_builds_at_once_into_one_store_both_finish(held_up):
     assert verify(held_up / "store/lm" / version)
 
 
+@pytest.mark.slow
 def test_an_edit_of_the_config_does_not_reach_a_running_build(held_up):
     with started(held_up) as (run, _):
         wait_for((held_up / "started").exists)
@@ -145,6 +179,7 @@ def test_an_edit_of_the_config_does_not_reach_a_running_build(held_up):
         assert run.wait(120) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["store", "work"])
 def test_a_full_disk_is_named_and_the_build_finishes_once_there_is_room(
     tmp_path, small_disk, folder
@@ -158,10 +193,11 @@ def test_a_full_disk_is_named_and_the_build_finishes_once_there_is_room(
     assert "Traceback" not in run.stderr
     assert versions(tmp_path / "store/lm") == [old.version] and verify(old.path)
     (disk / "ballast").unlink()
-    assert corpusmill("build", cwd=tmp_path).returncode == 0
+    assert corpusmill_here("build", cwd=tmp_path).returncode == 0
     assert len(loaders.load(tmp_path / "store/lm")["train"]) == 20_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_command_alone_ends_all_of_its_processes(held_up, number):
     with started(held_up) as (run, log):

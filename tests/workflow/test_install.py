@@ -9,6 +9,7 @@ import loaders
 from tests.building import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_copy_builds_the_demo_outside_the_checkout(tmp_path, demo, source):
     def run(*words):

@@ -63,6 +63,7 @@ def trained(folder):
     return (folder / "trained").read_text().split()
 
 
+@pytest.mark.slow
 def test_the_example_prepares_builds_and_trains_and_reruns_only_for_a_new_version(tmp_path):
     folder = shutil.copytree(ROOT / "examples/workflow", tmp_path / "project")
     said, rules = snakemake(folder, "--config", "lr=0.3")
@@ -84,6 +85,7 @@ def test_the_example_prepares_builds_and_trains_and_reruns_only_for_a_new_versio
         assert f"story@{model['version']}" in report.read(page).decode()
 
 
+@pytest.mark.slow
 def test_a_training_rule_follows_the_version_there_and_back(tmp_path):
     config = single(WORD) | {"lr": 1}
     after = 'rule score:\n    input: "out/lm.txt"\n    output: touch("score")\n'
@@ -102,6 +104,7 @@ def test_a_training_rule_follows_the_version_there_and_back(tmp_path):
     assert trained(tmp_path)[::2] == [first, first] and trained(tmp_path)[1] != first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("named", "output"),
     [("raw/a.txt", 'temp("raw/{name}.txt")'), ("raw/*.txt", '"raw/a.txt"')],
@@ -123,6 +126,7 @@ def test_a_raw_file_is_made_first_when_it_is_missing_or_out_of_date(tmp_path, na
     assert len(trained(tmp_path)) == 3
 
 
+@pytest.mark.slow
 def test_a_rule_with_wildcards_makes_a_fields_file_and_is_warned_of_beside_a_glob(tmp_path):
     config = single(WORD, ("train", "valid"))
     config["corpora"]["text"]["fields"] = {"copy": "copy"}
@@ -135,6 +139,7 @@ def test_a_rule_with_wildcards_makes_a_fields_file_and_is_warned_of_beside_a_glo
     assert loaders.load(tmp_path / "store/lm")["train"].to_pandas()["copy"].tolist() == ["a"]
 
 
+@pytest.mark.slow
 def test_a_snakefile_may_include_ours_and_takes_keys_of_its_own(tmp_path):
     rules = f"include: {SNAKEFILE!r}\n" + PREPARE.replace("OUTPUT", '"train.txt"')
     rules += 'assert config["lr"] == 0.1\n'
@@ -144,6 +149,7 @@ def test_a_snakefile_may_include_ours_and_takes_keys_of_its_own(tmp_path):
     assert len(loaders.load(tmp_path / "store/lm")["train"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "config", "message"),
     [
@@ -170,6 +176,7 @@ def test_a_prefix_and_a_changed_rule_leave_a_build_of_two_rounds_as_it_is(tmp_pa
     assert len(loaders.load(tmp_path / trained(tmp_path)[0])["train"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("conda"), reason="needs conda")
 def test_a_workflow_may_use_conda_for_its_own_rules(tmp_path):
     host(tmp_path, single(WORD), {"train.txt": "a\n"})
@@ -177,6 +184,7 @@ def test_a_workflow_may_use_conda_for_its_own_rules(tmp_path):
     assert "Creating conda environment" not in said and len(trained(tmp_path)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plain", [True, False])
 def test_the_report_of_a_build_holds_each_datasets_page_and_lands_here(tmp_path, demo, plain):
     folder = shutil.copytree(demo, tmp_path / "demo", symlinks=True)
@@ -191,6 +199,7 @@ def test_the_report_of_a_build_holds_each_datasets_page_and_lands_here(tmp_path,
         assert f"{name}@{loaders.load(folder / 'store' / name).version}" in held
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fork_server", [True, False])
 def test_the_fork_server_can_be_switched_off_and_changes_nothing(tmp_path, fork_server):
     hook = "import json, sys\nprint(json.dumps(sys.orig_argv))\nf = lambda text, lang: text\n"

@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.skipif(
         not os.environ.get("CORPUSMILL_SLURM"), reason="set CORPUSMILL_SLURM=1 to submit to SLURM"
     ),
-    pytest.mark.xdist_group("slurm"),
+    pytest.mark.slow,
 ]
 TEXT = {"train.txt": "a b\n"}
 SNAKEMAKE_MB = 200  # the two of its processes that stand around each cluster job
@@ -40,12 +40,13 @@ def test_a_sharded_build_gives_the_workstations_version_and_needs_no_retry(tmp_p
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}
     config["datasets"]["cut"] = config["datasets"]["mt"] | {"segment_mb": 0.005}
     store = build_in(tmp_path / "workstation", config)
-    write(tmp_path, config | {"shard_mb": 0.03})
+    write(tmp_path, config | {"shard_mb": 0.008})
     run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     for name in config["datasets"]:
         assert loaders.load(tmp_path / "store" / name).version == loaders.load(store / name).version
     assert len(list(tmp_path.glob("work/logs/clean/*"))) > 1
+    assert list(tmp_path.glob("work/logs/count_tokens/*"))
     states = [state for _, state, _ in submitted(tmp_path)]
     assert set(states) == {"COMPLETED"}
     assert len(states) < len(list(tmp_path.glob("work/receipts/*"))) / 2, "shards share SLURM jobs"
