@@ -173,6 +173,10 @@ class PairLoader(RowLoader):
         languages = self._split if says_languages else None
         return plan, PairBuilder(self._layout, columns, self._with_reference, languages)
 
+    def _has_index_by_default(self) -> bool:
+        """Outputs must be put back in order. The other style's keys all go into a model."""
+        return not self._train and isinstance(self._layout, PairLayout)
+
     def _widths(self, table: Array) -> tuple[Array, Array, Array]:
         source, target = map(self._rounded, self._layout.lengths(table[:, 1], table[:, 2]))
         widths = np.maximum(source, target).clip(1)

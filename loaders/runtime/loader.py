@@ -1,17 +1,16 @@
 """Epochs, ranks, prefetch and state, once for all loaders."""
 
 import inspect
-import sys
-import warnings
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.utils.data import get_worker_info
 
 from loaders.batches.builder import Arrays
 from loaders.errors import InputError
@@ -23,8 +22,14 @@ from loaders.runtime.device import Batch, checked_device, on_device
 from loaders.runtime.feed import RankEpoch, feed
 from loaders.runtime.mix_course import MixCourse
 from loaders.runtime.notices import warn
-from loaders.runtime.options import boolean, found_ranks, int_at_least, stated_ranks
-from loaders.runtime.progress import Loop, Progress, is_resumed_by_for
+from loaders.runtime.options import (
+    boolean,
+    found_ranks,
+    int_at_least,
+    optional_boolean,
+    stated_ranks,
+)
+from loaders.runtime.progress import Loop, Progress
 from loaders.runtime.state import OpenRound, Position, read_position, write_state
 from loaders.split import Split
 
@@ -54,45 +59,40 @@ class Loader(Batcher):
         shuffle: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
+        distribute: bool | None = None,
         drop_last: bool = False,
         num_workers: int = 0,
         prefetch: int = 2,
         device: str | int | torch.device | None = None,
-        with_index: bool = False,
+        with_index: bool | None = None,
         with_fields: Sequence[str] = (),
         window_mb: float = DEFAULT_WINDOW_MB,
         accumulate: int | None = None,
     ) -> None:
         super().__init__(split, seed, shuffle, drop_last, accumulate, with_fields, window_mb)
         self._ranks = stated_ranks(rank, world_size)
+        self._distribute = optional_boolean("distribute", distribute)
         self._num_workers = int_at_least("num_workers", num_workers, 0)
         self._prefetch = int_at_least("prefetch", prefetch, 0)
         self._device = checked_device(device)
-        self._with_index = boolean("with_index", with_index)
+        self._with_index = optional_boolean("with_index", with_index)
         self._progress = Progress()
         self._loaded = Position()  # of the last state
-        self._restored = False  # the next loop goes on from there, and does not restart
-        self._rest_is_empty = False  # and it asked for the epoch that the restored state ended
-        self._moves = 0  # by the caller; a loop from before a move no longer counts
         self._length: tuple[object, int] = None, 0
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if (
-            name in _option_names(type(self))
-            and sys._getframe(1).f_locals.get("self") is not self  # a subclass may keep its own
-            and not hasattr(self, name)
-        ):
-            warnings.warn(
-                f"Assigning to `{name}` does not change a loader's batches: its options are fixed "
-                f"when it is made. Make a new {type(self).__name__} with that {name}, and call "
-                f"its set_epoch() to go on from this one's epoch.",
-                stacklevel=2,
+        if name in _option_names(type(self)) and not hasattr(self, name):
+            raise InputError(
+                f"Assigning to `{name}` would not change a loader's batches: its options are fixed "
+                f"when it is made. Make a new {type(self).__name__} with that {name}, and call its "
+                f"load_state_dict(old.state_dict(), strict=False) to go on from this one."
             )
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has this loader's position, and none of its loops."""
-        return {**vars(self), "_progress": Progress(self._progress.position, self.epoch)}
+        progress = replace(self._progress, last_step=self._progress.position, loops=[])
+        return {**vars(self), "_progress": progress}
 
     @property
     def epoch(self) -> int:
@@ -101,7 +101,7 @@ class Loader(Batcher):
 
     def __len__(self) -> int:
         """The steps of the whole current epoch, the same on every rank."""
-        asked = self.epoch, self._ranks or found_ranks()
+        asked = self.epoch, self._sharing_ranks()
         if self._length[0] != asked:
             share = self._rank_epoch(Position(self.epoch)).share
             before = -(-self._course.first(self.epoch) // share.round) * share.accumulate
@@ -109,14 +109,15 @@ class Loader(Batcher):
         return self._length[1]
 
     def __iter__(self) -> Generator[Batch, None, None]:
-        batches = self._tracked_loop()
-        next(batches)
-        return cast(Generator[Batch, None, None], batches)
+        """The rest of the epoch. On `train` it goes on from the last loop; evaluation restarts."""
+        self._progress.expect_loop()
+        return self._one_epoch()
 
     def peek(self) -> Batch:
         """The batch that the running loop gives next, or else a new loop. Nothing moves."""
-        goes_on = self._restored or self._progress.running()
-        rest = self._rank_epoch(self._progress.position if goes_on else Position(self.epoch))
+        progress = self._progress
+        position = progress.position if progress.loops else progress.start(self._train)
+        rest = self._rank_epoch(position)
         if not rest.share.has(1):  # with drop_last, a state of fewer ranks may leave no whole step
             rest = self._rank_epoch(Position(self.epoch + 1))
         if not rest.share.has(1):
@@ -124,37 +125,37 @@ class Loader(Batcher):
         chunks = feed(replace(rest, steps=1), num_workers=0, prefetch=0)
         return next(self._batches([next(chunks)]))
 
-    def forever(self) -> Iterator[Batch]:
-        """Epoch after epoch, until a mix runs out. It follows set_epoch() and states at once."""
+    def forever(self) -> Generator[Batch, None, None]:
+        """Epoch after epoch, until a mix runs out.
+
+        It follows set_epoch(), restart() and load_state_dict() from its next batch.
+        """
         while True:
-            if not self._rank_epoch(Position(self.epoch)).share.has(1):
-                if self._course.has_ended(self.epoch):
-                    return
-                # What a change left of an epoch may be too little for a step.
-                if not (self._course.changes and self.epoch == self._course.begins.epoch):
-                    raise self._no_batch("forever() would hang")
-            moves = self._moves
-            with closing(iter(self)) as batches:
-                for batch in batches:
-                    yield batch
-                    if moves != self._moves:
-                        break
+            with self._new_loop() as loop:
+                while self._progress.follows(loop):
+                    if self._has_run_out(loop.position.epoch):
+                        return
+                    with closing(self._rest_of_epoch(loop)) as batches:
+                        for batch in batches:
+                            yield batch
+                            if not self._progress.follows(loop):
+                                break
+
+    def restart(self) -> None:
+        """Go to the start of the current epoch."""
+        self._go_to_start(self.epoch)
 
     def set_epoch(self, epoch: int) -> None:
         """Go to an epoch's start, unless the loader is in that epoch already."""
-        epoch = int_at_least("epoch", epoch, 0)
-        progress = self._progress
-        self._rest_is_empty = self._restored and progress.position == Position(
-            epoch + 1, 0, ended=True
-        )
-        if epoch == self.epoch:
-            progress.next_epoch = epoch
-        elif not self._rest_is_empty:
-            if epoch < self._course.begins.epoch:
-                self._course, self._length = self._course.fresh(), (None, 0)
-            progress.jump(Position(epoch))
-            self._loaded, self._restored = Position(), False
-            self._moves += 1
+        epoch, progress = int_at_least("epoch", epoch, 0), self._progress
+        has_ended = progress.last_step == Position(epoch + 1, ended=True)
+        progress.skips_a_loop = progress.is_restored and has_ended
+        if progress.skips_a_loop or epoch == progress.last_step.epoch:
+            return
+        if epoch == self.epoch:  # an open loop is in that epoch, and the last step was not
+            progress.last_step = progress.position
+        else:
+            self._go_to_start(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the loop's last batch: small, JSON-safe, equal on ranks."""
@@ -189,9 +190,7 @@ class Loader(Batcher):
             stop = Stop(position.epoch, position.batch, position.skip)
             check_within(course.planned(position.epoch)[0], taken + more, stop)
         self._course, self._loaded, self._length = course, position, (None, 0)
-        self._progress.jump(position)
-        self._restored, self._rest_is_empty = True, False
-        self._moves += 1
+        self._progress.jump(position, is_restored=True)
 
     def trace(self, batch: int, epoch: int | None = None) -> "pandas.DataFrame":
         """A line for each stored row in a batch: where it was read, and its fields.
@@ -227,9 +226,25 @@ class Loader(Batcher):
     def _identity(self) -> dict[str, Any]:
         return {"loader": self._kind().__name__, "options": self._course.options}
 
-    def _rank_epoch(self, position: Position, course: Course | None = None) -> RankEpoch:
+    def _go_to_start(self, epoch: int) -> None:
+        if epoch < self._course.begins.epoch:
+            self._course, self._length = self._course.fresh(), (None, 0)
+        self._loaded = Position()
+        self._progress.jump(Position(epoch))
+
+    def _sharing_ranks(self) -> tuple[int, int]:
+        """This process's rank among those that share out the rows, and their number."""
+        distribute = self._distribute
+        if distribute is None:
+            distribute = self._train or self._ranks is not None
         # Ranks are looked up late: a framework may start its processes after the loader is made.
-        ranks, course = self._ranks or found_ranks(), course or self._course
+        return (self._ranks or found_ranks()) if distribute else (0, 1)
+
+    def _has_index_by_default(self) -> bool:
+        return False
+
+    def _rank_epoch(self, position: Position, course: Course | None = None) -> RankEpoch:
+        ranks, course = self._sharing_ranks(), course or self._course
         position, first = _clamped(position, course), course.first(position.epoch)
         start = position.batch - first, position.skip, 0
         if (own := position.round) and own.world_size == ranks[1]:
@@ -255,43 +270,63 @@ class Loader(Batcher):
             f"smaller batches or drop_last=False."
         )
 
-    def _tracked_loop(self) -> Generator[Batch | None, None, None]:
-        loop = self._progress.open(restart=not self._restored)
-        try:
-            yield None  # taken by __iter__: a generator that never started would not run `finally`
-            loop.in_for = is_resumed_by_for(inspect.currentframe())
-            yield from self._loop(loop)
-        finally:
-            self._progress.close(loop)
+    def _has_run_out(self, epoch: int) -> bool:
+        """Whether a mix has nothing left for this epoch. Any other empty epoch is refused."""
+        if self._rank_epoch(Position(epoch)).share.has(1):
+            return False
+        if self._course.has_ended(epoch):
+            return True
+        if self._course.changes and epoch == self._course.begins.epoch:
+            return False  # what a change left of an epoch may be too little for a step
+        raise self._no_batch("forever() would hang")
 
-    def _loop(self, loop: Loop) -> Generator[Batch, None, None]:
-        if self._rest_is_empty:
-            self._restored = self._rest_is_empty = False
-            return
-        # Another loop may have moved the position since iter(), as in zip(loader, loader).
+    def _new_loop(self) -> AbstractContextManager[Loop]:
+        if get_worker_info() is not None and self._ranks is None:
+            raise InputError(
+                "This loader is in a DataLoader's worker. Each worker would give the same batches, "
+                "and the same again in each epoch. Loop over the loader itself, and give it "
+                "num_workers."
+            )
+        return self._progress.new_loop(self._train)
+
+    def _one_epoch(self) -> Generator[Batch, None, None]:
         progress = self._progress
-        epoch, course, moves = progress.next_epoch, self._course, self._moves
-        start = progress.position._replace(epoch=epoch) if self._restored else Position(epoch)
-        self._restored, rest, first = False, self._rank_epoch(start), course.first(epoch)
-        has, end = rest.share.has, Position(epoch + 1, ended=True)
-        if not has(1):
-            progress.advance(loop, end)
+        if progress.skips_a_loop:
+            progress.is_restored = progress.skips_a_loop = False
             return
-        with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
-            for step, tensors in enumerate(self._batches(chunks), 1):
-                # The epoch ends with its last batch: a framework that trusts len() asks no more.
-                if moves == self._moves:
-                    loop.taken = step
+        with self._new_loop() as loop:
+            yield from self._rest_of_epoch(loop)
+
+    def _rest_of_epoch(self, loop: Loop) -> Generator[Batch, None, None]:
+        progress, course, epoch = self._progress, self._course, loop.position.epoch
+        rest, first = self._rank_epoch(loop.position), course.first(epoch)
+        has, end = rest.share.has, Position(epoch + 1, ended=True)
+        if has(1):
+            with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
+                for step, tensors in enumerate(self._batches(chunks), 1):
+                    if loop.taken == 1 and loop.lone_batches > 1 and rest.ranks[1] > 1:
+                        _warn_of_lone_steps(loop.lone_batches)
+                    # The epoch ends with its last batch: a framework that trusts len() stops there.
                     position = _after(rest.share, step, epoch, first) if has(step + 1) else end
-                    progress.advance(loop, position)
-                    course.passed(position)
-                yield tensors
-        if loop in progress.loops:
-            progress.advance(loop, end)  # an inner loop of the last step may still be open
+                    progress.take_batch(loop, position)
+                    if progress.follows(loop):
+                        course.passed(position)
+                    yield tensors
+        progress.end_epoch(loop, end)
 
     def _batches(self, chunks: Iterable[list[Arrays]]) -> Iterator[Batch]:
         arrays = chain.from_iterable(chunks)
-        return on_device(arrays if self._with_index else _unindexed(arrays), self._device)
+        with_index = self._has_index_by_default() if self._with_index is None else self._with_index
+        return on_device(arrays if with_index else _unindexed(arrays), self._device)
+
+
+def _warn_of_lone_steps(count: int) -> None:
+    """Looks in a row cannot be told from steps, and one rank cannot know what the others did."""
+    warn(
+        f"next(iter(loader)) was called {count:,} times in a row, which counts as taking steps, "
+        f"and this loop goes on from them. Unless all ranks did that, they are now out of step. "
+        f"Use peek() to look at a batch."
+    )
 
 
 def _clamped(position: Position, course: Course) -> Position:
@@ -312,9 +347,11 @@ def _after(share: RankSteps, steps: int, epoch: int, first: int) -> Position:
 
 @cache
 def _option_names(kind: type) -> frozenset[str]:
-    """The arguments of our own constructors among a loader's classes."""
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("loaders.")]
-    arguments = [a for base in ours for a in inspect.signature(base).parameters.values()]
+    """The options of one of our own classes. A user's subclass may keep attributes of any name."""
+    if not kind.__module__.startswith("loaders."):
+        return frozenset()
+    bases = [base for base in kind.__mro__ if issubclass(base, Loader)]
+    arguments = [a for base in bases for a in inspect.signature(base).parameters.values()]
     return frozenset(a.name for a in arguments if a.kind != a.VAR_KEYWORD)
 
 

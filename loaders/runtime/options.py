@@ -17,11 +17,12 @@ class Common(TypedDict, total=False):
     shuffle: bool | None
     rank: int | None
     world_size: int | None
+    distribute: bool | None
     drop_last: bool
     num_workers: int
     prefetch: int
     device: str | int | torch.device | None
-    with_index: bool
+    with_index: bool | None
     with_fields: Sequence[str]
     window_mb: float
     accumulate: int | None

@@ -1,78 +1,122 @@
-"""Which position a loader reports, when several loops run over it.
+"""Where a loader stands, as loops over it begin, move and are discarded.
 
-It is the position of the loop that moved last. When that loop is discarded, and began within
-another that is still running, it is the other's again.
+Each loop keeps its own position, and a new one goes on from the loop that moved last.
+
+A loop's first batch may be only a look, as in `next(iter(loader))`. So it counts once one of these
+shows that it was a step:
+
+- The loop is asked for a second batch.
+- The loop is discarded, and so was the one before it, after one batch each. The caller then takes
+  every step this way.
+- The loop is discarded for one that has been made already. Lightning does so at an epoch's end.
 """
 
-import dis
-import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from types import FrameType
 
 from loaders.runtime.state import Position
 
 
 @dataclass(eq=False)
 class Loop:
-    """One `iter(loader)`."""
+    """One `iter(loader)` or `forever()`, from the moment that it is asked for a batch."""
 
     position: Position
-    follows_an_epoch: bool
-    in_for: bool = False  # a `for` statement takes its batches, and not calls of next()
+    jumps: int  # the loader's, when this loop began
+    lone_batches: int  # likewise
     taken: int = 0  # batches
+    counted: int = 0  # those of them that are known to be steps
+    overtaken_by: int = 0  # the steps of other loops since this one moved
+    has_successor: bool = False  # another loop has been made, and has not yet begun
 
-    def is_left_behind_by(self, newer: "Loop") -> bool:
-        """Whether this is an iterator that is merely kept in a variable, while `newer` trains.
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether this is taken to be an iterator that is merely kept in a variable.
 
-        `batches = iter(loader); next(batches)` before the real loop is common, and must not hold
-        the state back. It shows by having given one batch only, or by falling an epoch behind.
+        The alternative is a loop that waits for a shorter one within its step. Only the state that
+        the loader reports depends on this, and no batch does.
         """
-        if self.in_for or not (newer.in_for or newer.taken > 1):
-            return False
-        only_looked = self.taken == 1 and not self.follows_an_epoch
-        return only_looked or newer.position.epoch - newer.position.ended > self.position.epoch
+        return self.overtaken_by >= max(self.taken, 2)
 
 
 @dataclass
 class Progress:
-    position: Position = field(default_factory=Position)
-    # Where a new loop starts. It does not go back when an inner loop is discarded, so no kept
-    # iterator can make the epochs after it repeat.
-    next_epoch: int = 0
-    loops: list[Loop] = field(default_factory=list)  # those that are open, outermost first
+    last_step: Position = field(default_factory=Position)  # the position after it
+    is_restored: bool = False  # no step has followed the state that was loaded
+    skips_a_loop: bool = False  # set_epoch() has asked for the epoch which that state ended
+    jumps: int = 0  # by set_epoch(), restart() or a state. A loop from before one no longer counts
+    lone_batches: int = 0  # loops in a row that were discarded after one batch
+    loops: list[Loop] = field(default_factory=list)  # the open ones; the last has moved last
 
-    def jump(self, position: Position) -> None:
-        self.position, self.next_epoch, self.loops = position, position.epoch, []
+    @property
+    def position(self) -> Position:
+        """The position that the loader reports. A loop that is discarded gives way to its outer."""
+        return self.loops[-1].position if self.loops else self.last_step
 
-    def open(self, *, restart: bool) -> Loop:
-        loop = Loop(Position(self.next_epoch) if restart else self.position, self.position.ended)
-        self.position, self.loops = loop.position, [*self.loops, loop]
-        return loop
+    def start(self, train: bool) -> Position:
+        """Where a new loop begins. Evaluation restarts, unless a state has just been loaded."""
+        return self.last_step if train or self.is_restored else Position(self.last_step.epoch)
 
-    def advance(self, loop: Loop, position: Position) -> None:
-        """The loop goes on, so those that began within it no longer count."""
-        loop.position = self.position = position
-        self.next_epoch = position.epoch
-        if len(self.loops) != 1 or self.loops[0] is not loop:
-            outer = self.loops[: self.loops.index(loop)] if loop in self.loops else self.loops
-            self.loops = [*(other for other in outer if not other.is_left_behind_by(loop)), loop]
+    def jump(self, position: Position, *, is_restored: bool = False) -> None:
+        self.last_step, self.is_restored, self.skips_a_loop = position, is_restored, False
+        self.jumps, self.lone_batches, self.loops = self.jumps + 1, 0, []
 
-    def close(self, loop: Loop) -> None:
-        innermost = self.loops[-1:] == [loop]
-        self.loops = [other for other in self.loops if other is not loop]
-        if innermost:
-            running = self.running()
-            self.position = running.position if running else self.position
-            if not running:
-                self.next_epoch = self.position.epoch
+    def follows(self, loop: Loop) -> bool:
+        """Whether the loader's position still moves with this loop."""
+        return loop.jumps == self.jumps
 
-    def running(self) -> Loop | None:
-        """The innermost open loop that has given a batch."""
-        return next((loop for loop in reversed(self.loops) if loop.taken), None)
+    def expect_loop(self) -> None:
+        """An iterator has been made. It may never be asked for a batch."""
+        for loop in self.loops:
+            loop.has_successor = True
 
+    @contextmanager
+    def new_loop(self, train: bool) -> Iterator[Loop]:
+        for earlier in self.loops:
+            earlier.has_successor = False
+        loop = Loop(self.start(train), self.jumps, self.lone_batches)
+        try:
+            yield loop
+        finally:
+            if train and not loop.counted and self.loops[-1:] == [loop]:
+                self._settle_lone_batch(loop)
+            self.loops = [other for other in self.loops if other is not loop]
 
-def is_resumed_by_for(frame: FrameType | None) -> bool:
-    """Whether a `for` statement runs this generator, maybe through others such as tqdm's."""
-    while frame and frame.f_code.co_flags & inspect.CO_GENERATOR:
-        frame = frame.f_back
-    return frame is not None and frame.f_code.co_code[frame.f_lasti] == dis.opmap["FOR_ITER"]
+    def take_batch(self, loop: Loop, position: Position) -> None:
+        """The loop gives a batch, and then stands at this position."""
+        loop.taken += 1
+        self._move(loop, position, is_step=loop.taken > 1)
+
+    def end_epoch(self, loop: Loop, position: Position) -> None:
+        """The loop has been asked for a batch past its epoch's last."""
+        self._move(loop, position, is_step=True)
+
+    def _move(self, loop: Loop, position: Position, is_step: bool) -> None:
+        loop.position, loop.overtaken_by = position, 0
+        if not self.follows(loop):
+            return
+        # The loops that began within this one's step are over, even if they are kept.
+        outer = self.loops[: self.loops.index(loop)] if loop in self.loops else self.loops
+        self.loops = [*outer, loop]
+        if is_step:
+            self.lone_batches = 0
+            self._count(loop)
+
+    def _settle_lone_batch(self, loop: Loop) -> None:
+        if loop.has_successor:
+            self.lone_batches = 0
+            self._count(loop)
+            return
+        self.lone_batches += 1
+        if self.lone_batches > 1:
+            self._count(loop)
+
+    def _count(self, loop: Loop) -> None:
+        """The batches of the loop that moved last are steps."""
+        self.last_step, self.is_restored, self.skips_a_loop = loop.position, False, False
+        if len(self.loops) > 1:
+            for outer in self.loops[:-1]:
+                outer.overtaken_by += loop.taken - loop.counted
+            self.loops = [other for other in self.loops if not other.is_abandoned]
+        loop.counted = loop.taken

@@ -35,6 +35,7 @@ class EvalBatches(TrainerBatches):
     def __init__(self, loader: Loader, args: TrainingArguments) -> None:
         own = copy.copy(loader)  # so that every evaluation has the same batches
         own._with_index = True
+        own.restart()
         own.set_epoch(0)
         super().__init__(own, args)
         self._results: list[BatchResult] = []

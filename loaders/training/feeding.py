@@ -25,6 +25,7 @@ class TrainerBatches:
                 f"{args.process_index} of {args.world_size}. Leave rank and world_size out of the "
                 f"loader. On CPUs under torchrun, give the Trainer use_cpu=True."
             )
+        loader._distribute = True
         if args.n_gpu > 1:
             raise InputError(
                 f"The Trainer would cut each batch up for {args.n_gpu} GPUs in one process. Start "

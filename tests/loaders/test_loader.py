@@ -14,7 +14,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaders import InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
 from loaders.runtime.options import Common
 from tests.loaders.making import BOS, PAD, indexes, pairs, plain, seeded, texts
 
@@ -102,7 +102,8 @@ def test_a_state_resumes_on_any_world_size(kind, rows, size, before, after, data
     first, second = list(alone), list(alone)
     old = ranks_of(make, before)
     steps = data.draw(st.integers(0, len(old[0])))
-    seen = in_turn(old, steps)
+    loops = [iter(loader) for loader in old]
+    seen = in_turn(loops, steps)
     states = [loader.state_dict() for loader in old]
     assert all(state == states[0] for state in states)
 
@@ -164,17 +165,6 @@ def test_epochs_and_seeds_differ_and_set_epoch_repeats_one(kind):
 def test_evaluation_is_the_same_in_every_epoch_and_ends(kind):
     loader = maker(kind, name="valid")()
     assert list(map(plain, loader)) == list(map(plain, loader)) != []
-
-
-def test_iter_restarts_the_epoch_except_once_after_a_state_is_loaded():
-    loader = maker("rows")()
-    first = indexes(islice(loader, 3))
-    state = loader.state_dict()
-    assert indexes(islice(loader, 3)) == first
-    loader.load_state_dict(state)
-    iter(loader)  # as Lightning does, to see whether it can
-    assert not set(indexes(islice(loader, 3))) & set(first)
-    assert indexes(islice(loader, 3)) == first
 
 
 def test_an_epoch_ends_with_its_last_batch_for_a_loop_that_trusts_len():
@@ -326,6 +316,7 @@ def test_torch_distributed_comes_before_the_variables(monkeypatch):
     [
         ({"seed": None}, "seed=None"),
         ({"shuffle": "no"}, "shuffle='no'"),
+        ({"distribute": "no"}, "distribute='no'"),
         ({"rank": 1}, "both rank and world_size"),
         ({"world_size": 2}, "both rank and world_size"),
         ({"rank": 2, "world_size": 2}, "outside world_size=2"),
@@ -341,29 +332,63 @@ def test_a_bad_option_is_named(kind, options, named):
         maker(kind)(**options)
 
 
+@pytest.mark.parametrize(
+    "name, options, steps",
+    [
+        ("train", {}, 3),
+        ("train", {"distribute": False}, 12),
+        ("valid", {}, 12),
+        ("valid", {"distribute": True}, 3),
+        ("valid", {"rank": 0, "world_size": 2}, 6),
+        ("valid", {"rank": 0, "world_size": 2, "distribute": False}, 12),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda split: split, lambda split: Mix({"only": split})])
+def test_ranks_share_evaluation_only_when_told_to(monkeypatch, wrap, name, options, steps):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    loader = PairLoader(wrap(pairs(12, name=name)), batch_size=1, with_index=True, **options)
+    assert len(loader) == len(set(indexes(loader))) == steps
+
+
+def test_a_mix_with_any_train_split_is_shared_and_goes_on(monkeypatch):
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    mix = Mix({"extra": pairs(12, name="extra"), "main": pairs(12)})
+    loader, told = PairLoader(mix, batch_size=2), PairLoader(mix, batch_size=2, distribute=True)
+    batches = [*islice(loader, 2), *loader]
+    assert list(map(plain, batches)) == list(map(plain, told)) and "index" not in batches[0]
+
+
+def test_evaluated_pairs_have_the_index_that_puts_them_back_in_order():
+    test, found = pairs(30, name="test"), {}
+    for batch in PairLoader(test, max_tokens=40):
+        found.update(zip(batch["index"].tolist(), batch["target_len"].tolist(), strict=True))
+    assert list(found) != sorted(found)
+    assert [found[row] - 1 for row in range(30)] == [len(row["target"]) for row in test]
+    assert "index" not in PairLoader(test, max_tokens=40, with_index=False).peek()
+    assert "index" not in PairLoader(test, max_tokens=40, style="transformers").peek()
+    assert "index" not in PairLoader(pairs(30), max_tokens=40).peek()
+
+
 @each_kind
-def test_assigning_to_any_option_warns_at_the_users_line(kind):
+def test_assigning_to_any_option_is_refused(kind):
     loader = maker(kind)()
     names = {*inspect.signature(type(loader)).parameters, *Common.__annotations__} - {"common"}
     for name in names:
-        with pytest.warns(UserWarning, match=f"`{name}` does not change.*Make a new") as caught:
+        with pytest.raises(InputError, match=f"`{name}` would not change.*strict=False"):
             setattr(loader, name, 5)
-        assert caught[0].filename == __file__ and getattr(loader, name) == 5
+    loader.note = loader.dataset = 4
     assert list(map(plain, loader)) == list(map(plain, maker(kind)()))
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_users_own_attributes_and_a_subclasss_are_silent():
-    class Own(PairLoader):
-        def __init__(self, split, batch_size, note=None):
+def test_a_subclass_may_keep_attributes_with_the_names_of_options():
+    class Noting(PairLoader):
+        def __init__(self, split, batch_size):
             self.batch_size = batch_size
             super().__init__(split, batch_size=batch_size)
 
-    loader = Own(pairs(9), 3)
-    loader.batch_size = loader.note = loader.seq_len = loader.dataset = 4
-    assert copy.deepcopy(loader).batch_size == 4
-    with pytest.warns(UserWarning, match="Make a new Own with that temperature"):
-        loader.temperature = 5
+    assert copy.deepcopy(Noting(pairs(9), 3)).batch_size == 3
 
 
 def test_the_wrong_data_is_refused_with_the_cure():

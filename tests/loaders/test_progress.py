@@ -1,26 +1,32 @@
-"""Loops within loops, iterators that are only kept, and peek()."""
+"""Loops that go on from each other, looks, loops within loops, and peek()."""
 
 import copy
+import warnings
 from itertools import islice
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.data import DataLoader, IterableDataset
 
-from loaders import InputError
-from tests.loaders.making import indexes, plain, seeded
-from tests.loaders.test_loader import each_kind, maker
+from loaders import InputError, Mix, PairLoader
+from tests.loaders.making import indexes, pairs, plain, seeded
+from tests.loaders.test_loader import each_kind, kinds, maker
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(too short|too few|DataLoader will create)")
 
+each_feed = pytest.mark.parametrize(
+    "options",
+    [{}, {"prefetch": 8}, pytest.param({"num_workers": 1}, marks=pytest.mark.slow)],
+    ids=str,
+)
 INNER = {
-    "nothing": lambda loader: None,
     "unstarted": lambda loader: iter(loader),
-    "first batch": lambda loader: next(iter(loader)),
+    "look": lambda loader: next(iter(loader)),
+    "two looks": lambda loader: [next(iter(loader)) for _ in range(2)],
     "three batches": lambda loader: list(islice(loader, 3)),
-    "whole epoch": list,
+    "rest of the epoch": list,
     "forever": lambda loader: list(islice(loader.forever(), 9)),
-    "nested": lambda loader: [next(iter(loader)) for _ in loader],
     "peek": lambda loader: loader.peek(),
 }
 
@@ -32,47 +38,157 @@ def place(loader):
 
 
 def by_epochs(loader):
-    for _ in range(loader.epoch, 3):
+    for _ in range(loader.epoch, 4):
         yield from loader
 
 
-def trained(loader, batches, inner):
-    """Each step's rows and the place after it, with the inner loops that `inner` lists by step."""
-    steps = []
-    for names, batch in zip(inner, batches, strict=False):
-        for name in names:
-            INNER[name](loader)
-        steps.append((indexes([batch]), place(loader)))
-    return steps
+def endless(loader):
+    return loader.forever()
 
 
-@seeded(80)
+def unbroken(loader, steps):
+    """Each batch of one loop, with the state after it."""
+    return [(plain(batch), loader.state_dict()) for batch in islice(loader.forever(), steps)]
+
+
+@pytest.mark.filterwarnings("error:next")
+@seeded(40)
+@given(
+    kinds,
+    st.sampled_from([{}, {"rank": 1, "world_size": 2}, {"accumulate": 3, "prefetch": 4}]),
+    st.lists(
+        st.tuples(st.sampled_from([iter, endless]), st.integers(2, 6), *[st.booleans()] * 3),
+        min_size=2,
+        max_size=5,
+    ),
+)
+def test_loops_in_a_row_give_the_batches_and_states_of_one(kind, options, loops):
+    make = maker(kind, 14)
+    loader, steps = make(**options), []
+    for begin, count, resumes, looks_before, looks_within in loops:
+        state = loader.state_dict()
+        if resumes:
+            loader = make(**options)
+            loader.load_state_dict(state)
+        if looks_before:
+            next(iter(loader))
+        assert loader.state_dict() == state
+        for step, batch in enumerate(islice(begin(loader), count), 1):
+            if looks_within and step < count:
+                next(iter(loader))
+            steps.append((plain(batch), loader.state_dict()))
+        assert loader.state_dict() == steps[-1][1]
+    assert steps == unbroken(make(**options), len(steps))
+
+
+@each_feed
+def test_short_loops_and_looks_take_nothing_that_was_built_ahead(options):
+    make = maker("rows")
+    loader, steps = make(**options), []
+    for begin in iter, endless, iter:
+        next(iter(loader))
+        steps += [(plain(batch), loader.state_dict()) for batch in islice(begin(loader), 5)]
+    assert steps == unbroken(make(), 15) and place(loader) == (0, 15, False)
+
+
+def test_short_loops_over_a_mix_go_on():
+    mix = Mix({"a": pairs(9), "b": pairs(30, seed=1)}, {"a": 1, "b": 2})
+    loader, whole = (PairLoader(mix, max_tokens=40) for _ in range(2))
+    steps = [step for _ in range(9) for step in unbroken(loader, 4)]
+    assert steps == unbroken(whole, 36) and loader.epoch > 1
+
+
+def test_a_second_forever_goes_on_while_the_first_is_kept():
+    make = maker("rows")
+    loader, kept, steps = make(), [], []
+    for count in 9, 2, 7:
+        kept.append(loader.forever())
+        steps += [(plain(batch), loader.state_dict()) for batch in islice(kept[-1], count)]
+    assert steps == unbroken(make(), 18)
+    kept.clear()
+    assert loader.state_dict() == steps[-1][1]
+
+
+@pytest.mark.parametrize("begin", [iter, endless])
+@pytest.mark.parametrize("rows", [3, 14])
+def test_taking_every_step_by_a_new_iterator_moves_on_after_the_first(begin, rows):
+    make = maker("rows", rows)
+    loader = make()
+    first = plain(next(begin(loader)))
+    steps = [(plain(next(begin(loader))), loader.state_dict()) for _ in range(9)]
+    steps += unbroken(loader, 2)
+    assert steps == unbroken(make(), 11) and first == steps[0][0]
+
+
+def test_an_iterator_that_is_replaced_after_one_batch_has_taken_a_step():
+    make = maker("rows", 14)
+    loader, steps = make(), []
+    for _ in range(9):
+        batches = iter(loader)
+        steps.append((plain(next(batches)), loader.state_dict()))
+    assert steps == unbroken(make(), 9)
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+@pytest.mark.parametrize("resumed_at", [0, 2, 3, 4])
+@pytest.mark.filterwarnings("error")
+def test_a_look_on_one_rank_leaves_all_in_step(resumed_at, is_kept):
+    make = maker("rows", 32)
+    ranks, rows = [make(rank=rank, world_size=2) for rank in range(2)], []
+    for loader in ranks if resumed_at else ():
+        before = make(rank=ranks.index(loader), world_size=2)
+        steps = unbroken(before, resumed_at)
+        rows += [row for batch, _ in steps for row in batch["index"]]
+        loader.load_state_dict(steps[-1][1])
+    kept = []
+    for epoch in range(ranks[1].epoch, 2):
+        kept.append(iter(ranks[0]))
+        next(kept[-1])
+        if not is_kept:
+            kept.clear()
+        for loader in ranks:
+            loader.set_epoch(epoch)
+        for step in zip(*ranks, strict=True):
+            rows += indexes(step)
+            assert ranks[0].state_dict() == ranks[1].state_dict()
+    assert sorted(rows) == sorted([*range(32)] * 2)
+
+
+def test_a_rank_is_told_when_its_looks_have_counted_as_steps():
+    loader = maker("rows")(rank=0, world_size=2)
+    INNER["two looks"](loader)
+    with pytest.warns(UserWarning, match="2 times in a row.*peek"):
+        next(islice(loader, 1, None))
+    with warnings.catch_warnings(action="error"):
+        for _ in loader:
+            INNER["two looks"](loader)
+        loader.peek()
+        loader.peek()
+        list(loader)
+    assert place(loader) == (2, 0, True)
+
+
+@seeded(60)
 @given(
     st.sampled_from([3, 7, 14]),
-    st.sampled_from([by_epochs, lambda loader: loader.forever()]),
-    st.integers(0, 5),
-    st.lists(st.lists(st.sampled_from(list(INNER)), max_size=3), min_size=1, max_size=9),
+    st.sampled_from([by_epochs, endless]),
+    st.lists(st.lists(st.sampled_from(list(INNER)), max_size=2), min_size=1, max_size=8),
 )
-def test_discarded_inner_loops_change_neither_batches_nor_states(rows, outer, resumed_at, inner):
-    make = maker("rows", rows, 4)
-    before, quiet, busy = make(), make(), make()
-    list(islice(before.forever(), resumed_at))
-    for loader in (quiet, busy) if resumed_at else ():
-        loader.load_state_dict(before.state_dict())
-    assert trained(busy, outer(busy), inner) == trained(quiet, outer(quiet), [[]] * len(inner))
-    assert place(busy) == place(quiet) and indexes(busy) == indexes(quiet)
+def test_loops_within_a_step_change_none_of_the_outer_loops_batches(rows, outer, inner):
+    quiet, busy = maker("rows", rows)(), maker("rows", rows)()
+    for names, expected, batch in zip(inner, outer(quiet), outer(busy), strict=False):
+        assert (plain(batch), place(busy)) == (plain(expected), place(quiet))
+        for name in names:
+            INNER[name](busy)
 
 
-@pytest.mark.parametrize("options", [{"prefetch": 2}, {"num_workers": 1}], ids=str)
-@pytest.mark.parametrize("name", ["unstarted", "first batch", "whole epoch"])
-def test_a_loop_that_calls_next_gets_its_state_back(name, options):
-    make = maker("rows")
-    loader = make(**options)
+@pytest.mark.parametrize("name", INNER)
+def test_a_discarded_inner_loop_gives_the_state_back(name):
+    loader = maker("rows")()
     batches = iter(loader)
-    taken = [next(batches) for _ in range(5)]
+    list(islice(batches, 12))
     INNER[name](loader)
-    assert place(loader) == (0, 5, False)
-    assert indexes([*taken, *batches]) == indexes(make())
+    assert place(loader) == (0, 12, False)
 
 
 @pytest.mark.parametrize("rows", [1, 14])
@@ -85,40 +201,56 @@ def test_an_inner_iterator_that_is_kept_counts_only_until_the_next_step(rows):
         next(kept[-1])
 
 
-def test_a_lone_loop_leaves_its_place_and_a_new_one_restarts():
+@pytest.mark.parametrize("taken, batches", [(1, 10), (3, 13)])
+def test_an_iterator_kept_from_before_training_holds_nothing_back(taken, batches):
     loader = maker("rows")()
-    list(islice(loader, 5))
-    assert place(loader) == (0, 5, False)
-    next(iter(loader))
-    assert place(loader) == (0, 1, False)
-    iter(loader)
-    assert place(loader) == (0, 0, False)
-    batches = iter(loader)
-    list(islice(batches, 5))
-    batches = iter(loader)
-    assert place(loader) == (0, 0, False)
-
-
-@pytest.mark.parametrize("looked", [1, 3])
-def test_an_iterator_kept_from_before_training_holds_nothing_back(looked):
-    make = maker("rows")
-    loader, quiet = make(), make()
     kept = iter(loader)
-    for _ in range(looked):
-        next(kept)
-    for epoch in range(3):
-        assert indexes(loader) == indexes(quiet)
-        assert place(loader) == place(quiet) or (looked, epoch) == (3, 0)
+    list(islice(kept, taken))
+    for _ in range(2):
+        list(islice(loader, 5))
+    assert place(loader) == (0, batches, False)
     del kept
-    assert place(loader) == (3, 0, True)
+    assert place(loader) == (0, batches, False)
 
 
-def test_training_that_stops_midway_keeps_its_place_beside_a_kept_iterator():
+def test_evaluation_restarts_except_after_a_state_is_loaded():
+    loader = maker("rows", name="valid")()
+    whole = indexes(maker("rows", name="valid")())
+    assert indexes(islice(loader, 3)) == indexes(islice(loader, 3)) == whole[:12]
+    state = loader.state_dict()
+    assert [indexes([next(iter(loader))]) for _ in range(3)] == [whole[:4]] * 3
+    assert indexes([loader.peek()]) == whole[:4] and indexes(loader) == whole
+    loader.load_state_dict(state)
+    INNER["two looks"](loader)
+    assert indexes(loader) == whole[12:] and indexes(loader) == whole
+
+
+def test_restart_goes_to_the_start_of_the_current_epoch():
     loader = maker("rows")()
-    kept = iter(loader)
-    next(kept)
-    list(islice(loader.forever(), 5))
-    assert place(loader) == (0, 5, False)
+    list(loader)
+    first, state = indexes(islice(loader, 3)), loader.state_dict()
+    loader.set_epoch(1)
+    assert place(loader) == (1, 3, False)
+    loader.restart()
+    assert place(loader) == (1, 0, False)
+    batches = loader.forever()
+    assert indexes(islice(batches, 3)) == first
+    loader.load_state_dict(state)
+    loader.restart()
+    assert indexes(islice(batches, 3)) == first
+
+
+class Wrapped(IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        return iter(self.loader)
+
+
+def test_a_loader_in_a_data_loaders_worker_is_refused():
+    with pytest.raises(InputError, match="give it num_workers"):
+        list(DataLoader(Wrapped(maker("rows")()), batch_size=None, num_workers=1))
 
 
 def test_a_copy_has_the_place_and_none_of_the_loops():
@@ -146,8 +278,9 @@ def test_peek_gives_the_next_batch_and_moves_nothing(kind, ranks):
 
 def test_peek_after_an_abandoned_loop_gives_what_a_new_loop_does():
     loader = maker("rows")(with_index=False)
-    first, *_ = islice(loader, 3)
-    assert plain(loader.peek()) == plain(first) and place(loader) == (0, 3, False)
+    list(islice(loader, 3))
+    peeked, following = loader.peek(), next(iter(loader))
+    assert plain(peeked) == plain(following) and place(loader) == (0, 3, False)
 
 
 def test_peek_refuses_an_epoch_without_batches():
