@@ -1,5 +1,35 @@
-"""The one error type for faults that the user can cure."""
+"""The one error type for faults that the user can cure, and what no message may say."""
+
+import re
+
+HIDDEN = "***"
+
+_URL = re.compile(r"://\S*[^\s.,:;)}'\"`]")
+# A password that holds a slash is told from a port by not being a number.
+_LOGIN = re.compile(r"^://([^/?#]*|[^/?#:\[]*:(?!\d+[/?#]).*)@")
+
+
+def without_url_secrets(text: str) -> str:
+    """Return the text with each URL's login, query values and fragment hidden.
+
+    https://me:pw@host/a.gz?sig=1f&key becomes https://***@host/a.gz?sig=***&***.
+    """
+    return _URL.sub(lambda found: hidden_url(found[0]), text)
+
+
+def hidden_url(url: str) -> str:
+    """As `without_url_secrets`, for text that is one URL and so may hold spaces."""
+    scheme, slashes, rest = url.partition("://")
+    rest, has_fragment, _ = _LOGIN.sub(f"://{HIDDEN}@", slashes + rest).partition("#")
+    address, has_query, query = rest.partition("?")
+    # A part that ends in = is taken for a key in Base64, and not for a name.
+    names = (re.match(r"[\w.-]+=(?=[^=])|", part) for part in query.split("&") if has_query)
+    values = "&".join(f"{name[0]}{HIDDEN}" for name in names if name)
+    return f"{scheme}{address}{has_query}{values}" + (f"#{HIDDEN}" if has_fragment else "")
 
 
 class InputError(ValueError):
     """A file, setting or reference is wrong. The message names it and the cure."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_url_secrets(message))

@@ -57,6 +57,7 @@ class Account:
     eval_overlap: int  # train rows that share a sentence with an evaluation split, kept or not
     tokens: dict[str, int]  # by side, in the kept rows
     unknown: dict[str, int]  # by side: how many of `tokens` are the unknown id
+    changed_targets: int = 0  # kept rows whose target is stored only as the hook rewrote it
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,11 @@ class Manifest:
     def other_files(self) -> dict[str, Stored]:
         """All but the segments."""
         return {x: own for x, own in self.files.items() if not x.startswith(f"{SEGMENTS}/")}
+
+    @property
+    def has_unhooked_text(self) -> bool:
+        """Whether there is a hook, and the stored text is from before it."""
+        return self.has_raw_text and self.hook is not None
 
     @cached_property
     def row_schema(self) -> Schema:

@@ -19,7 +19,7 @@ class Rows:
 
     schema: Schema
     ids: dict[str, Ragged]  # those of the schema that are stored; no BOS or EOS
-    text: dict[str, Ragged]  # by side, UTF-8 as read; empty where text is not kept
+    text: dict[str, Ragged]  # by side, UTF-8 as the hook left it, or raw; empty if not kept
     fields: dict[str, Field]
     file: Array  # [rows] the file's number within its corpus, from 0
     line: Array  # [rows] from 1
@@ -51,13 +51,14 @@ class Matched:
 class Dropped:
     """A split's dropped rows, in input order."""
 
-    text: dict[str, Ragged]  # by side, UTF-8 as read
-    fields: dict[str, Field]
+    text: dict[str, Ragged]  # by side, UTF-8 as read; empty unless the artifact has raw text
+    fields: dict[str, Field]  # likewise without those of text
     group: Array
     file: Array
     line: Array
     reason: Array  # positions in Manifest.reasons
-    matched: Matched | None = None
+    matched: Matched | None
+    repeat: Array | None  # how many earlier rows start on the same line
 
 
 def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
@@ -119,7 +120,8 @@ class StoredArrays:
         found = (self.find(f"{MATCH}{own.name}.npy") for own in fields(Matched))
         arrays = [array for array in found if array is not None]
         matched = Matched(*arrays) if arrays else None
-        return Dropped(self._ragged("text"), self._fields(), group, file, line, reason, matched)
+        columns = self._ragged("text"), self._fields()
+        return Dropped(*columns, group, file, line, reason, matched, self.find("repeat.npy"))
 
     def _ragged(self, kind: Kind) -> dict[str, Ragged]:
         specs = (spec for spec in self.schema.of_kind(kind).values() if spec.is_ragged)
@@ -136,6 +138,7 @@ class StoredArrays:
             if spec.is_ragged
             else Scalars(self.array(spec.values_file), self._missing(spec))
             for name, spec in self.schema.of_kind("field").items()
+            if name in texts or not spec.is_ragged
         }
 
     def _missing(self, spec: ColumnSpec) -> Array | None:

@@ -92,9 +92,8 @@ def _decoded(split: "Split", name: str, ids: pa.Array, groups: Array) -> pa.Arra
     side = split.rows.schema.side_number(name)
     tokenizer = split.tokenizers[split.columns[side]]
     tags = [len(group.prefixes[side]) for group in split.groups]
-    is_chat = split.rows.schema.is_chat
     texts = [
-        tokenizer.decode(row.values.to_numpy()[tags[group] :], keep_special=is_chat)
+        tokenizer.decode(row.values.to_numpy()[tags[group] :], keep_special=True)
         if row.is_valid
         else None
         for row, group in zip(ids, groups, strict=True)

@@ -83,6 +83,15 @@ def positions_in(known: Array, values: Array) -> Array:
     return np.where(known[at] == values, at, -1)
 
 
+def repeats(*columns: Array) -> Array:
+    """Return int64 [rows]: how many rows directly before each are equal to it in all columns."""
+    rows = np.arange(len(columns[0]))
+    is_first = rows == 0
+    for column in columns:
+        is_first[1:] |= column[1:] != column[:-1]
+    return np.asarray(rows - np.maximum.accumulate(rows * is_first))
+
+
 def order_of_hashes(hashes: Array) -> Array:
     """A stable argsort of uint64, which is as fast with many equal ones as with none."""
     low = np.uint64(2 ** len(hashes).bit_length() - 1)

@@ -21,7 +21,7 @@ def changes(old, new):
     found = {}
     for part in run("diff", old, new, "--limit", 1000).split("\n\nWere ")[1:]:
         was, now, count = re.match(r"(.+), and are now (.+): (\d+) row", part).groups()
-        rows = re.findall(r"\n  \S*/(\S+):(\d+) \(.+\)((?:\n    \w+: .*)+)", part)
+        rows = re.findall(r"\n  (\S+):(\d+) \(.+\)((?:\n    \w+: .*)+)", part)
         assert len(rows) == int(count)
         found[was, now] = [(x, int(n), *re.findall(r"\n    \w+: (.*)", t)) for x, n, t in rows]
     return found

@@ -38,7 +38,7 @@ def test_each_dropped_row_points_at_its_line_in_its_file(artifact):
     ]
     for row in found:
         for file, text in ((row["file"], row["source"]), (row["target_file"], row["target"])):
-            with open(file, encoding="utf-8", newline="\n") as lines:  # noqa: PTH123
+            with (artifact.parents[1] / file).open(encoding="utf-8", newline="\n") as lines:
                 assert lines.readlines()[row["line"] - 1] == f"{text}\n"
 
 

@@ -99,7 +99,7 @@ def test_dropped_names_the_row_that_each_one_matches(record):
         104: ("web", "train.jsonl", 30),
         106: ("web", "test.jsonl", 2),
     }
-    assert re.search(r"\n    matches \S+/test.jsonl:2 \(web\)\n", run("dropped", record.folder))
+    assert re.search(r"\n    matches test.jsonl:2 \(web\)\n", run("dropped", record.folder))
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

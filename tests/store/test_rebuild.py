@@ -6,7 +6,8 @@ import pytest
 
 import loaders
 from corpusmill.cli import main, rebuild
-from tests.building import ROOT, build_in, corpusmill, hub, run_plan, single
+from tests.building import ROOT, build_in, corpusmill, decoded, hub, run_plan, single, write
+from tests.stored.project import whole_project
 
 FILES = {
     "train.txt.gz": gzip.compress(b"a b\nc\n"),
@@ -62,19 +63,34 @@ def test_a_hub_tokenizer_is_fetched_again_by_its_revision(tmp_path, in_process):
     assert main(["rebuild", "store/lm"]) == 0
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"),
-    [
-        ("sample", "sized the tokenizer's sample by the rows read"),
-        ("holdout", "gave held-out rows what the hook did to them as rows of train"),
-        ("tags", "kept a row that had no token but its tags"),
-        ("streams", "read only the first streams"),
-    ],
-)
-def test_a_corrected_result_is_named_as_the_cause(in_process, capsys, name, cause):
-    """These manifests were written by 0.1.0. A rebuild needs no other file of an artifact."""
-    folder = ROOT / "tests/released/corrected"
-    assert main(["rebuild", str(folder / name), "--inputs", str(folder / "inputs")]) == 1
-    said = capsys.readouterr().err
-    assert (cause in said, said.count("That is corrected")) == (True, 1), said
-    assert "Install the recorded versions" not in said
+@pytest.mark.parametrize("layout", [{}, {"segment_mb": 0.0001}])
+def test_the_rows_that_differ_are_named(tmp_path, in_process, capsys, monkeypatch, layout):
+    hook = "import json, os\nf = lambda text, lang: json.loads(os.environ['MOOD']).get(text, text)"
+    files = {"train.txt": "a b\nb a\na\nb\na a a\n", "h.py": hook}
+    monkeypatch.setenv("MOOD", json.dumps({"a": None}))
+    build_in(tmp_path, single({"type": "word"}, preprocess="h.py:f", **layout), files)
+    monkeypatch.setenv("MOOD", json.dumps({"b a": "b b", "b": None}))
+    assert main(["rebuild", "store/lm"]) == 1
+    assert capsys.readouterr().err.splitlines()[1:4] == [
+        "  train, text en: 1 row only in the artifact: train.txt:4",
+        "  train, text en: 1 row only in the rebuild: train.txt:3",
+        "  train, text en: 1 row with other ids or fields: train.txt:2",
+    ]
+
+
+def test_an_artifact_of_format_1_is_confirmed_by_its_rows(tmp_path, in_process, capsys):
+    folder = ROOT / "tests/stored/rebuild"
+    words = ["rebuild", folder / "artifact", "--inputs", folder / "inputs", "--store", "new"]
+    assert main(list(map(str, words))) == 0
+    old, new = loaders.load(folder / "artifact"), loaders.load("new/mt")
+    said = capsys.readouterr().out
+    assert f"mt@{old.version}: its rows and vocabulary are confirmed" in said
+    assert f"the version {new.version}" in said
+    assert decoded(new, "train") == decoded(old, "train")
+
+
+@pytest.mark.parametrize("name", ["cleaned", "cleaned_segments", "chats"])
+def test_an_artifact_of_format_2_is_confirmed_by_its_rows(tmp_path, in_process, capsys, name):
+    write(tmp_path, *whole_project())
+    assert main(["rebuild", str(ROOT / "tests/stored/format2/store" / name)]) == 0
+    assert "its rows and vocabulary are confirmed" in capsys.readouterr().out

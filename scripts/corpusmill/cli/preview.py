@@ -14,8 +14,9 @@ from corpusmill.formatting import counted, indented, percent, table
 from corpusmill.planning.freeze import Project
 from corpusmill.preview.judging import Preview, SampledRun, previewed
 from corpusmill.preview.sampling import GroupSample
-from corpusmill.report.dropped import ShownRow, explanation, row_lines
+from corpusmill.report.dropped import explanation
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
+from corpusmill.report.shown import ShownRow, row_lines
 from loaders.format.manifest import Group
 
 _BAR = 40  # characters

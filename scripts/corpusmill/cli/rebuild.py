@@ -9,6 +9,7 @@ from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe
 from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.execution.drive import Execution, execute
+from corpusmill.formatting import indented, printable
 from corpusmill.locks import lock_work
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import hash_files
@@ -16,66 +17,79 @@ from corpusmill.planning.freeze import plan_recipes
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import from_hub
 from corpusmill.readers import locate
-from corpusmill.store.corrections import corrections, untraceable
-from loaders.errors import InputError
-from loaders.format.manifest import Manifest, read_recipe
+from corpusmill.report.differing_rows import differing_rows
+from corpusmill.store.built_in import project_folders
+from corpusmill.store.record import Record
+from loaders.errors import HIDDEN, InputError
+from loaders.format.manifest import FORMAT, read_recipe
 
 
 def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution: Execution) -> str:
-    manifest = Manifest.read(folder)
-    recorded = Recipe.model_validate(read_recipe(folder))
+    old, recorded = Record.open(folder), Recipe.model_validate(read_recipe(folder))
+    base = project_folders(folder)[0].base
     # Here rather than in /tmp, which is often small and is not shared with a cluster's nodes.
     with TemporaryDirectory(prefix="rebuild-", dir=Path.cwd()) as name:
-        work = Path(name) / "work"
+        work, store = Path(name) / "work", (store or Path(name) / "store").absolute()
         with lock_work(work) as lock:
-            recipe = _Finder(recorded, [folder, *places], work).relocated()
+            recipe = _Finder(recorded, base, [folder, *places], work).relocated()
             shard_mb = Config.model_fields["shard_mb"].default
-            plan = plan_recipes(
-                [recipe], work, (store or Path(name) / "store").absolute(), shard_mb
-            )
+            plan = plan_recipes([recipe], base, work, store, shard_mb)
             is_complete = execute(plan, execution, lock, show_progress)
         if not is_complete:
             return "The rebuild did not run to its end, so nothing is confirmed."
-        again = Manifest.read(plan.artifacts()[recipe.name])
+        return _confirmation(old, Record.open(plan.artifacts()[recipe.name]))
+
+
+def _confirmation(old: Record, new: Record) -> str:
+    """Say that the rebuild gave the same, or refuse it with all that differs."""
+    if new.manifest.version == old.manifest.version:
+        return f"Rebuilt {new.title}: the version is confirmed."
+    differences = [
+        f"the vocabulary of {side}"
+        for side in old.manifest.columns
+        if len({tuple(record.tokenizer(side).dictionary.tokens) for record in (old, new)}) > 1
+    ]
+    differences += differing_rows(old, new)
+    if not differences and old.manifest.format != FORMAT:
+        return (
+            f"Rebuilt {old.title}: its rows and vocabulary are confirmed. In today's format they "
+            f"have the version {new.manifest.version}."
+        )
+    files = dict(old.manifest.files.items() ^ new.manifest.files.items())
     changes = "; ".join(
         f"{library} was {version} and is {libraries().get(library, 'not installed')}"
-        for library, version in recorded.libraries.items()
+        for library, version in old.recipe["libraries"].items()
         if libraries().get(library) != version
     )
-    if again.version == manifest.version:
-        return f"Rebuilt {recipe.name}@{again.version}: the version is confirmed."
-    files = [f for f in manifest.files | again.files if manifest.files.get(f) != again.files.get(f)]
-    cause = " ".join(corrections(recorded, manifest, again))
-    cause = cause or untraceable(recorded) + (
+    cause = (
         f"Libraries differ: {changes}. Install the recorded versions and rebuild."
         if changes
         else "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
     )
-    raise InputError(
-        f"The rebuild gave {again.version}, not {manifest.version}, from the same inputs; "
-        f"{', '.join(files[:3]) or 'the manifest'} differ. {cause}"
-    )
+    lines = indented(map(printable, differences or sorted(files)[:3] or ["the manifest"]))
+    heading = f"The rebuild of {old.title} from the same inputs differs in:"
+    raise InputError("\n".join([heading, *lines, cause]))
 
 
 class _Finder:
     """Finds each recorded input by its digest: where it was, below `places`, or by fetching it."""
 
-    def __init__(self, recipe: Recipe, places: Sequence[Path], work: Path) -> None:
-        self.recipe, self.places, self.work = recipe, places, work
+    def __init__(self, recipe: Recipe, base: Path, places: Sequence[Path], work: Path) -> None:
+        self.recipe, self.base, self.places, self.work = recipe, base, places, work
         sources = [*recipe.resources.values(), *(s for x in recipe.inputs.values() for s in x)]
         self.missing = {file.blake3: file for source in sources for file in source.files.values()}
         self.wanted = [file for source in sources for file in source.files.values()]
         self.found: dict[str, File] = {}
 
     def relocated(self) -> Recipe:
-        self._take([Path(file.path) for file in self.wanted])
+        self._take([self.base / file.path for file in self.wanted])
         for place in self.places:
             if self.missing:
                 self._take([place, *place.absolute().rglob("*")])
         for paths in self._fetched():
             self._take(paths)
         for file in self.missing.values():
-            fault = "has changed" if Path(file.path).is_file() else "is missing"
+            fault = "has changed" if (self.base / file.path).is_file() else "is missing"
             raise InputError(
                 f"The input {file.path} {fault}. The build read {file.bytes:,} bytes with BLAKE3 "
                 f"{file.blake3}. Name a folder that holds that file with --inputs."
@@ -111,7 +125,16 @@ class _Finder:
                     corpus = corpus.model_copy(update=pinned)
                     base = self.places[-1].absolute()
                     langs = [role for role in source.files if role in corpus.languages]
-                    found = locate(corpus, source.split, langs, base, cache)
+                    try:
+                        found = locate(corpus, source.split, langs, base, cache)
+                    except InputError as error:
+                        if HIDDEN not in corpus.model_dump_json():
+                            raise
+                        raise InputError(
+                            f"The input {next(iter(source.files.values())).path} came from a URL "
+                            "whose login and query an artifact does not record. Fetch the file, "
+                            f"and name its folder with --inputs. Without them: {error}"
+                        ) from None
                     yield [path for located in found for path in located.files.values()]
 
     def _moved(self, source: InputFiles) -> InputFiles:
@@ -120,8 +143,9 @@ class _Finder:
         for role, file in source.files.items():
             found = self.found[file.blake3].model_copy(update={"member": file.member})
             files[role] = found
-            if found.path != file.path:
-                link = self.work / "inputs" / file.path.lstrip("/")
+            if Path(found.path) != self.base / file.path:
+                parts = (part for part in Path(file.path).parts if part not in ("/", ".."))
+                link = self.work.joinpath("inputs", *parts)
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.unlink(missing_ok=True)
                 link.symlink_to(found.path)

@@ -42,6 +42,8 @@ from loaders.format.manifest import Group
 from loaders.format.schema import SOURCE, TARGET, TEXT, FieldType, Schema
 from loaders.text.prefixes import group_of_pair
 
+KeepText = bool | Literal["raw"]
+
 
 class Filter(Model):
     min_len: Natural | None = None
@@ -103,7 +105,7 @@ class Dataset(Model):
     holdout: Annotated[dict[Name, _Holdout], Field(max_length=100)] = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
-    keep_text: bool = False
+    keep_text: KeepText = False
     segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] | None = Field(
         None, exclude_if=is_unset
     )

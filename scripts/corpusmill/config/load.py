@@ -16,7 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from corpusmill.config.base import TRAIN, Model, Name, Positive, Text
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
-from loaders.errors import InputError
+from loaders.errors import InputError, without_url_secrets
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -247,4 +247,5 @@ def _problem(error: ErrorDetails) -> str:
         case "value_error":
             message = str(context["error"])
             return message if message[-1] in ".?" else f"{message}."
-    return f"{error['msg'].replace('Input', 'the value')}, not {error['input']!r:.60}."
+    given = without_url_secrets(repr(error["input"]))  # before it is cut, and so no longer a URL
+    return f"{error['msg'].replace('Input', 'the value')}, not {given:.60}."

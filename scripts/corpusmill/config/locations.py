@@ -1,10 +1,19 @@
 """How a split names its files: by path, by URL, or within an archive."""
 
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainSerializer,
+    TypeAdapter,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from corpusmill.config.base import Model, Name, Some, Text, is_unset
+from loaders.errors import hidden_url
 
 _WEB = ("http://", "https://")
 
@@ -12,6 +21,12 @@ _WEB = ("http://", "https://")
 def _url(url: str) -> str:
     if not url.lower().startswith(_WEB):
         raise ValueError("a url starts with http:// or https://")
+    try:
+        _ = urlsplit(url).port
+    except ValueError:
+        raise ValueError(
+            "this url has no valid host and port. In a password, write / ? # as %2F %3F %23"
+        ) from None
     return url
 
 
@@ -25,12 +40,15 @@ def _path(value: Any) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise ValueError("expected a path or a glob (in quotes, if need be), or {url: , sha256: }")
     if value.lower().startswith(_WEB):
-        raise ValueError(f"a URL needs its checksum: write {{url: {value}, sha256: ...}}")
+        raise ValueError(
+            f"a URL needs its checksum: write {{url: {hidden_url(value)}, sha256: ...}}"
+        )
     return value
 
 
 class Download(Model):
-    url: Annotated[str, AfterValidator(_url)]
+    # Only the process that reads the config fetches it, so no plan or recipe needs its secrets.
+    url: Annotated[str, AfterValidator(_url), PlainSerializer(hidden_url), Field(repr=False)]
     sha256: Annotated[str, AfterValidator(_checksum)]
     member: Text | None = Field(None, exclude_if=is_unset)
 

@@ -6,6 +6,7 @@ from corpusmill.config.quality import QUALITY_REASONS
 
 KEPT = "kept"
 MALFORMED = "malformed"
+BY_HOOK = "hook"
 
 OVERLAP_CURE = (
     "Where targets are labels or stock answers, compare only the sources: `clean: "
@@ -14,7 +15,7 @@ OVERLAP_CURE = (
 
 EXPLANATIONS: dict[str, str] = {
     MALFORMED: "The row could not be read. Its record has the cause in place of its text.",
-    "hook": "The preprocess hook returned None.",
+    BY_HOOK: "The preprocess hook returned None.",
     "empty": "A side is empty or only white space, or has no token.",
     "control": "A side holds a control character.",
     "min_chars": "A side has fewer characters than clean.min_chars.",

@@ -15,6 +15,7 @@ from corpusmill.planning.packing import runs
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.stale import current_outputs
+from corpusmill.shards.version import version_in
 from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
 from loaders.errors import InputError
@@ -72,7 +73,7 @@ class Project:
                 recipes = resolve(self.config, ready, self.base, self.work, hash_here)
             except MuchToHashError as much:
                 return replace(self._hashing(much), waiting=tuple(names))
-            plan = plan_recipes(recipes, self.work, self.store, self.config.shard_mb)
+            plan = plan_recipes(recipes, self.base, self.work, self.store, self.config.shard_mb)
             waiting = [name for name in names if name not in ready]
             if not waiting or plan.pending():
                 return replace(plan, waiting=tuple(waiting))
@@ -100,9 +101,11 @@ def plan_config(path: Path) -> BuildPlan:
     return Project.open(path).plan()
 
 
-def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: float) -> BuildPlan:
+def plan_recipes(
+    recipes: Sequence[Recipe], base: Path, work: Path, store: Path, shard_mb: float
+) -> BuildPlan:
     graph, shard_bytes = Graph(), shard_mb * 2**20
-    datasets = [plan_dataset(graph, recipe, store, shard_bytes) for recipe in recipes]
+    datasets = [plan_dataset(graph, recipe, base, store, shard_bytes) for recipe in recipes]
     # Nothing touches the store until every dataset has passed its checks.
     checks = tuple(dict.fromkeys(output for dataset in datasets for output in dataset.checks))
     targets = {
@@ -113,7 +116,7 @@ def plan_recipes(recipes: Sequence[Recipe], work: Path, store: Path, shard_mb: f
     for name, published in targets.items():
         if published not in current:
             continue
-        folder = store / name / (work / published).read_text("ascii")
+        folder = store / name / version_in(work / published)
         if folder.name not in names_in(folder.parent):
             # Deleting it is the cure for damage, which may be in a segment that others share.
             segments = (x for x in graph.tasks[published].inputs if x.startswith("segment/"))

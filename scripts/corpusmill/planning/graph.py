@@ -76,7 +76,9 @@ class _Numbering:
         return pieces, graph.add("binarize", task, size)
 
 
-def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) -> Unpublished:
+def plan_dataset(
+    graph: Graph, recipe: Recipe, base: Path, store: Path, shard_bytes: float
+) -> Unpublished:
     dataset, groups = recipe.dataset, recipe.dataset.groups(recipe.corpora)
     shards = scatter(graph, recipe, groups, shard_bytes)
     masks = plan_masks(graph, recipe, shards, scatter_compared(graph, recipe, shard_bytes))
@@ -97,11 +99,13 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         is_train, group = shard.split == TRAIN, groups[shard.group]
         held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
         ids = held_ids = _ids(graph, schema, numberings, group, shard, text, shard.size)
+        held_text = text
         if held_splits and dataset.preprocess:
             leaving = LeavingRows(verdicts=verdicts, splits=held_splits, prepared=text)
             held_text = plan_hook(graph, recipe, shard, leaving)
             made_from[held_text.file, held_text.index] = shard
             held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
+        hooked = (text, *[held_text] * len(held_splits))
         task = FilterTask(
             ids={side: ids[side] for side in schema.sides},
             held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
@@ -110,10 +114,12 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
             verdicts=verdicts,
             rules=dataset.filter if is_train else None,
             overlaps=overlaps,
-            destinations=1 + len(held_splits),
+            destinations=len(hooked),
+            targets=_targets(recipe, shard.text, hooked),
         )
         files = ShardFiles(
             text=shard.text,
+            prepared=hooked,
             filtered=graph.add("filter", task, shard.size),
             ids=(ids, *[held_ids] * len(held_splits)),
             scores=scores,
@@ -148,12 +154,15 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
     warners = (*(x.output for x in comparisons if earlier.issuperset(x.inputs)), inspected)
     publish = PublishTask(
         recipe=recipe,
+        base=str(base),
         store=str(store),
         name=recipe.name,
         row_schema=schema,
         groups=tuple(groups),
         splits=tuple(sorted({x for shard in planned for x in shard.splits}, key=split_order)),
         rows=rows,
+        shards=tuple(planned),
+        keep_text=dataset.keep_text,
         dictionaries=dictionaries,
         statistics=_statistics(graph, recipe),
         hook=recipe.resources.get("preprocess"),
@@ -164,6 +173,14 @@ def plan_dataset(graph: Graph, recipe: Recipe, store: Path, shard_bytes: float) 
         earlier=tuple(x for x in graph.tasks if x in earlier or x in warners),
     )
     return Unpublished(publish, 0 if dataset.segment_mb else size, warners)
+
+
+def _targets(recipe: Recipe, read: TextShard, hooked: Sequence[TextShard]) -> tuple[TextShard, ...]:
+    """Return `FilterTask.targets`."""
+    dataset = recipe.dataset
+    if not (dataset.pairs and dataset.preprocess) or dataset.keep_text == "raw":
+        return ()
+    return tuple(text.column(text.columns[1]) for text in (read, *hooked))
 
 
 def _numberings(

@@ -7,6 +7,7 @@ from pathlib import Path
 from corpusmill.config.base import Model
 from corpusmill.files import names_in
 from corpusmill.shards.receipts import findings_of, warnings_of
+from corpusmill.shards.version import version_in
 
 LOGS = "logs"
 DOWNLOADS = "downloads"
@@ -70,7 +71,7 @@ class BuildPlan:
         for name, output in self.targets.items():
             for written in ((self.work / output).parent, self.store / name):
                 names_in(written)
-            folders[name] = self.store / name / (self.work / output).read_text("ascii")
+            folders[name] = self.store / name / version_in(self.work / output)
         return folders
 
     def warnings(self) -> list[str]:

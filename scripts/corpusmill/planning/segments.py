@@ -22,7 +22,7 @@ _MEMORY_PER_BYTE = 8  # of a segment's text, while its arrays are put together
 def plan_flat(graph: Graph, recipe: Recipe, shards: Sequence[PlannedShard], size: int) -> FlatRows:
     sort = SortTask(name=f"datasets.{recipe.name}", splits=rows_by_split(shards))
     order = graph.add("sort", sort, size)
-    return FlatRows(shards=tuple(shards), order=order, keep_text=recipe.dataset.keep_text)
+    return FlatRows(shards=tuple(shards), order=order)
 
 
 def plan_segments(

@@ -22,7 +22,7 @@ from corpusmill.planning.scatter import Shard, scatter_compared
 from corpusmill.planning.scores import plan_scores
 from corpusmill.preview.running import Runner
 from corpusmill.preview.sampling import GroupSample, sampled
-from corpusmill.report.dropped import MatchedRow, ShownRow, Side
+from corpusmill.report.shown import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
 from corpusmill.shards.scores import read_scores
 from corpusmill.shards.text import FILE, LINE, field_column, recorded_text
@@ -39,6 +39,7 @@ class SampledRun:
     group: Group
     shard: Shard
     table: pa.Table  # as read
+    prepared: list[pa.ChunkedArray]  # by side: as the hook left it
     fields: dict[str, pa.ChunkedArray]  # with the scores
     judged: JudgedShard
     rows: Array  # those of the table that are rows of the group
@@ -61,11 +62,17 @@ class SampledRun:
 
     def shown(self, row: int) -> ShownRow:
         at, origin = int(self.rows[row]), self.shard.origin
-        own = self.table.slice(at, 1)
+        texts = [column[at].as_py() for column in self.prepared]
+        if all(text is None for text in texts) or not self.recipe.dataset.preprocess:
+            # The hook left nothing, and whoever tries it needs to see what it was given.
+            read = self.table.slice(at, 1)
+            texts = [recorded_text(read, lang)[0].as_py() for lang in self.group.langs]
         source = origin.sources[self.table[FILE][at].as_py()]
         sides = tuple(
-            Side.of(side, lang, source.name_of(lang), recorded_text(own, lang)[0].as_py())
-            for side, lang in zip(self.recipe.dataset.columns, self.group.langs, strict=True)
+            Side.of(side, lang, source.name_of(lang), text or "")
+            for side, lang, text in zip(
+                self.recipe.dataset.columns, self.group.langs, texts, strict=True
+            )
         )
         # To count the lines before a later part of a file would be to read all of it.
         line = 0 if origin.part.index else self.table[LINE][at].as_py()
@@ -154,4 +161,6 @@ def _run(
             path = recipe.inputs[corpus][file].name_of(lang)
             matched[row] = MatchedRow(corpus, path, 0 if (corpus, file) in in_parts else line)
     rows = np.flatnonzero(judged.destination != NO_ROW)
-    return SampledRun(recipe, group, shards[number], table, fields, judged, rows, matched)
+    hooked = masks.prepared[number]
+    prepared = hooked.read().select(hooked.columns).columns
+    return SampledRun(recipe, group, shards[number], table, prepared, fields, judged, rows, matched)

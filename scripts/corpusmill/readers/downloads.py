@@ -5,13 +5,14 @@ import os
 import re
 import sys
 import time
+from base64 import b64encode
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
 from typing import BinaryIO
 from urllib.error import HTTPError
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 from urllib.request import Request, urlopen
 
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt, wait_exponential
@@ -20,8 +21,8 @@ from tqdm import tqdm
 from corpusmill.config.locations import Download
 from corpusmill.errors import is_full_disk
 from corpusmill.locks import lock
-from corpusmill.readers.streams import compression
-from loaders.errors import InputError
+from corpusmill.readers.streams import compression, is_tar
+from loaders.errors import InputError, hidden_url
 
 _TIMEOUT_SECONDS = 60
 _TRIES = 5  # in a row that bring no new byte
@@ -44,10 +45,13 @@ def fetch(source: Download, cache: Path) -> Path:
 
 
 def _name(url: str) -> str:
-    """The file's name, which the query has in links such as get.php?f=train.gz."""
-    address, _, query = url.partition("#")[0].partition("?")
-    named = query if compression(query) and not compression(address) else address
-    return re.sub(r"[^\w.+-]", "_", unquote(named).rpartition("/")[2])[-60:].lstrip(".") or "data"
+    """Return the file's name. Of a query, as in get.php?f=a.tar.gz, it takes only the suffixes."""
+    parts = urlsplit(url)
+    name = re.sub(r"[^\w.+-]", "_", unquote(parts.path).rpartition("/")[2])[-60:].lstrip(".")
+    suffix = "" if compression(name) else compression(parts.query)
+    if suffix not in ("", ".tgz") and is_tar(parts.query):
+        suffix = f".tar{suffix}"
+    return (name or "data") + suffix
 
 
 def _download(source: Download, path: Path) -> None:
@@ -62,7 +66,7 @@ def _download(source: Download, path: Path) -> None:
         return
     start.unlink()
     if not is_resumed:
-        raise InputError(f"{source.url} {fault}")
+        raise InputError(f"{hidden_url(source.url)} {fault}")
     _download(source, path)  # the start may have been another file's, as from a wrong address
 
 
@@ -82,8 +86,8 @@ def _fill(source: Download, file: BinaryIO, name: str) -> str | None:
         asked = _asked_wait(error)
         when = f"in {asked:,.0f} s, as the server asks" if asked else "after checking the address"
         raise InputError(
-            f"Cannot download {source.url}: {error}. Build again {when}, which goes on from byte "
-            f"{file.tell():,}, or fetch the file yourself and name its path."
+            f"Cannot download {hidden_url(source.url)}: {error}. Build again {when}, which goes on "
+            f"from byte {file.tell():,}, or fetch the file yourself and name its path."
         ) from None
     if (digest := _sha256(file)) == source.sha256:
         return None
@@ -141,10 +145,8 @@ def _announce_wait(state: RetryCallState) -> None:
 def _fetch_more(source: Download, file: BinaryIO, name: str) -> bool:
     """Return whether the file is whole now. A connection that brought new bytes is no failure."""
     held = file.tell()
-    headers = {"User-Agent": "corpusmill"} | ({"Range": f"bytes={held}-"} if held else {})
-    request = Request(quote(source.url, safe="%/:?#[]@!$&'()*+,;="), headers=headers)
     try:
-        with urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+        with urlopen(_request(source.url, held), timeout=_TIMEOUT_SECONDS) as response:
             at = held if response.status == HTTPStatus.PARTIAL_CONTENT else 0
             total = _stated_size(response, at)
             with tqdm(desc=name, initial=at, total=total, unit="B", unit_scale=True) as progress:
@@ -164,6 +166,19 @@ def _fetch_more(source: Download, file: BinaryIO, name: str) -> bool:
             raise
         return False
     return True
+
+
+def _request(url: str, start: int) -> Request:
+    """Ask for the file from byte `start`. A login in the URL is sent to that address alone."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    address = quote(parts._replace(netloc=host).geturl(), safe="%/:?#[]@!$&'()*+,;=")
+    headers = {"User-Agent": "corpusmill"} | ({"Range": f"bytes={start}-"} if start else {})
+    request = Request(address, headers=headers)
+    if login:
+        encoded = b64encode(unquote_to_bytes(login if ":" in login else f"{login}:")).decode()
+        request.add_unredirected_header("Authorization", f"Basic {encoded}")
+    return request
 
 
 def _stated_size(response: HTTPResponse, start: int) -> int | None:

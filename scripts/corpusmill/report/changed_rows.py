@@ -13,12 +13,15 @@ import pyarrow as pa
 from corpusmill.arrays import text_hashes
 from corpusmill.config.reasons import KEPT
 from corpusmill.formatting import counted
-from corpusmill.report.dropped import ShownRow, row_lines
+from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import StoredRun, stored_runs
+from corpusmill.report.shown import ShownRow, row_lines
 from corpusmill.store.record import Record
 from loaders.format.columns import Array
+from loaders.format.rows import Rows
 
 _GroupName = tuple[str, tuple[str, ...]]  # its corpus and languages
+_Quoters = tuple[Quoter, Quoter]  # of the old artifact and the new
 _BLOCK = 4096  # rows whose text is held at once
 _ABSENT = "absent"
 
@@ -27,8 +30,10 @@ def changed_rows(old: Record, new: Record, limit: int) -> Iterator[str]:
     counts, shown = Counter[tuple[str, str]](), dict[tuple[str, str], list[ShownRow]]()
     every = [list(stored_runs(record, list(record.manifest.splits))) for record in (old, new)]
     before, after = _unshared(*every), _unshared(*every[::-1])
+    quoters = Quoter(old), Quoter(new)
     for name in before | after:
-        for change, count, rows in _changes(before.get(name, []), after.get(name, []), limit):
+        runs = before.get(name, []), after.get(name, [])
+        for change, count, rows in _changes(*runs, quoters, limit):
             counts[change] += count
             shown[change] = (shown.get(change, []) + rows)[:limit]
     if not counts:
@@ -39,6 +44,8 @@ def changed_rows(old: Record, new: Record, limit: int) -> Iterator[str]:
             yield from row_lines(row)
         if count > limit > 0:
             yield f"  and {count - limit:,} more, which --limit shows"
+    for note in (note for quoter in quoters for note in quoter.notes()):
+        yield from ("", note)
 
 
 def _unshared(
@@ -58,13 +65,13 @@ def _unshared(
 
 
 def _changes(
-    old: list[StoredRun], new: list[StoredRun], limit: int
+    old: list[StoredRun], new: list[StoredRun], quoters: _Quoters, limit: int
 ) -> Iterator[tuple[tuple[str, str], int, list[ShownRow]]]:
     """Of one group: each change that adds or removes a row, its count and its first rows."""
     runs, fates = old + new, {_ABSENT: 0}
     starts = np.cumsum([0, *(len(run) for run in runs)])
     codes = np.concatenate([_fates(run, fates) for run in runs])
-    keys, is_new = _keys(old, new, starts), np.arange(starts[-1]) >= starts[len(old)]
+    keys, is_new = _keys(old, new, quoters, starts), np.arange(starts[-1]) >= starts[len(old)]
 
     left = np.flatnonzero(_partners(_mixed(keys) + codes, is_new) < 0)
     partners = _partners(keys[left], is_new[left])
@@ -76,11 +83,12 @@ def _changes(
     for change in np.unique(changes).tolist():
         before, after = (names[code] for code in divmod(change, len(fates)))
         if before.startswith("in ") or after.startswith("in "):
-            # The record of a dropped row has its text as read.
+            # A dropped row has its exact text, where a kept one may only be decoded.
             chosen = (others if after.startswith("dropped") else rows)[changes == change]
             numbers = starts.searchsorted(chosen[:limit], "right") - 1
             places = zip(numbers.tolist(), (chosen[:limit] - starts[numbers]).tolist(), strict=True)
-            yield (before, after), len(chosen), [runs[n].shown(i) for n, i in places]
+            shown = [quoters[n >= len(old)].quoted(runs[n].shown(i)) for n, i in places]
+            yield (before, after), len(chosen), shown
 
 
 def _fates(run: StoredRun, fates: dict[str, int]) -> Array:
@@ -90,7 +98,7 @@ def _fates(run: StoredRun, fates: dict[str, int]) -> Array:
     return np.array([fates.setdefault(name, len(fates)) for name in names], np.uint16)[codes]
 
 
-def _keys(old: list[StoredRun], new: list[StoredRun], starts: Array) -> Array:
+def _keys(old: list[StoredRun], new: list[StoredRun], quoters: _Quoters, starts: Array) -> Array:
     """uint64 [rows of all runs]: equal for a row that both artifacts read."""
     runs = old + new
     files = [_file_keys(own[0]) if own else np.empty(0, np.uint64) for own in (old, new)]
@@ -101,14 +109,22 @@ def _keys(old: list[StoredRun], new: list[StoredRun], starts: Array) -> Array:
     keys ^= _mixed(np.concatenate([run.own(run.stored.line) for run in runs]))
     if not (is_changed[: starts[len(old)]].any() and is_changed[starts[len(old)] :].any()):
         return keys  # files only came, or only went
-    as_read = {run.split: True for run in runs}
-    as_read |= {run.split: False for run in runs if not run.stored.text}
-    for run, start in zip(runs, starts.tolist(), strict=False):
+    # Both sides must give the same kind of text for a row.
+    decoded = {run.split for run in runs if isinstance(run.stored, Rows) and not run.stored.text}
+    if len({run.record.manifest.has_unhooked_text for run in runs}) > 1:
+        decoded = {run.split for run in runs}
+    for number, (run, start) in enumerate(zip(runs, starts.tolist(), strict=False)):
         rows = np.flatnonzero(is_changed[start : start + len(run)])
         for block in np.split(rows, range(_BLOCK, len(rows), _BLOCK)):
-            texts = (run.texts(row, as_read[run.split]) for row in block.tolist())
+            if isinstance(run.stored, Rows):
+                texts = [run.kept_texts(row, run.split in decoded) for row in block.tolist()]
+            else:
+                found = [quoters[number >= len(old)].quoted(run.shown(x)) for x in block.tolist()]
+                # A row without text stays known by its place, and so has no partner.
+                block = block[[not row.unquoted for row in found]]
+                texts = [[x.text() for x in row.sides] for row in found if not row.unquoted]
             # Many tokenizers do not keep white space.
-            keys[start + block] = _hashes(["".join("\0".join(own).split()) for own in texts])
+            keys[start + block] = _hashes(["".join("\0".join(sides).split()) for sides in texts])
     return keys
 
 

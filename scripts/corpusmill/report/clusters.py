@@ -6,8 +6,8 @@ from itertools import islice
 
 import numpy as np
 
-from corpusmill.report.dropped import ShownRow
 from corpusmill.report.runs import StoredRun
+from corpusmill.report.shown import ShownRow
 from loaders.format.columns import Array
 from loaders.format.rows import Dropped
 

@@ -2,26 +2,27 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from corpusmill.config.reasons import EXPLANATIONS, in_order
 from corpusmill.formatting import counted
+from corpusmill.report.quoting import Quoter
+from corpusmill.report.shown import MatchedRow, RowPlace, ShownRow, Side, row_lines
 from corpusmill.report.summary import dropped_by_reason
 from corpusmill.store.record import Record
 from loaders.errors import InputError
-from loaders.format.columns import Array, python_values
+from loaders.format.columns import python_values
 from loaders.format.manifest import Manifest
 from loaders.format.rows import MATCH, Dropped
 from loaders.format.schema import TARGET, prefixed
 from loaders.format.segments import open_dropped
 
 BLOCK = 1 << 20  # rows
-MOST_CHARS = 300
 
 
 @dataclass(frozen=True)
@@ -52,49 +53,6 @@ class DroppedChoice:
         return {why: n for why, n in dropped_by_reason(accounts).items() if why in self.reasons}
 
 
-@dataclass(frozen=True)
-class Side:
-    column: str
-    lang: str
-    file: str
-    utf8: Array  # still on the memory map: a row may be a whole book
-
-    @classmethod
-    def of(cls, column: str, lang: str, file: str, text: str) -> "Side":
-        return cls(column, lang, file, np.frombuffer(text.encode(), np.uint8))
-
-    def excerpt(self) -> str:
-        # A character takes at most 4 bytes, and only the one at the cut can be broken.
-        return _excerpt(self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore"))
-
-
-@dataclass(frozen=True)
-class MatchedRow:
-    """Where the row is that a dropped one is a copy of, or overlaps with."""
-
-    corpus: str
-    file: str
-    line: int
-
-
-@dataclass(frozen=True)
-class ShownRow:
-    split: str
-    corpus: str
-    line: int  # 0 where it is not known
-    sides: tuple[Side, ...]
-    fields: dict[str, Any]
-    matched: MatchedRow | None = None
-
-    def excerpts(self) -> dict[str, str]:
-        """Of the fields that are not null."""
-        return {name: _excerpt(str(x)) for name, x in self.fields.items() if x is not None}
-
-
-def _excerpt(text: str) -> str:
-    return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"
-
-
 def explanation(reason: str) -> str:
     """A reason that is not one of ours is the name of a field or a score."""
     return EXPLANATIONS.get(reason, f"The row's {reason} is null, or fails clean.keep.{reason}.")
@@ -115,40 +73,30 @@ def dropped_rows(
                 seen += len(found)
 
 
-def row_lines(row: ShownRow) -> Iterator[str]:
-    yield f"  {_place(row.sides[0].file, row.line)} ({row.corpus}, {row.split})"
-    yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
-    yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
-    if other := row.matched:
-        yield f"    matches {_place(other.file, other.line)} ({other.corpus})"
-
-
-def _place(file: str, line: int) -> str:
-    return f"{file}:{line}" if line else file
-
-
 def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[str]:
-    counts = selection.counts(record.manifest)
+    counts, quoter = selection.counts(record.manifest), Quoter(record)
     yield f"{record.title}: {counted(sum(counts.values()), 'dropped row')}"
     for reason, count in counts.items():
         yield ""
         yield f"{reason}: {counted(count, 'row')}. {explanation(reason)}"
         for row in islice(dropped_rows(record, selection, reason), limit):
-            yield from row_lines(row)
+            yield from row_lines(quoter.quoted(row))
         if count > limit > 0:
             yield f"  and {count - limit:,} more, which --limit or --json shows"
+    for note in quoter.notes():
+        yield from ("", note)
 
 
 def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iterator[str]:
     """The lines of one array, a row to a line, so that it streams."""
-    pending = "["
+    pending, quoter = "[", Quoter(record)
     for reason in selection.counts(record.manifest):
-        for row in islice(dropped_rows(record, selection, reason), limit):
+        for row in map(quoter.quoted, islice(dropped_rows(record, selection, reason), limit)):
             fields = {"reason": reason, "split": row.split, "corpus": row.corpus, "line": row.line}
             for side in row.sides:
                 fields["target_file" if side.column == TARGET else "file"] = side.file
                 fields[prefixed(side.column, "lang")] = side.lang
-                fields[side.column] = side.utf8.tobytes().decode()
+                fields[side.column] = None if row.unquoted else side.text()
             if row.matched:
                 fields |= {f"{MATCH}{key}": value for key, value in vars(row.matched).items()}
             yield pending if pending == "[" else f"{pending},"
@@ -156,20 +104,35 @@ def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iter
             own = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in row.fields.items()}
             pending = json.dumps(fields | own)
     yield from (pending, "]")
+    for note in quoter.notes():
+        print(note, file=sys.stderr)
 
 
 def dropped_row(record: Record, split: str, dropped: Dropped, row: int) -> ShownRow:
-    group, file = record.manifest.groups[dropped.group[row]], int(dropped.file[row])
-    sides = (
-        Side(column, lang, record.origin(group.corpus, file, lang), dropped.text[column][row])
-        for column, lang in zip(record.manifest.columns, group.langs, strict=True)
+    """Return the row with what the artifact holds of it. `Quoter` adds the text that it lacks."""
+    manifest = record.manifest
+    number, file, line = (int(x[row]) for x in (dropped.group, dropped.file, dropped.line))
+    group, no_text = manifest.groups[number], np.empty(0, np.uint8)
+    sides = tuple(
+        Side(
+            column,
+            lang,
+            record.origin(group.corpus, file, lang),
+            dropped.text[column][row] if dropped.text else no_text,
+        )
+        for column, lang in zip(manifest.columns, group.langs, strict=True)
     )
-    fields = {name: python_values(own, np.array([row]))[0] for name, own in dropped.fields.items()}
+    fields = dict.fromkeys(manifest.row_schema.of_kind("field"))
+    fields |= {name: python_values(x, np.array([row]))[0] for name, x in dropped.fields.items()}
+    place = None
+    if dropped.repeat is not None:
+        place = RowPlace(number, file, line, int(dropped.repeat[row]), split)
     other = None
-    if (matched := dropped.matched) and (line := int(matched.line[row])):
-        corpus, lang = record.manifest.match_sources[matched.source[row]]
-        other = MatchedRow(corpus, record.origin(corpus, int(matched.file[row]), lang), line)
-    return ShownRow(split, group.corpus, int(dropped.line[row]), tuple(sides), fields, other)
+    if (matched := dropped.matched) and (other_line := int(matched.line[row])):
+        corpus, lang = manifest.match_sources[matched.source[row]]
+        other = MatchedRow(corpus, record.origin(corpus, int(matched.file[row]), lang), other_line)
+    reason = manifest.reasons[dropped.reason[row]]
+    return ShownRow(split, group.corpus, line, sides, fields, other, reason, place)
 
 
 def _chosen(kind: str, wanted: Sequence[str] | None, known: list[str]) -> list[str]:

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -14,6 +15,7 @@ from corpusmill.report import charts, tokens
 from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
 from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
 from corpusmill.report.lengths import joint, lengths
+from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import stored_runs
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.report.summary import is_compared
@@ -45,7 +47,8 @@ def write_report(folder: Path, out: Path | None) -> Path:
 
 
 def render(record: Record) -> str:
-    manifest = record.manifest
+    record = record.for_sharing()
+    manifest, quoter = record.manifest, Quoter(record, is_shared=True)
     main = TRAIN if TRAIN in manifest.splits else next(iter(manifest.splits))
     classes = {name: open_rows(record.folder, manifest, name).classes for name in manifest.splits}
     measured = {
@@ -69,8 +72,12 @@ def render(record: Record) -> str:
         for reason, n in dropped.items()
     }
     scores = _scores(record, main)
+    clusters = _clusters(record) if NEAR_DUPLICATE in dropped else []
+    nearest = (edge.below + edge.above for found in scores for edge in found.thresholds)
+    members = ([*x.copies, *filter(None, [x.first])] for x in clusters)
+    quoter.look_up(chain(*samples.values(), *nearest, *members))
     return (
-        _environment()
+        _environment(quoter)
         .get_template("page.html")
         .render(
             record=record,
@@ -81,7 +88,9 @@ def render(record: Record) -> str:
             samples=samples,
             scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
             has_more_scores=len(scores) > MOST_SCORES,
-            clusters=_clusters(record) if NEAR_DUPLICATE in dropped else [],
+            clusters=clusters,
+            notes=list(quoter.notes()),
+            settings=_settings(record),
             lengths=measured,
             plots=plots,
             fits=list(tokens.fits(record, main)),
@@ -91,16 +100,25 @@ def render(record: Record) -> str:
     )
 
 
+def _settings(record: Record) -> dict[str, Any]:
+    """Return the settings with a count in place of each `not_in`, which names what was removed."""
+    return {
+        key: counted(len(value), "value") if key.endswith(".not_in") else value
+        for key, value in record.settings().items()
+    }
+
+
 def _scores(record: Record, split: str) -> list[Distribution]:
     if split != TRAIN or not record.manifest.row_schema.of_kind("field"):
         return []
-    runs = (run for _, run in stored_runs(record, [TRAIN]))
+    runs = (run for _, run in stored_runs(record, [TRAIN], is_shared=True))
     conditions = numeric_conditions(record.recipe, record.manifest.row_schema)
     return list(islice(distributions(runs, conditions, NEAREST), MOST_SCORES + 1))
 
 
 def _clusters(record: Record) -> list[Cluster]:
-    runs = [run for _, run in stored_runs(record, list(record.manifest.splits))]
+    splits = list(record.manifest.splits)
+    runs = [run for _, run in stored_runs(record, splits, is_shared=True)]
     return list(largest_clusters(runs, CLUSTERS, COPIES))
 
 
@@ -117,7 +135,7 @@ def visible(text: str) -> str:
     return re.sub(hidden, lambda match: signs.get(match[0], f"‹U+{ord(match[0]):04X}›"), text)
 
 
-def _environment() -> Environment:
+def _environment(quoter: Quoter) -> Environment:
     environment = Environment(
         loader=PackageLoader("corpusmill.report"),
         autoescape=True,
@@ -129,5 +147,6 @@ def _environment() -> Environment:
         f.__name__: f
         for f in (counted, direction, explanation, percent, rounded, setting, size, visible)
     }
+    environment.filters["quoted"] = quoter.quoted
     environment.filters["number"] = "{:,}".format
     return environment

@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from corpusmill.config.reasons import KEPT
-from corpusmill.report.dropped import ShownRow, Side, dropped_row
+from corpusmill.report.dropped import dropped_row
+from corpusmill.report.shown import ShownRow, Side
 from corpusmill.store.record import Record
 from loaders.format.columns import Array, ScalarColumn, one_row, python_values
 from loaders.format.manifest import DROPPED, SPLITS, Group
@@ -46,6 +47,7 @@ class StoredRun:
     split: str
     stored: Rows | Dropped
     rows: range
+    takes_stored_text: bool  # or else kept rows are decoded
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -65,14 +67,16 @@ class StoredRun:
         values, is_null = field.take(np.arange(self.rows.start, self.rows.stop))
         return np.where(is_null, np.nan, values)
 
-    def texts(self, row: int, as_read: bool = True) -> list[str]:
-        """By side. A kept row is decoded where its text as read is not stored, or not wanted."""
-        if isinstance(self.stored, Dropped) or (as_read and self.stored.text):
+    def kept_texts(self, row: int, decoded: bool = False) -> list[str]:
+        """Return a kept row by side. It is decoded where its text is not stored, or not wanted."""
+        assert isinstance(self.stored, Rows)
+        if self.stored.text and self.takes_stored_text and not decoded:
             return [self.stored.text[side].string(self.rows[row]) for side in self.tokenizers]
         found = []
         for side, tags in zip(self.tokenizers, self.group.prefixes, strict=True):
             ids = one_row(self.stored.ids[side], self.rows[row])
-            found.append("" if ids is None else self.tokenizers[side].decode(ids[len(tags) :]))
+            decode = self.tokenizers[side].decode
+            found.append("" if ids is None else decode(ids[len(tags) :], keep_special=True))
         return found
 
     def shown(self, row: int) -> ShownRow:
@@ -82,16 +86,22 @@ class StoredRun:
         sides = (
             Side.of(side, lang, self.record.origin(corpus, int(stored.file[at]), lang), text)
             for side, lang, text in zip(
-                self.tokenizers, self.group.langs, self.texts(row), strict=True
+                self.tokenizers, self.group.langs, self.kept_texts(row), strict=True
             )
         )
         fields = {x: python_values(own, np.array([at]))[0] for x, own in stored.fields.items()}
         return ShownRow(self.split, corpus, int(stored.line[at]), tuple(sides), fields)
 
 
-def stored_runs(record: Record, splits: Sequence[str]) -> Iterator[tuple[str | None, StoredRun]]:
-    """Each with the name of its segment's file, in a split that has segments."""
+def stored_runs(
+    record: Record, splits: Sequence[str], *, is_shared: bool = False
+) -> Iterator[tuple[str | None, StoredRun]]:
+    """Each with the name of its segment's file, in a split that has segments.
+
+    What `is_shared` takes no text from before the hook.
+    """
     manifest = record.manifest
+    takes_stored_text = not (is_shared and manifest.has_unhooked_text)
     tokenizers = {side: record.tokenizer(side) for side in manifest.columns}
     for split in splits:
         accounts = manifest.splits[split]
@@ -107,5 +117,6 @@ def stored_runs(record: Record, splits: Sequence[str]) -> Iterator[tuple[str | N
                 for group, end in zip(sizes, accumulate(sizes.values()), strict=True):
                     where = record, tokenizers, manifest.groups[group], split, stored
                     for start in range(end - sizes[group], end, RUN_ROWS):
-                        run = StoredRun(*where, range(start, min(start + RUN_ROWS, end)))
+                        rows = range(start, min(start + RUN_ROWS, end))
+                        run = StoredRun(*where, rows, takes_stored_text)
                         yield listed.files[number] if listed else None, run

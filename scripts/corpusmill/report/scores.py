@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from corpusmill.formatting import setting
-from corpusmill.report.dropped import ShownRow
 from corpusmill.report.runs import JudgedRun
+from corpusmill.report.shown import ShownRow
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
 from loaders.format.schema import Schema

@@ -89,4 +89,5 @@ def total(accounts: Sequence[Account]) -> Account:
         eval_overlap=sum(a.eval_overlap for a in accounts),
         tokens=summed([a.tokens for a in accounts]),
         unknown=summed([a.unknown for a in accounts]),
+        changed_targets=sum(a.changed_targets for a in accounts),
     )

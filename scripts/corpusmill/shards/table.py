@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from corpusmill.arrays import lengths, to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.base import Model
+from corpusmill.config.base import TRAIN, Model
+from corpusmill.config.datasets import KeepText
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, ShardRows
 from corpusmill.shards.ids import IdsFile
@@ -27,6 +28,7 @@ class ShardFiles(Model):
     """Where a shard's columns are."""
 
     text: TextShard  # as read, with the fields
+    prepared: tuple[TextShard, ...]  # by destination: as the hook left it, a column for each side
     filtered: Output
     ids: tuple[dict[str, Output], ...]  # by destination and column. A column not here is empty
     scores: dict[str, Output]  # by name
@@ -69,7 +71,8 @@ class TableLayout(Model):
     row_schema: Schema
     id_types: tuple[str, ...]  # by side
     tags: tuple[tuple[int, ...], ...]  # by side
-    with_text: bool
+    with_text: bool  # of the kept rows
+    is_raw: bool  # text is as read, and the dropped rows have theirs
     with_matches: bool
 
     @classmethod
@@ -78,17 +81,26 @@ class TableLayout(Model):
         schema: Schema,
         group: Group,
         dictionaries: Sequence[TokenizerFile],
-        with_text: bool,
-        with_matches: bool,
+        split: str,
+        keep_text: KeepText,
+        has_matches: bool,
     ) -> "TableLayout":
         both = list(zip(dictionaries, group.prefixes, strict=True))
         return cls(
             row_schema=schema,
             id_types=tuple(narrowest(dictionary.size - 1).str for dictionary in dictionaries),
             tags=tuple(tuple(dictionary.tags[tag] for tag in own) for dictionary, own in both),
-            with_text=with_text,
-            with_matches=with_matches,
+            with_text=bool(keep_text) or split != TRAIN,
+            is_raw=keep_text == "raw",
+            with_matches=has_matches and split == TRAIN,
         )
+
+    def stores(self, spec: ColumnSpec, are_kept: bool) -> bool:
+        """Return whether the kept rows, or the dropped ones, have this column."""
+        if are_kept:
+            return spec.kind != "text" or self.with_text
+        is_text = "text" in (spec.kind, spec.type)
+        return self.is_raw if is_text else spec.kind == "field"
 
 
 @dataclass(frozen=True)
@@ -159,18 +171,14 @@ class ShardTable:
             "file": to_numpy(read[FILE]) + files.first_file,
             "line": to_numpy(read[LINE]) + files.lines_before,
         }
+        if not are_kept:
+            numbers["repeat"] = files.text.repeats()
         for own in fields(Matched) if layout.with_matches and not are_kept else ():
             numbers[f"{MATCH}{own.name}"] = values = np.zeros(len(chosen), np.int64)
             if judged.matches:
                 values[judged.matches.rows] = getattr(judged.matches.matched, own.name)
-        kinds = {
-            "ids": are_kept,
-            "spans": are_kept,
-            "text": layout.with_text or not are_kept,
-            "field": True,
-        }
-        specs = (spec for spec in layout.row_schema.columns if kinds[spec.kind])
-        columns = [_column(spec, layout, files, files.ids[destination], read) for spec in specs]
+        specs = (spec for spec in layout.row_schema.columns if layout.stores(spec, are_kept))
+        columns = [_column(spec, layout, files, destination, read) for spec in specs]
         return cls(chosen, judged.verdicts, numbers, columns)
 
     def __getitem__(self, rows: slice) -> "ShardTable":
@@ -183,8 +191,10 @@ class ShardTable:
 
 
 def _column(
-    spec: ColumnSpec, layout: TableLayout, files: ShardFiles, ids: dict[str, str], read: pa.Table
+    spec: ColumnSpec, layout: TableLayout, files: ShardFiles, destination: int, read: pa.Table
 ) -> ShardColumn:
+    ids = files.ids[destination]
+
     def nulls(kind: pa.DataType) -> pa.ChunkedArray:
         return pa.chunked_array([pa.nulls(len(read), kind)])
 
@@ -196,8 +206,10 @@ def _column(
         case "spans":
             return ShardColumn(spec, IdsFile.read_loss(ids[spec.name]), np.dtype("<u4"))
         case "text":
-            lang = files.text.columns[layout.row_schema.sides.index(spec.name)]
-            return ShardColumn(spec, recorded_text(read, lang), np.dtype(np.uint8))
+            text = files.text if layout.is_raw else files.prepared[destination]
+            column = text.columns[layout.row_schema.sides.index(spec.name)]
+            table = read if text == files.text else text.read()
+            return ShardColumn(spec, recorded_text(table, column), np.dtype(np.uint8))
         case "field":
             name = field_column(spec.name)
             rows = read[name] if name in read.column_names else nulls(FIELD_TYPES[spec.type])

@@ -1,5 +1,6 @@
 """Rows of text: what `concatenate` and `preprocess` write."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import string, to_numpy
+from corpusmill.arrays import repeats, string, to_numpy
 from corpusmill.config.base import Model
 from corpusmill.keys import Output
 from corpusmill.readers.alignment import FileEnd, check_aligned
@@ -82,14 +83,27 @@ class TextShard(Model):
         return self.model_copy(update=own).after(prefix)
 
     def read(self) -> pa.Table:
-        """All columns of the shard's rows. The slices of a file are about equal in bytes."""
+        """All columns of the shard's rows."""
         table = read_table(self.file)
+        rows = self._rows_of(table)
+        return table.slice(rows.start, len(rows))
+
+    def repeats(self) -> Array:
+        """Return int64 [rows]: how many earlier rows start on the same line of the same file."""
+        table = read_table(self.file)
+        rows, places = self._rows_of(table), table.select([FILE, LINE])
+        first = places.slice(rows.start, 1)
+        start = bisect_left(range(rows.start), True, key=lambda n: places.slice(n, 1) == first)
+        return repeats(*map(to_numpy, places[start : rows.stop].columns))[rows.start - start :]
+
+    def _rows_of(self, table: pa.Table) -> range:
+        """Return the shard's rows of its whole file, whose slices are about equal in bytes."""
         blocks = [block for block in table.to_batches() if len(block)]
         rows = np.cumsum([0, *map(len, blocks)])
         size = np.cumsum([0, *(block.get_total_buffer_size() for block in blocks)])
         cuts = np.array([self.index, self.index + 1]) / self.count * size[-1]
         start, stop = np.interp(cuts, size, rows).round().astype(int).tolist()
-        return table.slice(start, stop - start)
+        return range(start, stop)
 
     def batches(self) -> Iterator[tuple[slice, pa.RecordBatch]]:
         """Each block's rows within the shard, and all its columns."""

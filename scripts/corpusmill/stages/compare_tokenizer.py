@@ -107,9 +107,11 @@ def _differences(
     ids = zip(texts, engine.encode(texts, None), theirs.encode(own, texts), strict=True)
     if not (differing := [text for text, ours, other in ids if list(ours) != other]):
         return
+    # An artifact records its warnings, and the sample may hold rows that were dropped.
+    print(f"The shortest text that gets other ids: {min(differing, key=len)[:80]!r}")
     cure = "To give it ours, load what `corpusmill export --format tokenizer` writes."
     yield (
         f"{theirs.class_name} of transformers {task.transformers} gives other ids than the "
-        f"tokenizer's own file to {len(differing):,} of {len(texts):,} sampled texts, such as "
-        f"{min(differing, key=len)[:80]!r}. We store the file's. {cure}"
+        f"tokenizer's own file to {len(differing):,} of {len(texts):,} sampled texts. The log in "
+        f"logs/compare_tokenizer of the work folder quotes one. We store the file's ids. {cure}"
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from pathlib import Path
 
-from corpusmill.config.base import TRAIN
+from corpusmill.config.datasets import KeepText
 from corpusmill.keys import Output
 from corpusmill.shards.cuts import CutCandidates
 from corpusmill.shards.segments import Assignment
@@ -22,7 +22,7 @@ class CutTask(Task):
     groups: tuple[Group, ...]
     shards: tuple[PlannedShard, ...]
     dictionaries: tuple[Output, ...]  # by side
-    keep_text: bool
+    keep_text: KeepText
     with_matches: bool
     segment_bytes: int
 
@@ -37,8 +37,9 @@ def run(task: CutTask, output: Path, threads: int) -> None:
                 task.row_schema,
                 task.groups[group],
                 dictionaries,
-                task.keep_text or split != TRAIN,
-                task.with_matches and split == TRAIN,
+                split,
+                task.keep_text,
+                task.with_matches,
             )
             for split in splits
         )

@@ -1,7 +1,7 @@
 """Judge a shard's rows by their token counts, and class the rows that stay by length."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.places import Matches
 from corpusmill.shards.task import Task
+from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles
 from loaders.format.columns import MISSING, Array, narrowest
 from loaders.format.manifest import Account
@@ -31,6 +32,9 @@ class FilterTask(Task):
     rules: Filter | None  # None outside train
     overlaps: tuple[Output, ...] = ()  # of find_overlap: its rows are counted, dropped or not
     destinations: int  # the shard's own split, then those that holdout fills, by name
+    # Where the hook's targets are stored in place of those that were read: the latter, and then
+    # the former by destination.
+    targets: tuple[TextShard, ...] = ()
 
     is_reusable = True
 
@@ -62,7 +66,17 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
         overlaps[Matches.read(file).rows] = True
     kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
     kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
+    for number, prepared in enumerate(task.targets[1:]):
+        changed = _differ(task.targets[0], prepared) & verdicts.kept & (destination == number)
+        account = replace(kept[number].account, changed_targets=int(changed.sum()))
+        kept[number] = replace(kept[number], account=account)
     FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)
+
+
+def _differ(one: TextShard, other: TextShard) -> Array:
+    """Return bool [rows], for two shards of one column each."""
+    first, second = (text.read()[text.columns[0]] for text in (one, other))
+    return to_numpy(pc.not_equal(first, second).fill_null(True))
 
 
 def _by_length(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.task import Task
+from corpusmill.shards.version import version_in
 from corpusmill.store.publish import point
 
 
@@ -14,6 +15,6 @@ class PointTask(Task):
 
 
 def run(task: PointTask, output: Path, threads: int) -> None:
-    version = Path(task.published).read_text("ascii")
+    version = version_in(Path(task.published))
     point(Path(task.store) / task.name, version)
     output.write_text(version, "ascii")

@@ -1,4 +1,4 @@
-"""Assemble the artifact and put it in the store. The output holds its version.
+"""Assemble the artifact and put it in the store. The output starts with its version.
 
 A split of one segment is written here. Other segments are in the store already, and get a link.
 """
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusmill.config.base import TRAIN, Model
+from corpusmill.config.base import Model
+from corpusmill.config.datasets import KeepText
 from corpusmill.config.reasons import KEPT, in_order
 from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.errors import DamageError
@@ -21,6 +22,7 @@ from corpusmill.files import link_or_copy
 from corpusmill.formatting import size
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.filtered import Totals, accounts_by_group
+from corpusmill.shards.published import write_published
 from corpusmill.shards.receipts import Findings, findings_of, warnings_of
 from corpusmill.shards.segments import WrittenSegment, WrittenSegments
 from corpusmill.shards.table import (
@@ -33,10 +35,12 @@ from corpusmill.shards.table import (
 )
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile
+from corpusmill.store.built_in import ProjectFolders, note_folders
 from corpusmill.store.hook_files import copy_hook
 from corpusmill.store.npy import unpack
 from corpusmill.store.pool import pooled, share_equal_files
 from corpusmill.store.publish import building, point, publish, seal
+from corpusmill.store.recorded import with_relative_paths
 from corpusmill.store.tables import write_table
 from corpusmill.store.template import copy_template
 from loaders.format.manifest import (
@@ -62,7 +66,6 @@ LARGE_SPLIT_BYTES = 4 * 10**9
 class FlatRows(Model):
     shards: tuple[PlannedShard, ...]
     order: Output
-    keep_text: bool
 
 
 class ShardSegments(Model):
@@ -79,12 +82,15 @@ class SegmentedRowFiles(Model):
 
 class PublishTask(Task):
     recipe: Unkeyed[Recipe]
+    base: Unkeyed[str]  # the config's folder
     store: Unkeyed[str]
     name: str
     row_schema: Schema
     groups: tuple[Group, ...]
     splits: tuple[str, ...]
     rows: FlatRows | SegmentedRowFiles
+    shards: Unkeyed[tuple[PlannedShard, ...]]  # those that `rows` are made of
+    keep_text: KeepText
     dictionaries: dict[str, Output]  # by side
     statistics: dict[str, Output]
     hook: InputFiles | None
@@ -93,6 +99,8 @@ class PublishTask(Task):
     scorers: dict[str, InputFiles]
     match_sources: tuple[tuple[str, str], ...]
     earlier: Unkeyed[tuple[str, ...]]  # the outputs of all tasks whose warnings it records
+
+    read_in_part = frozenset({"shards"})
 
 
 def run(task: PublishTask, output: Path, threads: int) -> Findings:
@@ -125,19 +133,20 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             schema=schema.columns,
             segments=segments.lists,
             match_sources=task.match_sources,
-            has_raw_text=True,
+            has_raw_text=task.keep_text == "raw",
         )
         own = Findings(list(_large_splits(task.name, manifest)))
         warnings = warnings_of([*findings_of(Path(), task.earlier), own])
         recipe = task.recipe.model_copy(update={"warnings": tuple(warnings)})
-        publish(folder, manifest, recipe.model_dump(mode="json"))
+        publish(folder, manifest, with_relative_paths(recipe.model_dump(mode="json"), task.base))
+        note_folders(store / task.name, ProjectFolders(Path(task.base), Path.cwd()))
         point(store / task.name, manifest.version)
-    output.write_text(manifest.version, "ascii")
+    write_published(output, manifest.version, task.shards)
     return own
 
 
 def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:
-    """Only those that occur, so that a new rule in a later release changes no version."""
+    """Return KEPT, and the reasons for which any row was dropped."""
     return KEPT, *in_order(why for own in accounts.values() for a in own for why in a.dropped)
 
 
@@ -153,7 +162,7 @@ def _write_splits(
     def table(
         shard: ShardFiles, group: int, split: str, destination: int, kept: bool
     ) -> ShardTable:
-        extras = rows.keep_text or split != TRAIN, bool(task.match_sources) and split == TRAIN
+        extras = split, task.keep_text, bool(task.match_sources)
         layout = TableLayout.of(task.row_schema, task.groups[group], dictionaries, *extras)
         own = ShardTable.open(shard, layout, destination, kept)
         if kept:

@@ -22,7 +22,7 @@ from loaders.format.schema import ColumnSpec, Schema
 from loaders.format.segment_file import CLASSES, head_digest, packed
 
 # The same in every segment, so that a loader can read many as one array.
-_TYPES = {"file": "<u4", "line": "<i8", "order": "<u4", "reason": "<u2"}
+_TYPES = {"file": "<u4", "line": "<i8", "order": "<u4", "reason": "<u2", "repeat": "<u4"}
 _TYPES |= {"match_source": "<u4", "match_file": "<u4", "match_line": "<i8"}
 
 

@@ -1,20 +1,26 @@
 """Copy an artifact to an object store. It becomes visible with its manifest, the last file."""
 
+import json
 from collections.abc import Iterator
 from multiprocessing.pool import ThreadPool
 
+from corpusmill.config.base import TRAIN
 from corpusmill.formatting import counted, size
 from corpusmill.store.record import Record
+from corpusmill.store.recorded import with_hidden_urls, with_relative_paths
+from loaders.errors import InputError
 from loaders.format.bucket import Bucket
-from loaders.format.manifest import MANIFEST, POOL, damaged, digest
+from loaders.format.manifest import MANIFEST, POOL, damaged, digest, read_document
 from loaders.format.reference import LAST, TAGS, tags
 from loaders.format.s3 import object_key
 
 _THREADS = 8
 
 
-def push(record: Record, url: str) -> Iterator[str]:
+def push(record: Record, url: str, *, with_raw_text: bool = False) -> Iterator[str]:
     """`url` is the store. Yields what the user should know."""
+    if not with_raw_text:
+        _refuse_raw_text(record)
     bucket, manifest, name = Bucket(url), record.manifest, record.recipe["name"]
     home = f"{name}/{manifest.version}"
     there = bucket.sizes(home) | (bucket.sizes(POOL) if manifest.segments else {})
@@ -27,7 +33,7 @@ def push(record: Record, url: str) -> Iterator[str]:
 
     with ThreadPool(_THREADS) as pool:  # unlike an executor, it does not hold up Ctrl-C
         list(pool.imap_unordered(upload, new))
-    bucket.upload(record.folder / MANIFEST, f"{home}/{MANIFEST}")
+    bucket.write(f"{home}/{MANIFEST}", _shared_manifest(record))
     pointer = f"{manifest.version}\n".encode()
     for tag in (
         x for x, version in tags(record.folder.parent).items() if version == manifest.version
@@ -45,3 +51,29 @@ def push(record: Record, url: str) -> Iterator[str]:
     )
     reference = f"{bucket.url}/{name}@{manifest.version}"
     yield f"  data = loaders.load({reference!r}, stage='/tmp')"
+
+
+def _refuse_raw_text(record: Record) -> None:
+    manifest = record.manifest
+    if not manifest.has_raw_text:
+        return
+    accounts = (account for split in manifest.splits.values() for account in split)
+    held = []
+    if dropped := sum(account.read - account.kept for account in accounts):
+        held.append(f"the text of {counted(dropped, 'dropped row')}")
+    # Only train may be without its text.
+    has_text = record.recipe["dataset"].get("keep_text") or set(manifest.splits) - {TRAIN}
+    if manifest.has_unhooked_text and has_text:
+        held.append("text as it was before its hook")
+    if held:
+        raise InputError(
+            f"{record.title} holds {' and '.join(held)}. Build the dataset again without "
+            "`keep_text: raw` and push that version, or pass --with-raw-text to upload this one."
+        )
+
+
+def _shared_manifest(record: Record) -> bytes:
+    """Return manifest.json without a URL's secrets or an absolute path, which no version covers."""
+    document = read_document(record.folder)
+    document["recipe"] = with_relative_paths(with_hidden_urls(document["recipe"]))
+    return f"{json.dumps(document, indent=1)}\n".encode()

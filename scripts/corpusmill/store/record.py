@@ -1,9 +1,11 @@
 """An artifact as the commands read it: its manifest, and the recipe beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from corpusmill.store.recorded import with_hidden_urls, with_relative_paths
 from loaders.format.manifest import TOKENIZERS, Manifest, check_files, read_recipe
 from loaders.format.metadata import flattened, input_name, input_path
 from loaders.tokenizer import Tokenizer
@@ -31,7 +33,11 @@ class Record:
     def open(cls, folder: Path, *, digests: bool = False) -> "Record":
         manifest = Manifest.read(folder)
         check_files(folder, manifest, digests=digests)
-        return cls(folder, manifest, read_recipe(folder))
+        return cls(folder, manifest, with_hidden_urls(read_recipe(folder)))
+
+    def for_sharing(self) -> "Record":
+        """Return the record without any absolute path."""
+        return replace(self, recipe=with_relative_paths(self.recipe))
 
     @property
     def title(self) -> str:
@@ -58,6 +64,19 @@ class Record:
             clean = corpus.get("clean", {})  # where a null is given, and turns a rule off
             given = clean | {f"keep.{x}": own for x, own in clean.get("keep", {}).items()}
             found |= {f"corpora.{name}.clean.{x}": None for x, own in given.items() if own is None}
+        return found
+
+    @cached_property
+    def excluded_values(self) -> dict[str, dict[str, frozenset[Any]]]:
+        """By corpus and field: the values that `clean.keep` lists under `not_in`."""
+        common, found = self.recipe["dataset"].get("clean", {}).get("keep", {}), {}
+        for name, corpus in self.recipe["corpora"].items():
+            keep = common | (corpus.get("clean") or {}).get("keep", {})
+            found[name] = {
+                field: frozenset(condition["not_in"])
+                for field, condition in keep.items()
+                if condition and condition.get("not_in")
+            }
         return found
 
     def inputs(self) -> list[Input]:

@@ -1,0 +1,86 @@
+"""A row as a person sees it: in a listing, a preview or the report."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loaders.format.columns import Array
+
+MOST_CHARS = 300
+
+
+class RowPlace(NamedTuple):
+    """Where a dropped row was read. Places sort in the order of reading."""
+
+    group: int
+    file: int
+    line: int
+    repeat: int  # how many earlier rows start on the same line
+    split: str
+
+
+@dataclass(frozen=True)
+class Side:
+    column: str
+    lang: str
+    file: str
+    utf8: Array  # it may still be on a memory map, as a row may be a whole book
+
+    @classmethod
+    def of(cls, column: str, lang: str, file: str, text: str) -> "Side":
+        return cls(column, lang, file, np.frombuffer(text.encode(), np.uint8))
+
+    def text(self) -> str:
+        return self.utf8.tobytes().decode()
+
+    def excerpt(self) -> str:
+        # A character takes at most 4 bytes, and only the one at the cut can be broken.
+        return _excerpt(self.utf8[: 4 * MOST_CHARS + 4].tobytes().decode(errors="ignore"))
+
+
+@dataclass(frozen=True)
+class MatchedRow:
+    """Where the row is that a dropped one is a copy of, or overlaps with."""
+
+    corpus: str
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class ShownRow:
+    split: str
+    corpus: str
+    line: int  # 0 where it is not known
+    sides: tuple[Side, ...]
+    fields: dict[str, Any]
+    matched: MatchedRow | None = None
+    # A row that an artifact dropped has these two. `Quoter` finds its text by them.
+    reason: str | None = None
+    place: RowPlace | None = None
+    unquoted: str = ""  # why its sides hold no text, if they do not
+
+    def excerpts(self) -> dict[str, str]:
+        """Return the start of each field that is not null."""
+        return {name: _excerpt(str(x)) for name, x in self.fields.items() if x is not None}
+
+
+def row_lines(row: ShownRow) -> Iterator[str]:
+    yield f"  {_where(row.sides[0].file, row.line)} ({row.corpus}, {row.split})"
+    if row.unquoted:
+        yield f"    ({row.unquoted})"
+    else:
+        yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
+    yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
+    if other := row.matched:
+        yield f"    matches {_where(other.file, other.line)} ({other.corpus})"
+
+
+def _where(file: str, line: int) -> str:
+    return f"{file}:{line}" if line else file
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= MOST_CHARS else f"{text[:MOST_CHARS]}…"

@@ -1,0 +1,207 @@
+"""The two places that have the text of an artifact's dropped rows: the work folder and the inputs.
+
+Both are fastest when they are asked for rows in the order of reading.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.arrays import repeats, to_numpy
+from corpusmill.config.recipe import InputFiles, Recipe
+from corpusmill.readers import Block, read
+from corpusmill.report.shown import RowPlace
+from corpusmill.shards.published import published_shards
+from corpusmill.shards.receipts import Receipt
+from corpusmill.shards.table import PlannedShard, ShardFiles, with_lines
+from corpusmill.shards.text import FILE, LINE, TextShard, cause_column, field_column
+from corpusmill.shards.version import version_in
+from corpusmill.store.record import Record
+from loaders.errors import InputError
+from loaders.format.columns import Array
+
+_Position = tuple[int, int, int]  # a row's file, line and repeat
+
+
+@dataclass(frozen=True)
+class RowText:
+    sides: list[str]  # a malformed side has its cause
+    fields: dict[str, str | None]  # those of text
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Consecutive rows, at least one. The arrays are [rows], and ascend together."""
+
+    files: Array
+    lines: Array
+    repeats: Array
+    sides: Sequence[pa.Array | pa.ChunkedArray]
+    causes: Sequence[pa.Array | pa.ChunkedArray]  # by side, if rows may be malformed
+    fields: dict[str, pa.Array | pa.ChunkedArray]
+
+    def position(self, row: int) -> _Position:
+        return int(self.files[row]), int(self.lines[row]), int(self.repeats[row])
+
+    def text_at(self, wanted: _Position) -> RowText | None:
+        low, high = self.files.searchsorted([wanted[0], wanted[0] + 1])
+        row = low + self.lines[low:high].searchsorted(wanted[1])
+        if row < high:
+            row += wanted[2] - self.repeats[row]
+        if not (low <= row < high and self.position(row) == wanted):
+            return None
+        causes = [column[row].as_py() for column in self.causes] or [None] * len(self.sides)
+        sides = [x or side[row].as_py() or "" for x, side in zip(causes, self.sides, strict=True)]
+        return RowText(sides, {name: x[row].as_py() for name, x in self.fields.items()})
+
+
+def _text_fields(record: Record) -> list[str]:
+    fields = record.manifest.row_schema.of_kind("field")
+    return [name for name, spec in fields.items() if spec.type == "text"]
+
+
+class WorkText:
+    """The rows as the hook left them, from the shards that a version was built of."""
+
+    def __init__(self, record: Record, work: Path) -> None:
+        self._record, self._work = record, work
+        self._intact: dict[str, bool] = {}
+        self._slices: dict[tuple[int, int], list[tuple[_Position, PlannedShard]]] = {}
+        self._open: tuple[tuple[int, str], _Rows] | None = None
+
+    def find(self, place: RowPlace) -> RowText | None:
+        firsts = self._first_files.get(place.group)
+        if not firsts:
+            return None
+        key, wanted = (place.group, firsts[bisect_right(firsts, place.file) - 1]), place[1:4]
+        if key not in self._slices:
+            self._slices[key] = self._by_last_row(self._shards[key])
+        number = bisect_left(self._slices[key], wanted, key=lambda item: item[0])
+        if number == len(self._slices[key]):
+            return None
+        shard = self._slices[key][number][1]
+        if not self._open or self._open[0] != (id(shard), place.split):
+            prepared = shard.files.prepared[shard.splits.index(place.split)]
+            if not self._is_intact(prepared.file):
+                return None
+            self._open = (id(shard), place.split), self._rows(shard.files, prepared)
+        return self._open[1].text_at(wanted)
+
+    @cached_property
+    def _shards(self) -> dict[tuple[int, int], list[PlannedShard]]:
+        """By group and first file. They are those of the last build that made this version."""
+        outputs = sorted((self._work / "publish").glob("[!.]*"), key=lambda x: -x.stat().st_mtime)
+        found: dict[tuple[int, int], list[PlannedShard]] = {}
+        for path in outputs:
+            is_ours = version_in(path) == self._record.manifest.version
+            if is_ours and self._is_intact(f"publish/{path.name}"):
+                for shard in published_shards(path):
+                    found.setdefault((shard.group, shard.files.first_file), []).append(shard)
+                break
+        return found
+
+    @cached_property
+    def _first_files(self) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {}
+        for group, first_file in sorted(self._shards):
+            found.setdefault(group, []).append(first_file)
+        return found
+
+    def _by_last_row(self, shards: list[PlannedShard]) -> list[tuple[_Position, PlannedShard]]:
+        """Return each shard that has rows, with the position of its last one."""
+        if not all(self._is_intact(x.clean) and self._is_intact(x.files.text.file) for x in shards):
+            return []
+        placed = [x.model_copy(update={"clean": str(self._work / x.clean)}) for x in shards]
+        found = []
+        for shard, files in zip(shards, with_lines(placed), strict=True):
+            if len(self._placed(files.text).read()):
+                last = self._rows(files, files.text).position(-1)
+                found.append((last, shard.model_copy(update={"files": files})))
+        return found
+
+    def _rows(self, files: ShardFiles, prepared: TextShard) -> _Rows:
+        text = self._placed(files.text)
+        as_read, table = text.read(), self._placed(prepared).read()
+        causes = map(cause_column, text.columns)
+        fields = {name: field_column(name) for name in _text_fields(self._record)}
+        return _Rows(
+            files=to_numpy(as_read[FILE]) + files.first_file,
+            lines=to_numpy(as_read[LINE]) + files.lines_before,
+            repeats=text.repeats(),
+            sides=[table[column] for column in prepared.columns],
+            causes=[as_read[x] for x in causes if x in as_read.column_names],
+            fields={name: as_read[x] for name, x in fields.items() if x in as_read.column_names},
+        )
+
+    def _placed(self, text: TextShard) -> TextShard:
+        return text.model_copy(update={"file": str(self._work / text.file)})
+
+    def _is_intact(self, output: str) -> bool:
+        if output not in self._intact:
+            receipt = Receipt.read(self._work, output)
+            path = self._work / output
+            self._intact[output] = receipt is not None and receipt.checksums.match_quickly(path)
+        return self._intact[output]
+
+
+class InputText:
+    """The rows as they are read, from the input files that still have their recorded digest."""
+
+    def __init__(self, record: Record, base: Path) -> None:
+        self._record, self._base = record, base
+        self._checked: dict[tuple[str, int], dict[str, Path] | None] = {}
+        self._reading: Generator[_Rows] | None = None
+        self._open: tuple[int, _Rows] | None = None  # with its group
+
+    def find(self, place: RowPlace) -> RowText | None:
+        wanted, (group, rows) = place[1:4], self._open or (None, None)
+        is_ahead = rows and group == place.group and rows.position(0) <= wanted
+        if not (rows and is_ahead and rows.files[0] == place.file):
+            self._reading = self._blocks(place.group, place.file)
+            rows = next(self._reading, None)
+        while rows and self._reading and rows.position(-1) < wanted:
+            rows = next(self._reading, None)
+        self._open = (place.group, rows) if rows else None
+        return rows.text_at(wanted) if rows else None
+
+    @cached_property
+    def _recipe(self) -> Recipe:
+        return Recipe.model_validate(self._record.recipe)
+
+    def _blocks(self, number: int, file: int) -> Generator[_Rows]:
+        group = self._record.manifest.groups[number]
+        if (key := (group.corpus, file)) not in self._checked:
+            self._checked[key] = self._unchanged(self._recipe.inputs[group.corpus][file])
+        if (files := self._checked[key]) is None:
+            return
+        corpus, langs = self._recipe.corpora[group.corpus], sorted(set(group.langs))
+        sides, texts = [langs.index(lang) for lang in group.langs], _text_fields(self._record)
+        last_line, times = 0, 0  # how many rows so far have started on that line
+        block: Block
+        for block in read(corpus, files, langs, allow_faults=True):
+            if len(block.lines):
+                repeated = repeats(block.lines) + times * (block.lines == last_line)
+                last_line, times = block.lines[-1], repeated[-1] + 1
+                fields = zip(corpus.fields, block.fields, strict=True)
+                yield _Rows(
+                    files=np.full(len(block.lines), file),
+                    lines=block.lines,
+                    repeats=repeated,
+                    sides=[block.texts[side] for side in sides],
+                    causes=[block.causes[side] for side in sides],
+                    fields={name: values for name, values in fields if name in texts},
+                )
+
+    def _unchanged(self, source: InputFiles) -> dict[str, Path] | None:
+        try:
+            return {
+                role: file.model_copy(update={"path": str(self._base / file.path)}).checked()
+                for role, file in source.files.items()
+            }
+        except (InputError, OSError):
+            return None

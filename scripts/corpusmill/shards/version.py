@@ -1,0 +1,8 @@
+"""The first line of what `publish` and `point` write: a version."""
+
+from pathlib import Path
+
+
+def version_in(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.readline().decode("ascii", "replace").strip()

@@ -1,2 +1,0 @@
-def f(text, lang, split):
-    return f"{split} {text}"
