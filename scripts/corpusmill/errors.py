@@ -2,7 +2,10 @@
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from corpusmill.formatting import printable
 from loaders.errors import InputError
 
 
@@ -14,10 +17,20 @@ def is_full_disk(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
+@contextmanager
+def printable_errors() -> Iterator[None]:
+    """For code whose messages have one line, so that a line feed in one is from a file's name."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (printable(str(error)),)
+        raise
+
+
 def explain(error: BaseException, doing: str) -> str | None:
     """The message for a fault that the user can cure, or None for one of ours."""
     if isinstance(error, InputError):
-        return str(error)
+        return "\n".join(map(printable, str(error).split("\n")))
     if isinstance(error, MemoryError):
         return f"{doing} ran out of memory. Use fewer cores, a lower `shard_mb` or shorter rows."
     if isinstance(error, OSError) and is_full_disk(error):
@@ -26,5 +39,5 @@ def explain(error: BaseException, doing: str) -> str | None:
             "some space, perhaps with `corpusmill gc`, and run it again."
         )
     if isinstance(error, OSError) and error.filename:
-        return f"{doing} cannot use {error.filename}: {error.strerror}."
+        return f"{doing} cannot use {printable(str(error.filename))}: {error.strerror}."
     return None

@@ -180,6 +180,7 @@ def test_artifacts_store_these_causes():
         "a control character, which XML forbids",
         "bytes that are not of the file's encoding",
         "a field of the wrong type",
+        "a file of another format",
         "not valid JSON",
         "no number and tab before the sentence",
         "a stray or open quote",

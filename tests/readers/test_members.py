@@ -5,6 +5,7 @@ import io
 import random
 import re
 import shutil
+import tarfile
 from functools import partial
 from pathlib import Path
 
@@ -160,3 +161,20 @@ def test_a_plain_tar_is_refused_wherever_it_is_cut_before_its_end(tmp_path):
         write(tmp_path, {f"{size}.tar": whole[:size]})
         with pytest.raises(InputError, match="is damaged, cut short"):
             texts(corpus("lines", {"path": f"{size}.tar", "member": "*.txt"}), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "message"),
+    [
+        (tarfile.GNUTYPE_LONGNAME, 2 * 10**9, "a header claims 2,000,000,000 bytes"),
+        (tarfile.XHDTYPE, 2 * 10**9, "a header claims 2,000,000,000 bytes"),
+        (tarfile.REGTYPE, -512, "a header claims -512 bytes|invalid offset"),
+        (tarfile.REGTYPE, 2**60, "unexpected end of data"),
+    ],
+)
+def test_a_size_that_a_tar_only_claims_is_refused(tmp_path, kind, size, message):
+    header = tarfile.TarInfo("a.txt")
+    header.type, header.size = kind, size
+    write(tmp_path, {"a.tgz": gzip.compress(header.tobuf(tarfile.GNU_FORMAT) + bytes(2048))})
+    with pytest.raises(InputError, match=rf"a\.tgz is damaged.*({message})"):
+        texts(corpus("lines", {"path": "a.tgz", "member": "a.txt"}), tmp_path)

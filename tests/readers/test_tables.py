@@ -47,7 +47,7 @@ def test_empty_rows_keep_their_lines(read, any_block_size, format, mark):
 @both
 def test_positions_skip_a_header_only_when_told(read, format, mark):
     content = "id,de,en\n1,a,x\n".replace(",", mark)
-    assert read(format, content, columns=PLACED)[0] == (1, "de", "en")
+    assert read(format, content, columns=PLACED, header=False)[0] == (1, "de", "en")
     assert read(format, content, columns=PLACED, header=True) == [(2, "a", "x")]
     assert read(format, content, columns={"de": "de", "en": 2}, only=["en"]) == [(2, "x")]
 
@@ -91,11 +91,11 @@ def test_a_quote_in_a_tsv_is_a_character(read):
     ]
 
 
-def test_a_tsv_with_quoted_names_is_sent_to_csv(read):
+def test_a_tsv_with_quoted_names_needs_quoted(read):
     content = '"de"\t"en"\n"a"\t"x"\n'
-    with pytest.raises(InputError, match=r"line 1: the cells are in quotes.*`format: csv` with"):
+    with pytest.raises(InputError, match=r"line 1: the cells are in quotes.*`quoted: true`"):
         read("tsv", content, columns=NAMED)
-    assert read("csv", content, columns=NAMED) == [(2, "a", "x")]
+    assert read("tsv", content, columns=NAMED, quoted=True) == [(2, "a", "x")]
 
 
 def test_a_csv_row_has_the_line_that_it_starts_on(read):

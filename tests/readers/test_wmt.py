@@ -123,3 +123,15 @@ def test_a_test_set_is_found_in_train(build):
     data = loaders.load(build(config, files | {"t.de": "x\nNein\ny", "t.en": "a < b\nz\nw"}) / "mt")
     assert [len(data[split]) for split in ("train", "valid", "test")] == [2, 6, 6]
     assert list(data["train"].to_pandas().line) == [3, 3]
+
+
+@pytest.mark.parametrize("keys", [{}, {"reference": "B"}])
+def test_an_original_needs_no_choice_beside_other_documents_translations(read, keys):
+    documents = (
+        f'<doc><src lang="de"><seg id="1">{de}</seg></src>'
+        f'<ref lang="en"{translator}><seg id="1">{en}</seg></ref></doc>'
+        for de, en, translator in (("Auf.", "Up.", ' translator="B"'), ("Ab.", "Down.", ""))
+    )
+    content = f"<dataset>{''.join(documents)}</dataset>"
+    rows = read("wmt", content, "a.xml", langs=["de", "en"], **keys)
+    assert rows == [(1, "Auf.", "Up."), (2, "Ab.", "Down.")]

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from corpusmill.config.corpora import Corpus
+from corpusmill.errors import printable_errors
 from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located, side_role
 from corpusmill.readers.faults import Faults
@@ -68,7 +69,19 @@ def read(
     With `allow_faults`, a row that cannot be read is empty, and its block has the cause.
     With `ends`, the files of `parallel` may differ in length. It gets where each ends.
     """
-    reader, faults = import_module(f"{__name__}.{corpus.format}"), Faults(allow_faults)
+    with printable_errors():
+        yield from _read(corpus, files, langs, part, Faults(allow_faults), ends)
+
+
+def _read(
+    corpus: Corpus,
+    files: Mapping[str, Path],
+    langs: Sequence[str],
+    part: FilePart,
+    faults: Faults,
+    ends: dict[str, FileEnd] | None,
+) -> Generator[Block, None, None]:
+    reader = import_module(f"{__name__}.{corpus.format}")
     if ends is not None:
         blocks = reader.read_padded(files, corpus.encoding, langs, faults, ends)
     elif part.count > 1 and is_divisible(corpus, str(files.get("data"))):
@@ -80,7 +93,7 @@ def read(
         blocks = with_side_files(blocks, corpus, files, text, faults)
     if corpus.fields:
         blocks = typed(blocks, corpus, files, faults, lambda: lines_before(corpus, files, part))
-    yield from (faults.applied(x, files, langs) for x in blocks) if allow_faults else blocks
+    yield from (faults.applied(x, files, langs) for x in blocks) if faults.are_allowed else blocks
 
 
 def lines_before(corpus: Corpus, files: Mapping[str, Path], part: FilePart) -> int:

@@ -15,6 +15,14 @@ from typing import BinaryIO, cast
 from loaders.errors import InputError
 
 LINK = -1  # in place of a member's size
+_MAX_HEADER_BYTES = 1_000_000
+_EXTENDED_HEADERS = (
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+)
 
 Opener = Callable[[Path], AbstractContextManager[BinaryIO]]
 
@@ -46,8 +54,14 @@ class _Header(tarfile.TarInfo):
             return super().fromtarfile(archive)
         except tarfile.EOFHeaderError:  # type: ignore[attr-defined]
             raise  # A block of zeros is the true end.
-        except tarfile.HeaderError as error:
+        except (tarfile.HeaderError, RecursionError) as error:  # headers that lead to headers
             raise tarfile.ReadError(f"in a tar, {error}") from None
+
+    def _proc_member(self, archive: tarfile.TarFile) -> "_Header":
+        """`tarfile` calls this before it reads an extended header, which it holds in memory."""
+        if self.size < 0 or (self.type in _EXTENDED_HEADERS and self.size > _MAX_HEADER_BYTES):
+            raise tarfile.ReadError(f"in a tar, a header claims {self.size:,} bytes")
+        return cast(_Header, super()._proc_member(archive))  # type: ignore[misc]
 
 
 def tar_members(archive: Path, opened: Opener) -> Iterator[tuple[str, int, BinaryIO | None]]:
@@ -56,13 +70,18 @@ def tar_members(archive: Path, opened: Opener) -> Iterator[tuple[str, int, Binar
         opened(archive) as stream,
         tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16, tarinfo=_Header) as tar,
     ):
+        content = cast(BinaryIO, tar.fileobj)
         while member := tar.next():
             if member.isfile():
                 yield _plain(member.name), member.size, cast(BinaryIO, tar.extractfile(member))
             elif member.issym() or member.islnk():
                 yield _plain(member.name), LINK, None
+            # `tarfile` would skip on past the file's end, for as long as the member claims to be.
+            while (left := tar.offset - content.tell()) > 0:
+                if not content.read(min(left, 1 << 16)):
+                    raise tarfile.ReadError("unexpected end of data")
         # A compressed file's checksum is at the very end.
-        while rest := cast(BinaryIO, tar.fileobj).read(1 << 16):
+        while rest := content.read(1 << 16):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("other bytes follow the archive's end")
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from corpusmill.config.corpora import Csv
+from corpusmill.config.corpora import Csv, Tsv
 from corpusmill.readers import csv_arrays, limits, spans, tables
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import BLANK, FILLED, gathered, joined, part, without_blank_end
@@ -18,7 +18,7 @@ from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
 _SAMPLE = 50
-_HINT = 'If the cells are separated by something else, set `delimiter`, such as ";".'
+_HINT = 'If something else separates the cells, use `format: csv` and set `delimiter`, such as ";".'
 _CURE = f"Put a cell that holds the separator or a line break in double quotes. {_HINT}"
 # The parser would end a record at a lone CR, so that travels as a character no text can hold.
 _CR = "\ud800"
@@ -26,7 +26,7 @@ _DECLARED = re.compile(r'"?sep=(.)"?\s*')  # a first line that spreadsheets unde
 
 
 def read(
-    corpus: Csv, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
+    corpus: Csv | Tsv, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
 ) -> Iterator[Block]:
     path = files["data"]
     delimiter, skip, layout = _dialect(corpus, path, langs, faults.apart())
@@ -117,7 +117,7 @@ class _Lines:
 
 
 def _dialect(
-    corpus: Csv, path: Path, langs: Sequence[str], faults: Faults
+    corpus: Csv | Tsv, path: Path, langs: Sequence[str], faults: Faults
 ) -> tuple[str, int, tables.Layout | None]:
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
     with closing(_blocks(path, corpus.encoding, 0, faults)) as blocks:
@@ -127,7 +127,8 @@ def _dialect(
             pass  # a wrong encoding is to be named now, and not to count against a delimiter
     skip = 1 if declared else 0
     named = any(isinstance(place, str) for place in corpus.places(langs))
-    delimiters = corpus.delimiter or (declared and declared[1])
+    stated = "\t" if isinstance(corpus, Tsv) else corpus.delimiter
+    delimiters = stated or (declared and declared[1])
     if not delimiters:
         delimiters = ",;\t|" if named else _even_delimiter(corpus, path, faults)
     refusals = []
@@ -140,7 +141,7 @@ def _dialect(
     raise refusals[0]
 
 
-def _even_delimiter(corpus: Csv, path: Path, faults: Faults) -> str:
+def _even_delimiter(corpus: Csv | Tsv, path: Path, faults: Faults) -> str:
     """With no names to go by: the one delimiter that cuts the first rows alike, or else a comma."""
     last = max((at for at in corpus.places(corpus.languages) if isinstance(at, int)), default=0)
     even = ""

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.formatting import printable
 from corpusmill.readers.base import Block
 from loaders.errors import InputError
 
@@ -20,6 +21,7 @@ class Cause(StrEnum):
     CONTROL = "a control character, which XML forbids"
     ENCODING = "bytes that are not of the file's encoding"
     FIELD = "a field of the wrong type"
+    FORMAT = "a file of another format"
     JSON = "not valid JSON"
     NUMBER = "no number and tab before the sentence"
     QUOTE = "a stray or open quote"
@@ -86,7 +88,7 @@ STRICT = Faults()
 
 def too_many(where: str, cause: str, most: float, found: str = "") -> InputError:
     return InputError(
-        f"{where}: {cause}. More rows are malformed{f' ({found})' * bool(found)} than "
+        f"{printable(where)}: {cause}. More rows are malformed{f' ({found})' * bool(found)} than "
         f"`max_malformed: {most}` allows. Raise it, or mend them. If many are so, check the "
         "corpus's `format` and `encoding`: without the key, the build says more of the first."
     )

@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from corpusmill.config.corpora import ITSELF, Json, Jsonl
 from corpusmill.readers.base import list_index
+from corpusmill.readers.json_record import checked_record
 
 _SEARCHED_LEVELS = 4
 
@@ -16,10 +18,8 @@ def records_advice(corpus: Json | Jsonl, text: str, *, joins_strings: bool) -> s
     With `joins_strings`, a list of strings is the text of one row.
     """
     try:
-        record = json.loads(text, strict=False)
+        record = checked_record(text.strip(), partial(json.loads, strict=False))
     except (ValueError, RecursionError):
-        return None
-    if not isinstance(record, dict):
         return None
     place = corpus.text_places(corpus.languages)[0]
     names, key = place.split("."), "messages" if corpus.is_chat else "columns"

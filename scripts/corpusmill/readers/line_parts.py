@@ -16,7 +16,7 @@ from corpusmill.readers import limits
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.streams import opened
-from corpusmill.readers.text import count_lines, file_lines, split_lines
+from corpusmill.readers.text import BOM, count_lines, file_lines, split_lines
 from loaders.errors import InputError
 
 _STEP = 1 << 16  # a long line is passed over in pieces of this size
@@ -97,7 +97,7 @@ def _pass_text(file: BinaryIO, encoding: str) -> None:
     """From the start of a line to the end of the next one that is not blank."""
     decoder = codecs.getincrementaldecoder(encoding)("replace")
     while piece := file.readline(_STEP):
-        if decoder.decode(piece).strip():
+        if decoder.decode(piece).lstrip(BOM).strip():
             if not piece.endswith(b"\n"):
                 _pass_line(file)
             return

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from corpusmill.config.corpora import Corpus, HuggingFace, Leipzig, Lines, Parallel, Wmt
 from corpusmill.config.locations import Download, InArchive, Location
+from corpusmill.errors import printable_errors
 from corpusmill.readers import paths
 from corpusmill.readers.archive_tree import ArchiveTree
 from corpusmill.readers.archives import is_zip
@@ -27,7 +28,8 @@ def locate(
     """A split's local files in reading order. What must be fetched goes under `cache`, once."""
     places = _Places(Tree(base), cache)
     try:
-        found = list(_locate(corpus, split, langs, places))
+        with printable_errors():
+            found = list(_locate(corpus, split, langs, places))
     except OSError as error:
         raise InputError(f"Cannot use {error.filename or cache}: {error.strerror}.") from None
     for name in corpus.fields:
@@ -139,7 +141,7 @@ def _locate(corpus: Corpus, split: str, langs: Sequence[str], places: _Places) -
             yield from (x for tree, name in places.names(place) for x in _leipzig(tree, name))
     else:
         for place in corpus.splits[split]:
-            for path in places.files(place, folders=corpus.format == "documents"):
+            for path in places.files(place, folders=corpus.format in ("documents", "parquet")):
                 yield Located({"data": Path(path)})
 
 

@@ -22,10 +22,11 @@ from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import of_table_row
 from corpusmill.readers.faults import Cause, Faults, RowError
-from corpusmill.readers.streams import compression, opened
+from corpusmill.readers.streams import opened
 from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
 
+_MAGIC = b"PAR1"
 _MAX_BATCH_ROWS = 2048
 # A row group is decoded from its start, so each part that shares one repeats some of that work.
 _MAX_PARTS_OF_GROUP = 8
@@ -130,11 +131,14 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
     if path.exists():  # and so is not in an archive
         with path.open("rb") as file:
             # Parquet that is compressed inside is often named .parquet.gz too.
-            if not compression(path) or file.read(4) == b"PAR1":
+            if file.read(len(_MAGIC)) == _MAGIC:
                 yield file
                 return
     with tempfile.TemporaryFile() as copy:
-        with opened(path) as stream:
+        with opened(path, "parquet") as stream:
+            if (start := stream.read(len(_MAGIC))) != _MAGIC:
+                raise pa.ArrowInvalid(f"it starts with {start!r}")
+            copy.write(start)
             shutil.copyfileobj(stream, copy)
         yield copy
 

@@ -3,7 +3,7 @@
 Paths are strings here, for speed: every build lists a corpus, which may have a million files.
 """
 
-# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH118, PTH119, PTH122, PTH207
+# ruff: noqa: PTH110, PTH111, PTH112, PTH113, PTH118, PTH122, PTH207
 import glob
 import os
 from collections.abc import Iterable, Iterator
@@ -54,7 +54,12 @@ class Tree:
         """What matches, compressed or not. Characters in the root are never wildcards."""
         suffixes = ("",) if pattern.endswith("*") else ("", *SUFFIXES)
         names = (name for suffix in suffixes for name in self.glob(pattern + suffix))
-        return [os.path.join(self.root, x) for x in names if not is_litter(os.path.basename(x))]
+        spelt = set(os.path.expanduser(pattern).split("/"))  # a folder that it names is wanted
+        return [
+            os.path.join(self.root, name)
+            for name in names
+            if not any(is_litter(part) and part not in spelt for part in name.split("/"))
+        ]
 
     def matches(self, name: str) -> list[str]:
         """The files and folders that a name stands for. A name that exists is never a glob."""

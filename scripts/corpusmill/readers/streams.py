@@ -4,6 +4,7 @@ import bz2
 import io
 import lzma
 import os
+import re
 import sys
 import tarfile
 import zipfile
@@ -18,6 +19,7 @@ from isal import igzip, igzip_lib
 
 from corpusmill.readers import archives
 from corpusmill.readers.joined_streams import JoinedStreams
+from corpusmill.readers.signatures import HEAD_BYTES, refuse_other_format
 from loaders.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -28,7 +30,11 @@ else:
 SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LISTED = 12  # members, in a message
-_LITTER = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_LITTER = re.compile(
+    r"(?s)\..*|__MACOSX|Thumbs\.db|desktop\.ini|~\$.+"  # hidden, or of file managers and Office
+    r"|_SUCCESS|_temporary|_(common_|spark_)?metadata|_delta_log|.+_\$folder\$"  # of Spark
+    r"|_(started|committed)_(vacuum)?\d+"
+)
 _IsalError = cast(type[Exception], igzip_lib.IsalError)  # its stub declares an instance
 _DAMAGE = (
     OSError,
@@ -60,8 +66,8 @@ def is_tar(path: Path | str) -> bool:
 
 
 def is_litter(name: str) -> bool:
-    """Whether a name is hidden, or left behind by a file manager."""
-    return name.startswith(".") or name in _LITTER
+    """Whether a name is hidden, or is one that programs leave beside the data."""
+    return _LITTER.fullmatch(name) is not None
 
 
 def refuse_pointer(path: Path) -> None:
@@ -74,14 +80,16 @@ def refuse_pointer(path: Path) -> None:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    """A file's bytes, decompressed."""
+def opened(path: Path, format: str | None = None) -> Iterator[BinaryIO]:
+    """A file's bytes, decompressed. One that shows a format other than `format` is refused."""
     with naming_damage(path), ExitStack() as stack:
         try:
             raw = stack.enter_context(path.open("rb"))
         except NotADirectoryError:
             raw = cast(io.BufferedReader, stack.enter_context(archives.open_member(path, opened)))
-        yield stack.enter_context(_decompressed(raw, path))
+        stream = stack.enter_context(_decompressed(raw, path))
+        refuse_other_format(cast(io.BufferedReader, stream).peek(HEAD_BYTES), path, format)
+        yield stream
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from corpusmill.config.corpora import Csv, Tsv
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.fields import null_if_empty
+from corpusmill.readers.table_headers import spells_languages
 from loaders.errors import InputError
 
 HEADER_LINES = 20  # titles and notes may stand above a header
@@ -78,6 +79,8 @@ def find_layout(
             continue
         first = first or (line, cells)
         if all(_places(name, cells) for name in names):
+            if corpus.header is None and not header:
+                _refuse_header(corpus, cells, path, line)
             positions = tuple(_position(column, cells, path, line, hint) for column in columns)
             # Without a header, a shorter row may as well mean that the first has a stray separator.
             least = max(max(positions[: len(langs)]) + 1, 0 if header else filled(cells))
@@ -89,15 +92,23 @@ def find_layout(
     line, cells = first
     absent = next(name for name in names if not _places(name, cells))
     if corpus.format == "tsv" and _places(f'"{absent}"', cells):
-        raise InputError(
-            f"{path}, line {line}: the cells are in quotes, which a TSV keeps as text. "
-            'Use `format: csv` with `delimiter: "\\t"`.'
-        )
+        raise InputError(f"{path}, line {line}: the cells are in quotes. Set `quoted: true`.")
     shown = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
     raise InputError(
         f"{path}, line {line}: no column is named {absent!r}; the first row has {shown}. "
         f"Correct `columns` or `fields`, or give positions from 0 if there is no header. {hint}"
     )
+
+
+def _refuse_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
+    """Refuse a first row that is as likely to be a header as text."""
+    by_lang = {lang: cells[int(at)] for lang, at in corpus.columns.items() if int(at) < len(cells)}
+    if by_lang and spells_languages(by_lang):
+        shown = ", ".join(repr(cell.strip()) for cell in by_lang.values())
+        raise InputError(
+            f"{path}, line {line}: the first row is {shown}, which looks like a header. Set "
+            "`header: true` to skip it, or `header: false` if it is text."
+        )
 
 
 def _places(name: str, cells: Sequence[str]) -> list[int]:

@@ -8,6 +8,7 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
@@ -16,6 +17,7 @@ from corpusmill.readers.streams import opened
 from loaders.errors import InputError
 from loaders.format.columns import Array
 
+BOM = "\ufeff"
 _FIRST_BYTES = 1 << 16  # a look at a file's first lines reads no more
 # Stands for bytes that do not fit the encoding. No valid text holds it.
 MARK = "\udc80".encode(errors="surrogatepass")
@@ -85,8 +87,7 @@ def _chunks(
         if fault:
             message = (
                 f"{where()}: this is not {encoding} text ({fault}). Set the corpus's "
-                "`encoding` to the file's own, such as cp1252, latin-1 or utf-16. "
-                "A compressed file needs its suffix."
+                "`encoding` to the file's own, such as cp1252, latin-1 or utf-16."
             )
             # What even marking cannot read is not the fault of one row.
             raise InputError(message) if marking else RowError(message, Cause.ENCODING)
@@ -167,7 +168,7 @@ def split_lines(
         if len(ends):
             data, held = b"".join(held), [chunk[ends[-1] :]]
             lines = strings(data, np.concatenate([[0], ends + before]))
-            yield Block(np.arange(line, line + len(lines)), (lines,))
+            yield Block(np.arange(line, line + len(lines)), (_without_boms(lines),))
             line += len(lines)
     if last := b"".join(held):
         if at_start and line == 1 and b"\r" in last.strip():
@@ -175,11 +176,20 @@ def split_lines(
                 f"{name} has carriage returns but no line feed, and only LF ends a line. "
                 "Save it with LF or CRLF line endings, or end it with LF if it is one row."
             )
-        yield Block(np.array([line]), (strings(last, np.array([0, len(last)])),))
+        yield Block(np.array([line]), (_without_boms(strings(last, np.array([0, len(last)]))),))
+
+
+def _without_boms(lines: pa.Array) -> pa.Array:
+    """Files that were joined with `cat` leave a BOM at the start of each one's first line."""
+    return pc.utf8_ltrim(lines, BOM) if pc.any(pc.starts_with(lines, BOM)).as_py() else lines
 
 
 def file_lines(
-    path: Path, encoding: str, size: int = limits.BLOCK_BYTES, faults: Faults = STRICT
+    path: Path,
+    encoding: str,
+    size: int = limits.BLOCK_BYTES,
+    faults: Faults = STRICT,
+    format: str | None = None,
 ) -> Generator[Block, None, None]:
-    with opened(path) as stream:
+    with opened(path, format) as stream:
         yield from split_lines(stream, path, encoding, size=size, faults=faults)

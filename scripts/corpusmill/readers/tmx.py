@@ -43,7 +43,7 @@ def _rows(corpus: Tmx, path: Path, langs: Sequence[str], faults: Faults) -> Iter
     own = corpus.encoding == "utf-8"  # XML states its encoding; any other setting overrules that
     languages = Languages(corpus.langs, langs)
     document = _Document(path, languages, None if own else "utf-8", faults)
-    with opened(path) as stream:
+    with opened(path, "tmx") as stream:
         plain = iter(lambda: stream.read(limits.BLOCK_BYTES), b"")
         decoded = utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed)
         for chunk in plain if own else decoded:

@@ -1,4 +1,4 @@
-"""`format: tsv`: a row for each line, cut at every tab. A quote is a character."""
+"""`format: tsv`: a row for each line, cut at every tab. With `quoted`, a CSV with tabs."""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from corpusmill.config.corpora import Tsv
-from corpusmill.readers import spans, tables
+from corpusmill.readers import csv, spans, tables, tsv_quoting
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes, stripped, without_blank_end
@@ -16,10 +16,13 @@ from corpusmill.readers.faults import Faults
 from corpusmill.readers.line_parts import LinePart
 from corpusmill.readers.text import file_lines
 
-_HINT = "If the file is not separated by tabs, or its cells are in quotes, use `format: csv`."
+_HINT = (
+    "If the file is not separated by tabs, use `format: csv`. If its cells are in quotes, set "
+    "`quoted: true`."
+)
 _CURE = (
     "Give every row as many tabs. A cell of a TSV cannot hold a tab or a line break; "
-    'if such cells are in quotes, use `format: csv` with `delimiter: "\\t"`.'
+    "if such cells are in quotes, set `quoted: true`."
 )
 
 
@@ -30,6 +33,9 @@ def read(
     faults: Faults,
     part: FilePart = WHOLE_FILE,
 ) -> Iterator[Block]:
+    if corpus.quoted:
+        yield from csv.read(corpus, files, langs, faults)
+        return
     path = files["data"]
     with closing(_rows(path, corpus.encoding, faults.apart())) as rows:
         layout = tables.find_layout(corpus, langs, rows, path, _HINT)
@@ -38,14 +44,20 @@ def read(
     above = layout.line if layout.header and not part.index else 0
 
     def cut(blocks: Iterator[Block]) -> Iterator[Block]:
-        # The whole line rides along: a row is blank only if the other columns are blank too.
-        return without_blank_end(
-            _cut(block_part(block, max(0, above + 1 - int(block.lines[0]))), layout, path, faults)
-            for block in blocks
-            if block.lines[-1] > above
-        )
+        is_settled = corpus.quoted is not None
+        for block in (block for block in blocks if block.lines[-1] > above):
+            lines = block_part(block, max(0, above + 1 - int(block.lines[0])))
+            rows = _cut(lines, layout, path, faults)
+            if not is_settled and any(
+                pc.any(pc.starts_with(x, '"')).as_py() for x in rows.texts[1:]
+            ):
+                tsv_quoting.refuse_if_quoted(path, corpus.encoding, lines)
+                is_settled = True
+            yield rows
 
-    yield from map(layout.finished, _lines(corpus, path, part).read(cut, faults))
+    # The whole line rides along: a row is blank only if the other columns are blank too.
+    blocks = _lines(corpus, path, part).read(lambda lines: without_blank_end(cut(lines)), faults)
+    yield from map(layout.finished, blocks)
 
 
 def lines_before(corpus: Tsv, files: Mapping[str, Path], part: FilePart) -> int:

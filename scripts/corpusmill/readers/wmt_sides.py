@@ -35,7 +35,7 @@ class Segment(NamedTuple):
 
 
 def segments(corpus: Wmt, path: Path) -> Iterator[Segment]:
-    blocks = file_lines(path, corpus.encoding)
+    blocks = file_lines(path, corpus.encoding, format="wmt")
     lines = enumerate((line for block in blocks for line in block.texts[0].to_pylist()), 1)
     if (first := next((own for own in lines if own[1].strip()), None)) is None:
         return

@@ -18,13 +18,16 @@ def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
     """One for each segment of a source. A test suite has no reference, and gives none."""
     documents = [x for x in _root(corpus, path).iter("doc") if "testsuite" not in x.attrib]
     texts = [text for x in documents for text in x if text.tag in ("src", "ref")]
-    translators = {}
+    translators: dict[str, str | None] = {}
     for lang in langs:
-        if not (own := [text for text in texts if text.get("lang") == lang]):
+        if not any(text.get("lang") == lang for text in texts):
             known = ", ".join(sorted({text.get("lang", "") for text in texts})) or "none"
             raise InputError(f"{path} has no text in {lang}, only in: {known}. Correct `langs`.")
-        names = sorted({text.get("translator", "") for text in own if text.tag == "ref"})
-        translators[lang] = names and chosen(names, corpus.reference, f"{path}, in {lang},")
+        by_document = [_references(document, lang) for document in documents]
+        names = sorted({name for references in by_document for name in references})
+        is_choice = corpus.reference or any(len(references) > 1 for references in by_document)
+        where = f"{path}, in {lang},"
+        translators[lang] = chosen(names, corpus.reference, where) if names and is_choice else None
     for document in documents:
         for text in (own for own in document if own.tag in ("src", "ref")):
             ids = [segment.get("id") for segment in text.iter("seg")]
@@ -38,17 +41,26 @@ def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
             yield [side.get(segment.get("id"), "") for side in sides]
 
 
-def _side(document: ElementTree.Element, lang: str, translator: object) -> dict[str | None, str]:
-    """By segment: the source if it is in that language, or else that reference, if any."""
-    references = (x for x in document.findall("ref") if x.get("translator", "") == translator)
-    for text in (*document.findall("src"), *references):
-        if text.get("lang") == lang:
-            return {x.get("id"): "".join(x.itertext()).strip() for x in text.iter("seg")}
-    return {}
+def _references(document: ElementTree.Element, lang: str) -> dict[str, ElementTree.Element]:
+    """By translator. The text from which the source was translated has none."""
+    found = (text for text in document.findall("ref") if text.get("lang") == lang)
+    return {text.get("translator", ""): text for text in found}
+
+
+def _side(
+    document: ElementTree.Element, lang: str, translator: str | None
+) -> dict[str | None, str]:
+    """By segment: the source if it is in that language, or else the reference, if there is one."""
+    texts = [text for text in document.findall("src") if text.get("lang") == lang]
+    references = _references(document, lang)
+    is_only_one = len(references) == 1 and (translator is None or "" in references)
+    texts += (text for name, text in references.items() if is_only_one or name == translator)
+    segments = texts[0].iter("seg") if texts else ()
+    return {segment.get("id"): "".join(segment.itertext()).strip() for segment in segments}
 
 
 def _root(corpus: Wmt, path: Path) -> ElementTree.Element:
-    with opened(path) as stream:
+    with opened(path, "wmt") as stream:
         if len(content := stream.read(limits.MAX_ROW_BYTES + 1)) > limits.MAX_ROW_BYTES:
             raise limits.too_large(str(path), "A test set is read whole: split it.")
     parser = ElementTree.XMLParser(encoding=None if corpus.encoding == "utf-8" else corpus.encoding)

@@ -3,6 +3,7 @@
 from corpusmill.config.base import Model
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
+from corpusmill.formatting import printable
 from corpusmill.readers import FilePart, lines_before
 from corpusmill.shards.text import FILE, LINE, TextShard
 
@@ -17,4 +18,5 @@ class TextOrigin(Model):
         table = text.read()
         files = self.sources[table[FILE][row].as_py()].checked()
         line = table[LINE][row].as_py() + lines_before(self.corpus, files, self.part)
-        return f"{files.get('data') or files[text.columns[0]]}, {self.corpus.unit} {line}"
+        path = files.get("data") or files[text.columns[0]]
+        return f"{printable(str(path))}, {self.corpus.unit} {line}"
