@@ -100,15 +100,20 @@ class Tokenizer:
         if not keep_special:
             numbers = [id for id in numbers if id not in self._control]
         text = ""
-        for is_text, run in groupby(
-            numbers, lambda n: n in self._pieces and n not in self._control
-        ):
+        for is_text, run in groupby(numbers, self._is_from_text):
             continues = bool(text) or not strip
             if is_text:
                 text += self._decode([self._pieces[id] for id in run], continues)
             else:
-                text += " " * continues + " ".join(self.dictionary[id] for id in run)
+                tokens = [self.dictionary[id] for id in run]
+                text += self._engine.separator.join(["", *tokens] if continues else tokens)
         return text
+
+    def _is_from_text(self, id: int) -> bool:
+        """Whether the engine gives this id to some text, and so can write it as that text."""
+        if id not in self._control:
+            return id in self._pieces
+        return self._pieces.get(id) in self._engine.special_symbols.values()
 
     def _decode(self, pieces: list[int], continues: bool) -> str:
         # Each library drops the space before a first word in its own way; none does so

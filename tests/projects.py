@@ -79,7 +79,11 @@ def trained_tokenizers():
 def model_file():
     config, files = bilingual(
         plain={"tokenizer": {"type": "pretrained", "path": "given.model"}},
-        tagged={"tokenizer": {"type": "pretrained", "path": "given.model"}, **TAGS},
+        tagged={
+            "tokenizer": {"type": "pretrained", "path": "given.model"},
+            "symbols": ["<from:de>", "<to:en>"],
+            **TAGS,
+        },
     )
     model = ROOT / "tests/format1/mt/tokenizers/source/sentencepiece.model"
     return config, files | {"given.model": model.read_bytes()}

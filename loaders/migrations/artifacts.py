@@ -32,6 +32,7 @@ def _name_former_defaults(recipe: Json) -> None:
 
     A recipe has every key of format 1, set or not. It has a later key only where that was set.
     """
+    recipe["only_warns"] = True  # of wrong tags, spelled special tokens and unknown tokens
 
 
 def _schema_of_format_1(sides: list[str]) -> list[Json]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import Any, Literal
 
@@ -71,6 +71,20 @@ class Engine:
         """The pieces that stand for no text."""
         return set(self.settings.special_ids.by_role().values())
 
+    @cached_property
+    def special_symbols(self) -> dict[str, int]:
+        """The control pieces that `symbols` names, so that text which spells one gets its id."""
+        if not self.settings.symbols:
+            return {}
+        pieces = self.pieces()
+        control = {pieces[id]: id for id in self.control_ids()}
+        return {symbol: control[symbol] for symbol in self.settings.symbols if symbol in control}
+
+    @property
+    def separator(self) -> str:
+        """What decoded text has between a word and a special token that follows it."""
+        return ""
+
 
 class SentencePiece(Engine):
     @cached_property
@@ -80,9 +94,25 @@ class SentencePiece(Engine):
         return SentencePieceProcessor(model_proto=self.files[SENTENCEPIECE], num_threads=1)
 
     def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        if not (special := self.special_symbols):
+            return self._encode_stretches(texts)
+        # The library never finds a control piece in text, so the text is cut at those.
+        pattern, rows = re.compile(f"({any_of(list(special))})"), []
+        for text in texts:
+            parts = pattern.split(text)
+            row, *later = self._encode_stretches(parts[::2])
+            for symbol, ids in zip(parts[1::2], later, strict=True):
+                row += [special[symbol], *ids]
+            rows.append(row)
+        return rows
+
+    def _encode_stretches(self, texts: list[str]) -> list[list[int]]:
         return list(self.model.encode(texts))
 
     def decode(self, ids: list[int]) -> str:
+        return _decode_around(self.special_symbols, ids, self._decode_stretch)
+
+    def _decode_stretch(self, ids: list[int]) -> str:
         return str(self.model.decode(ids))
 
     def pieces(self) -> list[str]:
@@ -114,11 +144,11 @@ class SentencePieceWithVocab(SentencePiece):
         assert unk is not None
         return [ids.get(piece, unk) for piece in pieces]
 
-    def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+    def _encode_stretches(self, texts: list[str]) -> list[list[int]]:
         # By spelling: what this side's model does not know may be a piece of the other side's.
         return list(map(self.ids_of, self.model.encode(texts, out_type=str)))
 
-    def decode(self, ids: list[int]) -> str:
+    def _decode_stretch(self, ids: list[int]) -> str:
         # The model leaves a piece that it does not know as it is, with its mark for a space.
         pieces = [self._tokens[id] for id in ids]
         return str(self.model.decode_pieces(pieces)).replace("▁", " ").lstrip(" ")
@@ -165,16 +195,19 @@ class HuggingFaceEngine(Engine):
         return [row.ids for row in self._encoder.encode_batch_fast(texts, add_special_tokens=False)]
 
     def decode(self, ids: list[int]) -> str:
+        decode = partial(self.model.decode, skip_special_tokens=False)
         if type(self.model.decoder).__name__ != "ByteLevel":
-            return str(self.model.decode(ids, skip_special_tokens=False))
+            return str(decode(ids))
         # That decoder would read a symbol's letters as bytes.
-        symbols = {self.model.token_to_id(symbol): symbol for symbol in self.settings.symbols}
-        return "".join(
-            "".join(map(symbols.__getitem__, run))
-            if is_symbol
-            else self.model.decode(list(run), skip_special_tokens=False)
-            for is_symbol, run in groupby(ids, symbols.__contains__)
-        )
+        symbols = {symbol: self.model.token_to_id(symbol) for symbol in self.settings.symbols}
+        return _decode_around(symbols, ids, decode)
+
+    @cached_property
+    def separator(self) -> str:
+        if self.model.decoder is None:  # the library then joins all tokens with spaces
+            return " "
+        word = self.model.encode("a", add_special_tokens=False).tokens
+        return " " if self.model.decoder.decode([*word, "<s>"]).endswith(" <s>") else ""
 
     def pieces(self) -> list[str]:
         tokens = {id: token for token, id in self.model.get_vocab().items()}
@@ -192,7 +225,7 @@ class Words(Engine):
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        control = self.control_ids()
+        control = self.control_ids() - set(self.special_symbols.values())
         return {word: id for id, word in enumerate(self._words) if id not in control}
 
     def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
@@ -203,8 +236,23 @@ class Words(Engine):
     def decode(self, ids: list[int]) -> str:
         return " ".join(self._words[id] for id in ids)
 
+    @property
+    def separator(self) -> str:
+        return " "
+
     def pieces(self) -> list[str]:
         return self._words
+
+
+def _decode_around(
+    symbols: Mapping[str, int], ids: list[int], decode: Callable[[list[int]], str]
+) -> str:
+    """Write each of these symbols as it is spelled, and `decode` the ids between them."""
+    spellings = {id: symbol for symbol, id in symbols.items()}
+    return "".join(
+        "".join(spellings[id] for id in run) if is_symbol else decode(list(run))
+        for is_symbol, run in groupby(ids, spellings.__contains__)
+    )
 
 
 def open_engine(files: Mapping[str, bytes]) -> Engine:

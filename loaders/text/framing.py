@@ -29,8 +29,15 @@ def model_framing(tokenizer: Tokenizer) -> Framing:
 
 
 def starts_with_bos(tokenizer: Tokenizer) -> bool:
-    """Return whether a causal model's texts start with BOS, as they do for Llama but not GPT-2."""
-    return tokenizer.bos_id in model_framing(tokenizer)[0]
+    """Return whether a causal model's texts start with BOS, as they do for Llama but not GPT-2.
+
+    None is to be added where `symbols` names BOS, as the text then places it.
+    """
+    bos = tokenizer.bos_id
+    if bos is None or bos not in model_framing(tokenizer)[0]:
+        return False
+    symbols = Settings.from_bytes((tokenizer.path / SETTINGS).read_bytes()).symbols
+    return not (symbols and bos != tokenizer.eos_id and tokenizer.dictionary[bos] in symbols)
 
 
 def _is_like_llama(tokenizer: Tokenizer) -> bool:

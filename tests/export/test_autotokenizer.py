@@ -89,6 +89,12 @@ def test_symbols_tags_and_fillers_have_their_ids(exported, type):
     assert theirs.decode([*row, 407], skip_special_tokens=True) == text
 
 
+@pytest.mark.parametrize("type", [PIECES, {"type": "bytelevel", "vocab_size": 400}])
+def test_a_special_token_under_symbols_is_read_from_text(exported, type):
+    data, theirs = exported(phrases(tokenizer=type, symbols="</s>"))
+    assert_same(data.tokenizers["source"], theirs, [*TEXTS, "ein</s>Hund </s> da"])
+
+
 def test_a_model_file_like_llamas_gets_bos_alone(exported, tmp_path):
     spm.SentencePieceTrainer.train(
         sentence_iterator=iter(sample("train.de")),
@@ -155,10 +161,12 @@ def test_a_translation_model_is_used_as_before(name, tmp_path):
     assert found == wanted
 
 
-@pytest.mark.parametrize("name", ["marian", "m2m100"])
-def test_a_new_tag_of_a_translation_model_has_its_id(exported, name):
-    data, theirs = exported(model_config(name, source_prefix="<formal>"))
-    row = data["test"][0]["source"].tolist()
+@pytest.mark.parametrize(
+    ("name", "prefix"), [("marian", "<formal>"), ("m2m100", ["{source_lang}", "<formal>"])]
+)
+def test_a_new_tag_of_a_translation_model_has_its_id(exported, name, prefix):
+    data, theirs = exported(model_config(name, source_prefix=prefix, symbols="<formal>"))
+    row = data["test"][0]["source"].tolist()[name == "m2m100" :]
     assert theirs(f"<formal> {sample('test.de')[0]}", add_special_tokens=False).input_ids == row
 
 

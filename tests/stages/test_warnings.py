@@ -5,6 +5,7 @@ import json
 import pytest
 
 import loaders
+from loaders import InputError
 from tests.building import (
     ROOT,
     corpusmill,
@@ -16,6 +17,7 @@ from tests.building import (
     warnings_in,
     write,
 )
+from tests.chats import model_files
 from tests.readers.test_real_corpora import CORPORA, model
 
 WORDS = {"type": "word"}
@@ -93,15 +95,54 @@ def test_markup_is_judged_after_the_hook(tmp_path):
     assert warnings_in(tmp_path, single(WORDS, preprocess="hook.py:f")) == []
 
 
-def test_a_side_that_the_tokenizer_does_not_cover_is_counted(tmp_path):
-    rows = [{"en": "A dog runs.", "hi": "ok"}, {"en": "A dog.", "hi": "एक कुत्ता दौड़ता है"}]
-    t5 = {"type": "pretrained", "path": str(hub("google-t5/t5-small"))}
-    config, files = parallel({"c": {"train": rows}}, [["en", "hi"]], tokenizer=t5)
-    (warning,) = warnings_in(tmp_path, config, files)
-    assert "4 of 10 hi tokens of c train (40.0%) are unknown, as in 'एक कुत्ता" in warning
-    assert "train.hi, line 2" in warning
-    config["datasets"]["mt"]["tokenizer"] = {"type": "bytelevel", "vocab_size": 262}
+HINDI = {"c": {"train": [{"en": "A dog.", "hi": "A dog."}, {"en": "A dog.", "hi": "A कुत्ता dog."}]}}
+LATIN = {"type": "pretrained", "path": "./model"}
+
+
+@pytest.mark.parametrize(
+    ("cure", "rows"),
+    [
+        ({"tokenizer": {"type": "bytelevel", "vocab_size": 262}}, 2),
+        ({"filter": {"max_unknown_share": 1}}, 2),
+        ({"filter": {"max_unknown_share": 0}}, 1),
+    ],
+)
+def test_a_side_that_the_tokenizer_does_not_cover_is_refused(tmp_path, cure, rows):
+    config, files = parallel(HINDI, [["en", "hi"]], tokenizer=LATIN)
+    said = r"6 of \d+ hi tokens of c train .* as in 'A कुत्ता dog.' .*train.hi, line 2"
+    with pytest.raises(InputError, match=said):
+        warnings_in(tmp_path, config, files | model_files("mistral", "unused"))
+    assert not (tmp_path / "store/mt").exists()
+    config["datasets"]["mt"] |= cure
     assert warnings_in(tmp_path, config) == []
+    assert len(loaders.load(tmp_path / "store/mt")["train"]) == rows
+
+
+def test_unknown_tokens_are_refused_again_once_they_are_no_longer_accepted(tmp_path):
+    files = model_files("mistral", "unused") | {"test.txt": "कुत्ता\n"}
+    assert (
+        warnings_in(tmp_path, single(LATIN, ["test"], filter={"max_unknown_share": 1}), files) == []
+    )
+    config = single(LATIN, ["test"])
+    config["datasets"]["fine"] = single(LATIN, filter={"max_unknown_share": 1})["datasets"]["lm"]
+    with pytest.raises(InputError, match="tokens of text test"):
+        warnings_in(tmp_path, config)
+    assert not (tmp_path / "store/fine").exists()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"tokenizer": WORDS | {"min_count": 2}}, {"tokenizer": LATIN, "dictionary": {"min_count": 2}}],
+)
+def test_words_and_dictionaries_only_warn_of_unknown_tokens_also_when_reused(tmp_path, keys):
+    files = model_files("mistral", "unused") | {"train.txt": "a a कुत्ता\n"}
+    (warning,) = warnings_in(tmp_path, config := single(**keys), files)
+    assert "are unknown" in warning and "Lower `min_count`" in warning
+    config["datasets"] = {
+        "tuned": single({"type": "artifact", "path": "store/lm"})["datasets"]["lm"]
+    }
+    (warning,) = warnings_in(tmp_path, config)
+    assert "are unknown" in warning
 
 
 @pytest.mark.parametrize("layout", [{}, {"segment_mb": 0.001}])
@@ -132,7 +173,10 @@ def test_chat_markers_from_a_hook_become_symbols(tmp_path, tokenizer):
     }
     config = single(tokenizer, preprocess="hook.py:f")
     (warning,) = warnings_in(tmp_path, config, files)
-    assert "spell a special token, such as '<|user|>'" in warning and "`symbols`" in warning
+    assert (
+        "spell a special token, such as '<|user|>'" in warning
+        and '`symbols: ["<|user|>"]`' in warning
+    )
     config["datasets"]["lm"]["symbols"] = ["<|user|>"]
     assert warnings_in(tmp_path, config) == []
 
@@ -141,9 +185,8 @@ def test_chat_markers_from_a_hook_become_symbols(tmp_path, tokenizer):
 def test_the_cure_for_a_spelled_unk_works(tmp_path, tokenizer):
     files = {"train.txt": lines(f"<unk> {row} <unk>" for row in sample("train.en"))}
     files["hook.py"] = "f = lambda text, lang: text.replace('<unk>', '')"
-    (warning,) = warnings_in(tmp_path, single(tokenizer), files)
-    assert "spell a special token, such as '<unk>'" in warning
-    assert "remove it with `preprocess`" in warning
+    with pytest.raises(InputError, match=r"such as '<unk>'.*remove it with `preprocess`"):
+        warnings_in(tmp_path, single(tokenizer), files)
     assert warnings_in(tmp_path, single(tokenizer, preprocess="hook.py:f")) == []
 
 

@@ -13,6 +13,7 @@ from corpusmill.tokenizers.encode import encoder, plain
 from loaders import InputError
 from loaders.text.engines import open_engine
 from tests.building import hub, lines, parallel, phrases, run_plan, sample, single, write
+from tests.curating import records
 from tests.pretrained import (
     MADE,
     built,
@@ -30,8 +31,7 @@ ODD = ["Zoë zahlt 12 € für 中文", "  zwei   Leerzeichen ", "ﬁ x"]
 def warnings_of(tmp_path):
     def warnings_of(config, files=None):
         run_plan(plan := plan_config(write(tmp_path, config, files)))
-        # The sample has planted overlap with its test set.
-        return [text for text in plan.warnings() if "drop_eval_overlap" not in text]
+        return plan.warnings()
 
     return warnings_of
 
@@ -108,9 +108,8 @@ def test_opus_mt_needs_pairs(build):
 
 
 def test_a_new_tag_has_one_id_on_both_sides_of_opus_mt(build):
-    data = loaders.load(
-        build(model_config("marian", source_prefix="<a>", target_prefix="<b>")) / "mt"
-    )
+    keys = {"source_prefix": "<a>", "target_prefix": "<b>", "symbols": ["<a>", "<b>"]}
+    data = loaders.load(build(model_config("marian", **keys)) / "mt")
     source, target = (tokenizer.dictionary.tokens for tokenizer in data.tokenizers.values())
     assert source == target
     assert source[-2:] == ["<a>", "<b>"]
@@ -144,26 +143,28 @@ def test_the_configs_of_the_docs_get_no_warning(advice, name):
 @pytest.mark.parametrize(
     ("name", "keys", "said"),
     [
-        (
-            "t5",
-            {"source_prefix": "translate German to English: "},
-            ["from 32,100 to 32,101 ids, by 1 tag ('translate German", "{text: ...}"],
-        ),
-        ("nllb", {"symbols": ["<formal>", "e"]}, ["ids, by `symbols` ('<formal>')."]),
-        ("m2m100", {"dictionary": {"pad_to": 512}}, ["to 512 ids, by `pad_to`"]),
-        (
-            "mbart50",
-            {"lang_names": {"de": "de_DE"}},
-            ["('en') cannot be told", "`lang_names`, such as 'en_XX'"],
-        ),
-        ("m2m100", {"lang_names": {"de": "__de__", "en": "en_XX"}}, ["grows", "as '__en__'"]),
-        ("nllb", {"target_prefix": []}, ['Set `target_prefix: "{target_lang}"`']),
-        ("marian-multi", {"source_prefix": []}, ['Set `source_prefix: "{target_lang}"`']),
+        ("nllb", {"symbols": ["<formal>", "e"]}, "ids, by `symbols` ('<formal>')."),
+        ("m2m100", {"dictionary": {"pad_to": 512}}, "to 512 ids, by `pad_to`"),
     ],
 )
-def test_ids_that_the_model_has_not_learnt_get_one_warning_with_the_cure(advice, name, keys, said):
+def test_ids_that_the_model_has_not_learnt_get_one_warning(advice, name, keys, said):
     (warning,) = advice(model_config(name, **keys))
-    assert [part for part in said if part not in warning] == []
+    assert said in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "said"),
+    [
+        ("t5", {"source_prefix": "translate: "}, 'write `{text: "translate: "}`'),
+        ("mbart50", {"lang_names": {"de": "de_DE"}}, "'en' cannot be told.*such as 'en_XX'"),
+        ("m2m100", {"lang_names": {"de": "__de__", "en": "en_XX"}}, "no token.*as '__en__'"),
+        ("nllb", {"target_prefix": []}, 'Set `target_prefix: "{target_lang}"`'),
+        ("marian-multi", {"source_prefix": []}, 'Set `source_prefix: "{target_lang}"`'),
+    ],
+)
+def test_tags_that_a_translation_model_would_not_understand_are_refused(advice, name, keys, said):
+    with pytest.raises(InputError, match=said):
+        advice(model_config(name, **keys))
 
 
 def test_a_vocabulary_of_ones_own_may_grow(advice):
@@ -172,15 +173,27 @@ def test_a_vocabulary_of_ones_own_may_grow(advice):
     assert advice(model_config("marian", dictionary={"min_count": 1}, **keys)) == []
 
 
-@pytest.mark.parametrize(("token", "cure"), [("</s>", "preprocess"), ("de_DE", "symbols")])
-def test_text_that_spells_a_special_token_is_counted(advice, token, cure):
-    config = single({"type": "pretrained", "path": model_path("mbart50-saved")})
-    texts = lines(["a dog", f"a {token} dog", f"{token} ran"])
-    (warning,) = (x for x in advice(config, {"train.txt": texts}) if "are unknown" not in x)
-    assert (
-        f"2 of 3 sampled en rows of text train spell a special token, such as '{token}'" in warning
-    )
-    assert f"`{cure}`" in warning
+@pytest.mark.parametrize(("name", "token"), [("mbart50-saved", "</s>"), ("m2m100", "__de__")])
+def test_symbols_gives_text_the_id_of_a_models_special_token(advice, tmp_path, name, token):
+    config, text = single({"type": "pretrained", "path": model_path(name)}), f"The {token} clock"
+    with pytest.raises(InputError, match=f"2 of 2 sampled .* special token, such as '{token}'"):
+        advice(config, {"train.txt": lines([text, text])})
+    config["datasets"]["lm"]["symbols"] = token
+    assert advice(config) == []
+    wanted = their_tokenizer(name)(text, add_special_tokens=False).input_ids
+    assert loaders.load(tmp_path / "store/lm")["train"][0]["text"].tolist() == wanted
+
+
+def test_chatml_text_gets_the_ids_that_transformers_gives_it(advice, tmp_path):
+    from transformers import AutoTokenizer
+
+    text = "<|im_start|>user\nName a tree.<|im_end|>\n<|im_start|>assistant\nAn elm.<|im_end|>\n"
+    keys = {"tokenizer": pretrained(SMOL), "symbols": ["<|im_start|>", "<|im_end|>"]}
+    assert advice(*records({"c": {"train": [text]}}, **keys)) == []
+    data = loaders.load(tmp_path / "store/lm")
+    ids = data["train"][0]["text"].tolist()
+    assert ids == AutoTokenizer.from_pretrained(SMOL)(text).input_ids
+    assert data.tokenizers["text"].decode(ids, keep_special=True) == text
 
 
 def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_of, monkeypatch):
@@ -189,7 +202,7 @@ def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_o
     config, texts = single(pretrained(SMOL)), ["A dog.", "It costs   12 euros.", "In 1990."]
     (warning,) = warnings_of(config, {"train.txt": lines(texts)})
     assert "GPT2Tokenizer of transformers" in warning
-    assert f"1 of 3 sampled texts, such as {texts[1]!r}" in warning
+    assert "1 of 3 sampled texts" in warning
     theirs = AutoTokenizer.from_pretrained(SMOL)
     file = type(theirs.backend_tokenizer).from_file(str(hub(SMOL)))
     assert [theirs(x).input_ids == file.encode(x).ids for x in texts] == [True, False, True]
@@ -199,7 +212,7 @@ def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_o
     config["corpora"]["text"] |= {"format": "jsonl", "messages": "messages"}
     config["datasets"]["lm"]["chat"] = True
     (warning,) = warnings_of(config, {"train.txt": json.dumps({"messages": turns})})
-    assert "1 of 2 sampled texts, such as 'Count:\\n\\n1'" in warning
+    assert "1 of 2 sampled texts" in warning
 
 
 def test_a_sentencepiece_model_is_compared_with_what_its_class_converts_it_to(

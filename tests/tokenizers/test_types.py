@@ -326,7 +326,7 @@ def test_a_pretrained_word_list_does_not_match_its_special_tokens(build, tmp_pat
     theirs.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     theirs.add_special_tokens(["<unk>", "</s>", "<pad>"])
     theirs.save(str(tmp_path / "t.json"))
-    config = single({"type": "pretrained", "path": "t.json"})
+    config = single({"type": "pretrained", "path": "t.json"}, filter={"max_unknown_share": 1})
     data = loaders.load(build(config, {"train.txt": "a </s> <pad> a"}) / "lm")
     assert data["train"][0]["text"].tolist() == [3, 0, 0, 3]
 

@@ -164,7 +164,7 @@ rule point:
     """A version that the store has already -> the last build, once all datasets are sound."""
     input:
         version=build.jobs_of("publish"),
-        checks=build.jobs_of("sort", "merge_classes", "build_dictionary", "describe"),
+        checks=build.jobs_of("sort", "merge_classes", "build_dictionary", "describe", "inspect"),
     output:
         version=build.output("point"),
     log:

@@ -69,7 +69,8 @@ def _write_marian(source: StoredTokenizer, target: StoredTokenizer, out: Path) -
 
 def _write_m2m(own: StoredTokenizer, out: Path) -> list[str]:
     """Its class numbers the languages from the end of vocab.json on."""
-    if new := [x for x in own.tokens[min(own.languages) :] if x in own.symbols]:
+    in_text = own.symbols - set(own.special.values())
+    if new := [x for x in own.tokens[min(own.languages) :] if x in in_text]:
         raise InputError(
             f"{layouts.M2M_100} would cut the text around the new symbol {new[0]!r} in another "
             "way. Build without `symbols`."

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ from loaders.text.engines import LANGUAGE_TAG, WORDS, any_of
 from loaders.tokenizer import PIECE_IDS
 
 _SAMPLE_ROWS, _SAMPLE_LENGTH = 500, 1000  # of each split and side
+_AWKWARD = "It's  a\tTest , isn't it? \u00e9 e\u0301 \ufb01\u00a0x\u00b2 \u4e2d\uff0c\u200d."
 # Of a model's config, what changes no id. The rest is in the tokenizer's file, or is written anew.
 _KEPT = (
     *("model_max_length", "model_input_names", "padding_side", "truncation_side"),
@@ -80,9 +82,10 @@ class StoredTokenizer:
         named = [value for key, value in config.items() if key.endswith("_token")]
         others = [x for id, x in self.special.items() if x not in named and x != filler(id)]
         config["additional_special_tokens"] = others
-        # As ours do, unless text has to spell a tag or a template's markers.
+        # As ours do, unless text has to spell a tag, a template's markers or a special token.
         is_bare = self.engine.settings.library == "sentencepiece"
-        if (is_bare or self._stated.get("split_special_tokens")) and not (others or self.template):
+        is_spelled = others or self.template or self.engine.special_symbols
+        if (is_bare or self._stated.get("split_special_tokens")) and not is_spelled:
             config["split_special_tokens"] = True
         return config
 
@@ -96,6 +99,16 @@ class StoredTokenizer:
             is_guess = role not in ("pad", "eos") and f"special_ids.{role}" not in settings
             is_stated = (stated is None and is_guess) or key in (self.template or "")
             yield key, stated if is_stated else self.tokens[id]
+
+    @cached_property
+    def keeps_text(self) -> bool:
+        """Whether decoding gives a text back, with its case, its spacing and its characters."""
+        settings = self.engine.settings
+        text = _AWKWARD + "".join(f" a{symbol}a {symbol} a" for symbol in settings.symbols)
+        if settings.normalize:  # which was asked for, and so is no loss
+            text = unicodedata.normalize(settings.normalize, text)
+        (pieces,) = self.engine.encode([text], "xx")
+        return self.engine.decode(list(pieces)) == text
 
     @cached_property
     def sample(self) -> list[str]:

@@ -4,19 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from corpusmill.arrays import to_ragged
-from corpusmill.config.base import TRAIN
 from corpusmill.config.reasons import EXPLANATIONS, MALFORMED, OVERLAP_CURE
 from corpusmill.formatting import counted, percent, printable
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.readers.labels import digits_for_names
 from corpusmill.shards.filtered import FilteredShard
-from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.text import cause_column, field_column
 from loaders.errors import InputError
 
-# A vocabulary of words leaves rare ones out by design.
-UNKNOWN_SHARE, UNKNOWN_SHARE_OF_WORDS = 0.02, 0.2
 DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
 LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
 
@@ -29,44 +24,6 @@ _CURES = {
     "holdout_duplicate": "lower `holdout`",
     "no_answer": "check the corpus's `messages`",
 }
-
-
-def unknown_tokens(rows: InspectedRows) -> Iterator[Doubt]:
-    dataset, account = rows.recipe.dataset, rows.account
-    for number, (side, lang) in enumerate(zip(dataset.columns, rows.group.langs, strict=True)):
-        is_word = rows.tokenizer(number).type == "word"
-        share = account.unknown[side] / max(account.tokens[side], 1)
-        # Words that train lacks are to be expected in the other splits.
-        if share <= (UNKNOWN_SHARE_OF_WORDS if is_word else UNKNOWN_SHARE) or (
-            is_word and rows.split != TRAIN and _has_train(rows)
-        ):
-            continue
-        shard = int(np.argmax([own.unknown[side] for own in rows.accounts]))
-        cure = "Choose a tokenizer that covers this text"
-        if is_word or any(x.dictionary for x in dataset.vocabularies if side in x.columns):
-            cure = "Lower `min_count`, or choose a tokenizer and dictionary that cover this text"
-        example = rows.example(shard, _row_with_unknown(rows, shard, side), number)
-        yield Doubt(
-            ("unknown", rows.group.corpus, lang),
-            f"{account.unknown[side]:,} of {account.tokens[side]:,} {lang} tokens of {rows.title} "
-            f"({percent(share)}) are unknown, as in {example}. {cure}: one of `type: bytelevel` "
-            "covers any.",
-        )
-
-
-def _has_train(rows: InspectedRows) -> bool:
-    return any(TRAIN in rows.recipe.corpora[name].splits for name in rows.recipe.dataset.corpora)
-
-
-def _row_with_unknown(rows: InspectedRows, shard: int, side: str) -> int:
-    """The kept row with the most, in the first block that has one."""
-    ids, kept, start = IdsFile.read(rows.shards[shard].files.ids[0][side]), rows.kept(shard), 0
-    for block in map(to_ragged, ids.rows.chunks):
-        counts = np.diff(np.flatnonzero(block.values == ids.unknown.id).searchsorted(block.offsets))
-        if (counts := counts * kept[start : start + len(counts)]).any():
-            return start + int(counts.argmax())
-        start += len(counts)
-    return int(kept.argmax())  # it is a tag that is unknown
 
 
 def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:

@@ -20,6 +20,7 @@ _SHOWN = 80  # characters
 class Doubt:
     subject: tuple[str, ...]  # of those that agree in this, only the first is told
     text: str
+    is_refusal: bool = False  # it stops the build
 
 
 @dataclass(frozen=True)

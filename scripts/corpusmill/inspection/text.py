@@ -1,7 +1,9 @@
 """Doubts that a sample of the kept rows raises, by their text after the hook."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +11,13 @@ import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, literal, to_numpy
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.format.columns import Array
+from loaders.text.engines import any_of
 
 SAMPLED_SHARDS, SAMPLED_BYTES = 4, 2**18  # so much from the start of each
 MARKUP_SHARE, QUOTED_SHARE, SPECIAL_SHARE = 0.02, 0.9, 0.001
+FRAMED_SHARE = 0.5  # where more rows spell special tokens, these are no passing mention
 
 _BY_HOOK = "If it is not meant as text, take the text out of it with `preprocess`."
 # The first that fits names the cure. All are for RE2.
@@ -64,7 +69,7 @@ class Sample:
         found = np.flatnonzero(to_numpy(pc.match_substring_regex(self.texts, pattern)))
         return found if len(found) >= least_share * len(self.texts) else found[:0]
 
-    def doubt(self, kind: str, found: Array, fault: str, cure: str) -> Doubt:
+    def doubt(self, kind: str, found: Array, fault: str, cure: str, refuse: bool = False) -> Doubt:
         rows, text = self.rows, self.texts[int(found[0])].as_py()
         shard, row = self.places[found[0]].tolist()
         example = rows.example(shard, row, self.side, text)
@@ -72,6 +77,7 @@ class Sample:
             (kind, rows.group.corpus),
             f"{len(found):,} of {len(self.texts):,} sampled {rows.group.langs[self.side]} rows of "
             f"{rows.title} {fault}, as in {example}. {cure}",
+            refuse,
         )
 
 
@@ -96,21 +102,31 @@ def quotes(sample: Sample) -> Iterator[Doubt]:
         yield sample.doubt("quotes", found, "are all in quotes", cure)
 
 
-def special_tokens(sample: Sample, special: Mapping[str, bool]) -> Iterator[Doubt]:
-    """`special` are the tokenizer's, each with whether it has a role such as EOS."""
-    texts, symbols = sample.texts, sample.rows.recipe.dataset.symbols
-    if symbols:
-        texts = pc.replace_substring_regex(texts, "|".join(map(literal, symbols)), " ")
-    pattern = "|".join([*map(literal, special), _MARKERS])
-    bare = Sample(sample.rows, sample.side, texts, sample.places)
-    if len(found := bare.matching(pattern, SPECIAL_SHARE)):
-        token = pc.extract_regex(texts[int(found[0])], f"(?P<x>{pattern})")["x"].as_py()
-        # Neither a token with a role nor a reused tokenizer takes a new symbol.
-        is_fixed = special.get(token) or sample.rows.tokenizer(sample.side).type == "artifact"
-        cure = "remove it with `preprocess`" if is_fixed else "list it under `symbols`"
-        yield sample.doubt(
-            "special",
-            found,
-            f"spell a special token, such as {token!r}",
-            f"Here that stays text, and does not get the token's id. If it is not text, {cure}.",
-        )
+def special_tokens(sample: Sample, tokenizer: TokenizerFile) -> Iterator[Doubt]:
+    """Refuse rows that are framed with the tokenizer's special tokens, and warn of a few."""
+    if symbols := sorted(tokenizer.symbols, key=len, reverse=True):
+        bare = pc.replace_substring_regex(sample.texts, "|".join(map(literal, symbols)), " ")
+    else:
+        bare = sample.texts
+    known, searched = list(tokenizer.special), replace(sample, texts=bare)
+    found = searched.matching("|".join(map(literal, known)), 0)
+    is_framed = len(found) > max(1, FRAMED_SHARE * len(bare))
+    markers = [] if is_framed else [_MARKERS]
+    found = searched.matching("|".join([*map(literal, known), *markers]), SPECIAL_SHARE)
+    if not len(found):
+        return
+    spelling = re.compile("|".join([any_of(known), *markers]))
+    tokens = list(dict.fromkeys(spelling.findall("\n".join(bare.take(found).to_pylist()))))
+    cure = "If it is not text, remove it with `preprocess`."
+    if sample.rows.tokenizer(sample.side).type == "artifact":
+        cure += " For its id, list it under `symbols` in the dataset that made the tokenizer."
+    elif nameable := [token for token in tokens if tokenizer.special.get(token, True)]:
+        setting = json.dumps([*tokenizer.symbols, *nameable], ensure_ascii=False)
+        cure = f"If the token is meant, set `symbols: {setting}`. Else remove it with `preprocess`."
+    yield sample.doubt(
+        "special",
+        found,
+        f"spell a special token, such as {tokens[0]!r}",
+        f"Here that stays text, and does not get the token's id. {cure}",
+        refuse=is_framed,
+    )

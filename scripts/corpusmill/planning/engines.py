@@ -68,14 +68,14 @@ def plan_engine(
         dictionaries=tuple(file for file in files if file and is_word),
         special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
         settings=settings,
-        keeps_ids=isinstance(config, PretrainedConfig) and not all(map(renumbers, served)),
     )
     size = sum(shard.size for shard in train) if counts else 0
     size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
     output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
-    if source and task.keeps_ids and train and transformers_version():
+    keeps_ids = isinstance(config, PretrainedConfig) and not all(map(renumbers, served))
+    if source and keeps_ids and train and transformers_version():
         comparison = CompareTokenizerTask(
             name=name,
             engine=output,

@@ -48,6 +48,7 @@ class Unpublished:
 
     task: PublishTask
     size: int
+    inspected: str  # the output of `inspect`
     warners: tuple[str, ...]  # the outputs that it waits for only to record their warnings
 
     @property
@@ -55,7 +56,8 @@ class Unpublished:
         """Bad input shows in one of these at the latest."""
         rows = self.task.rows
         counted = rows.order if isinstance(rows, FlatRows) else rows.totals
-        return (counted, *self.task.dictionaries.values(), *self.task.statistics.values())
+        described = *self.task.dictionaries.values(), *self.task.statistics.values()
+        return (counted, *described, self.inspected)
 
 
 @dataclass(frozen=True)
@@ -148,10 +150,11 @@ def plan_dataset(
         shards=tuple(planned),
         prepared=tuple(prepared),
         dictionaries=tuple(dictionaries.values()),
+        accepts_unknown=dataset.filter.max_unknown_share is not None,
     )
     earlier = graph.upstream(inspected := graph.add("inspect", inspect, 0))
     comparisons = (x for x in graph.tasks.values() if x.rule == "compare_tokenizer")
-    warners = (*(x.output for x in comparisons if earlier.issuperset(x.inputs)), inspected)
+    warners = tuple(x.output for x in comparisons if earlier.issuperset(x.inputs))
     publish = PublishTask(
         recipe=recipe,
         base=str(base),
@@ -170,9 +173,9 @@ def plan_dataset(
         template=recipe.resources.get("chat"),
         scorers={name: recipe.resources[f"scores.{name}"] for name in dataset.scores},
         match_sources=masks.match_sources,
-        earlier=tuple(x for x in graph.tasks if x in earlier or x in warners),
+        earlier=tuple(x for x in graph.tasks if x in earlier or x in (*warners, inspected)),
     )
-    return Unpublished(publish, 0 if dataset.segment_mb else size, warners)
+    return Unpublished(publish, 0 if dataset.segment_mb else size, inspected, warners)
 
 
 def _targets(recipe: Recipe, read: TextShard, hooked: Sequence[TextShard]) -> tuple[TextShard, ...]:

@@ -126,11 +126,12 @@ def plan_dictionary(
         special_ids=dataset.special_ids,
         tags=tuple(dict.fromkeys(t for g in groups for c in tagged for t in g.prefixes[c])),
         is_pretrained=is_pretrained,
-        untagged=tuple(
-            dataset.columns[c]
+        prefixes={
+            dataset.columns[c]: tuple(dict.fromkeys(group.prefixes[c] for group in groups))
             for c in columns
-            if is_pretrained and not dataset.lang and not all(g.prefixes[c] for g in groups)
-        ),
+            if is_pretrained and dataset.pairs
+        },
+        only_warns=recipe.only_warns,
     )
     library = [name for name in engine.library if name != "spacy"]
     return graph.add(

@@ -17,8 +17,9 @@ class Unknown:
     tag: str | None  # the tag that would have that id too
 
     @classmethod
-    def of(cls, dictionary: Dictionary) -> "Unknown":
-        unk = dictionary.special_ids.unk
+    def of(cls, dictionary: Dictionary, can_occur: bool) -> "Unknown":
+        """Where no text can be unknown, a token with that id was meant, and is not counted."""
+        unk = dictionary.special_ids.unk if can_occur else None
         is_named = unk is not None and dictionary.index(dictionary[unk]) == unk
         return cls(unk, dictionary[unk] if unk is not None and is_named else None)
 
@@ -29,9 +30,15 @@ class TokenizerFile:
 
     size: int  # pieces of an engine, or ids of a dictionary
     unknown: Unknown
-    tags: dict[str, int]
-    # Of a dictionary: the tokens that stand for no text, and whether each has a role such as EOS.
+    # Of a pretrained engine: the symbols that the model lacked.
+    new_symbols: list[str] = field(default_factory=list)
+    # The rest is of a dictionary.
+    tags: dict[str, int] = field(default_factory=dict)
+    symbols: list[str] = field(default_factory=list)
+    # The tokens that stand for no text, and whether `symbols` can give text their ids.
     special: dict[str, bool] = field(default_factory=dict)
+    is_words: bool = False  # its tokens are whole words
+    is_renumbered: bool = False  # its ids are those of a `dictionary`, and not the engine's
 
     def write(self, path: Path, files: Mapping[str, bytes]) -> None:
         with zipfile.ZipFile(path, "w") as archive:
@@ -42,7 +49,7 @@ class TokenizerFile:
     @classmethod
     def read(cls, path: str) -> "TokenizerFile":
         about = json.loads(cls.files(path, _ABOUT)[_ABOUT])
-        return cls(about["size"], Unknown(**about["unknown"]), about["tags"], about["special"])
+        return cls(**about | {"unknown": Unknown(**about["unknown"])})
 
     @staticmethod
     def files(path: str, *names: str) -> dict[str, bytes]:

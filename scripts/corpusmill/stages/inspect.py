@@ -1,19 +1,21 @@
-"""Say what looks wrong in a dataset. It decides no row, and so no version."""
+"""Warn of what looks wrong in a dataset, and refuse what is. It decides no row, nor a version."""
 
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import printable
 from corpusmill.inspection import counts, text
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.inspection.unknown import unknown_tokens
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.table import PlannedShard
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
+from loaders.errors import InputError
 from loaders.format.manifest import Group
 
 
@@ -24,6 +26,7 @@ class InspectTask(Task):
     shards: tuple[PlannedShard, ...]
     prepared: tuple[TextShard, ...]  # by shard
     dictionaries: tuple[Output, ...]  # by side
+    accepts_unknown: bool
 
     read_in_part = frozenset({"shards", "prepared", "dictionaries"})
 
@@ -38,14 +41,17 @@ def run(task: InspectTask, output: Path, threads: int) -> Findings:
         counts.refuse_labels_as_overlap(rows)
     told: dict[tuple[str, ...], str] = {}
     for doubt in _doubts(task, every):
-        told.setdefault(doubt.subject, f"datasets.{task.name}: {printable(doubt.text)}")
+        message = f"datasets.{task.name}: {printable(doubt.text)}"
+        if doubt.is_refusal and not task.recipe.only_warns:
+            raise InputError(message)
+        told.setdefault(doubt.subject, message)
     output.write_text("\n".join(told.values()), "utf-8")
     return Findings(list(told.values()))
 
 
 def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
     schema, seen = task.recipe.row_schema, set()
-    special = [TokenizerFile.read(file).special for file in task.dictionaries]
+    tokenizers = list(map(TokenizerFile.read, task.dictionaries))
     # `tokenize_chats` judges the text of conversations.
     for rows in () if schema.is_chat else every:
         is_hooked = rows.prepared[0] != rows.shards[0].files.text
@@ -57,8 +63,11 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
                 sample = text.Sample.of(rows, column, side)
                 yield from text.markup(sample)
                 yield from text.quotes(sample)
-                yield from text.special_tokens(sample, special[side])
-    for check in (counts.class_labels, counts.unknown_tokens, counts.dropped_rows):
+                yield from text.special_tokens(sample, tokenizers[side])
+    if not task.accepts_unknown:
+        for rows, (side, tokenizer) in product(every, enumerate(tokenizers)):
+            yield from unknown_tokens(rows, side, tokenizer)
+    for check in (counts.class_labels, counts.dropped_rows):
         yield from (doubt for rows in every for doubt in check(rows))
     for name in task.recipe.dataset.corpora:
         yield from counts.empty_fields([rows for rows in every if rows.group.corpus == name])

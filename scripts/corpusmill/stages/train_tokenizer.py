@@ -20,11 +20,9 @@ from corpusmill.config.tokenizers import (
 )
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import WordCounts
-from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
-from corpusmill.tokenizers.advice import grown_by_symbols
-from corpusmill.tokenizers.listing import open_listed
+from corpusmill.tokenizers.listing import gives_unknown, open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
 from loaders.errors import InputError
@@ -40,25 +38,22 @@ class TrainTokenizerTask(Task):
     dictionaries: tuple[InputFiles, ...]  # a `word` tokenizer's words, in place of counts
     special_ids: SpecialIdsConfig
     settings: Settings
-    keeps_ids: bool  # no dictionary numbers its pieces anew
 
 
-def run(task: TrainTokenizerTask, output: Path, threads: int) -> Findings:
+def run(task: TrainTokenizerTask, output: Path, threads: int) -> None:
     try:
         if isinstance(task.config, PretrainedConfig):
             files, settings, new = _pretrained(task)
         else:
             (files, settings), new = _engine(task), []
         files[SETTINGS] = settings.to_bytes()
-        pieces = open_listed(files).pieces()
+        engine = open_listed(files)
+        pieces = engine.pieces()
         check_range(settings.special_ids, len(pieces))
     except InputError as error:
         raise InputError(f"{task.name}: {error}") from None
-    unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids))
-    TokenizerFile(len(pieces), unknown, {}).write(output, files)
-    if not (new and task.keeps_ids):
-        return Findings()
-    return Findings([f"{task.name}: {grown_by_symbols(new, len(pieces) - len(new))}"])
+    unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids), gives_unknown(engine))
+    TokenizerFile(len(pieces), unknown, new).write(output, files)
 
 
 def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:

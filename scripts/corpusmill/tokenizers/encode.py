@@ -79,6 +79,8 @@ def _structure(engine: Engine) -> TokenizerJson | Pipeline:
     if engine.settings.library == "words":
         return WordsPipeline(engine.settings)
     if isinstance(engine, SentencePiece):
+        if engine.special_symbols:
+            raise NoFastPath("`symbols` names a special token of a SentencePiece model")
         return SentencePiecePipeline(engine)
     document = TokenizerJson(engine.files[TOKENIZER_JSON])
     return document if suits_gigatoken(document) else JsonPipeline(document, engine.settings)

@@ -11,7 +11,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, 
 
 from corpusmill.config.tokenizers import ByteLevelConfig
 from corpusmill.tokenizers.layouts import Adapted
-from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners, place
+from corpusmill.tokenizers.roles import SPELLINGS, check_range, owners, place
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
 from loaders.text.engines import TOKENIZER_JSON, any_of
@@ -37,16 +37,16 @@ def train(
 ) -> dict[str, bytes]:
     """The files of a RoBERTa tokenizer. `counts` holds whole rows."""
     check_range(roles, config.vocab_size)
-    check_symbols(symbols, SPELLINGS.values())
     special = {id: SPELLINGS[role] for id, role in owners(roles).items()}
-    smallest = 256 + len(special) + len(symbols)
+    added = [symbol for symbol in symbols if symbol not in special.values()]
+    smallest = 256 + len(special) + len(added)
     if config.vocab_size < smallest:
         raise InputError(
             f"vocab_size {config.vocab_size} is too small. The smallest that works is {smallest}."
         )
     learner = _bytelevel(models.BPE())
     trainer = trainers.BpeTrainer(
-        vocab_size=config.vocab_size - len(special) - len(symbols),
+        vocab_size=config.vocab_size - len(special) - len(added),
         min_frequency=config.min_count,
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         show_progress=False,
@@ -55,8 +55,8 @@ def train(
     learnt = json.loads(learner.to_str())["model"]
     pieces = sorted(learnt["vocab"], key=learnt["vocab"].get)
     # A symbol keeps its own spelling, unless it is a piece already.
-    tokens = place(special, [*pieces, *(s for s in symbols if s not in learnt["vocab"])])
-    largest = len(pieces) + len(special) + len(symbols)
+    tokens = place(special, [*pieces, *(s for s in added if s not in learnt["vocab"])])
+    largest = len(pieces) + len(special) + len(added)
     if largest < config.vocab_size:
         raise InputError(
             f"vocab_size {config.vocab_size} is too large for this corpus at min_count "
@@ -65,7 +65,7 @@ def train(
     vocab = {token: id for id, token in enumerate(tokens)}
     merges = [(left, right) for left, right in learnt["merges"]]
     tokenizer = _bytelevel(models.BPE(vocab, merges))
-    tokenizer.add_special_tokens([special[id] for id in sorted(special)])
+    tokenizer.add_special_tokens([x for _, x in sorted(special.items()) if x not in symbols])
     _add_symbols(tokenizer, symbols)
     names = {f"{role}_token": tokens[id] for role, id in roles.by_role().items()}
     bos, eos = names["bos_token"], names["eos_token"]
@@ -128,11 +128,11 @@ def adapt(files: Mapping[str, Path], symbols: Sequence[str]) -> Adapted:
             roles[role] = id
         elif spellings := [spelling for spelling in usual if spelling in added]:
             roles[role] = added[spellings[0]]
-    check_symbols(symbols, [tokenizer.id_to_token(id) or "" for id in roles.values()])
     tokenizer.no_padding()
     tokenizer.no_truncation()
     new = [symbol for symbol in symbols if tokenizer.token_to_id(symbol) is None]
-    _add_symbols(tokenizer, symbols)
+    # An added token keeps the model's own rules, such as taking in the space beside it.
+    _add_symbols(tokenizer, [symbol for symbol in symbols if symbol not in added])
     contents[TOKENIZER_JSON] = tokenizer.to_str().encode()
     return Adapted(contents, SpecialIds(**roles), new)
 

@@ -35,6 +35,14 @@ def special_tokens(engine: Engine) -> dict[int, str]:
     return {id: pieces[id] for id in sorted(engine.control_ids())}
 
 
+def gives_unknown(engine: Engine) -> bool:
+    """Whether any text is unknown to it. GPT-2's unknown token is a name for its EOS, no more."""
+    if not isinstance(engine, HuggingFaceEngine):
+        return True
+    model = TokenizerJson(engine.files[TOKENIZER_JSON]).model
+    return bool(model["type"] != "BPE" or model["unk_token"])
+
+
 def open_listed(files: Mapping[str, bytes]) -> Engine:
     """As `open_engine`, for files that a build has written."""
     engine = open_engine(files)

@@ -19,7 +19,7 @@ class Numbered:
     dictionary: Dictionary
     piece_ids: Array  # int64 [pieces]: each piece's id in the dictionary
     control_ids: set[int]  # the ids that stand for no text
-    new_symbols: Sequence[str] = ()  # those that were appended to a given dictionary
+    new_symbols: Sequence[str] = ()  # those that a given dictionary or pretrained model lacked
 
     def add_tags(self, tags: Sequence[str]) -> None:
         """A tag is left out of decoded text, unless text can produce it too."""
@@ -46,6 +46,7 @@ def own_ids(engine: Engine, counts: Array) -> Numbered:
     """No `dictionary`: the ids are the tokenizer's."""
     dictionary = Dictionary(engine.pieces(), counts.tolist(), engine.settings.special_ids)
     used = set(np.flatnonzero(counts).tolist()) - {dictionary.special_ids.unk}
+    used -= set(engine.special_symbols.values())
     if engine.settings.library == "tokenizers":  # a chat template writes special tokens too
         used -= special_tokens(engine).keys()
     _check_roles(dictionary, used)
@@ -98,9 +99,10 @@ def _check_roles(dictionary: Dictionary, text_ids: set[int]) -> None:
 
 
 def _symbols(engine: Engine) -> list[str]:
-    """As the engine spells them."""
+    """Those that are no special token, as the engine spells them."""
     space = "▁" if isinstance(engine, SentencePiece) else " "
-    return [symbol.replace(" ", space) for symbol in engine.settings.symbols]
+    symbols = (x for x in engine.settings.symbols if x not in engine.special_symbols)
+    return [symbol.replace(" ", space) for symbol in symbols]
 
 
 def _matched(engine: Engine, dictionary: Dictionary, special: set[int]) -> Numbered:

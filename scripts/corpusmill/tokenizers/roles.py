@@ -1,6 +1,6 @@
 """Where the special tokens stand among the ids."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from corpusmill.config.tokenizers import SpecialIdsConfig
@@ -37,11 +37,3 @@ def check_range(roles: SpecialIds, size: int) -> None:
     for role, id in roles.by_role().items():
         if id >= size:
             raise InputError(f"special_ids.{role} is {id}, but ids end at {size - 1}. Lower it.")
-
-
-def check_symbols(symbols: Sequence[str], special_tokens: Iterable[str]) -> None:
-    if taken := sorted(set(symbols) & set(special_tokens)):
-        raise InputError(
-            f"symbols: {taken[0]!r} is a special token, and text that spells one stays text. "
-            "Choose another symbol."
-        )

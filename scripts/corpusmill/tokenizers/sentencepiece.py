@@ -17,10 +17,10 @@ import corpusmill.tokenizers.layouts as layouts
 from corpusmill.arrays import string, text_hashes, to_numpy, uniform
 from corpusmill.config.tokenizers import SentencePieceConfig
 from corpusmill.tokenizers.layouts import Adapted
-from corpusmill.tokenizers.roles import SPELLINGS, check_range, check_symbols, owners
+from corpusmill.tokenizers.roles import SPELLINGS, check_range, owners
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
-from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, VOCAB
+from loaders.text.engines import SENTENCEPIECE, VOCAB
 
 DEFAULT_IDS = SpecialIds(pad=0, bos=1, eos=2, unk=3)
 
@@ -41,8 +41,8 @@ def train(
     config: SentencePieceConfig, counts: pa.Table, roles: SpecialIds, symbols: Sequence[str]
 ) -> bytes:
     check_range(roles, config.vocab_size)
-    check_symbols(symbols, SPELLINGS.values())
     named = {role: id for id, role in owners(roles).items()}
+    special = {SPELLINGS[role] for role in named}  # the engine itself finds these in text
     if config.normalize:
         options: dict[str, Any] = {"normalization_rule_name": config.normalize}
     else:
@@ -57,7 +57,7 @@ def train(
             model_type=config.model,
             vocab_size=config.vocab_size,
             num_threads=UNIGRAM_THREADS if config.model == "unigram" else 1,
-            user_defined_symbols=[spelled(symbol) for symbol in symbols],
+            user_defined_symbols=[spelled(symbol) for symbol in symbols if symbol not in special],
             control_symbols=[SPELLINGS["mask"]] if "mask" in named else [],
             # Without byte fallback, a character left out would be lost.
             character_coverage=1.0 if config.normalize else 0.9995,
@@ -146,7 +146,8 @@ def adapt(content: bytes, name: str, symbols: Sequence[str]) -> Adapted:
         raise InputError(
             f"{name} is not a SentencePiece model. Name a .model file or a tokenizer.json."
         ) from None
-    check_symbols(symbols, [model.pieces[id].piece for id in own.values()])
+    special = {model.pieces[id].piece for id in own.values()}
+    symbols = [symbol for symbol in symbols if symbol not in special]
     pieces = {piece.piece: piece for piece in model.pieces}
     for symbol in map(spelled, symbols):
         piece = pieces[symbol] if symbol in pieces else model.pieces.add(piece=symbol, score=0)
@@ -163,8 +164,6 @@ def adapt_with_vocab(files: Mapping[str, Path], symbols: Sequence[str]) -> Adapt
     contents = adapt(content, str(path), symbols).files
     pieces = [piece.piece for piece in schema.ModelProto.FromString(content).pieces]
     vocab, roles = layouts.numbered(files, pieces)
-    special = roles.by_role().values()
-    check_symbols(symbols, (x for x in vocab if vocab[x] in special or LANGUAGE_TAG.fullmatch(x)))
     settings = layouts.stated(files) | {"tokenizer_class": layouts.family(files)}
     contents[layouts.TOKENIZER_CONFIG] = json.dumps(settings, indent=1).encode()
     contents[VOCAB] = json.dumps(layouts.appended(vocab, map(spelled, symbols))).encode()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.tokenizers.roles import check_symbols, owners, place
+from corpusmill.tokenizers.roles import owners, place
 from loaders.dictionary import SpecialIds
 
 DEFAULT_IDS = SpecialIds(pad=0, unk=1, bos=2, eos=3)
@@ -21,6 +21,7 @@ def frequent(counts: pa.Table, min_count: int) -> list[str]:
 
 
 def vocabulary(words: Iterable[str], roles: SpecialIds, symbols: Sequence[str]) -> bytes:
-    check_symbols(symbols, _SPELLINGS.values())
     special = {id: _SPELLINGS[role] for id, role in owners(roles).items()}
-    return json.dumps(place(special, dict.fromkeys([*words, *symbols]))).encode()
+    named = set(symbols) & set(special.values())
+    others = dict.fromkeys(word for word in (*words, *symbols) if word not in named)
+    return json.dumps(place(special, others)).encode()
