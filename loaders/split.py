@@ -12,6 +12,7 @@ from torch.utils.data import Dataset
 
 from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
+from loaders.format.schema import ALIGNMENT
 from loaders.format.segments import AnyRows, SegmentedRows
 from loaders.views.ordering import Ordering, order_view
 from loaders.views.parts import ViewParts
@@ -160,6 +161,22 @@ class Split(Dataset[Row]):
     def file_path(self, corpus: str, file: int, lang: str) -> str | None:
         """As Artifact.file_path. None for a split that was made from lists."""
         return None if self._artifact is None else self._artifact.file_path(corpus, file, lang)
+
+    def corpora_without(self, field: str) -> set[str]:
+        """Return the corpora whose config gives their rows no such field or score."""
+        if self._artifact is None:
+            return set()
+        recipe = self._artifact.manifest["recipe"]
+        dataset, lacking = recipe["dataset"], set[str]()
+        for name, corpus in recipe["corpora"].items():
+            # The built-in score is worked out only for the corpora that `keep` judges by it.
+            keep = dataset["clean"].get("keep", {}) | corpus.get("clean", {}).get("keep", {})
+            has_score = field in dataset.get("scores", {}) or (
+                field == ALIGNMENT and keep.get(field)
+            )
+            if not has_score and field not in corpus.get("fields", {}):
+                lacking.add(name)
+        return lacking
 
     def group_of(self, stored: Array) -> Array:
         """Stored row numbers -> positions in `groups`."""

@@ -11,6 +11,7 @@ FieldType = Literal["text", "number", "integer"]
 SOURCE, TARGET, TEXT = "source", "target", "text"
 PROMPT = "prompt"
 LOSS = "loss"  # of a conversation: start, end, start, end, ... of the ids that a model learns
+ALIGNMENT = "alignment"  # the score that is built in
 
 # Data frames, batches and `corpusmill dropped` use these, so no field can.
 OWN_NAMES = frozenset(

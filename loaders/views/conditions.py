@@ -31,6 +31,8 @@ def meeting(split: "Split", where: object) -> Array:
     for name in (name for name in where if name not in types):
         known = f"It has: {', '.join(types)}." if types else "Add it to the corpus's `fields`."
         raise InputError(f"where names {name!r}, which is no field of this dataset. {known}")
+    for name in where:
+        _refuse_corpora_without(split, name)
     conditions = {name: _condition(name, types[name], given) for name, given in where.items()}
 
     met, parts = np.ones(len(split), bool), split.parts
@@ -44,6 +46,20 @@ def meeting(split: "Split", where: object) -> Array:
                 values = field_values(split.rows.fields[name], split.stored(positions))
                 met[positions] &= _meets(values, condition)
     return met
+
+
+def _refuse_corpora_without(split: "Split", field: str) -> None:
+    """Refuse a view with rows of a corpus that lacks the field, as they could go or stay."""
+    if not (without := split.corpora_without(field)):
+        return
+    in_view = dict.fromkeys(split.groups[group].corpus for group in split.classes[:, 0].tolist())
+    if lacking := [corpus for corpus in in_view if corpus in without]:
+        others = [corpus for corpus in in_view if corpus not in without]
+        cure = f"Select the others: select(corpus={others!r}, where=...). " if others else ""
+        raise InputError(
+            f"where names {field!r}, which the rows of {', '.join(map(repr, lacking))} do not "
+            f"have. {cure}To keep those rows, use select(corpus={lacking!r}) as a source of a Mix."
+        )
 
 
 def _condition(name: str, kind: FieldType | None, given: object) -> Condition:

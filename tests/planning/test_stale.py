@@ -7,6 +7,7 @@ import random
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -44,6 +45,14 @@ BLOCKED = Path(__file__).with_name("blocked.txt").read_text().split()
 def f(text, lang):
     return None if set(text.split()) & set(BLOCKED) else text
 """
+LISTING = """
+import os
+
+BLOCKED = os.listdir(os.path.dirname(__file__) + "/blocked")
+
+def f(text, lang):
+    return None if text in BLOCKED else text
+"""
 
 
 def rows(folder):
@@ -77,9 +86,8 @@ def test_a_link_that_moves_between_two_files_of_one_size_and_time_is_noticed(tmp
         assert rows(tmp_path) == [name]
 
 
-@pytest.mark.parametrize("is_listed", [False, True])
-def test_an_edit_of_a_file_that_the_hook_reads_reruns_the_hook_on_every_shard(tmp_path, is_listed):
-    hook = {"function": "h.py:f", "files": ["blocked.txt"] * is_listed}
+def test_an_edit_of_a_file_that_the_hook_reads_reruns_the_hook_on_every_shard(tmp_path):
+    hook = {"function": "h.py:f", "files": "blocked.txt"}
     config = single(WORD, preprocess=hook) | {"shard_mb": 0.0001}
     config["corpora"]["text"]["splits"] = {"train": "raw/*"}
     files = {"raw/1": "a\nb\n" + "z" * 99, "h.py": BLOCKING, "blocked.txt": "a"}
@@ -88,60 +96,71 @@ def test_an_edit_of_a_file_that_the_hook_reads_reruns_the_hook_on_every_shard(tm
     plan = plan_config(write(tmp_path, None, {"blocked.txt": "b", "raw/2": "a\nb\n"}))
     run_plan(plan)
     assert rows(tmp_path) == ["a", "z" * 99, "a"]
-    assert ["blocked.txt" in warning for warning in plan.warnings()] == [True] * (not is_listed)
+    assert plan.warnings() == []
     assert not plan_config(tmp_path / "config.yaml").pending()
 
 
-def test_a_copy_of_a_project_follows_its_own_unlisted_files(tmp_path):
-    files = {"train.txt": "a\nb\n", "h.py": BLOCKING, "blocked.txt": "a"}
+def test_a_copy_of_a_project_follows_its_own_folders(tmp_path):
+    files = {"train.txt": "a\nb\nc\n", "h.py": LISTING, "blocked/a": ""}
     build_in(tmp_path / "old", single(WORD, preprocess="h.py:f"), files)
-    build_in(shutil.copytree(tmp_path / "old", tmp_path / "new"), None, {"blocked.txt": "b"})
-    assert rows(tmp_path / "new") == ["a"]
+    build_in(shutil.copytree(tmp_path / "old", tmp_path / "new"), None, {"blocked/b": ""})
+    assert rows(tmp_path / "new") == ["c"]
 
 
-def test_two_hooks_of_one_text_each_follow_their_own_unlisted_files(build, tmp_path):
+def test_two_hooks_of_one_text_each_follow_their_own_folders(build, tmp_path):
     config = single(WORD, preprocess="x/h.py:f")
     config["datasets"]["other"] = config["datasets"]["lm"] | {"preprocess": "y/h.py:f"}
-    files = {"x/h.py": BLOCKING, "y/h.py": BLOCKING, "x/blocked.txt": "a", "y/blocked.txt": "b"}
+    files = {"x/h.py": LISTING, "y/h.py": LISTING, "x/blocked/a": "", "y/blocked/b": ""}
     store = build(config, files | {"train.txt": "a\nb\n"})
     assert (rows(tmp_path), decoded(loaders.load(store / "other"), "train")) == (["b"], [("a",)])
 
 
 READING = {
     "another working folder": (
-        "with contextlib.chdir(here):\n    BLOCKED = open('lists/1').read()",
-        "lists/1",
+        "BLOCKED = ''\nwith contextlib.chdir(here), contextlib.suppress(OSError):\n"
+        "    BLOCKED = open('list').read()",
+        "list",
     ),
-    "a glob": ("BLOCKED = [path.read_text() for path in here.glob('lists/*')]", "lists/2"),
+    "a glob": ("BLOCKED = [path.read_text() for path in here.glob('lists/*')]", "lists/new"),
     "a file that was missing": (
         "BLOCKED = ''\nwith contextlib.suppress(OSError):\n    BLOCKED = (here / 'no').read_text()",
         "no",
     ),
-    "a library": (
-        "BLOCKED = (here / 'site-packages/words/__init__.py').read_text()",
-        "site-packages/words/__init__.py",
-    ),
 }
 
 
-@pytest.mark.parametrize("way", READING)
-def test_other_ways_of_reading_are_watched_too(build, tmp_path, way):
-    code, changed = READING[way]
+def reading(code):
     hook = f"import contextlib, pathlib\nhere = pathlib.Path(__file__).parent\n{code}\n"
-    hook += "def f(text, lang):\n    return None if text in BLOCKED else text\n"
-    files = {"train.txt": "a\nb\n", "h.py": hook, "lists/1": "", READING["a library"][1]: ""}
-    build(single(WORD, preprocess="h.py:f"), files)
+    return hook + "def f(text, lang):\n    return None if text in BLOCKED else text\n"
+
+
+@pytest.mark.parametrize("way", READING)
+def test_a_file_that_appears_where_the_hook_looked_must_be_listed(build, tmp_path, way):
+    code, added = READING[way]
+    build(single(WORD, preprocess="h.py:f"), {"train.txt": "a\nb\n", "h.py": reading(code)})
     assert not plan_config(tmp_path / "config.yaml").pending()
-    build(None, {changed: "a"})
+    with pytest.raises(loaders.InputError, match=f"reads {tmp_path / added}. List that"):
+        build(None, {added: "a"})
+    build(single(WORD, preprocess={"function": "h.py:f", "files": added}))
+    assert rows(tmp_path) == ["b"]
+
+
+def test_a_library_that_is_installed_anew_reruns_the_hook(build, tmp_path):
+    library = "site-packages/words/__init__.py"
+    hook = reading(f"BLOCKED = (here / {library!r}).read_text()")
+    build(single(WORD, preprocess="h.py:f"), {"train.txt": "a\nb\n", "h.py": hook, library: ""})
+    build(None, {library: "a"})
     assert rows(tmp_path) == ["b"]
 
 
 @pytest.mark.parametrize("when", ["in a task", "between tasks"])
-def test_an_unlisted_file_that_changes_during_the_build_stops_it(tmp_path, monkeypatch, when):
+def test_a_librarys_file_that_changes_during_the_build_stops_it(tmp_path, monkeypatch, when):
     def edit():
-        (tmp_path / "blocked.txt").write_text("edited")
+        (tmp_path / "cache/blocked.txt").write_text("edited")
 
-    files = {"train.txt": "a\n", "test.txt": "a\n", "h.py": BLOCKING, "blocked.txt": "x"}
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    hook = reading("BLOCKED = (here / 'cache/blocked.txt').read_text()")
+    files = {"train.txt": "a\n", "test.txt": "b\n", "h.py": hook, "cache/blocked.txt": "x"}
     plan = plan_config(write(tmp_path, single(WORD, ["train", "test"], preprocess="h.py:f"), files))
     real = Watch.findings
     edited = {
@@ -154,14 +173,15 @@ def test_an_unlisted_file_that_changes_during_the_build_stops_it(tmp_path, monke
     assert not (tmp_path / "store").exists()
 
 
-def test_a_module_that_the_hook_finds_by_itself_is_watched_too(tmp_path):
-    hook = "import os, sys\nsys.path.append(os.path.dirname(__file__))\nfrom helper import f\n"
-    write(tmp_path, single(WORD, preprocess="h.py:f"), {"train.txt": "a", "h.py": hook})
-    for result in ("one", "three"):
-        (tmp_path / "helper.py").write_text(f"def f(text, lang):\n    return {result!r}\n")
-        run = corpusmill("build", cwd=tmp_path)
-        (warning,) = [line for line in run.stderr.splitlines() if line.startswith("warning: ")]
-        assert ("helper.py" in warning, rows(tmp_path)) == (True, [result])
+def test_a_module_that_the_hook_finds_by_itself_must_be_listed(build, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    hook = "import os, sys\nsys.path.append(os.path.dirname(__file__))\nfrom found_alone import f\n"
+    files = {"train.txt": "a", "h.py": hook, "found_alone.py": "f = lambda text, lang: 'one'\n"}
+    with pytest.raises(loaders.InputError, match=r"reads .*found_alone\.py\. List that"):
+        build(single(WORD, preprocess="h.py:f"), files)
+    del sys.modules["found_alone"]
+    build(single(WORD, preprocess={"function": "h.py:f", "files": "found_alone.py"}))
+    assert rows(tmp_path) == ["one"]
 
 
 def test_a_hook_with_files_is_stored_and_rebuilt_with_them(tmp_path):

@@ -121,7 +121,8 @@ def test_both_rules_work_in_any_script(path, build):
     own, rng = sentences(path), random.Random(0)
     # The first article tells the same story as a later one.
     articles = [" ".join(own[n : n + 12]) for n in range(100, 580, 12)]
-    test = sorted(own[-40:], key=len)[20:]  # the shorter ones may have under eight words
+    # The shorter ones may have under eight words, and the disguises would change a number.
+    test = sorted([x for x in own if not any(map(str.isdigit, x))][-40:], key=len)[20:]
     disguised = [" ".join(x).upper() if n % 2 else x.replace(" ", "-") for n, x in enumerate(test)]
     planted = [x[:150] + quoted + x[150:] for x, quoted in zip(articles, disguised, strict=False)]
     copies = [f"{rng.randrange(2030)} {text[:-3]}" for text in articles[20:]]

@@ -73,13 +73,14 @@ def test_a_copy_stays_if_the_earlier_one_fails_a_condition(shard_mb, build):
     assert dropped(store / "lm") == {("a", 1): ("x",), ("a", 3): ("duplicate",)}
 
 
-def test_a_corpus_overrides_key_by_key_and_one_without_the_field_is_not_judged(build):
+def test_a_corpus_overrides_key_by_key(build):
     rows = [{"text": text, "x": 0.1} for text in ("ab", "abcd", "abcdefgh")]
     clean = {"min_chars": 3, "max_chars": 5, "keep": {"x": {"min": 0.5}}}
     config, files = records({name: {"train": rows} for name in "abc"}, clean=clean)
     x = {"fields": {"x": FIELDS["x"]}}
     config["corpora"]["a"] |= x
     config["corpora"]["b"] |= x | {"clean": {"min_chars": None, "keep": {"x": None}}}
+    config["corpora"]["c"] |= {"clean": {"keep": {"x": None}}}
     frame = kept(store := build(config, files))
     assert list(zip(frame.corpus, frame.line, strict=True)) == [("b", 1), ("b", 2), ("c", 2)]
     recipe = loaders.load(store / "lm").manifest["recipe"]
@@ -190,12 +191,15 @@ def test_a_wrong_result_names_the_function_and_the_rows(body, fault, build):
         build(config, files)
 
 
-def test_every_shard_is_scored_again_when_a_file_that_the_model_read_changes(tmp_path):
-    code = f"W = int(open({str(tmp_path / 'w')!r}).read())\nf = lambda table: [W] * len(table)\n"
+def test_every_shard_is_scored_again_when_a_file_that_the_model_read_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    code = (
+        f"W = int(open({str(tmp_path / 'cache/w')!r}).read())\nf = lambda table: [W] * len(table)\n"
+    )
     config, files = scored(code, {"shard_mb": 0.001})
-    build_in(tmp_path, config, files | {"w": "1"})
-    assert "list it in `scores.size: {" in plan_config(tmp_path / "config.yaml").warnings()[0]
-    assert set(kept(build_in(tmp_path, config, {"w": "22"}))["size"]) == {22}
+    build_in(tmp_path, config, files | {"cache/w": "1"})
+    assert "list it in `scores.size.files`" in plan_config(tmp_path / "config.yaml").warnings()[0]
+    assert set(kept(build_in(tmp_path, config, {"cache/w": "22"}))["size"]) == {22}
 
 
 def test_only_the_scores_jobs_ask_for_a_gpu(tmp_path):

@@ -10,9 +10,8 @@ from pydantic import (
 )
 
 from corpusmill.config.base import Model, OneOrMore, Share
+from loaders.format.schema import ALIGNMENT as ALIGNMENT
 from loaders.format.schema import FieldType
-
-ALIGNMENT = "alignment"  # the score that is built in
 
 
 def _number(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:

@@ -16,7 +16,9 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from corpusmill.config.base import TRAIN, Model, Name, Positive, Text
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.config.training_split import check_rules_have_train, check_split_names
 from loaders.errors import InputError, without_url_secrets
+from loaders.format.schema import ALIGNMENT
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -32,6 +34,12 @@ class Config(Model):
     fork_server: StrictBool = True
     corpora: dict[Name, Corpus]
     datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _names_train_plainly(self) -> Self:
+        for name, corpus in self.corpora.items():
+            check_split_names(name, corpus)
+        return self
 
     @model_validator(mode="after")
     def _supplies_every_dataset(self) -> Self:
@@ -92,7 +100,23 @@ class Config(Model):
                 _check_names(
                     f"corpora.{corpus}", [x for x, own in clean.keep.items() if own], names
                 )
+        for name, dataset in self.datasets.items():
+            check_rules_have_train(name, dataset, self.corpora)
+            for corpus in dataset.corpora:
+                _check_corpus_can_be_judged(name, dataset, corpus, self.corpora[corpus])
         return self
+
+
+def _check_corpus_can_be_judged(key: str, dataset: Dataset, name: str, corpus: Corpus) -> None:
+    """Refuse a condition on a field that a corpus lacks, as its rows could all go or all stay."""
+    known = {*dataset.score_and_field_types(corpus), ALIGNMENT}
+    unknown = [field for field in dataset.clean.conditions(corpus.clean) if field not in known]
+    if unknown and TRAIN in corpus.splits:
+        raise ValueError(
+            f"datasets.{key}: the corpus {name!r} has no field or score {unknown[0]!r} for `keep` "
+            "to judge. Add it to `fields` or `scores`. To keep that corpus's rows unjudged, give "
+            f"it `clean: {{keep: {{{unknown[0]}: null}}}}`"
+        )
 
 
 def _check_names(key: str, names: Iterable[str], known: set[str]) -> None:

@@ -32,7 +32,9 @@ def _listed(key: str, name: str, base: Path, cache: Path) -> list[Path]:
     """A file, all that lies below a folder, or a glob's files."""
     path = _normal(base / Path(name).expanduser())
     if path.is_file():
-        return [path]
+        # While a SQLite database is open elsewhere, its latest edits may be in its log alone.
+        log = path.with_name(f"{path.name}-wal")
+        return [path, log] if log.is_file() and log.stat().st_size else [path]
     root, pattern = (path, "**") if path.is_dir() else (base, str(Path(name).expanduser()))
     matches = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207 (skips hidden files)
     found = [_normal(root / match) for match in matches]

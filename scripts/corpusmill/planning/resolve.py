@@ -1,5 +1,6 @@
 """From a config to recipes: find every input, fetch what is remote, and hash it all."""
 
+import os
 from collections.abc import Sequence
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -28,6 +29,22 @@ class _Request(NamedTuple):
 def split_order(split: str) -> tuple[bool, str]:
     """Train first, so that neither file numbers nor the version follow the config's order."""
     return split != TRAIN, split
+
+
+def _refuse_repeats(split: Sequence[Located]) -> None:
+    """Refuse files that a split finds twice, as by a name and a glob or through a link."""
+    seen: dict[tuple[str, ...], Path] = {}
+    for located in split:
+        members = {role: member.name for role, member in located.members.items()}
+        paths = [path / members.get(role, "") for role, path in located.files.items()]
+        identity = tuple(map(os.path.realpath, paths))
+        if identity in seen:
+            also = "" if seen[identity] == paths[0] else f", also as {seen[identity]}"
+            raise InputError(
+                f"{paths[0]} is found twice{also}, so its rows would be there twice. Name it once. "
+                "To see some rows more often, make them a corpus and give the loader `weights`."
+            )
+        seen[identity] = paths[0]
 
 
 def resolve(
@@ -64,9 +81,9 @@ def resolve(
             if split == TRAIN and not request.with_train:
                 continue
             try:
-                found += [
-                    (split, x) for x in locate(corpus, split, request.langs, base, work / DOWNLOADS)
-                ]
+                located = locate(corpus, split, request.langs, base, work / DOWNLOADS)
+                _refuse_repeats(located)
+                found += [(split, x) for x in located]
             except InputError as error:
                 raise InputError(f"corpora.{request.corpus}.splits.{split}: {error}") from None
         return found

@@ -1,4 +1,8 @@
-"""Noticing what a hook reads, so that a change of it cannot leave stale rows behind."""
+"""Noticing what a hook or a score reads, so that a change of it cannot leave stale rows behind.
+
+A file of the user's must be listed. What cannot be listed is watched: libraries and their caches,
+the names in a folder, and files that were looked for in vain.
+"""
 
 import inspect
 import os
@@ -11,30 +15,38 @@ from functools import cache
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
+from corpusmill.config.recipe import InputFiles
 from corpusmill.files import stamp
 from corpusmill.shards.receipts import Findings, changed_during_the_build, state_of
+from loaders.errors import InputError
 from loaders.format.manifest import digest
-from loaders.text.hook import PREPROCESS, Hook, noun
+from loaders.text.hook import HOOK_ROLE, PREPROCESS, Hook, noun
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")
+_INSTALLED = ("etc", "lib", "share", "ssl")  # within a Python environment
 _PACKAGE = re.compile(r"(.*/(?:site|dist)-packages/)(?:__pycache__/)?(\w+)")
+_CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")
+_EVENTS = ("open", "sqlite3.connect", "os.listdir", "os.scandir")
 _MOST_NAMED = 3
 
 _watches: list["Watch"] = []
 
 
 class Watch:
-    """What Python code opens or lists. A library that opens a file in C is not seen."""
+    """What Python code or SQLite opens or lists. Other libraries' C code is not seen."""
 
-    def __init__(self, hook: Path, key: str = PREPROCESS) -> None:
-        self._hook, self._key = hook, key
+    def __init__(self, files: InputFiles, key: str = PREPROCESS) -> None:
+        self._hook, self._key = Path(files.files[HOOK_ROLE].path), key
+        self._listed = {os.path.realpath(file.path) for file in files.files.values()}
         self._digest = cache(digest)  # a file that has changed since is refused
         ours = Path(__file__).parents[1], Path(inspect.getfile(Hook)).parents[1]
         self._ours = tuple(f"{folder}/" for folder in (*ours, Path.cwd()))
-        self._system = tuple(f"{folder}/" for folder in (*_SYSTEM, sysconfig.get_path("stdlib")))
+        installed = sysconfig.get_path("stdlib"), *(Path(sys.prefix, x) for x in _INSTALLED)
+        self._system = tuple(f"{folder}/" for folder in (*_SYSTEM, *installed))
         self._stamps: dict[Path, str | None] = {}  # of each file when it was first opened
-        self._written = {Path(os.path.normpath(hook))}  # or known to the plan already
+        self._written = {Path(os.path.normpath(self._hook))}  # or known to the plan already
         self._others: set[Path] = set()  # folders, and the first file of each library
 
     def note(self, name: str, *, is_written: bool = False, is_folder: bool = False) -> None:
@@ -70,15 +82,29 @@ class Watch:
         for path in (path for path in files if _stamp(path) != self._stamps[path]):
             raise changed_during_the_build(str(path))
         read, what = [path for path in files if self._stamps[path]], noun(self._key)
-        more = f" and {len(read) - _MOST_NAMED:,} more files" * (len(read) > _MOST_NAMED)
-        warnings = [
-            f"The {what} {self._hook} reads {path}{more * (number == _MOST_NAMED)}, which the "
-            f"artifact does not keep, so `rebuild` cannot vouch for it. Put it beside the {what}, "
-            f"and list it in `{self._key}: {{function, files}}`."
-            for number, path in enumerate(read[:_MOST_NAMED], 1)
-        ]
+        unlisted = [path for path in read if os.path.realpath(path) not in self._listed]
+        if missing := [path for path in unlisted if not self._is_of_a_library(path)]:
+            raise InputError(
+                f"The {what} {self._hook} reads {_named(missing)}. List that in `{self._key}: "
+                "{function: ..., files: [...]}`, so that the artifact keeps it. Move or link it "
+                f"into the {what}'s folder, and open it as Path(__file__).parent / NAME. Pass a "
+                "secret in an environment variable instead."
+            )
+        warning = (
+            f"The {what} {self._hook} reads {_named(read)} from outside its own copy, so `rebuild` "
+            "cannot vouch for it. To keep such a file in the artifact, list it in "
+            f"`{self._key}.files` and open it as Path(__file__).parent / NAME. Never list a secret."
+        )
         is_local = not all(map(_PACKAGE.match, states))
-        return Findings(warnings, states, str(self._hook) if is_local else "")
+        return Findings([warning] if read else [], states, str(self._hook) if is_local else "")
+
+    def _is_of_a_library(self, path: Path) -> bool:
+        """Tell whether it lies where libraries keep their models, settings and credentials."""
+        folders = [Path(os.environ[name]) for name in _CACHE_VARIABLES if os.environ.get(name)]
+        home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises without a home)
+        if path.is_relative_to(home) and (top := path.relative_to(home).parts[0]).startswith("."):
+            folders.append(home / top)
+        return any(path.is_relative_to(x) and not self._hook.is_relative_to(x) for x in folders)
 
 
 @contextmanager
@@ -96,17 +122,38 @@ def _install() -> None:
     """An audit hook cannot be removed."""
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event not in ("open", "os.listdir", "os.scandir") or not _watches:
-            return
-        if isinstance(args[0], int):
+        if (
+            event not in _EVENTS
+            or not _watches
+            or not isinstance(args[0], str | bytes | os.PathLike | None)
+        ):
             return
         name = os.fsdecode(args[0] or ".")
-        if event == "open":
-            _watches[-1].note(name, is_written=args[2] & os.O_ACCMODE != os.O_RDONLY)
+        if event == "sqlite3.connect":
+            name = unquote(urlsplit(name).path) if name.startswith("file:") else name
+            _watches[-1].note(name, is_written=not _has_content(name))
+        elif event == "open":
+            _watches[-1].note(name, is_written=_is_only_written(name, args[2]))
         elif "importlib" not in sys._getframe(1).f_code.co_filename:  # it lists all of sys.path
             _watches[-1].note(name, is_folder=True)
 
     sys.addaudithook(audit)
+
+
+def _is_only_written(name: str, flags: int) -> bool:
+    """Tell whether opening a file with these flags shows nothing of what it held before."""
+    if flags & os.O_ACCMODE == os.O_RDWR:
+        return bool(flags & os.O_TRUNC) or not _has_content(name)
+    return flags & os.O_ACCMODE == os.O_WRONLY
+
+
+def _has_content(name: str) -> bool:
+    return os.path.isfile(name) and os.path.getsize(name) > 0  # noqa: PTH113, PTH202
+
+
+def _named(paths: list[Path]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(map(str, paths[:_MOST_NAMED])) + more
 
 
 def _stamp(path: Path) -> str | None:

@@ -55,7 +55,7 @@ def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
         # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
         with_files = len(task.hook.files) > 1
         path = copy_hook(task.hook, Path(scratch).absolute()) if with_files else original
-        with as_original(path, original), watching(Watch(original)) as watch:
+        with as_original(path, original), watching(Watch(task.hook)) as watch:
             hook = load_hook(path, task.function, with_files=with_files)
             write_prepared(output, task.row_schema.of_kind("ids"), _prepared(task, hook))
             watch.note_imports(hook)

@@ -55,7 +55,7 @@ class _Scorer:
 
     def __init__(self, key: str, files: InputFiles, function: str) -> None:
         self._original = self._path = files.files[HOOK_ROLE].checked()
-        self.watch = Watch(self._original, key)
+        self.watch = Watch(files, key)
         if with_files := len(files.files) > 1:
             scratch = TemporaryDirectory(prefix=".", dir=Path("score").absolute())
             self._path = copy_hook(files, Path(until_the_job_ends.enter_context(scratch)))
