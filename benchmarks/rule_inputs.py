@@ -10,6 +10,12 @@ import numpy as np
 from tokenizers import ByteLevelBPETokenizer
 
 NTREX = "eng", "amh", "arb", "deu", "hin", "jpn", "rus", "tha", "zho-CN"
+MORE_NTREX = (
+    "bod",
+    "bos",
+    "glg",
+    "msa",
+)  # a script of syllables, and languages with close neighbours
 PARACRAWL = "de", "es", "bg"
 
 
@@ -30,7 +36,9 @@ def web_pages(data: Path) -> list[str]:
 
 
 def ntrex(data: Path, lang: str) -> list[str]:
-    return lines(data / f"ntrex/newstest2019-{'src' if lang == 'eng' else 'ref'}.{lang}.txt")
+    """From the folder `ntrex` in `data`, or else in `more-data` beside it."""
+    name = f"ntrex/newstest2019-{'src' if lang == 'eng' else 'ref'}.{lang}.txt"
+    return lines(data / name if (data / name).exists() else data.parent / "more-data" / name)
 
 
 def articles(data: Path, lang: str) -> list[str]:

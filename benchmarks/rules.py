@@ -19,9 +19,10 @@ import pyarrow as pa
 from benchmarks import rule_inputs
 from benchmarks.options import ROOT, Options
 from benchmarks.results import Result, report, require
-from benchmarks.rule_inputs import NTREX, PARACRAWL, caught, lines, ntrex
+from benchmarks.rule_inputs import MORE_NTREX, NTREX, PARACRAWL, caught, lines, ntrex
 from benchmarks.timing import RELEASED, medians, released, run, run_peer
 from corpusmill.cleaning.alignment import learn
+from corpusmill.cleaning.language import wrong_language
 from corpusmill.cleaning.quality import poor_quality
 from corpusmill.config.quality import Quality
 
@@ -109,7 +110,7 @@ def quality(options: Options) -> Iterator[Result]:
     pages = rule_inputs.web_pages(options.data)[: options.scaled(1000)]
     yield from beside_datatrove(options, "web pages", pages)
     yield from beside_datatrove(options, "spoiled web pages", rule_inputs.spoiled(pages))
-    for lang in NTREX:
+    for lang in NTREX + MORE_NTREX:
         kept = kept_by_quality(column(rule_inputs.articles(options.data, lang)), lang)
         yield share(f"quality: NTREX's articles kept, {lang}", kept.mean(), 0.95)
 
@@ -126,16 +127,40 @@ def beside_released(options: Options, name: str, by_lang: dict[str, list[str]]) 
     sides = (partial(seconds, code) for code in (ROOT, released(options.scratch)))
     ours, theirs = medians(options.repeats, *sides)
     new, old = said.values()
-    require(new["rows"] == old["rows"], "Our verdicts and the released commit's")
+    # The released commit also drops rows for the name of a close neighbour.
+    pairs = zip(new["rows"], old["rows"], strict=True)
+    require(all(set(a) <= set(b) for a, b in pairs), "Our verdicts and the released commit's")
     count = sum(map(len, by_lang.values()))
-    note = f"equal verdicts, {sum(map(len, new['rows'])):,} of {count:,} dropped; "
+    note = f"{sum(map(len, new['rows'])):,} of {count:,} dropped, and by it "
+    note += f"{sum(map(len, old['rows'])):,}; "
     note += f"a job first loads for {new['loading']:.1f} s, against {old['loading']:.1f}"
     peer = f"commit {RELEASED}"
     return Result(f"language: {name}", "texts/s", count / ours, peer, count / theirs, 10, note)
 
 
+def language_verdicts(data: Path) -> Iterator[Result]:
+    """Bosnian stands in for Serbian in Latin letters, and the others for a variety's mixed text."""
+    stand_ins = ("bos", "sr"), ("msa", "id"), ("zho-CN", "yue"), ("arb", "arz")
+    for lang, stated in (*((x, x) for x in NTREX + MORE_NTREX), *stand_ins):
+        failed = wrong_language([stated], [column(ntrex(data, lang))])
+        yield share(
+            f"language: NTREX's sentences kept, {lang} as {stated}", 1 - failed.mean(), 0.97
+        )
+    judged = {}
+    for lang in PARACRAWL:
+        sources, targets, _, labels = rule_inputs.paracrawl(data, lang)
+        judged[lang] = wrong_language(["en", lang], [column(sources), column(targets)]), labels
+    pooled = list(map(np.concatenate, zip(*judged.values(), strict=True)))
+    for name, (failed, labels) in (("all three", pooled), *judged.items()):
+        for label, work in ("L", "wrong-language pairs caught"), ("V", "valid pairs lost"):
+            dropped = failed[labels == label]
+            note = f"{dropped.sum():,} of {len(dropped):,}"
+            yield share(f"language: ParaCrawl's {work}, {name}", dropped.mean(), note=note)
+
+
 def language(options: Options) -> Iterator[Result]:
     data, crawled = options.data, {"en": list[str]()}
+    yield from language_verdicts(data)
     for lang in PARACRAWL:
         sources, crawled[lang], _, _ = rule_inputs.paracrawl(data, lang)
         crawled["en"] += sources

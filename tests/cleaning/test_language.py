@@ -23,15 +23,17 @@ TEXTS = [
 ]
 
 
-def margin(text, label):
+def margin(text, labels):
     excerpt = text[max(len(text) - 2000, 0) // 2 :][:2000].lower()
     scores = dict(language._identifier().rank(excerpt))
-    return (max(scores.values()) - scores[label]) / math.sqrt(len(excerpt.encode()))
+    return (max(scores.values()) - max(scores[x] for x in labels)) / math.sqrt(
+        len(excerpt.encode())
+    )
 
 
 def assert_as_the_library(texts, lang):
-    label = language._label(lang)
-    expected = [bool(text) and margin(text, label) > language.MARGIN for text in texts]
+    labels = language._labels(lang)
+    expected = [bool(text) and margin(text, labels) > language.MARGIN for text in texts]
     found = language.wrong_language([lang], [pa.array(texts, pa.large_string())])
     assert found.tolist() == expected
     return found
@@ -46,7 +48,7 @@ def test_the_verdicts_are_the_librarys_in_blocks_of_any_size(lang, monkeypatch):
 
 def test_a_text_right_at_the_margin_gets_the_librarys_verdict(monkeypatch):
     for text in sample("test.de"):
-        at = margin(text, "en")
+        at = margin(text, ["en"])
         for limit, fails in (at, False), (math.nextafter(at, 0), True):
             monkeypatch.setattr(language, "MARGIN", limit)
             assert assert_as_the_library([text], "en")[0] == fails
@@ -54,9 +56,9 @@ def test_a_text_right_at_the_margin_gets_the_librarys_verdict(monkeypatch):
 
 def test_the_bound_on_the_error_holds_and_is_tight_enough_to_be_of_use():
     texts = [text.lower() for text in TEXTS[:61] if len(text) < 2000] + [TEXTS[60][:2000].lower()]
-    leads, errors = language._tables().leads(pa.array(texts, pa.large_string()), "sr")
+    leads, errors = language._tables().leads(pa.array(texts, pa.large_string()), ["sr"])
     roots = np.sqrt([len(text.encode()) for text in texts])
-    assert (abs(leads - roots * [margin(text, "sr") for text in texts]) < errors).all()
+    assert (abs(leads - roots * [margin(text, ["sr"]) for text in texts]) < errors).all()
     assert (errors / roots < 0.2).all()
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from benchmarks.rule_inputs import NTREX, articles, spoiled, web_pages
+from benchmarks.rule_inputs import MORE_NTREX, NTREX, articles, spoiled, web_pages
 from corpusmill.cleaning.quality_kernels import MEASURES, MOST_BYTES, measured
 from corpusmill.config.clean import Clean
 from corpusmill.config.quality import QUALITY_REASONS, Quality
@@ -73,7 +73,9 @@ def test_each_rule_drops_its_own_fault_under_its_own_reason(reason):
     assert reasons(texts)[1] != "kept"
 
 
-@pytest.mark.parametrize("spam", [SPAM, "今すぐ安い時計を買おう", "ซื้อนาฬิการาคาถูก", "ساعة رخيصة"])
+@pytest.mark.parametrize(
+    "spam", [SPAM, "今すぐ安い時計を買おう", "ซื้อนาฬิการาคาถูก", "ساعة رخيصة", "ཆུ་ཚོད་ཁེ་པོ་ཉོས།"]
+)
 @pytest.mark.parametrize("between", ["\n", " ", ""])
 def test_a_line_said_200_times_is_dropped_in_any_script(spam, between):
     (reason,) = reasons([f"{PAGE}\n{between.join([spam] * 200)}"], "xx")
@@ -84,6 +86,17 @@ def test_words_are_counted_as_a_reader_would():
     assert measures("The U.S. sold 1,000 F-16 jets (for $3.5), see http://a.b/c")["min_words"] == 10
     assert measures("中华人民共和国")["min_words"] == 4
     assert measures("हिन्दी में समाचार")["min_words"] == 3
+
+
+def test_the_dot_between_tibetan_syllables_is_a_space():
+    # Each sentence has the same name of three syllables, which with their dots would be a long run.
+    syllables = [
+        f"{letter}{vowel}" for letter in "ཀཁགངཅཆཇཉཏཐདནཔཕབམ" for vowel in "\u0f72\u0f74\u0f7a\u0f7c"
+    ]
+    rng = random.Random(0)
+    text = "\n".join(f"སྨན་ཁང་ཆེ་{'་'.join(rng.sample(syllables, 14))}།" for _ in range(12))
+    assert measures(text) == measures(text.replace("་", " "))
+    assert reasons([text], "bo") == reasons([text], "dz") == ["kept"]
 
 
 def test_outside_english_a_sign_that_touches_a_word_is_not_held_against_it():
@@ -156,7 +169,7 @@ def test_a_build_records_each_rules_reason(build):
     assert {row["line"]: row["reason"] for row in found} == {2: "min_words", 3: "max_top_2grams"}
 
 
-@pytest.mark.parametrize("lang", NTREX)
+@pytest.mark.parametrize("lang", NTREX + MORE_NTREX)
 def test_news_is_kept_in_every_language(shared, lang):
     found = reasons(articles(shared / "data", lang), lang)
     assert len(found) == 123

@@ -1,4 +1,4 @@
-"""The rules on real corpora: NTREX in nine languages, and ParaCrawl with its people's labels."""
+"""The rules on real corpora: NTREX in thirteen languages, and ParaCrawl with its labels."""
 
 from pathlib import Path
 
@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 from ruamel.yaml import YAML
 
+from benchmarks.rule_inputs import MORE_NTREX, NTREX, ntrex
 from corpusmill.config.clean import Clean
 from loaders.errors import InputError
 from tests.cleaning.judging import judged
@@ -33,11 +34,12 @@ def test_the_manual_recommends_what_init_writes():
     assert YAML(typ="safe").load(block)["clean"] == recommended()
 
 
-@pytest.mark.parametrize("lang", ["amh", "arb", "deu", "hin", "jpn", "rus", "tha", "zho-CN"])
+@pytest.mark.parametrize("lang", NTREX[1:] + MORE_NTREX)
 def test_the_recommended_rules_keep_97_percent_of_each_language(shared, lang):
-    english = column(lines(shared / "data/ntrex/newstest2019-src.eng.txt"))
-    other = column(lines(shared / f"data/ntrex/newstest2019-ref.{lang}.txt"))
-    kept = judged(Clean(**recommended()), [english, other], ["eng", lang]) == "kept"
+    english, other = (column(ntrex(shared / "data", x)) for x in ("eng", lang))
+    verdicts = judged(Clean(**recommended()), [english, other], ["eng", lang])
+    # The Bosnian file has control characters in place of some quotation marks.
+    kept = (verdicts == "kept") | ((verdicts == "control") & (lang == "bos"))
     assert len(kept) == 1997
     assert kept.mean() >= 0.97
     assert (kept & (judged(Clean(language=True), [other], [lang]) == "kept")).mean() >= 0.97
@@ -66,7 +68,25 @@ def test_codes_that_the_model_spells_otherwise_are_checked(code):
     assert judged(Clean(language=True), [column([GERMAN])], [code])[0] == "language"
 
 
-@pytest.mark.parametrize("code", ["ckb", "english", "src", "x", "und"])
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("srp_Latn", "Predsjednik općine rekao je da će nova cesta biti gotova tijekom ljeta."),
+        ("hr", "Председник општине рекао је да ће нови пут бити готов током лета."),
+        ("yue_Hant", "市政府表示，这条新的公路将会在今年夏天建成并且通车。"),
+        ("zh", "佢哋琴日喺屋企食咗飯，而家唔想出去睇戲喇。"),
+        ("id", "Kerajaan berkata bahawa jalan baharu itu akan siap selepas mesyuarat bulan Ogos."),
+        ("arz", "قال رئيس البلدية إن الطريق الجديد سوف يكتمل خلال فصل الصيف المقبل."),
+        ("nb", "Eg veit ikkje kva dei vil gjere når dei kjem heim frå skulen i morgon."),
+        ("bo", "ཁོང་ཚོས་ལམ་གསར་པ་དེ་དབྱར་ཁར་ཚར་གྱི་རེད་ཅེས་བཤད་སོང་།"),
+    ],
+)
+def test_a_close_neighbours_name_drops_no_row(code, text):
+    verdicts = judged(Clean(language=True), [column([text, GERMAN])], [code])
+    assert verdicts.tolist() == ["kept", "language"]
+
+
+@pytest.mark.parametrize("code", ["ckb", "english", "src", "x", "und", "hin_Latn", "ace-arab"])
 def test_an_unknown_language_is_refused_until_it_is_skipped(code):
     sides = [column([GERMAN, GERMAN]), column([ENGLISH, GERMAN])]
     with pytest.raises(InputError, match=rf"cannot check '{code}'.*skip: \[{code}\]"):

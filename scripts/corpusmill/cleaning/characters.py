@@ -23,7 +23,8 @@ UNSPACED = (
 )
 
 # Beside white space, words end at the zero-width space and at Ethiopic's word separator.
-WORD_BREAK = r"\x{200b}\x{1361}"
+# Tibetan's tsheg follows every syllable, as a space does in Vietnamese, and so it is no sign.
+WORD_BREAK = r"\x{200b}\x{1361}\x{f0b}\x{f0c}"
 
 _WITHIN_NUMBER = r"\pN(?:[\pP\pS]+\pN)+"
 _SPACE_IN_NUMBER = r"(\pN)[\pZ\t-\r\x{85}]+(\pN)", "\\1\u2423\\2"

@@ -4,6 +4,7 @@ The sums are in float32, like the library's, but in another order. So each comes
 how far the two can differ.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,8 @@ class LanguageTables:
         self._weights = np.ascontiguousarray(identifier.nb_ptc, np.float16).view(np.int16)
         self._priors = np.asarray(identifier.nb_pc, np.float32)
 
-    def leads(self, texts: pa.Array, label: str) -> tuple[Array, Array]:
-        """float64 [rows]: how far the best language is ahead of `label`, and the most error."""
+    def leads(self, texts: pa.Array, labels: Sequence[str]) -> tuple[Array, Array]:
+        """float64 [rows]: how far the best language is ahead of `labels`, and the most error."""
         rows, found = to_ragged(texts), np.zeros((len(texts), 2))
         room = int(np.diff(rows.offsets).max(initial=0)) + 4
         marks = np.ones(len(rows.values) + 1, np.int32)
@@ -43,7 +44,7 @@ class LanguageTables:
         _walk(rows.values, bounds, self._moves, self._states, np.zeros(_LANES, np.int64), marks)
         _leads(
             *(marks, rows.offsets, self._weights, self._priors),
-            np.flatnonzero(self._labels == label),
+            np.flatnonzero(np.isin(self._labels, labels)),
             (np.log1p(np.arange(room)) * _HALF_TO_SINGLE).astype(np.float32),
             np.zeros(len(self._weights), np.uint16),
             np.zeros(room, np.int32),
