@@ -134,6 +134,8 @@ def model_config(name, **dataset):
         keys |= {"source_prefix": "{source_lang}", "target_prefix": "{target_lang}"}
     elif name == "marian-multi":
         keys |= {"lang_names": {"en": ">>eng<<"}, "source_prefix": "{target_lang}"}
+    elif name == "marian-separate":  # a piece that its vocab.json lacks is a common one
+        keys["filter"] = {"max_unknown_share": 1}
     elif name == "t5":
         keys["source_prefix"] = {"text": their_prefix(name)}
     return phrases(**keys | dataset)

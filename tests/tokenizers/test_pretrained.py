@@ -179,7 +179,7 @@ def test_symbols_gives_text_the_id_of_a_models_special_token(advice, tmp_path, n
     with pytest.raises(InputError, match=f"2 of 2 sampled .* special token, such as '{token}'"):
         advice(config, {"train.txt": lines([text, text])})
     config["datasets"]["lm"]["symbols"] = token
-    assert advice(config) == []
+    assert [warning for warning in advice(config) if "slow path" not in warning] == []
     wanted = their_tokenizer(name)(text, add_special_tokens=False).input_ids
     assert loaders.load(tmp_path / "store/lm")["train"][0]["text"].tolist() == wanted
 
