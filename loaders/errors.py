@@ -5,8 +5,9 @@ import re
 HIDDEN = "***"
 
 _URL = re.compile(r"://\S*[^\s.,:;)}'\"`]")
-# A password that holds a slash is told from a port by not being a number.
-_LOGIN = re.compile(r"^://([^/?#]*|[^/?#:\[]*:(?!\d+[/?#]).*)@")
+_LOGIN = re.compile(r"^://[^/?#]*@")
+# A password with / ? or # in it has no clear end. It is told from a port by not being a number.
+_BROKEN_LOGIN = re.compile(r"://[^/?#:@\[]*:(?!\d+[/?#])[^/?#@]*[/?#].*@")
 
 
 def without_url_secrets(text: str) -> str:
@@ -20,6 +21,8 @@ def without_url_secrets(text: str) -> str:
 def hidden_url(url: str) -> str:
     """As `without_url_secrets`, for text that is one URL and so may hold spaces."""
     scheme, slashes, rest = url.partition("://")
+    if _BROKEN_LOGIN.match(slashes + rest):
+        return f"{scheme}://{HIDDEN}"
     rest, has_fragment, _ = _LOGIN.sub(f"://{HIDDEN}@", slashes + rest).partition("#")
     address, has_query, query = rest.partition("?")
     # A part that ends in = is taken for a key in Base64, and not for a name.

@@ -10,6 +10,7 @@ import torch
 from blake3 import blake3
 from torch.utils.data import Dataset
 
+from loaders.errors import InputError
 from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
 from loaders.format.schema import ALIGNMENT
@@ -177,6 +178,24 @@ class Split(Dataset[Row]):
             if not has_score and field not in corpus.get("fields", {}):
                 lacking.add(name)
         return lacking
+
+    def require_references(self) -> None:
+        """Refuse unless each row's target is stored as it was read."""
+        if "target" not in self.rows.text:
+            raise InputError(
+                f"with_reference needs the text of {self.name}, which this artifact does not "
+                "keep. Build the dataset with `keep_text: true`."
+            )
+        accounts = self._artifact.manifest["splits"][self.name] if self._artifact else []
+        changed = {x["group"]: x["changed_targets"] for x in accounts if "changed_targets" in x}
+        groups = np.unique(self.classes[:, 0]).tolist()
+        if count := sum(changed.get(group, 0) for group in groups):
+            raise InputError(
+                f"with_reference: the hook changed {count:,} targets of {self.name}, and this "
+                "artifact does not hold them as they were read. Build the dataset with "
+                "`keep_text: raw`. To score against the hook's targets, take them from "
+                'to_pandas()["target_text"], by with_index.'
+            )
 
     def group_of(self, stored: Array) -> Array:
         """Stored row numbers -> positions in `groups`."""

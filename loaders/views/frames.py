@@ -14,25 +14,26 @@ if TYPE_CHECKING:
     from loaders.split import Split
 
 
-def to_table(split: "Split") -> pa.Table:
+def to_table(split: "Split", decoded: bool = False) -> pa.Table:
+    """With `decoded`, the text comes from the ids even where it is stored."""
     stored = split.stored(np.arange(len(split)))
     if not split.parts:
-        return _table(split, stored)
+        return _table(split, stored, decoded)
     # A segment at a time, which is all that a stage may have room for.
     positions = split.parts.positions(np.zeros(1, np.int64), np.arange(len(split)))
     parts = np.split(stored[positions], split.parts.counts.cumsum()[:-1])
-    table = pa.concat_tables(_table(split, own) for own in parts)
+    table = pa.concat_tables(_table(split, own, decoded) for own in parts)
     return table if split.spans else table.take(positions.argsort())
 
 
-def _table(split: "Split", stored: Array) -> pa.Table:
+def _table(split: "Split", stored: Array, decoded: bool) -> pa.Table:
     rows, groups = split.rows, split.group_of(stored)
     table = {}
     for name, column in rows.ids.items():
         ids = _lists(column, stored)
         table[prefixed(name, "ids")] = ids.cast(pa.large_list(pa.int64()))
         table[prefixed(name, "len")] = ids.value_lengths().fill_null(0)
-        if name in rows.text:
+        if name in rows.text and not decoded:
             table[prefixed(name, "text")] = _strings(rows.text[name], stored)
         else:
             table[prefixed(name, "text")] = _decoded(split, name, ids, groups)

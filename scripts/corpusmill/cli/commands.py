@@ -80,6 +80,11 @@ def add_commands(subparsers: Any) -> None:
 
     parser = add("push", _push, "upload an artifact to an object store", "ref")
     parser.add_argument("url", metavar="URL", help="the store there, such as s3://bucket/store")
+    parser.add_argument(
+        "--with-raw-text",
+        action="store_true",
+        help="upload it even if it holds text that its hook or its rules removed",
+    )
 
 
 def _natural(text: str) -> int:
@@ -117,11 +122,13 @@ def _list(args: Args) -> None:
 def _show(args: Args) -> None:
     from corpusmill.cli.describe import description
     from corpusmill.store.record import Record
+    from corpusmill.store.recorded import with_hidden_urls
     from loaders.format.manifest import read_document
 
     record = Record.open(resolve(args.ref))
     if args.json:
-        print(json.dumps(read_document(record.folder), indent=1))
+        document = read_document(record.folder)
+        print(json.dumps(document | {"recipe": with_hidden_urls(document["recipe"])}, indent=1))
     else:
         _print(description(record))
 
@@ -177,7 +184,7 @@ def _push(args: Args) -> None:
     from corpusmill.store.push import push
     from corpusmill.store.record import Record
 
-    _print(push(Record.open(resolve(args.ref)), args.url))
+    _print(push(Record.open(resolve(args.ref)), args.url, with_raw_text=args.with_raw_text))
 
 
 def _export(args: Args) -> None:

@@ -1,5 +1,6 @@
 """How a split names its files: by path, by URL, or within an archive."""
 
+import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -42,6 +43,10 @@ def _path(value: Any) -> str:
     if value.lower().startswith(_WEB):
         raise ValueError(
             f"a URL needs its checksum: write {{url: {hidden_url(value)}, sha256: ...}}"
+        )
+    if re.match(r"[a-zA-Z][\w+.-]*://", value):
+        raise ValueError(
+            f"{hidden_url(value)} is neither a path nor an HTTP URL. Fetch it, and name its path"
         )
     return value
 

@@ -30,9 +30,10 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     # `datasets` wants one schema for all splits, and a hook may give prompts to only some.
     schema = pa.unify_schemas([split[:1].to_arrow().schema for split in artifact.values()])
     schema = _for_pandas(schema, record)
+    decoded = record.manifest.has_unhooked_text
     for split, name in names.items():
         (out / "data" / name).mkdir(parents=True)
-        numbered = enumerate(_tables(artifact[split], schema))
+        numbered = enumerate(_tables(artifact[split], schema, decoded))
         for number, groups in groupby(numbered, lambda item: item[0] // FILE_GROUPS):
             path = out / "data" / name / f"{number:05}.parquet"
             with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as to:
@@ -41,7 +42,10 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     copy_tokenizers(record, out)
     (out / "README.md").write_text(_card(record, list(names.values())), "utf-8")
     renamed = [(split, name) for split, name in names.items() if split != name]
-    return [f"The split {split} is named {name}, as `datasets` needs." for split, name in renamed]
+    notes = [f"The split {split} is named {name}, as `datasets` needs." for split, name in renamed]
+    if decoded:
+        notes.append("The text is decoded from the ids, as the artifact's is from before its hook.")
+    return notes
 
 
 def _for_pandas(schema: "pa.Schema", record: Record) -> "pa.Schema":
@@ -55,10 +59,10 @@ def _for_pandas(schema: "pa.Schema", record: Record) -> "pa.Schema":
     return schema.with_metadata(noted.metadata) if own else schema
 
 
-def _tables(split: "Split", schema: "pa.Schema") -> Iterator["pa.Table"]:
+def _tables(split: "Split", schema: "pa.Schema", decoded: bool) -> Iterator["pa.Table"]:
     import pyarrow as pa
 
-    for table in tables(split):
+    for table in tables(split, decoded):
         yield pa.concat_tables([schema.empty_table(), table], promote_options="default")
 
 
