@@ -44,9 +44,9 @@ def test_a_frame_holds_each_rows_ids_text_and_origin(store):
     assert (table["file"], table["line"]) == ([0, 1, 1] * 2, [2, 1, 2] * 2)
 
 
-def test_kept_text_is_as_read(store):
+def test_kept_text_is_as_the_hook_left_it(store):
     test = loaders.load(store / "pairs")["test"].select(pair=("de", "en"))
-    assert test.to_pandas()["source_text"].tolist() == ["Zwei  Bären", "ohne"]
+    assert test.to_pandas()["source_text"].tolist() == ["zwei  bären", ""]
 
 
 def test_one_column_needs_no_prefix(store):
