@@ -6,16 +6,21 @@ import subprocess
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from tokenizers import Tokenizer, processors
 
 import loaders
 from corpusmill.export import fairseq, parquet, tables
 from loaders.errors import InputError
+from tests.building import decoded, single
 from tests.chats import chat_config, conversations, jsonl, model_files
-from tests.pretrained import built
 from tests.store.running import PAIRS, WORDS, config, files, parallel, run
 
 FAIRSEQ = {"min_count": 1}
 PIECES = {"type": "sentencepiece", "model": "bpe", "vocab_size": 320}
+
+MODEL = {"type": "pretrained", "path": "./model"}
+TEMPLATE = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}</s>{% endfor %}"
+TEMPLATE += "{% if add_generation_prompt %}[assistant]{% endif %}"
 
 HOOK = """
 def prepare(source, target, source_lang, target_lang, split):
@@ -59,8 +64,8 @@ def peer():
     return ask
 
 
-def export(artifact, format, out):
-    return run("export", artifact, "--format", format, "--out", out)
+def export(artifact, format, out, *flags):
+    return run("export", artifact, "--format", format, "--out", out, *flags)
 
 
 def ended(split, column):
@@ -99,7 +104,7 @@ def test_megatron_itself_reads_our_rows_as_documents(build, tmp_path, peer):
     narrow = build(config(lang="de", tokenizer=PIECES), files()) / "mt"
     cases = [(narrow, "text"), (wide(build), "source")]
     for artifact, column in cases:
-        export(artifact, "megatron", tmp_path / column)
+        export(artifact, "megatron", tmp_path / column, "--no-bos")
     found = peer(READ_MEGATRON, *(tmp_path / c / f"train_{c}_document" for _, c in cases))
     for (artifact, column), (rows, documents) in zip(cases, found, strict=True):
         assert rows == ended(loaders.load(artifact)["train"], column)
@@ -136,31 +141,104 @@ def test_megatron_gets_a_tokenizer_file_that_reads_its_ids(build, tmp_path):
     (file,) = (tmp_path / "out").glob("tokenizers/*/sentencepiece.model")
     model = SentencePieceProcessor(str(file))
     ids = np.fromfile(tmp_path / "out/valid_text_document.bin", "<u2").tolist()
-    assert ids == joined([*model.encode(de), model.eos_id()] for de, _ in PAIRS[-4:])
+    assert ids == joined(model.encode(de, add_bos=True, add_eos=True) for de, _ in PAIRS[-4:])
 
 
 def test_megatron_gets_bos_before_each_document(build, tmp_path):
     artifact = build(config(lang="de", tokenizer=PIECES), files()) / "mt"
-    said = run("export", artifact, "--format", "megatron", "--bos", "--out", tmp_path / "out")
+    said = export(artifact, "megatron", tmp_path / "out")
     assert "id 1 starts and id 2 ends a document" in said
     rows = [[1, *row] for row in ended(loaders.load(artifact)["train"], "text")]
     prefix = tmp_path / "out/train_text_document"
     assert np.fromfile(f"{prefix}.bin", "<u2").tolist() == joined(rows)
     assert np.fromfile(f"{prefix}.idx", "<i4", len(rows), offset=34).tolist() == [*map(len, rows)]
-    with pytest.raises(InputError, match="--bos is for --format megatron"):
-        run("export", artifact, "--format", "parquet", "--bos", "--out", tmp_path / "other")
 
 
-def test_bos_is_refused_where_there_is_none_or_a_template_places_it(build, tmp_path):
-    given = model_files("llama3") | {"train.jsonl": jsonl(conversations(3))}
-    chats = build(chat_config(), given) / "sft"
-    assert "no place for the loss spans" in export(chats, "megatron", tmp_path / "chats")
-    for artifact, reason in (
-        (chats, "as its template starts it"),
-        (built("marian").path, "no BOS"),
-    ):
-        with pytest.raises(InputError, match=reason):
-            run("export", artifact, "--format", "megatron", "--bos", "--out", tmp_path / "out")
+def model(adds_bos=True):
+    """The files of a byte-level model, which starts a text with BOS as Llama 3 does, or not."""
+    given = model_files("llama3", TEMPLATE)
+    theirs = Tokenizer.from_str(given["model/tokenizer.json"])
+    if adds_bos:
+        bos = [("<s>", theirs.token_to_id("<s>"))]
+        theirs.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=bos)
+    return given | {"model/tokenizer.json": theirs.to_str()}
+
+
+@pytest.mark.parametrize(
+    ("adds_bos", "text", "flags", "count"),
+    [
+        (True, "Yes", [], 1),
+        (True, "Yes", ["--no-bos"], 0),
+        (True, "<s>Yes", [], 1),
+        (False, "Yes", [], 0),
+        (False, "Yes", ["--bos"], 1),
+    ],
+)
+def test_megatrons_bos_follows_the_tokenizer(build, tmp_path, adds_bos, text, flags, count):
+    settings = single(MODEL, symbols=["<s>"] if "<s>" in text else [])
+    artifact = build(settings, model(adds_bos) | {"train.txt": text}) / "lm"
+    export(artifact, "megatron", tmp_path / "out", *flags)
+    tokenizer = loaders.load(artifact).tokenizers["text"]
+    wanted = [*[tokenizer.bos_id] * count, *tokenizer.encode("Yes"), tokenizer.eos_id]
+    assert np.fromfile(tmp_path / "out/train_text_document.bin", "<u2").tolist() == wanted
+
+
+@pytest.mark.parametrize("flag", ["--bos", "--no-bos", "--all-tokens", "--tags"])
+def test_a_flag_of_another_format_is_refused(build, tmp_path, flag):
+    with pytest.raises(InputError, match=f"{flag}.* is for --format"):
+        export(build(config(), files()) / "mt", "parquet", tmp_path / "out", flag)
+
+
+def test_bos_is_refused_where_the_tokenizer_has_none(build, tmp_path):
+    given = model(False) | {"train.txt": "Yes", "model/tokenizer_config.json": "{}"}
+    given["model/tokenizer.json"] = given["model/tokenizer.json"].replace("<s>", "<t>")
+    with pytest.raises(InputError, match="has no BOS"):
+        export(build(single(MODEL), given) / "lm", "megatron", tmp_path / "out", "--bos")
+
+
+def test_megatron_gets_conversations_only_with_all_tokens(build, tmp_path):
+    chats = build(chat_config(), model() | {"train.jsonl": jsonl(conversations(3))}) / "sft"
+    with pytest.raises(InputError, match=r"train on the questions too\. Pass --all-tokens"):
+        export(chats, "megatron", tmp_path / "out")
+    with pytest.raises(InputError, match="as its template starts it"):
+        export(chats, "megatron", tmp_path / "out", "--all-tokens", "--bos")
+    export(chats, "megatron", tmp_path / "out", "--all-tokens")
+    ids = np.fromfile(tmp_path / "out/train_text_document.bin", "<u2").tolist()
+    assert ids == joined(ended(loaders.load(chats)["train"], "text"))
+
+
+@pytest.mark.parametrize("layout", [{}, {"segment_mb": 0.0001}])
+@pytest.mark.parametrize("format", ["fairseq", "megatron"])
+def test_prompts_need_all_tokens_and_a_targets_tags_do_not(build, tmp_path, format, layout):
+    keys = {"dictionary": FAIRSEQ, "preprocess": "h.py:prepare", **layout}
+    hook = "prepare = lambda a, b, *langs: (a, b, 'a' if b == 'a child sees flowers' else None)"
+    artifact = build(config(**keys), files() | {"h.py": hook}) / "mt"
+    with pytest.raises(InputError, match=r"train on the prompts too\. Pass --all-tokens"):
+        export(artifact, format, tmp_path / "out")
+    assert "the end of each prompt" in export(artifact, format, tmp_path / "out", "--all-tokens")
+    hook = "prepare = lambda a, b, *langs: (a, b)"
+    artifact = build(config(target_prefix="<en>", **keys), {"h.py": hook}) / "mt"
+    assert "prompt" not in export(artifact, format, tmp_path / "tagged")
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "cure"),
+    [
+        (PIECES, {"special_ids": {"bos": 0, "pad": 1, "eos": 2, "unk": 3}}),
+        (MODEL, {"dictionary": {"min_count": 0}}),
+    ],
+)
+def test_the_cure_for_fairseqs_ids_loses_no_character(build, tmp_path, tokenizer, cure):
+    valid = [("Zoë zahlt 12 €", "中文")]
+    artifact = build(config(tokenizer=tokenizer), files(valid=valid) | model()) / "mt"
+    with pytest.raises(InputError) as refusal:
+        export(artifact, "fairseq", tmp_path / "out")
+    assert json.dumps(cure)[1:-1].replace('"', "") in str(refusal.value)
+    data = loaders.load(build(config(tokenizer=tokenizer, **cure)) / "mt")
+    export(data.path, "fairseq", tmp_path / "out")
+    assert decoded(data, "valid") == valid
+    ids = np.fromfile(tmp_path / "out/valid.de-en.en.bin", "<u2").tolist()
+    assert ids == joined(ended(data["valid"], "target"))
 
 
 SIDES = {"tokenizer": {"source": WORDS, "target": {**WORDS, "lowercase": True}}}
@@ -169,7 +247,7 @@ SIDES = {"tokenizer": {"source": WORDS, "target": {**WORDS, "lowercase": True}}}
 @pytest.mark.parametrize(
     ("format", "settings", "cure"),
     [
-        ("fairseq", {"tokenizer": PIECES}, r"bos 1, pad 0.*`dictionary: \{min_count: 1\}`"),
+        ("fairseq", {"tokenizer": PIECES}, r"bos 1, pad 0.*Set `special_ids: \{bos: 0, pad: 1"),
         (
             "fairseq",
             {**SIDES, "dictionary": FAIRSEQ, "pairs": [["de", "en"], ["en", "de"]]},
@@ -196,8 +274,8 @@ def test_an_export_that_would_change_the_ids_meaning_is_refused(
 
 def test_what_a_format_cannot_hold_is_said(build, tmp_path):
     store = build(config(preprocess="h.py:prepare", dictionary=FAIRSEQ), files() | {"h.py": HOOK})
-    said = export(store / "mt", "fairseq", tmp_path / "out")
-    assert "no place for prompts" in said
+    said = export(store / "mt", "fairseq", tmp_path / "out", "--all-tokens")
+    assert "no place for the end of each prompt" in said
     assert "the source is EOS alone" in said
 
 

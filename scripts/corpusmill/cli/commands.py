@@ -75,7 +75,18 @@ def add_commands(subparsers: Any) -> None:
     parser = add("export", _export, "write an artifact in another tool's format", "ref")
     formats = ["fairseq", "megatron", "parquet", "text", "tokenizer"]
     parser.add_argument("--format", required=True, choices=formats)
-    parser.add_argument("--bos", action="store_true", help="megatron: BOS before each document")
+    parser.add_argument(
+        "--all-tokens",
+        action="store_const",
+        const=True,
+        help="fairseq, megatron: accept that questions and prompts are trained on",
+    )
+    parser.add_argument(
+        "--bos",
+        action=argparse.BooleanOptionalAction,
+        help="megatron: BOS before each document (default: as the tokenizer does)",
+    )
+    parser.add_argument("--tags", action="store_const", const=True, help="text: write the tags too")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
 
     parser = add("push", _push, "upload an artifact to an object store", "ref")
@@ -190,4 +201,5 @@ def _push(args: Args) -> None:
 def _export(args: Args) -> None:
     from corpusmill.export.destination import export
 
-    _print(export(resolve(args.ref), args.format, args.out, args.bos))
+    options = {"all_tokens": args.all_tokens, "bos": args.bos, "tags": args.tags}
+    _print(export(resolve(args.ref), args.format, args.out, **options))

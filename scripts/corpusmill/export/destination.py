@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,19 +15,27 @@ from corpusmill.store.record import Record
 from loaders.errors import InputError
 
 # Each fills an empty folder, and returns what the user should know of the result.
-WRITERS: dict[str, Callable[[Record, Path], list[str]]] = {
+WRITERS: dict[str, Callable[..., list[str]]] = {
     "fairseq": write_fairseq,
     "megatron": write_megatron,
     "parquet": write_parquet,
     "text": write_text,
     "tokenizer": write_tokenizer,
 }
+# Each option's flag, and the formats whose writers take it.
+_OPTIONS = {
+    "all_tokens": ("--all-tokens", ("fairseq", "megatron")),
+    "bos": ("--bos or --no-bos", ("megatron",)),
+    "tags": ("--tags", ("text",)),
+}
 
 
-def export(folder: Path, format: str, out: Path, bos: bool = False) -> list[str]:
-    if bos and format != "megatron":
-        raise InputError("--bos is for --format megatron. Leave it out.")
-    write = partial(write_megatron, bos=True) if bos else WRITERS[format]
+def export(folder: Path, format: str, out: Path, **options: bool | None) -> list[str]:
+    """An option that is None was not given."""
+    given = {name: value for name, value in options.items() if value is not None}
+    for flag, formats in (_OPTIONS[name] for name in given):
+        if format not in formats:
+            raise InputError(f"{flag} is for --format {' or '.join(formats)}. Leave it out.")
     target = out.expanduser().resolve()
     try:
         _check_free(target, folder)
@@ -38,7 +45,7 @@ def export(folder: Path, format: str, out: Path, bos: bool = False) -> list[str]
         with TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:
             unfinished = Path(scratch, "export")  # not `scratch` itself, which only we may read
             unfinished.mkdir()
-            notes = write(record, unfinished)
+            notes = WRITERS[format](record, unfinished, **given)
             written = sum(file.stat().st_size for file in unfinished.rglob("*") if file.is_file())
             if target.exists():
                 shutil.copymode(target, unfinished)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from corpusmill.export.indexed import runs_of, write_indexed
-from corpusmill.export.left_out import left_out
+from corpusmill.export.left_out import check_all_is_learnt, left_out
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.segments import open_rows
@@ -13,8 +13,10 @@ from loaders.tokenizer import DICTIONARY
 ROLES = {"bos": 0, "pad": 1, "eos": 2, "unk": 3}
 
 
-def write_fairseq(record: Record, out: Path) -> list[str]:
+def write_fairseq(record: Record, out: Path, all_tokens: bool = False) -> list[str]:
     manifest = record.manifest
+    if not all_tokens:
+        check_all_is_learnt(record, "fairseq")
     _check_roles(record)
     for name, content in _dictionaries(record).items():
         shutil.copyfile(content, out / name)
@@ -28,7 +30,7 @@ def write_fairseq(record: Record, out: Path) -> list[str]:
                 runs = runs_of(rows, column, groups)
                 vocabulary = len(record.tokenizer(column))
                 write_indexed(out / name, runs, ROLES["eos"], vocabulary, documents=False)
-    return left_out(record)
+    return left_out(record, "EOS alone")
 
 
 def _check_roles(record: Record) -> None:
@@ -41,19 +43,29 @@ def _check_roles(record: Record) -> None:
             )
             raise InputError(
                 f"fairseq reads ids 0 to 3 as bos, pad, eos and unk, but in {record.title} "
-                f"({name}) they are {found}. {_cure(record)}, and build again."
+                f"({name}) they are {found}. {_cure(record, columns[0])}, and build again."
             )
 
 
-def _cure(record: Record) -> str:
+def _cure(record: Record, column: str) -> str:
     settings = record.settings()
-    keys = {key.partition(".")[0] for key in settings}
-    if settings.get("tokenizer.type") == "artifact":
-        return "Reuse the tokenizer of a dataset that has `dictionary: {min_count: 1}`"
-    if "special_ids" not in keys:
-        return "Set `dictionary: {min_count: 1}`"
-    also = "" if "dictionary" in keys else ", set `dictionary: {min_count: 1}`"
-    return f"Remove `special_ids`{also}"
+
+    def setting(key: str, name: str) -> object:
+        """The value for this column, whether or not each side has its own."""
+        return settings.get(f"{key}.{column}.{name}", settings.get(f"{key}.{name}"))
+
+    kind = setting("tokenizer", "type")
+    if kind == "artifact":
+        return "Reuse the tokenizer of a dataset that can be exported to fairseq"
+    has_dictionary = setting("dictionary", "path") or setting("dictionary", "min_count") is not None
+    if kind != "pretrained" and not has_dictionary:
+        return "Set `special_ids: {bos: 0, pad: 1, eos: 2, unk: 3}`"
+    has_roles = any(key.startswith("special_ids.") for key in settings)
+    if has_dictionary and has_roles:
+        return "Remove `special_ids`"
+    # A higher count would leave out the pieces that `train` lacks, the bytes among them.
+    cure = "Given ids cannot move, so number them anew with `dictionary: {min_count: 0}`"
+    return f"{cure}, remove `special_ids`" if has_roles else cure
 
 
 def _dictionaries(record: Record) -> dict[str, Path]:

@@ -1,26 +1,61 @@
-"""What an artifact holds that a file of ids has no place for."""
+"""What an artifact holds that a file of ids or of lines has no place for."""
 
+import numpy as np
+
+from corpusmill.export.indexed import runs_of
 from corpusmill.store.record import Record
+from loaders.errors import InputError
 from loaders.format.columns import MISSING
+from loaders.format.schema import PROMPT
 from loaders.format.segments import open_rows
 
 
-def left_out(record: Record) -> list[str]:
-    manifest, schema = record.manifest, record.manifest.row_schema
-    splits = [open_rows(record.folder, manifest, name) for name in manifest.splits]
-    lengths = (
-        (side, rows.classes[:, 1 + n]) for rows in splits for n, side in enumerate(schema.sides)
+def check_all_is_learnt(record: Record, reader: str) -> None:
+    """Refuse rows of which a model should learn only a part, as `reader` learns every token."""
+    if record.manifest.row_schema.is_chat:
+        rows, unlearnt = "conversations", "questions"
+    elif _has_prompts(record):
+        rows, unlearnt = "prompts", "prompts"
+    else:
+        return
+    raise InputError(
+        f"{record.title} has {rows}, and {reader}'s files cannot say which tokens are learnt, so "
+        f"a model would train on the {unlearnt} too. Pass --all-tokens if that is meant. "
+        "--format parquet keeps what tells them apart."
     )
-    stored = (name for rows in splits for name in rows.ids)
-    # Without a hook, a column that is no side holds only tags, which start its side too.
-    lost = [f"{name}s" for name in stored if manifest.hook and name not in schema.sides]
-    lost += [f"the field {name}" for name in schema.of_kind("field")]
-    lost += ["the loss spans"] * schema.is_chat
-    notes = [
-        f"Where the hook returned no {name}, the {name} is EOS alone."
-        for name in dict.fromkeys(side for side, own in lengths if (own == MISSING).any())
-    ]
+
+
+def left_out(record: Record, no_text: str) -> list[str]:
+    """Notes for the user. `no_text` is what the format writes for a side that has none."""
+    manifest, schema = record.manifest, record.manifest.row_schema
+    lost = [f"the field {name}" for name in schema.of_kind("field")]
+    if schema.is_chat:
+        lost.append("the loss spans")
+    if _has_prompts(record):
+        lost.append("the end of each prompt")
+    notes = []
     if lost:
-        what = ", ".join(dict.fromkeys(lost))
-        notes.insert(0, f"This format has no place for {what}. --format parquet keeps them.")
+        notes.append(
+            f"This format has no place for {', '.join(lost)}. --format parquet keeps them."
+        )
+    classes = [open_rows(record.folder, manifest, split).classes for split in manifest.splits]
+    for number, side in enumerate(schema.sides):
+        if any((table[:, 1 + number] == MISSING).any() for table in classes):
+            notes.append(f"Where a row has no {side}, the {side} is {no_text}.")
     return notes
+
+
+def _has_prompts(record: Record) -> bool:
+    """Whether any prompt is more than the tags that start its target."""
+    manifest = record.manifest
+    for split in manifest.splits:
+        rows = open_rows(record.folder, manifest, split)
+        if PROMPT not in rows.ids:
+            continue
+        side = manifest.row_schema.side_number(PROMPT)
+        for tags in {group.prefixes[side] for group in manifest.groups}:
+            groups = {n for n, group in enumerate(manifest.groups) if group.prefixes[side] == tags}
+            lengths = (np.diff(run.offsets) for run in runs_of(rows, PROMPT, groups))
+            if any(run.max(initial=0) > len(tags) for run in lengths):
+                return True
+    return False
