@@ -53,19 +53,30 @@ def replace_text(path: Path, text: str) -> None:
         scratch.write_text(text, "utf-8", "surrogateescape")
 
 
+def write_checked_bytes(path: Path, content: bytes) -> None:
+    """Write the content under a line with its checksum."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(b"%b\n%b" % (xxh3_64_hexdigest(content).encode(), content))
+
+
+def read_checked_bytes(path: Path) -> bytes | None:
+    """Return what `write_checked_bytes` wrote, or None if that is missing or damaged."""
+    try:
+        checksum, _, content = path.read_bytes().partition(b"\n")
+    except FileNotFoundError:
+        return None
+    return content if checksum == xxh3_64_hexdigest(content).encode() else None
+
+
 def write_checked(path: Path, value: Any) -> None:
-    """JSON under a line with its checksum."""
-    text = json.dumps(value)
-    replace_text(path, f"{xxh3_64_hexdigest(text.encode())}\n{text}")
+    """Write a value as JSON, under a line with its checksum."""
+    write_checked_bytes(path, json.dumps(value).encode())
 
 
 def read_checked(path: Path) -> Any:
-    """What `write_checked` wrote, or None if that is missing or damaged."""
-    try:
-        checksum, _, text = path.read_bytes().partition(b"\n")
-    except FileNotFoundError:
-        return None
-    return json.loads(text) if checksum == xxh3_64_hexdigest(text).encode() else None
+    """Return what `write_checked` wrote, or None if that is missing or damaged."""
+    content = read_checked_bytes(path)
+    return None if content is None else json.loads(content)
 
 
 def names_in(folder: Path) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
@@ -9,9 +10,13 @@ from platformdirs import user_cache_path
 from corpusmill.files import read_checked, write_checked
 
 
+def cache_folder() -> Path:
+    return user_cache_path("corpusmill")
+
+
 def remembered(name: str, work_out: Callable[[], Any]) -> Any:
     """A JSON value. `name` is a relative path, and must stand for all that decides it."""
-    kept = user_cache_path("corpusmill") / name
+    kept = cache_folder() / name
     with suppress(OSError):
         if (found := read_checked(kept)) is not None:
             return found

@@ -1,7 +1,7 @@
 """How kernels are compiled.
 
-numba's cache notices an edit only to a kernel's own file, so a kernel and the helpers that it
-calls must share one.
+The cache notices an edit only to a kernel's own file and to its constants, so a kernel and the
+helpers that it calls must share a file.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import entrypoints
+
+from corpusmill.tokenizers.fast.kernel_cache import KernelCache
 
 # The kernels use no other package's extensions, and to import those takes most of a second.
 entrypoints._already_initialized = True
@@ -21,6 +23,7 @@ unsigned: Any = np.uint64  # as an index, it saves numba the test for a negative
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than a lookup.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_HELPER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
 
 _TYPES = vars(numba.types) | {"Text": numba.types.Array(numba.uint8, 1, "C", readonly=True)}
 
@@ -30,15 +33,15 @@ def kernel(spelled: str, **names: Any) -> Callable[[Function], Function]:
     signature = eval(spelled.replace("[]", "[::1]"), _TYPES | names)  # as numba does
 
     def compiled(function: Function) -> Function:
-        try:
-            return cast(Function, numba.njit(signature, cache=True, **_OPTIONS)(function))
-        except (RuntimeError, OSError):  # there is nowhere to write a cache
-            return cast(Function, numba.njit(signature, **_OPTIONS)(function))
+        dispatcher = numba.njit(**_OPTIONS)(function)
+        dispatcher._cache = KernelCache(function, (_OPTIONS, _HELPER_OPTIONS))
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return cast(Function, dispatcher)
 
     return compiled
 
 
 def helper(function: Function) -> Function:
     """A function that only kernels call."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
