@@ -85,7 +85,7 @@ def model_file():
             **TAGS,
         },
     )
-    model = ROOT / "tests/format1/mt/tokenizers/source/sentencepiece.model"
+    model = ROOT / "tests/stored/format1/small/mt/tokenizers/source/sentencepiece.model"
     return config, files | {"given.model": model.read_bytes()}
 
 
@@ -177,7 +177,8 @@ def with_blank_lines(records):
 def three_way(name, content, **keys):
     corpus = {"format": name, "splits": {"train": f"train.{name}", "test": f"test.{name}"}, **keys}
     pairs = [("de", "en"), ("en", "de"), ("xa", "en"), ("de", "xa")]
-    mt = dataset(pairs, WORD, clean={"dedup": True}, filter={"max_len": 20}, **TAGS)
+    clean = {"dedup": True, "drop_eval_overlap": False}  # both splits have the same rows
+    mt = dataset(pairs, WORD, clean=clean, filter={"max_len": 20}, **TAGS)
     files = {f"train.{name}": content, f"test.{name}": content}
     return {"corpora": {"text": corpus}, "datasets": {"mt": mt}}, files
 
@@ -226,6 +227,7 @@ def lines_file():
     corpus = {"format": "lines", "lang": "en", "splits": {"train": "a.txt", "test": "a.txt"}}
     corpora = {"text": corpus, "head": corpus | {"max_rows": 24}}
     lm = {"corpora": list(corpora), "lang": "en", "tokenizer": BYTELEVEL, "keep_text": True}
+    lm["clean"] = {"drop_eval_overlap": False}
     content = "\ufeff" + with_blank_lines([row["en"] + "\r" for row in rows(0, 40)] + ODD)
     return {"corpora": corpora, "datasets": {"lm": lm}}, {"a.txt": content}
 

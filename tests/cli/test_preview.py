@@ -11,7 +11,7 @@ from corpusmill.planning.freeze import Project
 from corpusmill.preview import sampling
 from corpusmill.preview.judging import previewed
 from loaders.errors import InputError
-from tests.building import build_in, corpusmill, lines, parallel, phrases, single, write
+from tests.building import build_in, corpusmill_here, lines, parallel, phrases, single, write
 from tests.store.running import WORDS, run
 
 SCORER = """
@@ -83,7 +83,7 @@ def test_a_smaller_sample_is_seeded_and_has_the_builds_alignment(built, tmp_path
 
 def test_the_command_shows_counts_rows_distributions_and_thresholds(built, tmp_path):
     write(tmp_path, everything(MISSING), {"own.py": SCORER})
-    done = corpusmill("preview", "mt", "--limit", 2, cwd=tmp_path)
+    done = corpusmill_here("preview", "mt", "--limit", 2, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     text = done.stdout
     assert text.startswith("mt: phrases de-en, all 400 rows of train\n")

@@ -12,7 +12,7 @@ import pytest
 import loaders
 from corpusmill.readers import downloads
 from loaders.errors import InputError
-from tests.building import build_in, corpusmill, decoded, parallel, single
+from tests.building import build_in, corpusmill_here, decoded, parallel, single
 from tests.readers.reading import corpus, texts, write, zipped
 
 BODY = gzip.compress(b"a\nb\n")
@@ -168,7 +168,7 @@ def test_a_prefix_in_a_fetched_archive_is_read_and_rebuilt(tmp_path, server, mon
         ("ein Hund", "a dog")
     ]
     shutil.rmtree(tmp_path / "work")
-    assert "confirmed" in corpusmill("rebuild", "store/mt", cwd=tmp_path).stdout
+    assert "confirmed" in corpusmill_here("rebuild", "store/mt", cwd=tmp_path).stdout
 
 
 def test_an_http_error_names_the_url(tmp_path, server):

@@ -11,7 +11,7 @@ from corpusmill import readers
 from corpusmill.readers import limits, spans
 from corpusmill.readers.faults import Cause
 from loaders import InputError
-from tests.building import build_in, corpusmill, decoded, lines, single, warnings_in
+from tests.building import build_in, corpusmill_here, decoded, lines, single, warnings_in
 from tests.readers.reading import corpus, locate, texts, write
 from tests.readers.test_members import parquet
 
@@ -212,7 +212,7 @@ def test_the_cures_lead_from_a_refusal_to_a_build(tmp_path, shard_mb):
     assert build(4) == build(0.02)
     (warning,) = build(4)
     assert "4 of 200 rows of text train (2.0%) are dropped as malformed" in warning
-    dropped = json.loads(corpusmill("dropped", "store/lm", "--json", cwd=tmp_path).stdout)
+    dropped = json.loads(corpusmill_here("dropped", "store/lm", "--json", cwd=tmp_path).stdout)
     assert [[row[key] for key in ("line", "reason", "text")] for row in dropped] == [
         [line, "malformed", "not valid JSON"] for line in (50, 100, 150, 200)
     ]
@@ -242,7 +242,7 @@ def test_pairs_stay_aligned_and_lose_only_their_own_languages_rows(tmp_path):
     }
     files = {"t.de": b"A\n\xff\nC\n", "t.en": "a\nb\nc\n", "t.fr": b"1\n2\n\xe9\n"}
     write(tmp_path, files | {"config.yaml": json.dumps(config)})
-    built = corpusmill("build", cwd=tmp_path)
+    built = corpusmill_here("build", cwd=tmp_path)
     assert built.returncode == 0, built.stderr
     rows = decoded(loaders.load(tmp_path / "store/mt"), "train")
     assert [(source[-1], target) for source, target in rows] == [
@@ -251,7 +251,7 @@ def test_pairs_stay_aligned_and_lose_only_their_own_languages_rows(tmp_path):
         ("1", "a"),
         ("2", "b"),
     ]
-    assert Cause.ENCODING in corpusmill("preview", cwd=tmp_path).stdout
+    assert Cause.ENCODING in corpusmill_here("preview", cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("most", [-1, 1.5, True, "9"])

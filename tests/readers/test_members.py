@@ -16,7 +16,7 @@ import pytest
 import loaders
 from corpusmill.readers import archives
 from loaders import InputError
-from tests.building import build_in, corpusmill, decoded, lines, parallel, single
+from tests.building import build_in, corpusmill_here, decoded, lines, parallel, single
 from tests.readers.reading import corpus, tarred, texts, write, zipped
 
 PACKINGS = {
@@ -141,9 +141,9 @@ def test_members_are_named_in_records_and_found_again_after_a_move(tmp_path):
     files = {"train.en": "a\nb\n", "test.de": "C\n", "train.de": "A\n\n", "test.en": "c\n"}
     data = loaders.load(build_in(tmp_path, config, {"raw/a.tgz": tarred(files)}) / "mt")
     assert decoded(data, "train") == [("A", "a")] and len(data["test"]) == 1
-    assert "a.tgz/train.de" in corpusmill("dropped", "store/mt", cwd=tmp_path).stdout
+    assert "a.tgz/train.de" in corpusmill_here("dropped", "store/mt", cwd=tmp_path).stdout
     shutil.move(tmp_path / "raw", tmp_path / "moved")
-    again = corpusmill("rebuild", "store/mt", "--inputs", "moved", cwd=tmp_path)
+    again = corpusmill_here("rebuild", "store/mt", "--inputs", "moved", cwd=tmp_path)
     assert "confirmed" in again.stdout, again.stderr
 
 

@@ -8,7 +8,7 @@ import loaders
 from loaders import InputError
 from tests.building import (
     ROOT,
-    corpusmill,
+    corpusmill_here,
     hub,
     lines,
     parallel,
@@ -195,9 +195,9 @@ def test_a_warning_is_told_by_the_build_by_show_and_by_the_report_outside_the_ve
     config = single(WORDS, clean={"drop_control": True})
     write(tmp_path, config, {"train.txt": lines(rows)})
     said = f"20 of 21 rows of text train (95.2%) are dropped as control, such as {rows[0]!r}"
-    assert said in corpusmill("build", cwd=tmp_path).stderr
-    assert said in corpusmill("show", "store/lm", cwd=tmp_path).stdout
-    corpusmill("report", "store/lm", "--out", "page.html", cwd=tmp_path)
+    assert said in corpusmill_here("build", cwd=tmp_path).stderr
+    assert said in corpusmill_here("show", "store/lm", cwd=tmp_path).stdout
+    corpusmill_here("report", "store/lm", "--out", "page.html", cwd=tmp_path)
     assert "such as &#39;&lt;b&gt;\\x1b[2J &amp; b" in (tmp_path / "page.html").read_text()
 
     version = loaders.load(tmp_path / "store/lm").version

@@ -1,4 +1,4 @@
-"""The artifacts in format1/ were written by the first release. They are never regenerated."""
+"""Two artifacts of format 1, so small that their values are spelled out here, open whole."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ import loaders
 from corpusmill.cli import main
 from tests.building import decoded
 
-FOLDER = Path(__file__).parent / "format1"
+FOLDER = Path(__file__).parent / "format1/small"
 
 
 def test_pairs_open_whole():
