@@ -4,7 +4,6 @@ Any other dataset is handled as `transformers` handles it. docs/finetuning.md ha
 """
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from loaders.errors import InputError
 from loaders.runtime.loader import Loader
 from loaders.training.evaluation import EvalBatches
 from loaders.training.feeding import LoaderState, TrainBatches, with_decoder_inputs
+from loaders.training.ranks import data_ranks
 
 if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
     raise ImportError(
@@ -32,7 +32,7 @@ class Trainer(transformers.Trainer):
 
     def train(self, *args: Any, strict: bool = True, **kwargs: Any) -> Any:
         """With `strict=False`, a resumed run may have a loader of other options."""
-        self._strict = strict
+        self._strict, self._train_batches = strict, None
         try:
             return super().train(*args, **kwargs)
         finally:
@@ -41,11 +41,15 @@ class Trainer(transformers.Trainer):
             self._train_batches = None
 
     def get_train_dataloader(self) -> Any:
+        if self.is_in_train and self._train_batches is not None:  # a callback asks
+            return self._train_batches
         self.pop_callback(LoaderState)
         if not isinstance(self.train_dataset, Loader):
             return super().get_train_dataloader()
         self.add_callback(LoaderState())
-        self._train_batches = TrainBatches(self.train_dataset, self.args, self._strict)
+        self._train_batches = TrainBatches(
+            self.train_dataset, self.args, data_ranks(self), self._strict
+        )
         return self._train_batches
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
@@ -57,12 +61,12 @@ class Trainer(transformers.Trainer):
         own: Any = self.eval_dataset
         given = own[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
         if isinstance(loader := own if given is None else given, Loader):
-            return EvalBatches(loader, self.args)
+            return EvalBatches(loader, self.args, data_ranks(self))
         return super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         if isinstance(test_dataset, Loader):
-            return EvalBatches(test_dataset, self.args)
+            return EvalBatches(test_dataset, self.args, data_ranks(self))
         return super().get_test_dataloader(test_dataset)
 
     def get_batch_samples(
@@ -71,7 +75,7 @@ class Trainer(transformers.Trainer):
         """An optimizer step's batches, and its labels on all ranks."""
         if self._train_batches is None:
             return super().get_batch_samples(epoch_iterator, num_batches, device)
-        batches = list(islice(epoch_iterator, num_batches))
+        batches = self._train_batches.take(num_batches)
         if not batches:  # a mix has run out
             self.control.should_training_stop = True
             return [], None
@@ -79,7 +83,8 @@ class Trainer(transformers.Trainer):
         if planned[0] is not None:
             return batches, planned[0].to(device)
         own = torch.stack([self._train_batches.label_count(batch) for batch in batches]).sum()
-        return batches, self.accelerator.reduce(own.to(device), "sum")
+        total = self.accelerator.reduce(own.to(device), "sum")
+        return batches, total // self._train_batches.ranks.group_size
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -88,18 +93,20 @@ class Trainer(transformers.Trainer):
         batches = self._train_batches if model.training else self._eval_batches
         if batches is None:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
-        labels = batches.label_count(inputs)
-        loss, outputs = self._mean_loss(model, inputs, labels)
+        labels, world_size = batches.label_count(inputs), batches.ranks.world_size
+        loss, outputs = self._mean_loss(model, inputs, labels, world_size)
         if model.training and num_items_in_batch is not None:
             # The gradients are then averaged over the ranks.
-            loss = loss * labels * self.args.world_size / num_items_in_batch.clamp(min=1)
+            loss = loss * labels * world_size / num_items_in_batch.clamp(min=1)
             if (is_scaled := self.loss_is_scaled_for_ga) is None:
                 is_scaled = bool(self.model_accepts_loss_kwargs or self.compute_loss_func)
             if not is_scaled:
                 loss = loss * self.current_gradient_accumulation_steps  # training_step divides
         return (loss, outputs) if return_outputs else loss
 
-    def _mean_loss(self, model: Any, inputs: Any, labels: torch.Tensor) -> tuple[Any, Any]:
+    def _mean_loss(
+        self, model: Any, inputs: Any, labels: torch.Tensor, world_size: int
+    ) -> tuple[Any, Any]:
         """Models differ in whether they heed `num_items_in_batch`, so they are not given it."""
         if self.compute_loss_func or self.label_smoother:  # then the model gets no labels
             inputs = with_decoder_inputs(self.accelerator.unwrap_model(model), inputs)
@@ -107,7 +114,7 @@ class Trainer(transformers.Trainer):
             loss, outputs = super().compute_loss(model, inputs, True)
         else:
             loss, outputs = super().compute_loss(model, inputs, True, labels.clamp(min=1))
-            loss = loss / (self.args.world_size if self.args.average_tokens_across_devices else 1)
+            loss = loss / (world_size if self.args.average_tokens_across_devices else 1)
         return loss.where(labels > 0, 0.0), outputs
 
     def evaluation_loop(
@@ -128,7 +135,8 @@ class Trainer(transformers.Trainer):
             )
         self._eval_batches = dataloader
         try:
-            timings = super().evaluation_loop(*arguments).metrics or {}
+            with dataloader.recording():
+                timings = super().evaluation_loop(*arguments).metrics or {}
         finally:
             self._eval_batches = None
         return dataloader.output(self.compute_metrics, metric_key_prefix, timings)

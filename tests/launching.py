@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 JOBS = Path(__file__).parent / "jobs"
@@ -26,6 +27,22 @@ def torchrun(ranks, script, *arguments, **variables):
         finally:
             job.terminate()  # not kill: torchrun must get to stop its ranks
     return job.returncode, output
+
+
+def forked_ranks(ranks, work, folder):
+    """Return `work(rank)` of each rank. They are forks, so they need not import anything again."""
+    import torch
+    import torch.distributed as dist
+
+    def run(rank):
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        store, limit = dist.FileStore(str(folder / "rendezvous")), timedelta(seconds=60)
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=ranks, timeout=limit)
+        torch.save(work(rank), folder / f"{rank}.pt")
+        dist.barrier()
+
+    torch.multiprocessing.start_processes(run, nprocs=ranks, start_method="fork")
+    return [torch.load(folder / f"{rank}.pt") for rank in range(ranks)]
 
 
 def records(folder):

@@ -76,6 +76,7 @@ class Loader(Batcher):
         self._prefetch = int_at_least("prefetch", prefetch, 0)
         self._device = checked_device(device)
         self._with_index = optional_boolean("with_index", with_index)
+        self._is_made_in_worker = get_worker_info() is not None
         self._progress = Progress()
         self._loaded = Position()  # of the last state
         self._length: tuple[object, int] = None, 0
@@ -281,7 +282,8 @@ class Loader(Batcher):
         raise self._no_batch("forever() would hang")
 
     def _new_loop(self) -> AbstractContextManager[Loop]:
-        if get_worker_info() is not None and self._ranks is None:
+        # Only a loader that a worker makes for itself, with a rank, can differ among workers.
+        if get_worker_info() is not None and not (self._is_made_in_worker and self._ranks):
             raise InputError(
                 "This loader is in a DataLoader's worker. Each worker would give the same batches, "
                 "and the same again in each epoch. Loop over the loader itself, and give it "

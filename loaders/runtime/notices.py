@@ -1,6 +1,5 @@
-"""Warnings that point at the user's line, however deep in a loader they arise."""
+"""A loader's warnings, which name the source of a mix that they are about."""
 
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,12 +11,8 @@ _prefix: ContextVar[str | None] = ContextVar("prefix", default="")  # None for s
 
 
 def warn(message: str) -> None:
-    if (prefix := _prefix.get()) is None:
-        return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("loaders."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(prefix + message, stacklevel=level)
+    if (prefix := _prefix.get()) is not None:
+        warnings.warn(prefix + message, stacklevel=2)
 
 
 @contextmanager

@@ -81,6 +81,8 @@ class Progress:
         finally:
             if train and not loop.counted and self.loops[-1:] == [loop]:
                 self._settle_lone_batch(loop)
+            elif loop.counted and loop in self.loops:
+                self.lone_batches = 0  # a look within its last step and the next are not in a row
             self.loops = [other for other in self.loops if other is not loop]
 
     def take_batch(self, loop: Loop, position: Position) -> None:

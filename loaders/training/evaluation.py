@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from loaders.format.columns import Array
 from loaders.runtime.device import Batch
 from loaders.runtime.loader import Loader
 from loaders.training.feeding import TrainerBatches
+from loaders.training.ranks import DataRanks
 
 
 @dataclass(frozen=True)
@@ -32,19 +33,19 @@ class BatchResult:
 
 
 class EvalBatches(TrainerBatches):
-    def __init__(self, loader: Loader, args: TrainingArguments) -> None:
+    def __init__(self, loader: Loader, args: TrainingArguments, ranks: DataRanks) -> None:
         own = copy.copy(loader)  # so that every evaluation has the same batches
         own._with_index = True
         own.restart()
         own.set_epoch(0)
-        super().__init__(own, args)
+        super().__init__(own, args, ranks)
+        self._included = args.include_for_metrics
         self._results: list[BatchResult] = []
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        self._results = []
         with closing(iter(copy.copy(self.loader))) as batches:
             for batch in batches:
                 index = batch.pop("index").cpu().numpy()
@@ -53,12 +54,24 @@ class EvalBatches(TrainerBatches):
                 batch.pop("step_tokens", None)
                 yield self._inputs(batch)
 
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Start a new record, and keep the stock loop from gathering the inputs meanwhile.
+
+        That loop needs batches with as many rows on every rank.
+        """
+        self._results, self._args.include_for_metrics = [], []
+        try:
+            yield
+        finally:
+            self._args.include_for_metrics = self._included
+
     def record(self, inputs: Batch, loss: Any, predictions: Any, labels: Any) -> None:
-        """The model's results for the last batch, unless it only kept a spare rank busy."""
-        if (self._places[:, 1] < 0).all():
+        """Keep the results for the last batch, unless another process has those of its rows."""
+        if not self.ranks.is_first_in_group or (self._places[:, 1] < 0).all():
             return
         count = int(self.label_count(inputs))
-        ids = inputs["input_ids"] if "inputs" in self._args.include_for_metrics else None
+        ids = inputs["input_ids"] if "inputs" in self._included else None
         arrays = (None if x is None else nested_numpify(x) for x in (predictions, labels, ids))
         self._results.append(BatchResult(self._places, count, float(loss) if count else 0, *arrays))
 
@@ -78,7 +91,7 @@ class EvalBatches(TrainerBatches):
         found: dict[str, float] = {}
         if compute_metrics is not None and predictions is not None:
             losses = np.concatenate([np.full(len(own.places), own.loss) for own in results])[order]
-            asked = losses if "loss" in self._args.include_for_metrics else None
+            asked = losses if "loss" in self._included else None
             found = compute_metrics(EvalPrediction(predictions, labels, inputs, asked))
             found = denumpify_detensorize(found)
         count = sum(own.label_count for own in results)

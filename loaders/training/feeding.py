@@ -1,8 +1,8 @@
 """A loader's batches as the Trainer takes them, and its state in the Trainer's checkpoints."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 import torch
 from transformers import TrainerCallback, TrainingArguments
@@ -13,24 +13,13 @@ from loaders.errors import InputError
 from loaders.packed_loader import PackedLoader
 from loaders.runtime.device import Batch
 from loaders.runtime.loader import Loader
-from loaders.runtime.options import found_ranks
+from loaders.training.ranks import DataRanks, share_out
 
 
 class TrainerBatches:
-    def __init__(self, loader: Loader, args: TrainingArguments) -> None:
-        self.loader, self._args = loader, args
-        if (ranks := loader._ranks or found_ranks()) != (args.process_index, args.world_size):
-            raise InputError(
-                f"The loader is rank {ranks[0]} of {ranks[1]}, but the Trainer's process is "
-                f"{args.process_index} of {args.world_size}. Leave rank and world_size out of the "
-                f"loader. On CPUs under torchrun, give the Trainer use_cpu=True."
-            )
-        loader._distribute = True
-        if args.n_gpu > 1:
-            raise InputError(
-                f"The Trainer would cut each batch up for {args.n_gpu} GPUs in one process. Start "
-                f"it with torchrun, or set CUDA_VISIBLE_DEVICES to one GPU."
-            )
+    def __init__(self, loader: Loader, args: TrainingArguments, ranks: DataRanks) -> None:
+        share_out(loader, ranks)
+        self.loader, self.ranks, self._args = loader, ranks, args
 
     def label_count(self, batch: Batch) -> torch.Tensor:
         """A causal model's shift drops the first column. Only packed rows have labels there."""
@@ -56,8 +45,10 @@ class TrainBatches(TrainerBatches):
     It fixes their length at the start. The loader's may vary, and so none of them is cut short.
     """
 
-    def __init__(self, loader: Loader, args: TrainingArguments, strict: bool) -> None:
-        super().__init__(loader, args)
+    def __init__(
+        self, loader: Loader, args: TrainingArguments, ranks: DataRanks, strict: bool
+    ) -> None:
+        super().__init__(loader, args, ranks)
         if loader._accumulate not in (None, args.gradient_accumulation_steps):
             raise InputError(
                 f"The loader has accumulate={loader._accumulate}, but the Trainer has "
@@ -69,13 +60,18 @@ class TrainBatches(TrainerBatches):
                 "loader's max_tokens or batch_size."
             )
         self.strict, self._steps = strict, len(loader)
-        self._endless = cast(Generator[Batch, None, None], loader.forever())
+        self._endless = loader.forever()
 
     def __len__(self) -> int:
         return self._steps
 
     def __iter__(self) -> Iterator[Batch]:
-        return map(self._inputs, islice(self._endless, max(self._steps, 1)))
+        """A loop of its own, so that a callback's look at a batch takes none from training."""
+        return map(self._inputs, islice(self.loader.forever(), self._steps))
+
+    def take(self, count: int) -> list[Batch]:
+        """Take the next batches to train on. There are fewer once a mix has run out."""
+        return [self._inputs(batch) for batch in islice(self._endless, count)]
 
     def close(self) -> None:
         self._endless.close()

@@ -189,7 +189,7 @@ def test_a_pair_that_was_begun_is_skipped_and_counted():
     _, state = run(partial(make, seq_len=8), steps=20)
     with pytest.warns(UserWarning, match=r"\d+ tokens that this epoch had still to give") as caught:
         rest, _ = run(partial(make, seq_len=32), 1, state)
-    assert rest and caught[0].filename.endswith("running.py")
+    assert rest and len(caught) == 1
 
 
 def mix_of(rng, sources):

@@ -5,11 +5,13 @@ import warnings
 from itertools import islice
 
 import pytest
+import torch.distributed as dist
 from hypothesis import given
 from hypothesis import strategies as st
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from loaders import InputError, Mix, PairLoader
+from tests.launching import forked_ranks
 from tests.loaders.making import indexes, pairs, plain, seeded
 from tests.loaders.test_loader import each_kind, kinds, maker
 
@@ -73,8 +75,8 @@ def test_loops_in_a_row_give_the_batches_and_states_of_one(kind, options, loops)
         if looks_before:
             next(iter(loader))
         assert loader.state_dict() == state
-        for step, batch in enumerate(islice(begin(loader), count), 1):
-            if looks_within and step < count:
+        for batch in islice(begin(loader), count):
+            if looks_within:
                 next(iter(loader))
             steps.append((plain(batch), loader.state_dict()))
         assert loader.state_dict() == steps[-1][1]
@@ -240,17 +242,34 @@ def test_restart_goes_to_the_start_of_the_current_epoch():
     assert indexes(islice(batches, 3)) == first
 
 
-class Wrapped(IterableDataset):
+class Refusals(IterableDataset):
+    """An error that left a worker would keep it alive, and hold up a later test by seconds."""
+
     def __init__(self, loader):
         self.loader = loader
 
     def __iter__(self):
-        return iter(self.loader)
+        try:
+            list(self.loader)
+        except InputError as error:
+            yield str(error)
 
 
-def test_a_loader_in_a_data_loaders_worker_is_refused():
-    with pytest.raises(InputError, match="give it num_workers"):
-        list(DataLoader(Wrapped(maker("rows")()), batch_size=None, num_workers=1))
+@pytest.mark.parametrize("ranks", [{}, {"rank": 0, "world_size": 2}], ids=str)
+def test_a_loader_in_a_data_loaders_worker_is_refused(ranks):
+    (message,) = DataLoader(Refusals(maker("rows")(**ranks)), batch_size=None, num_workers=1)
+    assert "give it num_workers" in message
+
+
+class LoaderForEachWorker(IterableDataset):
+    def __iter__(self):
+        worker = get_worker_info()
+        return iter(maker("rows", 16)(rank=worker.id, world_size=worker.num_workers))
+
+
+def test_each_worker_may_make_a_loader_with_a_rank_of_its_own():
+    batches = DataLoader(LoaderForEachWorker(), batch_size=None, num_workers=2)
+    assert indexes(batches) == indexes(maker("rows", 16)())
 
 
 def test_a_copy_has_the_place_and_none_of_the_loops():
@@ -286,3 +305,25 @@ def test_peek_after_an_abandoned_loop_gives_what_a_new_loop_does():
 def test_peek_refuses_an_epoch_without_batches():
     with pytest.raises(InputError, match="no batch"):
         maker("bucket", 3)(drop_last=True).peek()
+
+
+def test_two_real_ranks_stay_in_step_while_the_first_looks_and_evaluates_alone(tmp_path):
+    def work(rank):
+        train, valid = maker("rows", 32)(), maker("rows", 10, name="valid")()
+        trained, scored = [], []
+        for _ in range(4):  # each of these loops has half an epoch
+            if rank == 0:
+                next(iter(train))
+            for batch in islice(train, 2):
+                shares = [None, None]
+                dist.all_gather_object(shares, (indexes([batch]), train.state_dict()))
+                assert shares[0][1] == shares[1][1]
+                trained += shares[0][0] + shares[1][0]
+            if rank == 0:
+                scored.append(indexes(valid))
+        return trained, scored, indexes(maker("rows", 10, name="valid")(distribute=True))
+
+    (trained, scored, first_share), (*_, second_share) = forked_ranks(2, work, tmp_path)
+    assert trained == indexes(islice(maker("rows", 32)().forever(), 16))
+    assert scored == [[*range(10)]] * 4
+    assert sorted(first_share + second_share) == [*range(10)] and first_share and second_share

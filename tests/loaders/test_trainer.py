@@ -7,6 +7,7 @@ import pytest
 import torch
 import transformers
 from torch.nn.functional import cross_entropy
+from transformers.distributed import DistributedConfig
 
 from loaders import CausalLoader, InputError, MaskedLoader, Mix, PackedLoader, PairLoader
 from loaders.trainer import Seq2SeqTrainer, Trainer
@@ -15,6 +16,8 @@ from tests.launching import records, torchrun
 from tests.loaders.causal import causal_split
 from tests.loaders.making import BOS, EOS, PAD, pairs, plain, texts
 from tests.loaders.tiny_models import arguments, losses, tiny, weights
+
+pytestmark = pytest.mark.slow
 
 STYLE = {"style": "transformers"}
 # The model, and its loader of so many rows in a batch.
@@ -192,6 +195,30 @@ def test_the_trainer_takes_the_loaders_batches_and_cuts_no_epoch_short(unbroken)
     assert whole.seen == [batch for epoch in epochs for batch in epoch][:32]
 
 
+class Looking(transformers.TrainerCallback):
+    def __init__(self, trainer):
+        self.trainer = trainer
+
+    def on_step_end(self, args, state, control, train_dataloader, **kwargs):
+        next(iter(train_dataloader))
+        next(iter(self.trainer.get_train_dataloader()))
+
+
+def test_looks_before_and_within_training_change_no_batch_and_no_saved_state(unbroken, tmp_path):
+    folder, whole, trainer = unbroken
+    looking = trainer(save_strategy="steps", save_steps=32)
+    looking.args.output_dir = str(tmp_path)
+    looking.add_callback(Looking(looking))
+    next(iter(looking.get_train_dataloader()))
+    looking.train()
+    assert looking.seen == whole.seen
+    wanted, found = (
+        json.loads((own / "checkpoint-32/trainer_state.json").read_text())["stateful_callbacks"]
+        for own in (folder, tmp_path)
+    )
+    assert found["LoaderState"] == wanted["LoaderState"]
+
+
 @pytest.mark.parametrize("restore", [False, True])
 @pytest.mark.parametrize("place", [-1, 0, 1])
 def test_a_checkpoint_resumes_at_the_next_batch(unbroken, place, restore):
@@ -248,10 +275,18 @@ def test_an_argument_that_a_loader_cannot_follow_is_refused(name, tmp_path):
         trainer.train(), trainer.evaluate()
 
 
+def test_pipeline_parallelism_is_refused(tmp_path):
+    trainer = Trainer(tiny("llama"), arguments(tmp_path), train_dataset=CASES["chats"][1](2))
+    trainer.model.config.distributed_config = DistributedConfig(pp_size=2)
+    with pytest.raises(InputError, match=r"pp_size=2.*data-parallel rank"):
+        trainer.train()
+
+
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
     """What each of two ranks noted, in a job that was killed and in the one after it."""
     folder, path = tmp_path_factory.mktemp("job"), {"PYTHONPATH": f"{ROOT}:{ROOT / 'scripts'}"}
+    tiny("llama").save_pretrained(folder / "llama")
     status, output = torchrun(2, "with_trainer.py", folder, "first", **path)
     assert status != 0 and "SIGKILL" in output, output
     assert [own.name for own in (folder / "broken").iterdir()] == ["checkpoint-7"]
@@ -275,8 +310,34 @@ def test_two_processes_give_the_step_of_one_large_batch(ranks, accumulate):
 
 
 def test_two_processes_evaluate_each_row_once(ranks):
-    (batch,) = PairLoader(split := pairs(5), batch_size=5, **STYLE)
+    (batch,) = PairLoader(split := pairs(7), batch_size=7, **STYLE)
     for rank in ranks:
         assert rank["loss"] == pytest.approx(tiny("t5")(**batch).loss.item(), rel=1e-5)
         found = [[id for id in row if id not in (-100, PAD)] for row in rank["labels"]]
         assert found == [[BOS, *row["target"].tolist(), EOS] for row in split]
+
+
+def test_two_processes_give_metrics_the_inputs_in_the_splits_order(ranks):
+    for rank in ranks:
+        found = [[id for id in row if id not in (-100, PAD)] for row in rank["inputs"]]
+        assert found == [[BOS, *row["source"].tolist(), EOS] for row in pairs(7)]
+        assert rank["uneven_rows"] == 5
+
+
+@pytest.mark.parametrize("loaders_rank", ["found", "stated"])
+def test_a_tensor_parallel_group_trains_and_evaluates_as_one_process(ranks, loaders_rank):
+    model, (batch,) = tiny("llama"), CausalLoader(texts(15), batch_size=99)
+    (loss := model(**batch).loss).backward()
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    for rank in ranks:
+        found = rank[f"tensor parallel, {loaders_rank}"]
+        assert [found["eval_loss"], *found["losses"]] == pytest.approx([loss.item()] * 2, rel=1e-5)
+        assert found["rows"] == 15
+        torch.testing.assert_close(torch.tensor(found["weights"]), weights(model))
+
+
+def test_two_processes_refuse_a_loader_that_shares_out_the_rows_otherwise(ranks):
+    for number, rank in enumerate(ranks):
+        assert "leave distribute out" in rank["unshared"]
+        assert f"rank {number} of 2" in rank["global_rank"]
+        assert "data-parallel rank is 0 of 1" in rank["global_rank"]

@@ -2,6 +2,7 @@
 
 import torch
 import transformers
+from torch.distributed.tensor import DTensor
 
 from tests.loaders.making import BOS, EOS, PAD
 
@@ -42,7 +43,8 @@ def arguments(folder, **more):
 
 
 def weights(model):
-    return torch.cat([weight.detach().ravel() for weight in model.parameters()])
+    whole = [x.full_tensor() if isinstance(x, DTensor) else x for x in model.parameters()]
+    return torch.cat([weight.detach().ravel() for weight in whole])
 
 
 def losses(trainer):
