@@ -15,9 +15,11 @@ from loaders.errors import InputError
 from loaders.format.columns import Ragged, one_row
 from loaders.format.manifest import (
     CHAT_TEMPLATE,
+    DROPPED,
     HOOK,
     HOOK_FOLDER,
     HOOK_WITH_FILES,
+    SPLITS,
     TOKENIZERS,
     Group,
     Manifest,
@@ -31,6 +33,7 @@ from loaders.format.rows import Rows
 from loaders.format.s3 import RemoteArtifact
 from loaders.format.schema import PROMPT, TEXT
 from loaders.format.segments import AnyRows, open_rows
+from loaders.format.usage import mark_as_loaded
 from loaders.text import new_text
 from loaders.text.conversation import ASSISTANT, parsed
 from loaders.text.hook import Hook, load_hook
@@ -99,13 +102,18 @@ class Artifact(Mapping[str, "Split"]):
             origin = RemoteArtifact.at(path, is_known_to_work=version is not None)
             self._manifest, self._title = origin.manifest(), f"{origin.dataset}@{origin.version}"
         else:
-            origin = ArtifactFolder(path := Path(path))
-            self._manifest = Manifest.read(path)
+            self._manifest = Manifest.read(path := Path(path))
+            origin = ArtifactFolder(path, dict(self._manifest.files))
+            if (folder := path.resolve()).name == self._manifest.version:  # so it is in a store
+                mark_as_loaded(folder, self)
             self._title = f"{path.parent.name}@{self._manifest.version}"
         manifest, self.version = self._manifest, self._manifest.version
         if version not in (None, self.version):
             raise InputError(f"{path} now holds version {self.version}. Restore version {version}.")
         origin.check(manifest)
+        if isinstance(origin, ArtifactFolder):
+            rows = f"{SPLITS}/", f"{DROPPED}/"
+            origin.check_digests(name for name in manifest.other_files if not name.startswith(rows))
         self._origin, self._stage, self._stage_mb = origin, stage, stage_mb
         self._copy = self._segments = None
         if stage is not None:
@@ -162,8 +170,11 @@ class Artifact(Mapping[str, "Split"]):
             return self._copy.open(
                 lambda folder: open_rows(folder, self._manifest, name, self._segments)
             )
-        check_files(self.path, self._manifest, digests=False)  # hours may have passed since load
-        return open_rows(self.path, self._manifest, name)
+        origin, files = self._origin, self._manifest.other_files
+        assert isinstance(origin, ArtifactFolder)
+        origin.check(self._manifest)  # hours may have passed since load
+        origin.check_digests(file for file in files if file.startswith(f"{SPLITS}/{name}/"))
+        return open_rows(origin.path, self._manifest, name, origin)
 
     def __contains__(self, name: object) -> bool:
         return name in self._manifest.splits

@@ -3,14 +3,16 @@
 import os
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from threading import Event
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from loaders.errors import InputError
+from loaders.format.checking import check_once
 from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, damaged, digest
 from loaders.format.segment_file import head_digest
 
@@ -95,6 +97,8 @@ class Origin(ABC):
 @dataclass(frozen=True)
 class ArtifactFolder(Origin):
     path: Path
+    # The files whose digests are to be checked before they are read. Each leaves when it has been.
+    unchecked: dict[str, Stored] = field(default_factory=dict, compare=False, repr=False)
     room = None
 
     def __str__(self) -> str:
@@ -105,6 +109,12 @@ class ArtifactFolder(Origin):
 
     def check(self, manifest: Manifest) -> None:
         check_files(self.path, manifest, digests=False)
+
+    def check_digests(self, names: Iterable[str]) -> None:
+        for name in names:
+            if stored := self.unchecked.get(name):
+                check_once(self.path / name, stored)
+                self.unchecked.pop(name, None)
 
     def check_room(self, needed: int, what: str) -> None:
         """The page cache makes room by itself."""
@@ -121,14 +131,16 @@ class ArtifactFolder(Origin):
 
     def open(self, names: Sequence[str], opener: Opener[T]) -> T:
         try:
+            self.check_digests(names)
             return opener(self.path, lambda: None)
         except FileNotFoundError as error:
             raise damaged(Path(error.filename), "is missing") from None
 
     def bring(self, names: Sequence[str], stop: Event) -> None:
-        # Into the page cache, with no copy.
-        with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-            for name in names:
+        # Into the page cache, with no copy. `open` will meet a failure again, and say so.
+        with suppress(OSError, InputError), Path(os.devnull).open("wb") as nowhere:
+            for name in takewhile(lambda _: not stop.is_set(), names):
+                self.check_digests([name])
                 with (self.path / name).open("rb") as file:
                     while not stop.is_set() and os.sendfile(
                         nowhere.fileno(), file.fileno(), None, 2**24
@@ -144,9 +156,9 @@ class ArtifactFolder(Origin):
             raise
 
     def _start(self, name: str, size: int) -> bytes:
-        def read(folder: Path, _: object) -> bytes:
-            with (folder / name).open("rb", buffering=0) as file:
+        try:
+            with (self.path / name).open("rb", buffering=0) as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)  # and no further
                 return file.read(size)
-
-        return self.open([name], read)
+        except FileNotFoundError:
+            raise self.damaged(name, "is missing") from None

@@ -11,17 +11,25 @@ LAST = "last"  # store/<dataset>/last holds the version of the last build
 TAGS = "tags"  # store/<dataset>/tags/<name> holds the tagged version
 
 
+def is_version(name: str) -> bool:
+    return re.fullmatch("[0-9a-f]{16}", name) is not None
+
+
 def versions(dataset: Path) -> list[str]:
-    return sorted(p.name for p in dataset.glob("*") if re.fullmatch("[0-9a-f]{16}", p.name))
+    return sorted(path.name for path in dataset.glob("*") if is_version(path.name))
 
 
 def tags(dataset: Path) -> dict[str, str]:
-    return {p.name: p.read_text("ascii").strip() for p in sorted(dataset.glob(f"{TAGS}/[!.]*"))}
+    return {path.name: _pointer(path) for path in sorted(dataset.glob(f"{TAGS}/[!.]*"))}
 
 
 def last(dataset: Path) -> str | None:
-    pointer = dataset / LAST
-    return pointer.read_text("ascii").strip() if pointer.is_file() else None
+    return _pointer(dataset / LAST) if (dataset / LAST).is_file() else None
+
+
+def _pointer(path: Path) -> str:
+    """Return what a tag or the last build names. A crash may leave zeros, which name nothing."""
+    return path.read_text("ascii", "replace").strip("\0 \t\r\n")
 
 
 def check_local(reference: str | os.PathLike[str]) -> None:
@@ -47,14 +55,29 @@ def resolve(reference: str | os.PathLike[str]) -> Path:
         others = sorted(p.name for p in dataset.parent.glob("*") if versions(p))
         hint = f"Its store holds: {', '.join(others)}." if others else "Run `corpusmill build`."
         raise InputError(f"There is no dataset at {dataset}. {hint}")
-    tagged = tags(dataset)
-    prefix = tagged.get(wanted, wanted) if at else last(dataset)
+    if wanted in known:
+        return dataset / wanted
+    pointer = dataset / TAGS / wanted if at else dataset / LAST
+    try:
+        has_pointer = pointer.is_file()
+        prefix = _pointer(pointer) if has_pointer else wanted
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {pointer}: {error.strerror}. Name one of these after an @: "
+            f"{', '.join(known)}."
+        ) from None
     matches = [version for version in known if prefix and version.startswith(prefix)]
     if len(matches) == 1:
         return dataset / matches[0]
     if matches:
         raise InputError(f"{reference} fits versions {', '.join(matches)}. Give more digits.")
+    if has_pointer:
+        fault = f"names {prefix}, which is gone" if is_version(prefix) else "names no version"
+        raise InputError(
+            f"{pointer} {fault}. Write the version that it should name into it, or name one of "
+            f"these after an @: {', '.join(known)}."
+        )
     raise InputError(
         f"{dataset} has no {f'tag or version {wanted!r}' if at else 'last build'}. Name one of "
-        f"these after an @: {', '.join([*tagged, *known])}."
+        f"these after an @: {', '.join([*tags(dataset), *known])}."
     )

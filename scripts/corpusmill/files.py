@@ -1,31 +1,16 @@
 """Files that no reader sees in part, and that a reader on another node sees at all."""
 
+import errno
 import json
 import os
 import secrets
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
-
-# A file this new could be written again within the same tick of its file system's clock.
-SETTLED_SECONDS = 2
-
-
-def is_settled(status: os.stat_result) -> bool:
-    return status.st_ctime < time.time() - SETTLED_SECONDS
-
-
-def stamp(status: os.stat_result) -> str:
-    """Equal for as long as a path leads to one file, and that is not written to.
-
-    No tool can set ctime back. Two files may agree in size and times, but not in their inode.
-    """
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 @contextmanager
@@ -51,6 +36,18 @@ def link_or_copy(source: Path, target: Path) -> None:
 def replace_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8", "surrogateescape")
+
+
+def sync(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def write_checked_bytes(path: Path, content: bytes) -> None:

@@ -238,7 +238,7 @@ def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatc
     assert new["train"].to_pandas()["file"].is_monotonic_increasing
 
     taken = room_taken([tmp_path / "store"])
-    words = "gc", "--config", tmp_path / "config.yaml", "--artifacts"
+    words = "gc", "--config", tmp_path / "config.yaml", "--artifacts", "--force"
     promised = said(capsys, *words)
     assert said(capsys, *words, "--yes").startswith("Freed")
     assert (

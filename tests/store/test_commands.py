@@ -170,4 +170,4 @@ def test_diff_takes_another_member_of_one_archive_for_another_input(tmp_path):
     for member in "old", "new":
         config["corpora"]["text"]["splits"] = {"train": {"path": "a.zip", "member": member}}
         folders.append(resolve(build_in(tmp_path, config, files) / "lm"))
-    assert f"text train: {tmp_path}/a.zip/new was added (4 B)" in run("diff", *folders)
+    assert "text train: a.zip/new was added (4 B)" in run("diff", *folders)

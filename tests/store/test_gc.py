@@ -1,15 +1,19 @@
+import os
 import shutil
 import subprocess
 import sys
 import threading
 import time
+from gc import collect
 
 import pytest
 
+import loaders
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import plan_config
 from corpusmill.store.publish import building
 from loaders.format.reference import resolve, versions
+from loaders.format.usage import mark_of
 from tests.building import build_in, run_plan, write
 from tests.store.running import config, files, run
 
@@ -149,3 +153,67 @@ def test_no_version_is_taken_while_another_build_publishes_the_dataset(three, tm
     with building(three[1].parent):
         gc(tmp_path, "--artifacts", "--yes")
     assert three[1].exists()
+
+
+def age(folder, days):
+    os.utime(mark_of(folder), (time.time() - days * 24 * 3600,) * 2)
+
+
+def test_a_version_stays_while_it_is_loaded_and_for_a_week_after(three, tmp_path):
+    unnamed = three[1]
+    view = loaders.load(unnamed)["train"][1:]
+    age(unnamed, days=30)  # the run has lasted that long
+    assert f"mt@{unnamed.name} stays, as a program has it" in gc(tmp_path, "--artifacts", "--yes")
+    del view
+    collect()
+    assert "it was loaded within a day" in gc(tmp_path, "--artifacts", "--yes")
+    age(unnamed, days=6.5)
+    assert "would also take" not in gc(tmp_path)
+    assert "loaded 6 days ago. --force" in gc(tmp_path, "--artifacts", "--yes")
+    age(unnamed, days=7.5)
+    gc(tmp_path, "--artifacts", "--yes")
+    assert not unnamed.exists() and not mark_of(unnamed).exists()
+
+
+def test_force_takes_a_loaded_version_and_no_named_one(three, tmp_path):
+    mark_of(three[1]).unlink()  # as in the store of an earlier release
+    (tmp_path / "link").symlink_to(three[1])
+    data = loaders.load(tmp_path / "link")
+    assert "a program has it loaded" in gc(tmp_path, "--artifacts", "--yes")
+    gc(tmp_path, "--artifacts", "--yes", "--force")
+    assert [folder.exists() for folder in three] == [True, False, True]
+    with pytest.raises(loaders.InputError, match="is missing"):
+        data["train"]
+
+
+def test_a_dataset_that_cannot_be_read_whole_is_left_alone(three, tmp_path):
+    dataset, tagged = three[0].parent, three[0].name
+
+    def assert_left_alone(path, content):
+        path.rename(tmp_path / "aside")
+        if content is not None:
+            path.write_bytes(content)
+        said = gc(tmp_path, "--artifacts", "--yes", "--force")
+        assert f"{dataset} is left alone" in said and str(path.parent) in said
+        assert len(versions(dataset)) == 3
+        path.unlink(missing_ok=True)
+        (tmp_path / "aside").rename(path)
+
+    for content in (b"", bytes(17), b"\xff\xfe", tagged[:6].encode()):
+        assert_left_alone(dataset / "tags/v1", content)
+    assert_left_alone(dataset / "tags", b"no folder, so that even root cannot list it")
+    assert_left_alone(dataset / "last", b"")
+    assert_left_alone(dataset / "last", None)
+    assert_left_alone(three[2] / "manifest.json", b'{"format": 99}')
+    gc(tmp_path, "--artifacts", "--yes")
+    assert len(versions(dataset)) == 2
+
+
+def test_an_emptied_tag_is_named_and_can_be_set_again(three):
+    dataset = three[0].parent
+    (dataset / "tags/v1").write_bytes(bytes(17))
+    with pytest.raises(loaders.InputError, match="tags/v1 names no version"):
+        resolve(f"{dataset}@v1")
+    assert resolve(dataset) == three[2]
+    run("tag", three[0], "v1")
+    assert resolve(f"{dataset}@v1") == three[0]

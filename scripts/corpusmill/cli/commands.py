@@ -60,6 +60,9 @@ def add_commands(subparsers: Any) -> None:
     parser.add_argument(
         "--artifacts", action="store_true", help="also versions that are neither tagged nor last"
     )
+    parser.add_argument(
+        "--force", action="store_true", help="even if they are loaded, or were within a week"
+    )
 
     parser = add("dropped", _dropped, "show the dropped rows, by reason", "ref")
     parser.add_argument("--json", action="store_true", help="print an array, with whole texts")
@@ -170,7 +173,7 @@ def _verify(args: Args) -> None:
 def _gc(args: Args) -> None:
     from corpusmill.cli.gc import collect
 
-    _print(collect(args.config, artifacts=args.artifacts, delete=args.yes))
+    _print(collect(args.config, artifacts=args.artifacts, delete=args.yes, force=args.force))
 
 
 def _dropped(args: Args) -> None:

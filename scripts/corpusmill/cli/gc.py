@@ -6,10 +6,12 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from corpusmill import stages
 from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.errors import explain
 from corpusmill.execution.run import RUNS
 from corpusmill.formatting import counted, size
 from corpusmill.locks import is_locked, lock_dataset, lock_work
@@ -17,12 +19,15 @@ from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import DOWNLOADS, LOGS
 from corpusmill.shards.receipts import RECEIPTS, Receipt, receipt_path
 from corpusmill.shards.reuse import EQUAL, noted_output
+from corpusmill.store.access import group_access
+from corpusmill.store.keeping import recent_use, reused_versions, unnamed_versions
 from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
 from loaders.errors import InputError
-from loaders.format.manifest import MANIFEST, POOL, read_document
-from loaders.format.reference import TAGS, last, resolve, tags, versions
+from loaders.format.manifest import POOL
+from loaders.format.reference import TAGS, resolve, versions
+from loaders.format.usage import mark_of
 
 # Only what a build itself names is deleted: `work` may be a folder that holds other things too.
 _KEY = re.compile(r"[0-9a-f]{24}(\.log)?")
@@ -30,7 +35,22 @@ _SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
 _OLDER_FOLDERS = ("plans", "errors")  # of release 0.1
 
 
-def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
+@dataclass
+class _Found:
+    """What is found in one dataset's folder."""
+
+    sizes: dict[str, int] = field(default_factory=dict)  # by what would be freed
+    dead: list[Path] = field(default_factory=list)  # what no reference reaches
+    spared: list[str] = field(default_factory=list)  # a sentence on each version that is in use
+
+    def add_version(self, folder: Path, room: Freed, *, withdraw: bool) -> None:
+        freed = room.by([folder])
+        if withdraw:
+            self.dead += [_withdraw(folder), mark_of(folder)]
+        self.sizes[f"{folder.parent.name}@{folder.name}"] = freed
+
+
+def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False) -> Iterator[str]:
     project = Project.open(config)
     verb, sizes = "Freed" if delete else "Would free", list[int]()
     # With this lock no build is using `work`, so all that is half-written there is dead.
@@ -53,23 +73,31 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
             if delete:
                 _delete(unused)
             yield f"{verb} {size(freed)}: {counted(len(unused), 'unused file')} in {project.work}"
-        reused, spare = _reused(project), []
+        reused, spare = _reused(project), list[Path]()
         for dataset in _datasets(project.store):
-            with lock_dataset(dataset):
-                dead = abandoned(dataset) + _scratch([dataset, dataset / TAGS])
-                unnamed = [folder for folder in _unnamed(dataset) if folder.name not in reused]
-                found = {f"left by dead builds in {dataset}": room.by(dead)} if dead else {}
-                if artifacts:
-                    found |= {
-                        f"{dataset.name}@{folder.name}": room.by([folder]) for folder in unnamed
-                    }
-                    dead += [_withdraw(folder) for folder in unnamed if delete]
-                else:
-                    spare += unnamed
+            found = _Found()
+            try:
+                with group_access(project.store), lock_dataset(dataset):
+                    unnamed = [x for x in unnamed_versions(dataset) if x.name not in reused]
+                    if dead := abandoned(dataset) + _scratch([dataset, dataset / TAGS]):
+                        found.sizes[f"left by dead builds in {dataset}"] = room.by(dead)
+                        found.dead += dead
+                    for folder in unnamed:
+                        with recent_use(folder) as use:
+                            if use and not force:
+                                found.spared.append(f"{dataset.name}@{folder.name} stays, as {use}")
+                            elif not artifacts:
+                                spare.append(folder)
+                            else:
+                                found.add_version(folder, room, withdraw=delete)
+            except (InputError, OSError) as error:
+                yield f"{dataset} is left alone: {explain(error, '`gc`') or error}"
             if delete:
-                _delete(dead)
-            sizes += found.values()
-            yield from (f"{verb} {size(freed)}: {what}" for what, freed in found.items())
+                _delete(found.dead)
+            if artifacts:
+                yield from (f"{line}. --force takes it too." for line in found.spared)
+            sizes += found.sizes.values()
+            yield from (f"{verb} {size(freed)}: {what}" for what, freed in found.sizes.items())
         if room.unpublished:
             sizes.append(room.unpublished)
             yield f"{verb} {size(sizes[-1])}: segments of no version in {project.store / POOL}"
@@ -82,7 +110,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool) -> Iterator[str]:
     if spare:
         yield (
             f"--artifacts would also take {counted(len(spare), 'version')} "
-            f"({size(room.by(spare))}), neither tagged nor last."
+            f"({size(room.by(spare))}), neither tagged, last nor in use."
         )
     if fetched := room_taken([project.work / DOWNLOADS]):
         yield f"Downloads ({size(fetched)}) stay in {project.work / DOWNLOADS}."
@@ -136,27 +164,16 @@ def _datasets(store: Path) -> list[Path]:
     ]
 
 
-def _unnamed(dataset: Path) -> list[Path]:
-    if any(map(is_locked, dataset.glob(".building-*"))):
-        return []  # a build with another work folder is about to make one of them the last
-    named = {last(dataset), *tags(dataset).values()}
-    folders = [dataset / version for version in versions(dataset) if version not in named]
-    return [folder for folder in folders if (folder / MANIFEST).is_file()]
-
-
 def _reused(project: Project) -> set[str]:
     """The versions whose tokenizer the config needs, or the rebuild of a version that stays."""
     found: set[str] = set()
     for settings in project.config.datasets.values():
         for tokenizer in settings.tokenizers.values():
             if isinstance(tokenizer, ArtifactConfig):
-                with suppress(InputError):
+                with suppress(InputError, OSError):
                     found.add(resolve(project.base / Path(tokenizer.path).expanduser()).name)
     for dataset in _datasets(project.store):
-        for version in filter(None, {last(dataset), *tags(dataset).values()}):
-            with suppress(InputError):
-                for source in read_document(dataset / version)["recipe"]["resources"].values():
-                    found.update(*(Path(file["path"]).parts for file in source["files"].values()))
+        found |= reused_versions(dataset)
     return found
 
 

@@ -10,11 +10,11 @@ from corpusmill.config.clean import Clean
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.keep import Condition
-from corpusmill.files import is_settled, stamp
 from corpusmill.keys import Unkeyed
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 from loaders.format.schema import Schema
+from loaders.format.stamps import is_settled, stamp
 
 
 @lru_cache(16)

@@ -8,10 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from corpusmill.config.recipe import File
-from corpusmill.files import SETTLED_SECONDS, names_in, read_checked, stamp, write_checked
+from corpusmill.files import names_in, read_checked, write_checked
 from corpusmill.readers.streams import refuse_pointer
 from loaders.errors import InputError
 from loaders.format.manifest import digest
+from loaders.format.stamps import SETTLED_SECONDS, stamp
 
 CACHE = "digests.json"
 

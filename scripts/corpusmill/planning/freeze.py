@@ -7,7 +7,7 @@ from pathlib import Path
 from corpusmill.config.load import Config, load_config, nearest
 from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig
-from corpusmill.files import names_in, stamp
+from corpusmill.files import names_in
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.digests import MuchToHashError
 from corpusmill.planning.graph import plan_dataset
@@ -21,6 +21,7 @@ from corpusmill.stages.point import PointTask
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, check_files
 from loaders.format.reference import last
+from loaders.format.stamps import stamp
 
 _HASHED_SHARDS = 32  # by one task
 

@@ -23,6 +23,7 @@ from corpusmill.tokenizers.layouts import (
 )
 from loaders.dictionary import notes_path
 from loaders.errors import InputError
+from loaders.format.checking import check_once
 from loaders.format.manifest import TOKENIZERS, Manifest, check_files
 from loaders.format.reference import resolve
 from loaders.format.schema import TARGET
@@ -177,4 +178,7 @@ def _artifact(key: str, config: ArtifactConfig, base: Path) -> Located:
     if column not in names and (config.column or len(set(names.values())) > 1):
         raise InputError(f"{key}: set `column` to one of {config.path}'s: {', '.join(names)}.")
     tokenizer = folder / TOKENIZERS / names.get(column, names[manifest.columns[0]])
+    for name, stored in manifest.other_files.items():
+        if (folder / name).is_relative_to(tokenizer):
+            check_once(folder / name, stored)
     return Located({path.name: path for path in sorted(tokenizer.iterdir())}, manifest.version)

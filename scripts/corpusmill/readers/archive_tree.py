@@ -7,12 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from corpusmill.config.recipe import Member
-from corpusmill.files import is_settled, read_checked, stamp, write_checked
+from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import short_digest
 from corpusmill.readers import archives
 from corpusmill.readers.paths import Tree
 from corpusmill.readers.streams import is_tar, listed, opened, refuse_pointer, without_litter
 from loaders.errors import InputError
+from loaders.format.stamps import is_settled, stamp
 
 
 class ArchiveTree(Tree):

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from corpusmill.config.corpora import TOOLS, HuggingFace
-from corpusmill.files import replace_text, replacing, stamp
+from corpusmill.files import replace_text, replacing
 from corpusmill.locks import lock
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located
 from corpusmill.readers.labels import LABELS
 from loaders.errors import InputError
 from loaders.format.metadata import flattened
+from loaders.format.stamps import stamp
 
 _BATCH_ROWS = 128  # rows may be books
 _GROUP_BYTES = 32 << 20

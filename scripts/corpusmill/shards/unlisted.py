@@ -18,10 +18,10 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from corpusmill.config.recipe import InputFiles
-from corpusmill.files import stamp
 from corpusmill.shards.receipts import Findings, changed_during_the_build, state_of
 from loaders.errors import InputError
 from loaders.format.manifest import digest
+from loaders.format.stamps import stamp
 from loaders.text.hook import HOOK_ROLE, PREPROCESS, Hook, noun
 
 _SYSTEM = ("/dev", "/etc", "/proc", "/sys", "/usr/lib", "/usr/share")

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from corpusmill.files import stamp, write_checked
+from corpusmill.files import write_checked
 from corpusmill.shards.task import Task
 from loaders.errors import InputError
 from loaders.format.manifest import digest
+from loaders.format.stamps import stamp
 
 
 class HashInputsTask(Task):

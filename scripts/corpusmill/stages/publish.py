@@ -18,7 +18,6 @@ from corpusmill.config.datasets import KeepText
 from corpusmill.config.reasons import KEPT, in_order
 from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.errors import DamageError
-from corpusmill.files import link_or_copy
 from corpusmill.formatting import size
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.filtered import Totals, accounts_by_group
@@ -38,7 +37,7 @@ from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.built_in import ProjectFolders, note_folders
 from corpusmill.store.hook_files import copy_hook
 from corpusmill.store.npy import unpack
-from corpusmill.store.pool import pooled, share_equal_files
+from corpusmill.store.pool import link_segment, pooled, share_equal_files
 from corpusmill.store.publish import building, point, publish, seal
 from corpusmill.store.recorded import with_relative_paths
 from corpusmill.store.tables import write_table
@@ -224,7 +223,7 @@ class _Segments:
         def link(name: str) -> None:
             source = pooled(store, self.files[name])
             try:
-                link_or_copy(source, folder / name)
+                link_segment(source, folder / name)
             except FileNotFoundError:
                 raise DamageError(f"{source} was deleted during the build. Build again.") from None
 

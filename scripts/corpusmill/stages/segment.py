@@ -15,6 +15,7 @@ from corpusmill.shards.receipts import Findings, StoredFile
 from corpusmill.shards.segments import Assignment, WrittenSegment, WrittenSegments
 from corpusmill.shards.table import ShardTable
 from corpusmill.shards.task import Task
+from corpusmill.store.access import group_access
 from corpusmill.store.pool import add_segment, note_work, pooled
 from loaders.format.columns import Array, Ragged
 from loaders.format.rows import classify
@@ -43,8 +44,9 @@ class SegmentTask(Task):
 def run(task: SegmentTask, output: Path, threads: int) -> Findings:
     assert task.assignment
     store = Path(task.store)
-    note_work(store, output.absolute().parents[1])
-    segments = tuple(_segments(task.assignment, store))
+    with group_access(store):
+        note_work(store, output.absolute().parents[1])
+        segments = tuple(_segments(task.assignment, store))
     WrittenSegments(segments).write(output)
     paths = {pooled(store, segment.stored): segment.stored for segment in segments}
     return Findings(

@@ -5,6 +5,7 @@ then only its build knows that it is needed, so .segments/builds/ names each bui
 """
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from corpusmill.files import replace_text, replacing
+from corpusmill.store.access import have_same_readers
 from corpusmill.store.publish import freeze
 from loaders.errors import InputError
 from loaders.format.manifest import POOL, Manifest, Stored, digest, segment_name
@@ -50,6 +52,28 @@ def add_segment(store: Path, parts: Sequence[memoryview]) -> Stored:
     return stored
 
 
+def link_segment(source: Path, target: Path) -> None:
+    """Give a version one of the pool's files, for the readers of the folder that it goes into."""
+    has_same_readers = have_same_readers(source, target.parent)
+    if has_same_readers and _try_link(source, target):
+        return
+    shutil.copyfile(source, target)
+    freeze(target)
+    if not has_same_readers and source.stat().st_uid == os.geteuid():
+        # This user's umask has changed. Their next version can share the copy.
+        with suppress(OSError), replacing(source) as scratch:
+            scratch.hardlink_to(target)
+
+
+def _try_link(source: Path, target: Path) -> bool:
+    """A file system may have no hard links, and Linux refuses one to another user's file."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        return False
+    return True
+
+
 def share_equal_files(folder: Path, files: Mapping[str, Stored], store: Path) -> None:
     """Make each of a new artifact's files a link to an equal one of another version, if any."""
     wanted: dict[Stored, list[str]] = {}
@@ -61,11 +85,15 @@ def share_equal_files(folder: Path, files: Mapping[str, Stored], store: Path) ->
         # Another user's version may be closed to us, or a file system may have no hard links.
         with suppress(InputError, OSError):
             for name, stored in Manifest.read(other).files.items() if wanted else ():
-                if stored in wanted and _is_intact(other / name, stored):
+                if (
+                    stored in wanted
+                    and have_same_readers(other / name, folder)
+                    and _is_intact(other / name, stored)
+                ):
                     for own in wanted.pop(stored):
                         with replacing(folder / own) as scratch:
                             scratch.hardlink_to(other / name)
 
 
 def _is_intact(path: Path, stored: Stored) -> bool:
-    return path.is_file() and digest(path) == stored.blake3
+    return os.access(path, os.R_OK) and digest(path) == stored.blake3

@@ -1,6 +1,5 @@
 """How a version enters the store: whole, or not at all."""
 
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -8,10 +7,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from corpusmill.files import replace_text
+from corpusmill.files import replacing, sync
 from corpusmill.locks import is_locked, lock, lock_dataset
+from corpusmill.store.access import group_access
 from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, digest
 from loaders.format.reference import LAST
+from loaders.format.usage import create_mark
 
 
 def abandoned(dataset: Path) -> list[Path]:
@@ -23,7 +24,7 @@ def abandoned(dataset: Path) -> list[Path]:
 def building(dataset: Path) -> Iterator[Path]:
     """Yield an empty folder on the store's file system, which no reference can reach."""
     scratch = dataset / f".building-{secrets.token_hex(4)}"
-    with ExitStack() as stack:
+    with group_access(dataset.parent), ExitStack() as stack:
         with lock_dataset(dataset):
             for folder in abandoned(dataset):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -45,8 +46,7 @@ def seal(folder: Path, threads: int) -> dict[str, Stored]:
 
 def freeze(path: Path) -> None:
     """Make a file durable and read-only."""
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    sync(path)
     path.chmod(path.stat().st_mode & 0o444)
 
 
@@ -56,13 +56,26 @@ def publish(folder: Path, manifest: Manifest, recipe: dict[str, Any]) -> None:
     target = dataset / manifest.version
     manifest.write(folder, recipe)
     freeze(folder / MANIFEST)
+    for inner in filter(Path.is_dir, (folder, *folder.rglob("*"))):
+        sync(inner)
     with lock_dataset(dataset):
+        create_mark(target)
         if not target.exists():
             folder.rename(target)
+            sync(dataset)
+            sync(dataset.parent)
             return
     check_files(target, Manifest.read(target), digests=True)
 
 
 def point(dataset: Path, version: str) -> None:
-    with lock_dataset(dataset):
-        replace_text(dataset / LAST, f"{version}\n")
+    with group_access(dataset.parent), lock_dataset(dataset):
+        write_pointer(dataset / LAST, version)
+
+
+def write_pointer(path: Path, version: str) -> None:
+    """Write a tag or the last build. After a power cut it names the old version or the new one."""
+    with replacing(path) as scratch:
+        scratch.write_text(f"{version}\n", "ascii")
+        sync(scratch)
+    sync(path.parent)

@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
-from corpusmill.files import replace_text
+from corpusmill.files import sync
 from corpusmill.locks import lock_dataset
+from corpusmill.store.access import group_access
+from corpusmill.store.publish import write_pointer
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest
 from loaders.format.reference import TAGS, tags, versions
@@ -22,10 +24,10 @@ def tag(folder: Path, name: str, *, force: bool) -> str:
     # A tag is looked up before a version, so such a name would redirect a reference in a paper.
     if re.fullmatch("[0-9a-f]{7,16}", name) and not name.isdigit():
         raise InputError(f"The tag {name!r} would be taken for a version. Choose another name.")
-    with lock_dataset(dataset):
+    with group_access(dataset.parent), lock_dataset(dataset):
         if version not in versions(dataset):
             raise InputError(f"{folder} was just deleted. Build it again.")
-        before = tags(dataset).get(name)
+        before = tags(dataset).get(name) or None
         if before not in (None, version) and not force:
             raise InputError(f"{dataset.name}@{name} is {before}. Pass --force to move the tag.")
         shadowed = [v for v in versions(dataset) if v.startswith(name) and v != version]
@@ -34,6 +36,7 @@ def tag(folder: Path, name: str, *, force: bool) -> str:
                 f"{dataset.name}@{name} now means version {shadowed[0]}. Choose another name, or "
                 "pass --force."
             )
-        replace_text(dataset / TAGS / name, f"{version}\n")
+        write_pointer(dataset / TAGS / name, version)
+        sync(dataset)  # the folder of tags may be new
     moved = f" (it was {before})" if before not in (None, version) else ""
     return f"{dataset.name}@{name} is {version}{moved}"
