@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from loaders import CausalLoader, InputError, Mix, PackedLoader, PairLoader, WindowLoader
-from tests.launching import torchrun
+from tests.jobs.accumulating import gradients
+from tests.launching import forked_ranks
 from tests.loaders.making import PAD, indexes, pairs, plain, seeded, texts
 from tests.loaders.running import run
 from tests.loaders.test_loader import maker, real
@@ -123,9 +123,7 @@ def test_the_option_is_checked_and_stays_out_of_a_state_unless_it_is_set():
 
 
 def test_the_gradient_of_two_ranks_times_four_batches_is_that_of_one_large_batch(tmp_path):
-    status, output = torchrun(2, "accumulating.py", tmp_path / "gradients.pt")
-    assert status == 0, output
-    steps = torch.load(tmp_path / "gradients.pt")
+    steps, _ = forked_ranks(2, gradients, tmp_path)
     assert len(steps) == 3 and steps[-1]["fillers"] > 0
     for step in steps:
         np.testing.assert_allclose(step["accumulated"], step["large"], atol=1e-12)

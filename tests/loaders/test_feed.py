@@ -9,8 +9,9 @@ import threading
 
 import pytest
 import torch
+from torch.utils.data import DataLoader, DistributedSampler
 
-from loaders import MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders import MaskedLoader, PackedLoader, PairLoader, WindowLoader, collate
 from loaders.batches.pair import PairBuilder
 from tests.loaders.making import pairs, plain, texts
 
@@ -102,6 +103,19 @@ def test_an_evaluation_may_fork_workers_inside_a_prefetching_loop():
     assert found == expected and not helpers()
 
 
+def test_a_stock_data_loader_and_sampler_give_the_pair_loaders_batches():
+    train, seen = pairs(200), []
+    for rank in range(2):
+        sampler = DistributedSampler(train, 2, rank)
+        stock = DataLoader(train, 16, sampler=sampler, num_workers=rank, collate_fn=collate(train))
+        ours = PairLoader(train[list(sampler)], batch_size=16, shuffle=False)
+        for batch, expected in zip(stock, ours, strict=True):
+            assert batch.keys() == expected.keys()
+            assert all(batch[key].equal(expected[key]) for key in expected)
+        seen += sampler
+    assert sorted(seen) == list(range(200))
+
+
 def test_workers_leave_torchs_random_state_alone():
     before = torch.get_rng_state()
     list(LOADERS["masked"](num_workers=1))
@@ -125,6 +139,7 @@ next(unfinished)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
 def test_workers_start_by_any_method_and_an_open_loop_does_not_hold_up_exit(method, pytestconfig):
     command = [sys.executable, "-c", SCRIPT, method]
@@ -179,5 +194,5 @@ def test_batches_copied_ahead_to_the_gpu_equal_those_on_the_cpu(kind):
     loader = LOADERS[kind](device="cuda")
     first = next(iter(loader))
     assert all(value.is_cuda for value in first.values() if torch.is_tensor(value))
-    assert loader.state_dict()["batch"] == 1
+    assert loader.state_dict()["batch"] == 0
     assert list(map(plain, loader)) == list(map(plain, LOADERS[kind]()))

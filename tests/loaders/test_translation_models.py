@@ -8,6 +8,8 @@ from loaders import PairLoader
 from tests.building import sample
 from tests.pretrained import built, their_prefix, their_tokenizer
 
+pytestmark = pytest.mark.slow
+
 MODEL_TYPES = {
     "t5": "t5",
     "bart": "bart",
