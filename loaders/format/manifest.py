@@ -40,6 +40,7 @@ class Group:
     langs: tuple[str, ...]  # by side
     prefixes: tuple[tuple[str, ...], ...]  # by side: the tags that start each stored row
     texts: tuple[str, ...] = ()  # by side, if any has one: what was put before each row's text
+    template: str = ""  # the dataset's, with the languages filled in
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from loaders.format.rows import Rows, classify
 from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
 from loaders.text.conversation import conversation_text
 from loaders.text.hook import Hook
+from loaders.text.pair_template import PairTemplate
 from loaders.text.prefixes import group_of_pair
 from loaders.tokenizer import Tokenizer
 from loaders.views.selection import choices, fitting_groups
@@ -104,7 +105,7 @@ def untrained_groups(
         found.append(new := group_of_pair(name, pair, *settings))
         for side, lang in enumerate(pair):
             other = group_of_pair(name, ("", pair[1]) if side == 0 else (pair[0], ""), *settings)
-            is_named = (other.prefixes, other.texts) != (new.prefixes, new.texts)
+            is_named = replace(other, langs=pair) != new
             if not is_named and all(group.langs[side] != lang for group in groups):
                 return []  # nothing would tell the model of that language
         for side, tokenizer in enumerate(tokenizers):
@@ -130,13 +131,14 @@ def make_rows(
     """A row's `line` is its place in the lists, from 1."""
     schema, kept = new.schema, dict[int, Mapping[str, str | None]]()
     specs = schema.of_kind("field")
+    template = PairTemplate.of(group.template) if group.template else None
     for number, texts in enumerate(zip(*new.texts.values(), strict=True)):
         row = dict(zip(schema.sides, texts, strict=True))
         fields = {name: values[number] for name, values in new.fields.items()}
         about = group.langs, split, group.corpus, fields, schema.is_chat
         prepared = hook.apply(row, *about) if hook else row
         if prepared is not None:
-            kept[number] = prepared
+            kept[number] = template.apply(prepared) if template else prepared
 
     def encoded(spec: ColumnSpec) -> Ragged:
         side = schema.side_number(spec.name)

@@ -1,4 +1,4 @@
-"""What a dataset puts before the rows of one direction: tags, and then text."""
+"""What a dataset adds to the rows of one direction: tags, text and a template."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,4 +20,5 @@ def group_of_pair(
         parts = dataset[key] if own[key] is None else own[key]
         tags.append(tuple(filled(part) for part in parts if isinstance(part, str)))
         texts.append("".join(filled(part["text"]) for part in parts if not isinstance(part, str)))
-    return Group(corpus, langs, tuple(tags), tuple(texts) if any(texts) else ())
+    template = filled(dataset.get("template", ""))
+    return Group(corpus, langs, tuple(tags), tuple(texts) if any(texts) else (), template)

@@ -1,5 +1,6 @@
 """The model under `datasets`, and what a dataset takes from each corpus."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -76,6 +77,18 @@ _Pairs = Annotated[
 ]
 
 
+def _frames_a_pair(template: str) -> str:
+    names = re.findall(r"\{\w+\}", template)
+    known = ("{source}", "{target}", "{source_lang}", "{target_lang}")
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(f"a template cannot name {unknown[0]}. Use one of: {', '.join(known)}")
+    if names.count("{target}") != 1 or "{source}" not in template.partition("{target}")[0]:
+        raise ValueError(
+            'write {source} and then {target}, the latter once, as in "Q: {source}\\nA: {target}"'
+        )
+    return template
+
+
 @dataclass(frozen=True)
 class Vocabulary:
     """The columns that share ids, and the config keys of their tokenizer and dictionary."""
@@ -97,6 +110,9 @@ class Dataset(Model):
     source_prefix: Prefix = ()
     target_prefix: Prefix = ()
     lang_names: dict[Name, Text] = Field(default_factory=dict, exclude_if=is_unset)
+    template: Annotated[str, AfterValidator(_frames_a_pair)] | None = Field(
+        None, exclude_if=is_unset
+    )
     chat: _Chat = Field(default=False, exclude_if=is_unset)
     preprocess: Preprocess | None = None
     scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(
@@ -125,6 +141,7 @@ class Dataset(Model):
             "`source_prefix`": self.source_prefix,
             "`target_prefix`": self.target_prefix,
             "`lang_names`": self.lang_names,
+            "`template`": self.template,
             "`filter.max_ratio`": self.filter.max_ratio,
             "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
             "`clean.drop_eval_overlap.side`": self.overlap.side in (SOURCE, TARGET),
@@ -133,6 +150,12 @@ class Dataset(Model):
         for key, used in two_column_keys.items():
             if used and self.lang:
                 raise ValueError(f"{key} needs `pairs`: with `lang` there is one column")
+        has_sides = isinstance(self.tokenizer, TokenizerSides)
+        if self.template and (has_sides or isinstance(self.dictionary, DictionarySides)):
+            raise ValueError(
+                "`template` puts both sides in one row: give one `tokenizer`, and at most one "
+                "`dictionary`, for both"
+            )
         for symbol in self.symbols:
             if (form := self.clean.normalize) and not unicodedata.is_normalized(form, symbol):
                 raise ValueError(f"`clean.normalize` rewrites the symbol {symbol!r}: use another")
@@ -234,7 +257,7 @@ class Dataset(Model):
 
     def groups(self, corpora: Mapping[str, BaseCorpus]) -> list[Group]:
         """What each corpus supplies, in the order of the rows."""
-        groups, prefixes = [], {"source_prefix", "target_prefix", "lang_names"}
+        groups, prefixes = [], {"source_prefix", "target_prefix", "lang_names", "template"}
         for name in self.corpora:
             corpus = corpora[name]
             if self.lang:
@@ -242,6 +265,12 @@ class Dataset(Model):
                 continue
             every = corpus.pairs or tuple(permutations(corpus.languages, 2))
             settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)
+            source_prefix = corpus.source_prefix
+            if self.template and (self.source_prefix if source_prefix is None else source_prefix):
+                raise ValueError(
+                    f"`template` leaves the rows of {name!r} no source for `source_prefix` to "
+                    "start. Make it `target_prefix`, which starts the whole row"
+                )
             groups += (
                 group_of_pair(name, langs, *settings)
                 for langs in (dict.fromkeys(every) if self.pairs == "all" else self.pairs)

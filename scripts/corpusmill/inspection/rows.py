@@ -66,11 +66,16 @@ class InspectedRows:
 
     def example(self, shard: int, row: int, side: int = 0, text: str | None = None) -> str:
         """A row's text, by default as it was read, with its file and line."""
+        if text is None:
+            text = self.shards[shard].files.text.read()[self.group.langs[side]][row].as_py()
+        shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
+        return f"{shown!r} ({self.place(shard, row, side)})"
+
+    def place(self, shard: int, row: int, side: int = 0) -> str:
+        """Return a row's file and line."""
         files, lang = list(with_lines(self.shards[: shard + 1]))[-1], self.group.langs[side]
         table = files.text.read()
-        text = table[lang][row].as_py() if text is None else text
         inputs = self.recipe.inputs[self.group.corpus]
         path = inputs[files.first_file + table[FILE][row].as_py()].name_of(lang)
         line = files.lines_before + table[LINE][row].as_py()
-        shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
-        return f"{shown!r} ({path}, {self.corpus.unit} {line})"
+        return f"{path}, {self.corpus.unit} {line}"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, literal, to_numpy
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.format.columns import Array
 from loaders.text.engines import any_of
@@ -51,15 +52,16 @@ class Sample:
     places: Array  # int64 [texts, 2]: shard and row
 
     @classmethod
-    def of(cls, rows: InspectedRows, column: str, side: int) -> "Sample":
+    def of(cls, rows: InspectedRows, shards: Sequence[TextShard], side: int) -> "Sample":
+        """`shards` has the column for each of the shards of `rows`."""
         texts, places = [pa.array([], pa.large_string())], [np.empty((0, 2), np.int64)]
         numbers = np.linspace(0, len(rows.shards) - 1, SAMPLED_SHARDS).round().astype(int)
         for shard in np.unique(numbers).tolist():
-            for own, block in rows.prepared[shard].batches():
-                sizes = lengths(block[column])
+            for own, (column,) in shards[shard].blocks():
+                sizes = lengths(column)
                 is_early = sizes.cumsum() - sizes < SAMPLED_BYTES
                 taken = np.flatnonzero(is_early & (sizes > 0) & rows.kept(shard)[own])
-                texts.append(block[column].take(taken))
+                texts.append(column.take(taken))
                 places.append(np.column_stack([np.full(len(taken), shard), taken]))
                 break
         return cls(rows, side, pa.concat_arrays(texts), np.concatenate(places))

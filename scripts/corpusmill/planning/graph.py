@@ -1,7 +1,7 @@
 """The tasks of one dataset, in the order of the stages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from corpusmill.config.base import TRAIN
@@ -32,6 +32,8 @@ from corpusmill.readers import has_statistics
 from corpusmill.shards.counts import TrainIds
 from corpusmill.shards.table import PlannedShard, ShardFiles
 from corpusmill.shards.text import TextShard
+from corpusmill.shards.tokenized import tokenized_texts
+from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.binarize import BinarizeTask
 from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
@@ -39,7 +41,8 @@ from corpusmill.stages.inspect import InspectTask
 from corpusmill.stages.preprocess import LeavingRows
 from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
 from loaders.format.manifest import Group
-from loaders.format.schema import LOSS, Schema
+from loaders.format.schema import LOSS, PROMPT, Schema
+from loaders.text.pair_template import PairTemplate
 
 
 @dataclass(frozen=True)
@@ -86,9 +89,7 @@ def plan_dataset(
     masks = plan_masks(graph, recipe, shards, scatter_compared(graph, recipe, shard_bytes))
     prepared = masks.prepared
     train = [
-        TrainShard(text.after(*groups[shard.group].texts), shard.text.columns, verdicts, shard.size)
-        for shard, text, verdicts in zip(shards, prepared, masks.verdicts, strict=True)
-        if shard.split == TRAIN
+        own for own in zip(shards, prepared, masks.verdicts, strict=True) if own[0].split == TRAIN
     ]
     size = sum(shard.size for shard in shards)
     made_from = {(x.file, x.index): shard for x, shard in zip(prepared, shards, strict=True)}
@@ -108,9 +109,14 @@ def plan_dataset(
             made_from[held_text.file, held_text.index] = shard
             held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
         hooked = (text, *[held_text] * len(held_splits))
+        pair_ids = {}
+        if group.template and is_train:
+            pair = replace(group, template="")
+            pair_ids = _ids(graph, schema, numberings, pair, shard, text, shard.size)
         task = FilterTask(
             ids={side: ids[side] for side in schema.sides},
             held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
+            pair_ids={side: pair_ids[side] for side in schema.sides if pair_ids},
             loss=ids.get(LOSS),
             tags=dict(zip(schema.sides, group.prefixes, strict=True)),
             verdicts=verdicts,
@@ -190,13 +196,23 @@ def _numberings(
     graph: Graph,
     recipe: Recipe,
     groups: Sequence[Group],
-    train: Sequence[TrainShard],
+    train: Sequence[tuple[Shard, TextShard, VerdictFiles]],
     made_from: dict[tuple[str, int], Shard],
     size: int,
 ) -> dict[str, _Numbering]:
-    """By side."""
+    """By side. `train` has each of its shards, with its text after the hook and its verdicts."""
     dataset, numberings = recipe.dataset, dict[str, _Numbering]()
-    engines = {key: plan_engine(graph, recipe, key, train) for key in dataset.tokenizers}
+    schema, learnt, counted = recipe.row_schema, [], []
+    for shard, text, verdicts in train:
+        group, langs = groups[shard.group], shard.text.columns
+        texts = tokenized_texts(schema, group, shard.text, text)
+        sides = tuple(texts[side] for side in dataset.columns)
+        counted.append(TrainShard(sides, langs, verdicts, shard.size))
+        if group.template:
+            # Each language is then sampled by its own rows, as it is without a template.
+            sides = texts[PROMPT], text.joined(PairTemplate.of(group.template).answer)
+        learnt.append(TrainShard(sides, langs, verdicts, shard.size))
+    engines = {key: plan_engine(graph, recipe, key, learnt) for key in dataset.tokenizers}
     for v in dataset.vocabularies:
         engine, columns = engines[v.tokenizer_key], list(map(dataset.columns.index, v.columns))
         tokenizer: PlannedEngine | PlannedChat = engine
@@ -207,7 +223,7 @@ def _numberings(
             TrainIds(
                 file=tokenizer.tokenize(graph, c.text, c.lang, c.size, size), verdicts=c.verdicts
             )
-            for c in columns_in_train(train, columns)
+            for c in columns_in_train(counted, columns)
         ]
         dictionary = plan_dictionary(graph, recipe, v, groups, engine, tokens)
         is_reused = isinstance(dataset.tokenizers[v.tokenizer_key], ArtifactConfig)
@@ -225,17 +241,14 @@ def _ids(
     text: TextShard,
     size: int,
 ) -> dict[str, str]:
-    """By column. Only a hook or a prefix gives text to a column that is not a side."""
-    as_read, ids = dict(zip(schema.sides, shard.text.columns, strict=True)), {}
-    for name, spec in schema.of_kind("ids").items():
+    """Return the outputs that hold the ids, by column."""
+    ids, specs = {}, schema.of_kind("ids")
+    for name, own in tokenized_texts(schema, group, shard.text, text).items():
         number = schema.side_number(name)
-        side, prefix = schema.sides[number], group.texts[number] if group.texts else ""
-        column = as_read.get(name) if text == shard.text else name
-        if column or prefix:
-            own = text.column(column) if column and name == side else text.prompt(column, prefix)
-            share = size // (8 if spec.is_optional else len(schema.sides))
-            pieces, ids[name] = numberings[side].ids(graph, own.after(prefix), as_read[side], share)
-            ids |= dict.fromkeys(schema.of_kind("spans"), pieces)
+        share = size // (8 if specs[name].is_optional else len(schema.sides))
+        numbering, lang = numberings[schema.sides[number]], shard.text.columns[number]
+        pieces, ids[name] = numbering.ids(graph, own, lang, share)
+        ids |= dict.fromkeys(schema.of_kind("spans"), pieces)
     return ids
 
 

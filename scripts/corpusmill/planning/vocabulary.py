@@ -27,7 +27,7 @@ _NO_DICTIONARY = DictionaryConfig.model_construct()
 
 @dataclass(frozen=True)
 class TrainShard:
-    prepared: TextShard
+    sides: tuple[TextShard, ...]  # one column each
     langs: tuple[str, ...]
     verdicts: VerdictFiles
     size: int
@@ -65,8 +65,7 @@ def columns_in_train(train: Sequence[TrainShard], columns: Sequence[int]) -> lis
     found: dict[tuple[TextShard, str, int], list[VerdictFiles]] = {}
     for shard in train:
         for number in columns:
-            text = shard.prepared.column(shard.prepared.columns[number])
-            size = shard.size // len(shard.langs)
+            text, size = shard.sides[number], shard.size // len(shard.langs)
             found.setdefault((text, shard.langs[number], size), []).append(shard.verdicts)
     return [TrainColumn(*column, tuple(own)) for column, own in found.items()]
 

@@ -15,6 +15,7 @@ from corpusmill.readers.alignment import FileEnd, check_aligned
 from corpusmill.shards.arrow import read_footer, read_table, write_blocks
 from loaders.format.columns import Array
 from loaders.format.schema import FieldType
+from loaders.text.pair_template import Parts
 
 # A job takes this much text at a time, however large its shard is.
 RUN_BYTES = 80 * 2**20
@@ -69,6 +70,7 @@ class TextShard(Model):
     columns: tuple[str, ...]  # languages as read; the schema's names after a hook
     prefixes: tuple[str, ...] = ()  # by column, if any has one: text to put before each row
     null_is_empty: bool = False  # and so gets the prefix too
+    parts: Parts = ()  # if there are any, `blocks` has one column, which is these joined
 
     def column(self, name: str) -> "TextShard":
         prefix = self.prefixes[self.columns.index(name)] if self.prefixes else ""
@@ -76,6 +78,10 @@ class TextShard(Model):
 
     def after(self, *prefixes: str) -> "TextShard":
         return self.model_copy(update={"prefixes": prefixes if any(prefixes) else ()})
+
+    def joined(self, parts: Parts) -> "TextShard":
+        """Return one column, made of literal text and of the columns whose numbers are given."""
+        return self.model_copy(update={"parts": parts})
 
     def prompt(self, name: str | None, prefix: str) -> "TextShard":
         """A column of prompts, or of none. A prefix starts a prompt also where a row has none."""
@@ -118,6 +124,9 @@ class TextShard(Model):
                 pa.nulls(len(block), pa.large_string()) if name == NO_COLUMN else block[name]
                 for name in self.columns
             ]
+            if self.parts:
+                parts = (string(x) if isinstance(x, str) else columns[x] for x in self.parts)
+                columns = [pc.binary_join_element_wise(*parts, string(""))]
             for number, prefix in enumerate(self.prefixes):
                 own = columns[number].fill_null("") if self.null_is_empty else columns[number]
                 columns[number] = pc.binary_join_element_wise(string(prefix), own, string(""))

@@ -26,6 +26,7 @@ from loaders.format.rows import classify
 class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
+    pair_ids: dict[str, Output]  # the same before a template, if there is one: rules judge these
     loss: Output | None = None  # of conversations
     tags: dict[str, tuple[str, ...]]  # by side
     verdicts: VerdictFiles
@@ -52,7 +53,8 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
     shard = task.verdicts.read()
     verdicts, destination = shard.verdicts.copy(), shard.destination
     sides = held_out = {side: _counts(file, task.tags[side]) for side, file in task.ids.items()}
-    for reason, fails in _failures(task.rules, list(sides.values())) if task.rules else ():
+    judged = [_counts(file, task.tags[side]) for side, file in task.pair_ids.items()]
+    for reason, fails in _failures(task.rules, judged or [*sides.values()]) if task.rules else ():
         verdicts.drop(reason, fails & (destination == 0))
     if task.rules and task.loss:
         spans = to_numpy(pc.list_value_length(IdsFile.read_loss(task.loss)))

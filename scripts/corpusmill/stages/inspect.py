@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import printable
-from corpusmill.inspection import counts, text
+from corpusmill.inspection import counts, pairs, text
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.inspection.unknown import unknown_tokens
 from corpusmill.keys import Output, Unkeyed
@@ -17,6 +17,7 @@ from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.errors import InputError
 from loaders.format.manifest import Group
+from loaders.text.pair_template import PairTemplate
 
 
 class InspectTask(Task):
@@ -52,6 +53,8 @@ def run(task: InspectTask, output: Path, threads: int) -> Findings:
 def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
     schema, seen = task.recipe.row_schema, set()
     tokenizers = list(map(TokenizerFile.read, task.dictionaries))
+    for rows in every:
+        yield from pairs.missing_sources(rows)
     # `tokenize_chats` judges the text of conversations.
     for rows in () if schema.is_chat else every:
         is_hooked = rows.prepared[0] != rows.shards[0].files.text
@@ -60,10 +63,14 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
             column = name if is_hooked else rows.group.langs[side]
             if (key := (rows.group.corpus, rows.split, rows.group.langs[side], column)) not in seen:
                 seen.add(key)
-                sample = text.Sample.of(rows, column, side)
+                sample = text.Sample.of(rows, [x.column(column) for x in rows.prepared], side)
                 yield from text.markup(sample)
                 yield from text.quotes(sample)
                 yield from text.special_tokens(sample, tokenizers[side])
+        if rows.group.template:
+            parts = PairTemplate.of(rows.group.template).row
+            framed = text.Sample.of(rows, [x.joined(parts) for x in rows.prepared], side=1)
+            yield from text.special_tokens(framed, tokenizers[1])
     if not task.accepts_unknown:
         for rows, (side, tokenizer) in product(every, enumerate(tokenizers)):
             yield from unknown_tokens(rows, side, tokenizer)
