@@ -258,7 +258,7 @@ def hooks():
             BPE,
             preprocess="hook.py:prepare",
             clean={"dedup": True, "drop_eval_overlap": True},
-            filter={"max_len": 90, "max_ratio": 2},
+            filter={"max_len": 90},
             holdout={"valid": 2},
             keep_text=True,
             **TAGS,

@@ -3,10 +3,14 @@
 The functions here take and give plain JSON. No file of an artifact is ever rewritten.
 """
 
+import re
 from copy import deepcopy
 from typing import Any
 
 Json = dict[str, Any]
+
+# A warning's example: a row's text as Python spells a string, and then its place in brackets.
+_QUOTED_ROW = re.compile(r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") \((.+?, \w+ \d+)\)""")
 
 
 def current_manifest(document: Json) -> Json:
@@ -24,6 +28,9 @@ def current_recipe(document: Json) -> Json:
         return recipe
     recipe = deepcopy(recipe)
     _name_former_defaults(recipe)
+    if warnings := recipe.get("warnings"):
+        # They quoted rows as read, also those that a hook or a rule had removed.
+        recipe["warnings"] = [_QUOTED_ROW.sub(r"\1", warning) for warning in warnings]
     return recipe
 
 
@@ -32,7 +39,16 @@ def _name_former_defaults(recipe: Json) -> None:
 
     A recipe has every key of format 1, set or not. It has a later key only where that was set.
     """
-    recipe["only_warns"] = True  # of wrong tags, spelled special tokens and unknown tokens
+    # No setting builds what is now refused, such as an ordinary piece as a tag.
+    recipe["only_warns"] = True
+    for corpus in recipe["corpora"].values():
+        if corpus["format"] == "tsv":
+            corpus["quoted"] = False
+        if corpus["format"] in ("tsv", "csv") and corpus["header"] is None:
+            fields = (field["from"] for field in corpus.get("fields", {}).values())
+            places = [*corpus["columns"].values(), *fields]
+            if all(isinstance(place, int) for place in places):
+                corpus["header"] = False
 
 
 def _schema_of_format_1(sides: list[str]) -> list[Json]:

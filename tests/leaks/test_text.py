@@ -25,9 +25,10 @@ def mask(source, target, source_lang, target_lang):
 MASKED, OPTED_OUT, REMOVED, LONG = "zoë@mail.test", "OPTOUT", "Withdrawn", "Overlong"
 HIDDEN_URL = "site.test/unlisted"  # of rows that are dropped, and not named in the config
 SECRETS = [MASKED, OPTED_OUT, REMOVED, HIDDEN_URL]
+BYTES = {"type": "bytelevel", "vocab_size": 320}
 SETTINGS = {
-    "flat": {"keep_text": True, "tokenizer": {"type": "bytelevel", "vocab_size": 320}},
-    "segments": {"segment_mb": 0.0005, "tokenizer": {"type": "word"}},
+    "flat": {"keep_text": True, "tokenizer": BYTES},
+    "segments": {"segment_mb": 0.0005, "tokenizer": BYTES},
 }
 
 
@@ -58,7 +59,7 @@ def project(**settings):
     dataset = {
         "corpora": ["web"],
         "pairs": [["de", "en"]],
-        "tokenizer": {"type": "word"},
+        "tokenizer": BYTES,
         "preprocess": "hook.py:mask",
         "dictionary": {"min_count": 1},
         "holdout": {"test": 3},

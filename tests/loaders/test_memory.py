@@ -58,6 +58,8 @@ def store(tmp_path_factory):
             },
         },
     }
+    for dataset in config["datasets"].values():
+        dataset["clean"] = {"drop_eval_overlap": False}  # both splits have the same rows
     files = {"t.de": "\n".join(DE), "t.en": "\n".join(EN), "t.fr": "\n".join(FR), "hook.py": HOOK}
     return build_in(tmp_path_factory.mktemp("memory"), config, files)
 

@@ -169,7 +169,7 @@ def test_a_hook_edits_drops_prompts_and_leaves_out_sources(build):
         preprocess="hooks.py:prepare",
         symbols=["\n"],
         source_prefix=["<from:{source_lang}>", "<to:{target_lang}>"],
-        filter={"min_len": 1, "max_ratio": 4},
+        filter={"min_len": 1},
         clean={"drop_eval_overlap": False},
     )
     data = loaders.load(build(config, files | {"hooks.py": HOOK}) / "mt")

@@ -7,11 +7,11 @@ from loaders.errors import InputError
 from tests.building import build_in, decoded, parallel, phrases, sample
 
 TEMPLATE = "{source_lang}: {source}\n{target_lang}: {target}"
-BYTES = {"type": "bytelevel", "vocab_size": 400}
+BYTES = {"type": "bytelevel", "vocab_size": 270}
 PROMPTING = (
     "def f(source, target, source_lang, target_lang):\n"
     "    prompt = f'{source_lang}: {source}\\n{target_lang}: '\n"
-    "    return None, prompt + target, prompt\n"
+    "    return (None, prompt + target, prompt) if source and target else None\n"
 )
 ROWS = [
     {"de": "Der Hund schläft.", "en": "The dog sleeps."},
@@ -106,7 +106,7 @@ def test_a_special_token_in_a_template_needs_symbols(tmp_path):
             {"template": TEMPLATE, "tokenizer": {"source": BYTES, "target": BYTES}},
             "one `tokenizer`",
         ),
-        ({"template": TEMPLATE, "hook": PROMPTING}, "6 rows of own train no source, or a prompt"),
+        ({"template": TEMPLATE, "hook": PROMPTING}, "5 rows of own train no source, or a prompt"),
         ({"template": TEMPLATE, "hook": "f = lambda a, b, *_: (a, b, '')"}, "delete `template`"),
     ],
 )

@@ -9,6 +9,7 @@ from loaders import InputError
 from tests.building import (
     ROOT,
     corpusmill_here,
+    decoded,
     hub,
     lines,
     parallel,
@@ -24,22 +25,12 @@ WORDS = {"type": "word"}
 PAIRS = [{"de": f"Tür {n}", "en": f"door {n}"} for n in range(30)]
 
 
-def sgml(lang):
-    segments = (f'<seg id="{n}">{row[lang]}</seg>' for n, row in enumerate(PAIRS))
-    return lines(['<srcset setid="a">', '<doc docid="a">', *segments, "</doc>", "</srcset>"])
-
-
-def talks(lang):
-    return lines(["<url>http://example.org/1</url>", *(row[lang] for row in PAIRS)])
-
-
-@pytest.mark.parametrize("content", [sgml, talks])
-def test_the_fields_markup_names_its_format(tmp_path, content):
-    config, _ = parallel({"c": {"train": PAIRS}}, [["de", "en"], ["en", "de"]])
-    files = {f"c/train.{lang}": content(lang) for lang in ("de", "en")}
+def test_the_fields_markup_after_a_files_start_names_its_format(tmp_path):
+    rows = [PAIRS[0], dict.fromkeys(["de", "en"], "<url>http://example.org/1</url>"), *PAIRS[1:]]
+    config, files = parallel({"c": {"train": rows}}, [["de", "en"], ["en", "de"]])
     (warning,) = warnings_in(tmp_path, config, files)
     assert "look like the markup of WMT or IWSLT" in warning and "`format: wmt`" in warning
-    assert f"({tmp_path}/c/train.de, line 1)" in warning
+    assert f"({tmp_path}/c/train.de, line 2)" in warning
     config["corpora"]["c"]["format"] = "wmt"
     assert warnings_in(tmp_path, config) == []
 
@@ -51,12 +42,19 @@ def test_the_fields_markup_names_its_format(tmp_path, content):
         ('"door N"', "`columns: {en: 0}`", {"format": "csv", "columns": {"en": 0}}),
     ],
 )
-def test_lines_of_another_format_name_it(tmp_path, row, said, cure):
-    config, files = single(WORDS), {"train.txt": lines(row.replace("N", x) for x in "123")}
-    (warning,) = warnings_in(tmp_path, config, files)
-    assert "3 of 3 sampled en rows of text train" in warning and said in warning
-    config["corpora"]["text"] = cure | {"splits": {"train": "train.txt"}}
+def test_lines_of_another_format_are_refused_and_both_cures_work(tmp_path, row, said, cure):
+    config, rows = single(WORDS), [row.replace("N", x) for x in "123"]
+    with pytest.raises(InputError, match="3 of 3 sampled en rows of text train") as refusal:
+        warnings_in(tmp_path, config, {"train.txt": lines(rows)})
+    assert said in str(refusal.value)
+    assert "`format: tsv, columns: {en: 0}, quoted: false`" in str(refusal.value)
+    splits = {"splits": {"train": "train.txt"}}
+    config["corpora"]["text"] = cure | splits
     assert warnings_in(tmp_path, config) == []
+    assert decoded(loaders.load(tmp_path / "store/lm"), "train")[0] == ("door 1",)
+    config["corpora"]["text"] = {"format": "tsv", "columns": {"en": 0}, "quoted": False} | splits
+    warnings_in(tmp_path, config)
+    assert decoded(loaders.load(tmp_path / "store/lm"), "train")[0] == (rows[0],)
 
 
 def test_speech_is_not_taken_for_a_csv(tmp_path):
@@ -74,15 +72,24 @@ def test_json_in_a_cell_needs_a_hook_and_not_another_format(tmp_path):
     assert warnings_in(tmp_path, config) == []
 
 
-def test_a_tsv_in_quotes_is_a_csv(tmp_path):
-    config, _ = parallel({"c": {"train": PAIRS}}, [["de", "en"]])
-    own = {"format": "tsv", "columns": {"de": 0, "en": 1}, "splits": {"train": "a"}}
-    config["corpora"]["c"] = own
-    files = {"a": lines(f'"{row["de"]}"\t"{row["en"]}"' for row in PAIRS)}
+def test_a_field_that_no_row_has_is_refused_where_keep_would_drop_them_all(tmp_path):
+    config = single(LATIN, clean={"keep": {"url": {"not_in": ["a"]}}})
+    corpus = {"format": "jsonl", "columns": {"en": "en"}, "fields": {"url": "URL"}}
+    config["corpora"]["text"] = corpus | {"splits": {"train": "a"}}
+    files = model_files("mistral", "unused") | {"a": '{"en": "A dog.", "url": "b"}\n'}
+    with pytest.raises(InputError, match=r"url is null in all 1 rows.*keep: \{url: null\}"):
+        warnings_in(tmp_path, config, files)
+    config["corpora"]["text"]["clean"] = {"keep": {"url": None}}
+    (warning,) = warnings_in(tmp_path, config)
+    assert "Check where it is taken from" in warning
+    assert len(loaders.load(tmp_path / "store/lm")["train"]) == 1
+
+
+def test_a_warning_quotes_a_row_as_the_hook_left_it(tmp_path):
+    files = {"train.txt": "a a b c Secret\n", "hook.py": "f = lambda text, lang: text[:-7]"}
+    config = single(WORDS | {"min_count": 2}, preprocess="hook.py:f")
     (warning,) = warnings_in(tmp_path, config, files)
-    assert "are all in quotes" in warning and '`format: csv` with `delimiter: "\\t"`' in warning
-    config["corpora"]["c"] = own | {"format": "csv", "delimiter": "\t"}
-    assert warnings_in(tmp_path, config) == []
+    assert "are unknown, as in 'a a b c' (" in warning
 
 
 def test_markup_is_judged_after_the_hook(tmp_path):
@@ -150,8 +157,9 @@ def test_a_rule_that_drops_much_is_named_with_a_row_of_any_shard(tmp_path, layou
     rows = ["short"] * 500 + ["a row that is too long for it"] * 300
     config = single(WORDS, filter={"max_len": 5}, **layout) | {"shard_mb": 0.002}
     (warning,) = warnings_in(tmp_path, config, {"train.txt": lines(rows)})
-    assert "300 of 800 rows of text train (37.5%) are dropped as max_len, such as 'a row" in warning
-    assert int(warning.partition("train.txt, line ")[2].partition(")")[0]) > 500
+    assert "300 of 800 rows of text train (37.5%) are dropped as max_len" in warning
+    assert int(warning.partition("train.txt, line ")[2].partition(".")[0]) > 500
+    assert "too long" not in warning
     assert warnings_in(tmp_path, single(WORDS, filter={"max_len": 9}, **layout)) == []
 
 
@@ -191,14 +199,14 @@ def test_the_cure_for_a_spelled_unk_works(tmp_path, tokenizer):
 
 
 def test_a_warning_is_told_by_the_build_by_show_and_by_the_report_outside_the_version(tmp_path):
-    rows = ["<b>\x1b[2J & b"] * 20 + ["c"]
-    config = single(WORDS, clean={"drop_control": True})
+    rows = ["<b>\x1b[2J & b</b>", "c"]
+    config = single(WORDS)
     write(tmp_path, config, {"train.txt": lines(rows)})
-    said = f"20 of 21 rows of text train (95.2%) are dropped as control, such as {rows[0]!r}"
+    said = f"1 of 2 sampled en rows of text train look like markup, as in {rows[0]!r}"
     assert said in corpusmill_here("build", cwd=tmp_path).stderr
     assert said in corpusmill_here("show", "store/lm", cwd=tmp_path).stdout
     corpusmill_here("report", "store/lm", "--out", "page.html", cwd=tmp_path)
-    assert "such as &#39;&lt;b&gt;\\x1b[2J &amp; b" in (tmp_path / "page.html").read_text()
+    assert "as in &#39;&lt;b&gt;\\x1b[2J &amp; b" in (tmp_path / "page.html").read_text()
 
     version = loaders.load(tmp_path / "store/lm").version
     manifest = tmp_path / "store/lm" / version / "manifest.json"
@@ -207,9 +215,6 @@ def test_a_warning_is_told_by_the_build_by_show_and_by_the_report_outside_the_ve
     manifest.unlink()
     manifest.write_text(json.dumps(document))
     assert loaders.load(tmp_path / "store/lm").version == version
-
-    config["datasets"]["lm"]["clean"] = {}
-    assert warnings_in(tmp_path, config) == []
 
 
 def test_the_artifact_keeps_the_warnings_of_earlier_stages_and_only_its_own(tmp_path):

@@ -89,8 +89,30 @@ def test_an_artifact_of_format_1_is_confirmed_by_its_rows(tmp_path, in_process, 
     assert decoded(new, "train") == decoded(old, "train")
 
 
-@pytest.mark.parametrize("name", ["cleaned", "cleaned_segments", "chats"])
+@pytest.mark.parametrize("name", ["cleaned", "cleaned_segments", "chats", "pairs", "text"])
 def test_an_artifact_of_format_2_is_confirmed_by_its_rows(tmp_path, in_process, capsys, name):
     write(tmp_path, *whole_project())
     assert main(["rebuild", str(ROOT / "tests/stored/format2/store" / name)]) == 0
     assert "its rows and vocabulary are confirmed" in capsys.readouterr().out
+
+
+def test_what_a_release_built_and_today_is_refused_is_rebuilt(tmp_path, in_process, capsys):
+    folder = ROOT / "tests/stored/former_defaults"
+    assert main(["rebuild", str(folder / "refused"), "--inputs", str(folder / "inputs")]) == 0
+    assert "its rows and vocabulary are confirmed" in capsys.readouterr().out
+
+
+def test_the_rows_that_a_mended_rule_keeps_are_named(tmp_path, in_process, capsys):
+    folder = ROOT / "tests/stored/former_defaults"
+    assert main(["rebuild", str(folder / "numbers"), "--inputs", str(folder / "inputs")]) == 1
+    *_, rows, cause = capsys.readouterr().err.splitlines()
+    assert "1 row only in the rebuild: " in rows and rows.endswith("weights.txt:2")
+    assert "the changelog lists the rules that have changed" in cause
+
+
+def test_the_stored_warnings_of_a_release_lose_the_rows_that_they_quote(capsys):
+    folder = ROOT / "tests/stored/former_defaults/refused"
+    assert "Withdrawn" in (folder / "manifest.json").read_text()
+    assert main(["show", str(folder)]) == 0
+    shown = capsys.readouterr().out
+    assert "are dropped as hook, such as /" in shown and "Withdrawn" not in shown

@@ -66,6 +66,8 @@ def _confirmation(old: Record, new: Record) -> str:
         if changes
         else "The libraries are the same, so a hook is not repeatable or corpusmill's code differs."
     )
+    if old.manifest.format != FORMAT:
+        cause += " An earlier release built it: the changelog lists the rules that have changed."
     lines = indented(map(printable, differences or sorted(files)[:3] or ["the manifest"]))
     heading = f"The rebuild of {old.title} from the same inputs differs in:"
     raise InputError("\n".join([heading, *lines, cause]))

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from corpusmill.config.base import TRAIN
 from corpusmill.config.reasons import EXPLANATIONS, MALFORMED, OVERLAP_CURE
-from corpusmill.formatting import counted, percent, printable
+from corpusmill.formatting import counted, percent
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.readers.labels import digits_for_names
 from corpusmill.shards.filtered import FilteredShard
 from corpusmill.shards.text import cause_column, field_column
-from loaders.errors import InputError
 
 DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
 LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
 
 _CURES = {
+    MALFORMED: "mend them",
     "hook": "correct the hook",
     "empty": "check the corpus's `columns` or `langs`, and that its sides are aligned",
     "duplicate": "remove `clean.dedup`. Else check that no file is listed twice",
@@ -38,23 +39,21 @@ def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
         shard = int(np.argmax([own.dropped.get(reason, 0) for own in rows.accounts]))
         verdicts = FilteredShard.read(rows.shards[shard].files.filtered).verdicts
         row = int(np.argmax(verdicts.codes == verdicts.reasons.index(reason)))
+        side, rule = 0, "that rule" if reason in EXPLANATIONS else f"`clean.keep.{reason}`"
         if reason == MALFORMED:
             table = rows.shards[shard].files.text.read()
             causes = [table[cause_column(lang)][row].as_py() for lang in rows.group.langs]
             side = next(number for number, cause in enumerate(causes) if cause)
-            example, cure = rows.example(shard, row, side, causes[side]), "mend them"
-        else:
-            rule = "that rule" if reason in EXPLANATIONS else f"`clean.keep.{reason}`"
-            example, cure = rows.example(shard, row), _CURES.get(reason, f"relax {rule}")
+        cure = _CURES.get(reason, f"relax {rule}")
         yield Doubt(
             (reason, rows.group.corpus, *sorted(rows.group.langs)),
             f"{count:,} of {account.read:,} rows of {rows.title} ({percent(count / account.read)}) "
-            f"are dropped as {reason}, such as {example}. `corpusmill dropped` lists them. If "
-            f"they are wanted, {cure}.",
+            f"are dropped as {reason}, such as the one at {rows.place(shard, row, side)}. "
+            f"`corpusmill dropped` lists them. If they are wanted, {cure}.",
         )
 
 
-def refuse_labels_as_overlap(rows: InspectedRows) -> None:
+def labels_as_overlap(rows: InspectedRows) -> Iterator[Doubt]:
     """Refuse where a few evaluation rows match much of train, as one side's labels would."""
     dataset, account = rows.recipe.dataset, rows.account
     count = account.dropped.get("eval_overlap", 0)
@@ -73,11 +72,13 @@ def refuse_labels_as_overlap(rows: InspectedRows) -> None:
             matched.update(map(tuple, np.unique(places, axis=0).tolist()))
             examples.append((number, int(shard.matches.rows[is_overlap][0])))
     if count >= ROWS_PER_LABEL * len(matched):
-        example = printable(rows.example(*examples[0], side=1))
-        raise InputError(
-            f"datasets.{rows.recipe.name}: {count:,} of {account.read:,} rows of {rows.title} "
-            f"share a side with just {counted(len(matched), 'evaluation row')}, such as {example}. "
-            f"{OVERLAP_CURE} To drop these rows, name `side: both`."
+        yield Doubt(
+            ("labels as overlap", rows.group.corpus),
+            f"{count:,} of {account.read:,} rows of {rows.title} share a side with just "
+            f"{counted(len(matched), 'evaluation row')}, such as the one at "
+            f"{rows.place(*examples[0], side=1)}. {OVERLAP_CURE} To drop these rows, name "
+            "`side: both`.",
+            is_refusal=True,
         )
 
 
@@ -93,13 +94,25 @@ def class_labels(rows: InspectedRows) -> Iterator[Doubt]:
 
 
 def empty_fields(every: list[InspectedRows]) -> Iterator[Doubt]:
-    """Of all of one corpus's rows: each field that none has, as a misspelt key would cause."""
+    """Name each field that no row of a corpus has, as a misspelt key would cause.
+
+    It is refused where `keep` judges by it, as every row then fails.
+    """
     shards = (shard.files.text for rows in every for shard in rows.shards)
     texts, name = {(x.file, x.index): x for x in shards}.values(), every[0].group.corpus
+    is_judged = any(rows.split == TRAIN for rows in every)
+    conditions = every[0].recipe.conditions(name) if is_judged else {}
     for field in every[0].corpus.fields:
         if all((c := text.read()[field_column(field)]).null_count == len(c) for text in texts):
+            cure = "Check where it is taken from."
+            if field in conditions:
+                cure += (
+                    " `keep` would drop them all. To keep them unjudged, give the corpus "
+                    f"`clean: {{keep: {{{field}: null}}}}`."
+                )
             yield Doubt(
                 ("null", name, field),
                 f"corpora.{name}.fields.{field} is null in all "
-                f"{sum(len(text.read()) for text in texts):,} rows. Check where it is taken from.",
+                f"{sum(len(text.read()) for text in texts):,} rows. {cure}",
+                is_refusal=field in conditions,
             )

@@ -65,9 +65,13 @@ class InspectedRows:
         return FilteredShard.read(self.shards[shard].files.filtered).stays
 
     def example(self, shard: int, row: int, side: int = 0, text: str | None = None) -> str:
-        """A row's text, by default as it was read, with its file and line."""
+        """Return a row's text, by default as the hook left it, with its file and line.
+
+        An artifact stores its warnings, so they quote only rows that are kept.
+        """
         if text is None:
-            text = self.shards[shard].files.text.read()[self.group.langs[side]][row].as_py()
+            prepared = self.prepared[shard]
+            text = prepared.read()[prepared.columns[side]][row].as_py() or ""
         shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
         return f"{shown!r} ({self.place(shard, row, side)})"
 

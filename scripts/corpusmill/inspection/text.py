@@ -18,7 +18,7 @@ from loaders.text.engines import any_of
 
 SAMPLED_SHARDS, SAMPLED_BYTES = 4, 2**18  # so much from the start of each
 MARKUP_SHARE, QUOTED_SHARE, SPECIAL_SHARE = 0.02, 0.9, 0.001
-FRAMED_SHARE = 0.5  # where more rows spell special tokens, these are no passing mention
+FRAMED_SHARE = 0.5  # where more rows have special tokens or markup, these are no passing mention
 
 _BY_HOOK = "If it is not meant as text, take the text out of it with `preprocess`."
 # The first that fits names the cure. All are for RE2.
@@ -89,19 +89,40 @@ def markup(sample: Sample) -> Iterator[Doubt]:
     for pattern, name, cure in _MARKUP[-1:] if is_parsed else _MARKUP:
         if len(found := sample.matching(pattern, MARKUP_SHARE)):
             is_cell = name == "JSON" and sample.rows.corpus.format in ("tsv", "csv")
-            yield sample.doubt("markup", found, f"look like {name}", _BY_HOOK if is_cell else cure)
+            is_misread = cure != _BY_HOOK and _is_most_of_a_lines_file(sample, found)
+            advice = _BY_HOOK if is_cell else cure
+            if is_misread:
+                advice += f" {_as_they_stand(sample)}"
+            yield sample.doubt("markup", found, f"look like {name}", advice, is_misread)
             return
 
 
 def quotes(sample: Sample) -> Iterator[Doubt]:
+    if sample.rows.corpus.format == "tsv":
+        return  # its reader has settled them, by `quoted`
     if len(found := sample.matching(_QUOTED_CELLS, QUOTED_SHARE)) > 1:
-        lang = sample.rows.group.langs[sample.side]
-        cure = {
-            "tsv": 'A TSV keeps them as text. Use `format: csv` with `delimiter: "\\t"`.',
-            "lines": f"In place of `lang`, use `format: csv` with `columns: {{{lang}: 0}}`, or "
-            "with the position of the cell that has the text.",
-        }.get(sample.rows.corpus.format, "If they are not text, remove them with `preprocess`.")
-        yield sample.doubt("quotes", found, "are all in quotes", cure)
+        cure = "If they are not text, remove them with `preprocess`."
+        if is_misread := _is_most_of_a_lines_file(sample, found):
+            cure = (
+                "In place of `lang`, use `format: csv` with "
+                f"`columns: {{{sample.rows.group.langs[sample.side]}: 0}}`, or with the position "
+                f"of the cell that has the text. {_as_they_stand(sample)}"
+            )
+        yield sample.doubt("quotes", found, "are all in quotes", cure, is_misread)
+
+
+def _is_most_of_a_lines_file(sample: Sample, found: Array) -> bool:
+    """Tell whether the rows suggest another format, and no hook can have made them so."""
+    rows = sample.rows
+    is_as_read = rows.corpus.format == "lines" and not rows.recipe.dataset.preprocess
+    return is_as_read and len(found) > max(1, FRAMED_SHARE * len(sample.texts))
+
+
+def _as_they_stand(sample: Sample) -> str:
+    columns = f"{{{sample.rows.group.langs[sample.side]}: 0}}"
+    return (
+        f"To learn the lines as they stand, use `format: tsv, columns: {columns}, quoted: false`."
+    )
 
 
 def special_tokens(sample: Sample, tokenizer: TokenizerFile) -> Iterator[Doubt]:

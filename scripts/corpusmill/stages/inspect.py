@@ -38,8 +38,6 @@ def run(task: InspectTask, output: Path, threads: int) -> Findings:
     for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
         shards, prepared = map(list, zip(*own, strict=True))
         every.append(InspectedRows(task.recipe, task.groups[group], shards, prepared))
-    for rows in every:
-        counts.refuse_labels_as_overlap(rows)
     told: dict[tuple[str, ...], str] = {}
     for doubt in _doubts(task, every):
         message = f"datasets.{task.name}: {printable(doubt.text)}"
@@ -55,6 +53,7 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
     tokenizers = list(map(TokenizerFile.read, task.dictionaries))
     for rows in every:
         yield from pairs.missing_sources(rows)
+        yield from counts.labels_as_overlap(rows)
     # `tokenize_chats` judges the text of conversations.
     for rows in () if schema.is_chat else every:
         is_hooked = rows.prepared[0] != rows.shards[0].files.text
