@@ -35,7 +35,7 @@ from loaders.format.schema import PROMPT, TEXT
 from loaders.format.segments import AnyRows, open_rows
 from loaders.format.usage import mark_as_loaded
 from loaders.text import new_text
-from loaders.text.conversation import ASSISTANT, parsed
+from loaders.text.conversation import ASSISTANT, Conversation
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
@@ -278,7 +278,7 @@ class Artifact(Mapping[str, "Split"]):
 
         rows = FramedRows()
         for text in texts:
-            roles = [message["role"] for message in parsed(text)[0]]
+            roles = [message.role for message in Conversation.from_text(text).messages]
             self._chat.add(rows, text, prompts=prompts and roles[-1:] != [ASSISTANT])
         pieces, loss = self._chat.encode(rows)
         ids = np.load(self.tokenizers[TEXT].path / PIECE_IDS, allow_pickle=False)

@@ -19,7 +19,7 @@ from loaders.format.columns import Array, Ragged
 from loaders.plans.runs import edges_of, expand
 from loaders.text.chat_template import ChatTemplate
 from loaders.text.chat_turns import Framed, TurnFinder, common_start
-from loaders.text.conversation import parsed
+from loaders.text.conversation import Conversation
 from loaders.text.engines import TOKENIZER_JSON, Engine, any_of, open_engine
 
 _CONFIGS = ("special_tokens_map.json", "tokenizer_config.json")
@@ -101,7 +101,11 @@ class ChatFormat:
     def add(self, rows: FramedRows, text: str, *, prompts: bool = False) -> None:
         """`text` is a row's. With `prompts` it asks for the model's turn, and has no loss."""
         text, hidden = self._in_json.subn(lambda x: f"\ud800{self._numbers[x[0]]}\ud801", text)
-        messages, tools = parsed(text)
+        conversation = Conversation.from_text(text)
+        messages, tools = (
+            [x.to_json() for x in conversation.messages],
+            list(conversation.tools) or None,
+        )
         framed = self._finder.frame(messages, tools, prompts) if messages else Framed([""], ())
         stretches, first = framed.stretches, len(rows.stretches)
         if messages and not prompts:

@@ -12,7 +12,7 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from loaders.errors import InputError
-from loaders.text.conversation import Message
+from loaders.text.conversation import Json
 
 # For a template that asks for today's date: a version may not depend on the day of its build.
 TODAY = datetime(2024, 7, 26)
@@ -70,7 +70,7 @@ class ChatTemplate:
         self.asks_the_date = True
         return TODAY.strftime(format)
 
-    def render(self, messages: Sequence[Message], tools: Any, prompts: bool = False) -> str:
+    def render(self, messages: Sequence[Json], tools: Any, prompts: bool = False) -> str:
         """With `prompts`, it ends with what asks the model for its turn."""
         names = {**self._names, "messages": messages, "tools": tools}
         names["add_generation_prompt"] = prompts

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from loaders.errors import InputError
 from loaders.text.chat_template import ChatTemplate
-from loaders.text.conversation import ASSISTANT, Message, said
+from loaders.text.conversation import ASSISTANT, Json, Message
 
 _QUESTION, _ANSWER = "Zq7question", "Zq7answer"  # no template says these
 _LAST_WORD = re.compile(r"[^\W_]+(?=[\W_]{0,40}\Z)")
@@ -60,10 +60,10 @@ class TurnFinder:
         self._check(messages)
         self._check(_blank(("user", ASSISTANT) * 2))
 
-    def frame(self, messages: Sequence[Message], tools: Any, prompts: bool = False) -> Framed:
+    def frame(self, messages: Sequence[Json], tools: Any, prompts: bool = False) -> Framed:
         return self._split(self._template.render(messages, tools, prompts))
 
-    def turns(self, messages: Sequence[Message], tools: Any, framed: Framed) -> Turns:
+    def turns(self, messages: Sequence[Json], tools: Any, framed: Framed) -> Turns:
         """As `searched`. Plain conversations share one search for each list of roles."""
         if not tools and all(len(x) == 2 and type(x["content"]) is str for x in messages):
             markers, turns = self._of_roles(tuple([x["role"] for x in messages]))
@@ -71,7 +71,7 @@ class TurnFinder:
                 return turns
         return self.searched(messages, tools, framed)
 
-    def searched(self, messages: Sequence[Message], tools: Any, framed: Framed) -> Turns:
+    def searched(self, messages: Sequence[Json], tools: Any, framed: Framed) -> Turns:
         turns: list[Turn] = []
         learnt: dict[int, str] = {}  # by message
         for number in (n for n, message in enumerate(messages) if message["role"] == ASSISTANT):
@@ -106,7 +106,7 @@ class TurnFinder:
         parts = self._markers.split(text)
         return Framed(parts[::2], tuple(parts[1::2]))
 
-    def _before(self, messages: Sequence[Message], tools: Any) -> Framed:
+    def _before(self, messages: Sequence[Json], tools: Any) -> Framed:
         """All that a model is given when it is to answer these messages."""
         render = self._template.render
         if messages and (text := render(messages, tools, True)) != render(messages, tools):
@@ -123,7 +123,7 @@ class TurnFinder:
             return (), None
         return framed.markers, None if any("Zq7" in x.header for x in turns.turns) else turns
 
-    def _check(self, messages: list[Message]) -> None:
+    def _check(self, messages: list[Json]) -> None:
         framed = self.frame(messages, None)
         answers = (message["content"] for message in messages[1::2])
         for turn, answer in zip(self.searched(messages, None, framed).turns, answers, strict=True):
@@ -137,12 +137,16 @@ def common_start(header: str, text: str) -> str:
     return header if text.startswith(header) else commonprefix([header, text])  # noqa: RUF071
 
 
-def _last_words(message: Message) -> list[str]:
+def _last_words(message: Json) -> list[str]:
     """One of each text, which shows wherever the text is written, trimmed or escaped."""
-    return [found[0] for text in said(message) if (found := _LAST_WORD.search(text[-80:]))]
+    return [
+        found[0]
+        for text in Message.from_json(message).said()
+        if (found := _LAST_WORD.search(text[-80:]))
+    ]
 
 
-def _blank(roles: Sequence[str]) -> list[Message]:
+def _blank(roles: Sequence[str]) -> list[Json]:
     return [
         {"role": role, "content": f"{_ANSWER if role == ASSISTANT else _QUESTION}{number}x"}
         for number, role in enumerate(roles)

@@ -1,93 +1,123 @@
-"""A conversation as the text of a row: JSON with `messages`, and `tools` if it has any."""
+"""The one form of a conversation that rules, hooks and templates see.
+
+A row's text is this form as JSON. `conversation_forms` brings what people write to it.
+"""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from loaders.errors import InputError
 
-Message = dict[str, Any]
-ASSISTANT = "assistant"
-INSTRUCTORS = ("system", "developer")
-ROLES = (*INSTRUCTORS, "user", ASSISTANT, "tool", "ipython")
-_SHAREGPT = {"human": "user", "gpt": ASSISTANT, "observation": "tool", "function_response": "tool"}
-_EXAMPLE = '[{"role": "user", "content": "Hello"}]'
+Json = dict[str, Any]
 
+SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
+INSTRUCTORS = (SYSTEM, "developer")
+ROLES = (*INSTRUCTORS, USER, ASSISTANT, TOOL, "ipython")
+ARGUMENTS = "chat_template_kwargs"  # the key of a record's own arguments for the template
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 _dump = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
-def conversation_text(messages: Any, tools: Any = None) -> str:
-    """One spelling, however the messages were given. No message at all is an empty row."""
-    messages, tools = _listed(messages, "the messages"), _listed(tools, "`tools`")
-    checked = [_message(message, number) for number, message in enumerate(messages, 1)]
-    conversation = {"messages": checked, "tools": tools} if tools else {"messages": checked}
-    try:
-        return _dump(conversation) if checked else ""
-    except TypeError as error:
-        raise InputError(f"a conversation holds only JSON's values: {error}. Use text.") from None
+class ToolCall(NamedTuple):
+    name: str
+    arguments: Any  # an object, or text for a tool that takes free text
+    id: str | None = None
+    extras: Mapping[str, Any] = _NOTHING  # the function's other keys, for the template
+
+    def to_json(self) -> Json:
+        function = {"name": self.name, "arguments": self.arguments, **self.extras}
+        return ({"id": self.id} if self.id else {}) | {"type": "function", "function": function}
+
+    @classmethod
+    def from_json(cls, call: Json) -> "ToolCall":
+        rest = dict(call["function"])
+        return cls(rest.pop("name"), rest.pop("arguments"), call.get("id"), rest)
 
 
-def parsed(text: str) -> tuple[list[Message], list[Any] | None]:
-    """The messages and the tools."""
-    conversation = json.loads(text) if text else {"messages": []}
-    return conversation["messages"], conversation.get("tools")
+class Message(NamedTuple):
+    role: str  # one of ROLES
+    content: str
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    weight: float = 1  # 0 for a turn that is not to be learnt
+    extras: Mapping[str, Any] = _NOTHING  # such as `name` and `tool_call_id`, for the template
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.tool_calls or self.content.strip())
 
-def said(message: Message) -> Iterator[str]:
-    """A message's texts, and the names of the tools that it calls."""
-    content = message.get("content")
-    for part in content if isinstance(content, list) else [content]:
-        if isinstance(text := part.get("text") if isinstance(part, dict) else part, str):
-            yield text
-    for call in message.get("tool_calls", ()):
-        if isinstance(name := (call.get("function") or call).get("name"), str):
-            yield name
+    def said(self) -> Iterator[str]:
+        """Yield the reasoning, the content, and each tool call's name and argument values."""
+        yield from filter(None, (self.reasoning, self.content))
+        for call in self.tool_calls:
+            yield " ".join([call.name, *_values(call.arguments)])
 
+    def to_json(self) -> Json:
+        message: Json = {"role": self.role, "content": self.content}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if self.tool_calls:
+            message["tool_calls"] = [call.to_json() for call in self.tool_calls]
+        if self.weight != 1:
+            message["weight"] = self.weight
+        if self.extras:
+            message.update(self.extras)
+        return message
 
-def spoken(text: str, but: Sequence[str] = ()) -> str:
-    """What the rules judge: all that is said, a message to a line, `but` by some roles."""
-    messages = (message for message in parsed(text)[0] if message["role"] not in but)
-    return "\n".join(part for message in messages for part in said(message))
-
-
-def _listed(value: Any, what: str) -> list[Any]:
-    """Tables often hold a list, or each of its items, as JSON in a string."""
-    if type(value) is list and str not in map(type, value):
-        return value
-    try:
-        items = json.loads(value) if isinstance(value, str) and value.strip() else value or []
-        if isinstance(items, Sequence) and not isinstance(items, str):
-            return [json.loads(item) if isinstance(item, str) else item for item in items]
-    except ValueError:
-        pass
-    raise InputError(f"{what} must be a list of objects such as {_EXAMPLE}, not {value!r:.60}.")
-
-
-def _message(given: Any, number: int) -> Message:
-    if type(given) is dict and len(given) == 2:
-        role, content = given.get("role"), given.get("content")
-        if role in ROLES and type(content) is str:
-            return {"role": role, "content": content}
-    if not isinstance(given, Mapping) or not ("role" in given or "from" in given):
-        raise InputError(f"message {number} is {given!r:.60}, with no `role`. Write {_EXAMPLE}.")
-    rest = {key: value for key, value in given.items() if value is not None}
-    role = rest.pop("role", None) or rest.pop("from", None)
-    content = rest.pop("content" if "content" in rest else "value", None)
-    role = role.strip().lower() if isinstance(role, str) else role
-    if role == "function_call":  # as ShareGPT's files have a tool call
-        is_one = isinstance(content, str) and content.lstrip().startswith("{")
-        calls = _listed([content] if is_one else content, "a function_call")
-        role, content = ASSISTANT, ""
-        rest["tool_calls"] = [{"type": "function", "function": call} for call in calls]
-    if (role := _SHAREGPT.get(str(role), role)) not in ROLES:
-        raise InputError(
-            f"message {number} has the role {role!r:.40}, which a chat template would leave out or "
-            f"misread. Use one of {', '.join(ROLES)}."
+    @classmethod
+    def from_json(cls, message: Json) -> "Message":
+        if len(message) == 2:
+            return cls(message["role"], message["content"])
+        rest = dict(message)
+        return cls(
+            rest.pop("role"),
+            rest.pop("content"),
+            rest.pop("reasoning_content", ""),
+            tuple(map(ToolCall.from_json, rest.pop("tool_calls", ()))),
+            rest.pop("weight", 1),
+            rest,
         )
-    if calls := _listed(rest.pop("tool_calls", None), "`tool_calls`"):
-        if not all(isinstance(x, dict) and isinstance(x.get("function") or x, dict) for x in calls):
-            raise InputError(f"message {number}: a tool call is an object. Correct `tool_calls`.")
-        rest["tool_calls"] = calls
-    if not isinstance(content, str | list) and not (content is None and calls):
-        raise InputError(f"message {number} has the content {content!r:.60}. Give it text.")
-    return {"role": role, "content": content or "", **dict(sorted(rest.items()))}
+
+
+class Conversation(NamedTuple):
+    messages: tuple[Message, ...]
+    tools: tuple[Json, ...] = ()  # each as {"type": "function", "function": {"name": ...}}
+    arguments: Mapping[str, Any] = _NOTHING  # for the template, over those of the dataset
+
+    def to_text(self) -> str:
+        """Return the row's text, which is empty if there is no message."""
+        record: Json = {"messages": [message.to_json() for message in self.messages]}
+        if self.tools:
+            record["tools"] = self.tools
+        if self.arguments:
+            record[ARGUMENTS] = dict(self.arguments)
+        try:
+            return _dump(record) if self.messages else ""
+        except TypeError as error:
+            raise InputError(
+                f"a conversation holds only JSON's values: {error}. Use text."
+            ) from None
+
+    @classmethod
+    def from_text(cls, text: str) -> "Conversation":
+        """Read what `to_text` wrote."""
+        if not text:
+            return cls(())
+        record = json.loads(text)
+        messages = tuple(map(Message.from_json, record["messages"]))
+        return cls(messages, tuple(record.get("tools", ())), record.get(ARGUMENTS, _NOTHING))
+
+    def said(self, without: tuple[str, ...] = ()) -> list[str]:
+        """Return the texts of all messages, `without` those of some roles."""
+        return [text for x in self.messages if x.role not in without for text in x.said()]
+
+
+def _values(arguments: Any) -> Iterator[str]:
+    if isinstance(arguments, dict | list):
+        for value in arguments.values() if isinstance(arguments, dict) else arguments:
+            yield from _values(value)
+    else:
+        yield arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -12,7 +12,8 @@ from typing import Any
 from loaders.errors import InputError
 from loaders.format.manifest import HOOK, HOOK_FOLDER, HOOK_WITH_FILES
 from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
-from loaders.text.conversation import conversation_text, parsed
+from loaders.text.conversation import Conversation
+from loaders.text.conversation_forms import read_messages
 from loaders.text.hook_imports import module_with_siblings
 
 HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
@@ -50,14 +51,17 @@ class Hook:
         """From the text of each side to that of each column of ids. None drops the row."""
         offered = {"split": split, "corpus": corpus, **({"fields": fields} if fields else {})}
         extras = {name: value for name, value in offered.items() if name in self.extras}
-        messages, tools = parsed(row[TEXT]) if is_chat else (None, None)
+        conversation = Conversation.from_text(row[TEXT] if is_chat else "")
+        messages = [message.to_json() for message in conversation.messages]
         result = self.call(*([messages] if is_chat else row.values()), *langs, **extras)
         is_pair = TARGET in row
         match result:
             case None:
                 return None
             case list() if is_chat:
-                return {TEXT: conversation_text(result, tools)}
+                return {
+                    TEXT: conversation._replace(messages=tuple(read_messages(result))).to_text()
+                }
             case str() if not is_pair and not is_chat:
                 return {TEXT: result}
             case (str() | None as source, str() as target) if is_pair:

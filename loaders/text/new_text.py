@@ -16,7 +16,7 @@ from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_
 from loaders.format.manifest import Group, as_stored
 from loaders.format.rows import Rows, classify
 from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
-from loaders.text.conversation import conversation_text
+from loaders.text.conversation_forms import read_conversation, read_messages
 from loaders.text.hook import Hook
 from loaders.text.pair_template import PairTemplate
 from loaders.text.prefixes import group_of_pair
@@ -204,10 +204,10 @@ def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
 
 
 def _conversation(number: int, given: Any) -> str:
-    """From a list of messages, or a dict with `messages` and `tools`."""
+    """Return a row's text, from a list of messages or a record with `messages`."""
     whole = given if isinstance(given, Mapping) and "messages" in given else {"messages": given}
     try:
-        return conversation_text(whole["messages"], whole.get("tools"))
+        return read_conversation(read_messages(whole["messages"]), whole).to_text()
     except InputError as error:
         raise InputError(f"Conversation {number + 1}: {error}") from None
 

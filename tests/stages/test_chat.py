@@ -175,13 +175,6 @@ def test_a_tool_call_that_is_left_out_is_said_though_the_question_names_it(name,
     assert "leaves out" not in warnings(tmp_path / "with")
 
 
-@pytest.mark.parametrize(("family", "is_printed"), [("llama3", True), ("gemma3", False)])
-def test_parts_that_a_template_writes_as_a_list_are_said(family, is_printed, tmp_path):
-    messages = [x | {"content": [{"type": "text", "text": x["content"]}]} for x in HELLO]
-    built(tmp_path, [{"messages": messages}], family, None)
-    assert ("2 messages have a list of parts" in warnings(tmp_path)) == is_printed
-
-
 def test_a_question_is_never_learnt_where_the_system_prompt_moves_to_the_last_one(tmp_path):
     template = (
         "<s>{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[INST] "

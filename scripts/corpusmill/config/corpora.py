@@ -36,10 +36,11 @@ from corpusmill.config.clean import CorpusClean
 from corpusmill.config.locations import FileOrSides, Locations, PrefixOrSides
 from corpusmill.config.reasons import EXPLANATIONS, KEPT
 from loaders.format.schema import OWN_NAMES, FieldType
+from loaders.text.conversation import ARGUMENTS, SYSTEM
 
 T = TypeVar("T")
 
-TOOLS = "tools"  # the place in a record of the tools that its conversation may call
+HISTORY = "history"  # the key under which Alpaca's records have their earlier turns
 ITSELF = "."  # the place that is the record itself
 _SUFFIX = "the suffix of a file with a line for each row"
 
@@ -180,9 +181,11 @@ class _Languages(BaseCorpus):
 
 
 class MessagePlaces(Model):
-    system: OneOrMore[Text] = ()
+    # Unset, these two are the record's own keys of those names, where it has them.
+    system: OneOrMore[Text] | None = None
+    history: OneOrMore[Text] | None = None
     user: Some[Text]
-    assistant: Some[Text]
+    assistant: OneOrMore[Text] = ()
 
 
 _Messages = Annotated[
@@ -227,8 +230,19 @@ class _Records(BaseCorpus):
 
     def text_places(self, langs: Sequence[str]) -> list[str]:
         if isinstance(self.messages, MessagePlaces):
-            return [place for _, places in self.messages for place in places]
+            return [place for _, places in self.messages for place in places or ()]
         return [self.messages] if self.messages else [self.columns[lang] for lang in langs]
+
+    @property
+    def keys_beside_messages(self) -> list[str]:
+        """Return the keys that belong to a record's conversation though the config names none."""
+        keys = ["tools", "functions", ARGUMENTS]
+        if isinstance(self.messages, MessagePlaces):
+            keys += [key for key in (SYSTEM, HISTORY) if getattr(self.messages, key) is None]
+        else:
+            keys.append(SYSTEM)
+        named = self.text_places(self.languages)
+        return [key for key in keys if key not in named] if self.is_chat else []
 
     def places(self, langs: Sequence[str]) -> list[str]:
         """Of these languages' text, then of the fields."""

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from corpusmill.config.corpora import TOOLS, HuggingFace
+from corpusmill.config.corpora import HuggingFace
 from corpusmill.files import replace_text, replacing
 from corpusmill.locks import lock
 from corpusmill.readers import paths
@@ -32,7 +32,7 @@ def snapshot(corpus: HuggingFace, split: str, disk: paths.Tree, cache: Path) -> 
         raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
     origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
-    places = sorted(corpus.places(corpus.languages) + [TOOLS] * corpus.is_chat)
+    places = sorted(corpus.places(corpus.languages) + corpus.keys_beside_messages)
     if corpus.records:
         places.append(f"records: {corpus.records}")
     path = home / f"{_key(corpus.config, split, places)}.parquet"

@@ -1,12 +1,13 @@
 """One JSON record, through Python's parser. This defines what a record means."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from corpusmill.config.corpora import ITSELF, TOOLS, Json, Jsonl, MessagePlaces
+from corpusmill.config.corpora import ITSELF, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
 from corpusmill.readers.base import list_index
 from corpusmill.readers.conversations import conversation_of
@@ -21,6 +22,7 @@ _NO_OBJECT = (
     "If this is the text, name it `.`, as in {en: .}; the items of a list are '0', '1' and so on. "
     "For a list of rows, use `format: json`, or with one on each line set `records: .`."
 )
+_LIST_OF_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content|from|value)"')
 MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
 _TWICE = object()  # stands for the values of a key that an object has more than once
 
@@ -47,6 +49,7 @@ class Wanted:
     fields: tuple[str, ...] = ()  # each is one value as it is spelt, or null
     messages: str | MessagePlaces | None = None  # if there is one text, a conversation
     needs_object: bool = True
+    beside_messages: tuple[str, ...] = ()  # keys that a record may have
 
     @property
     def empty_row(self) -> list[bytes | None]:
@@ -56,16 +59,20 @@ class Wanted:
     def of(cls, corpus: Json | Jsonl, langs: Sequence[str]) -> "Wanted":
         texts = corpus.text_places(langs)
         fields = tuple(corpus.places(langs)[len(texts) :])
-        return cls(tuple(texts[: len(langs)]), fields, corpus.messages, corpus.needs_object)
+        beside = tuple(corpus.keys_beside_messages)
+        return cls(tuple(texts[: len(langs)]), fields, corpus.messages, corpus.needs_object, beside)
 
 
 def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
     """The UTF-8 of all that is wanted of a record, such as a stripped line that is not blank."""
     try:
         if wanted.messages:
+            if wanted.needs_object and _LIST_OF_MESSAGES.match(line):
+                raise InputError("this is a list of messages, under no key. Set `messages: .`.")
             record = checked_record(line, _parse_values, wanted.needs_object)
-            tools = record.get(TOOLS) if isinstance(record, dict) else None
-            texts = [conversation_of(wanted.messages, partial(_part, record), tools)]
+            keys = wanted.beside_messages if isinstance(record, dict) else ()
+            beside = {key: record[key] for key in keys if key in record}
+            texts = [conversation_of(wanted.messages, partial(_part, record), beside)]
             record = _parse(line) if wanted.fields else None
         else:
             record = checked_record(line, _parse, wanted.needs_object)

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpusmill.config.corpora import TOOLS, HuggingFace, MessagePlaces, Parquet
+from corpusmill.config.corpora import HuggingFace, Parquet
 from corpusmill.readers import limits
 from corpusmill.readers.arrow_places import Place, find_place, item_type, items_at, values_at
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
-from corpusmill.readers.conversations import of_table_row
+from corpusmill.readers.conversations import conversation_of, from_arrow
 from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import is_utf8, strings
@@ -75,7 +75,7 @@ def read(
                 stop = items_before
             values = [(name, values_at(records, place.steps)) for name, place in columns.texts]
             if corpus.messages:
-                texts = [_conversations(corpus.messages, dict(values), row, report)]
+                texts = [_conversations(corpus, dict(values), row, report)]
             else:
                 texts = [_text(column) for _, column in values]
             texts += (_spelt(values_at(records, place.steps)) for place in columns.fields)
@@ -152,8 +152,8 @@ def find_columns(
         kind = item_type(records, corpus.needs_object, where)
     names = corpus.text_places(langs)
     if corpus.is_chat:
-        if pa.types.is_struct(kind) and kind.get_field_index(TOOLS) >= 0:
-            names = [*names, TOOLS]
+        present = [field.name for field in kind] if pa.types.is_struct(kind) else []
+        names += [key for key in corpus.keys_beside_messages if key in present]
         texts = [(name, find_place(kind, name, where, "messages")) for name in names]
     else:
         texts = [(name, _text_place(kind, name, where)) for name in names]
@@ -220,12 +220,14 @@ def _batches(
 
 
 def _conversations(
-    places: str | MessagePlaces, columns: Mapping[str, pa.Array], first: int, report: _Report
+    corpus: Parquet | HuggingFace, columns: Mapping[str, pa.Array], first: int, report: _Report
 ) -> pa.Array:
-    texts = []
+    texts, beside_keys = [], [key for key in corpus.keys_beside_messages if key in columns]
     for row in pa.table(columns).to_pylist(maps_as_pydicts="lossy"):
         try:
-            texts.append(of_table_row(places, row).encode())
+            record = {place: from_arrow(x, columns[place].type) for place, x in row.items()}
+            beside = {key: record[key] for key in beside_keys}
+            texts.append(conversation_of(corpus.messages or "", record.get, beside).encode())
         except ValueError as error:
             report(first + len(texts) + 1, str(error), Cause.RECORD)
             texts.append(b"")

@@ -1,19 +1,21 @@
 """A shard's text as the rules across rows compare it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import pyarrow as pa
 
 from corpusmill.arrays import normalized
 from corpusmill.config.base import Model
 from corpusmill.shards.text import TextBlock, TextShard
-from loaders.text.conversation import INSTRUCTORS, spoken
+from loaders.text.conversation import INSTRUCTORS, Conversation
 from loaders.text.engines import NormalForm
 
 
-def spoken_text(conversations: pa.Array, but: Sequence[str] = ()) -> pa.Array:
-    """What they say, without their JSON."""
-    return pa.array([x and spoken(x, but) for x in conversations.to_pylist()], pa.large_string())
+def spoken_text(conversations: pa.Array, without: tuple[str, ...] = ()) -> pa.Array:
+    """Return what each conversation says, a text to a line, `without` some roles' messages."""
+    texts = conversations.to_pylist()
+    spoken = [text and "\n".join(Conversation.from_text(text).said(without)) for text in texts]
+    return pa.array(spoken, pa.large_string())
 
 
 class ComparedText(Model):

@@ -22,7 +22,7 @@ from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.tokenizers.listing import special_tokens
 from corpusmill.tokenizers.overruling import Overruling, overruling
-from loaders.text.conversation import parsed, said
+from loaders.text.conversation import Conversation
 from loaders.text.engines import (
     SENTENCEPIECE,
     TOKENIZER_JSON,
@@ -79,7 +79,7 @@ def _sample(rows: pa.Array, is_chat: bool, engine: Engine) -> list[str]:
     )
     texts = rows.take(np.arange(0, len(rows), step)).to_pylist()
     if is_chat:
-        texts = [part for text in texts for message in parsed(text)[0] for part in said(message)]
+        texts = [part for text in texts for part in Conversation.from_text(text).said()]
     texts = [text[:_ROW_CHARACTERS] for text in texts]
     form = engine.settings.normalize
     return [unicodedata.normalize(form, text) for text in texts] if form else texts
