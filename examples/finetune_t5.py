@@ -7,7 +7,7 @@ python examples/finetune_t5.py examples/store/t5
 import argparse
 import tempfile
 
-import sacrebleu
+import bleu
 import torch
 from transformers import AutoModelForSeq2SeqLM, EvalPrediction, Seq2SeqTrainingArguments
 
@@ -28,15 +28,16 @@ def main() -> None:
     options = parser.parse_args()
 
     data = loaders.load(options.reference)
-    references = data["test"].to_arrow()["target_text"].to_pylist()
-    bleu = sacrebleu.BLEU()
+    train, test = data["train"], data["test"]
+    reports = []  # of each evaluation
 
     def score(output: EvalPrediction) -> dict[str, float]:
         """Predictions come in the split's order, padded with -100."""
         decode, size = data.tokenizers["target"].decode, len(data.tokenizers["target"])
         # T5 has a few more outputs than its tokenizer has ids.
         texts = [decode(ids[(ids >= 0) & (ids < size)]) for ids in output.predictions]
-        return {"bleu": bleu.corpus_score(texts, [references]).score}
+        reports.append(bleu.scores(test, texts))
+        return {f"bleu {name}": value for name, (value, _) in reports[-1].items()}
 
     with tempfile.TemporaryDirectory() as scratch:
         arguments = Seq2SeqTrainingArguments(
@@ -50,7 +51,6 @@ def main() -> None:
             generation_max_length=options.max_length,
             use_cpu=not torch.cuda.is_available(),
         )
-        train, test = data["train"], data["test"]
         trainer = Seq2SeqTrainer(
             AutoModelForSeq2SeqLM.from_pretrained(options.model),
             arguments,
@@ -66,9 +66,10 @@ def main() -> None:
         if options.out:
             trainer.save_model()
     if trainer.is_world_process_zero():
-        for name, metrics in ("before", before), ("after", after):
-            print(f"{name}: BLEU {metrics['eval_bleu']:.2f}, loss {metrics['eval_loss']:.3f}")
-        print(bleu.get_signature())
+        for when, metrics, report in ("before", before, reports[0]), ("after", after, reports[1]):
+            print(f"{when}: loss {metrics['eval_loss']:.3f}")
+            for name, (_, details) in report.items():
+                print(f"  {name}: {details}")
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def main() -> None:
         )
         training.train(model, loader, options)
 
-        loss = training.mean_loss(model, loaders.MaskedLoader(valid, **common))
+        loss = training.mean_loss(model, loaders.MaskedLoader(valid, distribute=True, **common))
         training.say(f"{options.valid} loss {loss:.3f}")
 
 

@@ -64,7 +64,7 @@ def main() -> None:
         training.train(model, loader, options)
 
         for corpus, split in valid.items():
-            loss = training.mean_loss(model, loaders.PackedLoader(split, **common))
+            loss = training.mean_loss(model, loaders.PackedLoader(split, distribute=True, **common))
             training.say(f"{corpus}: {options.valid} loss {loss:.3f}")
 
 

@@ -35,7 +35,7 @@ def parser(description: str | None, learning_rate: float) -> argparse.ArgumentPa
 
 @contextmanager
 def ranks(seed: int) -> Iterator[torch.device]:
-    """Join torchrun's job, if there is one. Loaders made afterwards shard themselves."""
+    """Join torchrun's job, if there is one. Loaders over `train` then share out its rows."""
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -144,7 +144,7 @@ def save(state: dict[str, Any], path: Path) -> None:
 
 @torch.no_grad()
 def mean_loss(model: nn.Module, loader: Any) -> float:
-    """Per token. Each row counts once, so the figure does not depend on the number of ranks."""
+    """The loss per token, on any number of ranks. The loader has `distribute=True`."""
     model.eval()
     sums = total(torch.stack([torch.stack(model(batch)) for batch in loader]).sum(0))
     return float(sums[0] / sums[1])

@@ -1,5 +1,7 @@
 """Train a small Transformer on a dataset of pairs, then score it on the test split.
 
+Each language pair and corpus gets its own BLEU.
+
 python examples/translate.py store/mt --minutes 15
 torchrun --nproc-per-node 2 examples/translate.py store/mt --steps 5000 --checkpoint mt.pt
 """
@@ -7,7 +9,7 @@ torchrun --nproc-per-node 2 examples/translate.py store/mt --steps 5000 --checkp
 from pathlib import Path
 from typing import Any
 
-import sacrebleu
+import bleu
 import torch
 import torch.distributed as dist
 import training
@@ -131,12 +133,11 @@ def main() -> None:
         )
         training.train(model, loader, options)
 
-        loader = loaders.PairLoader(test, with_index=True, **common)
+        loader = loaders.PairLoader(test, distribute=True, **common)
         training.say(f"{options.test} loss {training.mean_loss(model, loader):.3f}")
         hypotheses = translate_split(model, loader)
-        bleu = sacrebleu.BLEU()
-        score = bleu.corpus_score(hypotheses, [test.to_arrow()["target_text"].to_pylist()])
-        training.say(f"{score}\n{bleu.get_signature()}")
+        for name, (_, details) in bleu.scores(test, hypotheses).items():
+            training.say(f"{name}: {details}")
         if options.hypotheses and training.rank() == 0:
             lines = (" ".join(text.splitlines()) + "\n" for text in hypotheses)
             options.hypotheses.write_text("".join(lines), "utf-8")

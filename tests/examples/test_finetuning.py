@@ -9,6 +9,8 @@ import pytest
 from tests.building import ROOT, SAMPLE, build_in, lines, sample
 from tests.small_models import shrink_hub_models
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 
 
@@ -16,6 +18,7 @@ EXAMPLES = ROOT / "examples"
 def example(monkeypatch, capsys, tmp_path):
     """Build a config beside these files, run the script, and return its losses and its output."""
     shrink_hub_models(monkeypatch)
+    monkeypatch.syspath_prepend(EXAMPLES)
 
     def run(config, files, dataset, script, *arguments):
         files = files | {"config.yaml": (EXAMPLES / config).read_text()}
@@ -30,13 +33,13 @@ def example(monkeypatch, capsys, tmp_path):
 
 def test_t5_learns_and_is_scored_before_and_after(example, tmp_path):
     files = {
-        f"multi30k/data/task1/raw/{name}.{lang}": lines(sample(f"valid.{lang}")[:6])
-        for name in ("train", "test_2016_flickr")
+        f"multi30k/data/task1/raw/{name}.{lang}": lines(sample(f"valid.{lang}")[rows])
+        for name, rows in (("train", slice(6)), ("test_2016_flickr", slice(6, 12)))
         for lang in ("en", "de")
     }
     options = "--steps", 4, "--learning-rate", 0.05, "--max-length", 4, "--out", tmp_path / "out"
     (before, after), output = example("multi30k_t5.yaml", files, "t5", "finetune_t5.py", *options)
-    assert after < before - 0.2 and output.count(": BLEU ") == 2 and "tok:13a" in output
+    assert after < before - 0.2 and output.count("en-de: BLEU = ") == 2 and "tok:13a" in output
     assert (tmp_path / "out/model.safetensors").is_file()
 
 

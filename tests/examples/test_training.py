@@ -13,6 +13,8 @@ from loaders.runtime.loader import Loader
 from tests.building import SAMPLE, build_in
 from tests.launching import records, torchrun
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TINY = ["--width", "32", "--layers", "1"]
 
@@ -73,7 +75,8 @@ def test_hypotheses_come_back_in_file_order_and_follow_their_prompt(example, bui
     options = "--steps", 150, "--learning-rate", 0.01, "--hypotheses", tmp_path / "hypotheses"
     output = example("translate.py", store / "mt", *options)
     assert (tmp_path / "hypotheses").read_text().splitlines() == lines["en"] + lines["fr"]
-    assert "BLEU = 100.00" in output and "tok:13a" in output
+    assert "c de-en: BLEU = 100.00" in output and "c de-fr: BLEU = 100.00" in output
+    assert output.count("tok:13a") == 2
 
 
 @pytest.mark.parametrize(
@@ -112,7 +115,8 @@ def test_a_killed_job_resumes_on_another_world_size_with_every_row_once(
     alone = example(name, *options)
     scored = "test" if dataset == "mt" else "valid"
     assert losses(alone, scored) == pytest.approx(losses(output, scored), abs=0.002)
-    assert all(line in output for line in alone.splitlines() if line.startswith("BLEU"))
+    scores = [line for line in alone.splitlines() if ": BLEU = " in line]
+    assert bool(scores) == (dataset == "mt") and all(line in output for line in scores)
 
 
 def pretraining(folder, books):
