@@ -97,7 +97,8 @@ def dropped(folder, reference="store/mt"):
 
 
 def test_no_byte_of_the_store_report_exports_or_bucket_has_them(folder, tmp_path, bucket):
-    shutil.copytree(folder / "store", tmp_path / "store")
+    # For `gc`, a store notes the work folders that write to it. No artifact holds that note.
+    shutil.copytree(folder / "store", tmp_path / "store", ignore=shutil.ignore_patterns("builds"))
     said(folder, "report", "store/mt", "--out", tmp_path / "report.html")
     said(folder, "push", "store/mt", "s3://bucket")
     for format in ("text", "parquet", "fairseq"):

@@ -76,3 +76,11 @@ def test_a_first_row_that_spells_the_languages_needs_header(read, format, separa
 @pytest.mark.parametrize("first", ["English tea\tTee", "end\tEnde", "de\ten route", "Text me\tLos"])
 def test_a_first_row_of_text_needs_no_key(read, first):
     assert len(read("tsv", first, **BY_POSITION)) == 1
+
+
+@pytest.mark.parametrize(("format", "separator"), [("tsv", "\t"), ("csv", ",")])
+def test_a_header_below_a_title_does_not_become_a_row(read, format, separator):
+    content = "Phrases,\n,\nEnglish,German\nUp.,Auf.\n".replace(",", separator)
+    with pytest.raises(InputError, match=r'line 3: .*`columns: {"en": "English", "de": "German"}`'):
+        read(format, content, header=True, **BY_POSITION)
+    assert read(format, content, columns={"en": "English", "de": "German"}) == [(4, "Up.", "Auf.")]

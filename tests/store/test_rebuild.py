@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 
 import pytest
@@ -105,9 +106,9 @@ def test_what_a_release_built_and_today_is_refused_is_rebuilt(tmp_path, in_proce
 def test_the_rows_that_a_mended_rule_keeps_are_named(tmp_path, in_process, capsys):
     folder = ROOT / "tests/stored/former_defaults"
     assert main(["rebuild", str(folder / "numbers"), "--inputs", str(folder / "inputs")]) == 1
-    *_, rows, cause = capsys.readouterr().err.splitlines()
-    assert "1 row only in the rebuild: " in rows and rows.endswith("weights.txt:2")
-    assert "the changelog lists the rules that have changed" in cause
+    said = capsys.readouterr().err
+    assert re.search(r"1 row only in the rebuild: \S+/weights.txt:2\n", said)
+    assert "the changelog lists the rules that have changed" in said
 
 
 def test_the_stored_warnings_of_a_release_lose_the_rows_that_they_quote(capsys):

@@ -1,7 +1,9 @@
 """What `tsv` and `csv` share: finding the columns, and telling a row that does not fit them."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from corpusmill.config.corpora import Csv, Tsv
@@ -81,6 +83,8 @@ def find_layout(
         if all(_places(name, cells) for name in names):
             if corpus.header is None and not header:
                 _refuse_header(corpus, cells, path, line)
+            if header and not names and not all(_texts(corpus, cells).values()):
+                _refuse_title(corpus, islice(rows, HEADER_LINES), path, line)
             positions = tuple(_position(column, cells, path, line, hint) for column in columns)
             # Without a header, a shorter row may as well mean that the first has a stray separator.
             least = max(max(positions[: len(langs)]) + 1, 0 if header else filled(cells))
@@ -102,13 +106,31 @@ def find_layout(
 
 def _refuse_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
     """Refuse a first row that is as likely to be a header as text."""
-    by_lang = {lang: cells[int(at)] for lang, at in corpus.columns.items() if int(at) < len(cells)}
-    if by_lang and spells_languages(by_lang):
-        shown = ", ".join(repr(cell.strip()) for cell in by_lang.values())
+    if (by_lang := _texts(corpus, cells)) and spells_languages(by_lang):
+        shown = ", ".join(map(repr, by_lang.values()))
         raise InputError(
             f"{path}, line {line}: the first row is {shown}, which looks like a header. Set "
             "`header: true` to skip it, or `header: false` if it is text."
         )
+
+
+def _refuse_title(
+    corpus: Tsv | Csv, rows: Iterator[tuple[int, list[str]]], path: Path, skipped: int
+) -> None:
+    """Refuse where `header: true` would skip a title, and take the header below it for text."""
+    for line, cells in rows:
+        if (by_lang := _texts(corpus, cells)) and spells_languages(by_lang):
+            raise InputError(
+                f"{path}, line {line}: this row looks like the header, but `header: true` skips "
+                f"only line {skipped}. Give the columns' names in place of their positions, as in "
+                f"`columns: {json.dumps(by_lang, ensure_ascii=False)}`."
+            )
+
+
+def _texts(corpus: Tsv | Csv, cells: Sequence[str]) -> dict[str, str]:
+    """Return a row's cells by language, where `columns` has positions."""
+    places = {lang: int(at) for lang, at in corpus.columns.items()}
+    return {lang: cells[at].strip() for lang, at in places.items() if at < len(cells)}
 
 
 def _places(name: str, cells: Sequence[str]) -> list[int]:
