@@ -23,7 +23,6 @@ datasets:
     tokenizer: {type: sentencepiece, model: bpe, vocab_size: 600}   # 8000 or more for real text
     clean:      # recommended; none of these assumes a script
       dedup: true
-      drop_eval_overlap: true
       drop_control: true
       drop_untranslated: true
       max_word_chars: 50

@@ -129,7 +129,7 @@ def _refuse_title(
 
 def _texts(corpus: Tsv | Csv, cells: Sequence[str]) -> dict[str, str]:
     """Return a row's cells by language, where `columns` has positions."""
-    places = {lang: int(at) for lang, at in corpus.columns.items()}
+    places = {lang: at for lang, at in corpus.columns.items() if isinstance(at, int)}
     return {lang: cells[at].strip() for lang, at in places.items() if at < len(cells)}
 
 
