@@ -82,25 +82,30 @@ def test_sigterm_cancels_the_submitted_jobs(tmp_path):
     wait_for(lambda: [state for _, state, _ in submitted(tmp_path)] == ["CANCELLED"], 30)
 
 
-@pytest.mark.parametrize("accounting", ["none", "slurmdbd"])
-def test_a_cluster_that_forgets_jobs_soon_is_asked_by_sacct_or_refused(tmp_path, accounting):
-    """The cluster is real. Its settings are misreported, and squeue answers for sacct."""
-    edits = "s/^MinJobAge .*/MinJobAge = 20 sec/; "
-    edits += f"s|^AccountingStorageType .*|AccountingStorageType = accounting_storage/{accounting}|"
+def test_a_build_asks_sacct_and_retries_a_job_that_was_cancelled_by_someone(tmp_path):
+    """The cluster is real. It is said to keep accounts, and squeue answers in sacct's words."""
+    accounts = "s|^AccountingStorageType .*|AccountingStorageType = accounting_storage/slurmdbd|"
+    answer = 'squeue -h -t all -o "%i|%T" --name "${@: -1}" | sed "s/CANCELLED/& by 0/"'
     tools = {
-        "scontrol": f"{shutil.which('scontrol')} \"$@\" | sed '{edits}'",
-        "sacct": f'touch {tmp_path}/asked; squeue -h -t all -o "%i|%T" --name "${{@: -1}}"',
+        "scontrol": f"{shutil.which('scontrol')} \"$@\" | sed '{accounts}'",
+        "sacct": f"{answer} | tee --append {tmp_path}/answers",
     }
     for name, script in tools.items():
         write(tmp_path, None, {f"bin/{name}": f"#!/bin/bash\n{script}\n"})
         (tmp_path / "bin" / name).chmod(0o755)
-    write(tmp_path, single({"type": "word"}), TEXT)
-    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
-    run = corpusmill("build", "--slurm", "--cores", 2, cwd=tmp_path, env=env)
-    if accounting == "none":
-        assert (run.returncode, "MinJobAge" in run.stderr, submitted(tmp_path)) == (1, True, [])
-    else:
-        assert (run.returncode, (tmp_path / "asked").exists()) == (0, True), run.stderr
+    write(tmp_path, single({"type": "word"}, preprocess="h.py:f"), TEXT | {"h.py": WAITING_HOOK})
+    env = os.environ | {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    words = command("corpusmill", "build", "--slurm", "--cores", 2)
+    with subprocess.Popen(words, cwd=tmp_path, env=env) as run:
+        try:
+            wait_for((tmp_path / "started").exists, 240)
+            subprocess.run(["scancel", submitted(tmp_path)[0][0]], check=True)
+            wait_for(lambda: len(submitted(tmp_path)) == 2, 240)
+            (tmp_path / "go").touch()
+            assert run.wait(300) == 0
+        finally:
+            run.terminate()
+    assert "CANCELLED by 0" in (tmp_path / "answers").read_text()
 
 
 def test_the_manuals_training_script_runs_on_two_nodes_and_is_requeued_on_one(tmp_path, demo):

@@ -12,10 +12,12 @@ from corpusmill.execution.standby import Standby
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.report.summary import print_outcome
+from corpusmill.system import find_room_for_caches
 
 
 def build(config: Path, datasets: Sequence[str], execution: Execution, standby: Standby) -> None:
     project, damaged = Project.open(config), set[str]()
+    find_room_for_caches(project.work)
     execution = replace(execution, fork_server=project.config.fork_server)
     with lock_work(project.work) as lock:
         while True:

@@ -24,6 +24,7 @@ from corpusmill.store.keeping import recent_use, reused_versions, unnamed_versio
 from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
+from corpusmill.system import find_room_for_caches
 from loaders.errors import InputError
 from loaders.format.manifest import POOL
 from loaders.format.reference import TAGS, resolve, versions
@@ -52,6 +53,7 @@ class _Found:
 
 def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False) -> Iterator[str]:
     project = Project.open(config)
+    find_room_for_caches(project.work)
     verb, sizes = "Freed" if delete else "Would free", list[int]()
     # With this lock no build is using `work`, so all that is half-written there is dead.
     with lock_work(project.work):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from corpusmill.cli.commands import REFERENCE, add_commands
 from corpusmill.errors import explain
+from corpusmill.system import name_the_user, require_linux
 
 if TYPE_CHECKING:
     from corpusmill.execution.drive import Execution
@@ -104,6 +105,9 @@ def main(argv: list[str] | None = None) -> int:
     cut = words.index("--") if "--" in words and words[0] in ("build", "rebuild") else len(words)
     args = _parser().parse_args(words[:cut], argparse.Namespace(options=words[cut + 1 :]))
     try:
+        if args.command in ("build", "rebuild", "preview", "gc"):  # all of them plan a build
+            require_linux()
+        name_the_user()
         args.run(args)
         sys.stdout.flush()
     except KeyboardInterrupt as stop:

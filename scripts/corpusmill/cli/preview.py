@@ -17,6 +17,7 @@ from corpusmill.preview.sampling import GroupSample
 from corpusmill.report.dropped import explanation
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.report.shown import ShownRow, row_lines
+from corpusmill.system import find_room_for_caches
 from loaders.format.manifest import Group
 
 _BAR = 40  # characters
@@ -24,6 +25,7 @@ _BAR = 40  # characters
 
 def preview(config: Path, datasets: Sequence[str], rows: int, limit: int) -> Iterator[str]:
     project = Project.open(config)
+    find_room_for_caches(project.work)
     for number, name in enumerate(project.named(datasets)):
         yield from [""] * bool(number)
         with previewed(project, name, rows) as found:

@@ -20,6 +20,7 @@ from corpusmill.readers import locate
 from corpusmill.report.differing_rows import differing_rows
 from corpusmill.store.built_in import project_folders
 from corpusmill.store.record import Record
+from corpusmill.system import find_room_for_caches
 from loaders.errors import HIDDEN, InputError
 from loaders.format.manifest import FORMAT, read_recipe
 
@@ -30,6 +31,7 @@ def rebuild(folder: Path, places: Sequence[Path], store: Path | None, execution:
     # Here rather than in /tmp, which is often small and is not shared with a cluster's nodes.
     with TemporaryDirectory(prefix="rebuild-", dir=Path.cwd()) as name:
         work, store = Path(name) / "work", (store or Path(name) / "store").absolute()
+        find_room_for_caches(work)
         with lock_work(work) as lock:
             recipe = _Finder(recorded, base, [folder, *places], work).relocated()
             shard_mb = Config.model_fields["shard_mb"].default

@@ -48,9 +48,8 @@ def execute(
     log = plan.work / LOGS / "snakemake.log"
     with ExitStack() as stack:
         stack.enter_context(_stopped_by_signals())
-        options = list(execution.options)
-        if execution.slurm and slurm.needs_sacct():  # it may refuse the cluster
-            options = ["--slurm-status-command=sacct", *options]
+        if execution.slurm:
+            slurm.status_command()  # it may refuse the cluster
         run, server, inherited = Run.create(plan), None, [lock]
         if execution.fork_server and not execution.slurm:
             server = stack.enter_context(forkserver.start(run.id, plan))
@@ -63,8 +62,8 @@ def execute(
         )
         if standby is None or standby.is_started:
             standby = stack.enter_context(Standby())
-        arguments, variables = _arguments(execution, options), {RUN_VARIABLE: str(run.folder)}
-        snakemake = standby.start(arguments, plan.work, variables, outputs, inherited)
+        variables = {**os.environ, RUN_VARIABLE: str(run.folder)}  # some are newer than the standby
+        snakemake = standby.start(_arguments(execution), plan.work, variables, outputs, inherited)
         try:
             pending = [] if execution.options else plan.pending()
             watch(pending, _updates(snakemake, run, len(pending)))
@@ -108,7 +107,8 @@ def _kill(pid: int) -> None:
                 process.kill()
 
 
-def _arguments(execution: Execution, options: list[str]) -> list[str]:
+def _arguments(execution: Execution) -> list[str]:
+    options = list(execution.options)
     profile = DATA_FOLDER / "workflow" / "profiles" / ("slurm" if execution.slurm else "default")
     command = ["--snakefile", SNAKEFILE]
     command += ["--workflow-profile", str(profile)]

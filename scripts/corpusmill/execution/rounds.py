@@ -19,12 +19,13 @@ from corpusmill.execution import forkserver
 from corpusmill.execution.host import HostConfig
 from corpusmill.execution.made_inputs import made_inputs
 from corpusmill.execution.run import Run
-from corpusmill.execution.slurm import choose_status_command
+from corpusmill.execution.slurm import prepare_executor
 from corpusmill.files import replace_text
 from corpusmill.locks import lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.report.summary import print_outcome
+from corpusmill.system import require_linux
 from loaders.errors import InputError
 from loaders.format.reference import resolve
 
@@ -49,12 +50,13 @@ class Rounds:
         self._has_waited = False
         self._is_executing = workflow.executor_plugin is not None and not workflow.dryrun
         with _one_message():
+            require_linux()
             self._project: Project = host.project()
             if self._project.work in self._work_folders:
                 raise InputError(f"Two modules build in {self._project.work}. Give each a `work`.")
             self._work_folders.add(self._project.work)
             if self._is_executing and workflow.is_main_process:
-                choose_status_command(workflow.executor_settings)
+                prepare_executor(workflow.executor_settings)
         self._users_rules = [r for r in workflow.rules if r.output and not self._is_ours(r)]
         if not self._users_rules and host.user_config is None:
             # A cluster job would read the file again, and fail if it is being edited.

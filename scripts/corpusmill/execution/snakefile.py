@@ -17,6 +17,7 @@ from snakemake.io import local, report
 
 from corpusmill.execution.run import RUN_VARIABLE, Run
 from corpusmill.execution.schedule import Job
+from corpusmill.execution.slurm import prepare_executor
 
 if TYPE_CHECKING:
     from corpusmill.execution.rounds import Rounds
@@ -71,6 +72,7 @@ class Build:
         if not self._given:
             plan = self._rounds.finished()
         else:
+            prepare_executor(self._workflow.executor_settings)
             self._show(self._given)
             if self._given.has_work(self._workflow.dag_settings):
                 return self._last_jobs(self._given)

@@ -5,8 +5,6 @@ jobs: 200
 retries: 2        # each with twice the memory and time
 latency-wait: 60  # a shared file system may be slow to show another node's file
 
-# squeue works without an accounting database. Where it forgets jobs too soon, sacct takes its place.
-slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 2
 seconds-between-status-checks: 2
 
