@@ -4,7 +4,7 @@ import pytest
 
 import loaders
 from loaders.errors import InputError
-from tests.building import build_in, decoded, parallel, phrases, sample
+from tests.building import build_in, corpusmill_here, decoded, parallel, phrases, sample
 
 TEMPLATE = "{source_lang}: {source}\n{target_lang}: {target}"
 BYTES = {"type": "bytelevel", "vocab_size": 270}
@@ -135,3 +135,19 @@ def test_a_rule_on_pairs_refuses_a_row_without_a_source(tmp_path, key, rule):
     with pytest.raises(InputError, match=said):
         built(tmp_path, hook, **rule)
     assert not (tmp_path / "store/mt").exists()
+
+
+def test_the_commands_take_a_framed_dataset(tmp_path):
+    built(tmp_path, template="{source} => {target}", clean={"drop_untranslated": True})
+
+    def said(*words):
+        done = corpusmill_here(*words, cwd=tmp_path)
+        return done.stdout + done.stderr
+
+    assert "de: Hotel Adler\n" in said("dropped", "store/mt")
+    assert "de: Hotel Adler\n" in said("preview")
+    said("report", "store/mt", "--out", "page.html")
+    assert "{source} =&gt; {target}" in (tmp_path / "page.html").read_text()
+    assert "Pass --all-tokens" in said("export", "store/mt", "--format", "megatron", "--out", "ids")
+    said("export", "store/mt", "--format", "text", "--out", "text")
+    assert (tmp_path / "text/test.de-en.en").read_text() == "Die Katze isst. => The cat eats.\n"

@@ -78,7 +78,7 @@ class Recipe(Model):
     inputs: dict[str, tuple[SplitFiles, ...]]  # by corpus; a row's file number indexes this
     resources: dict[str, InputFiles]  # by config key: tokenizer, dictionary.source, preprocess, ...
     libraries: dict[str, str]  # name -> version
-    # Tags and tokens that would be refused are only warned of, as when it was first built.
+    # What a build refuses as likely to be wrong is only warned of, as when it was first built.
     only_warns: bool = Field(default=False, exclude_if=is_unset)
     # In an artifact: those of the build that published it.
     warnings: tuple[str, ...] = Field(default=(), exclude_if=is_unset)
