@@ -39,6 +39,7 @@ def count_words(corpus: Leipzig, sources: Sequence[Mapping[str, Path]]) -> dict[
     distinct, running = pa.array([], pa.large_string()), 0
     for files in sources:
         path = files.get("words", files["data"])
+        blocks: Iterator[Block]
         if "words" in files:
             blocks = file_lines(path, corpus.encoding)
         elif _is_archive(path):
