@@ -115,7 +115,12 @@ def masked(peers: Peers, data: loaders.Artifact) -> Result:
 
 
 def packed(peers: Peers, data: loaders.Artifact, corpus: str) -> Result:
-    loader = loaders.PackedLoader(data["train"], batch_size=8, seq_len=PACKED["seq_len"])
+    loader = loaders.PackedLoader(
+        data["train"],
+        batch_size=8,
+        seq_len=PACKED["seq_len"],
+        bos=False,  # as Megatron packs
+    )
     tokenizer, peer = data.tokenizers["text"], "Megatron-Core GPTDataset"
     ids = {"eos": tokenizer.eos_id, "vocabulary": len(tokenizer)}
     theirs = peers.run("megatron", "packed", artifact=data.path, **ids, **PACKED)

@@ -37,7 +37,7 @@ def opened(books: Path, sources: int, tokens: int, **options: Any) -> loaders.Pa
     train, names = loaders.load(books)["train"], list(map(str, range(sources)))
     shares = dict(zip(names, weights(sources), strict=True))
     mix = loaders.Mix(dict.fromkeys(names, train), shares, tokens=tokens)
-    return loaders.PackedLoader(mix, **PACKED | options)
+    return loaders.PackedLoader(mix, bos=False, **PACKED | options)  # as Megatron packs
 
 
 def start(books: Path, sources: int, tokens: int) -> object:

@@ -158,7 +158,7 @@ def epochs(options: Options, cut: Path, whole: Path, window_mb: float) -> Iterat
 def shares(cut: Path, window_mb: float) -> Result:
     data = loaders.load(cut)
     loader = loaders.MaskedLoader(
-        data["train"], batch_size=64, max_len=3, window_mb=window_mb, with_index=True
+        data["train"], batch_size=64, max_len=3, chunk=False, window_mb=window_mb, with_index=True
     )
     groups = data["train"].group_of(np.concatenate([batch["index"].numpy() for batch in loader]))
     tenths = np.array([np.bincount(own, minlength=3) for own in np.array_split(groups, 10)])

@@ -37,6 +37,7 @@ def main() -> None:
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     add("--epochs", type=float, default=1)
     add("--seq-len", type=int, default=256, help="the length of a packed row")
+    add("--overlong", choices=["truncate", "drop"], help="for conversations that pass --seq-len")
     add("--accumulate", type=int, default=2, help="rows of each rank in an optimizer step")
     add("--learning-rate", type=float, default=2e-4)
     add("--out", help="a folder to save the model to")
@@ -44,7 +45,7 @@ def main() -> None:
 
     data = loaders.load(options.reference)
     model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.float32)
-    packing = {"batch_size": 1, "seq_len": options.seq_len, "cut": False, "isolate": True}
+    packing = {"batch_size": 1, "seq_len": options.seq_len, "overlong": options.overlong}
     with tempfile.TemporaryDirectory() as scratch:
         arguments = TrainingArguments(
             options.out or scratch,

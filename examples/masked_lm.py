@@ -38,7 +38,7 @@ def main() -> None:
     parser = training.parser(__doc__, learning_rate=5e-4)
     parser.add_argument("--max-tokens", type=int, default=768, help="the size of each rank's batch")
     parser.add_argument("--valid", default="valid", help="the split to score")
-    parser.add_argument("--max-len", type=int, default=128, help="longer rows are cut")
+    parser.add_argument("--max-len", type=int, default=128, help="longer texts are chunked")
     options = parser.parse_args()
     with training.ranks(options.seed) as device:
         data = loaders.load(options.reference, stage=options.stage)

@@ -128,6 +128,8 @@ def main() -> None:
         training.say(repr(data))
         model = Translator(data, options.width, options.layers).to(device)
         common = {"max_tokens": options.max_tokens, "device": device}
+        if (target := data.tokenizers["target"]).pad_id == target.eos_id:
+            common["pad_id"] = target.eos_id  # the model masks by the lengths
         loader = loaders.PairLoader(
             train, seed=options.seed, accumulate=options.accumulate, **common
         )

@@ -9,9 +9,20 @@ from loaders.masked_loader import MaskedLoader
 from loaders.pair_loader import PairLoader
 from loaders.split import Split
 
-_PAIR = "max_len", "bos", "time_major", "source_as_prompt", "bucket", "style", "pad_to_multiple_of"
+_PAIR = (
+    "max_len",
+    "overlong",
+    "bos",
+    "pad_id",
+    "time_major",
+    "source_as_prompt",
+    "bucket",
+    "style",
+    "pad_to_multiple_of",
+)
 _MASKED = (
     "max_len",
+    "chunk",
     "pad_to_max_len",
     "mask_probability",
     "seed",
@@ -34,4 +45,4 @@ def collate(split: Split, **options: Any) -> Collate:
         )
     if pairs:
         return PairLoader(split, batch_size=1, **options).collate
-    return MaskedLoader(split, batch_size=1, chunk=False, **options).collate
+    return MaskedLoader(split, batch_size=1, **options).collate

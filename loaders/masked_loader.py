@@ -1,26 +1,32 @@
 """MaskedLoader: batches for masked language models."""
 
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
 from loaders.batches.builder import Builder
-from loaders.batches.chunks import Chunking
+from loaders.batches.chunks import Chunking, may_need_chunks
 from loaders.batches.collate import Collate, mask_key
 from loaders.batches.masked import MaskedBuilder, MaskedLayout
 from loaders.batches.padding import Framing
-from loaders.batches.row_columns import RowColumns, require_columns, special_id
+from loaders.batches.row_columns import require_columns, special_id
 from loaders.batches.words import WordMarks
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.plans.plan import EpochPlan, cut_by_rows
-from loaders.plans.stream import Stream
-from loaders.runtime.chunk_plans import ChunkPlanner
+from loaders.plans.plan import EpochPlan
 from loaders.runtime.making import or_mix
-from loaders.runtime.options import Common, boolean, changed, number_between, optional_boolean
+from loaders.runtime.options import (
+    Common,
+    boolean,
+    changed,
+    number_between,
+    optional_boolean,
+    optional_int,
+)
 from loaders.runtime.row_loader import RowLoader
-from loaders.runtime.window_classes import WindowClasses
+from loaders.runtime.usable_rows import usable_rows
 from loaders.split import Split
 
 
@@ -33,6 +39,7 @@ class MaskedLoader(RowLoader):
 
     _token_bytes = 16
     _counts_labels = False
+    _unsaved_values: ClassVar[Mapping[str, Any]] = {"chunk": False}
 
     @or_mix
     def __init__(
@@ -72,15 +79,33 @@ class MaskedLoader(RowLoader):
             multiple=self._multiple,
             words=WordMarks.of(tokenizer) if boolean("whole_words", whole_words) else None,
         )
-        self.collate = Collate(layout, self._seed, self._train)
-        self._chunking, table = None, split.classes
-        if chunk and layout.max_len:
+        self._collate = Collate(layout, self._seed, self._train)
+        if layout.max_len and (may_need_chunks([split], max_len) if chunk is None else chunk):
             self._chunking = Chunking(layout.max_len - framing.count, len(split))
-            table = self._chunking.classes(table)
-        elif chunk is None:
-            cure = "Pass chunk=True to make several rows of each, or chunk=False to cut them."
-            self._warn_of_cuts(table[:, 1] + framing.count, layout.max_len, cure)
-        self._classify(np.zeros(len(split.groups), np.int64), table)
+        if (split.classes[:, 1] == 0).any():
+            data = self._columns(None)
+            self._use(usable_rows(split, data, lambda x: data.ids[TEXT].lengths(x) > 0, None))
+        self._classify(np.zeros(len(split.groups), np.int64))
+
+    @property
+    def collate(self) -> Collate:
+        """A `collate_fn` that makes this loader's batch of some rows. It cannot chunk them."""
+        if self._chunking:
+            table = self._split.classes
+            if count := int(table[table[:, 1] > self._chunking.size, -1].sum()):
+                raise InputError(
+                    f"{count:,} rows of {self._split.name} are longer than max_len="
+                    f"{self._layout.max_len:,}, and a collate function cannot chunk them. Loop "
+                    f"over a MaskedLoader, or pass chunk=False to keep only the start of each."
+                )
+        return self._collate
+
+    @classmethod
+    def _mix_arguments(cls, splits: Sequence[Split], arguments: dict[str, Any]) -> dict[str, Any]:
+        if arguments.get("chunk") is not None:
+            return arguments
+        max_len = optional_int("max_len", arguments.get("max_len"), 1)
+        return arguments | {"chunk": may_need_chunks(splits, max_len)}
 
     def _widths(self, table: Array) -> tuple[Array, Array, Array]:
         widths = np.maximum(self._layout.lengths(table[:, 1]), self._layout.width or 0)
@@ -88,40 +113,13 @@ class MaskedLoader(RowLoader):
         return widths, widths, 0 * widths
 
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        plan, columns = (
-            self._chunk_plan(epoch, self._chunking) if self._chunking else self._plan(epoch)
-        )
+        plan, columns = self._plan(epoch)
         key = mask_key(self._seed, epoch, self._train)
         return plan, MaskedBuilder(self._layout, columns, key, chunking=self._chunking)
 
-    def _chunk_plan(self, epoch: int, chunking: Chunking) -> tuple[EpochPlan, RowColumns]:
-        split, batching = self._split, self._batching
-        if batching.shuffle or batching.by_length:
-            windows = self._windows(epoch, in_order=False)
-            classes = WindowClasses(split, windows)
-            planner = ChunkPlanner(classes, chunking, batching, epoch, self._classes_of)
-            return planner.plan(), self._columns(windows)
-        columns = self._columns(None)
-        lengths = columns.ids[TEXT].lengths
-        stream = Stream(len(split), lambda own: chunking.counts(lengths(columns.stored(own))), None)
-
-        def in_file_order(slots: Array) -> Array:
-            pieces = stream.pieces(slots, 1)
-            return chunking.join(pieces.documents, pieces.skips)
-
-        assert batching.batch_size
-        slots = self._classes.counts.sum(keepdims=True)
-        bounds = cut_by_rows(slots, batching.batch_size, batching.drop_last, None)
-        return EpochPlan(bounds, in_file_order), columns
-
     def _epoch_tokens(self) -> int:
-        table = (
-            self._chunking.classes(self._split.classes) if self._chunking else self._split.classes
-        )
+        table = self._class_table()
         return int(self._layout.lengths(table[:, 1]) @ table[:, -1])
-
-    def _has_pieces(self) -> bool:
-        return self._chunking is not None
 
     def _pieces(self, builder: Builder, rows: Array) -> tuple[Array, Array, Array, Array]:
         assert isinstance(builder, MaskedBuilder)

@@ -1,13 +1,23 @@
 """PackedLoader: batches of one shape for causal language models."""
 
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 
 from loaders.batches.builder import Builder
-from loaders.batches.causal_rows import LONG, CausalRows, causal_framing, causal_lengths
+from loaders.batches.causal_rows import (
+    LONG,
+    CausalRows,
+    causal_framing,
+    causal_lengths,
+    is_plain_text,
+    unused_causal_options,
+)
 from loaders.batches.packed import PackedBuilder, PackedLayout
+from loaders.batches.padding import cut_to
 from loaders.batches.row_columns import RowColumns
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.kept import Kept
@@ -18,20 +28,22 @@ from loaders.plans.stream import CutPacking, Packing
 from loaders.plans.whole_rows import WholeRowPacking, WholeRows
 from loaders.runtime.document_loader import DocumentLoader
 from loaders.runtime.making import or_mix
-from loaders.runtime.notices import warn
+from loaders.runtime.notices import refuse, warn
 from loaders.runtime.options import Common, boolean, changed, int_at_least, optional_boolean
+from loaders.runtime.usable_rows import checked_overlong, usable_causal_rows
 from loaders.runtime.window_classes import WindowClasses
 from loaders.split import Split
-from loaders.text.framing import model_framing
 from loaders.views.parts import ViewParts
 
 
 class PackedLoader(DocumentLoader):
     """Texts, conversations or pairs, packed into rows of `seq_len`: `input_ids` and `labels`.
 
-    Left unset, `bos` is off and `cut` is on, with a warning where that is likely a mistake.
+    Text to train on is cut into full rows. By default all else is packed whole and kept apart.
     docs/loaders.md describes every option.
     """
+
+    _unsaved_values: ClassVar[Mapping[str, Any]] = {"bos": False, "cut": True, "isolate": False}
 
     @or_mix
     def __init__(
@@ -43,48 +55,58 @@ class PackedLoader(DocumentLoader):
         with_positions: bool = False,
         bos: bool | None = None,
         cut: bool | None = None,
-        isolate: bool = False,
+        isolate: bool | None = None,
+        overlong: Literal["truncate", "drop"] | None = None,
         **common: Unpack[Common],
     ) -> None:
         super().__init__(split, **common)
         self._batch_size = int_at_least("batch_size", batch_size, 1)
-        cuts = optional_boolean("cut", cut) is not False
+        is_text = is_plain_text(split)
+        cuts, isolate = _cut_and_isolate([split], cut, isolate)
         self._layout = layout = PackedLayout(
             seq_len=int_at_least("seq_len", seq_len, 1 if cuts else 2),
             cut=cuts,
-            isolate=boolean("isolate", isolate),
+            isolate=isolate,
             with_positions=boolean("with_positions", with_positions),
+            truncates=not (cuts or is_text or self._keeps_every_row),
         )
-        self._framing = causal_framing(split, bool(optional_boolean("bos", bos)), "PackedLoader")
-        self._stream_length = tokens = int(
-            self._measure(*split.classes[:, 1:-1].T) @ split.classes[:, -1]
-        )
+        self._framing = causal_framing(split, optional_boolean("bos", bos), "PackedLoader")
+        self._overlong = checked_overlong(overlong)
+        if overlong and (cuts or is_text):
+            raise InputError(
+                "overlong is for pairs and conversations that are packed whole. Plain text, and "
+                "any row with cut=True, goes on in the next row. Leave overlong out."
+            )
+        if not cuts:
+            rows = CausalRows(self._framing, self._columns(None))
+            usable = usable_causal_rows(split, rows, "seq_len", layout.seq_len, self._overlong)
+            self._use(usable, truncates_plan=True)
+        table = self._usable.view.classes
+        self._stream_length = tokens = int(self._measure(*table[:, 1:-1].T) @ table[:, -1])
         self._rows = tokens // layout.seq_len
         piece = max(1, min(tokens // max(len(split), 1), layout.seq_len))
-        is_text = _is_text(split)
         token_bytes = 3 + 4 * (piece < LONG) + 12 * (with_positions or isolate) + 200 / piece
         token_bytes += 12 * (isolate or not (cuts and is_text))
         self._batch_bytes = int(self._batch_size * layout.seq_len * token_bytes)
-        if cuts and not self._rows:
-            warn(
+        if cuts and tokens and not self._rows:
+            report = refuse if cut is None else warn
+            report(
                 f"{split.name} has {tokens:,} tokens, too few for one row of seq_len={seq_len:,}, "
-                f"so it gives no batch."
-            )
-        if bos is None and _model_needs_bos(split):
-            warn(
-                f"This model's tokenizer starts each text with BOS, but the {len(split):,} "
-                f"documents of {split.name} are packed without it. Pass bos=True, or bos=False to "
-                f"do without."
-            )
-        if cut is None and not is_text:
-            warn(
-                f"The {len(split):,} rows of {split.name} are cut wherever a packed row ends, "
-                f"which parts answers from their questions. Pass cut=False, or cut=True to allow "
-                f"it."
+                f"so it gives no batch. Lower seq_len, or pass cut=False to pad the row."
             )
 
+    @classmethod
+    def _mix_arguments(cls, splits: Sequence[Split], arguments: dict[str, Any]) -> dict[str, Any]:
+        cut, isolate = _cut_and_isolate(splits, arguments.get("cut"), arguments.get("isolate"))
+        return arguments | {"cut": cut, "isolate": isolate}
+
+    @classmethod
+    def _unused_options(cls, split: Split) -> set[str]:
+        return unused_causal_options(split)
+
     def _measure(self, *sides: Array) -> Array:
-        return causal_lengths(self._framing, *sides)
+        limit = self._layout.seq_len if self._layout.truncates else None
+        return cut_to(causal_lengths(self._framing, *sides), limit)
 
     def _part_measure(self, parts: ViewParts, part: int) -> int:
         if not parts.is_whole[part] or self._split.columns != (TEXT,):
@@ -104,7 +126,7 @@ class PackedLoader(DocumentLoader):
 
     def _whole_rows(self, epoch: int) -> tuple[EpochPlan, Packing, RowColumns]:
         windows = self._windows(epoch, in_order=False)
-        classes = WindowClasses(self._split, windows)
+        classes = WindowClasses(self._usable, windows)
 
         def rows_of(window: int) -> WholeRows:
             table, ordered = classes.of(window)
@@ -121,7 +143,7 @@ class PackedLoader(DocumentLoader):
         return self._stream_length - self._left_out()
 
     def _row_labels(self) -> int | None:
-        layout, is_text = self._layout, _is_text(self._split)
+        layout, is_text = self._layout, is_plain_text(self._split)
         return layout.seq_len - 1 if is_text and layout.cut and not layout.isolate else None
 
     def _left_out(self) -> int:
@@ -155,17 +177,14 @@ class PackedLoader(DocumentLoader):
             "seq_len": layout.seq_len,
             **changed(bos=self._framing.bos is not None, isolate=layout.isolate),
             **({} if layout.cut else {"cut": False}),
+            **changed(overlong=self._overlong == "drop" and "drop"),
         }
 
 
-def _is_text(split: Split) -> bool:
-    """Neither pairs nor conversations."""
-    return split.columns == (TEXT,) and not split.rows.schema.is_chat
-
-
-def _model_needs_bos(split: Split) -> bool:
-    """As Llama's and Mistral's do. A tokenizer that also ends a text is no causal model's."""
-    tokenizer = split.tokenizers[split.columns[-1]]
-    if split.rows.schema.is_chat or tokenizer.bos_id in (None, tokenizer.eos_id):
-        return False
-    return model_framing(tokenizer) == ((tokenizer.bos_id,), ())
+def _cut_and_isolate(splits: Sequence[Split], cut: object, isolate: object) -> tuple[bool, bool]:
+    """Return both options. Unless given, only plain text to train on is cut and not kept apart."""
+    is_pretraining = all(map(is_plain_text, splits)) and any(x.name == "train" for x in splits)
+    return (
+        is_pretraining if cut is None else boolean("cut", cut),
+        not is_pretraining if isolate is None else boolean("isolate", isolate),
+    )

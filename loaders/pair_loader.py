@@ -11,7 +11,7 @@ from loaders.batches.builder import Builder
 from loaders.batches.collate import Collate
 from loaders.batches.padding import Framing
 from loaders.batches.pair import PairBuilder, PairLayout
-from loaders.batches.prompts import common_prefixes, require_shared_ids
+from loaders.batches.prompts import require_shared_ids
 from loaders.batches.row_columns import require_columns, special_id
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
@@ -21,15 +21,14 @@ from loaders.format.schema import PROMPT, SOURCE, TARGET
 from loaders.plans.plan import EpochPlan
 from loaders.plans.sampling import quotas
 from loaders.runtime.making import or_mix
-from loaders.runtime.notices import warn
-from loaders.runtime.options import Common, boolean, changed, number_between
+from loaders.runtime.notices import refuse
+from loaders.runtime.options import Common, boolean, changed, int_at_least, number_between
 from loaders.runtime.row_loader import RowLoader
+from loaders.runtime.usable_rows import LabelTest, LengthLimit, checked_overlong, usable_rows
 from loaders.split import Split
 from loaders.text.framing import model_framing
 
 Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
-
-_PROMPTS_CHECKED = 100
 
 
 class PairLoader(RowLoader):
@@ -49,7 +48,9 @@ class PairLoader(RowLoader):
         batch_size: int | None = None,
         bucket: bool = False,
         max_len: int | None = None,
+        overlong: Literal["truncate", "drop"] | None = None,
         bos: Literal["source", "target", "both"] | None = None,
+        pad_id: int | None = None,
         time_major: bool = False,
         source_as_prompt: bool = False,
         mix_pairs: bool = False,
@@ -69,27 +70,19 @@ class PairLoader(RowLoader):
             raise InputError(f"style={style!r}: give 'transformers' or None.")
         self._time_major = boolean("time_major", time_major)
         self._is_joined = boolean("source_as_prompt", source_as_prompt)
+        self._pad_id = None if pad_id is None else int_at_least("pad_id", pad_id, 0)
         self._layout = layout = (
             self._seq2seq_layout(max_len, bos) if style else self._own_layout(max_len, bos)
         )
         self._bos, self._mix_pairs = bos, boolean("mix_pairs", mix_pairs)
         self._with_reference = boolean("with_reference", with_reference)
-        if with_reference and "target" not in split.rows.text:
-            raise InputError(
-                f"with_reference needs the text of {split.name}, which this artifact does not "
-                f"keep. Build the dataset with `keep_text: true`."
-            )
-        has_source = split.classes[:, 1] != MISSING
-        if source_as_prompt and PROMPT in split.rows.ids and has_source.any():
-            warn(
-                "With source_as_prompt, a row's own prompt (from target_prefix or the hook) comes "
-                "before the source in `prompt`, so `prompt` is not the start of `target`. To "
-                "decode from it, move the tags to source_prefix and the hook's prompt into the "
-                "source."
-            )
-        elif not style and PROMPT in split.rows.ids:
-            _warn_of_split_words(split)
-        self.collate = Collate(layout, self._seed, self._train)
+        if with_reference:
+            split.require_references()
+        self._overlong = checked_overlong(overlong)
+        if layout.max_len is not None:
+            limit = LengthLimit("max_len", layout.max_len, self._overlong, layout.whole_width)
+            self._use(usable_rows(split, self._columns(None), self._label_test(), limit))
+        self._collate = Collate(layout, self._seed, self._train)
 
         langs = [group.langs for group in split.groups]
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
@@ -99,6 +92,46 @@ class PairLoader(RowLoader):
 
         temperature = number_between("temperature", temperature, 0.01, math.inf)
         self._sample(temperature, _group_weights(split, {} if weights is None else weights))
+
+    @property
+    def collate(self) -> Collate:
+        """A `collate_fn` that makes this loader's batch of some rows. It cannot leave any out."""
+        if count := len(self._split) - len(self._usable.view):
+            raise InputError(
+                f"With max_len={self._layout.max_len:,}, {count:,} rows of {self._split.name} are "
+                f"left out, which a collate function cannot do. Loop over a PairLoader, or raise "
+                f"max_len."
+            )
+        return self._collate
+
+    def _label_test(self) -> LabelTest | None:
+        """Return the test that a cut target has more than its prompt, if any may not have."""
+        layout, data, max_len = self._layout, self._columns(None), self._layout.max_len
+        if isinstance(layout, Seq2SeqLayout) or max_len is None or self._overlong == "drop":
+            return None
+        _, targets = layout.whole_lengths(*self._split.classes[:, 1:-1].T)
+        if not ((PROMPT in data.ids or self._is_joined) and (targets > max_len).any()):
+            return None
+        return lambda stored: layout.prompt_lengths(data, stored) < max_len
+
+    def _pad_of(self, side: str) -> int:
+        """Return the id that pads a side. A loss that ignores it must lose no label."""
+        tokenizers, pad_id = self._split.tokenizers, self._pad_id
+        tokenizer, new_id = tokenizers[side], max(map(len, tokenizers.values()))
+        if pad_id is None and tokenizer.pad_id == tokenizer.eos_id:
+            refuse(
+                f"The {side} tokenizer pads with EOS, so ignoring the pad id would ignore every "
+                f"EOS. Pass pad_id={new_id} and give the model that one more id. Or pass "
+                f"pad_id={tokenizer.eos_id}, and mask by source_len and target_len."
+            )
+        if pad_id is None:
+            return tokenizer.pad_id
+        if pad_id < len(tokenizer) and pad_id not in tokenizer.special_ids:
+            raise InputError(
+                f"pad_id={pad_id} is the {side} token {tokenizer.dictionary[pad_id]!r}. Give the "
+                f"id of a special token, or {new_id}, which is a new one."
+            )
+        return pad_id
 
     def _sample(self, temperature: float, weights: Array) -> None:
         self._temperature, self._weights = temperature, weights
@@ -116,7 +149,7 @@ class PairLoader(RowLoader):
         def framing(column: str) -> Framing:
             starts = bos in (column, "both")
             first = special_id(split, column, "bos", "the option bos") if starts else None
-            return Framing(first, split.tokenizers[column].eos_id, split.tokenizers[column].pad_id)
+            return Framing(first, split.tokenizers[column].eos_id, self._pad_of(column))
 
         return PairLayout(
             source=framing(SOURCE),
@@ -131,10 +164,11 @@ class PairLoader(RowLoader):
 
     def _seq2seq_layout(self, max_len: object, bos: object) -> Seq2SeqLayout:
         split = self._split
-        for name in changed(bos=bos, time_major=self._time_major, source_as_prompt=self._is_joined):
+        given = changed(bos=bos, time_major=self._time_major, source_as_prompt=self._is_joined)
+        if given := given | changed(pad_id=self._pad_id is not None):
             raise InputError(
                 f"style='transformers' frames rows as the tokenizer does for an encoder-decoder "
-                f"model. Leave {name} out. For a decoder-only model, use CausalLoader."
+                f"model. Leave {next(iter(given))} out. For a decoder-only model, use CausalLoader."
             )
         if missing := int(split.classes[split.classes[:, 1] == MISSING, -1].sum()):
             raise InputError(
@@ -184,7 +218,7 @@ class PairLoader(RowLoader):
         return widths, source if by_source else widths, source - target
 
     def _epoch_tokens(self) -> int:
-        table = self._split.classes
+        table = self._class_table()
         return int(np.add(*self._layout.lengths(table[:, 1], table[:, 2])) @ table[:, -1])
 
     def _languages(self) -> set[tuple[str, ...]]:
@@ -208,25 +242,12 @@ class PairLoader(RowLoader):
             "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
             "weights": {_name(g): w for g, w in weights if w != 1},
             **changed(style=isinstance(self._layout, Seq2SeqLayout) and "transformers"),
+            **changed(overlong=self._overlong == "drop" and "drop"),
         }
 
 
 def _name(group: Group) -> str:
     return f"{group.corpus} {'-'.join(group.langs)}"
-
-
-def _warn_of_split_words(split: Split) -> None:
-    """Of prompts that their targets start with, but for the last id."""
-    if not (rows := min(len(split), _PROMPTS_CHECKED)):
-        return
-    ids, stored = split.rows.ids, split.stored(np.arange(rows))
-    common = common_prefixes(ids, stored)
-    if count := int(((common > 0) & (common == ids[PROMPT].lengths(stored) - 1)).sum()):
-        warn(
-            f"In {count:,} of the first {rows:,} rows of {split.name}, the prompt's last id is not "
-            f"in the target, as happens when a prompt ends in a space. Masking by prompt_len then "
-            f"hides the answer's first word. End the prompt before the space, or use CausalLoader."
-        )
 
 
 def _group_weights(split: Split, weights: Weights) -> Array:

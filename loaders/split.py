@@ -17,6 +17,7 @@ from loaders.format.schema import ALIGNMENT
 from loaders.format.segments import AnyRows, SegmentedRows
 from loaders.views.ordering import Ordering, order_view
 from loaders.views.parts import ViewParts
+from loaders.views.prompts import with_shared_prompts
 from loaders.views.selection import Listed, Ranges, Selection, chosen_groups, selection_digest
 
 if TYPE_CHECKING:
@@ -217,7 +218,8 @@ class Split(Dataset[Row]):
 
     def _row(self, position: int) -> Row:
         stored = int(self.stored(np.asarray(position)))
-        rows = ((name, one_row(column, stored)) for name, column in self.rows.ids.items())
+        columns = with_shared_prompts(self.rows.ids)
+        rows = ((name, one_row(column, stored)) for name, column in columns.items())
         return {
             x: ids if ids is None else torch.from_numpy(ids.astype(np.int64)) for x, ids in rows
         }

@@ -9,18 +9,26 @@ import numpy as np
 
 from loaders.batches.builder import NO_LOSS
 from loaders.batches.padding import Framing, copy_short, holding
-from loaders.batches.prompts import common_prefixes, joined, require_shared_ids
+from loaders.batches.prompts import joined, require_shared_ids
 from loaders.batches.row_columns import RowColumns, special_id
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array, Gathered
-from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
+from loaders.format.schema import SOURCE, TARGET, TEXT
 from loaders.plans.runs import edges_of, expand
 from loaders.split import Split
+from loaders.text.framing import starts_with_bos
+from loaders.views.prompts import prompt_lengths
 
 LONG = 512  # tokens in a piece, from which copying slices one by one is the faster way
 
 
-def causal_framing(split: Split, bos: bool, loader: str) -> Framing:
+def is_plain_text(split: Split) -> bool:
+    """Return whether the rows are neither pairs nor conversations."""
+    return split.columns == (TEXT,) and not split.rows.schema.is_chat
+
+
+def causal_framing(split: Split, bos: bool | None, loader: str) -> Framing:
+    """Return the ids around each row. Unless `bos` is given, it follows the tokenizer."""
     column = split.columns[-1]
     tokenizer = split.tokenizers[column]
     if split.rows.schema.is_chat:
@@ -32,8 +40,17 @@ def causal_framing(split: Split, bos: bool, loader: str) -> Framing:
         return Framing(None, None, tokenizer.pad_id)
     if column == TARGET and (split.classes[:, 1] != MISSING).any():
         require_shared_ids(split, loader)
+    if bos is None:
+        bos = starts_with_bos(tokenizer)
     first = special_id(split, column, "bos", "the option bos") if bos else None
     return Framing(first, tokenizer.eos_id, tokenizer.pad_id)
+
+
+def unused_causal_options(split: Split) -> set[str]:
+    """Return the options of the causal loaders that are not for this kind of row."""
+    if is_plain_text(split):
+        return {"overlong"}
+    return {"chunk", "bos"} if split.rows.schema.is_chat else {"chunk"}
 
 
 def causal_lengths(framing: Framing, *sides: Array) -> Array:
@@ -104,6 +121,16 @@ class CausalRows:
         is_label = (np.arange(len(runs)) % 2 == 1).repeat(runs)
         return np.where(is_label, ids, np.int32(NO_LOSS))
 
+    def stretches(
+        self, positions: Array, skips: Array, lengths: Array, is_context: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """Return pieces as Batcher._pieces does, without BOS, EOS or a token that is context."""
+        totals = self.lengths(self.data.stored(positions)) - self.framing.count
+        starts = skips - (self.framing.bos is not None)
+        ends = (starts + lengths).clip(0, totals)
+        starts = (starts + is_context).clip(0, ends)
+        return positions, starts, ends - starts, totals
+
     def _gather(self, stored: Array, skips: Array, most: Array) -> Gathered:
         if TEXT in self.data.ids:
             return self.data.ids[TEXT].gather(stored, skips, most)
@@ -114,7 +141,7 @@ class CausalRows:
         """What is only read of a pair: BOS, the source, and as much prompt as the target has."""
         ids = self.data.ids
         lengths: Array = ids[SOURCE].lengths(stored) + 1 + (self.framing.bos is not None)
-        return lengths + common_prefixes(ids, stored) if PROMPT in ids else lengths
+        return np.asarray(lengths + prompt_lengths(ids, stored))
 
 
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:

@@ -13,6 +13,7 @@ from loaders.batches.words import WordMarks
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_along, keys_for
+from loaders.plans.runs import edges_of, expand
 
 _TENTH = 2**64 // 10
 _CHUNK_SHIFT = 44  # a chunk's number lies above any row's in its name
@@ -75,8 +76,7 @@ class MaskedBuilder:
         draws = own_draws = keys_along(keys_for(self._key, names), grid.widths)
         if layout.words is not None:
             draws = draws.take(layout.words.firsts(ids, grid.starts))
-        chosen = np.flatnonzero(draws < int(layout.probability * 2**32))
-        chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
+        chosen = self._chosen(ids, draws, grid)
         labels = np.full(grid.size, NO_LOSS, np.int32)
         labels[chosen] = original = ids.take(chosen)
         fates = keys_for(1, draws.take(chosen))
@@ -89,6 +89,22 @@ class MaskedBuilder:
         columns = {name: grid.matrices(own) for name, own in flat.items()}
         fields = by_row(self._data.fields, stored, sizes)
         return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
+
+    def _chosen(self, ids: Array, draws: Array, grid: Grid) -> Array:
+        """Return the places of the labels. A row that drew none gets its text's lowest draw."""
+        chosen = np.flatnonzero(draws < int(self._layout.probability * 2**32))
+        chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
+        counts = np.diff(chosen.searchsorted(grid.starts), append=len(chosen))
+        rows = np.flatnonzero((counts == 0) & (grid.lengths > 0))
+        if not (len(rows) and self._layout.probability):
+            return chosen
+        lengths = grid.lengths[rows]
+        places = expand(grid.starts[rows], lengths)
+        is_text = self._is_text.take(ids.take(places))
+        text_draws = np.where(is_text, draws.take(places), np.uint32(2**32 - 1))
+        lowest = np.minimum.reduceat(text_draws, edges_of(lengths)[:-1])
+        # The pieces of a whole word share their draw, and so are chosen together.
+        return np.concatenate([chosen, places[is_text & (text_draws == lowest.repeat(lengths))]])
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS

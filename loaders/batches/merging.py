@@ -23,8 +23,10 @@ class Merging:
     time_major: bool
 
     @classmethod
-    def of(cls, split: Split, time_major: bool) -> "Merging":
+    def of(cls, split: Split, time_major: bool, pad_id: int | None) -> "Merging":
         first, last = (split.tokenizers[split.columns[side]].pad_id for side in (0, -1))
+        if pad_id is not None:
+            first = last = pad_id
         pads = {SOURCE: first, "input_ids": first, "attention_mask": 0, "labels": NO_LOSS}
         return cls(pads | dict.fromkeys([TARGET, "target_input", PROMPT], last), time_major)
 
@@ -33,7 +35,7 @@ class Merging:
         if len(parts) == 1:
             return parts[0][1]
         # Packed labels may be the ids themselves.
-        is_shared = "labels" in parts[0][1] and all(
+        is_shared = "input_ids" in parts[0][1] and all(
             np.may_share_memory(own["labels"], own["input_ids"]) for _, own in parts
         )
         whole: Arrays = {}

@@ -23,6 +23,7 @@ class PackedLayout:
     cut: bool  # else a document's later pieces start with a token that has been a label already
     isolate: bool
     with_positions: bool
+    truncates: bool  # a pair or conversation that is longer than a row has no later pieces
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,12 @@ class PackedBuilder:
 
     def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         """As Batcher._pieces: without BOS and EOS, and without a token that is only context."""
-        (pieces, _), documents = self.packing.pieces(rows), self.documents
-        totals = (
-            documents.lengths(documents.data.stored(pieces.documents)) - documents.framing.count
+        pieces, _ = self.packing.pieces(rows)
+        is_context = (pieces.skips > 0) & (not self.layout.cut)
+        positions, starts, lengths, totals = self.documents.stretches(
+            pieces.documents, pieces.skips, pieces.lengths, is_context
         )
-        starts = pieces.skips - (documents.framing.bos is not None)
-        ends = (starts + pieces.lengths).clip(0, totals)
-        starts = (starts + ((pieces.skips > 0) & (not self.layout.cut))).clip(0, ends)
-        return pieces.documents, starts, ends - starts, totals
+        return positions, starts, lengths, lengths if self.layout.truncates else totals
 
     def _pieces(self, rows: Array) -> tuple[Array, Array, Array, Array]:
         pieces, counts = self.packing.pieces(rows)

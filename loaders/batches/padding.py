@@ -101,11 +101,18 @@ class Grid:
         shapes = zip(sizes.tolist(), longest.tolist(), strict=True)
         self._batches = list(zip(bounds, bounds[1:], shapes, strict=False))
 
-    def fill(self, values: Array, starts: Array, framing: Framing, largest: int = 0) -> Array:
+    def fill(
+        self,
+        values: Array,
+        starts: Array,
+        framing: Framing,
+        largest: int = 0,
+        is_cut: Array | None = None,
+    ) -> Array:
         """The flat array of the rows at `starts`. Lengths count the framing; 0 is no row at all.
 
         Reading whole widths and then overwriting the padding is faster than skipping it.
-        `largest` is an id that the caller may yet write there.
+        `largest` is an id that the caller may yet write there. A row that `is_cut` gets no EOS.
         """
         flat = np.empty(self.size, holding(values, framing.bos, framing.eos, framing.pad, largest))
         self._read(values, starts - (framing.bos is not None), flat)
@@ -114,7 +121,8 @@ class Grid:
         if framing.bos is not None:
             flat[self.starts[present]] = framing.bos
         if framing.eos is not None:
-            flat[(self.starts + self.lengths - 1)[present]] = framing.eos
+            ended = present if is_cut is None else (self.lengths > 0) & ~is_cut
+            flat[(self.starts + self.lengths - 1)[ended]] = framing.eos
         return flat
 
     def spread(self, values: Array, padding: int) -> Array:

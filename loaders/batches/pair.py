@@ -10,10 +10,11 @@ from loaders.batches.fields import by_row
 from loaders.batches.padding import Framing, Grid, cut_to, per_batch
 from loaders.batches.prompts import joined
 from loaders.batches.row_columns import RowColumns
-from loaders.format.columns import MISSING, Array, strings
+from loaders.format.columns import MISSING, Array, Gathered, strings
 from loaders.format.schema import PROMPT, SOURCE, TARGET
 from loaders.plans.runs import edges_of
 from loaders.split import Split
+from loaders.views.prompts import prompt_lengths
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,30 @@ class PairLayout:
     time_major: bool
     multiple: int  # of a batch's widths
 
-    def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
-        """Lengths in a batch, from stored lengths."""
+    def whole_lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
+        """Return both sides' lengths before any cut, from stored lengths."""
         source = np.where(source == MISSING, 0, source + self.source.count)
         target = target + self.target.count
         if self.source_as_prompt:
-            source, target = np.zeros_like(source), source + target
-        return self.cut(source), self.cut(target)
+            return np.zeros_like(source), source + target
+        return source, target
 
-    def cut(self, lengths: Array) -> Array:
-        return cut_to(lengths, self.max_len)
+    def whole_width(self, source: Array, target: Array) -> Array:
+        """Return the longer side's length before any cut, from stored lengths."""
+        widths: Array = np.maximum(*self.whole_lengths(source, target))
+        return widths
+
+    def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
+        """Lengths in a batch, from stored lengths."""
+        source, target = self.whole_lengths(source, target)
+        return cut_to(source, self.max_len), cut_to(target, self.max_len)
+
+    def prompt_lengths(self, data: RowColumns, stored: Array) -> Array:
+        """Return how much of each row's `target` is its prompt, before any cut."""
+        lengths: Array = prompt_lengths(data.ids, stored) + (self.target.bos is not None)
+        if self.source_as_prompt:
+            lengths += data.ids[SOURCE].lengths(stored) + 1  # with EOS, unless it is MISSING (-1)
+        return lengths
 
 
 def by_falling_source(data: RowColumns, rows: Array, sizes: Array) -> Array:
@@ -61,13 +76,16 @@ class PairBuilder:
         stored = self.data.stored(rows)
         sources, targets = ids[SOURCE].gather(stored), ids[TARGET].gather(stored)
         source_len, target_len = layout.lengths(sources.lengths, targets.lengths)
+        is_cut = None
+        if layout.max_len is not None:
+            is_cut = target_len < layout.whole_lengths(sources.lengths, targets.lengths)[1]
         if layout.source_as_prompt:
             targets = joined(ids, stored, (SOURCE, TARGET), layout.source.eos)
 
         source, target = (
             Grid(x, sizes, multiple=layout.multiple) for x in (source_len, target_len)
         )
-        flat = target.fill(targets.values, targets.starts, layout.target, layout.start)
+        flat = target.fill(targets.values, targets.starts, layout.target, layout.start, is_cut)
         matrices = {
             SOURCE: source.matrices(source.fill(sources.values, sources.starts, layout.source)),
             TARGET: target.matrices(flat),
@@ -76,7 +94,7 @@ class PairBuilder:
         if layout.target.bos is None:
             matrices["target_input"] = target.matrices(self._shifted(flat, target))
         if PROMPT in ids or layout.source_as_prompt:
-            matrices[PROMPT], vectors["prompt_len"] = self._prompts(stored, sizes)
+            matrices[PROMPT], vectors["prompt_len"] = self._prompts(stored, targets, sizes)
         if layout.time_major:
             matrices = {name: [m.T for m in column] for name, column in matrices.items()}
 
@@ -114,16 +132,12 @@ class PairBuilder:
         shifted[grid.starts] = self.layout.start
         return shifted
 
-    def _prompts(self, stored: Array, sizes: Array) -> tuple[list[Array], Array]:
+    def _prompts(self, stored: Array, targets: Gathered, sizes: Array) -> tuple[list[Array], Array]:
         """Each batch's matrix, and each row's length."""
         layout = self.layout
-        columns = [PROMPT] * (PROMPT in self.data.ids) + [SOURCE] * layout.source_as_prompt
-        values, starts, bare = joined(self.data.ids, stored, columns, layout.source.eos)
+        grid = Grid(cut_to(layout.prompt_lengths(self.data, stored), layout.max_len), sizes)
         framing = Framing(layout.target.bos, None, layout.target.pad)
-        grid = Grid(layout.cut(bare + framing.count), sizes)
-        flat = grid.fill(values, starts, framing)
-        cut = grid.lengths < bare + framing.count  # keeps its last id, as a cut row keeps EOS
-        flat[(grid.starts + grid.lengths - 1)[cut]] = values[(starts + bare - 1)[cut]]
+        flat = grid.fill(targets.values, targets.starts, framing)
         return grid.matrices(flat), grid.lengths
 
     def _strings(self, stored: Array, sizes: Array) -> dict[str, list[object]]:

@@ -1,4 +1,4 @@
-"""A pair as one row, and how much of its target is its prompt."""
+"""A pair as one row."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from loaders.batches.padding import read
 from loaders.errors import InputError
 from loaders.format.columns import Array, Column, Gathered
-from loaders.format.schema import PROMPT, SOURCE, TARGET
+from loaders.format.schema import SOURCE, TARGET
 from loaders.plans.runs import edges_of, expand
 from loaders.split import Split
 
@@ -36,17 +36,3 @@ def joined(
         if column == SOURCE:
             flat[at[lengths > 0] - 1] = eos
     return Gathered(flat, edges[:-1], np.diff(edges))
-
-
-def common_prefixes(ids: Mapping[str, Column], stored: Array) -> Array:
-    """How many of its prompt's ids each target starts with.
-
-    A space that ends the prompt is a piece there, but part of the next word in the target.
-    """
-    prompts, targets = ids[PROMPT].gather(stored), ids[TARGET].gather(stored)
-    lengths = np.minimum(prompts.lengths, targets.lengths)
-    ours, theirs = (own.values[expand(own.starts, lengths)] for own in (prompts, targets))
-    edges = edges_of(lengths)
-    differences = np.append(np.flatnonzero(ours != theirs), edges[-1])
-    firsts = differences[differences.searchsorted(edges[:-1])] - edges[:-1]
-    return np.asarray(np.minimum(firsts, lengths))

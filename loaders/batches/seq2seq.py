@@ -24,8 +24,18 @@ class Seq2SeqLayout:
     falling_source: bool
     multiple: int  # of a batch's widths
 
+    def whole_length(self, side: str, stored: Array) -> Array:
+        return stored + sum(map(len, self.around[side]))
+
     def length(self, side: str, stored: Array) -> Array:
-        return cut_to(stored + sum(map(len, self.around[side])), self.max_len)
+        return cut_to(self.whole_length(side, stored), self.max_len)
+
+    def whole_width(self, source: Array, target: Array) -> Array:
+        """Return the longer side's length before any cut, from stored lengths."""
+        widths: Array = np.maximum(
+            self.whole_length(SOURCE, source), self.whole_length(TARGET, target)
+        )
+        return widths
 
     def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
         """Lengths in a batch, from stored lengths."""
@@ -77,6 +87,9 @@ class Seq2SeqBuilder:
         flat = grid.fill(values, starts - len(before), framing, largest)
         for place, id in enumerate(before):
             flat[grid.starts + place] = id
+        ends = grid.starts + grid.lengths
+        if side == TARGET:  # an end token would teach the model to stop where a target was cut
+            ends = ends[grid.lengths == layout.whole_length(side, bare)]
         for place, id in enumerate(after, -len(after)):
-            flat[grid.starts + grid.lengths + place] = id
+            flat[ends + place] = id
         return grid, flat

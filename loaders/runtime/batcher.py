@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from loaders.plans.plan import EpochPlan
 from loaders.plans.windows import DEFAULT_WINDOW_MB, Visits, largest_window
 from loaders.runtime.notices import quietly
 from loaders.runtime.options import boolean, changed, int_at_least, number_between, optional_int
+from loaders.runtime.state import EVERY_ROW
+from loaders.runtime.usable_rows import UsableRows
 from loaders.runtime.windows import EpochWindows
 from loaders.split import Split
 from loaders.views.fragments import Fragments
@@ -48,6 +50,11 @@ class Batcher(ABC):
     _quota: Array | None = None  # by group, if rows are sampled
     _role: SourceRole | None = None
     _places: Kept | None = None  # of a stream of tokens, if only the rest of an epoch's is left
+    _pad_id: int | None = None  # if it is not the tokenizer's
+    _keeps_every_row = False  # as EVERY_ROW in a state's options says
+    _would_alter_plan = False  # some row is left out, or truncated in a packed row, unless so
+    # For the options whose default depends on the split: the value that a state leaves out.
+    _unsaved_values: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
         self,
@@ -64,7 +71,7 @@ class Batcher(ABC):
                 f"{type(self).__name__} takes a split, such as loaders.load(...)['train'], or a "
                 f"Mix, not {split!r:.80}."
             )
-        self._split = split
+        self._split, self._usable = split, UsableRows(split)
         self._train = split.name == "train"
         self._seed = int_at_least("seed", seed, 0)
         self._shuffle = self._train if shuffle is None else boolean("shuffle", shuffle)
@@ -87,6 +94,22 @@ class Batcher(ABC):
     @abstractmethod
     def _epoch_tokens(self) -> int:
         """In all batches of an epoch, without padding."""
+
+    @classmethod
+    def _mix_arguments(cls, splits: Sequence[Split], arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments with those defaults filled in that a mix's sources must share."""
+        return arguments
+
+    @classmethod
+    def _unused_options(cls, split: Split) -> set[str]:
+        """Return the options that are only for other kinds of row, which a mix may also have."""
+        return set()
+
+    def _use(self, usable: UsableRows, truncates_plan: bool = False) -> None:
+        """Plan only these rows. With `truncates_plan`, truncated rows take less of the plan."""
+        is_truncated = truncates_plan and usable.overlong > 0
+        self._would_alter_plan = usable.positions is not None or is_truncated
+        self._usable = UsableRows(self._split) if self._keeps_every_row else usable
 
     def _row_labels(self) -> int | None:
         """The labels in a row, if all have as many."""
@@ -127,7 +150,7 @@ class Batcher(ABC):
         self, epoch: int, in_order: bool, quota: Array | None = None
     ) -> EpochWindows | None:
         """None for a split of one segment, and for rows that must go to and fro among segments."""
-        if not (parts := self._split.parts):
+        if not (parts := self._usable.view.parts):
             return None
         key = derive(self._seed, self._window_epoch(epoch), "segments") if self._shuffle else None
         visits = Visits.of(parts.groups, parts.counts, epoch, quota)
@@ -158,6 +181,7 @@ class Batcher(ABC):
     def _saved_options(self) -> dict[str, Any]:
         common = {"seed": self._seed, "shuffle": self._shuffle, "drop_last": self._drop_last}
         options = {**self._options(), **common, **changed(accumulate=self._accumulate)}
+        options |= changed(**{EVERY_ROW: self._keeps_every_row and self._would_alter_plan})
         if self._split.parts is not None and self._window_mb != DEFAULT_WINDOW_MB:
             options["window_mb"] = self._window_mb
         return options
@@ -184,19 +208,28 @@ class Batcher(ABC):
         return own
 
     def _made(self, split: Split, arguments: Mapping[str, Any]) -> Self:
-        make: Any = self._kind()
-        own: Self = make(split, **arguments)._copy()
-        return own
+        loader: Any = object.__new__(self._kind())
+        arguments = dict(arguments)
+        loader._keeps_every_row = arguments.pop(EVERY_ROW, False)
+        loader.__init__(split, **arguments)
+        made: Self = loader._copy()
+        return made
 
     def _remade(self, split: Split, options: Mapping[str, Any]) -> Self:
         """From the options of a state."""
+        arguments, unused = {**self._unsaved_values, **options}, self._unused_options(split)
         with quietly():
-            return self._made(split, for_source(split, options))
+            return self._made(split, {x: arguments[x] for x in arguments.keys() - unused})
 
     def _over(self, view: Split) -> Self:
-        """Each of its rows comes once, as any sampling is done."""
+        """Each of its rows comes once, as any sampling is done. Defaults stay as they were."""
+        options = self._options()
+        arguments = {x: value for x, value in self._arguments.items() if x not in SAMPLING}
+        arguments |= {x: options.get(x, unsaved) for x, unsaved in self._unsaved_values.items()}
+        for name in self._unused_options(view):
+            arguments.pop(name, None)
         with quietly():
-            own = self._made(view, {x: v for x, v in self._arguments.items() if x not in SAMPLING})
+            own = self._made(view, arguments | {EVERY_ROW: self._keeps_every_row})
         return own if self._role is None else own._serving(self._role)
 
     def _serving(self, role: SourceRole) -> Self:
@@ -213,8 +246,3 @@ class Batcher(ABC):
     def _drawing(self, quota: Array) -> Self:
         """Its first epoch has so many rows of each group, with none dropped."""
         raise NotImplementedError
-
-
-def for_source(split: Split, options: Mapping[str, Any]) -> dict[str, Any]:
-    """A conversation has its BOS already, whatever the other sources of a mix need."""
-    return {x: own for x, own in options.items() if x != "bos" or not split.rows.schema.is_chat}

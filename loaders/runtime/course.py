@@ -193,9 +193,10 @@ class SplitCourse:
             counts = self.tally.counts_after(epoch)
         elif old._quota is not None:
             # Each group draws its rows in one order, over and over, and is so far into it.
+            usable = groups[old._usable.in_split(np.arange(len(old._usable.view)))]
             drawn = [
                 (epoch + 1) * int(q) % max(int(n), 1)
-                for q, n in zip(old._quota, sizes, strict=True)
+                for q, n in zip(old._quota, np.bincount(usable, minlength=len(sizes)), strict=True)
             ]
             plan, _ = old._drawing(np.array(drawn))._epoch(0)
             counts = np.bincount(leftover_rows(plan, 0, 0), minlength=len(split))

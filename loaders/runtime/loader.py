@@ -14,6 +14,7 @@ from torch.utils.data import get_worker_info
 
 from loaders.batches.builder import Arrays
 from loaders.errors import InputError
+from loaders.migrations.states import current_state
 from loaders.plans.steps import RankSteps
 from loaders.plans.windows import DEFAULT_WINDOW_MB
 from loaders.runtime.batcher import Batcher
@@ -169,8 +170,10 @@ class Loader(Batcher):
         With `strict=False`, the options and a mix's sources may have changed. No row is repeated.
         """
         position = read_position(state)
-        own = deepcopy(dict(state))
-        course, is_changed = self._course.resumed(own, self._identity(), boolean("strict", strict))
+        strict, identity = boolean("strict", strict), self._identity()
+        changeable = () if strict else self._arguments.keys()
+        current = current_state(state, identity, changeable, not self._would_alter_plan)
+        course, is_changed = self._course.resumed(current, identity, strict)
         if is_changed:
             is_same_epoch = course.begins.epoch == position.epoch
             position = course.begins._replace(ended=position.ended or not is_same_epoch)

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from loaders.errors import InputError
 from loaders.format.origin import in_blocks
 from loaders.mix import Mix
-from loaders.runtime.batcher import SAMPLING, Batcher, for_source
+from loaders.runtime.batcher import SAMPLING, Batcher
 from loaders.runtime.course import SplitCourse
 from loaders.runtime.loader import Loader
 from loaders.runtime.mix_course import MixCourse
@@ -45,18 +45,21 @@ def _of_mix(loader: Loader, mix: Mix, arguments: dict[str, Any]) -> None:
             f"corpus or pair with select(), and give the Mix their weights."
         )
     train = any(split.name == "train" for split in mix.sources.values())
-    if arguments.get("shuffle") is None:
-        arguments = arguments | {"shuffle": train}
-    are_all_chats = all(split.rows.schema.is_chat for split in mix.sources.values())
+    shared = loader._mix_arguments(list(mix.sources.values()), arguments)
+    if shared.get("shuffle") is None:
+        shared = shared | {"shuffle": train}
+    # An option that no source takes is passed on, so that it is refused.
+    unused_by_all = set.intersection(*map(loader._unused_options, mix.sources.values()))
     sources: list[Batcher] = []
     for name, split in mix.sources.items():
+        unused = loader._unused_options(split) - unused_by_all
         with about_source(name):
-            sources.append(
-                loader._made(split, arguments if are_all_chats else for_source(split, arguments))
-            )
+            sources.append(loader._made(split, {x: shared[x] for x in shared.keys() - unused}))
         sources[-1]._train = train
     _check_fields(mix, sources[0]._with_fields)
     vars(loader).update(vars(sources[0]))
+    loader._arguments = deepcopy(arguments)
+    loader._would_alter_plan = any(source._would_alter_plan for source in sources)
     loader._course = course = MixCourse.of(mix, sources)
     used = [sources[number] for number in course.used()]
     _check_room(used)

@@ -61,7 +61,7 @@ class MixCourse:
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        """`bos` is only for those sources that are not conversations."""
+        """Some options are only for the sources that have one kind of row."""
         return {x: own for loader in self.loaders for x, own in loader._saved_options().items()}
 
     @cached_property
@@ -75,7 +75,7 @@ class MixCourse:
             drop_last=options["drop_last"],
             is_fixed=first._has_fixed_shape,
             row_labels=labels.pop() if len(labels) == 1 else None,
-            merging=Merging.of(first._split, options.get("time_major", False)),
+            merging=Merging.of(first._split, options.get("time_major", False), first._pad_id),
         )
 
     @cached_property

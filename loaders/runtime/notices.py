@@ -15,6 +15,12 @@ def warn(message: str) -> None:
         warnings.warn(prefix + message, stacklevel=2)
 
 
+def refuse(message: str) -> None:
+    """Ask the user to decide, unless this loader is only made again from what was decided."""
+    if _prefix.get() is not None:
+        raise InputError(message)
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """For a loader that we make again, whose warnings the user has had."""

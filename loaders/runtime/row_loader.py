@@ -6,18 +6,22 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
-from loaders.batches.collate import Collate
+from loaders.batches.chunks import Chunking
 from loaders.batches.padding import rounded_up
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
+from loaders.format.schema import TEXT
 from loaders.plans.classes import Batching, Classes, Draws, plan_classes, plan_file_order
-from loaders.plans.plan import EpochPlan
+from loaders.plans.plan import EpochPlan, cut_by_rows
 from loaders.plans.runs import changes, edges_of
+from loaders.plans.stream import Stream
 from loaders.runtime.batcher import SourceRole
+from loaders.runtime.chunk_plans import ChunkPlanner
 from loaders.runtime.loader import Loader
 from loaders.runtime.notices import warn
 from loaders.runtime.options import Common, boolean, changed, optional_int
+from loaders.runtime.window_classes import WindowClasses
 from loaders.runtime.window_plans import WindowPlanner
 from loaders.split import Split
 
@@ -25,7 +29,7 @@ _ROW_BYTES = 120  # a row's places, keys and lengths while its batch is built
 
 
 class RowLoader(Loader):
-    collate: Collate
+    _chunking: Chunking | None = None
     _token_bytes: int  # roughly the memory that it takes to build one padded place
 
     def __init__(
@@ -73,23 +77,21 @@ class RowLoader(Loader):
             )
         return checked
 
-    def _warn_of_cuts(self, lengths: Array, max_len: int | None, cure: str) -> None:
-        """`lengths` are by class of the split, before any cut."""
-        counts = self._split.classes[:, -1]
-        if max_len is not None and (lost := int(np.maximum(lengths - max_len, 0) @ counts)):
-            warn(
-                f"max_len={max_len:,} cuts {counts[lengths > max_len].sum():,} rows of "
-                f"{self._split.name}, and leaves out {lost:,} tokens "
-                f"({lost / int(lengths @ counts):.1%} of all). {cure}"
-            )
+    def _class_table(self) -> Array:
+        """Return the classes of the batches' rows, which are chunks if long texts are chunked."""
+        table = self._usable.view.classes
+        return self._chunking.classes(table) if self._chunking else table
+
+    def _has_pieces(self) -> bool:
+        return self._chunking is not None
 
     def _classes_of(self, table: Array) -> Classes:
         groups = table[:, 0]
         return Classes(groups, table[:, -1], self._pools[groups], *self._widths(table)[1:])
 
-    def _classify(self, pools: Array, table: Array | None = None) -> None:
-        """`pools` is by group. `table` has the classes of the batches' rows, if not the split."""
-        self._pools, table = pools, self._split.classes if table is None else table
+    def _classify(self, pools: Array) -> None:
+        """`pools` is by group."""
+        self._pools, table = pools, self._class_table()
         self._classes = self._classes_of(table)
         widths, counts = self._widths(table)[0], table[:, -1]
         budget = self._batching.max_tokens
@@ -98,7 +100,7 @@ class RowLoader(Loader):
             warn(
                 f"{over:,} rows of {self._split.name} are over max_tokens={budget:,} (the longest "
                 f"has {widths[counts > 0].max():,} tokens), and each is a batch of its own. "
-                f"Set max_len to cut them."
+                f"Set max_len to keep within it."
             )
 
     def _typical_bytes(self, widths: Array, counts: Array) -> int:
@@ -114,7 +116,9 @@ class RowLoader(Loader):
         return int(rows * (width * self._token_bytes + _ROW_BYTES))
 
     def _plan(self, epoch: int) -> tuple[EpochPlan, RowColumns]:
-        batching = self._batching
+        if self._chunking:
+            return self._chunk_plan(epoch, self._chunking)
+        batching, usable = self._batching, self._usable
         in_order = not (batching.shuffle or batching.by_length)
         windows = self._windows(epoch, in_order, self._quota)
         if windows is not None:
@@ -126,11 +130,35 @@ class RowLoader(Loader):
             classes = self._classes if batching.by_length else self._classes.by_group()
             quota = self._quota
             draws = None if quota is None else Draws.of(classes, quota, self._seed, epoch)
-            plan = plan_classes(classes, self._split.ordered, batching, epoch, draws)
-        return plan, self._columns(windows)
+            plan = plan_classes(classes, usable.view.ordered, batching, epoch, draws)
+        in_split = replace(plan, rows=lambda slots: usable.in_split(plan.rows(slots)))
+        return in_split, self._columns(windows)
+
+    def _chunk_plan(self, epoch: int, chunking: Chunking) -> tuple[EpochPlan, RowColumns]:
+        usable, batching = self._usable, self._batching
+        if batching.shuffle or batching.by_length:
+            windows = self._windows(epoch, in_order=False)
+            classes = WindowClasses(usable, windows)
+            planner = ChunkPlanner(classes, chunking, batching, epoch, self._classes_of)
+            return planner.plan(), self._columns(windows)
+        columns = self._columns(None)
+
+        def chunk_counts(positions: Array) -> Array:
+            return chunking.counts(columns.ids[TEXT].lengths(columns.stored(positions)))
+
+        stream = Stream(len(usable.view), chunk_counts, None, usable.in_split)
+
+        def in_file_order(slots: Array) -> Array:
+            pieces = stream.pieces(slots, 1)
+            return chunking.join(pieces.documents, pieces.skips)
+
+        assert batching.batch_size
+        slots = self._classes.counts.sum(keepdims=True)
+        bounds = cut_by_rows(slots, batching.batch_size, batching.drop_last, None)
+        return EpochPlan(bounds, in_file_order), columns
 
     def _in_order(self) -> EpochPlan:
-        batching, split = self._batching, self._split
+        batching, split = self._batching, self._usable.view
         if split.spans is None and self._pools.any():
             runs = changes(self._pools[split.group_of(split.stored(np.arange(len(split))))])
         else:

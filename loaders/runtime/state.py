@@ -9,8 +9,11 @@ from loaders.runtime.options import boolean, changed, int_at_least
 
 State = dict[str, Any]
 
-_FORMAT = 2  # the newest. A state has the lowest that can hold it
-_FORMAT_2_KEYS = {"skip", "round", "changes", "mix"}
+STATE_FORMAT = 3
+# Among saved options, this says that no row was left out or truncated in a packed row. It is no
+# argument of a loader, so going on without it needs no strict=False.
+EVERY_ROW = "every_row"
+
 _NEW_SOURCE = "To go on with other data, add it to a Mix as a new source, under a name of its own."
 
 
@@ -45,18 +48,14 @@ def write_state(identity: State, position: Position) -> State:
     """`identity` has all that decides the sequence of batches."""
     state = identity | {"epoch": position.epoch, "batch": position.batch, "ended": position.ended}
     state |= changed(skip=position.skip, round=position.round and list(position.round))
-    return {"format": _format(state), **state}
-
-
-def _format(state: Mapping[str, Any]) -> int:
-    return 2 if _FORMAT_2_KEYS & state.keys() else 1
+    return {"format": STATE_FORMAT, **state}
 
 
 def read_position(state: Mapping[str, Any]) -> Position:
-    if isinstance(state, Mapping) and state.get("format", _format(state)) != _format(state):
+    if isinstance(state, Mapping) and state.get("format", 1) not in range(1, STATE_FORMAT + 1):
         raise InputError(
-            f"The state has format {state['format']!r}, with keys that this corpusmill does not "
-            f"expect of it. It reads formats up to {_FORMAT}. Upgrade corpusmill."
+            f"The state has format {state['format']!r}, and this corpusmill reads formats up to "
+            f"{STATE_FORMAT}. Upgrade corpusmill."
         )
     keys = {"format", "loader", "options", "epoch", "batch", "ended"}
     if isinstance(state, Mapping) and "mix" not in state:
@@ -72,7 +71,7 @@ def read_position(state: Mapping[str, Any]) -> Position:
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any], *names: str) -> list[str]:
-    """Without names, of all. An option that a later release added is saved only if it is set."""
+    """Describe each of these entries that differs. Without names, all are compared."""
     names = tuple(x for x in names or {**now, **then} if then.get(x) != now.get(x))
     return [f"{name} was {then.get(name)!r:.200} and is {now.get(name)!r:.200}" for name in names]
 
@@ -87,7 +86,8 @@ def data_differences(then: Mapping[str, Any], now: SplitIdentity) -> list[str]:
 def check_fit(state: State, ours: State, data: list[str], mix: list[str], strict: bool) -> bool:
     """Whether anything has changed. `data` and `mix` are the differences in those."""
     kind = differences(state, ours, "loader")
-    options = [] if kind else differences(state["options"], ours["options"])
+    arguments = {name: value for name, value in state["options"].items() if name != EVERY_ROW}
+    options = [] if kind else differences(arguments, ours["options"])
     seed = [] if kind else differences(state["options"], ours["options"], "seed")
     if fixed := data + kind + seed:
         named = [*fixed, *(other for other in options + mix if strict and other not in fixed)]
@@ -101,4 +101,4 @@ def check_fit(state: State, ours: State, data: list[str], mix: list[str], strict
             f"The state is another loader's: {'; '.join(options + mix)}. Make the loader as it "
             f"was, or pass strict=False to go on under the new options with no row repeated."
         )
-    return bool(options or mix)
+    return bool(options or mix) or EVERY_ROW in state["options"]

@@ -9,13 +9,13 @@ from loaders.format.columns import Array
 from loaders.plans.plan import EpochPlan
 from loaders.plans.runs import edges_of, locate
 from loaders.plans.windows import LazyEdges
+from loaders.runtime.usable_rows import UsableRows
 from loaders.runtime.windows import EpochWindows
-from loaders.split import Split
 
 
 @dataclass(frozen=True)
 class WindowClasses:
-    split: Split
+    usable: UsableRows
     windows: EpochWindows | None
 
     def __len__(self) -> int:
@@ -23,8 +23,9 @@ class WindowClasses:
 
     def of(self, window: int) -> tuple[Array, Callable[[Array], Array]]:
         """As Split.classes and Split.ordered, but that a class may come once for each segment."""
+        view, in_split = self.usable.view, self.usable.in_split
         if self.windows is None:
-            return self.split.classes, self.split.ordered
+            return view.classes, lambda ranks: in_split(view.ordered(ranks))
         parts, rows, own = self.windows.parts, self.windows.rows, self.windows.visits[window].parts
         tables, orders = zip(*map(parts.classified, own), strict=True)
         listed = np.concatenate([np.empty(0, np.int64), *(x for x in orders if x is not None)])
@@ -38,7 +39,7 @@ class WindowClasses:
             if whole.any():
                 within[whole] = rows.order[at[whole]]
             within[~whole] = listed[at[~whole]]
-            return parts.positions(own[visit], within)
+            return in_split(parts.positions(own[visit], within))
 
         return np.concatenate(tables), ordered
 

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from loaders.format.columns import MISSING, Array, Column, Field, ScalarColumn
 from loaders.format.schema import prefixed
+from loaders.views.prompts import with_shared_prompts
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +30,7 @@ def to_table(split: "Split", decoded: bool = False) -> pa.Table:
 def _table(split: "Split", stored: Array, decoded: bool) -> pa.Table:
     rows, groups = split.rows, split.group_of(stored)
     table = {}
-    for name, column in rows.ids.items():
+    for name, column in with_shared_prompts(rows.ids).items():
         ids = _lists(column, stored)
         table[prefixed(name, "ids")] = ids.cast(pa.large_list(pa.int64()))
         table[prefixed(name, "len")] = ids.value_lengths().fill_null(0)

@@ -76,7 +76,9 @@ def pairs(sizes, longest=12, seed=0, **options):
 
 
 def texts(count, longest=30, seed=0, **options):
-    return split_of(text=random_rows(count, longest, seed), **options)
+    """None is empty, as in the `train` of any build."""
+    rows = [row if len(row) else [TEXT] for row in random_rows(count, longest, seed)]
+    return split_of(text=rows, **options)
 
 
 def counting(lengths, **options):

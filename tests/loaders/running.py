@@ -21,10 +21,12 @@ ROW_KINDS = {
 }
 # Likewise for a length of `width`.
 TOKEN_KINDS = {
-    "packed": (PackedLoader, lambda width: {"seq_len": width}),
+    "packed": (PackedLoader, lambda width: {"seq_len": width, "bos": False}),
     "isolated": (PackedLoader, lambda width: {"seq_len": width, "isolate": True, "bos": True}),
-    "whole": (PackedLoader, lambda width: {"seq_len": width, "cut": False}),
-    "windows": (WindowLoader, lambda width: {"seq_len": width}),
+    "whole": (PackedLoader, lambda width: {"seq_len": width, "cut": False, "bos": False}),
+    "windows": (WindowLoader, lambda width: {"seq_len": width, "tail": "drop"}),
+    "padded windows": (WindowLoader, lambda width: {"seq_len": width, "tail": "pad"}),
+    "causal chunks": (CausalLoader, lambda width: {"max_len": width}),
     "chunks": (
         MaskedLoader,
         lambda width: {"max_len": width, "chunk": True, "mask_probability": 0},
@@ -55,8 +57,11 @@ def learnt(batch):
     """The text in a batch: without fillers, and without a token that is there only as context."""
     rows = batch["index"] >= 0
     if "tokens" in batch:
-        return batch["tokens"][rows][..., 1:].ravel().numpy()
+        ids = batch["tokens"][rows][..., 1:]
+        return ids[ids >= TEXT].numpy()
     ids = batch["input_ids"][rows]
+    if "attention_mask" in batch and (batch["labels"] != -100).any():  # a causal model's rows
+        ids = batch["labels"][rows]
     if "attention_mask" not in batch and "position_ids" not in batch:
         ids = batch["labels"][rows]
     return ids[ids >= TEXT].numpy()

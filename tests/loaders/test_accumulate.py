@@ -30,7 +30,7 @@ KINDS = {
     "bos": (
         PairLoader,
         pairs,
-        {"batch_size": 3, "bos": "both", "max_len": 7},
+        {"batch_size": 3, "bos": "both", "max_len": 7, "overlong": "truncate"},
         lambda b: (b["target"][:, 1:] != PAD).sum(),
     ),
     "seq2seq": (
@@ -39,14 +39,24 @@ KINDS = {
         {"batch_size": 3, "style": "transformers"},
         lambda b: (b["labels"] != -100).sum(),
     ),
-    "causal": (CausalLoader, pairs, {"max_tokens": 60, "max_len": 20}, shifted),
+    "causal": (
+        CausalLoader,
+        pairs,
+        {"max_tokens": 60, "max_len": 20, "overlong": "truncate"},
+        shifted,
+    ),
     "packed": (PackedLoader, texts, {"batch_size": 2, "seq_len": 16}, shifted),
     "isolated": (PackedLoader, texts, {"batch_size": 2, "seq_len": 16, "isolate": True}, shifted),
-    "whole": (PackedLoader, pairs, {"batch_size": 2, "seq_len": 16, "cut": False}, shifted),
+    "whole": (
+        PackedLoader,
+        pairs,
+        {"batch_size": 2, "seq_len": 16, "overlong": "truncate"},
+        shifted,
+    ),
     "windows": (
         WindowLoader,
         texts,
-        {"batch_size": 3, "seq_len": 4, "blocks": 2},
+        {"batch_size": 3, "seq_len": 4, "blocks": 2, "tail": "pad"},
         lambda b: (b["tokens"][..., 1:] != PAD).sum(),
     ),
 }

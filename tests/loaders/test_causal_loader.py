@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from loaders import CausalLoader, InputError
@@ -7,7 +7,7 @@ from tests.loaders.causal import KINDS, LENGTHS, causal_split, planned
 from tests.loaders.making import PAD, indexes, plain, seeded, texts
 
 
-@pytest.mark.filterwarnings("ignore:max_len", "ignore:.*over max_tokens")
+@pytest.mark.filterwarnings("ignore:.*have no label", "ignore:.*over max_tokens")
 @seeded(120)
 @given(
     st.sampled_from(KINDS),
@@ -21,9 +21,12 @@ def test_a_row_is_its_ids_with_labels_on_what_is_learnt(kind, lengths, bos, size
     bos &= kind != "chat"
     split, wanted = causal_split(kind, lengths, bos)
     options = {"bos": bos, "max_len": max_len, "pad_to_multiple_of": step, "with_index": True}
+    options |= {"chunk": False} if kind == "text" else {"overlong": "truncate"}
+    labelled = [n for n, (_, labels) in enumerate(wanted) if set(labels[1:max_len]) - {-100}]
+    assume(labelled)
     loader = CausalLoader(split, prefetch=0, **size, **options)
     batches = list(loader)
-    assert sorted(indexes(batches)) == list(range(len(split)))
+    assert sorted(indexes(batches)) == labelled
     for batch, (counts, (_, stored)) in zip(map(plain, batches), planned(loader), strict=True):
         rows = [[own[:max_len] for own in wanted[row]] for row in batch["index"]]
         width = -(-max(len(ids) for ids, _ in rows) // step) * step
@@ -36,10 +39,35 @@ def test_a_row_is_its_ids_with_labels_on_what_is_learnt(kind, lengths, bos, size
         assert stored.tolist() == batch["index"]
 
 
-def test_cut_rows_are_counted_in_a_warning():
-    split, _ = causal_split("text", [3, 10, 30])
-    with pytest.warns(UserWarning, match=r"cuts 2 rows of train, and leaves out 26 tokens \(56.5%"):
-        CausalLoader(split, batch_size=2, max_len=8, bos=False)
+@pytest.mark.filterwarnings("ignore:.*have no label")
+@seeded(60)
+@given(
+    LENGTHS,
+    st.booleans(),
+    st.sampled_from([{"batch_size": 5}, {"max_tokens": 40}]),
+    st.integers(2, 12),
+    st.booleans(),
+)
+def test_long_texts_are_chunked_so_that_each_token_is_a_label_once(
+    lengths, bos, size, max_len, shuffle
+):
+    split, rows = causal_split("text", [*lengths, 1], bos)
+    wanted = [
+        (row, ids[at : at + max_len])
+        for row, (ids, _) in enumerate(rows)
+        for at in range(0, len(ids) - 1, max_len - 1)
+    ]
+    options = {"bos": bos, "max_len": max_len, "shuffle": shuffle, "with_index": True}
+    loader, found = CausalLoader(split, prefetch=0, **size, **options), []
+    for batch, (counts, (_, stored)) in zip(map(plain, loader), planned(loader), strict=True):
+        assert stored.tolist() == batch["index"]
+        assert len(stored) * len(batch["labels"][0]) <= size.get("max_tokens", 60)
+        for ids, mask, labels, row, count in zip(*batch.values(), counts, strict=True):
+            found.append((row, ids[: sum(mask)]))
+            assert [id for id in labels if id != -100] == ids[1 : sum(mask)]
+            assert count == sum(mask) - 1
+    assert sorted(found) == sorted(wanted)
+    assert found == wanted or shuffle or "max_tokens" in size
 
 
 def test_a_spare_rank_has_no_labels_outside_train():

@@ -15,7 +15,7 @@ from loaders.plans import stream
 from tests.loaders.making import TEXT, indexes, pairs, plain, texts
 from tests.loaders.running import ROW_KINDS, TOKEN_KINDS, learnt, places, rows_by_source, run
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|are skipped|drops)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|no label|are skipped|drops)")
 
 LAYOUTS = "one piece", "segments"
 
@@ -168,7 +168,7 @@ def test_a_chain_of_lengths_repeats_no_token_and_counts_those_it_skips(name, see
     assert (state["epoch"], state["batch"], seen.max()) == (1, 0, 1)
     assert expected.sum() - seen.sum() <= told
     assert told == expected.sum() - seen.sum() if name == "windows" else told < 7 * 16
-    assert name not in ("whole", "chunks") or seen[TEXT:].min() == 1
+    assert name not in ("whole", "chunks", "causal chunks") or seen[TEXT:].min() == 1
 
 
 @pytest.mark.parametrize("name", TOKEN_KINDS)
@@ -181,12 +181,12 @@ def test_lengths_change_in_segments_too(numbered_corpora, name):
         make = partial(kind, split, with_index=True, **options, **length(width))
         batches, state = run(make, 2, state, steps)
         found += [id for batch in batches for id in learnt(batch).tolist() if id in words]
-    assert len(found) == len(set(found)) and (name == "windows" or len(found) >= len(words) - 2)
+    assert len(found) == len(set(found)) and ("windows" in name or len(found) >= len(words) - 2)
 
 
 def test_a_pair_that_was_begun_is_skipped_and_counted():
-    make = partial(PackedLoader, pairs(60), batch_size=2, cut=False, with_index=True)
-    _, state = run(partial(make, seq_len=8), steps=20)
+    make = partial(PackedLoader, pairs(60), batch_size=2, with_index=True)
+    _, state = run(partial(make, seq_len=8, cut=True), steps=20)
     with pytest.warns(UserWarning, match=r"\d+ tokens that this epoch had still to give") as caught:
         rest, _ = run(partial(make, seq_len=32), 1, state)
     assert rest and len(caught) == 1
@@ -335,7 +335,7 @@ def test_going_back_before_a_change_gives_a_new_loaders_batches():
 def test_with_nothing_changed_it_is_a_strict_resume():
     make = partial(PairLoader, pairs(90), max_tokens=50)
     _, state = run(make, steps=3)
-    assert run(make, 1, state, 0)[1] == state and state["format"] == 1
+    assert run(make, 1, state, 0)[1] == state and "changes" not in state
 
 
 @pytest.mark.parametrize("strict", [True, False])
@@ -356,9 +356,10 @@ def test_with_nothing_changed_it_is_a_strict_resume():
 )
 def test_other_data_or_another_seed_is_refused(then, now, named, strict):
     old = texts(30) if then == "split" else Mix({"a": texts(30)})
-    state, (data, seed) = WindowLoader(old, batch_size=2, seq_len=4).state_dict(), now()
+    make = partial(WindowLoader, batch_size=2, seq_len=4, tail="drop")
+    state, (data, seed) = make(old).state_dict(), now()
     with pytest.raises(InputError, match=named):
-        WindowLoader(data, batch_size=2, seq_len=4, seed=seed).load_state_dict(state, strict)
+        make(data, seed=seed).load_state_dict(state, strict)
 
 
 def test_a_strict_refusal_names_the_change_and_the_way_on():

@@ -20,7 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(too short|DataLoader will cre
 LOADERS = {
     "pair": lambda **o: PairLoader(pairs([90, 30]), max_tokens=40, temperature=2, **o),
     "masked": lambda **o: MaskedLoader(texts(120), batch_size=4, **o),
-    "window": lambda **o: WindowLoader(texts(99), batch_size=3, seq_len=8, sep_padding=True, **o),
+    "window": lambda **o: WindowLoader(
+        texts(99), batch_size=3, seq_len=8, sep_padding=True, tail="pad", **o
+    ),
     "packed": lambda **o: PackedLoader(texts(120), batch_size=3, seq_len=16, **o),
 }
 ahead = pytest.mark.parametrize("options", [{"prefetch": 5}, {"num_workers": 2}], ids=str)

@@ -19,14 +19,19 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 WHOLE = {"batch_size": 3, "cut": False, "isolate": True}
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no label")
+CUT = {"cut": True, "isolate": False}
 CHUNKS = {"max_len": 6, "chunk": True}
 CASES = {
     "whole texts": ("text", PackedLoader, {"seq_len": 9, "bos": True, **WHOLE}),
     "whole pairs": ("pair", PackedLoader, {"seq_len": 40, **WHOLE}),
-    "whole chats": ("chat", PackedLoader, {"seq_len": 200, **WHOLE}),
+    "whole chats": ("chat", PackedLoader, {"seq_len": 400, **WHOLE}),
     "cut texts": ("text", PackedLoader, {"batch_size": 30, "seq_len": 1, "bos": True}),
-    "cut pairs": ("pair", PackedLoader, {"batch_size": 70, "seq_len": 1, "cut": True}),
-    "cut chats": ("chat", PackedLoader, {"batch_size": 500, "seq_len": 1, "cut": True}),
+    "cut pairs": ("pair", PackedLoader, {"batch_size": 70, "seq_len": 1, **CUT}),
+    "cut chats": ("chat", PackedLoader, {"batch_size": 500, "seq_len": 1, **CUT}),
+    "short chats": ("chat", PackedLoader, {"seq_len": 60, "overlong": "truncate", **WHOLE}),
+    "short pairs": ("pair", CausalLoader, {"max_tokens": 60, "max_len": 12, "overlong": "drop"}),
+    "causal chunks": ("text", CausalLoader, {"batch_size": 16, "max_len": 4}),
     "chats": ("chat", CausalLoader, {"max_tokens": 900}),
     "pairs": ("pair", CausalLoader, {"batch_size": 16}),
     "seq2seq": ("pair", PairLoader, {"max_tokens": 200, "style": "transformers"}),
@@ -107,7 +112,7 @@ def test_a_state_of_other_options_is_refused(data, name, change):
 
 def test_fields_follow_each_document_and_are_null_on_padding(data):
     split = data["text", True].select(corpus="deu")
-    for batch in PackedLoader(split, seq_len=13, with_fields=["n", "note"], **WHOLE):
+    for batch in PackedLoader(split, seq_len=13, bos=False, with_fields=["n", "note"], **WHOLE):
         is_text = batch["input_ids"] != split.tokenizers["text"].pad_id
         assert (batch["n"] != -100).equal(is_text)
         firsts = is_text & (batch["position_ids"] == 0)

@@ -18,7 +18,7 @@ from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, Win
 from loaders.runtime.options import Common
 from tests.loaders.making import BOS, PAD, indexes, pairs, plain, seeded, texts
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|too few)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too few)")
 
 KINDS = {
     "budget": lambda n, size, **o: (
@@ -40,12 +40,12 @@ KINDS = {
     "window": lambda n, size, **o: (
         WindowLoader,
         texts(n, **o),
-        {"batch_size": size, "seq_len": 6, "blocks": 2, "sep_padding": True},
+        {"batch_size": size, "seq_len": 6, "blocks": 2, "sep_padding": True, "tail": "drop"},
     ),
     "packed": lambda n, size, **o: (
         PackedLoader,
         texts(n, **o),
-        {"batch_size": size, "seq_len": 16},
+        {"batch_size": size, "seq_len": 16, "cut": True},
     ),
 }
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -266,7 +266,7 @@ def test_another_loaders_state_is_refused_by_the_difference(other, named):
     [
         (lambda state: None, "not a loader's state"),
         (lambda state: {"loader": state}, "not a loader's state"),
-        (lambda state: {**state, "format": 2}, "Upgrade"),
+        (lambda state: {**state, "format": 4}, "Upgrade"),
         (lambda state: {**state, "batch": 8}, "past its epoch's end"),
         (lambda state: {**state, "epoch": "1"}, "whole number"),
     ],

@@ -25,8 +25,9 @@ def by_row(batches):
 
 
 @pytest.mark.parametrize("batching", [{"max_tokens": 90}, {"batch_size": 7}])
-@pytest.mark.parametrize("form", [{}, {"max_len": 9}, {"max_len": 40, "pad_to_max_len": True}])
-@pytest.mark.filterwarnings("ignore:max_len")
+@pytest.mark.parametrize(
+    "form", [{}, {"max_len": 9, "chunk": False}, {"max_len": 40, "pad_to_max_len": True}]
+)
 def test_a_row_is_its_ids_between_bos_and_eos(batching, form):
     split = texts(50)
     for batch in MaskedLoader(split, with_index=True, **batching, **form):
@@ -83,7 +84,7 @@ def test_masks_follow_seed_epoch_and_row_and_are_fixed_outside_train(name):
 def test_collate_gives_the_loaders_rows_with_masks_by_epoch():
     split = texts(300)
     (batch,) = MaskedLoader(split, batch_size=300, max_len=20, shuffle=False, chunk=False)
-    collate = pickle.loads(pickle.dumps(loaders.collate(split, max_len=20)))
+    collate = pickle.loads(pickle.dumps(loaders.collate(split, max_len=20, chunk=False)))
     first = collate(list(split))
     assert first.keys() == batch.keys() and torch.equal(unmasked(first), unmasked(batch))
     assert torch.equal(first["attention_mask"], batch["attention_mask"])
@@ -106,7 +107,7 @@ def test_chunks_hold_every_token_once_and_each_is_framed(size, shuffle):
         for row, ids in enumerate(own["text"].tolist() for own in split)
         for at in range(0, len(ids) or 1, 6)
     ]
-    loader = MaskedLoader(split, max_len=8, chunk=True, shuffle=shuffle, with_index=True, **size)
+    loader = MaskedLoader(split, max_len=8, shuffle=shuffle, with_index=True, **size)
     batches = list(loader)
     found = [
         (row, tuple(ids[ids != PAD].tolist()))
@@ -123,13 +124,15 @@ def test_each_chunk_has_a_mask_of_its_own():
     assert len((batch["labels"] == 7).unique(dim=0)) == 50
 
 
-def test_tokens_that_max_len_leaves_out_are_counted_in_a_warning(recwarn):
-    split = split_of(text=[[7] * 6, [7] * 30])
-    MaskedLoader(split, batch_size=2, max_len=32)
-    MaskedLoader(split, batch_size=2, max_len=8, chunk=False)
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"cuts 1 rows .* 24 tokens \(60.0% .* chunk=True"):
-        MaskedLoader(split, batch_size=2, max_len=8)
+@pytest.mark.parametrize("whole_words", [False, True])
+def test_a_row_that_drew_no_label_gets_one_at_any_of_its_places(whole_words):
+    split = split_of(text=[[7, UNK, 8, 9]] * 3000)
+    (batch,) = MaskedLoader(split, batch_size=3000, mask_probability=1e-9, whole_words=whole_words)
+    chosen = batch["labels"] != -100
+    assert (chosen.sum(1) == 1).all()
+    shares = chosen.float().mean(0).tolist()
+    assert shares == pytest.approx([0, 1 / 3, 0, 1 / 3, 1 / 3, 0], abs=0.03)
+    assert (batch["input_ids"][chosen] == MASK).float().mean() == pytest.approx(0.8, abs=0.03)
 
 
 def test_bad_options_are_named():

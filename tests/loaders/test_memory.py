@@ -77,7 +77,8 @@ def test_new_text_becomes_exactly_the_rows_that_the_build_stored(store, pair, co
     built = data["test"].select(pair=pair, corpus=corpus)
     made = data.make_split(DE, target, pair=pair, corpus=corpus, hook=True)
     assert len(made) == 4 and as_lists(made) == as_lists(built)
-    assert made.to_arrow().drop_columns("file").equals(built.to_arrow().drop_columns("file"))
+    differing = ["file", "source_text", "target_text"]  # New text is kept as it was given.
+    assert made.to_arrow().drop_columns(differing).equals(built.to_arrow().drop_columns(differing))
     assert made.classes[:, 1:].tolist() == built.classes[:, 1:].tolist()
 
     sentences = [data.prepare(text, pair=pair, corpus=corpus, hook=True) for text in DE]
@@ -93,7 +94,7 @@ def test_new_text_becomes_exactly_the_rows_that_the_build_stored(store, pair, co
         ("plain", "PairLoader", {"max_tokens": 12, "with_reference": True}),
         ("single", "MaskedLoader", {"batch_size": 2}),
         ("single", "PackedLoader", {"batch_size": 2, "seq_len": 8}),
-        ("single", "WindowLoader", {"batch_size": 2, "seq_len": 4}),
+        ("single", "WindowLoader", {"batch_size": 2, "seq_len": 4, "tail": "pad"}),
     ],
 )
 def test_every_loader_takes_a_split_made_in_memory(store, dataset, loader, options):

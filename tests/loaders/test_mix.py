@@ -45,7 +45,8 @@ def sources_of(batches):
 
 
 def packed(mix, **options):
-    return PackedLoader(mix, **{"batch_size": 5, "seq_len": 10, "with_index": True} | options)
+    usual = {"batch_size": 5, "seq_len": 10, "bos": False, "with_index": True}
+    return PackedLoader(mix, **usual | options)
 
 
 @pytest.mark.parametrize("name", ["packed", "isolated", "windows"])

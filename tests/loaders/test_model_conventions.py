@@ -72,18 +72,13 @@ def test_whole_words_refuses_pieces_without_marks(build):
 
 
 @pytest.mark.parametrize("framing", ["<s> $A", "$A </s>", "<s> $A </s>", None])
-def test_bos_follows_the_tokenizer_and_packing_warns_of_a_llama_without(build, framing, recwarn):
+def test_bos_follows_the_tokenizer_in_both_causal_loaders(build, framing):
     split = texts(build, PRETRAINED, model_folder("▁", framing))
+    has_bos = "<s>" in (framing or "")
     first = CausalLoader(split, batch_size=4).peek()["input_ids"][:, 0]
-    assert (first == 0).tolist() == ["<s>" in (framing or "")] * 4
-    recwarn.clear()
-    for bos in (True, False):
-        PackedLoader(split, batch_size=1, seq_len=9, bos=bos)
-    assert not recwarn
-    PackedLoader(split, batch_size=1, seq_len=9)
-    assert ["Pass bos=True" in str(own.message) for own in recwarn] == [True] * (
-        framing == "<s> $A"
-    )
+    assert (first == 0).tolist() == [has_bos] * 4
+    (packed,) = PackedLoader(split, batch_size=99, seq_len=99, cut=False)
+    assert (packed["input_ids"] == 0).sum() == has_bos * len(split)
 
 
 @pytest.mark.parametrize("type", ["bytelevel", "sentencepiece"])
@@ -96,14 +91,16 @@ def test_a_prompt_that_ends_in_a_space_hides_no_word_of_the_answer(build, type):
         for batch in CausalLoader(data["test"], batch_size=1)
     ]
     assert answers == sample("test.en")
-    (packed,) = PackedLoader(data["test"], batch_size=99, seq_len=256, bos=True, cut=False)
+    (packed,) = PackedLoader(data["test"], batch_size=99, seq_len=256)
     learnt = packed["labels"][packed["labels"] != -100].numpy()
     ends = (learnt == data.tokenizers["target"].eos_id).nonzero()[0] + 1
     found = [data.tokenizers["target"].decode(ids).strip() for ids in np.split(learnt, ends[:-1])]
     assert sorted(found) == sorted(answers)
-    if type == "bytelevel":  # SentencePiece drops the space
-        with pytest.warns(UserWarning, match=r"In \d+ of the first 30 rows .* ends in a space"):
-            PairLoader(data["test"], batch_size=1)
+    decode, prompts = data.tokenizers["target"].decode, data["test"].to_pandas()["prompt_ids"]
+    for row, batch in enumerate(PairLoader(data["test"], batch_size=1)):
+        prompt, target = batch["prompt"][0].tolist(), batch["target"][0].tolist()
+        assert prompt == target[: batch["prompt_len"]] == prompts[row].tolist()
+        assert decode(target[len(prompt) :]).strip() == answers[row]
 
 
 def test_a_pair_of_two_vocabularies_is_no_causal_row(build):

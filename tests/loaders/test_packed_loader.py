@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loaders import PackedLoader
+from loaders import InputError, PackedLoader
 from loaders.batches.padding import copy_short, read
 from loaders.plans.runs import expand
 from tests.loaders.making import EOS, TEXT, counting, indexes, seeded
@@ -33,7 +33,7 @@ def test_rows_are_whole_documents_joined_by_eos(lengths, seq_len, shuffle, long)
         patch.multiple("loaders.plans.stream", _RUN=2, _BLOCK=3),
         patch("loaders.batches.causal_rows.LONG", long),
     ):
-        batches = list(PackedLoader(split, batch_size=7, seq_len=seq_len, **options))
+        batches = list(PackedLoader(split, batch_size=7, seq_len=seq_len, bos=False, **options))
     ids, joined = stream(batches), [id for document in documents for id in document]
     assert len(ids) == len(joined) // seq_len * seq_len
     assert shuffle or ids == joined[: len(ids)]
@@ -50,7 +50,9 @@ def test_rows_are_whole_documents_joined_by_eos(lengths, seq_len, shuffle, long)
 
 
 def test_documents_come_in_a_new_order_each_epoch_and_from_all_over_the_corpus():
-    loader = PackedLoader(counting([1] * 70_000), batch_size=8, seq_len=64, with_index=True)
+    loader = PackedLoader(
+        counting([1] * 70_000), batch_size=8, seq_len=64, bos=False, with_index=True
+    )
     first, second = list(loader), list(loader)
     assert np.histogram(first[0]["input_ids"][:, ::2] - TEXT, 4, (0, 70_000))[0].min() > 30
     assert np.mean(np.equal(stream(first), stream(second))[::2]) < 0.001
@@ -64,9 +66,10 @@ def test_a_batch_is_not_one_stretch_of_one_book():
     assert batch["input_ids"].all() and set(batch) == {"input_ids", "labels"}
 
 
-def test_too_few_tokens_for_a_row_is_a_warning():
-    with pytest.warns(UserWarning, match="9 tokens, too few"):
-        assert list(PackedLoader(counting([3, 4]), batch_size=1, seq_len=10)) == []
+def test_too_few_tokens_for_a_row_are_refused_with_a_cure():
+    with pytest.raises(InputError, match=r"11 tokens, too few .* cut=False"):
+        PackedLoader(counting([3, 4]), batch_size=1, seq_len=12)
+    assert len(PackedLoader(counting([3, 4]), batch_size=1, seq_len=12, cut=False)) == 1
 
 
 @pytest.mark.parametrize("size", [0, 5, 32, 33, 500])

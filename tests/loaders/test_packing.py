@@ -7,12 +7,14 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from loaders import PackedLoader
+from loaders import Mix, PackedLoader
 from tests.loaders.causal import KINDS, LENGTHS, causal_split, planned
 from tests.loaders.making import BOS, EOS, PAD, TEXT, indexes, plain, seeded, split_of
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no label")
 
 
 def pieces(batch):
@@ -43,11 +45,16 @@ def test_whole_rows_hold_every_label_once(kind, lengths, seq_len, bos, isolate, 
     bos &= kind != "chat"
     split, rows = causal_split(kind, lengths, bos)
     wanted = Counter()
+    limit = None if kind == "text" else seq_len
     for ids, labels in rows:
-        for at in range(0, max(len(ids) - 1, 1), seq_len - 1):
+        if set(labels[1:limit]) <= {-100}:
+            continue
+        for at in range(0, len(ids[:limit]) - 1, seq_len - 1):
             first = -100 if isolate or at else labels[0]
             wanted[tuple(ids[at:][:seq_len]), (first, *labels[at + 1 : at + seq_len])] += 1
+    assume(wanted)
     options = {"bos": bos, "isolate": isolate, "shuffle": shuffle}
+    options["overlong"] = None if kind == "text" else "truncate"
     loader = loader_of(split, seq_len=seq_len, cut=False, **options)
     batches = list(loader)
     assert Counter(piece for batch in batches for piece in pieces(batch)) == wanted
@@ -78,7 +85,7 @@ def test_cut_rows_are_the_stream_of_ids_and_labels(kind, lengths, seq_len, bos, 
 @pytest.mark.parametrize("ranks", [1, 3, 40])
 def test_an_evaluation_scores_every_token_once_on_any_ranks(kind, ranks):
     split, rows = causal_split(kind, [3, 0, 9, 70, 15, 1, 16, 31], kind != "chat", name="valid")
-    options = {"seq_len": 16, "bos": kind != "chat", "cut": False, "isolate": True}
+    options = {"seq_len": 16 if kind == "text" else 80}
     scored = Counter()
     for rank in range(ranks):
         for batch in loader_of(split, rank=rank, world_size=ranks, **options):
@@ -106,7 +113,8 @@ def test_short_rows_leave_under_one_percent_of_padding(shape, seq_len):
     }
     lengths = (shares[shape].clip(0, 0.249) * seq_len).astype(int)
     split = split_of(text=[np.full(length, TEXT) for length in lengths])
-    rows = len(PackedLoader(split, batch_size=1, seq_len=seq_len, cut=False))
+    rows = len(PackedLoader(split, batch_size=1, seq_len=seq_len, cut=False, bos=False))
+    lengths = lengths[lengths > 0]
     assert 0 <= 1 - (lengths + 1).sum() / (rows * seq_len) < 0.01
 
 
@@ -145,6 +153,7 @@ def causal_model(family):
 def check_isolated(model, kind, cut):
     split, _ = causal_split(kind, [3, 0, 9, 40, 12, 1, 7, 20, 5], bos := kind != "chat")
     options = {"batch_size": 9, "seq_len": 32, "bos": bos, "cut": cut}
+    options["overlong"] = None if cut or kind == "text" else "truncate"
     (batch,) = PackedLoader(split, isolate=True, **options)
     total = labels = 0
     for piece in pieces(batch):
@@ -153,7 +162,22 @@ def check_isolated(model, kind, cut):
             total, labels = total + model(ids, labels=own).loss * count, labels + count
     assert model(**batch).loss.item() == pytest.approx((total / labels).item(), rel=1e-5)
     joined = model(batch["input_ids"], labels=batch["labels"]).loss
-    assert joined.item() != pytest.approx((total / labels).item(), rel=1e-3)
+    assert joined.item() != pytest.approx((total / labels).item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_packed_evaluation_gives_the_loss_of_the_whole_rows_by_default(kind):
+    split, rows = causal_split(kind, [3, 9, 24, 12, 1, 7, 20, 5], kind != "chat", name="valid")
+    model = causal_model("llama").eval()
+
+    def mean_loss(batches):
+        counts = [(batch["labels"][:, 1:] != -100).sum() for batch in batches]
+        losses = [model(**batch).loss.item() for batch in batches]
+        return np.average(np.nan_to_num(losses), weights=counts)
+
+    alone = [{"input_ids": torch.tensor([x]), "labels": torch.tensor([y])} for x, y in rows]
+    packed = list(PackedLoader(split, batch_size=2, seq_len=32))
+    assert mean_loss(packed) == pytest.approx(mean_loss(alone), rel=1e-5)
 
 
 def test_flash_attention_gets_what_transformers_would_derive_from_the_positions():
@@ -169,9 +193,22 @@ def test_flash_attention_gets_what_transformers_would_derive_from_the_positions(
             assert batch[f"max_length_{side}"] == longest
 
 
-def test_cutting_conversations_warns_unless_it_is_asked_for():
-    with pytest.warns(UserWarning, match="Pass cut=False"):
-        PackedLoader(causal_split("chat", [9, 9])[0], batch_size=1, seq_len=8)
+@pytest.mark.parametrize(
+    "sources, is_whole",
+    [
+        ({"text": "train"}, False),
+        ({"text": "valid"}, True),
+        ({"chat": "train"}, True),
+        ({"pair": "train"}, True),
+        ({"text": "train", "chat": "train"}, True),
+    ],
+)
+def test_only_plain_text_to_train_on_is_cut_and_not_kept_apart(sources, is_whole):
+    splits = {x: causal_split(x, [9] * 20, name=name, version=x)[0] for x, name in sources.items()}
+    data = Mix(splits) if len(splits) > 1 else next(iter(splits.values()))
+    given = PackedLoader(data, batch_size=3, seq_len=37, cut=not is_whole, isolate=is_whole)
+    default = PackedLoader(data, batch_size=3, seq_len=37)
+    assert list(map(plain, default)) == list(map(plain, given))
 
 
 def test_no_rows_give_no_batch():

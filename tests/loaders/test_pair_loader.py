@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from torch.utils.data import DataLoader, DistributedSampler
 
@@ -30,10 +30,12 @@ from tests.loaders.making import (
     tokenizer,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:With source_as_prompt")
+pytestmark = pytest.mark.filterwarnings("ignore:.*have no label")
 
 ids = st.lists(st.integers(5, 999), max_size=9)
-triples = st.lists(st.tuples(st.none() | ids, ids, ids), min_size=1, max_size=25)
+# A source, a target and a prompt, of which the last two share a start.
+triple = st.tuples(st.none() | ids, ids, ids, ids).map(lambda x: (x[0], x[1] + x[2], x[1] + x[3]))
+triples = st.lists(triple, min_size=1, max_size=25)
 forms = st.fixed_dictionaries(
     {
         "max_len": st.none() | st.integers(3, 14),
@@ -56,15 +58,18 @@ def by_hand(rows, max_len, bos, source_as_prompt, time_major, bucket):
     columns = {"source": [], "target": [], "prompt": []}
     for source, target, prompt in rows:
         source = [] if source is None else [*source, EOS]
+        while prompt != target[: len(prompt)]:
+            prompt = prompt[:-1]
         target = [*target, EOS]
         if source_as_prompt:
-            source, target, prompt = [], source + target, prompt + source
+            source, target, prompt = [], source + target, source + prompt
         if source and bos in ("source", "both"):
             source = [BOS, *source]
         if starts := bos in ("target", "both") or (bos and source_as_prompt):
             target, prompt = [BOS, *target], [BOS, *prompt]
+        source = source and [*source[:max_len][:-1], EOS]
         for column, row in zip(columns.values(), (source, target, prompt), strict=True):
-            column.append(row[: max_len - 1] + row[-1:] if len(row) > (max_len or 99) else row)
+            column.append(row[:max_len])
     if not starts:
         columns["target_input"] = [[BOS, *row[:-1]] for row in columns["target"]]
     batch = {
@@ -79,17 +84,20 @@ def by_hand(rows, max_len, bos, source_as_prompt, time_major, bucket):
 @seeded(150)
 @given(triples, forms, st.integers(1, 60))
 def test_batches_are_their_rows_marked_cut_and_padded_within_the_budget(rows, form, budget):
-    split = of_triples(rows)
+    split, alone = of_triples(rows), [by_hand([row], **form) for row in rows]
+    labelled = [n for n, row in enumerate(alone) if row["prompt_len"] < row["target_len"]]
+    assume(labelled)
+    collate = loaders.collate(split[labelled], overlong="truncate", **form)
     with warnings.catch_warnings(record=True) as warned:
         warnings.filterwarnings("always", ".*over max_tokens")
-        loader = PairLoader(split, max_tokens=budget, with_index=True, **form)
+        loader = PairLoader(split, max_tokens=budget, overlong="truncate", with_index=True, **form)
         batches = list(loader)
-    assert sorted(indexes(batches)) == list(range(len(rows)))
+    assert sorted(indexes(batches)) == labelled
     over = 0
     for batch in batches:
         index = batch.pop("index").tolist()
         assert plain(batch) == by_hand([rows[i] for i in index], **form)
-        assert plain(loader.collate([split[i] for i in index])) == plain(batch)
+        assert plain(collate([split[i] for i in index])) == plain(batch)
         assert all(v.dtype == torch.int64 and v.is_contiguous() for v in batch.values())
         if max(batch["source"].numel(), batch["target"].numel()) > budget:
             over += 1
@@ -157,38 +165,39 @@ def test_drop_last_does_not_always_drop_the_shortest_rows():
     assert len({row for _ in range(6) for row in indexes(loader)}) == 103
 
 
-def test_padding_is_found_by_length_where_roles_share_an_id():
+def test_where_eos_pads_the_loader_needs_a_pad_id():
     split = split_of(
-        source=[[5], [6]], target=[[7], [8, 9]], vocabulary=tokenizer(SpecialIds(eos=2))
+        source=[[5], [6, 7]], target=[[7], [8, 9]], vocabulary=tokenizer(SpecialIds(eos=2))
     )
-    (batch,) = map(plain, PairLoader(split, batch_size=2, shuffle=False))
-    assert batch["target"] == [[7, 2, 2], [8, 9, 2]] and batch["target_len"] == [2, 3]
-    assert batch["target_input"] == [[2, 7, 2], [2, 8, 9]]
+    with pytest.raises(InputError, match=r"pads with EOS.* pad_id=1000 .* pad_id=2,"):
+        PairLoader(split, batch_size=2)
+    with pytest.raises(InputError, match="pad_id=7 is the source token 'w7'"):
+        PairLoader(split, batch_size=2, pad_id=7)
     with pytest.raises(InputError, match="no bos id"):
-        PairLoader(split, batch_size=2, bos="source")
+        PairLoader(split, batch_size=2, bos="source", pad_id=2)
+    assert PairLoader(split, batch_size=2, style="transformers").peek()["labels"].min() == -100
+    for pad in 2, 1000:
+        for data in split, loaders.Mix({"a": split[:1], "b": split[1:]}):
+            (batch,) = PairLoader(data, batch_size=2, shuffle=False, pad_id=pad)
+            assert sorted(batch["source"].tolist()) == [[5, 2, pad], [6, 7, 2]]
+            assert sorted(batch["target"].tolist()) == [[7, 2, pad], [8, 9, 2]]
+            assert sorted(batch["target_input"].tolist()) == [[2, 7, pad], [2, 8, 9]]
 
 
 def test_a_prompt_that_ends_in_eos_is_told_from_eos_padding_by_its_length():
     gpt2 = tokenizer(SpecialIds(bos=2, eos=2))
     split = split_of(source=[[5], [6, 7]], target=[[8], [9]], vocabulary=gpt2)
-    (batch,) = map(plain, PairLoader(split, batch_size=2, shuffle=False, source_as_prompt=True))
+    options = {"shuffle": False, "source_as_prompt": True, "pad_id": 2}
+    (batch,) = map(plain, PairLoader(split, batch_size=2, **options))
     assert batch["prompt"] == [[5, 2, 2], [6, 7, 2]] and batch["prompt_len"] == [2, 3]
 
 
-@pytest.mark.parametrize(
-    "columns, warns",
-    [
-        ({"source": [[5]], "prompt": [[6]]}, True),
-        ({"source": [None], "prompt": [[6]]}, False),
-        ({"source": [[5]]}, False),
-    ],
-)
-def test_source_as_prompt_warns_when_the_prompt_is_not_the_targets_start(columns, warns):
-    split = split_of(**columns, target=[[6, 7]])
-    with warnings.catch_warnings(record=True, action="always") as warned:
-        (batch,) = map(plain, PairLoader(split, batch_size=1, source_as_prompt=True))
-    assert (batch["target"][0][: batch["prompt_len"][0]] != batch["prompt"][0]) == warns
-    assert len(warned) == warns
+def test_a_prompt_is_the_start_that_it_shares_with_its_target_wherever_it_is_read():
+    split = split_of(source=[[5]], target=[[6, 7, 8]], prompt=[[6, 9]])
+    assert split[0]["prompt"].tolist() == [6]
+    assert PairLoader(split, batch_size=1).peek()["prompt"].tolist() == [[6]]
+    joined = PairLoader(split, batch_size=1, source_as_prompt=True).peek()
+    assert joined["prompt"].tolist() == [[5, EOS, 6]] == joined["target"][:, :3].tolist()
 
 
 def test_ids_past_sixteen_bits_survive():
@@ -198,7 +207,7 @@ def test_ids_past_sixteen_bits_survive():
 
 
 def test_special_ids_past_sixteen_bits_survive_beside_narrow_rows():
-    wide = tokenizer(SpecialIds(bos=65_536, eos=2, mask=65_537), size=65_538)
+    wide = tokenizer(SpecialIds(pad=1, bos=65_536, eos=2, mask=65_537), size=65_538)
     (batch,) = PairLoader(split_of(source=[[5]], target=[[6]], vocabulary=wide), batch_size=1)
     assert batch["target_input"].tolist() == [[65_536, 6]]
 
@@ -213,7 +222,7 @@ def test_rows_past_four_billion_tokens_are_read_from_the_right_place(tmp_path):
 
 
 def test_a_stock_dataloader_gives_the_loaders_batches():
-    split, form = pairs(24), {"bos": "source", "max_len": 9}
+    split, form = pairs(24), {"bos": "source", "max_len": 9, "overlong": "truncate"}
     collate = pickle.loads(pickle.dumps(loaders.collate(split, **form)))
     sampler = DistributedSampler(split, num_replicas=2, rank=1, shuffle=False)
     stock = DataLoader(split, batch_size=5, sampler=sampler, collate_fn=collate, num_workers=1)
@@ -251,11 +260,14 @@ def test_source_as_prompt_needs_one_numbering():
 @pytest.mark.parametrize("max_len", [5, 99])
 def test_batches_equal_translation_labs(shared, source_as_prompt, max_len):
     script = reference(shared, "translation_lab")
-    sources, targets, prompts = (random_rows(60, 9, seed) for seed in range(3))
+    sources, targets = (random_rows(60, 9, seed) for seed in range(2))
+    prompts = [target[: 0 if source_as_prompt else n % 4] for n, target in enumerate(targets)]
     sources[::7] = [None] * 9
     split = split_of(source=sources, target=targets, prompt=prompts)
     options = {"max_len": max_len, "source_as_prompt": source_as_prompt}
-    for batch in PairLoader(split, max_tokens=50, with_index=True, **options):
+    for batch in PairLoader(split, max_tokens=50, overlong="truncate", with_index=True, **options):
+        # The script ends a cut target with EOS. This is the line that docs/recipes.md gives.
+        batch["target"].scatter_(1, batch["target_len"][:, None] - 1, EOS)
         samples = [
             {
                 "source": None if sources[i] is None else np.append(sources[i], EOS),
@@ -287,11 +299,14 @@ def test_batches_equal_word_buckets_and_can_be_packed(shared, monkeypatch):
 def test_the_transformers_style_frames_both_sides_and_ignores_the_labels_padding(max_len):
     split = pairs([20, 20, 9, 1])
     options = {"style": "transformers", "max_len": max_len, "pad_to_multiple_of": 4}
+    options["overlong"] = "truncate"
     for batch in PairLoader(split, max_tokens=64, with_index=True, **options):
         items = [split[row] for row in batch.pop("index").tolist()]
         assert list(batch) == ["input_ids", "attention_mask", "labels"]
         for name, side, pad in ("input_ids", "source", PAD), ("labels", "target", -100):
-            rows = [[BOS, *own[side].tolist()[: (max_len or 99) - 2], EOS] for own in items]
+            rows = [[BOS, *own[side].tolist(), EOS][:max_len] for own in items]
+            if side == "source":
+                rows = [[*row[:-1], EOS] for row in rows]
             width = -(-max(map(len, rows)) // 4) * 4
             assert batch[name].tolist() == [row + [pad] * (width - len(row)) for row in rows]
         assert batch["attention_mask"].bool().equal(batch["input_ids"] != PAD)
@@ -299,7 +314,14 @@ def test_the_transformers_style_frames_both_sides_and_ignores_the_labels_padding
 
 
 @pytest.mark.parametrize(
-    "options", [{"bos": "both"}, {"time_major": True}, {"source_as_prompt": True}, {"style": "hf"}]
+    "options",
+    [
+        {"bos": "both"},
+        {"time_major": True},
+        {"source_as_prompt": True},
+        {"pad_id": 0},
+        {"style": "hf"},
+    ],
 )
 def test_the_transformers_style_refuses_what_would_change_its_framing(options):
     with pytest.raises(InputError, match=next(iter(options))):

@@ -103,7 +103,7 @@ def test_bert_windows_without_their_padding_are_unbroken_pieces_of_one_book(shar
     data = loaders.load(build({"corpora": {"books": corpus}, "datasets": {"d": dataset}}) / "d")
     stored = [row["text"].numpy().tobytes() for row in data["train"]]
     loader = loaders.WindowLoader(
-        data["train"], batch_size=8, seq_len=512, blocks=4, sep_padding=True
+        data["train"], batch_size=8, seq_len=512, blocks=4, sep_padding=True, tail="drop"
     )
     tokens = torch.cat([batch["tokens"] for batch in loader])
     assert tokens.shape[1:] == (4, 513) and {50, 51, 102} <= set(tokens.unique().tolist())

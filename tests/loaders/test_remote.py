@@ -166,11 +166,10 @@ VIEWS = {
 KINDS = {
     MaskedLoader: {"batch_size": 64, "window_mb": 0.4, "with_fields": ["n", "note"]},
     PackedLoader: OPTIONS,
-    WindowLoader: {"batch_size": 64, "seq_len": 5, "window_mb": 0.4},
+    WindowLoader: {"batch_size": 64, "seq_len": 5, "tail": "drop", "window_mb": 0.4},
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*too short for a window")
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("view", VIEWS)
 def test_a_view_in_its_own_order_goes_by_windows(data, tight, fetched, view, kind):
@@ -182,7 +181,6 @@ def test_a_view_in_its_own_order_goes_by_windows(data, tight, fetched, view, kin
     assert view == "sparse" or len(fetched) <= 1.2 * tight.rows.segment_count
 
 
-@pytest.mark.filterwarnings("ignore:.*too short for a window")
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_list_in_no_order_is_read_within_the_limit_with_a_warning(data, tight, kind):
     rows = np.random.default_rng(0).integers(len(tight), size=100)

@@ -68,7 +68,7 @@ def test_its_files_and_lines_hold_the_batchs_text(numbered_corpora, in_segments)
 
 def test_a_packed_row_has_a_line_for_each_document_in_its_order(numbered_corpora):
     data = numbered_corpora[False, True]
-    loader = PackedLoader(data["train"], batch_size=3, seq_len=40)
+    loader = PackedLoader(data["train"], batch_size=3, seq_len=40, bos=False)
     batch, frame = loader.peek(), loader.trace(0)
     decode, eos = data.tokenizers["text"].decode, data.tokenizers["text"].eos_id
     for row, own in frame.groupby("row"):

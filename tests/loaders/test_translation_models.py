@@ -51,9 +51,11 @@ def test_a_batch_is_what_the_models_tokenizer_gives(name, max_len):
     test, seen = built(name)["test"], []
     cut = {"truncation": True, "max_length": max_len} if max_len else {}
     options = {"style": "transformers", "with_index": True, "max_len": max_len}
-    for batch in PairLoader(test, batch_size=8, **options):
+    for batch in PairLoader(test, batch_size=8, overlong="truncate", **options):
         seen += (rows := batch.pop("index").tolist())
         expected = {key: value.tolist() for key, value in wanted(name, rows, **cut).items()}
+        if max_len:  # The tokenizer would end a cut target with EOS.
+            expected["labels"] = wanted(name, rows)["labels"][:, :max_len].tolist()
         assert {key: value.tolist() for key, value in batch.items()} == expected
     assert sorted(seen) == list(range(len(test)))
 

@@ -20,7 +20,6 @@ from tests.loaders.making import indexes, plain
 from tests.segmented import SIZES
 
 WINDOW = {"window_mb": 0.06}
-pytestmark = pytest.mark.filterwarnings("ignore:.*too short for a window")
 
 
 @pytest.fixture(scope="module")
@@ -34,19 +33,23 @@ VIEWS = {
     "select": lambda split: split.select(corpus="fra"),
     "listed": lambda split: split[np.random.default_rng(0).integers(len(split), size=700)],
 }
+TRUNCATED = {"max_len": 9, "overlong": "truncate"}
 ROW_LOADERS = {
     "tokens": (PairLoader, {"max_tokens": 200}),
     "mixed": (PairLoader, {"batch_size": 16, "mix_pairs": True}),
     "pairs": (PairLoader, {"batch_size": 16}),
-    "bucket": (PairLoader, {"batch_size": 16, "bucket": True, "bos": "both", "max_len": 9}),
+    "bucket": (PairLoader, {"batch_size": 16, "bucket": True, "bos": "both", **TRUNCATED}),
     "masked": (MaskedLoader, {"max_tokens": 200}),
     "masked rows": (MaskedLoader, {"batch_size": 16}),
     "causal": (CausalLoader, {"max_tokens": 200, "max_rows": 30}),
 }
 LOADERS = ROW_LOADERS | {
     "packed": (PackedLoader, {"batch_size": 3, "seq_len": 50, "with_positions": True}),
-    "windows": (WindowLoader, {"batch_size": 16, "seq_len": 3}),
-    "documents": (WindowLoader, {"batch_size": 16, "seq_len": 3, "sample": "documents"}),
+    "windows": (WindowLoader, {"batch_size": 16, "seq_len": 3, "tail": "drop"}),
+    "documents": (
+        WindowLoader,
+        {"batch_size": 16, "seq_len": 3, "sample": "documents", "tail": "drop"},
+    ),
 }
 
 
@@ -106,7 +109,7 @@ def test_unshuffled_documents_give_the_batches_of_one_piece(data, name, view):
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_shuffled_documents_are_packed_whole_and_each_once(data, view):
-    loader = make(data, "packed", view)
+    loader = make(data, "packed", view, bos=False)
     rows = sorted(
         (index, ids)
         for b in map(plain, loader)

@@ -150,9 +150,10 @@ def test_packed_rows_and_windows_have_those_of_their_documents(build):
     def fields(id):
         return expected(int(tokenizer.dictionary[id][1:]))
 
-    for batch in loaders.WindowLoader(data["train"], seq_len=2, **options):
+    for batch in loaders.WindowLoader(data["train"], seq_len=2, tail="drop", **options):
         assert batch["url"] == [fields(window[0, 0])[2] for window in batch["tokens"]]
-    for batch in loaders.PackedLoader(data["train"], seq_len=9, with_positions=True, **options):
+    options |= {"with_positions": True, "bos": False}
+    for batch in loaders.PackedLoader(data["train"], seq_len=9, **options):
         columns = (batch[key].tolist() for key in ("input_ids", "position_ids", "id"))
         for ids, positions, values, urls in zip(*columns, batch["url"], strict=True):
             assert len(urls) == positions.count(0)

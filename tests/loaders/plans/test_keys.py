@@ -52,9 +52,15 @@ def test_a_seed_gives_the_same_batches_in_every_release():
         indexes(PairLoader(pairs, batch_size=2, bucket=True, **index)),
         indexes(PairLoader(pairs, batch_size=5, mix_pairs=True, temperature=5, **index)),
         first(MaskedLoader(documents[1:2], batch_size=1, mask_probability=0.7), "input_ids"),
-        first(PackedLoader(documents, batch_size=2, seq_len=6), "input_ids"),
+        first(PackedLoader(documents, batch_size=2, seq_len=6, bos=False), "input_ids"),
         first(
-            WindowLoader(documents[1:2], batch_size=1, seq_len=9, sep_padding={"probability": 0.5}),
+            WindowLoader(
+                documents[1:2],
+                batch_size=1,
+                seq_len=9,
+                tail="drop",
+                sep_padding={"probability": 0.5},
+            ),
             "tokens",
         ),
     ]
