@@ -34,8 +34,8 @@ from loaders.format.s3 import RemoteArtifact
 from loaders.format.schema import PROMPT, TEXT
 from loaders.format.segments import AnyRows, open_rows
 from loaders.format.usage import mark_as_loaded
+from loaders.migrations.artifacts import current_recipe
 from loaders.text import new_text
-from loaders.text.conversation import ASSISTANT, Conversation
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
@@ -210,13 +210,23 @@ class Artifact(Mapping[str, "Split"]):
         corpus: str | None = None,
         hook: bool | None = None,
         fields: Mapping[str, Any] | None = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        arguments: Mapping[str, Any] | None = None,
     ) -> Sentence | None:
         """A sentence's ids as the build would store them, or None if the hook drops it.
 
-        A conversation that does not end with the assistant gets what asks for its turn.
+        A conversation that does not end with the assistant gets the generation prompt. `tools`
+        and `arguments` go to the chat template, the latter over those of the dataset.
         """
+        if tools or arguments:
+            if not self._manifest.row_schema.is_chat:
+                raise InputError(
+                    "This dataset has no conversations. Leave out tools and arguments."
+                )
+            self._chat.template.check_arguments(arguments or ())
+            text = new_text.chat_record(text, tools, arguments)
         lists = {name: [value] for name, value in (fields or {}).items()}
-        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test", prompts=True)
+        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test", asks=True)
         if not len(rows):
             return None
         first = one_row(rows.ids[self._manifest.columns[0]], 0)
@@ -252,7 +262,7 @@ class Artifact(Mapping[str, "Split"]):
         corpus: str | None,
         hook: bool | None,
         split: str,
-        prompts: bool = False,
+        asks: bool = False,
     ) -> tuple[Rows, Group]:
         if hook is None and self._manifest.hook:
             raise InputError(
@@ -270,26 +280,39 @@ class Artifact(Mapping[str, "Split"]):
         texts = new_text.NewText.of(
             self._manifest.row_schema, source, target, fields, corpus_format
         )
-        chats = partial(self._encode_chats, prompts=prompts)
+        chats = partial(self._encode_chats, asks=asks)
         return new_text.make_rows(texts, group, self.tokenizers, stored_hook, split, chats), group
 
-    def _encode_chats(self, texts: list[str], prompts: bool) -> tuple[Ragged, Ragged]:
+    def _encode_chats(self, texts: list[str], asks: bool) -> tuple[Ragged, Ragged]:
         from loaders.text.chat import FramedRows
 
-        rows = FramedRows()
-        for text in texts:
-            roles = [message.role for message in Conversation.from_text(text).messages]
-            self._chat.add(rows, text, prompts=prompts and roles[-1:] != [ASSISTANT])
+        rows, accepts = FramedRows(), self._chat_settings.get("left_out") == "accept"
+        for number, text in enumerate(texts, 1):
+            self._chat.add(rows, text, asks=asks)
+            if (left_out := rows.left_out[-1]) and not accepts:
+                raise InputError(
+                    f"Conversation {number}: the chat template leaves out {left_out}. Remove "
+                    "that from the conversation, or build with `chat: {left_out: accept}`."
+                )
         pieces, loss = self._chat.encode(rows)
         ids = np.load(self.tokenizers[TEXT].path / PIECE_IDS, allow_pickle=False)
         return Ragged(ids[pieces.values], pieces.offsets), loss
+
+    @cached_property
+    def _chat_settings(self) -> dict[str, Any]:
+        settings = current_recipe(self.manifest)["dataset"]["chat"]
+        return settings if isinstance(settings, dict) else {}
 
     @cached_property
     def _chat(self) -> "ChatFormat":
         from loaders.text.chat import ChatFormat
 
         files = {file.name: file.read_bytes() for file in self.tokenizers[TEXT].path.iterdir()}
-        return ChatFormat(files, (self.path / CHAT_TEMPLATE).read_bytes().decode("utf-8-sig"))
+        source = (self.path / CHAT_TEMPLATE).read_bytes().decode("utf-8-sig")
+        settings = self._chat_settings
+        return ChatFormat(
+            files, source, settings.get("learn", "all"), settings.get("arguments", {})
+        )
 
     def file_path(self, corpus: str, file: int, lang: str) -> str:
         """Where the build read a row's text in `lang`, from the row's `corpus` and `file`."""

@@ -8,6 +8,8 @@ from importlib.metadata import PackageNotFoundError, distribution
 import pytest
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from loaders.dictionary import SpecialIds
+from loaders.text.engines import SETTINGS, TOKENIZER_JSON, Settings
 from tests.building import lines, sample
 
 IM = ["<|im_start|>", "<|im_end|>"]
@@ -42,16 +44,32 @@ WITH_TOOLS = {
 }
 
 
-def stock(name):
+@cache
+def stock_names():
     try:
-        path = distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja")
+        folder = distribution("trl").locate_file("trl/chat_templates")
     except PackageNotFoundError:
+        return []
+    return sorted(path.stem for path in folder.glob("*.jinja"))
+
+
+def stock(name):
+    if not stock_names():
         pytest.skip("needs the chat templates of the trl package")
-    return path.read_text()
+    return distribution("trl").locate_file(f"trl/chat_templates/{name}.jinja").read_text()
+
+
+def engine_files(library):
+    """What `ChatFormat` takes, for a tokenizer of the library."""
+    return {
+        TOKENIZER_JSON: library.to_str().encode(),
+        SETTINGS: Settings("tokenizers", SpecialIds()).to_bytes(),
+        "tokenizer_config.json": json.dumps({"bos_token": "<s>", "eos_token": "</s>"}).encode(),
+    }
 
 
 @cache
-def _trained(spaces_as_marks):
+def trained(spaces_as_marks):
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>" if spaces_as_marks else None))
     if spaces_as_marks:
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
@@ -70,7 +88,7 @@ def _trained(spaces_as_marks):
 
 def model_files(family, template=None, strips=False):
     """A folder `model`, as `save_pretrained` writes it."""
-    tokenizer = Tokenizer.from_str(_trained(family.startswith("mistral")))
+    tokenizer = Tokenizer.from_str(trained(family.startswith("mistral")))
     own = (
         AddedToken(x, lstrip=strips, rstrip=strips, normalized=False) for x in FAMILIES[family][0]
     )

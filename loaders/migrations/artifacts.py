@@ -41,7 +41,11 @@ def _name_former_defaults(recipe: Json) -> None:
     """
     # No setting builds what is now refused, such as an ordinary piece as a tag.
     recipe["only_warns"] = True
+    if chat := recipe["dataset"].get("chat"):
+        recipe["dataset"]["chat"] = {**({} if chat is True else chat), "left_out": "accept"}
     for corpus in recipe["corpora"].values():
+        if isinstance(corpus.get("messages"), dict):
+            corpus["messages"]["history"] = []
         if corpus["format"] == "tsv":
             corpus["quoted"] = False
         if corpus["format"] in ("tsv", "csv") and corpus["header"] is None:

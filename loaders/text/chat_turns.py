@@ -1,159 +1,173 @@
-"""Where the assistant's turns are in a conversation that a template has framed.
+"""Where the turns to learn are in what a template writes, and what it leaves out.
 
-Templates do not say, and the start of a conversation need not be framed as it is within the whole.
-So a turn is placed by counting markers, the special tokens that only a template can write.
+The template runs twice, whatever the length of the conversation: on the conversation itself, and
+on a copy with marks in its texts. Between the marks of two messages lies only the template's own
+text. There a turn starts after the generation prompt, and ends with its special token.
 """
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from os.path import commonprefix
-from typing import Any, NamedTuple
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from itertools import accumulate, chain, zip_longest
+from typing import NamedTuple
 
-from loaders.errors import InputError
-from loaders.text.chat_template import ChatTemplate
-from loaders.text.conversation import ASSISTANT, Json, Message
+from loaders.text.chat_marks import Mark, MarkedConversation, Part, tool_name
+from loaders.text.chat_style import TemplateStyle, turns_not_found
+from loaders.text.conversation import ASSISTANT, INSTRUCTORS, USER, Conversation
 
-_QUESTION, _ANSWER = "Zq7question", "Zq7answer"  # no template says these
-_LAST_WORD = re.compile(r"[^\W_]+(?=[\W_]{0,40}\Z)")
-_NOT_FOUND = (
-    "the assistant's turns cannot be found in what the chat template writes: {}. Name a template "
-    "that ends each turn with a special token, with `chat: {{template: FILE}}`. A token that the "
-    "tokenizer does not have as a special one goes in `symbols`."
-)
+
+class Boundary(NamedTuple):
+    """A place in a framed conversation."""
+
+    stretch: int
+    before: str  # the text of that stretch that comes before the place
 
 
 class Framed(NamedTuple):
-    """Stretch n lies before marker n, and there is one more after the last."""
+    """A template's text, cut at its special tokens. Stretch n lies before token n."""
 
     stretches: list[str]
-    markers: tuple[str, ...]
+    tokens: list[str]  # one fewer than stretches
+    bounds: list[Boundary]  # start, end, start, end, ... of the turns to learn
+    left_out: Part | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(chain(*zip_longest(self.stretches, self.tokens, fillvalue="")))
 
 
-class Turn(NamedTuple):
-    first: int  # the stretch in which it starts
-    header: str  # what may stand before it in that stretch
-    end: int  # the marker that ends it
+class _Passage(NamedTuple):
+    """Marks of one message that follow each other: the places of the first and the last."""
+
+    message: int
+    first: int
+    last: int
 
 
-@dataclass(frozen=True)
-class Turns:
-    turns: tuple[Turn, ...]
-    left_out: int  # messages that the template does not write
-    printed: int  # messages whose list of parts it writes as Python prints a list
+def frame(
+    style: TemplateStyle,
+    conversation: Conversation,
+    learnt: Collection[int],
+    asks: bool,
+    written: str,
+) -> Framed:
+    """Find the turns in `written`, which is what the template writes for the conversation.
+
+    `learnt` has the numbers of the messages that may have labels.
+    """
+    marked = MarkedConversation(conversation, written)
+    text, found = marked.find(style.render(marked.conversation, asks))
+    seen = {number for _, number in found}
+    lost = [mark for number, mark in enumerate(marked.marks) if number not in seen]
+    left_out = _left_out(conversation, lost, learnt) if lost else None
+
+    # An earlier answer without its reasoning would teach a model to answer without any.
+    stripped = {mark.owner for mark in lost if mark.part is Part.REASONING}
+    learnt = set(learnt) - (stripped - {max(learnt, default=None)})
+    passages = _passages(found, marked.marks)
+    places = [x for turn in _turns(style, conversation, text, passages, learnt) for x in turn]
+    if places and places[-1] > len(text):
+        is_call = bool(conversation.messages[passages[-1].message].tool_calls)
+        end = style.missing_end(is_call)
+        text, written, places[-1] = text + end, written + end, len(text) + len(end)
+
+    parts = style.special.split(text)
+    starts = [0, *accumulate(map(len, parts))][::2]
+    stretches = [bisect_right(starts, place) - 1 for place in places]
+    bounds = [Boundary(n, text[starts[n] : x]) for n, x in zip(stretches, places, strict=True)]
+    if written != text:  # the template saw the marks, as when it measures a text
+        marked_parts, parts = parts, style.special.split(written)
+        if parts[1::2] != marked_parts[1::2] or not all(
+            parts[2 * x.stretch].startswith(x.before) for x in bounds
+        ):
+            raise turns_not_found("what it writes around them depends on what they say")
+    return Framed(parts[::2], parts[1::2], bounds, left_out)
 
 
-class TurnFinder:
-    def __init__(self, template: ChatTemplate, markers: re.Pattern[str]) -> None:
-        """`markers` has one group."""
-        self._template, self._markers = template, markers
-        self._of_roles = lru_cache(4096)(self._blank_turns)
-        messages = _blank(("user", ASSISTANT))
-        framed = self.frame(messages, None)
-        places = [n for n, text in enumerate(framed.stretches[:-1]) if _ANSWER in text]
-        if not places:
-            raise InputError(_NOT_FOUND.format("no special token follows an answer"))
-        self._end = framed.markers[places[-1]]
-        # What a prompt has after its last message. Only this may differ within the whole.
-        self._asking = self._before(messages[:1], None).stretches[-1].rpartition(_QUESTION)[2]
-        self._check(messages)
-        self._check(_blank(("user", ASSISTANT) * 2))
-
-    def frame(self, messages: Sequence[Json], tools: Any, prompts: bool = False) -> Framed:
-        return self._split(self._template.render(messages, tools, prompts))
-
-    def turns(self, messages: Sequence[Json], tools: Any, framed: Framed) -> Turns:
-        """As `searched`. Plain conversations share one search for each list of roles."""
-        if not tools and all(len(x) == 2 and type(x["content"]) is str for x in messages):
-            markers, turns = self._of_roles(tuple([x["role"] for x in messages]))
-            if turns and markers == framed.markers:
-                return turns
-        return self.searched(messages, tools, framed)
-
-    def searched(self, messages: Sequence[Json], tools: Any, framed: Framed) -> Turns:
-        turns: list[Turn] = []
-        learnt: dict[int, str] = {}  # by message
-        for number in (n for n, message in enumerate(messages) if message["role"] == ASSISTANT):
-            before, first = self._before(messages[:number], tools), 0
-            if before.markers:
-                places = [n for n, x in enumerate(framed.markers) if x == before.markers[-1]]
-                first = 1 + _nth(places, before.markers.count(before.markers[-1]) - 1, number)
-            # A turn that calls a tool may have an end token of its own.
-            ends = self._end, *self.frame(messages[: number + 1], tools).markers[-1:]
-            places = [n for n, x in enumerate(framed.markers) if n >= first and x in ends]
-            if turns and first <= turns[-1].end:
-                raise InputError(_NOT_FOUND.format(f"message {number + 1} joins an earlier turn"))
-            turns.append(turn := Turn(first, before.stretches[-1], _nth(places, 0, number)))
-            start = len(common_start(turn.header, framed.stretches[first]))
-            learnt[number] = "".join(framed.stretches[first : turn.end + 1])[start:]
-            if len(rest := turn.header[start:]) > len(self._asking) and any(
-                word in rest and word in learnt[number]
-                for earlier in messages[:number][-1:]
-                for word in _last_words(earlier)
-            ):
-                why = f"message {number + 1} cannot be told from the one before it"
-                raise InputError(_NOT_FOUND.format(why))
-        whole = "".join(framed.stretches)
-        left_out = sum(
-            any(word not in learnt.get(number, whole) for word in _last_words(message))
-            for number, message in enumerate(messages)
-        )
-        parts = (x["content"] for x in messages if type(x["content"]) is list)
-        return Turns(tuple(turns), left_out, sum(str(own) in whole for own in parts))
-
-    def _split(self, text: str) -> Framed:
-        parts = self._markers.split(text)
-        return Framed(parts[::2], tuple(parts[1::2]))
-
-    def _before(self, messages: Sequence[Json], tools: Any) -> Framed:
-        """All that a model is given when it is to answer these messages."""
-        render = self._template.render
-        if messages and (text := render(messages, tools, True)) != render(messages, tools):
-            return self._split(text)
-        text = render([*messages, {"role": ASSISTANT, "content": _ANSWER}], tools)
-        return self._split(text.rpartition(_ANSWER)[0].rstrip(" "))
-
-    def _blank_turns(self, roles: tuple[str, ...]) -> tuple[tuple[str, ...], Turns | None]:
-        """None where they depend on what is said."""
-        messages = _blank(roles)
-        try:
-            turns = self.searched(messages, None, framed := self.frame(messages, None))
-        except InputError:
-            return (), None
-        return framed.markers, None if any("Zq7" in x.header for x in turns.turns) else turns
-
-    def _check(self, messages: list[Json]) -> None:
-        framed = self.frame(messages, None)
-        answers = (message["content"] for message in messages[1::2])
-        for turn, answer in zip(self.searched(messages, None, framed).turns, answers, strict=True):
-            text = "".join(framed.stretches[turn.first : turn.end + 1])
-            text = text.removeprefix(common_start(turn.header, text))
-            if answer not in text or text.count("Zq7") > 1:
-                raise InputError(_NOT_FOUND.format("an answer does not follow its prompt"))
+def _left_out(conversation: Conversation, lost: list[Mark], learnt: Collection[int]) -> Part | None:
+    messages = conversation.messages
+    for mark in lost:
+        is_last_answer = mark.part is Part.REASONING and mark.owner == max(learnt, default=None)
+        if mark.part in (Part.CONTENT, Part.CALL) or is_last_answer:
+            return mark.part
+    # Some templates write calls, and leave it to the system message to describe the tools.
+    called = {call.name for message in messages for call in message.tool_calls}
+    instructions = "\n".join(x.content for x in messages if x.role in INSTRUCTORS)
+    names = (tool_name(conversation.tools[x.owner]) for x in lost if x.part is Part.TOOL)
+    return Part.TOOL if any(x not in called and str(x) not in instructions for x in names) else None
 
 
-def common_start(header: str, text: str) -> str:
-    return header if text.startswith(header) else commonprefix([header, text])  # noqa: RUF071
+def _passages(found: list[tuple[int, int]], marks: list[Mark]) -> list[_Passage]:
+    """Return the passages in the order of the text. The tools count as message -1."""
+    passages: list[_Passage] = []
+    written_calls = set()
+    for place, number in found:
+        part, owner = marks[number]
+        if part is Part.CALL:
+            if number in written_calls:  # a tool's result may repeat the call's name
+                continue
+            written_calls.add(number)
+        message = -1 if part is Part.TOOL else owner
+        if passages and passages[-1].message == message:
+            passages[-1] = _Passage(message, passages[-1].first, place)
+        else:
+            passages.append(_Passage(message, place, place))
+    return passages
 
 
-def _last_words(message: Json) -> list[str]:
-    """One of each text, which shows wherever the text is written, trimmed or escaped."""
-    return [
-        found[0]
-        for text in Message.from_json(message).said()
-        if (found := _LAST_WORD.search(text[-80:]))
-    ]
+def _turns(
+    style: TemplateStyle,
+    conversation: Conversation,
+    text: str,
+    passages: list[_Passage],
+    learnt: Collection[int],
+) -> Iterator[tuple[int, int]]:
+    """Yield each turn's start and end. An end past the text says that its token is missing."""
+    messages, end = conversation.messages, 0
+    for index, (number, first, last) in enumerate(passages):
+        if number not in learnt:
+            continue
+        before = passages[index - 1] if index else _Passage(-1, 0, 0)
+        after = passages[index + 1] if index + 1 < len(passages) else None
+        if before.message > number and messages[before.message].role == USER:
+            raise turns_not_found(f"message {number + 1} comes after a later question")
+        previous = max(before.message, number - 1)
+        role = messages[previous].role if previous >= 0 else USER
+        # An empty answer has no marks, but a header like this one's.
+        skipped = messages[before.message + 1 : number]
+        takes_last = any(message.role == ASSISTANT for message in skipped)
+        start = _header_end(text, before.last, first, style.header(role), takes_last)
+        if start is None and role != USER:
+            start = _header_end(text, before.last, first, style.header(USER), takes_last)
+        if start is None:
+            start = first
+            if role == USER:
+                raise turns_not_found(f"message {number + 1} does not follow a generation prompt")
+        start = max(start, end)
+
+        ends = style.call_ends if messages[number].tool_calls else style.ends
+        tokens = list(style.special.finditer(text, last, after.first if after else len(text)))
+        closing = [token for token in tokens if token[0] in ends]
+        if number == len(messages) - 1 and not (after or closing or style.ends):
+            end = len(text) + 1
+        elif closing or tokens:
+            end = (closing or tokens)[0].end()
+        elif after and messages[after.message].role == ASSISTANT:  # the two are written as one
+            end = after.first if after.message in learnt else last
+        else:
+            raise turns_not_found(f"no special token follows message {number + 1}")
+        yield start, end
 
 
-def _blank(roles: Sequence[str]) -> list[Json]:
-    return [
-        {"role": role, "content": f"{_ANSWER if role == ASSISTANT else _QUESTION}{number}x"}
-        for number, role in enumerate(roles)
-    ]
+def _header_end(
+    text: str, start: int, stop: int, header: list[str], takes_last: bool
+) -> int | None:
+    """Return where the longest start of a header ends, of those within `text[start:stop]`.
 
-
-def _nth(places: list[int], index: int, message: int) -> int:
-    if index >= len(places):
-        raise InputError(_NOT_FOUND.format(f"message {message + 1} has no start or no end"))
-    return places[index]
+    A generation prompt may go on further than a finished turn does, as with an opening `<think>`.
+    """
+    find = text.rfind if takes_last else text.find
+    for count in range(len(header), 0, -1):
+        part = "".join(header[:count])
+        if (place := find(part, start, stop)) >= 0:
+            return place + len(part)
+    return None

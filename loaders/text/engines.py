@@ -194,6 +194,13 @@ class HuggingFaceEngine(Engine):
     def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
         return [row.ids for row in self._encoder.encode_batch_fast(texts, add_special_tokens=False)]
 
+    def tokens_within(self, start: str, rest: str) -> int:
+        """Count the tokens of `start + rest` that lie wholly in `start`."""
+        if form := self.settings.normalize:
+            start, rest = (unicodedata.normalize(form, text) for text in (start, rest))
+        offsets = self._encoder.encode(start + rest, add_special_tokens=False).offsets
+        return sum(end <= len(start) for _, end in offsets)
+
     def decode(self, ids: list[int]) -> str:
         decode = partial(self.model.decode, skip_special_tokens=False)
         if type(self.model.decoder).__name__ != "ByteLevel":

@@ -16,6 +16,7 @@ from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_
 from loaders.format.manifest import Group, as_stored
 from loaders.format.rows import Rows, classify
 from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
+from loaders.text.conversation import ARGUMENTS
 from loaders.text.conversation_forms import read_conversation, read_messages
 from loaders.text.hook import Hook
 from loaders.text.pair_template import PairTemplate
@@ -203,11 +204,21 @@ def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
     return hasher.hexdigest()[:16]
 
 
+def chat_record(given: Any, tools: Any = None, arguments: Any = None) -> dict[str, Any]:
+    """Return a list of messages, or a record with `messages`, as a record with these added."""
+    is_record = isinstance(given, Mapping) and "messages" in given
+    added = {"tools": tools, ARGUMENTS: arguments}
+    return {
+        **(given if is_record else {"messages": given}),
+        **{x: y for x, y in added.items() if y},
+    }
+
+
 def _conversation(number: int, given: Any) -> str:
     """Return a row's text, from a list of messages or a record with `messages`."""
-    whole = given if isinstance(given, Mapping) and "messages" in given else {"messages": given}
+    record = chat_record(given)
     try:
-        return read_conversation(read_messages(whole["messages"]), whole).to_text()
+        return read_conversation(read_messages(record["messages"]), record).to_text()
     except InputError as error:
         raise InputError(f"Conversation {number + 1}: {error}") from None
 

@@ -1,6 +1,7 @@
 import gzip
 import json
 import re
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,17 +12,17 @@ import loaders
 from corpusmill.planning.freeze import plan_config
 from corpusmill.tokenizers import encode
 from loaders import InputError
-from loaders.text.chat_turns import TurnFinder
-from tests.building import build_in, corpusmill, hub
+from loaders.text import chat_plain
+from tests.building import build_in, corpusmill, corpusmill_here, hub, write
 from tests.chats import (
     FAMILIES,
+    IM,
     WITH_TOOLS,
     chat_config,
     conversations,
     jsonl,
     learnt,
     model_files,
-    stock,
 )
 
 CHATML = (
@@ -55,9 +56,9 @@ def test_ids_are_the_templates_and_labels_are_the_turns_with_their_ends(family, 
         text = theirs.apply_chat_template(**given, tokenize=False)
         turns = re.findall(f"{re.escape(header)}(.*?{re.escape(end)})", text, re.DOTALL)
         found = [theirs.decode(ids) for ids in learnt(data["train"], row)]
-        assert (
-            len(found) == len(turns) == [x["role"] for x in record["messages"]].count("assistant")
-        )
+        assert len(turns) == [x["role"] for x in record["messages"]].count("assistant")
+        if family == "qwen3" and "Hm." in text:
+            del turns[0]  # the template strips its reasoning
         for ours, turn in zip(found, turns, strict=True):
             # A token may join the header's line break to white space that starts the answer.
             assert ours == turn or (turn[0].isspace() and ours.lstrip() == turn.lstrip())
@@ -75,7 +76,7 @@ def test_the_fast_paths_give_what_the_plain_ones_give(family, tmp_path, monkeypa
     monkeypatch.setattr(encode, "LITTLE_TEXT", 0)
     fast = built(tmp_path / "fast", records, family, None)
     monkeypatch.undo()
-    monkeypatch.setattr(TurnFinder, "turns", TurnFinder.searched)
+    monkeypatch.setattr(chat_plain, "_MOST_MESSAGES", 0)
     assert built(tmp_path / "plain", records, family, None).version == fast.version
 
 
@@ -137,6 +138,10 @@ def test_a_template_that_always_writes_the_header_does_not_have_it_learnt(tmp_pa
         ("{% for m in messages[::-1] %}{{ m.content }}</s>{% endfor %}", "turns cannot be found"),
         ("{{ messages.__class__.__mro__ }}", "SecurityError"),
         ("{{ messages.append(1) }}", "SecurityError"),
+        (
+            "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+            "stopped after 10,000,000 steps",
+        ),
         ("\n{% for %}", "line 2 of the template is not Jinja"),
     ],
 )
@@ -154,40 +159,120 @@ def test_a_conversation_that_the_template_refuses_is_named_and_a_hook_cures_it(t
     assert train[0]["text"].equal(train[1]["text"])
 
 
-def test_what_a_template_leaves_out_or_takes_from_the_clock_is_said(tmp_path):
-    built(tmp_path / "a", [WITH_TOOLS] * 2, "phi4", None)
-    assert "leaves out 4 messages or tool calls" in warnings(tmp_path / "a")
-    data = built(tmp_path / "b", [{"messages": HELLO}], "llama3", stock("llama3_2"))
-    assert "26 Jul 2024" in data.tokenizers["text"].decode(data["train"][0]["text"])
-    assert "asks for today's date" in warnings(tmp_path / "b")
-
-
-@pytest.mark.parametrize("name", ["get_weather", "天气"])
-def test_a_tool_call_that_is_left_out_is_said_though_the_question_names_it(name, tmp_path):
-    call = {"type": "function", "function": {"name": name, "arguments": {}}}
-    messages = [
-        {"role": "user", "content": "How is the weather, or 天气?"},
-        {"role": "assistant", "content": "", "tool_calls": [call]},
-    ]
-    built(tmp_path / "without", [{"messages": messages}])
-    assert "leaves out 1 messages" in warnings(tmp_path / "without")
-    built(tmp_path / "with", [{"messages": messages}], "qwen2_5", None)
-    assert "leaves out" not in warnings(tmp_path / "with")
-
-
-def test_a_question_is_never_learnt_where_the_system_prompt_moves_to_the_last_one(tmp_path):
-    template = (
-        "<s>{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[INST] "
-        "{% if loop.last and messages[0].role == 'system' %}{{ messages[0].content }} {% endif %}"
-        "{{ m.content }}[/INST]{% else %} {{ m.content }}</s>{% endif %}{% endfor %}"
-        "{% if add_generation_prompt %} {% endif %}"
+def test_a_template_that_asks_for_the_date_gets_a_fixed_one(tmp_path):
+    data = built(
+        tmp_path, [{"messages": HELLO}], template="{{ strftime_now('%d %b %Y') }}" + CHATML
     )
-    records = [{"messages": [{"role": "system", "content": "Be brief."}, *HELLO]}]
-    with pytest.raises(InputError, match="message 3 cannot be told from the one before it"):
-        built(tmp_path / "plain", records, "mistral", template)
-    data = built(tmp_path / "special", records, "mistral_v3", template)
-    (turn,) = learnt(data["train"], 0)
-    assert data.tokenizers["text"].decode(turn).strip() == "Good day"
+    assert "26 Jul 2024" in data.tokenizers["text"].decode(data["train"][0]["text"])
+    assert "asks for today's date" in warnings(tmp_path)
+
+
+def test_what_the_template_leaves_out_is_refused_dropped_or_accepted(tmp_path):
+    thought = {"messages": [HELLO[0], HELLO[1] | {"reasoning": "A greeting."}]}
+    records = [*conversations(2), WITH_TOOLS, thought, WITH_TOOLS]  # the last is a duplicate
+    own = {"clean": {"dedup": True}}
+    with pytest.raises(InputError, match=r"2 rows \(a tool call in 1, the last .*line 3.*left_out"):
+        built(tmp_path, records, **own)
+    data = built(tmp_path, records, **own, chat={"left_out": "drop"})
+    assert data.manifest["splits"]["train"][0]["dropped"] == {"duplicate": 1, "left_out": 2}
+    with pytest.raises(InputError, match="Conversation 1: the chat template leaves out the tools"):
+        data.prepare(HELLO[:1], tools=WITH_TOOLS["tools"])
+    data = built(tmp_path, records, **own, chat={"left_out": "accept"})
+    answers = [list(map(data.tokenizers["text"].decode, learnt(data["train"], n))) for n in (2, 3)]
+    assert answers == [["It is."], ["Good day"]]
+    assert data.prepare(HELLO[:1], tools=WITH_TOOLS["tools"]) == data.prepare(HELLO[:1])
+
+
+def test_a_row_of_evaluation_or_one_that_is_held_out_must_be_whole_too(tmp_path):
+    files = {"train.jsonl": jsonl(conversations(2)), "valid.jsonl": jsonl([WITH_TOOLS])}
+    config = chat_config({"splits": {"train": "train.jsonl", "valid": "valid.jsonl"}})
+    with pytest.raises(InputError, match=r"a tool call in 1.*valid.jsonl, line 1"):
+        build_in(tmp_path, config, files | model_files("smollm2", CHATML))
+    hook = (
+        "def think(messages, lang, split):\n"
+        "    return [*messages[:-1], messages[-1] | {'thinking': 'Hm' * (split == 'valid')}]\n"
+    )
+    own = {"files": {"hook.py": hook}, "preprocess": "hook.py:think", "holdout": {"valid": 2}}
+    with pytest.raises(InputError, match="reasoning in 2"):
+        built(tmp_path / "held", conversations(9), **own)
+
+
+def test_learn_none_keeps_prompts_and_arguments_reach_the_template(tmp_path):
+    template = "{{ tone }}" + CHATML
+    records = [
+        {"messages": HELLO},
+        {"messages": HELLO[:1], "chat_template_kwargs": {"tone": "Shy"}},
+    ]
+    chat = {"learn": "none", "arguments": {"tone": "Bold"}}
+    data = built(tmp_path, records, template=template, chat=chat)
+    theirs = AutoTokenizer.from_pretrained(tmp_path / "model")
+    for row, tone in enumerate(("Bold", "Shy")):
+        wanted = theirs.apply_chat_template(HELLO[:1], add_generation_prompt=True, tone=tone)
+        assert data["train"][row]["text"].tolist() == wanted.input_ids
+        assert not learnt(data["train"], row)
+        arguments = {"tone": tone} if row else None
+        assert data.prepare(HELLO[:1], arguments=arguments).source == wanted.input_ids
+    with pytest.raises(InputError, match="takes no argument 'toen'"):
+        data.prepare(HELLO[:1], arguments={"toen": "Shy"})
+    with pytest.raises(InputError, match="takes no argument 'tone'"):
+        built(tmp_path, records, chat=chat)
+
+
+@pytest.mark.parametrize("as_files", [True, False])
+def test_a_conversation_with_tools_takes_the_models_tool_use_template(as_files, tmp_path):
+    theirs = AutoTokenizer.from_pretrained(
+        write(tmp_path, None, model_files("smollm2", CHATML)).parent / "model"
+    )
+    theirs.chat_template = {"default": CHATML, "tool_use": "{{ tools | tojson }}\n" + CHATML + "\n"}
+    theirs.save_pretrained(tmp_path / "saved", save_jinja_files=as_files)
+    records = [{"messages": HELLO}, {"messages": HELLO, "tools": WITH_TOOLS["tools"]}]
+    data = built(tmp_path, records, tokenizer={"type": "pretrained", "path": "./saved"})
+    for row, record in zip(data["train"], records, strict=True):
+        wanted = theirs.apply_chat_template(HELLO, tools=record.get("tools")).input_ids
+        assert row["text"].tolist() == data.prepare(record).source == wanted
+    if as_files:
+        shutil.rmtree(tmp_path / "saved/additional_chat_templates")
+        assert "is confirmed" in corpusmill_here("rebuild", data.path, cwd=tmp_path).stdout
+
+
+def test_a_tokenizer_that_is_trained_here_learns_what_is_said_and_takes_a_template(tmp_path):
+    own = {"chat": {"template": "mine.jinja"}, "files": {"mine.jinja": CHATML}}
+    own |= {"tokenizer": {"type": "bytelevel", "vocab_size": 400}}
+    data = built(tmp_path, [*conversations(30), {"messages": HELLO}], **own, symbols=IM)
+    dictionary = data.tokenizers["text"].dictionary
+    assert "content" not in dictionary and "role" not in dictionary
+    (turn,) = learnt(data["train"], 30)
+    assert turn[-1] == dictionary.index("<|im_end|>")
+    assert data.tokenizers["text"].decode(turn[:-1]) == "Good day"
+    assert data.prepare(HELLO).source == data["train"][30]["text"].tolist()
+
+
+def asked(*questions, answer="Seven"):
+    turns = ([HELLO[0] | {"content": x}, HELLO[1] | {"content": answer}] for x in questions)
+    return {"messages": [message for turn in turns for message in turn]}
+
+
+def test_conversations_overlap_by_their_questions_and_differ_by_their_calls(tmp_path):
+    def call(place):
+        function = {"name": "weather", "arguments": {"at": place}}
+        return {"messages": [HELLO[0], HELLO[1] | {"tool_calls": [{"function": function}]}]}
+
+    train = [asked("Days in a week?"), asked("Hi", "Days in a week?"), asked("Hi", "Sins?")]
+    train += [asked("Hi"), call("the old bridge below the mill"), call("a field beyond two hills")]
+    valid = [asked("Days in a week?", answer="7"), asked("Hi", "Sins?", answer="7")]
+    files = {"train.jsonl": jsonl(train), "valid.jsonl": jsonl(valid)}
+    corpus = {"splits": {"train": "train.jsonl", "valid": "valid.jsonl"}}
+    config = chat_config(corpus, clean={"near_dedup": True}, chat={"left_out": "accept"})
+    data = loaders.load(build_in(tmp_path, config, files | model_files("smollm2", CHATML)) / "sft")
+    assert list(data["train"].to_pandas().line) == [4, 5, 6]
+
+    files["train.jsonl"] = jsonl(
+        [*train, *(asked("Days in a week?", answer=f"{n}") for n in range(30))]
+    )
+    with pytest.raises(
+        InputError, match=r"share a question with just 2 .*drop_eval_overlap: false"
+    ):
+        build_in(tmp_path, chat_config(corpus, chat={"left_out": "accept"}), files)
 
 
 def test_every_way_to_store_conversations_gives_the_same_rows(tmp_path):
@@ -268,9 +353,3 @@ def test_the_real_command_builds_and_rebuilds_without_the_templates_file(tmp_pat
     (tmp_path / "mine.jinja").unlink()
     done = corpusmill("rebuild", data.path, cwd=tmp_path)
     assert "the version is confirmed" in done.stdout, done.stderr
-
-
-def test_windows_of_conversations_say_that_they_have_no_labels(tmp_path):
-    train = built(tmp_path, conversations(5))["train"]
-    with pytest.warns(UserWarning, match="5 rows of train are conversations.*PackedLoader"):
-        loaders.WindowLoader(train, batch_size=1, seq_len=2)

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Discriminator, Field, StrictBool, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    Discriminator,
+    Field,
+    JsonValue,
+    StrictBool,
+    Tag,
+    model_validator,
+)
 
 from corpusmill.config.base import (
     TRAIN,
@@ -30,6 +38,7 @@ from corpusmill.config.functions import HookConfig, Preprocess, Score
 from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.tokenizers import (
     ArtifactConfig,
+    ByteLevelConfig,
     Dictionaries,
     DictionaryConfig,
     DictionarySides,
@@ -65,7 +74,10 @@ _Holdout = Annotated[
 
 
 class Chat(Model):
-    template: Text
+    template: Text | None = None  # a file; by default the tokenizer's own
+    learn: Literal["all", "last", "none"] = "all"
+    arguments: dict[Text, JsonValue] = Field(default_factory=dict)
+    left_out: Literal["drop", "accept"] | None = None  # unset, such rows are refused
 
 
 _Chat = Annotated[
@@ -162,9 +174,12 @@ class Dataset(Model):
         if self.chat and self.pairs:
             raise ValueError("a conversation is one column: with `chat`, give `lang`")
         if self.chat and not isinstance(self.tokenizer, PretrainedConfig | ArtifactConfig):
-            raise ValueError(
-                "`chat` needs the model's own tokenizer, of type pretrained or artifact"
-            )
+            is_bytelevel = isinstance(self.tokenizer, ByteLevelConfig)
+            if not (is_bytelevel and self.chat_settings.template):
+                raise ValueError(
+                    "`chat` needs the model's own tokenizer, of type pretrained or artifact, or "
+                    "one of type bytelevel with `chat: {template: FILE}`"
+                )
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         for split, rule in self.holdouts.items():
@@ -192,6 +207,10 @@ class Dataset(Model):
     def segment_bytes(self) -> int:
         """0 where a split is one segment."""
         return int((self.segment_mb or 0) * 2**20)
+
+    @property
+    def chat_settings(self) -> Chat:
+        return self.chat if isinstance(self.chat, Chat) else Chat()
 
     @property
     def dedup(self) -> Dedup | None:

@@ -7,6 +7,7 @@ from corpusmill.config.quality import QUALITY_REASONS
 KEPT = "kept"
 MALFORMED = "malformed"
 BY_HOOK = "hook"
+LEFT_OUT = "left_out"
 
 OVERLAP_CURE = (
     "Where targets are labels or stock answers, compare only the sources: `clean: "
@@ -30,7 +31,8 @@ EXPLANATIONS: dict[str, str] = {
     "near_duplicate": "An earlier row has nearly the same text.",
     "eval_overlap": "The row shares a sentence with an evaluation split.",
     "holdout_duplicate": "The row repeats one that holdout moved out of train.",
-    "no_answer": "A conversation has no turn of the assistant, and so nothing to learn.",
+    LEFT_OUT: "The chat template leaves out a part of the conversation.",
+    "no_answer": "A conversation has no answer to learn: none, or only empty ones or of weight 0.",
     "min_len": "A side has fewer tokens than filter.min_len.",
     "max_len": "A side has more tokens than filter.max_len.",
     "max_ratio": "The ratio of the sides' token counts is above filter.max_ratio.",

@@ -15,6 +15,10 @@ from corpusmill.shards.text import cause_column, field_column
 DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
 LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
 
+_STOCK_QUESTION = (
+    "Where that is a stock phrase, and the task is in other messages, keep them with `clean: "
+    "{drop_eval_overlap: false}`."
+)
 _CURES = {
     MALFORMED: "mend them",
     "hook": "correct the hook",
@@ -23,6 +27,7 @@ _CURES = {
     "near_duplicate": "relax `clean.near_dedup`",
     "eval_overlap": "relax `clean.drop_eval_overlap`",
     "holdout_duplicate": "lower `holdout`",
+    "left_out": "name a template that writes all of them",
     "no_answer": "check the corpus's `messages`",
 }
 
@@ -58,7 +63,7 @@ def labels_as_overlap(rows: InspectedRows) -> Iterator[Doubt]:
     dataset, account = rows.recipe.dataset, rows.account
     count = account.dropped.get("eval_overlap", 0)
     if (
-        dataset.lang
+        (dataset.lang and not dataset.chat)
         or dataset.overlap.side
         or count < max(LEAST_DROPPED, LABEL_SHARE * account.read)
     ):
@@ -72,11 +77,14 @@ def labels_as_overlap(rows: InspectedRows) -> Iterator[Doubt]:
             matched.update(map(tuple, np.unique(places, axis=0).tolist()))
             examples.append((number, int(shard.matches.rows[is_overlap][0])))
     if count >= ROWS_PER_LABEL * len(matched):
+        shared, side, cure = (
+            ("a question", 0, _STOCK_QUESTION) if dataset.chat else ("a side", 1, OVERLAP_CURE)
+        )
         yield Doubt(
             ("labels as overlap", rows.group.corpus),
-            f"{count:,} of {account.read:,} rows of {rows.title} share a side with just "
+            f"{count:,} of {account.read:,} rows of {rows.title} share {shared} with just "
             f"{counted(len(matched), 'evaluation row')}, such as the one at "
-            f"{rows.place(*examples[0], side=1)}. {OVERLAP_CURE} To drop these rows, name "
+            f"{rows.place(*examples[0], side=side)}. {cure} To drop these rows, name "
             "`side: both`.",
             is_refusal=True,
         )

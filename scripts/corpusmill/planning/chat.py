@@ -1,11 +1,12 @@
 """A chat dataset's template, and the tasks that apply it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from corpusmill.config.datasets import Chat, Dataset
-from corpusmill.config.recipe import InputFiles
+from corpusmill.config.datasets import Dataset
+from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
 from corpusmill.files import replacing
 from corpusmill.planning.collect import Graph
@@ -15,7 +16,7 @@ from corpusmill.planning.vocabulary import PlannedEngine
 from corpusmill.readers import Located
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.tokenize_chats import TokenizeChatsTask
-from corpusmill.store.template import TOKENIZER_CONFIG
+from corpusmill.store.template import TOKENIZER_CONFIG, TOOL_USE
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
 
@@ -24,8 +25,8 @@ _JOB_MB = 16  # a template takes longer over this much text than a tokenizer tak
 
 def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Path) -> Located:
     """`resources` has the tokenizer's files."""
-    if isinstance(dataset.chat, Chat):
-        if not (path := base / Path(dataset.chat.template).expanduser()).is_file():
+    if named := dataset.chat_settings.template:
+        if not (path := base / Path(named).expanduser()).is_file():
             raise InputError(
                 f"chat.template: there is no file {path}. Paths are relative to the config file."
             )
@@ -33,11 +34,16 @@ def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Pa
     ((key, config),) = dataset.tokenizers.items()
     tokenizer = resources[key]
     folder = next(iter(tokenizer.files.values())).parent
-    path = (folder.parents[1] if isinstance(config, ArtifactConfig) else folder) / CHAT_TEMPLATE
-    if isinstance(config, PretrainedConfig) and tokenizer.revision and not path.exists():
-        _download(config.path, tokenizer.revision, path)
-    if path.is_file() and path.stat().st_size:
-        return Located({CHAT_TEMPLATE: path})
+    found = {}
+    for name in (CHAT_TEMPLATE, TOOL_USE):
+        path = (folder.parents[1] if isinstance(config, ArtifactConfig) else folder) / name
+        if isinstance(config, PretrainedConfig) and tokenizer.revision and not path.exists():
+            _download(config.path, tokenizer.revision, name, path)
+        if not (path.is_file() and path.stat().st_size):
+            break
+        found[name] = path
+    if found:
+        return Located(found)
     if TOKENIZER_CONFIG not in tokenizer.files:
         raise InputError(
             f"chat: {folder} has no chat template. Name one with `chat: {{template: FILE}}`."
@@ -45,9 +51,10 @@ def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Pa
     return Located({TOKENIZER_CONFIG: tokenizer.files[TOKENIZER_CONFIG]})
 
 
-def _download(name: str, commit: str, path: Path) -> None:
+def _download(model: str, commit: str, name: str, path: Path) -> None:
     """An empty file says that the model has none, so that later builds need no network."""
-    found = hub_file(name, path.name, commit)
+    found = hub_file(model, name, commit)
+    path.parent.mkdir(exist_ok=True)
     with replacing(path) as scratch:
         scratch.write_bytes(found.read_bytes() if found else b"")
 
@@ -56,20 +63,20 @@ def _download(name: str, commit: str, path: Path) -> None:
 class PlannedChat:
     """Stands for an engine, where rows are conversations."""
 
-    name: str
+    recipe: Recipe
     engine: PlannedEngine
-    template: InputFiles
     shards: dict[tuple[str, int], Shard]  # by the file and the slice of each text made from it
 
     def tokenize(self, graph: Graph, text: TextShard, lang: str, size: int, total: int) -> str:
         engine, shard = self.engine, self.shards[text.file, text.index]
-        ((role, file),) = self.template.files.items()
+        settings = self.recipe.dataset.chat_settings
         task = TokenizeChatsTask(
-            name=self.name,
+            name=f"datasets.{self.recipe.name}",
             text=text,
             engine=engine.output,
-            template=file,
-            is_config=role == TOKENIZER_CONFIG,
+            template=self.recipe.resources["chat"],
+            learn=settings.learn,
+            arguments=json.dumps(settings.arguments),
             read=shard.text,
             origin=shard.origin,
             total_bytes=total,

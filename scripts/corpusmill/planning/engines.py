@@ -58,7 +58,7 @@ def plan_engine(
                 f"{name} trains on the split `train`, which no corpus has. "
                 "Add it, or use a tokenizer of type pretrained or artifact."
             )
-        counts = _counts(graph, config, settings, columns, train)
+        counts = _counts(graph, config, settings, columns, train, bool(dataset.chat))
     task = TrainTokenizerTask(
         name=name,
         config=config,
@@ -147,6 +147,7 @@ def _counts(
     settings: Settings,
     columns: list[int],
     train: Sequence[TrainShard],
+    is_chat: bool,
 ) -> list[str]:
     sample = None
     if isinstance(config, Sampled):
@@ -170,6 +171,7 @@ def _counts(
                 text=column.text,
                 verdicts=column.verdicts,
                 lang=column.lang,
+                is_chat=is_chat,
                 settings=settings,
                 sample=sample,
                 total_bytes=total_bytes,

@@ -95,7 +95,7 @@ def plan_dataset(
     made_from = {(x.file, x.index): shard for x, shard in zip(prepared, shards, strict=True)}
     numberings = _numberings(graph, recipe, groups, train, made_from, size)
 
-    schema, planned = recipe.row_schema, []
+    schema, chat, planned = recipe.row_schema, dataset.chat_settings, []
     for shard, text, verdicts, scores, overlaps in zip(
         shards, prepared, masks.verdicts, masks.scores, masks.overlaps, strict=True
     ):
@@ -109,7 +109,7 @@ def plan_dataset(
             made_from[held_text.file, held_text.index] = shard
             held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
         hooked = (text, *[held_text] * len(held_splits))
-        pair_ids = {}
+        every_ids, pair_ids = (ids, *[held_ids] * len(held_splits)), {}
         if group.template and is_train:
             pair = replace(group, template="")
             pair_ids = _ids(graph, schema, numberings, pair, shard, text, shard.size)
@@ -117,7 +117,8 @@ def plan_dataset(
             ids={side: ids[side] for side in schema.sides},
             held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
             pair_ids={side: pair_ids[side] for side in schema.sides if pair_ids},
-            loss=ids.get(LOSS),
+            loss=ids.get(LOSS) if chat.learn != "none" else None,
+            left_out=tuple(x[LOSS] for x in every_ids if LOSS in x and chat.left_out != "accept"),
             tags=dict(zip(schema.sides, group.prefixes, strict=True)),
             verdicts=verdicts,
             rules=dataset.filter if is_train else None,
@@ -129,7 +130,7 @@ def plan_dataset(
             text=shard.text,
             prepared=hooked,
             filtered=graph.add("filter", task, shard.size),
-            ids=(ids, *[held_ids] * len(held_splits)),
+            ids=every_ids,
             scores=scores,
             first_file=shard.first_file,
         )
@@ -217,8 +218,7 @@ def _numberings(
         engine, columns = engines[v.tokenizer_key], list(map(dataset.columns.index, v.columns))
         tokenizer: PlannedEngine | PlannedChat = engine
         if dataset.chat:
-            name = f"datasets.{recipe.name}"
-            tokenizer = PlannedChat(name, engine, recipe.resources["chat"], made_from)
+            tokenizer = PlannedChat(recipe, engine, made_from)
         tokens = [
             TrainIds(
                 file=tokenizer.tokenize(graph, c.text, c.lang, c.size, size), verdicts=c.verdicts

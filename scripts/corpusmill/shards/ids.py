@@ -12,6 +12,8 @@ from corpusmill.shards.arrow import read_footer, read_table, write_blocks
 from corpusmill.shards.tokenizer import Unknown
 from loaders.format.schema import LOSS
 
+_LEFT_OUT = "left_out"
+
 
 @dataclass(frozen=True)
 class IdsFile:
@@ -33,10 +35,16 @@ class IdsFile:
     def write_with_loss(
         path: Path, dtype: np.dtype[Any], blocks: Iterable[Iterable[pa.Array]], unknown: Unknown
     ) -> None:
+        """A block has conversations' ids, their spans, and what the template left out of each."""
         types = {"ids": pa.from_numpy_dtype(dtype), LOSS: pa.uint32()}
-        schema = pa.schema((name, pa.large_list(own)) for name, own in types.items())
-        write_blocks(path, schema, blocks, lambda: unknown)
+        lists = [(name, pa.large_list(own)) for name, own in types.items()]
+        write_blocks(path, pa.schema([*lists, (_LEFT_OUT, pa.string())]), blocks, lambda: unknown)
 
     @staticmethod
     def read_loss(path: str) -> pa.ChunkedArray:
         return read_table(path)[LOSS]
+
+    @staticmethod
+    def read_left_out(path: str) -> pa.ChunkedArray:
+        """Return, by row, what the chat template left out of it in words, or null."""
+        return read_table(path)[_LEFT_OUT]

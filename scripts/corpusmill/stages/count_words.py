@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.counts import SampleRates, WordCounts
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
@@ -24,6 +25,7 @@ class CountWordsTask(Task):
     text: TextShard  # one column
     verdicts: tuple[VerdictFiles, ...]  # a row counts once for each pair that keeps it
     lang: str
+    is_chat: bool = False
     settings: Settings
     sample: Output | None
     total_bytes: Unkeyed[int]  # of all such tasks
@@ -47,6 +49,7 @@ def _sampled(task: CountWordsTask, texts: pa.Array, times: Array, share: float) 
     if share < 1:
         keep &= uniform(text_hashes(texts)[:, 0]) <= share
     texts = texts if keep.all() else texts.filter(keep)
+    texts = spoken_text(texts) if task.is_chat else texts
     return normalized(texts, task.settings.normalize), times[keep]
 
 

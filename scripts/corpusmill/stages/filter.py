@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
 from corpusmill.config.datasets import Filter
+from corpusmill.config.reasons import LEFT_OUT
 from corpusmill.keys import Output
 from corpusmill.shards.filtered import FilteredShard, KeptByLength
 from corpusmill.shards.ids import IdsFile
@@ -27,7 +28,8 @@ class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
     pair_ids: dict[str, Output]  # the same before a template, if there is one: rules judge these
-    loss: Output | None = None  # of conversations
+    loss: Output | None = None  # of tokenize_chats, where a row of train needs an answer
+    left_out: tuple[Output, ...] = ()  # the same by destination, where a row must be whole
     tags: dict[str, tuple[str, ...]]  # by side
     verdicts: VerdictFiles
     rules: Filter | None  # None outside train
@@ -56,6 +58,9 @@ def run(task: FilterTask, output: Path, threads: int) -> None:
     judged = [_counts(file, task.tags[side]) for side, file in task.pair_ids.items()]
     for reason, fails in _failures(task.rules, judged or [*sides.values()]) if task.rules else ():
         verdicts.drop(reason, fails & (destination == 0))
+    for number, file in enumerate(task.left_out):
+        is_incomplete = to_numpy(IdsFile.read_left_out(file).is_valid())
+        verdicts.drop(LEFT_OUT, is_incomplete & (destination == number))
     if task.rules and task.loss:
         spans = to_numpy(pc.list_value_length(IdsFile.read_loss(task.loss)))
         verdicts.drop("no_answer", (spans == 0) & (destination == 0))

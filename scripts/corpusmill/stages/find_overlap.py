@@ -38,7 +38,7 @@ def _searches(task: FindOverlapTask) -> Iterator[tuple[slice, Known, Array]]:
     """
     index = EvalIndex.read(task.index)
     for text in filter(None, (task.text, task.hooked)):
-        for block, columns in text.blocks():
+        for block, columns in text.wholes(is_evaluation=False):
             for texts in columns:
                 hashes = sentence_hashes(texts, task.is_exact)
                 yield block, index.sentences, index.sentences.find(hashes)

@@ -14,6 +14,7 @@ from corpusmill.shards.compared import ComparedText
 from corpusmill.shards.evaluation import NO_SENTENCE, EvalIndex, sentence_hashes
 from corpusmill.shards.places import places
 from corpusmill.shards.task import Task
+from corpusmill.shards.text import TextBlock
 from loaders.format.columns import Array
 
 
@@ -42,7 +43,7 @@ def run(task: IndexEvalTask, output: Path, threads: int) -> None:
         if task.held_out and shard.in_train is not None:
             is_chosen[HeldOutRows.read(task.held_out).in_shard(shard.in_train)[0]] = True
         for text in filter(None, (shard.text, shard.hooked)):
-            for rows, texts in _chosen(text, is_chosen):
+            for rows, texts in _chosen(text.wholes(is_evaluation=True), is_chosen):
                 hashes = sentence_hashes(texts, task.is_exact)
                 some = hashes != NO_SENTENCE
                 numbers = np.full(some.sum(), shard.number)
@@ -51,7 +52,7 @@ def run(task: IndexEvalTask, output: Path, threads: int) -> None:
         if task.n:
             from corpusmill.cleaning.shingles import runs_of
 
-            for rows, texts in _chosen(shard.text, is_chosen):
+            for rows, texts in _chosen(shard.text.blocks(), is_chosen):
                 anchor, size, whole, row = runs_of(texts, task.n).T
                 runs.append(Known(whole, np.full(len(row), shard.number), every[rows[row]]))
                 anchors.append(anchor)
@@ -60,11 +61,11 @@ def run(task: IndexEvalTask, output: Path, threads: int) -> None:
     EvalIndex(Known.merged(sentences), Runs.of(Known.merged(runs), *both)).write(output)
 
 
-def _chosen(text: ComparedText, is_chosen: Array) -> Iterator[tuple[Array, pa.Array]]:
+def _chosen(blocks: Iterator[TextBlock], is_chosen: Array) -> Iterator[tuple[Array, pa.Array]]:
     """Yield the numbers of a block's chosen rows with their texts, for each column."""
     if not is_chosen.any():
         return
-    for block, columns in text.blocks():
+    for block, columns in blocks:
         rows = np.flatnonzero(is_chosen[block])
         for column in columns:
             yield block.start + rows, column.take(rows)

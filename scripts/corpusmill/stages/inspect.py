@@ -6,7 +6,7 @@ from pathlib import Path
 
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import printable
-from corpusmill.inspection import counts, pairs, text
+from corpusmill.inspection import chats, counts, pairs, text
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.inspection.unknown import unknown_tokens
 from corpusmill.keys import Output, Unkeyed
@@ -51,6 +51,8 @@ def run(task: InspectTask, output: Path, threads: int) -> Findings:
 def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
     schema, seen = task.recipe.row_schema, set()
     tokenizers = list(map(TokenizerFile.read, task.dictionaries))
+    if schema.is_chat and not task.recipe.dataset.chat_settings.left_out:
+        yield from chats.left_out(every)
     for rows in every:
         yield from pairs.missing_sources(rows)
         yield from counts.labels_as_overlap(rows)
