@@ -31,6 +31,7 @@ from loaders.runtime.options import (
     stated_ranks,
 )
 from loaders.runtime.progress import Loop, Progress
+from loaders.runtime.sampler import BatchSampler, EpochListener
 from loaders.runtime.state import OpenRound, Position, read_position, write_state
 from loaders.split import Split
 
@@ -100,6 +101,11 @@ class Loader(Batcher):
     def epoch(self) -> int:
         """The epoch of the next batch, from 0."""
         return self._progress.position.epoch
+
+    @property
+    def batch_sampler(self) -> BatchSampler:
+        """Lightning tells a loader the epoch through this. It samples nothing."""
+        return BatchSampler(EpochListener(self._progress))
 
     def __len__(self) -> int:
         """The steps of the whole current epoch, the same on every rank."""

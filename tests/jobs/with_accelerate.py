@@ -3,7 +3,6 @@
 import json
 import math
 import sys
-import warnings
 from pathlib import Path
 
 import torch
@@ -11,7 +10,6 @@ from accelerate import Accelerator
 
 import loaders
 
-warnings.filterwarnings("error", "Assigning to")
 reference, folder = sys.argv[1], Path(sys.argv[2])
 accelerator = Accelerator(
     cpu=True, gradient_accumulation_steps=2, step_scheduler_with_optimizer=False

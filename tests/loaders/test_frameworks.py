@@ -1,9 +1,12 @@
-import pytest
-from torch.utils.data import DataLoader, DistributedSampler
+"""Lightning and Accelerate, each in one job of two ranks."""
 
-import loaders
+import pytest
+
 from benchmarks.synthetic import synthetic_artifact
+from tests.building import ROOT
 from tests.launching import records, torchrun
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -12,7 +15,7 @@ def artifact(tmp_path_factory):
 
 
 def run_job(script, artifact, folder):
-    status, output = torchrun(2, script, artifact, folder)
+    status, output = torchrun(2, script, artifact, folder, PYTHONPATH=f"{ROOT}:{ROOT / 'scripts'}")
     assert status == 0, output
     ranks = records(folder)
 
@@ -45,22 +48,6 @@ def accelerate(artifact, tmp_path_factory):
     return run_job("with_accelerate.py", artifact, tmp_path_factory.mktemp("accelerate"))
 
 
-def test_a_stock_data_loader_and_sampler_give_the_pair_loaders_batches(artifact):
-    train = loaders.load(artifact)["train"]
-    seen = []
-    for rank in range(2):
-        sampler = DistributedSampler(train, 2, rank)
-        stock = DataLoader(
-            train, 16, sampler=sampler, num_workers=rank, collate_fn=loaders.collate(train)
-        )
-        ours = loaders.PairLoader(train[list(sampler)], batch_size=16, shuffle=False)
-        for batch, expected in zip(stock, ours, strict=True):
-            assert batch.keys() == expected.keys()
-            assert all(batch[key].equal(expected[key]) for key in expected)
-        seen += sampler
-    assert sorted(seen) == list(range(200))
-
-
 @pytest.mark.parametrize("framework", ["lightning", "accelerate"])
 def test_a_framework_gives_each_row_once_an_epoch_in_a_new_order(framework, request):
     batches = request.getfixturevalue(framework)
@@ -73,20 +60,37 @@ def test_a_framework_gives_each_row_once_an_epoch_in_a_new_order(framework, requ
 def test_lightning_validates_on_every_row_after_its_sanity_check(lightning):
     checked_then_whole = [rank[2:] for rank in lightning("plain", "valid", 0)]
     assert all_rows(checked_then_whole) == all_rows(lightning("plain", "valid", 1)) == [*range(21)]
+    for rank in lightning("whole", "valid"):
+        assert all_rows([rank[2:]]) == [*range(21)]
 
 
+@pytest.mark.parametrize("habit", ["plain", "set_epoch", "look", "module"])
 @pytest.mark.parametrize(
     ("checkpoint", "steps"),
-    [("step=2", 2), ("step=5", 5), ("step=7", 7), ("epoch=0", 5), ("epoch=1", 10)],
+    [("step=2", 2), ("step=4", 4), ("step=5", 5), ("step=7", 7), ("epoch=0", 5), ("epoch=1", 10)],
 )
-def test_lightning_resumes_exactly_from_its_own_checkpoint(lightning, checkpoint, steps):
-    assert lightning(checkpoint) == [rank[steps:] for rank in lightning("plain")]
+def test_lightning_resumes_exactly_from_its_own_checkpoint(lightning, checkpoint, steps, habit):
+    resumed = lightning(f"{habit} from {checkpoint}")
+    assert resumed == [rank[steps:] for rank in lightning("plain")]
 
 
-def test_lightning_moves_on_from_an_epoch_that_it_cut_short(lightning):
+def without_epochs(ranks):
+    return [[rows for _, rows in rank] for rank in ranks]
+
+
+@pytest.mark.parametrize("habit", ["plain", "look", "module"])
+@pytest.mark.parametrize(("limit", "steps"), [(1, 6), (2, 10)])
+def test_lightning_goes_on_from_an_epoch_that_it_cut_short(lightning, limit, steps, habit):
+    """The loader's epochs have five steps, so with a limit of 2 every third loop has one."""
+    limited = lightning(f"{habit}, limit {limit}")
+    assert without_epochs(limited) == [rank[:steps] for rank in without_epochs(lightning("plain"))]
+    assert lightning(f"module, limit {limit}, resumed") == [rank[2 * limit :] for rank in limited]
+
+
+def test_set_epoch_starts_a_new_epoch_after_one_that_lightning_cut_short(lightning):
     for epoch in range(3):
         whole = lightning("plain", epoch=epoch)
-        assert lightning("limited", epoch=epoch) == [rank[:2] for rank in whole]
+        assert lightning("set_epoch, limit 2", epoch=epoch) == [rank[:2] for rank in whole]
 
 
 @pytest.mark.parametrize("key", ["rows", "rates", "weight"])

@@ -242,6 +242,18 @@ def test_restart_goes_to_the_start_of_the_current_epoch():
     assert indexes(islice(batches, 3)) == first
 
 
+def test_only_a_new_loader_starts_in_the_epoch_that_a_framework_names():
+    make = maker("rows")
+    new, used, restored = make(), make(), make()
+    next(iter(new))
+    list(islice(used, 3))
+    restored.load_state_dict(used.state_dict())
+    for epoch in 4, 5:
+        for loader in new, used, restored:
+            loader.batch_sampler.sampler.set_epoch(epoch)
+    assert [place(own)[:2] for own in (new, used, restored)] == [(4, 0), (0, 3), (0, 3)]
+
+
 class Refusals(IterableDataset):
     """An error that left a worker would keep it alive, and hold up a later test by seconds."""
 
