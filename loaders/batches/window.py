@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.fields import by_row
-from loaders.batches.padding import Framing, Grid, per_batch
+from loaders.batches.padding import Framing, Grid, cut_to, per_batch
 from loaders.batches.row_columns import RowColumns
 from loaders.batches.separators import Separators
 from loaders.format.columns import Array
@@ -134,4 +134,4 @@ class WindowBuilder:
 
     def _lengths(self, skips: Array, totals: Array) -> Array:
         """Return the text in windows that start so far into documents of these lengths."""
-        return np.minimum(self.layout.used(totals) - skips, self.layout.width)
+        return cut_to(self.layout.used(totals) - skips, self.layout.width)
