@@ -43,7 +43,7 @@ class _Generation(Extension):
 class _Sandbox(ImmutableSandboxedEnvironment):
     """Counts the steps of a template: the items of its loops, and the calls of its macros."""
 
-    intercepted_binops = frozenset(("**",))
+    intercepted_binops = frozenset(("*", "**"))
     steps = 0
 
     def spend(self, steps: int) -> None:
@@ -64,10 +64,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
             self.spend(_STEPS_PER_CALL)
         return super().call(context, function, *arguments, **named)
 
-    def call_binop(self, context: Context, operator: str, base: Any, power: Any) -> Any:
-        if isinstance(base, int) and isinstance(power, int):
-            self.spend(base.bit_length() * max(power, 0))
-        return base**power
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """A repetition or a power is a loop too, and costs the size of its result."""
+        for value, times in ((left, right), (right, left)):
+            if isinstance(value, Sized) and isinstance(times, int):
+                self.spend(len(value) * max(times, 0))
+        if operator == "**" and isinstance(left, int) and isinstance(right, int):
+            self.spend(left.bit_length() * max(right, 0))
+        return super().call_binop(context, operator, left, right)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """As Jinja's, without an exception for each `message.role` or checks of `loop.first`."""

@@ -353,3 +353,31 @@ def test_the_real_command_builds_and_rebuilds_without_the_templates_file(tmp_pat
     (tmp_path / "mine.jinja").unlink()
     done = corpusmill("rebuild", data.path, cwd=tmp_path)
     assert "the version is confirmed" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "messages", "rows"),
+    [
+        ("glaive_toolcall_zh_demo.json", "conversations", 300),
+        ("reason_tool_use_demo_50.jsonl", "messages", 50),
+        ("kto_en_demo.json", "messages", 300),
+        ("dpo_zh_demo.json", {"user": "conversations", "assistant": "chosen"}, 300),
+        ("v1_dpo_demo.jsonl", "chosen_messages", 10),
+    ],
+)
+def test_real_conversations_give_the_ids_of_transformers(file, messages, rows, shared, tmp_path):
+    splits = {"train": shared / "more-data/chats" / file}
+    corpus = {"format": file.rpartition(".")[2], "messages": messages, "splits": splits}
+    store = build_in(tmp_path, chat_config(corpus, keep_text=True), model_files("qwen3"))
+    table = loaders.load(store / "sft")["train"].to_arrow().to_pylist()
+    theirs = AutoTokenizer.from_pretrained(tmp_path / "model")
+    assert len(table) == rows
+    for row in table:
+        record = json.loads(row["text"])
+        wanted = theirs.apply_chat_template(record["messages"], tools=record.get("tools"))
+        spells_a_token = re.search("</?s>", row["text"])  # which stays text here
+        assert row["ids"] == wanted.input_ids or spells_a_token
+        last = [x for x in record["messages"] if x["role"] == "assistant"][-1]
+        answer = theirs.decode(row["ids"][slice(*row["loss_spans"][-2:])])
+        assert last["content"].strip() in answer and answer.endswith("<|im_end|>")
+        assert last.get("reasoning_content", "").strip() in answer

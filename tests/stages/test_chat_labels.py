@@ -197,6 +197,7 @@ def test_the_template_runs_as_often_for_a_long_conversation_as_for_a_short_one(m
         "{% macro f(n) %}{% if n %}{{ f(n - 1) + f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}",
         "{% for a in 'a' * 9999 %}{% for b in 'a' * 9999 %}{% endfor %}{% endfor %}",
         "{{ 9 ** (9 ** 9) }}",
+        "{{ 'a' * 99999 }}",
     ],
 )
 def test_a_template_that_would_not_end_is_stopped(endless, monkeypatch):
