@@ -31,7 +31,7 @@ class Collate:
     _epoch: int = 0
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the epoch's masks. Call it where you call DistributedSampler.set_epoch()."""
+        """Choose the epoch's masks. It is needed only where the same rows share a batch again."""
         self._epoch = int_at_least("epoch", epoch, 0)
 
     def __call__(self, items: Sequence[Mapping[str, torch.Tensor | None]]) -> Batch:
@@ -47,6 +47,8 @@ class Collate:
             texts = (values[at:][:n].tolist() for at, n in zip(starts, lengths, strict=True))
             names = np.array([derive(*ids) for ids in texts], np.uint64)
             key = mask_key(self._seed, self._epoch, self._train)
+            if self._train:  # A shuffled row meets others in each epoch, and so gets a new mask.
+                key = derive(key, int(names.sum()))
             builder = MaskedBuilder(self._layout, data, key, names)
         (batch,) = builder.build(rows, np.array([len(rows)]))
         del batch["index"]

@@ -96,6 +96,14 @@ def test_collate_gives_the_loaders_rows_with_masks_by_epoch():
     assert not torch.equal(collate(list(split))["labels"], first["labels"])
 
 
+@pytest.mark.parametrize("name", ["train", "valid"])
+def test_collate_masks_a_row_of_train_anew_among_other_rows_with_no_set_epoch(name):
+    split = split_of(text=[range(5, 200), [7], [8]], name=name)
+    collate = loaders.collate(split)
+    first, second = (collate([split[0], split[other]])["labels"][0] for other in (1, 2))
+    assert first.equal(second) == (name == "valid")
+
+
 @pytest.mark.parametrize("shuffle", [True, False])
 @pytest.mark.parametrize(
     "size", [{"max_tokens": 40}, {"batch_size": 7}, {"batch_size": 7, "bucket": True}]

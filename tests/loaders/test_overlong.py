@@ -1,6 +1,6 @@
 """Pairs and conversations that pass `max_len` or `seq_len`, and rows without a label."""
 
-from collections import Counter
+import pickle
 from itertools import islice
 
 import pytest
@@ -87,10 +87,9 @@ def test_a_new_seq_len_repeats_no_conversation_and_keeps_the_truncated(overlong)
 
     first, state = run(maker(6), steps=1)
     rest, _ = run(maker(5), state=state)
-    rows = Counter(id // 100 for id in labels(first))
-    rows.update({id // 100 for id in labels(rest)} - rows.keys())
-    assert not {id // 100 for id in labels(rest)} & {id // 100 for id in labels(first)}
-    assert rows.keys() >= ({1, 3, 6} if overlong == "drop" else {1, 2, 3, 4, 6})
+    before, after = ({id // 100 for id in labels(batches)} for batches in (first, rest))
+    assert not before & after
+    assert before | after >= ({1, 3, 6} if overlong == "drop" else {1, 2, 3, 4, 6})
 
 
 def test_sampling_draws_only_the_rows_that_fit():
@@ -99,6 +98,11 @@ def test_sampling_draws_only_the_rows_that_fit():
     loader = PairLoader(split, batch_size=4, **options)
     fitting = {n for n, row in enumerate(split) if max(map(len, row.values())) < 9}
     assert {row for _ in range(4) for row in indexes(loader)} == fitting
+    next(iter(loader))
+    changed = PairLoader(split, batch_size=4, **options | {"temperature": 2})
+    changed.load_state_dict(loader.state_dict(), strict=False)
+    changed = pickle.loads(pickle.dumps(changed))
+    assert {row for _ in range(6) for row in indexes(changed)} == fitting
 
 
 @pytest.mark.parametrize("make", LIMITED.values(), ids=LIMITED)
