@@ -10,7 +10,7 @@ import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from loaders import Mix, PackedLoader
+from loaders import CausalLoader, Mix, PackedLoader
 from tests.loaders.causal import KINDS, LENGTHS, causal_split, planned
 from tests.loaders.making import BOS, EOS, PAD, TEXT, indexes, plain, seeded, split_of
 
@@ -178,6 +178,10 @@ def test_packed_evaluation_gives_the_loss_of_the_whole_rows_by_default(kind):
     alone = [{"input_ids": torch.tensor([x]), "labels": torch.tensor([y])} for x, y in rows]
     packed = list(PackedLoader(split, batch_size=2, seq_len=32))
     assert mean_loss(packed) == pytest.approx(mean_loss(alone), rel=1e-5)
+    if kind == "text":  # Both loaders continue a long text in the same pieces.
+        packed = list(PackedLoader(split, batch_size=9, seq_len=8))
+        padded = list(CausalLoader(split, batch_size=9, max_len=8))
+        assert mean_loss(packed) == pytest.approx(mean_loss(padded), rel=1e-5)
 
 
 def test_flash_attention_gets_what_transformers_would_derive_from_the_positions():
