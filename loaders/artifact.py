@@ -15,7 +15,6 @@ from loaders.errors import InputError
 from loaders.format.columns import Ragged, one_row
 from loaders.format.manifest import (
     CHAT_TEMPLATE,
-    DROPPED,
     HOOK,
     HOOK_FOLDER,
     HOOK_WITH_FILES,
@@ -112,8 +111,8 @@ class Artifact(Mapping[str, "Split"]):
             raise InputError(f"{path} now holds version {self.version}. Restore version {version}.")
         origin.check(manifest)
         if isinstance(origin, ArtifactFolder):
-            rows = f"{SPLITS}/", f"{DROPPED}/"
-            origin.check_digests(name for name in manifest.other_files if not name.startswith(rows))
+            needed = f"{TOKENIZERS}/", CHAT_TEMPLATE  # splits and the hook wait until they are used
+            origin.check_digests(name for name in manifest.other_files if name.startswith(needed))
         self._origin, self._stage, self._stage_mb = origin, stage, stage_mb
         self._copy = self._segments = None
         if stage is not None:
