@@ -43,6 +43,26 @@ def test_splits_are_read_by_their_own_names(folder):
     assert numbered(model("validation"), folder) == [(1, *ROWS[7])]
 
 
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_csv_keeps_cells_that_look_like_numbers_or_nulls(tmp_path, is_declared):
+    files = {"set/train.csv": "de,en,rank\n007,None,1\n1.50,NA,\n"}
+    if is_declared:
+        kinds = {"de": "string", "en": "string", "rank": "float64"}
+        features = [{"name": name, "dtype": kind} for name, kind in kinds.items()]
+        files["set/README.md"] = f"---\ndataset_info:\n  features: {json.dumps(features)}\n---\n"
+    write(tmp_path, files)
+    fields = {"rank": {"from": "rank", "type": "number"}}
+    rows = texts(model(columns={"de": "de", "en": "en"}, fields=fields), tmp_path)
+    assert rows == [("007", "None", 1.0), ("1.50", "NA", None)]
+
+
+def test_a_text_field_that_mixes_numbers_and_strings_has_no_quotes_of_json(tmp_path):
+    records = [{"en": "a", "id": 7}, {"en": "b", "id": "é/8"}, {"en": "c", "id": None}]
+    write(tmp_path, {"set/train.jsonl": "".join(f"{json.dumps(x)}\n" for x in records)})
+    rows = texts(model(columns={"en": "en"}, fields={"id": "id"}), tmp_path)
+    assert rows == [("a", "7"), ("b", "é/8"), ("c", None)]
+
+
 def test_a_config_picks_its_files(folder):
     card = "---\nconfigs:\n- config_name: tiny\n  data_files: validation.jsonl\n---\n"
     write(folder, {"set/README.md": card})

@@ -63,7 +63,15 @@ def test_a_late_part_judges_by_the_whole_file(tmp_path):
 @pytest.mark.parametrize(("format", "separator"), [("tsv", "\t"), ("csv", ",")])
 @pytest.mark.parametrize(
     "first",
-    [("en", "de"), ("EN-US", "DE-DE"), ("English", "Alemán"), ("text_eng", "x"), ("src", "tgt")],
+    [
+        ("en", "de"),
+        ("EN-US", "DE-DE"),
+        ("eng_Latn", "deu_Latn"),
+        ("English", "Alemán"),
+        ("text_eng", "x"),
+        ("src", "tgt"),
+        ("input", "output"),
+    ],
 )
 def test_a_first_row_that_spells_the_languages_needs_header(read, format, separator, first):
     content = f"{separator.join(first)}\nUp.{separator}Auf.\n"
@@ -84,3 +92,14 @@ def test_a_header_below_a_title_does_not_become_a_row(read, format, separator):
     with pytest.raises(InputError, match=r'line 3: .*`columns: {"en": "English", "de": "German"}`'):
         read(format, content, header=True, **BY_POSITION)
     assert read(format, content, columns={"en": "English", "de": "German"}) == [(4, "Up.", "Auf.")]
+
+
+@pytest.mark.parametrize("keys", [{}, {"header": True}])
+def test_positions_that_the_header_contradicts_are_refused(read, keys):
+    content = "German\ten\nAuf.\tUp.\n"
+    with pytest.raises(InputError, match=r"line 1: .* en from the column 'German' and de from"):
+        read("tsv", content, **BY_POSITION, **keys)
+    assert read("tsv", content, columns={"en": "en", "de": "German"}, **keys) == [
+        (2, "Up.", "Auf.")
+    ]
+    assert read("tsv", content, header=False, **BY_POSITION)[0] == (1, "German", "en")

@@ -87,8 +87,9 @@ STRICT = Faults()
 
 
 def too_many(where: str, cause: str, most: float, found: str = "") -> InputError:
+    count = f" ({found})" if found else ""
     return InputError(
-        f"{printable(where)}: {cause}. More rows are malformed{f' ({found})' * bool(found)} than "
+        f"{printable(where)}: {cause}. More rows are malformed{count} than "
         f"`max_malformed: {most}` allows. Raise it, or mend them. If many are so, check the "
         "corpus's `format` and `encoding`: without the key, the build says more of the first."
     )

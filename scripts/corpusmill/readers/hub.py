@@ -23,6 +23,7 @@ from loaders.format.stamps import stamp
 
 _BATCH_ROWS = 128  # rows may be books
 _GROUP_BYTES = 32 << 20
+_NO_NUMBER = ("", "NA", "N/A", "#N/A", "NaN", "nan", "None", "null", "NULL")
 
 
 def snapshot(corpus: HuggingFace, split: str, disk: paths.Tree, cache: Path) -> Located:
@@ -72,11 +73,13 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
     except InputError:
         raise
     except Exception as error:  # the library, the network and each file format have their own
+        cure = "A gated or private one needs `hf auth login`."
+        if folder:
+            cure = "`format: csv`, `jsonl` and `parquet` read its files, and name a faulty line."
         raise InputError(
             f"Cannot load the split {split!r} of the data set {folder or corpus.name}: "
             f"{' '.join(str(error).split()).rstrip('.')}. "
-            "Check the corpus's `name`, `config`, `revision` and `splits`. A gated or private one "
-            "needs `hf auth login`."
+            f"Check the corpus's `name`, `config`, `revision` and `splits`. {cure}"
         ) from None
 
 
@@ -101,15 +104,25 @@ def _load(
         return splits[split]
     if folder and Path(folder, "state.json").is_file():  # one split, likewise
         return datasets.load_from_disk(folder)
-    # Streamed, so that other splits are not fetched and no second copy is kept.
-    return datasets.load_dataset(
-        folder or corpus.name,
-        corpus.config,
-        split=split,
-        revision=revision,
-        streaming=True,
-        cache_dir=str(scratch),
+    builder = datasets.load_dataset_builder(
+        folder or corpus.name, corpus.config, revision=revision, cache_dir=str(scratch)
     )
+    if builder.name == "csv":
+        _take_cells_as_spelt(builder, split)
+    # Streamed, so that other splits are not fetched and no second copy is kept.
+    return builder.as_streaming_dataset(split=split)
+
+
+def _take_cells_as_spelt(builder: Any, split: str) -> None:
+    """Left to guess, the library takes a CSV's text `None` for a null, and `007` for 7."""
+    import datasets
+
+    declared, text = builder.info.features or {}, datasets.Value("string")
+    header: dict[str, Any] = next(iter(builder.as_streaming_dataset(split=split)), {})
+    typed = [name for name, kind in declared.items() if kind != text]
+    builder.config.converters = {name: str for name in header if name not in typed}
+    builder.config.keep_default_na = False
+    builder.config.na_values = dict.fromkeys(typed, _NO_NUMBER)
 
 
 def _labels(corpus: HuggingFace, features: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -1,9 +1,10 @@
 """`format: parquet`. A row's line is its number among the file's rows."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -250,7 +251,18 @@ def _spelt(column: pa.Array) -> pa.Array:
     """large_string. A float takes the fewest digits that give it back."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if isinstance(column.type, pa.JsonType):  # `datasets` gives it to a column of mixed types
+        return pa.array(map(_from_json, column.to_pylist()), pa.large_string())
     return pc.cast(column, options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
+
+
+def _from_json(spelling: str | None) -> str | None:
+    """Return a JSON string's text, None for its null, and anything else as it is spelt."""
+    with suppress(ValueError):
+        value = json.loads(spelling or "null", strict=False)
+        if value is None or isinstance(value, str):
+            return value
+    return spelling
 
 
 def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:

@@ -12,7 +12,12 @@ _SAME_LANGUAGE = (
     "sw swa swh swahili", "tr tur turkish", "uk ukr ukrainian", "vi vie vietnamese",
     "zh zho cmn chinese 中文",
 )  # fmt: skip
-_ROLES = {"source", "src", "target", "tgt", "trg", "text", "sentence", "translation"}
+_ROLES = {
+    "input", "output", "sentence", "sentence1", "sentence2", "source", "src", "target", "text",
+    "tgt", "translation", "trg",
+}  # fmt: skip
+# What may follow a language's name: a region, or a script as in eng_Latn.
+_SUBTAGS = {"us", "gb", "arab", "cyrl", "deva", "hang", "hans", "hant", "jpan", "latn"}
 _MOST_WORDS = 3  # in a column's name
 
 
@@ -26,6 +31,14 @@ def spells_languages(cells: Mapping[str, str]) -> bool:
     return any(_names(lang, found) for lang, found in words.items())
 
 
+def crosses_languages(cells: Mapping[str, str]) -> bool:
+    """Tell whether a row's cells, by language, name those languages in another order."""
+    words = {lang: _words(cell[:100]) for lang, cell in cells.items()}
+    if all(_names(lang, found) for lang, found in words.items()):
+        return False
+    return all(any(_names(lang, found) for lang in cells) for found in words.values())
+
+
 def _words(text: str) -> list[str]:
     return [word for word in re.split(r"[\s_()\"-]+", text.casefold()) if word]
 
@@ -35,4 +48,4 @@ def _names(lang: str, words: list[str]) -> bool:
     code, *region = _words(lang)
     names = next((x.split() for x in _SAME_LANGUAGE if code in x.split()), [code])
     name, *rest = [word for word in words if word not in _ROLES] or [""]
-    return name in names and rest in ([], region, ["us"], ["gb"])
+    return name in names and (rest == region or _SUBTAGS.issuperset(rest))

@@ -10,7 +10,7 @@ from corpusmill.config.corpora import Csv, Tsv
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.fields import null_if_empty
-from corpusmill.readers.table_headers import spells_languages
+from corpusmill.readers.table_headers import crosses_languages, spells_languages
 from loaders.errors import InputError
 
 HEADER_LINES = 20  # titles and notes may stand above a header
@@ -81,6 +81,8 @@ def find_layout(
             continue
         first = first or (line, cells)
         if all(_places(name, cells) for name in names):
+            if corpus.header is not False:
+                _refuse_crossed_header(corpus, cells, path, line)
             if corpus.header is None and not header:
                 _refuse_header(corpus, cells, path, line)
             if header and not names and not all(_texts(corpus, cells).values()):
@@ -102,6 +104,16 @@ def find_layout(
         f"{path}, line {line}: no column is named {absent!r}; the first row has {shown}. "
         f"Correct `columns` or `fields`, or give positions from 0 if there is no header. {hint}"
     )
+
+
+def _refuse_crossed_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
+    """Refuse positions that the header contradicts, as each side would be the other language."""
+    if crosses_languages(by_lang := _texts(corpus, cells)):
+        found = " and ".join(f"{lang} from the column {cell!r}" for lang, cell in by_lang.items())
+        raise InputError(
+            f"{path}, line {line}: `columns` takes {found}. Give each language its column's name "
+            "in place of its position, or set `header: false` if this row is text."
+        )
 
 
 def _refuse_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
