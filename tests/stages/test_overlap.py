@@ -29,6 +29,17 @@ def test_by_default_no_pair_trains_on_a_target_that_another_pair_holds_out(build
     assert {(line, named) for (_, line), (_, _, named) in found.items()} < {(x, x) for x in held}
 
 
+def test_a_test_row_is_found_whatever_white_space_its_format_leaves_around_it(build):
+    config, files = records({"a": {"train": [" One row. \n", "One  row.", "Another\u3000"]}})
+    config["corpora"]["exam"] = {"format": "lines", "lang": "en", "splits": {"test": "test.txt"}}
+    config["datasets"]["lm"]["corpora"].append("exam")
+    store = build(config, files | {"test.txt": " One row. \nAnother\n"})
+    assert dropped(store / "lm") == {
+        ("a", 1): ("eval_overlap", "test.txt", 1),
+        ("a", 3): ("eval_overlap", "test.txt", 2),
+    }
+
+
 def test_a_row_that_the_hook_makes_a_test_row_goes_and_its_added_words_match_nothing(build):
     hook = "def f(text, lang):\n    return 'a b c d e f g h i j k l m n ' + text.replace('<p>', '')"
     corpora = {"a": {"train": ["<p>Why?", "How?"], "test": ["Why?"]}}

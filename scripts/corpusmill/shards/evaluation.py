@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, text_hashes
 from corpusmill.cleaning.characters import folded
@@ -15,7 +16,8 @@ NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
 
 
 def sentence_hashes(texts: pa.Array, is_exact: bool) -> Array:
-    """uint64 [rows]."""
+    """Return uint64 [rows]. Outer white space never counts, as only some formats strip it."""
+    texts = pc.utf8_trim_whitespace(texts)
     hashes = text_hashes(texts if is_exact else folded(texts))[:, 0]
     return np.where(lengths(texts) > 0, hashes, NO_SENTENCE)
 
