@@ -69,5 +69,14 @@ def test_a_librarys_cache_is_watched_and_not_refused(build, tmp_path, monkeypatc
     code = f"{START}BLOCKED = open(here / '.cache/model').read(){HOOK}"
     files = {"train.txt": "a\nb\n", "h.py": code, ".cache/model": "a"}
     (warning,) = warnings_in(tmp_path, single(WORD, preprocess="h.py:f"), files)
-    assert ".cache/model" in warning and rows(tmp_path / "store") == ["b"]
+    assert "reads ~/.cache/model " in warning and rows(tmp_path / "store") == ["b"]
     assert rows(build(None, {".cache/model": "b"})) == ["a"]
+
+
+def test_an_artifact_does_not_say_where_a_librarys_cache_is(build, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "models"))
+    code = f"{START}BLOCKED = open(here / 'models/words').read(){HOOK}"
+    files = {"train.txt": "a\nb\n", "h.py": code, "models/words": "a"}
+    data = loaders.load(build(single(WORD, preprocess="h.py:f"), files) / "lm")
+    (warning,) = data.manifest["recipe"]["warnings"]
+    assert warning.startswith("The hook h.py reads $TORCH_HOME/words from")

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.util import source_from_cache
@@ -83,28 +83,33 @@ class Watch:
             raise changed_during_the_build(str(path))
         read, what = [path for path in files if self._stamps[path]], noun(self._key)
         unlisted = [path for path in read if os.path.realpath(path) not in self._listed]
-        if missing := [path for path in unlisted if not self._is_of_a_library(path)]:
+        if missing := [path for path in unlisted if not self._library_name(path)]:
             raise InputError(
                 f"The {what} {self._hook} reads {_named(missing)}. List that in `{self._key}: "
                 "{function: ..., files: [...]}`, so that the artifact keeps it. Move or link it "
                 f"into the {what}'s folder, and open it as Path(__file__).parent / NAME. Pass a "
                 "secret in an environment variable instead."
             )
+        # The artifact stores this warning, and must not say where the user's home is.
+        names = [self._library_name(path) or path for path in read]
         warning = (
-            f"The {what} {self._hook} reads {_named(read)} from outside its own copy, so `rebuild` "
-            "cannot vouch for it. To keep such a file in the artifact, list it in "
+            f"The {what} {self._hook} reads {_named(names)} from outside its own copy, so "
+            "`rebuild` cannot vouch for it. To keep such a file in the artifact, list it in "
             f"`{self._key}.files` and open it as Path(__file__).parent / NAME. Never list a secret."
         )
         is_local = not all(map(_PACKAGE.match, states))
         return Findings([warning] if read else [], states, str(self._hook) if is_local else "")
 
-    def _is_of_a_library(self, path: Path) -> bool:
-        """Tell whether it lies where libraries keep their models, settings and credentials."""
-        folders = [Path(os.environ[name]) for name in _CACHE_VARIABLES if os.environ.get(name)]
+    def _library_name(self, path: Path) -> str | None:
+        """Return a name such as ~/.cache/model, if the file lies where libraries keep their own."""
+        folders = {f"${x}": Path(os.environ[x]) for x in _CACHE_VARIABLES if os.environ.get(x)}
         home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path.home raises without a home)
         if path.is_relative_to(home) and (top := path.relative_to(home).parts[0]).startswith("."):
-            folders.append(home / top)
-        return any(path.is_relative_to(x) and not self._hook.is_relative_to(x) for x in folders)
+            folders[f"~/{top}"] = home / top
+        for name, folder in folders.items():
+            if path.is_relative_to(folder) and not self._hook.is_relative_to(folder):
+                return str(name / path.relative_to(folder))
+        return None
 
 
 @contextmanager
@@ -151,7 +156,7 @@ def _has_content(name: str) -> bool:
     return os.path.isfile(name) and os.path.getsize(name) > 0  # noqa: PTH113, PTH202
 
 
-def _named(paths: list[Path]) -> str:
+def _named(paths: Sequence[Path | str]) -> str:
     more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
     return ", ".join(map(str, paths[:_MOST_NAMED])) + more
 
