@@ -87,3 +87,11 @@ def test_keep_and_select_both_refuse_a_corpus_without_the_field_and_the_cures_wo
         train.select(where=condition)
     assert len(train.select(corpus=["rated"], where=condition)) == 1
     assert len(train[[0]].select(where=condition)) == 1
+
+
+def test_a_tokenizer_that_is_left_no_text_names_the_rule_that_took_it(build):
+    rated = [{"text": "kind", "toxic": 0}, {"text": "mild", "toxic": 0}]
+    config, files = records({"rated": {"train": rated}}, clean={"keep": {"toxic": {"max": 0}}})
+    config["corpora"]["rated"]["fields"] = {"toxic": {"from": "toxik", "type": "number"}}
+    with pytest.raises(InputError, match=r"no text.*2 for toxic.*field is taken from\.$"):
+        build(config, files)

@@ -1,6 +1,6 @@
 """Why a row is dropped. A rule may give any reason; those that we know of are explained here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from corpusmill.config.quality import QUALITY_REASONS
 
@@ -44,3 +44,16 @@ def in_order(reasons: Iterable[str]) -> list[str]:
     """Each once: those above in their order, which versions depend on, then the rest by name."""
     found = set(reasons)
     return [why for why in EXPLANATIONS if why in found] + sorted(found - EXPLANATIONS.keys())
+
+
+def cure_for_no_rows(dropped: Mapping[str, int]) -> str:
+    """Return what to do about a split that is left empty, from its dropped rows by reason."""
+    if not dropped:
+        return "Check its files."
+    counts = ", ".join(f"{rows:,} for {why}" for why, rows in dropped.items())
+    cure = f"Dropped: {counts}. Relax that rule."
+    if dropped.keys() - EXPLANATIONS.keys():
+        cure += " A null fails any condition of `keep`, so check where its field is taken from."
+    if "eval_overlap" in dropped:
+        cure += f" {OVERLAP_CURE}"
+    return cure

@@ -65,6 +65,7 @@ def plan_engine(
         options=config.model_dump_json(exclude={"path", "revision", "column"}),
         source=source,
         counts=tuple(counts),
+        verdicts=tuple(shard.verdicts.latest for shard in train if counts),
         dictionaries=tuple(file for file in files if file and is_word),
         special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
         settings=settings,

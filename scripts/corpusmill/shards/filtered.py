@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from corpusmill.config.base import Model
-from corpusmill.config.reasons import OVERLAP_CURE
+from corpusmill.config.reasons import cure_for_no_rows
 from corpusmill.keys import Output
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.verdicts import JudgedShard
@@ -59,10 +59,7 @@ class Totals(ArrayFile):
 
 def check_not_empty(dataset: str, split: str, accounts: Sequence[Account]) -> None:
     if not (whole := total(accounts)).kept:
-        dropped = ", ".join(f"{rows:,} for {why}" for why, rows in whole.dropped.items())
-        cure = f"Dropped: {dropped}. Relax that rule." if dropped else "Check its files."
-        if "eval_overlap" in whole.dropped:
-            cure += f" {OVERLAP_CURE}"
+        cure = cure_for_no_rows(whole.dropped)
         raise InputError(
             f"{dataset}: the split {split!r} ends up empty ({whole.read:,} rows read). {cure}"
         )

@@ -1,5 +1,6 @@
 """Make an engine: train one, adapt a pretrained one, or take another artifact's."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 import corpusmill.tokenizers.huggingface as huggingface
 import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
-from corpusmill.config.reasons import OVERLAP_CURE
+from corpusmill.config.reasons import cure_for_no_rows
 from corpusmill.config.recipe import InputFiles
 from corpusmill.config.tokenizers import (
     ByteLevelConfig,
@@ -22,6 +23,7 @@ from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import WordCounts
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
+from corpusmill.shards.verdicts import MaskedShard
 from corpusmill.tokenizers.listing import gives_unknown, open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
@@ -35,6 +37,7 @@ class TrainTokenizerTask(Task):
     options: str  # the config without its path
     source: InputFiles | None
     counts: tuple[Output, ...]
+    verdicts: Unkeyed[tuple[str, ...]] = ()  # of the counted shards, to say why they have no text
     dictionaries: tuple[InputFiles, ...]  # a `word` tokenizer's words, in place of counts
     special_ids: SpecialIdsConfig
     settings: Settings
@@ -76,12 +79,17 @@ def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
 def _counts(task: TrainTokenizerTask) -> pa.Table:
     counts = WordCounts.read(task.counts).table
     if not len(counts):
-        raise InputError(
-            "there is no text to train on. The split `train` is empty after `clean` and the hook, "
-            "the hook leaves this side no text, or `sample_mb` is far below one row. Check these. "
-            f"A row also goes if an evaluation split has one of its sides. {OVERLAP_CURE}"
-        )
+        raise InputError(f"there is no text to train on. {_why_no_text(task)}")
     return counts
+
+
+def _why_no_text(task: TrainTokenizerTask) -> str:
+    dropped = Counter[str]()
+    for shard in map(MaskedShard.read, task.verdicts):
+        if shard.staying_rows:
+            return "Check that the hook leaves this side text, and that `sample_mb` holds a row."
+        dropped.update(shard.verdicts.dropped(shard.destination == 0))
+    return f"The split `train` ends up empty. {cure_for_no_rows(dropped)}"
 
 
 def _words(task: TrainTokenizerTask, config: WordConfig) -> list[str]:
