@@ -1,5 +1,7 @@
 """`template` frames a pair after cleaning, and a rule on pairs needs both sides."""
 
+import re
+
 import pytest
 
 import loaders
@@ -95,6 +97,15 @@ def test_a_special_token_in_a_template_needs_symbols(tmp_path):
     assert data["test"][0]["prompt"][-1] == data.tokenizers["target"].dictionary.index("<mask>")
 
 
+def test_a_template_that_ends_with_eos_is_refused_and_without_it_a_row_ends_once(tmp_path):
+    with pytest.raises(InputError, match=r"ends with '</s>', which is EOS"):
+        built(tmp_path, template="{source}</s>{target}</s>\n", symbols=["</s>"])
+    data = built(tmp_path, template="{source}</s>{target}", symbols=["</s>"])
+    (batch,) = loaders.CausalLoader(data["test"], batch_size=1)
+    learnt = batch["labels"][batch["labels"] >= 0]
+    assert data.tokenizers["target"].decode(learnt, keep_special=True) == "The cat eats.</s>"
+
+
 @pytest.mark.parametrize(
     ("dataset", "message"),
     [
@@ -135,6 +146,9 @@ def test_a_rule_on_pairs_refuses_a_row_without_a_source(tmp_path, key, rule):
     with pytest.raises(InputError, match=said):
         built(tmp_path, hook, **rule)
     assert not (tmp_path / "store/mt").exists()
+    preview = corpusmill_here("preview", cwd=tmp_path)
+    assert preview.returncode == 1
+    assert re.search(said.replace("own train", "the sample of own"), preview.stderr)
 
 
 def test_the_commands_take_a_framed_dataset(tmp_path):

@@ -1,6 +1,6 @@
 """Pairs that the hook has made into one row, where the config needs both of their sides."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -8,42 +8,60 @@ import pyarrow.compute as pc
 from corpusmill.arrays import to_numpy
 from corpusmill.config.base import TRAIN
 from corpusmill.config.keep import ALIGNMENT
+from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import counted
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.shards.text import TextShard
 from loaders.format.columns import Array
 from loaders.format.schema import PROMPT, SOURCE, TARGET
 
 
 def missing_sources(rows: InspectedRows) -> Iterator[Doubt]:
     """Refuse a row without a source that meets `template` or a rule on pairs."""
-    dataset = rows.recipe.dataset
+    corpus, hooked = rows.group.corpus, [shard.files.prepared for shard in rows.shards]
+    if text := source_refusal(rows.recipe, corpus, rows.split, hooked, rows.title, rows.place):
+        yield Doubt(("source", corpus), text, is_refusal=True)
+
+
+def source_refusal(
+    recipe: Recipe,
+    corpus: str,
+    split: str,
+    hooked: Sequence[Sequence[TextShard]],
+    title: str,
+    place: Callable[[int, int], str],
+) -> str | None:
+    """Return the message for a build and a preview alike, or None if all is well.
+
+    `hooked` has the text after the hook, by shard and destination. `title` names these rows, and
+    `place` gives the file and line of a shard's row.
+    """
+    dataset = recipe.dataset
     if not (dataset.pairs and dataset.preprocess):
-        return
+        return None
     if dataset.template:
         fault = "no source, or a prompt, but `template` makes the prompt from the source"
         cure = "Return (source, target) from the hook, or delete `template`."
-    elif rules := _rules_on_pairs(rows):
+    elif split == TRAIN and (rules := _rules_on_pairs(recipe, corpus)):
         fault = f"no source, but `{rules[0]}` judges the two sides of a pair"
         cure = (
             "Return (source, target) from the hook, and frame the cleaned pair with a key such as "
             '`template: "{source_lang}: {source}\\n{target_lang}: {target}"`. Or delete the rule.'
         )
     else:
-        return
-    found = [_without_source(rows, shard) for shard in range(len(rows.shards))]
-    if count := sum(map(len, found)):
-        shard = next(number for number, own in enumerate(found) if len(own))
-        yield Doubt(
-            ("source", rows.group.corpus),
-            f"the hook gives {counted(count, 'row')} of {rows.title} {fault}. The first is at "
-            f"{rows.place(shard, int(found[shard][0]))}. {cure}",
-            is_refusal=True,
-        )
+        return None
+    found = [_without_source(texts, bool(dataset.template)) for texts in hooked]
+    if not (count := sum(map(len, found))):
+        return None
+    shard = next(number for number, rows in enumerate(found) if len(rows))
+    return (
+        f"the hook gives {counted(count, 'row')} of {title} {fault}. The first is at "
+        f"{place(shard, int(found[shard][0]))}. {cure}"
+    )
 
 
-def _rules_on_pairs(rows: InspectedRows) -> list[str]:
-    """Return the keys of the rules that judge these rows, and need each side by itself."""
-    recipe, corpus = rows.recipe, rows.group.corpus
+def _rules_on_pairs(recipe: Recipe, corpus: str) -> list[str]:
+    """Return the keys of the rules that judge a corpus's train, and need each side by itself."""
     dataset, clean = recipe.dataset, recipe.text_rules(corpus)
     rules = {
         "clean.drop_untranslated": clean.drop_untranslated,
@@ -52,14 +70,13 @@ def _rules_on_pairs(rows: InspectedRows) -> list[str]:
         "clean.dedup.side": dataset.dedup and dataset.dedup.side != "both",
         "filter.max_ratio": dataset.filter.max_ratio,
     }
-    return [key for key, is_on in rules.items() if is_on and rows.split == TRAIN]
+    return [key for key, is_on in rules.items() if is_on]
 
 
-def _without_source(rows: InspectedRows, shard: int) -> Array:
+def _without_source(hooked: Sequence[TextShard], has_template: bool) -> Array:
     """Return the numbers of a shard's rows. Under a template, one with a prompt counts too."""
-    has_template, found = bool(rows.recipe.dataset.template), []
-    hooked = rows.shards[shard].files.prepared  # held-out rows meet the template, but no rule
-    for text in hooked if has_template else hooked[:1]:
+    found = []
+    for text in hooked if has_template else hooked[:1]:  # no rule judges held-out rows
         table = text.read()
         is_found = pc.and_(table[SOURCE].is_null(), table[TARGET].is_valid())
         if has_template:

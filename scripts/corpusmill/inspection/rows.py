@@ -40,7 +40,7 @@ class InspectedRows:
 
     @property
     def title(self) -> str:
-        pair = f" {'-'.join(self.group.langs)}" * (len(self.corpus.languages) > 2)
+        pair = f" {'-'.join(self.group.langs)}" if len(self.corpus.languages) > 2 else ""
         return f"{self.group.corpus}{pair} {self.split}"
 
     def tokenizer(self, side: int) -> TokenizerConfig:
@@ -72,7 +72,7 @@ class InspectedRows:
         if text is None:
             prepared = self.prepared[shard]
             text = prepared.read()[prepared.columns[side]][row].as_py() or ""
-        shown = text[:_SHOWN] + "…" * (len(text) > _SHOWN)
+        shown = f"{text[:_SHOWN]}…" if len(text) > _SHOWN else text
         return f"{shown!r} ({self.place(shard, row, side)})"
 
     def place(self, shard: int, row: int, side: int = 0) -> str:

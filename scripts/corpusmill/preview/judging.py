@@ -14,6 +14,8 @@ from corpusmill.config.base import TRAIN
 from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import WordConfig
+from corpusmill.formatting import printable
+from corpusmill.inspection.pairs import source_refusal
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.hooks import plan_hook
 from corpusmill.planning.masks import Masks, plan_masks
@@ -25,8 +27,9 @@ from corpusmill.preview.sampling import GroupSample, sampled
 from corpusmill.report.shown import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
 from corpusmill.shards.scores import read_scores
-from corpusmill.shards.text import FILE, LINE, field_column, recorded_text
+from corpusmill.shards.text import FILE, LINE, TextShard, field_column, recorded_text
 from corpusmill.shards.verdicts import NO_ROW, JudgedShard
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
 
@@ -39,7 +42,7 @@ class SampledRun:
     group: Group
     shard: Shard
     table: pa.Table  # as read
-    prepared: list[pa.ChunkedArray]  # by side: as the hook left it
+    hooked: TextShard  # as the hook left it
     fields: dict[str, pa.ChunkedArray]  # with the scores
     judged: JudgedShard
     rows: Array  # those of the table that are rows of the group
@@ -61,23 +64,30 @@ class SampledRun:
         return to_numpy(self.fields[name]).astype(np.float64)[self.rows]
 
     def shown(self, row: int) -> ShownRow:
-        at, origin = int(self.rows[row]), self.shard.origin
-        texts = [column[at].as_py() for column in self.prepared]
+        at = int(self.rows[row])
+        texts = [self.hooked.read()[column][at].as_py() for column in self.hooked.columns]
         if all(text is None for text in texts) or not self.recipe.dataset.preprocess:
             # The hook left nothing, and whoever tries it needs to see what it was given.
             read = self.table.slice(at, 1)
             texts = [recorded_text(read, lang)[0].as_py() for lang in self.group.langs]
-        source = origin.sources[self.table[FILE][at].as_py()]
         sides = tuple(
-            Side.of(side, lang, source.name_of(lang), text or "")
+            Side.of(side, lang, self.file_of(at, lang), text or "")
             for side, lang, text in zip(
                 self.recipe.dataset.columns, self.group.langs, texts, strict=True
             )
         )
-        # To count the lines before a later part of a file would be to read all of it.
-        line = 0 if origin.part.index else self.table[LINE][at].as_py()
+        line = self.line_of(at)
         fields = {name: values[at].as_py() for name, values in self.fields.items()}
         return ShownRow(TRAIN, self.group.corpus, line, sides, fields, self.matched.get(at))
+
+    def file_of(self, at: int, lang: str) -> str:
+        """Return the name of the file that has a row of the table."""
+        file: int = self.table[FILE][at].as_py()
+        return self.shard.origin.sources[file].name_of(lang)
+
+    def line_of(self, at: int) -> int:
+        """Return 0 in a later part of a file, as to count the lines before is to read them all."""
+        return 0 if self.shard.origin.part.index else int(self.table[LINE][at].as_py())
 
 
 @dataclass(frozen=True)
@@ -111,7 +121,22 @@ def previewed(project: Project, name: str, rows: int) -> Iterator[Preview]:
             for number, shard in enumerate(shards)
             if shard.split == TRAIN
         ]
+        for number in samples:
+            _check_sources([run for run in runs if run.group == groups[number]])
         yield Preview(recipe, {groups[n]: x for n, x in samples.items()}, runs, runner.warnings())
+
+
+def _check_sources(runs: list[SampledRun]) -> None:
+    """Refuse one group's rows as a build would, if the rules cannot see their two sides."""
+    recipe, group = runs[0].recipe, runs[0].group
+
+    def place(number: int, at: int) -> str:
+        file, line = runs[number].file_of(at, group.langs[0]), runs[number].line_of(at)
+        return f"{file}, {recipe.corpora[group.corpus].unit} {line}" if line else file
+
+    hooked, title = [[run.hooked] for run in runs], f"the sample of {group.corpus}"
+    if text := source_refusal(recipe, group.corpus, TRAIN, hooked, title, place):
+        raise InputError(f"datasets.{recipe.name}: {printable(text)}")
 
 
 def _recipe(project: Project, name: str) -> Recipe:
@@ -162,5 +187,4 @@ def _run(
             matched[row] = MatchedRow(corpus, path, 0 if (corpus, file) in in_parts else line)
     rows = np.flatnonzero(judged.destination != NO_ROW)
     hooked = masks.prepared[number]
-    prepared = hooked.read().select(hooked.columns).columns
-    return SampledRun(recipe, group, shards[number], table, prepared, fields, judged, rows, matched)
+    return SampledRun(recipe, group, shards[number], table, hooked, fields, judged, rows, matched)
