@@ -107,7 +107,8 @@ class ChatTemplate:
             for loop in list(tree.find_all(nodes.For)):
                 loop.iter = nodes.Filter(loop.iter, "counted", [], [], None, None)
             sandbox.optimized = False  # or the steps of constant loops would be spent only once
-            self._template = sandbox.from_string(tree.set_environment(sandbox))
+            tree.set_environment(sandbox)
+            self._template = sandbox.from_string(tree)
         except TemplateSyntaxError as error:
             raise InputError(
                 f"line {error.lineno} of the template is not Jinja ({error.message}). Mend it."
