@@ -30,6 +30,7 @@ _NAMES = ("bos", "eos", "unk", "pad", "mask", "sep", "cls")
 # A message's own special token travels through the template as its number between two
 # surrogates, which no valid text has. A template may write them escaped.
 _HIDDEN = re.compile(r"(?:\ud800|\\ud800)([0-9]+)(?:\ud801|\\ud801)")
+_REASONING_TAGS = ("<think>", "</think>")  # messages mean these, and they cannot end a turn
 # Unicode's white space. Python's has four control characters more.
 _SPACE = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))
 _LONGEST_TOKEN = 100  # characters, of one that joins a header to an answer
@@ -90,7 +91,8 @@ class ChatFormat:
         self.template = ChatTemplate(source, _token_names(files, whole, head["added_tokens"]))
         self.template.check_arguments(arguments)
         self._special = re.compile(f"({any_of(self._spellings) or '(?!)'})")
-        self._in_json = re.compile(any_of([_in_json(x) for x in self._spellings]) or "(?!)")
+        hidden = [_in_json(x) for x in self._spellings if x not in _REASONING_TAGS]
+        self._in_json = re.compile(any_of(hidden) or "(?!)")
         self._numbers = {_in_json(x): number for number, x in enumerate(self._spellings)}
         self._styles = lru_cache(64)(self._new_style)
         self._header_ids = lru_cache(64)(lambda engine, text: engine.encode([text], None)[0])

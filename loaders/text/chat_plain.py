@@ -37,9 +37,10 @@ def frame_quickly(
 def _is_plain(message: Message) -> bool:
     """Say whether it is only text, and no end of that could be taken for a part of a header."""
     text = message.content.strip()
-    if not text or text[0] == "<" or text[-1] == ">" or message.reasoning or message.tool_calls:
+    if not text or message.reasoning or message.tool_calls or "think>" in text:
         return False
-    return message.role != ASSISTANT or not (message.content[0].isspace() or "</think>" in text)
+    is_indented_answer = message.role == ASSISTANT and message.content[0].isspace()
+    return not (is_indented_answer or text[0] == "<" or text[-1] == ">")
 
 
 @lru_cache(1024)

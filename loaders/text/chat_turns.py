@@ -58,11 +58,12 @@ def frame(
     text, found = marked.find(style.render(marked.conversation, asks))
     seen = {number for _, number in found}
     lost = [mark for number, mark in enumerate(marked.marks) if number not in seen]
-    left_out = _left_out(conversation, lost, learnt) if lost else None
+    last_answer = max(learnt, default=None)
+    left_out = _left_out(conversation, lost, last_answer) if lost else None
 
     # An earlier answer without its reasoning would teach a model to answer without any.
     stripped = {mark.owner for mark in lost if mark.part is Part.REASONING}
-    learnt = set(learnt) - (stripped - {max(learnt, default=None)})
+    learnt = set(learnt) - (stripped - {last_answer})
     passages = _passages(found, marked.marks)
     places = [x for turn in _turns(style, conversation, text, passages, learnt) for x in turn]
     if places and places[-1] > len(text):
@@ -83,11 +84,10 @@ def frame(
     return Framed(parts[::2], parts[1::2], bounds, left_out)
 
 
-def _left_out(conversation: Conversation, lost: list[Mark], learnt: Collection[int]) -> Part | None:
+def _left_out(conversation: Conversation, lost: list[Mark], last_answer: int | None) -> Part | None:
     messages = conversation.messages
     for mark in lost:
-        is_last_answer = mark.part is Part.REASONING and mark.owner == max(learnt, default=None)
-        if mark.part in (Part.CONTENT, Part.CALL) or is_last_answer:
+        if mark.part in (Part.CONTENT, Part.CALL) or mark == (Part.REASONING, last_answer):
             return mark.part
     # Some templates write calls, and leave it to the system message to describe the tools.
     called = {call.name for message in messages for call in message.tool_calls}

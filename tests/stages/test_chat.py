@@ -6,6 +6,7 @@ import shutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import loaders
@@ -41,7 +42,11 @@ def warnings(folder):
     return "\n".join(plan_config(folder / "config.yaml").warnings())
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+def slow(*families):
+    return [pytest.param(family, marks=pytest.mark.slow) for family in families]
+
+
+@pytest.mark.parametrize("family", ["qwen3", *slow(*(x for x in FAMILIES if x != "qwen3"))])
 def test_ids_are_the_templates_and_labels_are_the_turns_with_their_ends(family, tmp_path):
     records = conversations(40, system=family != "mistral_v3")
     if family in ("llama3_1", "qwen2_5", "qwen3"):
@@ -70,7 +75,7 @@ def test_ids_are_the_templates_and_labels_are_the_turns_with_their_ends(family, 
     )
 
 
-@pytest.mark.parametrize("family", ["qwen3", "mistral", "mistral_v3", "phi4_mini", "gemma3"])
+@pytest.mark.parametrize("family", ["qwen3", *slow("mistral", "mistral_v3", "phi4_mini", "gemma3")])
 def test_the_fast_paths_give_what_the_plain_ones_give(family, tmp_path, monkeypatch):
     records = conversations(60, 1, system=family != "mistral_v3")
     monkeypatch.setattr(encode, "LITTLE_TEXT", 0)
@@ -80,6 +85,7 @@ def test_the_fast_paths_give_what_the_plain_ones_give(family, tmp_path, monkeypa
     assert built(tmp_path / "plain", records, family, None).version == fast.version
 
 
+@pytest.mark.slow
 def test_the_real_smollm2_gives_the_ids_of_transformers(build):
     hub(name := "HuggingFaceTB/SmolLM2-135M-Instruct")
     records = conversations(20)
@@ -111,6 +117,18 @@ def test_a_message_that_spells_a_special_token_stays_text(tmp_path):
     assert forged in tokenizer.decode(ids)
     assert [tokenizer.decode(own) for own in learnt(data["train"], 0)] == ["Good day"]
     assert "1 conversations spell a special token" in warnings(tmp_path)
+
+
+def test_reasoning_tags_in_a_message_become_tokens_where_those_are_special(tmp_path):
+    messages = [HELLO[0] | {"content": "No <think> now"}, HELLO[1]]
+    thought = [HELLO[0], HELLO[1] | {"content": "<think>Hm</think>Yes"}]
+    files = model_files("smollm2", CHATML)
+    library = Tokenizer.from_str(files["model/tokenizer.json"])
+    library.add_special_tokens(["<think>", "</think>"])
+    files["model/tokenizer.json"] = library.to_str()
+    train = built(tmp_path, [{"messages": messages}, {"messages": thought}], files=files)["train"]
+    for row, answer in enumerate(["Good day", "<think>Hm</think>Yes"]):
+        assert learnt(train, row) == [library.encode(f"{answer}<|im_end|>").ids]
 
 
 def test_a_base_model_takes_a_template_and_its_tokens_as_symbols(tmp_path):
@@ -273,6 +291,10 @@ def test_conversations_overlap_by_their_questions_and_differ_by_their_calls(tmp_
         InputError, match=r"share a question with just 2 .*drop_eval_overlap: false"
     ):
         build_in(tmp_path, chat_config(corpus, chat={"left_out": "accept"}), files)
+    for cure, kept in ((False, 36), ({"side": "both"}, 3)):
+        own = {"clean": {"drop_eval_overlap": cure}, "chat": {"left_out": "accept"}}
+        store = build_in(tmp_path, chat_config(corpus, **own))
+        assert len(loaders.load(store / "sft")["train"]) == kept
 
 
 def test_every_way_to_store_conversations_gives_the_same_rows(tmp_path):
@@ -347,6 +369,7 @@ def test_rules_judge_what_is_said_and_segments_keep_the_spans(tmp_path):
     assert all(cut[name].to_arrow() == flat[name].to_arrow() for name in flat)
 
 
+@pytest.mark.slow
 def test_the_real_command_builds_and_rebuilds_without_the_templates_file(tmp_path):
     own = {"chat": {"template": "mine.jinja"}, "files": {"mine.jinja": CHATML + "\r\n"}}
     data = built(tmp_path, conversations(5), **own)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from corpusmill.config.reasons import LEFT_OUT
+from corpusmill.formatting import counted
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.shards.ids import IdsFile
 from loaders.format.schema import LOSS
@@ -28,8 +29,9 @@ def left_out(every: Sequence[InspectedRows]) -> Iterator[Doubt]:
         lost = ", ".join(f"{what} in {count:,}" for what, count in counts.most_common())
         yield Doubt(
             (LEFT_OUT,),
-            f"the chat template leaves something out of {counts.total():,} rows ({lost}), such as "
-            f"{example}. Name a template that writes it, with `chat: {{template: FILE}}`. Or set "
-            "`chat: {left_out: drop}` to drop those rows, or `accept` to keep what is left.",
+            f"the chat template leaves something out of {counted(counts.total(), 'row')} "
+            f"({lost}), such as {example}. Name a template that writes it, with "
+            "`chat: {template: FILE}`. Or set `chat: {left_out: drop}` to drop those rows, or "
+            "`accept` to keep what is left.",
             is_refusal=True,
         )
