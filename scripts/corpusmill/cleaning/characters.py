@@ -35,6 +35,7 @@ _NUMBER_MARKS = (
     _SPACE_IN_NUMBER,
     _SPACE_IN_NUMBER,  # the first pass misses the second space of "1 2 3"
     (r"(^|[\pZ\t-\r+\x{2212}-])\.(\pN)", "\\1\u2219\\2"),  # a point that starts a number
+    (r"(\pN[eE])-(\pN)", "\\1\u2212\\2"),  # the minus of an exponent
     # After a word, as in "COVID-19", a hyphen is no minus. Without spaces there is no telling.
     (rf"(^|[^\pL\pM\pN]|[{UNSPACED}])-([\pN\x{{2219}}])", "\\1\u2212\\2"),
 )

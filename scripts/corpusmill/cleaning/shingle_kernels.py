@@ -18,7 +18,7 @@ _MOST_LETTERS = 32  # a longer word counts as several
 LONGEST = 4095  # letters of a run that enter its hash
 BASE = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
-_BLANK, _PLUS, _MINUS, _POINT = b" +-."
+_BLANK, _PLUS, _MINUS, _POINT, _EXPONENT = b" +-.e"
 HASHES = 128
 ANCHORS = (4, 8, 16, 32)  # a run is looked for by its first letters: the most of these that it has
 
@@ -119,7 +119,9 @@ def _read(
                 text, last_end, here, kinds, plain, last_kind, prefixes, letters
             )
             value = prefixes[unsigned(letters)]
-        room, last_kind, last_end = room - 1, int64(kind), at
+        # The e of 1e-5 is no word on which a sign could hang.
+        is_exponent = form == _EXPONENT and last_kind == DIGIT and last_end == here
+        room, last_kind, last_end = room - 1, int64(SPACE) if is_exponent else int64(kind), at
         if form == 0xDF:  # ß is ss
             form = 0x73
             value = value * BASE + unsigned(form)
