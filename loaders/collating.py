@@ -36,7 +36,12 @@ def collate(split: Split, **options: Any) -> Collate:
 
     It takes those of the loader's options that shape a batch.
     """
-    pairs = not isinstance(split, Split) or SOURCE in split.columns
+    if not isinstance(split, Split):
+        raise InputError(
+            f"collate() takes a split, such as loaders.load(...)['train'], not {split!r:.80}. "
+            f"Give a Mix to a loader."
+        )
+    pairs = SOURCE in split.columns
     known = _PAIR if pairs else _MASKED
     if unknown := [name for name in options if name not in known]:
         raise InputError(

@@ -91,18 +91,23 @@ class MaskedBuilder:
         return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
 
     def _chosen(self, ids: Array, draws: Array, grid: Grid) -> Array:
-        """Return the places of the labels. A row that drew none gets its text's lowest draw."""
+        """Return the places of the labels. A row that drew none gets its text's lowest draw.
+
+        Where a row has only special tokens, those between its BOS and EOS stand in for text.
+        """
+        framing = self._layout.framing
         chosen = np.flatnonzero(draws < int(self._layout.probability * 2**32))
         chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
         counts = np.diff(chosen.searchsorted(grid.starts), append=len(chosen))
-        rows = np.flatnonzero((counts == 0) & (grid.lengths > 0))
+        rows = np.flatnonzero((counts == 0) & (grid.lengths > framing.count))
         if not (len(rows) and self._layout.probability):
             return chosen
-        lengths = grid.lengths[rows]
-        places = expand(grid.starts[rows], lengths)
-        is_text = self._is_text.take(ids.take(places))
+        lengths = grid.lengths[rows] - framing.count
+        places = expand(grid.starts[rows] + (framing.bos is not None), lengths)
+        firsts, is_text = edges_of(lengths)[:-1], self._is_text.take(ids.take(places))
+        is_text |= ~np.logical_or.reduceat(is_text, firsts).repeat(lengths)
         text_draws = np.where(is_text, draws.take(places), np.uint32(2**32 - 1))
-        lowest = np.minimum.reduceat(text_draws, edges_of(lengths)[:-1])
+        lowest = np.minimum.reduceat(text_draws, firsts)
         # The pieces of a whole word share their draw, and so are chosen together.
         return np.concatenate([chosen, places[is_text & (text_draws == lowest.repeat(lengths))]])
 

@@ -143,6 +143,22 @@ def test_a_row_that_drew_no_label_gets_one_at_any_of_its_places(whole_words):
     assert (batch["input_ids"][chosen] == MASK).float().mean() == pytest.approx(0.8, abs=0.03)
 
 
+def test_a_row_or_a_chunk_of_only_special_tokens_has_a_label():
+    split = split_of(text=[[UNK], [UNK] * 3, [7, 8, 9, UNK]])
+    (batch,) = MaskedLoader(split, batch_size=9, max_len=5, mask_probability=1, shuffle=False)
+    assert [row[row != -100].tolist() for row in batch["labels"]] == [
+        [UNK],
+        [UNK],
+        [7, 8, 9],
+        [UNK],
+    ]
+
+
+def test_a_mix_has_no_collate_function():
+    with pytest.raises(InputError, match="takes a split"):
+        loaders.collate(loaders.Mix({"a": texts(3)}, {"a": 1}))
+
+
 def test_bad_options_are_named():
     with pytest.raises(InputError, match="chunk needs max_len"):
         MaskedLoader(texts(3), batch_size=2, chunk=True)
