@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -88,6 +89,11 @@ class Tokenizer:
         """Bare ids: no BOS, EOS or tag. Only a spaCy tokenizer of several languages needs lang."""
         (pieces,) = self._engine.encode([text], lang or self._lang)
         return list(self._ids[np.asarray(pieces, np.int64)].tolist())
+
+    def encode_row(self, text: str, lang: str) -> list[int]:
+        """Return the ids of a whole row, which is stored without an EOS that ends its text."""
+        pattern = self._engine.final_eos
+        return self.encode(re.sub(pattern, "", text) if pattern else text, lang)
 
     def decode(self, ids: Iterable[Any], *, strip: bool = True, keep_special: bool = False) -> str:
         """The text of a list, array or tensor of ids, without BOS, EOS, padding and tags.

@@ -23,6 +23,8 @@ NormalForm = Literal["NFC", "NFD", "NFKC", "NFKD"]
 # As mBART, NLLB, M2M-100 and OPUS-MT spell them: de_DE, deu_Latn, __de__, >>deu<<.
 LANGUAGE_TAG = re.compile(r"[a-z]{2,3}_([A-Z]{2}|[A-Z][a-z]{3})|__[a-z]{2,3}__|>>[\w-]+<<")
 
+_SPACES = r"[ \t\r\n]*"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -79,6 +81,19 @@ class Engine:
         pieces = self.pieces()
         control = {pieces[id]: id for id in self.control_ids()}
         return {symbol: control[symbol] for symbol in self.settings.symbols if symbol in control}
+
+    @cached_property
+    def final_eos(self) -> str | None:
+        """A pattern, for `re` and RE2 alike, of an EOS that ends a text. None if no text has one.
+
+        A stored row leaves that out, as the loaders and exports end each row with EOS.
+        """
+        for symbol, id in self.special_symbols.items():
+            if id == self.settings.special_ids.eos:
+                spaced, joined = self.encode([f"a {symbol}", f"a{symbol}"], "xx")
+                before = _SPACES if spaced == joined else ""  # the token takes them in
+                return f"{before}{re.escape(symbol)}{_SPACES}$"
+        return None
 
     @property
     def separator(self) -> str:

@@ -155,7 +155,7 @@ def make_rows(
         return Ragged.from_rows(
             None
             if text is None and spec.is_nullable
-            else tags + tokenizer.encode(prefix + (text or ""), lang)
+            else tags + tokenizer.encode_row(prefix + (text or ""), lang)
             for text in texts
         )
 

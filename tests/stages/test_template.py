@@ -97,10 +97,9 @@ def test_a_special_token_in_a_template_needs_symbols(tmp_path):
     assert data["test"][0]["prompt"][-1] == data.tokenizers["target"].dictionary.index("<mask>")
 
 
-def test_a_template_that_ends_with_eos_is_refused_and_without_it_a_row_ends_once(tmp_path):
-    with pytest.raises(InputError, match=r"ends with '</s>', which is EOS"):
-        built(tmp_path, template="{source}</s>{target}</s>\n", symbols=["</s>"])
-    data = built(tmp_path, template="{source}</s>{target}", symbols=["</s>"])
+@pytest.mark.parametrize("end", ["", "</s>", "</s>\n"])
+def test_a_row_ends_with_one_eos_and_a_prompt_keeps_its_own(tmp_path, end):
+    data = built(tmp_path, template="{source}</s>{target}" + end, symbols=["</s>"])
     (batch,) = loaders.CausalLoader(data["test"], batch_size=1)
     learnt = batch["labels"][batch["labels"] >= 0]
     assert data.tokenizers["target"].decode(learnt, keep_special=True) == "The cat eats.</s>"

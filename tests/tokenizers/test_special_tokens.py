@@ -53,10 +53,22 @@ def test_text_in_chatml_is_refused_until_symbols_gives_it_the_models_ids(build, 
     config["datasets"]["lm"]["symbols"] = IM
     data = loaders.load(build(config) / "lm")
     theirs = Tokenizer.from_str(chatml_model(strips)["model/tokenizer.json"])
-    assert stored(data) == [theirs.encode(text).ids for text in texts]
+    rows = [[*row, data.tokenizers["text"].eos_id] for row in stored(data)]
+    assert rows == [theirs.encode(text.rstrip()).ids for text in texts]
     assert len(data.tokenizers["text"]) == theirs.get_vocab_size()
-    if not strips:
-        assert data["train"].to_arrow()["text"].to_pylist() == texts
+    assert [row["text"].tolist() for row in data.make_split(texts)] == stored(data)
+
+
+@pytest.mark.parametrize("config", [*TRAINED, MODEL])
+def test_a_text_that_ends_with_eos_gets_no_second_one(build, config):
+    eos = {"word": "<eos>", "pretrained": IM[1]}.get(config["type"], "</s>")
+    texts = [f"{text}{eos} Yes.{eos * (number % 2)}" for number, text in enumerate(TEXTS)]
+    store = build(single(config, symbols=eos), chatml_model() | {"train.txt": lines(texts)})
+    data = loaders.load(store / "lm")
+    for split in data["train"], data.make_split(texts):
+        (batch,) = loaders.CausalLoader(split, batch_size=len(texts))
+        counts = (batch["labels"] == data.tokenizers["text"].eos_id).sum(1)
+        assert counts.tolist() == [2] * len(texts)
 
 
 def test_a_few_rows_that_mention_a_special_token_keep_it_as_text(tmp_path):

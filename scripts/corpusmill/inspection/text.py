@@ -153,14 +153,3 @@ def special_tokens(sample: Sample, tokenizer: TokenizerFile) -> Iterator[Doubt]:
         f"Here that stays text, and does not get the token's id. {cure}",
         refuse=is_framed,
     )
-
-
-def template_with_eos(template: str, tokenizer: TokenizerFile) -> Iterator[Doubt]:
-    """Refuse a template that ends a row itself, as a model would learn to end it twice."""
-    if tokenizer.eos and template.rstrip().endswith(tokenizer.eos):
-        yield Doubt(
-            ("eos",),
-            f"`template` ends with {tokenizer.eos!r}, which is EOS. The loaders and exports add "
-            "that to each row, so a model would learn it twice. Delete it from the template's end.",
-            is_refusal=True,
-        )

@@ -70,6 +70,7 @@ class TextShard(Model):
     columns: tuple[str, ...]  # languages as read; the schema's names after a hook
     prefixes: tuple[str, ...] = ()  # by column, if any has one: text to put before each row
     null_is_empty: bool = False  # and so gets the prefix too
+    is_prompt: bool = False  # the start of a row, and not a whole one
     parts: Parts = ()  # if there are any, `blocks` has one column, which is these joined
 
     def column(self, name: str) -> "TextShard":
@@ -86,7 +87,10 @@ class TextShard(Model):
     def prompt(self, name: str | None, prefix: str) -> "TextShard":
         """A column of prompts, or of none. A prefix starts a prompt also where a row has none."""
         own = {"columns": (name or NO_COLUMN,), "null_is_empty": bool(prefix)}
-        return self.model_copy(update=own).after(prefix)
+        return self.model_copy(update=own).as_prompt().after(prefix)
+
+    def as_prompt(self) -> "TextShard":
+        return self.model_copy(update={"is_prompt": True})
 
     def read(self) -> pa.Table:
         """All columns of the shard's rows."""

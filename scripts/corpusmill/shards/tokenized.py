@@ -19,7 +19,7 @@ def tokenized_texts(
         return {
             SOURCE: prepared.column(NO_COLUMN),
             TARGET: prepared.joined(template.row).after(prefix),
-            PROMPT: prepared.joined(template.prompt).after(prefix),
+            PROMPT: prepared.joined(template.prompt).as_prompt().after(prefix),
         }
     as_read, texts = dict(zip(schema.sides, read.columns, strict=True)), {}
     for name in schema.of_kind("ids"):

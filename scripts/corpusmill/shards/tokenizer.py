@@ -37,7 +37,6 @@ class TokenizerFile:
     symbols: list[str] = field(default_factory=list)
     # The tokens that stand for no text, and whether `symbols` can give text their ids.
     special: dict[str, bool] = field(default_factory=dict)
-    eos: str | None = None  # its spelling
     is_words: bool = False  # its tokens are whole words
     is_renumbered: bool = False  # its ids are those of a `dictionary`, and not the engine's
 

@@ -109,14 +109,12 @@ def _described(task: BuildDictionaryTask, numbered: Numbered, engine: Engine) ->
     is_left_out = piece_ids == dictionary.special_ids.unk
     is_left_out[list(engine.control_ids())] = False
     can_be_unknown = TokenizerFile.read(task.engine).unknown.id is not None or is_left_out.any()
-    eos = dictionary.special_ids.eos
     return TokenizerFile(
         size=len(dictionary),
         unknown=Unknown.of(dictionary, bool(can_be_unknown)),
         tags={tag: dictionary.index(tag) for tag in task.tags},
         symbols=list(engine.settings.symbols),
         special=_special_tokens(numbered, engine),
-        eos=None if eos is None else dictionary[eos],
         is_words=engine.settings.library == "words",
         is_renumbered=is_renumbered,
     )

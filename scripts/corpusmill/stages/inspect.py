@@ -69,7 +69,6 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
                 yield from text.quotes(sample)
                 yield from text.special_tokens(sample, tokenizers[side])
         if rows.group.template:
-            yield from text.template_with_eos(rows.group.template, tokenizers[1])
             parts = PairTemplate.of(rows.group.template).row
             framed = text.Sample.of(rows, [x.joined(parts) for x in rows.prepared], side=1)
             yield from text.special_tokens(framed, tokenizers[1])

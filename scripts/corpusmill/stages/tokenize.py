@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.arrays import to_lists, to_numpy
 from corpusmill.keys import Output, Unkeyed
@@ -29,11 +30,14 @@ class TokenizeTask(Task):
 def run(task: TokenizeTask, output: Path, threads: int) -> Findings:
     engine = TokenizerFile.read(task.engine)
     dtype = narrowest(engine.size - 1)
-    encode, why_slow = _loaded(task.engine, task.total_bytes)
+    encode, final_eos, why_slow = _loaded(task.engine, task.total_bytes)
 
     def blocks() -> Iterator[pa.Array]:
         for _, (texts,) in task.text.blocks():
-            ids = encode(texts.fill_null(""), task.lang)
+            filled = texts.fill_null("")
+            if final_eos and not task.text.is_prompt:
+                filled = pc.replace_substring_regex(filled, final_eos, "")
+            ids = encode(filled, task.lang)
             rows = Ragged(ids.values.astype(dtype, copy=False), ids.offsets)
             yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
 
@@ -49,6 +53,6 @@ def run(task: TokenizeTask, output: Path, threads: int) -> Findings:
 
 
 @once_a_job
-def _loaded(file: str, total_bytes: int) -> tuple[Encoder, str | None]:
+def _loaded(file: str, total_bytes: int) -> tuple[Encoder, str | None, str | None]:
     engine = open_engine(TokenizerFile.files(file))
-    return encoder(engine, total_bytes), slow_reason(engine)
+    return encoder(engine, total_bytes), engine.final_eos, slow_reason(engine)
