@@ -22,6 +22,8 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 SAMPLE = ROOT / "sample"
 
+is_slow_test = False  # conftest.py sets this before each test
+
 
 def write(folder, config=None, files=None):
     """Write the files and config.yaml (JSON is YAML), and return the latter's path."""
@@ -107,6 +109,11 @@ def corpusmill_here(*words, cwd):
     return subprocess.CompletedProcess(words, status, out.getvalue(), errors.getvalue())
 
 
+def slow(*values):
+    """Mark one case of a parametrized test as slow."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def lines(rows):
     return "".join(f"{row}\n" for row in rows)
 
@@ -160,9 +167,14 @@ def decoded(data, split):
     ]
 
 
-@cache
 def hub(name):
-    """Skip unless that tokenizer can be had from Hugging Face."""
+    """Return the path of that tokenizer from Hugging Face, or skip if it cannot be had."""
+    assert is_slow_test, "Mark this test as slow: `make test` needs no network."
+    return _downloaded(name)
+
+
+@cache
+def _downloaded(name):
     from huggingface_hub import hf_hub_download
 
     try:

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from corpusmill.cli.init import init
+from tests import building
 from tests.building import SHARED, build_in
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -19,11 +20,16 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark tests of the real corpora as slow, and start with SLURM's, which wait longest."""
+    """Mark tests of the real corpora and of S3 as slow. SLURM's go first, as they wait longest."""
     for item in items:
-        if "shared" in item.fixturenames:
+        if {"shared", "s3_server"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: item.path.name != "test_slurm.py")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    building.is_slow_test = item.get_closest_marker("slow") is not None
 
 
 @pytest.fixture(scope="session")

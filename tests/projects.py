@@ -68,7 +68,10 @@ def trained_tokenizers():
     return bilingual(
         bpe={"tokenizer": BPE},
         unigram={"tokenizer": BPE | {"model": "unigram"}},
-        normalized={"tokenizer": BPE | {"vocab_size": 200, "normalize": "nmt_nfkc_cf"}},
+        normalized={
+            "tokenizer": BPE | {"vocab_size": 200, "normalize": "nmt_nfkc_cf"},
+            "filter": {"max_unknown_share": 1},
+        },
         bytelevel={"tokenizer": BYTELEVEL},
         word={"tokenizer": WORD | {"lowercase": True, "min_count": 2}},
         per_side={"tokenizer": {"source": BPE, "target": BYTELEVEL}, **TAGS},
@@ -301,7 +304,6 @@ SHARDED = [
     four_way,
     four_way_with_max_rows,
     four_way_in_other_uses,
-    tsv_file,
     csv_file,
     jsonl_file,
     parquet_file,

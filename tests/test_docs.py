@@ -9,16 +9,19 @@ import pytest
 
 from corpusmill.config.load import load_config
 from corpusmill.planning.freeze import plan_config
-from tests.building import ROOT, run_plan
+from tests.building import ROOT, run_plan, slow
 from tests.small_models import shrink_hub_models
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES_WITH_CODE = [
+    slow(page) if page.name == "finetuning.md" else page  # it trains models from the hub
+    for page in PAGES
+    if "```python" in page.read_text()
+]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", PAGES_WITH_CODE, ids=lambda page: page.name)
 def test_a_pages_examples_run(page, demo, tmp_path, monkeypatch):
     if page.name == "finetuning.md":
         shrink_hub_models(monkeypatch)

@@ -111,6 +111,7 @@ def test_a_model_file_like_llamas_gets_bos_alone(exported, tmp_path):
     assert theirs("").input_ids == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "google-bert/bert-base-uncased"])
 def test_an_encoder_keeps_what_only_its_class_knew(exported, name):
     hub(name)
@@ -123,6 +124,7 @@ def test_an_encoder_keeps_what_only_its_class_knew(exported, name):
     assert theirs.model_max_length == 512
 
 
+@pytest.mark.slow
 def test_no_class_overrules_the_export_even_beside_the_models_config(exported, tmp_path):
     hub(name := "HuggingFaceTB/SmolLM2-135M-Instruct")
     data, theirs = exported(phrases(tokenizer={"type": "pretrained", "path": name}))

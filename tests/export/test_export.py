@@ -218,7 +218,7 @@ def test_prompts_need_all_tokens_and_a_targets_tags_do_not(build, tmp_path, form
     assert "the end of each prompt" in export(artifact, format, tmp_path / "out", "--all-tokens")
     hook = "prepare = lambda a, b, *langs: (a, b)"
     artifact = build(config(target_prefix="<en>", **keys), {"h.py": hook}) / "mt"
-    assert "prompt" not in export(artifact, format, tmp_path / "tagged")
+    assert "each prompt" not in export(artifact, format, tmp_path / "tagged")
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,7 @@ def test_a_hooks_prompts_and_missing_sources_reach_the_batch(build):
         assert decode(batch["target"][row]) == f"{de}\n{en}"
         assert decode(batch["prompt"][row]).strip() == de
     stock = loaders.collate(data["test"])([data["test"][row] for row in range(4)])
+    assert batch.pop("index").tolist() == [0, 1, 2, 3]
     assert plain(stock) == plain(batch)
 
 

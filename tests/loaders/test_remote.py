@@ -31,7 +31,6 @@ from tests.jobs.staged_run import room_taken, run_ranks
 from tests.loaders.making import plain
 from tests.segmented import corpora
 
-pytestmark = pytest.mark.xdist_group("s3")
 OPTIONS = {"batch_size": 4, "seq_len": 256, "window_mb": 0.4}
 SIZES = {"aa": 50_000, "bb": 20_000}
 
@@ -48,7 +47,7 @@ def expected(data):
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def s3_server(tmp_path_factory):
     if not s3.is_installed():
         pytest.skip("needs SeaweedFS, whose command is `weed`")
     with s3.seaweed(tmp_path_factory.mktemp("s3")) as port:
@@ -56,8 +55,8 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def proxy(server, monkeypatch):
-    with s3.Proxy(server) as proxy:
+def proxy(s3_server, monkeypatch):
+    with s3.Proxy(s3_server) as proxy:
         for name, value in {**s3.ENVIRONMENT, "AWS_ENDPOINT_URL": proxy.url}.items():
             monkeypatch.setenv(name, value)
         yield proxy

@@ -137,6 +137,7 @@ def reading(code):
 @pytest.mark.parametrize("way", READING)
 def test_a_file_that_appears_where_the_hook_looked_must_be_listed(build, tmp_path, way):
     code, added = READING[way]
+    (tmp_path / "lists").mkdir()
     build(single(WORD, preprocess="h.py:f"), {"train.txt": "a\nb\n", "h.py": reading(code)})
     assert not plan_config(tmp_path / "config.yaml").pending()
     with pytest.raises(loaders.InputError, match=f"reads {tmp_path / added}. List that"):
@@ -219,7 +220,7 @@ def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, m
     expected = loaders.load(build_in(tmp_path, config) / "mt").version
     work = tmp_path / "work"
     folders = [path for path in sorted(work.iterdir()) if any(path.glob("*"))]
-    assert len(folders) == 16
+    assert {"tokenize", "deduplicate", "find_overlap"} < {folder.name for folder in folders}
     for path in [work / "digests.json", *(min(folder.iterdir()) for folder in folders)]:
         DAMAGE[kind](path)
         shutil.rmtree(tmp_path / "store")

@@ -12,8 +12,9 @@ from corpusmill.readers import limits
 from tests.readers.reading import corpus, locate, write
 
 CAPPED = """
-import json, resource, sys
+import json, os, resource, sys
 from pathlib import Path
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"  # its default reserves 1 GB at once
 resource.setrlimit(resource.RLIMIT_DATA, (1500 << 20, 1500 << 20))
 from loaders.errors import InputError
 from tests.readers.reading import corpus, texts
@@ -31,6 +32,7 @@ def endless(start, filler):
     return gzip.compress(start) + gzip.compress(filler * ((8 << 20) // len(filler))) * 512
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory is Linux's")
 def test_rows_past_a_limit_are_refused_under_a_cap_on_memory(tmp_path, pytestconfig):
     large, deep = "over the limit of 200 MB", "deeper than the limit of 100"

@@ -14,7 +14,7 @@ from corpusmill.planning.freeze import plan_config
 from corpusmill.tokenizers import encode
 from loaders import InputError
 from loaders.text import chat_plain
-from tests.building import build_in, corpusmill, corpusmill_here, hub, write
+from tests.building import build_in, corpusmill_here, hub, write
 from tests.chats import (
     FAMILIES,
     IM,
@@ -370,11 +370,11 @@ def test_rules_judge_what_is_said_and_segments_keep_the_spans(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_real_command_builds_and_rebuilds_without_the_templates_file(tmp_path):
+def test_an_artifact_rebuilds_without_the_templates_file(tmp_path):
     own = {"chat": {"template": "mine.jinja"}, "files": {"mine.jinja": CHATML + "\r\n"}}
     data = built(tmp_path, conversations(5), **own)
     (tmp_path / "mine.jinja").unlink()
-    done = corpusmill("rebuild", data.path, cwd=tmp_path)
+    done = corpusmill_here("rebuild", data.path, cwd=tmp_path)
     assert "the version is confirmed" in done.stdout, done.stderr
 
 

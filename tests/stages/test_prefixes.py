@@ -12,6 +12,7 @@ def words(data, column, ids):
     return [data.tokenizers[column].dictionary[id] for id in ids]
 
 
+@pytest.mark.slow
 def test_a_text_prefix_is_tokenized_with_the_row(build):
     hub(name := "google-t5/t5-small")
     config = phrases(

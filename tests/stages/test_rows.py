@@ -14,7 +14,7 @@ from loaders import InputError
 from loaders.format.manifest import Manifest
 from loaders.format.rows import classify
 from loaders.format.segments import open_dropped
-from tests.building import build_in, decoded, lines, parallel, phrases, sample, single
+from tests.building import build_in, decoded, lines, parallel, phrases, sample, single, slow
 
 DE_EN = [["de", "en"]]
 
@@ -35,7 +35,7 @@ def dropped(data, split="train"):
     ]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 6))])
 def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypatch, seed):
     monkeypatch.setattr(deduplicate, "PASS_ROWS", 20)
     rng = random.Random(seed)

@@ -211,6 +211,7 @@ def test_only_the_scores_jobs_ask_for_a_gpu(tmp_path):
     assert job.needs.mem_mb >= 9000
 
 
+@pytest.mark.slow
 def test_the_real_command_builds_every_rule_and_rebuilds_without_the_scores_files(tmp_path):
     clean = {"near_dedup": True, "drop_eval_overlap": {"match": "ngram"}, "dedup": True}
     clean["keep"] = {"size": {"top": 0.9}, "alignment": {"top": 0.9}}

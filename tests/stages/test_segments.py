@@ -27,7 +27,7 @@ from corpusmill.shards.cuts import CutCandidates
 from corpusmill.stages import publish
 from corpusmill.store.room import room_taken
 from loaders import InputError
-from tests.building import build_in, corpusmill, lines, rot, run_plan, single, write
+from tests.building import build_in, corpusmill, lines, rot, run_plan, single, slow, write
 from tests.segmented import WORD, corpora, sentences
 
 HOOK = """
@@ -39,8 +39,8 @@ def f(source, target, source_lang, target_lang, split):
 RULES = {
     "preprocess": "h.py:f",
     "holdout": {"more": 7},
-    "clean": {"dedup": {"side": "target"}, "max_chars": 45},
-    "filter": {"max_ratio": 3},
+    "clean": {"dedup": True, "max_chars": 45},
+    "filter": {"max_len": 11},
     "source_prefix": "<{source_lang}>",
     "dictionary": {"min_count": 1},
     "special_ids": {},
@@ -90,7 +90,7 @@ def test_every_command_says_and_exports_the_same(both, tmp_path, capsys, monkeyp
         out, own = tmp_path / str(number), {}
         dropped = json.loads(said(capsys, "dropped", data.path, "--json"))
         own["dropped"] = [{k: v for k, v in row.items() if "file" not in k} for row in dropped]
-        said(capsys, "export", data.path, "--format", "fairseq", "--out", out / "f")
+        said(capsys, "export", data.path, "--format", "fairseq", "--all-tokens", "--out", out / "f")
         own["fairseq"] = {path.name: path.read_bytes() for path in (out / "f").iterdir()}
         said(capsys, "export", data.path, "--format", "parquet", "--out", out / "p")
         own["parquet"] = pq.read_table(out / "p/data/train").to_pylist()
@@ -123,7 +123,9 @@ def test_the_safetensors_library_reads_a_segment(both):
     )
 
 
-@pytest.mark.parametrize(("shard_mb", "packed"), [(0.0007, False), (0.011, False), (0.005, True)])
+@pytest.mark.parametrize(
+    ("shard_mb", "packed"), [slow(0.0007, False), (0.011, False), (0.005, True)]
+)
 def test_the_version_is_the_same_for_any_shards_and_compression(
     both, tmp_path, monkeypatch, shard_mb, packed
 ):
@@ -139,6 +141,7 @@ def test_the_version_is_the_same_for_any_shards_and_compression(
     assert loaders.load(build_in(tmp_path, config, files) / "d").version == both[1].version
 
 
+@pytest.mark.slow
 def test_the_real_command_gives_that_version_after_a_round_of_hashing(both, tmp_path):
     code = "from corpusmill.planning import digests as d; d.MUCH_BYTES = 0; d.SETTLED_SECONDS = -1"
     config, files = rich(0.004, shard_mb=0.02)
@@ -205,7 +208,7 @@ def crawl(tmp_path, demo):
     return loaders.load(build_in(tmp_path, config, files) / "lm")
 
 
-@pytest.mark.parametrize("name", ["00", "30x", "99"])
+@pytest.mark.parametrize("name", [slow("00"), "30x", slow("99")])
 def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatch, name, capsys):
     ran, stage_of = Counter(), job.stage_of
 

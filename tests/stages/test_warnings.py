@@ -217,6 +217,7 @@ def test_a_warning_is_told_by_the_build_by_show_and_by_the_report_outside_the_ve
     assert loaders.load(tmp_path / "store/lm").version == version
 
 
+@pytest.mark.slow
 def test_the_artifact_keeps_the_warnings_of_earlier_stages_and_only_its_own(tmp_path):
     gpt2 = {"type": "pretrained", "path": str(hub("openai-community/gpt2"))}
     config = single(gpt2, symbols=["<new>"])

@@ -57,6 +57,7 @@ def test_another_result_names_the_library_that_differs(tmp_path, in_process, cap
     assert "sentencepiece was 0.1.0 and is" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_hub_tokenizer_is_fetched_again_by_its_revision(tmp_path, in_process):
     hub(name := "google-bert/bert-base-uncased")
     project(tmp_path, {"type": "pretrained", "path": name})

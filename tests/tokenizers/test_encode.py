@@ -19,7 +19,7 @@ from corpusmill.tokenizers.bytelevel import suits_gigatoken
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.listing import open_listed
 from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings, open_engine
-from tests.building import build_in, hub, phrases, sample
+from tests.building import build_in, hub, phrases, sample, slow
 from tests.tokenizers import structures
 from tests.tokenizers.structures import BY_WORD, BYTE_LEVEL, NAMES, awkward, engine_of
 
@@ -77,6 +77,7 @@ def test_pieces_listed_from_the_file_are_the_librarys(name, symbols):
     assert (listed.pieces(), listed.control_ids()) == (engine.pieces(), engine.control_ids())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "FacebookAI/roberta-base"])
 def test_a_bpe_that_is_loaded_unparsed_is_stored_as_if_it_had_been_parsed(name):
     parsed = Tokenizer.from_str(json.dumps(json.loads(hub(name).read_bytes())))
@@ -109,7 +110,7 @@ def test_added_tokens_are_exact_under_any_flags(name):
     assert fast >= 3
 
 
-@pytest.mark.parametrize("name", [*CONFIGS, *HUB])
+@pytest.mark.parametrize("name", [*CONFIGS, *map(slow, HUB)])
 def test_a_built_tokenizer_is_exact(tmp_path, name):
     assert_exact(built_engine(tmp_path, name, SYMBOLS), awkward(2000), sample("train.de"))
 

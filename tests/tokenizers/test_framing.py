@@ -14,6 +14,7 @@ HUB = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HUB)
 def test_the_framing_is_that_of_transformers(build, name):
     from transformers import AutoTokenizer
@@ -35,6 +36,7 @@ def test_our_own_tokenizers_have_bos_and_eos_under_any_numbering(build, type, re
     assert model_framing(loaders.load(build(config) / "mt").tokenizers["target"]) == ((2,), (0,))
 
 
+@pytest.mark.slow
 def test_a_renumbered_pretrained_tokenizer_is_framed_with_the_stored_ids(build):
     tokenizer = {"type": "pretrained", "path": str(hub("google-bert/bert-base-uncased"))}
     store = build(phrases(tokenizer=tokenizer, dictionary={"min_count": 1}))

@@ -12,7 +12,7 @@ from corpusmill.planning.freeze import plan_config
 from corpusmill.tokenizers.encode import encoder, plain
 from loaders import InputError
 from loaders.text.engines import open_engine
-from tests.building import hub, lines, parallel, phrases, run_plan, sample, single, write
+from tests.building import hub, lines, parallel, phrases, run_plan, sample, single, slow, write
 from tests.curating import records
 from tests.pretrained import (
     MADE,
@@ -155,7 +155,7 @@ def test_ids_that_the_model_has_not_learnt_get_one_warning(advice, name, keys, s
 @pytest.mark.parametrize(
     ("name", "keys", "said"),
     [
-        ("t5", {"source_prefix": "translate: "}, 'write `{text: "translate: "}`'),
+        slow("t5", {"source_prefix": "translate: "}, 'write `{text: "translate: "}`'),
         ("mbart50", {"lang_names": {"de": "de_DE"}}, "'en' cannot be told.*such as 'en_XX'"),
         ("m2m100", {"lang_names": {"de": "__de__", "en": "en_XX"}}, "no token.*as '__en__'"),
         ("nllb", {"target_prefix": []}, 'Set `target_prefix: "{target_lang}"`'),
@@ -180,10 +180,13 @@ def test_symbols_gives_text_the_id_of_a_models_special_token(advice, tmp_path, n
         advice(config, {"train.txt": lines([text, text])})
     config["datasets"]["lm"]["symbols"] = token
     assert [warning for warning in advice(config) if "slow path" not in warning] == []
-    wanted = their_tokenizer(name)(text, add_special_tokens=False).input_ids
+    theirs = their_tokenizer(name)
+    before, after = theirs(["The", "clock"], add_special_tokens=False).input_ids
+    wanted = [*before, theirs.convert_tokens_to_ids(token), *after]
     assert loaders.load(tmp_path / "store/lm")["train"][0]["text"].tolist() == wanted
 
 
+@pytest.mark.slow
 def test_chatml_text_gets_the_ids_that_transformers_gives_it(advice, tmp_path):
     from transformers import AutoTokenizer
 
@@ -196,6 +199,7 @@ def test_chatml_text_gets_the_ids_that_transformers_gives_it(advice, tmp_path):
     assert data.tokenizers["text"].decode(ids, keep_special=True) == text
 
 
+@pytest.mark.slow
 def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_of, monkeypatch):
     from transformers import AutoTokenizer
 
@@ -231,6 +235,7 @@ def test_a_sentencepiece_model_is_compared_with_what_its_class_converts_it_to(
     assert f"to {count} of {len(texts)} sampled texts" in warning
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named", ["PreTrainedTokenizerFast", None])
 def test_a_file_that_no_class_rebuilds_needs_no_transformers(warnings_of, monkeypatch, named):
     files = {"model/tokenizer.json": hub(SMOL).read_bytes(), "train.txt": "It costs   12.\n"}

@@ -165,6 +165,7 @@ def test_bytelevel_is_the_librarys_vocabulary_and_loads_as_robertas(build):
         assert (roberta.pad_token_id, roberta.mask_token_id) == (1, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "ids"),
     [

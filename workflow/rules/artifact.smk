@@ -1,6 +1,7 @@
 rule filter:
     """A shard's ids and verdicts -> final verdicts, and its rows by length."""
     input:
+        text=build.jobs_of("concatenate", "preprocess"),
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         verdicts=build.jobs_of("clean", "keep", "mask"),
         overlaps=build.jobs_of("find_overlap"),
@@ -64,7 +65,7 @@ rule merge_classes:
 rule cut:
     """Each shard's candidates -> where segments start."""
     input:
-        text=build.jobs_of("concatenate"),
+        text=build.jobs_of("concatenate", "preprocess"),
         scores=build.jobs_of("score", "align"),
         candidates=build.jobs_of("clean", "keep"),
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
