@@ -58,9 +58,9 @@ class Trainer(transformers.Trainer):
         return super().get_resumed_dataloader(dataloader, num_batches)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
-        own: Any = self.eval_dataset
-        given = own[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
-        if isinstance(loader := own if given is None else given, Loader):
+        default: Any = self.eval_dataset
+        given = default[eval_dataset] if isinstance(eval_dataset, str) else eval_dataset
+        if isinstance(loader := default if given is None else given, Loader):
             return EvalBatches(loader, self.args, data_ranks(self))
         return super().get_eval_dataloader(eval_dataset)
 
@@ -82,8 +82,8 @@ class Trainer(transformers.Trainer):
         planned = [batch.pop("step_tokens", None) for batch in batches]
         if planned[0] is not None:
             return batches, planned[0].to(device)
-        own = torch.stack([self._train_batches.label_count(batch) for batch in batches]).sum()
-        total = self.accelerator.reduce(own.to(device), "sum")
+        labels = torch.stack([self._train_batches.label_count(batch) for batch in batches]).sum()
+        total = self.accelerator.reduce(labels.to(device), "sum")
         return batches, total // self._train_batches.ranks.group_size
 
     def compute_loss(

@@ -31,7 +31,7 @@ class CausalBuilder:
             "attention_mask": grid.attention(),
             "labels": grid.spread(labels, NO_LOSS),
         }
-        columns = {name: grid.matrices(own) for name, own in flat.items()}
+        columns = {name: grid.matrices(values) for name, values in flat.items()}
         fields = by_row(self.rows.data.fields, stored, sizes)
         return as_batches({**columns, "index": per_batch(positions, sizes), **fields})
 

@@ -86,7 +86,7 @@ class MaskedBuilder:
         ids[chosen[others]] = np.where(fates[others] < _TENTH, random, original[others])
 
         flat = {"input_ids": ids, "attention_mask": grid.attention(), "labels": labels}
-        columns = {name: grid.matrices(own) for name, own in flat.items()}
+        columns = {name: grid.matrices(array) for name, array in flat.items()}
         fields = by_row(self._data.fields, stored, sizes)
         return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
 

@@ -36,7 +36,7 @@ class Merging:
             return parts[0][1]
         # Packed labels may be the ids themselves.
         is_shared = "input_ids" in parts[0][1] and all(
-            np.may_share_memory(own["labels"], own["input_ids"]) for _, own in parts
+            np.may_share_memory(part["labels"], part["input_ids"]) for _, part in parts
         )
         whole: Arrays = {}
         for key in parts[0][1]:
@@ -45,7 +45,7 @@ class Merging:
             elif key == "labels" and is_shared:
                 whole[key] = whole["input_ids"]
             else:
-                whole[key] = self._column(key, [(at, own[key]) for at, own in parts], rows)
+                whole[key] = self._column(key, [(at, part[key]) for at, part in parts], rows)
         return whole
 
     def batches(self, parts: Parts, sizes: Array) -> list[Arrays]:
@@ -58,8 +58,8 @@ class Merging:
             columns = isolating(runs, sizes * positions.shape[1])
         return as_batches(
             {
-                key: columns.get(key) or [own[low:high] for low, high in pairwise(edges)]
-                for key, own in whole.items()
+                key: columns.get(key) or [column[low:high] for low, high in pairwise(edges)]
+                for key, column in whole.items()
             }
         )
 
@@ -73,7 +73,7 @@ class Merging:
         if is_turned := self.time_major and key in self.pads:
             parts = [(places, values.T) for places, values in parts]
         shapes = {values.shape[1:] for _, values in parts}
-        whole = np.empty((rows, *max(shapes)), np.result_type(*{own.dtype for _, own in parts}))
+        whole = np.empty((rows, *max(shapes)), np.result_type(*{part.dtype for _, part in parts}))
         if len(shapes) > 1:
             whole.fill(self.pads[key])
         for places, values in parts:

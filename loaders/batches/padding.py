@@ -145,12 +145,12 @@ class Grid:
         for (low, high, (rows, width)), first, fits in zip(
             self._batches, firsts.tolist(), inside.tolist(), strict=True
         ):
-            own = starts[first : first + rows]
+            row_starts = starts[first : first + rows]
             if fits and width:
                 items = np.ndarray(len(values) - width + 1, _item(width * step), values, 0, step)
-                flat[low:high] = items[own].view(values.dtype)
+                flat[low:high] = items[row_starts].view(values.dtype)
             else:
-                flat[low:high] = read(values, own[:, None] + np.arange(width)).ravel()
+                flat[low:high] = read(values, row_starts[:, None] + np.arange(width)).ravel()
 
     def matrices(self, flat: Array) -> list[Array]:
         """[rows, width] views of a flat array, one for each batch."""

@@ -63,7 +63,7 @@ class Seq2SeqBuilder:
         }
         if self.with_reference:
             text = self.data.text[TARGET]
-            columns["reference"] = [strings(text, own) for own in per_batch(stored, sizes)]
+            columns["reference"] = [strings(text, part) for part in per_batch(stored, sizes)]
         return as_batches(columns | by_row(self.data.fields, stored, sizes))
 
     def blank(self, batch: Arrays) -> None:

@@ -20,14 +20,14 @@ def versions(dataset: Path) -> list[str]:
 
 
 def tags(dataset: Path) -> dict[str, str]:
-    return {path.name: _pointer(path) for path in sorted(dataset.glob(f"{TAGS}/[!.]*"))}
+    return {path.name: read_pointer(path) for path in sorted(dataset.glob(f"{TAGS}/[!.]*"))}
 
 
 def last(dataset: Path) -> str | None:
-    return _pointer(dataset / LAST) if (dataset / LAST).is_file() else None
+    return read_pointer(dataset / LAST) if (dataset / LAST).is_file() else None
 
 
-def _pointer(path: Path) -> str:
+def read_pointer(path: Path) -> str:
     """Return what a tag or the last build names. A crash may leave zeros, which name nothing."""
     return path.read_text("ascii", "replace").strip("\0 \t\r\n")
 
@@ -60,7 +60,7 @@ def resolve(reference: str | os.PathLike[str]) -> Path:
     pointer = dataset / TAGS / wanted if at else dataset / LAST
     try:
         has_pointer = pointer.is_file()
-        prefix = _pointer(pointer) if has_pointer else wanted
+        prefix = read_pointer(pointer) if has_pointer else wanted
     except OSError as error:
         raise InputError(
             f"Cannot read {pointer}: {error.strerror}. Name one of these after an @: "

@@ -34,11 +34,11 @@ class BatchResult:
 
 class EvalBatches(TrainerBatches):
     def __init__(self, loader: Loader, args: TrainingArguments, ranks: DataRanks) -> None:
-        own = copy.copy(loader)  # so that every evaluation has the same batches
-        own._with_index = True
-        own.restart()
-        own.set_epoch(0)
-        super().__init__(own, args, ranks)
+        fresh = copy.copy(loader)  # so that every evaluation has the same batches
+        fresh._with_index = True
+        fresh.restart()
+        fresh.set_epoch(0)
+        super().__init__(fresh, args, ranks)
         self._included = args.include_for_metrics
         self._results: list[BatchResult] = []
 
@@ -82,20 +82,20 @@ class EvalBatches(TrainerBatches):
         results: list[BatchResult] = gather_object(self._results)
         if not results:
             return EvalLoopOutput(np.empty(0), None, metrics, 0)
-        places = np.concatenate([own.places for own in results])
+        places = np.concatenate([result.places for result in results])
         order = np.lexsort(places.T[::-1])
         predictions, labels, inputs = (
-            _joined([getattr(own, name) for own in results], order)
+            _joined([getattr(result, name) for result in results], order)
             for name in ("predictions", "labels", "inputs")
         )
         found: dict[str, float] = {}
         if compute_metrics is not None and predictions is not None:
-            losses = np.concatenate([np.full(len(own.places), own.loss) for own in results])[order]
-            asked = losses if "loss" in self._included else None
+            losses = np.repeat([x.loss for x in results], [len(x.places) for x in results])
+            asked = losses[order] if "loss" in self._included else None
             found = compute_metrics(EvalPrediction(predictions, labels, inputs, asked))
             found = denumpify_detensorize(found)
-        count = sum(own.label_count for own in results)
-        total = math.fsum(own.loss * own.label_count for own in results)
+        count = sum(result.label_count for result in results)
+        total = math.fsum(result.loss * result.label_count for result in results)
         for name, value in {**found, "loss": total / count if count else math.nan}.items():
             metrics[name if name.startswith(f"{prefix}_") else f"{prefix}_{name}"] = value
         return EvalLoopOutput(predictions, labels, metrics, len(places))
@@ -107,13 +107,13 @@ def _joined(batches: list[Any], order: Array) -> Any:
         case None:
             return None
         case Mapping() as first:
-            return {key: _joined([own[key] for own in batches], order) for key in first}
+            return {key: _joined([batch[key] for batch in batches], order) for key in first}
         case tuple() | list():
-            return tuple(_joined(list(own), order) for own in zip(*batches, strict=True))
-    shape = np.max([own.shape[1:] for own in batches], axis=0).astype(int)
+            return tuple(_joined(list(parts), order) for parts in zip(*batches, strict=True))
+    shape = np.max([batch.shape[1:] for batch in batches], axis=0).astype(int)
     rows = np.full((len(order), *shape), np.array(NO_LOSS).astype(batches[0].dtype))
-    places = np.split(order.argsort(), np.cumsum([len(own) for own in batches])[:-1])
-    for at, own in zip(places, batches, strict=True):
-        corner: tuple[Any, ...] = at, *map(slice, own.shape[1:])
-        rows[corner] = own
+    places = np.split(order.argsort(), np.cumsum([len(batch) for batch in batches])[:-1])
+    for at, batch in zip(places, batches, strict=True):
+        corner: tuple[Any, ...] = at, *map(slice, batch.shape[1:])
+        rows[corner] = batch
     return rows

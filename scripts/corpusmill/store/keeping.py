@@ -11,7 +11,7 @@ from corpusmill.formatting import counted
 from corpusmill.locks import is_locked
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, read_document
-from loaders.format.reference import LAST, TAGS, is_version, versions
+from loaders.format.reference import LAST, TAGS, is_version, read_pointer, versions
 from loaders.format.usage import mark_of
 
 _DAY_SECONDS = 24 * 3600
@@ -51,7 +51,7 @@ def _named(dataset: Path) -> set[str]:
 
 
 def _version_in(pointer: Path) -> str:
-    version = pointer.read_text("ascii", "replace").strip()
+    version = read_pointer(pointer)
     if not is_version(version):
         raise InputError(f"{pointer} names no version. Write the 16 digits of one into it.")
     return version
