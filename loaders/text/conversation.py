@@ -16,6 +16,7 @@ SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 INSTRUCTORS = (SYSTEM, "developer")
 ROLES = (*INSTRUCTORS, USER, ASSISTANT, TOOL, "ipython")
 ARGUMENTS = "chat_template_kwargs"  # the key of a record's own arguments for the template
+MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")  # these have no place in it
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _dump = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode

@@ -10,6 +10,7 @@ from loaders.text.conversation import (
     ARGUMENTS,
     ASSISTANT,
     INSTRUCTORS,
+    MEDIA_KEYS,
     ROLES,
     SYSTEM,
     TOOL,
@@ -24,7 +25,6 @@ _ROLE_NAMES = {"human": USER, "gpt": ASSISTANT}
 _ROLE_NAMES |= dict.fromkeys(("function", "function_response", "observation"), TOOL)
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _WEIGHT_KEYS = ("weight", "loss", "loss_mask", "loss_weight", "training")
-_MEDIA_KEYS = ("images", "audio")
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _CALL_PARTS = ("tool_call", "tool_use")
 _EXAMPLE = '[{"role": "user", "content": "Hello"}]'
@@ -33,6 +33,15 @@ _FIRST_SPEAKER = re.compile(r"\s*(### )?Human:")
 
 def read_conversation(messages: Sequence[Message], record: Mapping[str, Any]) -> Conversation:
     """Join messages with the record's own `system`, tools and arguments for the template."""
+    if not record:
+        return Conversation(tuple(messages))
+    for key in MEDIA_KEYS:
+        if _has_media(record.get(key)):
+            raise InputError(
+                f"the record has `{key}`, and only text, reasoning and tool use can be stored. "
+                "Remove it. Or, if the text stands without it, give the corpus a field from it, as "
+                f"in `fields: {{media: {_leaf(key, record[key])}}}`."
+            )
     if messages and (system := _system_text(record.get(SYSTEM))):
         if messages[0].role not in INSTRUCTORS:
             messages = [Message(SYSTEM, system), *messages]
@@ -103,6 +112,27 @@ def _is_given(value: Any) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value is not None and value == value
 
 
+def _has_media(value: Any) -> bool:
+    """Tell an image or the like from what a table has in its place in a row of text."""
+    if isinstance(value, list | tuple):
+        return any(map(_has_media, value))
+    if isinstance(value, Mapping):
+        return any(map(_has_media, value.values()))
+    if isinstance(value, str):
+        return value.strip() not in ("", "[]")
+    return not (value is None or isinstance(value, int | float))
+
+
+def _leaf(place: str, value: Any) -> str:
+    """Return the dotted place of one value within another, and by choice of a file's name."""
+    if isinstance(value, list | tuple):
+        return _leaf(f"{place}.0", value[0]) if value else place
+    if isinstance(value, Mapping) and value:
+        key = "path" if "path" in value or "bytes" in value else next(iter(value))
+        return _leaf(f"{place}.{key}", value.get(key))
+    return place
+
+
 def _system_text(given: Any) -> str:
     try:
         return _plain_text(given) if _is_given(given) else ""
@@ -130,8 +160,8 @@ def _messages(given: Mapping[str, Any]) -> Iterator[Message]:
             f"has the role {role!r:.40}, which a chat template would leave out or misread. Use "
             f"one of {', '.join(ROLES)}."
         )
-    for key in _MEDIA_KEYS:
-        if rest.pop(key, None):
+    for key in MEDIA_KEYS:
+        if _has_media(rest.pop(key, None)):
             raise _not_text(f"`{key}`")
     reasonings = [_plain_text(rest.pop(key)) for key in _REASONING_KEYS if key in rest]
     weights = [_weight(key, rest.pop(key)) for key in _WEIGHT_KEYS if key in rest]

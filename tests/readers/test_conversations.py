@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import loaders
 from corpusmill.config.corpora import Jsonl, Parquet
 from corpusmill.readers import parquet
 from corpusmill.readers.faults import Faults
@@ -14,6 +15,9 @@ from corpusmill.readers.json_record import Wanted, record_texts
 from loaders import InputError
 from loaders.text.conversation import Conversation
 from loaders.text.conversation_forms import read_conversation, read_messages
+from tests.building import build_in
+from tests.chats import chat_config, jsonl, model_files
+from tests.stages.test_chat import CHATML
 
 
 def said(role, content, **more):
@@ -174,3 +178,30 @@ def test_the_form_reads_as_itself():
         assert Conversation.from_text(text) == conversation
         again = json.loads(text)
         assert read_conversation(read_messages(again["messages"]), again) == conversation
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("key", "media", "nothing", "place"),
+    [
+        ("images", ["lock.png"], [], "images.0"),
+        ("video", "lock.mp4", "", "video"),
+        ("audio", {"bytes": None, "path": "lock.wav"}, {"bytes": None, "path": None}, "audio.path"),
+    ],
+)
+def test_a_records_own_media_are_refused_unless_they_are_a_field(
+    tmp_path, kind, key, media, nothing, place
+):
+    records = [{"messages": PLAIN, key: value} for value in (None, nothing, media)]
+    files = {"talks": jsonl(records), **model_files("smollm2", CHATML)}
+    if kind == "parquet":
+        del files["talks"]
+        pq.write_table(pa.Table.from_pylist(records), tmp_path / "talks")
+
+    def rows(**keys):
+        config = chat_config({"format": kind, "splits": {"train": "talks"}, **keys})
+        return len(loaders.load(build_in(tmp_path, config, files) / "sft")["train"])
+
+    with pytest.raises(InputError, match=rf" 3: the record has `{key}`.*\{{media: {place}\}}"):
+        rows()
+    assert rows(fields={"media": place}) == 3

@@ -36,7 +36,7 @@ from corpusmill.config.clean import CorpusClean
 from corpusmill.config.locations import FileOrSides, Locations, PrefixOrSides
 from corpusmill.config.reasons import EXPLANATIONS, KEPT
 from loaders.format.schema import OWN_NAMES, FieldType
-from loaders.text.conversation import ARGUMENTS, SYSTEM
+from loaders.text.conversation import ARGUMENTS, MEDIA_KEYS, SYSTEM
 
 T = TypeVar("T")
 
@@ -241,6 +241,8 @@ class _Records(BaseCorpus):
             keys += [key for key in (SYSTEM, HISTORY) if getattr(self.messages, key) is None]
         else:
             keys.append(SYSTEM)
+        used = {place.partition(".")[0] for place in self.places(self.languages)}
+        keys += [key for key in MEDIA_KEYS if key not in used]
         named = self.text_places(self.languages)
         return [key for key in keys if key not in named] if self.is_chat else []
 
