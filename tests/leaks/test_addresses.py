@@ -126,6 +126,23 @@ def test_no_message_about_a_url_has_its_secrets(tmp_path, host, train, said):
     assert said in message and PASSWORD[:4] not in message and SIGNATURE[:4] not in message
 
 
+@pytest.mark.parametrize(
+    ("train", "said"),
+    [
+        (f"files.test/a.gz?sig={SIGNATURE}", "files.test/a.gz?sig=***"),
+        (f"me:{PASSWORD}@files.test/a.gz", "***@files.test/a.gz"),
+        (f"{{url: http://files.test/a?b=1,sig={SIGNATURE}, sha256: SUM}}", "line 2: a comma ends"),
+        (f"{{sha256: SUM, url: http://me:a,{PASSWORD}@files.test/a}}", "in quotes"),
+        (f"{{url: files.test/a?b=1,{SIGNATURE},{SIGNATURE}}}", "in quotes"),
+    ],
+)
+def test_a_url_that_is_miswritten_shows_no_secret(tmp_path, train, said):
+    text = json.dumps(config("TRAIN")).replace('"TRAIN"', "\n " + train.replace("SUM", "a" * 64))
+    write(tmp_path, None, {"config.yaml": text})
+    message = corpusmill_here("build", cwd=tmp_path).stderr
+    assert said in message and PASSWORD[:4] not in message and SIGNATURE[:4] not in message
+
+
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(*[st.text(letters, max_size=5).map("Z{}Z".format) for letters in ALPHABETS])
 def test_any_login_query_or_fragment_is_hidden(password, value, fragment):
@@ -183,3 +200,11 @@ def test_paths_are_relative_to_the_config_however_it_spells_them(tmp_path):
     assert (
         "confirmed" in corpusmill_here("rebuild", store / "lm", cwd=tmp_path / "elsewhere").stdout
     )
+
+
+@pytest.mark.parametrize("row", ["<p>in {}/a</p>", "<p>it's in {}/a</p>"])
+def test_a_stored_warning_quotes_a_row_that_has_a_path_as_it_is(tmp_path, row):
+    row = row.format(f"/{tmp_path.parts[1]}")
+    store = build_in(tmp_path, config("train.txt"), {"train.txt": f"{row}\n"})
+    (warning,) = loaders.load(store / "lm").manifest["recipe"]["warnings"]
+    assert f"{row!r} (train.txt, line 1)" in warning

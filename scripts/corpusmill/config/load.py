@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,6 +17,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from corpusmill.config.base import TRAIN, Model, Name, Positive, Text
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.config.locations import Download
 from corpusmill.config.training_split import check_rules_have_train, check_split_names
 from loaders.errors import InputError, without_url_secrets
 from loaders.format.schema import ALIGNMENT
@@ -191,6 +193,7 @@ def _compose(content: bytes, path: Path) -> Node:
             return root
         node = pending.pop()
         if isinstance(node, MappingNode):
+            _refuse_url_cut_by_comma(node, path)
             for key, value in node.value:
                 if not isinstance(key, ScalarNode):
                     line = key.start_mark.line + 1
@@ -203,6 +206,19 @@ def _compose(content: bytes, path: Path) -> Node:
         elif node.tag in (f"{_TAG}timestamp", f"{_TAG}value"):
             node.tag = f"{_TAG}str"
     raise InputError(f"{path} expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+
+
+def _refuse_url_cut_by_comma(mapping: MappingNode, path: Path) -> None:
+    """Within { }, YAML takes the rest of such a URL for a key, which a message would then show."""
+    for (name, url), (key, value) in pairwise(mapping.value if mapping.flow_style else ()):
+        if not all(isinstance(node, ScalarNode) for node in (url, key, value)):
+            continue
+        is_url = name.value == "url" or "://" in url.value or "?" in url.value
+        if is_url and not (url.style or value.value or key.value in Download.model_fields):
+            raise InputError(
+                f"{path}, line {key.start_mark.line + 1}: a comma ends the URL here, and what "
+                "follows it has no value. Put the whole URL in quotes."
+            )
 
 
 def _explain(

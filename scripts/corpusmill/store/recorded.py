@@ -16,6 +16,8 @@ _PATH_KEYS = re.compile(
     r"corpora/[^/]+/(name|splits/.*)"
     r"|dataset/((tokenizer|dictionary)/(\w+/)?path|(preprocess|scores)(/.*)?|chat/template)"
 )
+# A warning quotes a row as Python does, and then names its file in brackets.
+_QUOTED_ROW = r"""(?<!\S)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?= \()"""
 
 
 def with_hidden_urls(recipe: Json) -> Json:
@@ -54,8 +56,9 @@ def with_relative_paths(recipe: Json, base: str | None = None) -> Json:
         # A warning is free text, in which a path is known by its first folder.
         tops = {"".join(PurePath(folder).parts[:2]).rstrip("/") for folder in (*folders, start)}
         starts = "|".join(map(re.escape, [inside, *(f"{top}/" for top in tops)]))
-        path = re.compile(rf"(?<![^\s(])(?:{starts})[^\s,)]+")
-        changed["warnings"] = [path.sub(lambda x: relative(x[0]), text) for text in warnings]
+        row_or_path = re.compile(rf"{_QUOTED_ROW}|(?<![^\s(])(?:{starts})[^\s,)]+")
+        # A row starts with its quotation mark, and so `relative` leaves it as it is.
+        changed["warnings"] = [row_or_path.sub(lambda x: relative(x[0]), text) for text in warnings]
     return recipe | changed
 
 
