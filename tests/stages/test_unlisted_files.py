@@ -48,6 +48,24 @@ def test_a_database_must_be_listed_and_then_an_edit_is_noticed(build, tmp_path, 
             assert rows(build(None)) == left
 
 
+@pytest.mark.parametrize(
+    "attach",
+    ["'attach ? as other', [name]", "f'ATTACH DATABASE \"{name}\" AS other'"],
+)
+def test_a_database_that_is_attached_must_be_listed(build, tmp_path, attach):
+    with closing(sqlite3.connect(tmp_path / "it's.db")) as database:
+        block(database, "a")
+    code = (
+        f"{START}name = str(here / \"it's.db\")\ndatabase = sqlite3.connect(':memory:')\n"
+        f"database.execute({attach})\n"
+        f"BLOCKED = [x for (x,) in database.execute('select * from blocked')]{HOOK}"
+    )
+    with pytest.raises(InputError, match=r"reads .*/it's\.db\. List that"):
+        build(single(WORD, preprocess="h.py:f"), {"train.txt": "a\nb\n", "h.py": code})
+    listed = {"function": "h.py:f", "files": "it's.db"}
+    assert rows(build(single(WORD, preprocess=listed))) == ["b"]
+
+
 @pytest.mark.parametrize("mode", ["r", "r+"])
 def test_a_file_must_be_listed_in_any_mode_that_reads_it(build, mode):
     code = f"{START}BLOCKED = open(here / 'list', {mode!r}).read(){HOOK}"

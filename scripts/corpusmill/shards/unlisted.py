@@ -7,11 +7,12 @@ the names in a folder, and files that were looked for in vain.
 import inspect
 import os
 import re
+import sqlite3
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ _INSTALLED = ("etc", "lib", "share", "ssl")  # within a Python environment
 _PACKAGE = re.compile(r"(.*/(?:site|dist)-packages/)(?:__pycache__/)?(\w+)")
 _CACHE_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "TORCH_HOME")
 _EVENTS = ("open", "sqlite3.connect", "os.listdir", "os.scandir")
+_ATTACH = re.compile(r"""\battach\s*(?:database\s*)?(['"])((?:(?!\1).|\1\1)+)\1\s*as\b""", re.I)
 _MOST_NAMED = 3
 
 _watches: list["Watch"] = []
@@ -135,14 +137,39 @@ def _install() -> None:
             return
         name = os.fsdecode(args[0] or ".")
         if event == "sqlite3.connect":
-            name = unquote(urlsplit(name).path) if name.startswith("file:") else name
-            _watches[-1].note(name, is_written=not _has_content(name))
+            _note_database(name)
         elif event == "open":
             _watches[-1].note(name, is_written=_is_only_written(name, args[2]))
         elif "importlib" not in sys._getframe(1).f_code.co_filename:  # it lists all of sys.path
             _watches[-1].note(name, is_folder=True)
 
     sys.addaudithook(audit)
+    _watch_attachments()
+
+
+def _watch_attachments() -> None:
+    """SQLite's ATTACH raises no audit event, so a hook's connections report their statements."""
+    connect = sqlite3.connect
+
+    def trace(statement: str) -> None:
+        if _watches and (found := _ATTACH.search(statement)):
+            quote, name = found.groups()
+            _note_database(name.replace(quote * 2, quote))
+
+    @wraps(connect)
+    def connect_and_trace(*arguments: Any, **named: Any) -> sqlite3.Connection:
+        connection: sqlite3.Connection = connect(*arguments, **named)
+        if _watches:
+            connection.set_trace_callback(trace)
+        return connection
+
+    for module in (sqlite3, sqlite3.dbapi2):
+        vars(module)["connect"] = connect_and_trace
+
+
+def _note_database(name: str) -> None:
+    path = unquote(urlsplit(name).path) if name.startswith("file:") else name
+    _watches[-1].note(path, is_written=not _has_content(path))
 
 
 def _is_only_written(name: str, flags: int) -> bool:
