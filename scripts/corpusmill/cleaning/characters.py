@@ -26,7 +26,8 @@ UNSPACED = (
 # Tibetan's tsheg follows every syllable, as a space does in Vietnamese, and so it is no sign.
 WORD_BREAK = r"\x{200b}\x{1361}\x{f0b}\x{f0c}"
 
-_WITHIN_NUMBER = r"\pN(?:[\pP\pS]+\pN)+"
+PERCENT_SIGNS = "%‰٪％"  # these belong to the number before them
+_WITHIN_NUMBER = rf"\pN(?:[\pP\pS]+\pN)+[{PERCENT_SIGNS}]?|\pN[{PERCENT_SIGNS}]"
 _SPACE_IN_NUMBER = r"(\pN)[\pZ\t-\r\x{85}]+(\pN)", "\\1\u2423\\2"
 # These spell the rest of what counts in a number with symbols, which `folded` does not remove.
 _NUMBER_MARKS = (

@@ -8,7 +8,16 @@ depend on where the words end.
 import numba
 import numpy as np
 
-from corpusmill.cleaning.characters import DIGIT, HAN, KANA, MARK, RUNNING, SIGN, SPACE
+from corpusmill.cleaning.characters import (
+    DIGIT,
+    HAN,
+    KANA,
+    MARK,
+    PERCENT_SIGNS,
+    RUNNING,
+    SIGN,
+    SPACE,
+)
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from loaders.format.columns import Array
 
@@ -19,6 +28,7 @@ LONGEST = 4095  # letters of a run that enter its hash
 BASE = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _BLANK, _PLUS, _MINUS, _POINT, _EXPONENT = b" +-.e"
+_PERCENT_SIGNS = tuple(map(ord, PERCENT_SIGNS))
 HASHES = 128
 ANCHORS = (4, 8, 16, 32)  # a run is looked for by its first letters: the most of these that it has
 
@@ -97,6 +107,7 @@ def _read(
     """Return the number of words. Word n is the letters from starts[n] to starts[n + 1]."""
     letters, words, room, value = int64(0), int64(0), int64(0), unsigned(0)
     last_kind, last_end = int64(SPACE), at  # of the latest letter, mark or digit
+    percent = int64(0)  # the sign that ends the latest number, until it is appended
     prefixes[0] = 0
     while at < stop:
         here = at
@@ -104,10 +115,16 @@ def _read(
         kind, form = kinds[unsigned(code)], plain[unsigned(code)]
         if kind in (SIGN, SPACE):
             room = 0
+            if last_kind == DIGIT and int64(form) in _PERCENT_SIGNS:
+                percent = int64(form)
             continue
         if form == 0:
             last_end = at if last_end == here else last_end
             continue
+        if percent and kind != DIGIT:  # before a digit, every sign is appended below
+            letters = _append(prefixes, letters, percent)
+            value = prefixes[unsigned(letters)]
+        percent = int64(0)
         if kind >= HAN or (room <= 0 and (kind != MARK or words == 0)):
             weight = _HAN if kind == HAN else _KANA if kind == KANA else WORD
             starts[unsigned(words)] = letters
@@ -130,6 +147,8 @@ def _read(
         value = value * BASE + unsigned(form)
         letters += 1
         prefixes[unsigned(letters)] = value
+    if percent:
+        letters = _append(prefixes, letters, percent)
     starts[unsigned(words)] = letters
     count: int = words
     return count
