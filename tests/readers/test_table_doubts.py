@@ -81,6 +81,16 @@ def test_a_first_row_that_spells_the_languages_needs_header(read, format, separa
     assert read(format, content, header=False, **BY_POSITION)[0] == (1, *first)
 
 
+def test_a_header_is_known_in_a_table_with_no_large_language(read):
+    with pytest.raises(InputError, match="looks like a header"):
+        read("tsv", "Hausa\tYoruba\nRuwa\tOmi\n", columns={"ha": 0, "yo": 1})
+
+
+def test_one_known_name_shows_that_a_header_is_crossed(read):
+    with pytest.raises(InputError, match="takes en from the column 'Faroese'"):
+        read("tsv", "Faroese\tEnglish\nVatn\tWater\n", columns={"en": 0, "fo": 1}, header=True)
+
+
 @pytest.mark.parametrize("first", ["English tea\tTee", "end\tEnde", "de\ten route", "Text me\tLos"])
 def test_a_first_row_of_text_needs_no_key(read, first):
     assert len(read("tsv", first, **BY_POSITION)) == 1

@@ -3,15 +3,8 @@
 import re
 from collections.abc import Mapping
 
-# One side of nearly every table is in one of these. Any language is also known by its own code.
-_SAME_LANGUAGE = (
-    "ar ara arb arabic", "cs ces cze czech", "de deu ger german deutsch", "en eng english",
-    "es spa spanish español", "fr fra fre french français", "hi hin hindi", "id ind indonesian",
-    "it ita italian italiano", "ja jp jpn japanese 日本語", "ko kor korean 한국어",
-    "nl nld dutch", "pl pol polish", "pt por portuguese português", "ru rus russian русский",
-    "sw swa swh swahili", "tr tur turkish", "uk ukr ukrainian", "vi vie vietnamese",
-    "zh zho cmn chinese 中文",
-)  # fmt: skip
+from corpusmill.readers.language_names import names_of
+
 _ROLES = {
     "input", "output", "sentence", "sentence1", "sentence2", "source", "src", "target", "text",
     "tgt", "translation", "trg",
@@ -32,11 +25,12 @@ def spells_languages(cells: Mapping[str, str]) -> bool:
 
 
 def crosses_languages(cells: Mapping[str, str]) -> bool:
-    """Tell whether a row's cells, by language, name those languages in another order."""
+    """Tell whether a row's cells, by language, name another of those languages than their own."""
     words = {lang: _words(cell[:100]) for lang, cell in cells.items()}
-    if all(_names(lang, found) for lang, found in words.items()):
-        return False
-    return all(any(_names(lang, found) for lang in cells) for found in words.values())
+    others = [found for lang, found in words.items() if not _names(lang, found)]
+    unknown = [found for found in others if not any(_names(lang, found) for lang in cells)]
+    # A single word may be a name that we do not know.
+    return len(unknown) < len(others) and all(len(found) == 1 for found in unknown)
 
 
 def _words(text: str) -> list[str]:
@@ -46,6 +40,5 @@ def _words(text: str) -> list[str]:
 def _names(lang: str, words: list[str]) -> bool:
     """Whether the words are a name of the language, with at most a role and a region."""
     code, *region = _words(lang)
-    names = next((x.split() for x in _SAME_LANGUAGE if code in x.split()), [code])
     name, *rest = [word for word in words if word not in _ROLES] or [""]
-    return name in names and (rest == region or _SUBTAGS.issuperset(rest))
+    return name in names_of(code) and (rest == region or _SUBTAGS.issuperset(rest))
