@@ -6,7 +6,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from numba.core import entrypoints
 from numba.core.codegen import JITCPUCodegen
+from numba.core.errors import TypingError
 
 SOURCE = """
 from corpusmill.tokenizers.fast.compiling import helper, kernel
@@ -72,3 +74,26 @@ def test_a_damaged_file_is_compiled_again(define, tmp_path):
 def test_a_kernel_runs_where_no_cache_can_be_written(define, tmp_path):
     (tmp_path / "cache").write_text("a file, so no folder can be made here")
     assert [define(), define()] == [(21, True), (21, True)]
+
+
+def test_numba_looks_for_no_extensions_of_other_packages(define, monkeypatch):
+    """This fails if numba renames the private flag that we set."""
+    searches = []
+
+    def entry_points():
+        searches.append("extensions")
+        return SimpleNamespace(select=lambda **_: [])
+
+    monkeypatch.setattr(entrypoints.importlib_metadata, "entry_points", entry_points)
+    monkeypatch.setattr(entrypoints, "_already_initialized", False)
+    assert (define(), searches) == ((21, True), [])
+    monkeypatch.setattr(entrypoints, "_already_initialized", False)
+    entrypoints.init_all()
+    assert searches == ["extensions"]
+
+
+def test_a_kernel_has_no_reference_counts(define):
+    """This fails if numba renames or ignores the private option that turns them off."""
+    allocating = "import numpy as np\n" + SOURCE.replace("TERMS[0]", "len(np.empty(number))")
+    with pytest.raises(TypingError, match="empty"):
+        define(allocating)

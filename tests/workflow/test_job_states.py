@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -70,3 +71,25 @@ def test_the_executor_is_told_of_cancelled_preempted_and_hidden_jobs(cluster, mo
     now = 120
     assert states("sacct", "3|PREEMPTED") == {"3": "PREEMPTED"}
     assert states("squeue", "4|PREEMPTED\n5|RUNNING") == {"4": "CANCELLED", "5": "RUNNING"}
+
+
+def test_the_executor_itself_gives_up_a_job_that_was_cancelled_or_preempted(cluster, monkeypatch):
+    """This fails if the executor no longer asks through the function that we wrap."""
+    plugin = pytest.importorskip("snakemake_executor_plugin_slurm")
+    monkeypatch.setattr(plugin, "query_job_status", plugin.query_job_status)  # to be put back
+    monkeypatch.setenv("SQUEUE_ALL", "")
+    cluster(squeue="echo '1|CANCELLED by 1000\n2|PREEMPTED\n3|RUNNING'")
+    settings = plugin.ExecutorSettings(status_command="squeue")
+    slurm.prepare_executor(settings)
+    executor = MagicMock(run_uuid="run", next_seconds_between_status_checks=0)
+    executor.workflow.executor_settings = settings
+    executor.get_status_command.return_value = settings.status_command
+    executor._status_query_min_seconds = executor._status_query_max_seconds = 0
+    executor._status_query_calls = executor._status_query_total_seconds = 0
+    jobs = [SimpleNamespace(external_jobid=id, aux={}) for id in "123"]
+
+    async def still_active():
+        return [job async for job in plugin.Executor.check_active_jobs(executor, jobs)]
+
+    assert asyncio.run(still_active()) == jobs[2:]
+    assert [call.args[0] for call in executor.report_job_error.call_args_list] == jobs[:2]

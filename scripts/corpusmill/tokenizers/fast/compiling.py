@@ -11,10 +11,7 @@ import numba
 import numpy as np
 from numba.core import entrypoints
 
-from corpusmill.tokenizers.fast.kernel_cache import KernelCache
-
-# The kernels use no other package's extensions, and to import those takes most of a second.
-entrypoints._already_initialized = True
+from corpusmill.tokenizers.fast.kernel_cache import use_kernel_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,8 +30,9 @@ def kernel(spelled: str, **names: Any) -> Callable[[Function], Function]:
     signature = eval(spelled.replace("[]", "[::1]"), _TYPES | names)  # as numba does
 
     def compiled(function: Function) -> Function:
+        _skip_extensions()
         dispatcher = numba.njit(**_OPTIONS)(function)
-        dispatcher._cache = KernelCache(function, (_OPTIONS, _HELPER_OPTIONS))
+        use_kernel_cache(dispatcher, (_OPTIONS, _HELPER_OPTIONS))
         dispatcher.compile(signature)
         dispatcher.disable_compile()
         return cast(Function, dispatcher)
@@ -45,3 +43,8 @@ def kernel(spelled: str, **names: Any) -> Callable[[Function], Function]:
 def helper(function: Function) -> Function:
     """A function that only kernels call."""
     return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def _skip_extensions() -> None:
+    """Keep numba from importing other packages' extensions, which takes most of a second."""
+    entrypoints._already_initialized = True

@@ -1,7 +1,9 @@
 """Compiled kernels on disk, each in one file that is named by all that decides its code.
 
 numba's own cache numbers its files without a lock, so two nodes that share it can be given each
-other's machine code, and it fails for ever on a damaged file.
+other's machine code, and it fails for ever on a damaged file. numba has no public way to
+replace it. Each private name stands in one function here, and tests/tokenizers/test_kernel_cache.py
+fails if numba changes it.
 """
 
 import inspect
@@ -25,7 +27,12 @@ from corpusmill.keys import short_digest
 from corpusmill.user_cache import cache_folder
 
 
-class KernelCache(NullCache):
+def use_kernel_cache(dispatcher: Any, options: object) -> None:
+    """Give a function that numba has yet to compile our cache. `options` are the compiler's."""
+    dispatcher._cache = _KernelCache(dispatcher.py_func, options)
+
+
+class _KernelCache(NullCache):
     """Takes the place of numba's cache for one function. A damaged file counts as missing."""
 
     def __init__(self, function: Callable[..., Any], options: object) -> None:
