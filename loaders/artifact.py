@@ -31,13 +31,14 @@ from loaders.format.reference import resolve
 from loaders.format.rows import Rows
 from loaders.format.s3 import RemoteArtifact
 from loaders.format.schema import PROMPT, TEXT
-from loaders.format.segments import AnyRows, open_rows
+from loaders.format.segments import SegmentedRows, open_rows
 from loaders.format.usage import mark_as_loaded
 from loaders.migrations.artifacts import current_recipe
 from loaders.text import new_text
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
+from loaders.views.selection import Ranges
 from loaders.views.staged_tokenizer import StagedTokenizer
 from loaders.views.staging import StagedCopy
 
@@ -118,7 +119,7 @@ class Artifact(Mapping[str, "Split"]):
         if stage is not None:
             self._copy = StagedCopy(origin, manifest, stage, stage_mb and stage_mb * 2**20)
             self._segments = SegmentCache(self._copy, origin, manifest, stage_mb)
-        self._rows: dict[str, AnyRows] = {}
+        self._rows: dict[str, SegmentedRows] = {}
         self.tokenizers = {column: self._open_tokenizer(column) for column in manifest.columns}
 
     @property
@@ -162,9 +163,10 @@ class Artifact(Mapping[str, "Split"]):
             self._rows[name] = self._open_rows(name)
         columns, groups = self._manifest.columns, self._manifest.groups
         rows = self._rows[name]
-        return Split.from_rows(name, rows, columns, groups, self.tokenizers, self.version, self)
+        whole = Ranges.of([range(len(rows))])
+        return Split(name, rows, columns, groups, self.tokenizers, self.version, whole, self)
 
-    def _open_rows(self, name: str) -> AnyRows:
+    def _open_rows(self, name: str) -> SegmentedRows:
         if self._copy:
             return self._copy.open(
                 lambda folder: open_rows(folder, self._manifest, name, self._segments)

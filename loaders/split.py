@@ -2,65 +2,46 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch
-from blake3 import blake3
 from torch.utils.data import Dataset
 
-from loaders.errors import InputError
 from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
-from loaders.format.schema import ALIGNMENT
-from loaders.format.segments import AnyRows, SegmentedRows
-from loaders.views.ordering import Ordering, order_view
-from loaders.views.parts import ViewParts
+from loaders.format.rows import Rows
+from loaders.format.segments import SegmentedRows
+from loaders.tokenizer import Tokenizer
 from loaders.views.prompts import with_shared_prompts
-from loaders.views.selection import Listed, Ranges, Selection, chosen_groups, selection_digest
+from loaders.views.selection import Listed, Ranges, Selection, chosen_groups
+from loaders.views.view import StoredDataset, View
 
 if TYPE_CHECKING:
     import pandas
     import polars
     import pyarrow
 
-    from loaders.artifact import Artifact
-    from loaders.tokenizer import Tokenizer
-
 Row = dict[str, torch.Tensor | None]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Split(Dataset[Row]):
+class Split(View, Dataset[Row]):
     """`split[i]` is a row's bare ids by column. A slice, a list or a mask gives a view."""
-
-    name: str
-    rows: AnyRows  # of the whole stored split, whatever the view
-    columns: tuple[str, ...]
-    groups: tuple[Group, ...]
-    tokenizers: Mapping[str, "Tokenizer"]
-    version: str
-    _selection: Selection
-    # Pickled in place of the rows. Holding it also keeps a staged copy in use.
-    _artifact: "Artifact | None"
 
     @classmethod
     def from_rows(
         cls,
         name: str,
-        rows: AnyRows,
+        rows: Rows,
         columns: Sequence[str],
         groups: Sequence[Group],
-        tokenizers: Mapping[str, "Tokenizer"],
+        tokenizers: Mapping[str, Tokenizer],
         version: str,
-        artifact: "Artifact | None" = None,
     ) -> "Split":
-        whole = Ranges.of([range(len(rows))])
-        return cls(name, rows, tuple(columns), tuple(groups), tokenizers, version, whole, artifact)
-
-    def __len__(self) -> int:
-        return len(self._selection)
+        """Return a split of rows in memory, which belong to no artifact."""
+        segmented, whole = SegmentedRows.at_hand(rows), Ranges.of([range(len(rows))])
+        return cls(name, segmented, tuple(columns), tuple(groups), tokenizers, version, whole, None)
 
     def __iter__(self) -> Iterator[Row]:
         return map(self._row, range(len(self)))
@@ -127,92 +108,6 @@ class Split(Dataset[Row]):
         stored = self.name, self.rows, self.columns, self.groups, self.tokenizers, self.version
         return Split, (*stored, self._selection, None)
 
-    # The rest is what loaders read.
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Equal exactly for the same rows of the same split and version, in the same order."""
-        identity = f"{self.version} {selection_digest(self._selection)} {self.name}"
-        return blake3(identity.encode()).hexdigest()[:16]
-
-    @property
-    def spans(self) -> tuple[range, ...] | None:
-        """The view as ascending runs of stored rows, or None for an arbitrary view."""
-        return self._selection.spans
-
-    @cached_property
-    def classes(self) -> Array:
-        """As Rows.classes, for the view."""
-        return self._ordering.classes if self.parts is None else self.parts.classes()
-
-    @cached_property
-    def parts(self) -> ViewParts | None:
-        """None unless the split has segments."""
-        return (
-            ViewParts(self.rows, self._selection) if isinstance(self.rows, SegmentedRows) else None
-        )
-
-    def stored(self, positions: Array) -> Array:
-        """Positions in the view -> stored row numbers."""
-        return self._selection.stored(positions)
-
-    def ordered(self, ranks: Array) -> Array:
-        """Places in the view's order by class -> positions in the view."""
-        return self._ordering.ordered(ranks)
-
-    def file_path(self, corpus: str, file: int, lang: str) -> str | None:
-        """As Artifact.file_path. None for a split that was made from lists."""
-        return None if self._artifact is None else self._artifact.file_path(corpus, file, lang)
-
-    def corpora_without(self, field: str) -> set[str]:
-        """Return the corpora whose config gives their rows no such field or score."""
-        if self._artifact is None:
-            return set()
-        recipe = self._artifact.manifest["recipe"]
-        dataset, lacking = recipe["dataset"], set[str]()
-        for name, corpus in recipe["corpora"].items():
-            # The built-in score is worked out only for the corpora that `keep` judges by it.
-            keep = dataset["clean"].get("keep", {}) | corpus.get("clean", {}).get("keep", {})
-            has_score = field in dataset.get("scores", {}) or (
-                field == ALIGNMENT and keep.get(field)
-            )
-            if not has_score and field not in corpus.get("fields", {}):
-                lacking.add(name)
-        return lacking
-
-    def require_references(self) -> None:
-        """Refuse unless each row's target is stored as it was read."""
-        if "target" not in self.rows.text:
-            raise InputError(
-                f"with_reference needs the text of {self.name}, which this artifact does not "
-                "keep. Build the dataset with `keep_text: true`."
-            )
-        accounts = self._artifact.manifest["splits"][self.name] if self._artifact else []
-        changed = {x["group"]: x["changed_targets"] for x in accounts if "changed_targets" in x}
-        groups = np.unique(self.classes[:, 0]).tolist()
-        if count := sum(changed.get(group, 0) for group in groups):
-            raise InputError(
-                f"with_reference: the hook changed {count:,} targets of {self.name}, and this "
-                "artifact does not hold them as they were read. Build the dataset with "
-                "`keep_text: raw`. To score against the hook's targets, take them from "
-                'to_pandas()["target_text"], by with_index.'
-            )
-
-    def group_of(self, stored: Array) -> Array:
-        """Stored row numbers -> positions in `groups`."""
-        return self._group_starts.searchsorted(stored, "right") - 1
-
-    @cached_property
-    def _group_starts(self) -> Array:
-        """int64 [groups + 1]: each group's first stored row, then the row count."""
-        classes = self.rows.classes
-        edges = np.concatenate([[0], np.cumsum(classes[:, -1])])
-        return edges[classes[:, 0].searchsorted(np.arange(len(self.groups) + 1))]
-
-    @cached_property
-    def _ordering(self) -> Ordering:
-        return order_view(self.rows, self._group_starts, self._selection)
-
     def _view(self, selection: Selection) -> "Split":
         return replace(self, _selection=selection)
 
@@ -225,8 +120,8 @@ class Split(Dataset[Row]):
         }
 
 
-def _reopen(artifact: "Artifact", name: str, selection: Selection) -> Split:
-    return artifact[name]._view(selection)
+def _reopen(artifact: StoredDataset, name: str, selection: Selection) -> View:
+    return replace(artifact[name], _selection=selection)
 
 
 def _positions(index: Any, size: int) -> Array:

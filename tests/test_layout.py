@@ -16,10 +16,8 @@ MODULES = {
 
 
 def imports(node):
-    """Ours, within functions too, but not those that only a type checker makes."""
+    """Ours, also those within functions and those that only a type checker makes."""
     match node:
-        case ast.If(test=ast.Name("TYPE_CHECKING")):
-            return set()
         case ast.Import(names=names):
             return {alias.name for alias in names} & MODULES.keys()
         case ast.ImportFrom(module=module, names=names):

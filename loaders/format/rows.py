@@ -1,13 +1,11 @@
-"""The rows of one segment, which may be a whole split, as memory-mapped columns."""
+"""The rows of one segment, or of new text in memory, as columns."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from pathlib import Path
 
 import numpy as np
 
-from loaders.format.columns import Array, Field, Ragged, Scalars, narrowest
-from loaders.format.manifest import Manifest
+from loaders.format.columns import Array, Ragged, Scalars, narrowest
 from loaders.format.schema import LOSS, ColumnSpec, Kind, Schema
 
 MATCH = "match_"  # before the name of each array of `Matched`, in a file's name
@@ -15,27 +13,21 @@ MATCH = "match_"  # before the name of each array of `Matched`, in a file's name
 
 @dataclass(frozen=True)
 class Rows:
-    """A split's rows in input order: group by group, as the manifest's accounts list them."""
+    """Rows in input order, and so group by group."""
 
     schema: Schema
     ids: dict[str, Ragged]  # those of the schema that are stored; no BOS or EOS
     text: dict[str, Ragged]  # by side, UTF-8 as the hook left it, or raw; empty if not kept
-    fields: dict[str, Field]
+    fields: dict[str, Ragged | Scalars]
     file: Array  # [rows] the file's number within its corpus, from 0
     line: Array  # [rows] from 1
     classes: Array  # int64 [classes, 2 + sides]: group, each side's length, rows; sorted
     order: Array  # [rows] the rows of class 0 ascending, then those of class 1, ...
     loss: Ragged | None = None  # of conversations
+    segment_name: str = ""  # of their file, if they have one. Equal names mean equal rows
 
     def __len__(self) -> int:
         return len(self.line)
-
-    @property
-    def segment_count(self) -> int:
-        return 1
-
-    def segment(self, number: int) -> "Rows":
-        return self
 
 
 @dataclass(frozen=True)
@@ -49,16 +41,20 @@ class Matched:
 
 @dataclass(frozen=True)
 class Dropped:
-    """A split's dropped rows, in input order."""
+    """The dropped rows of one segment, in input order."""
 
     text: dict[str, Ragged]  # by side, UTF-8 as read; empty unless the artifact has raw text
-    fields: dict[str, Field]  # likewise without those of text
+    fields: dict[str, Ragged | Scalars]  # likewise without those of text
     group: Array
     file: Array
     line: Array
     reason: Array  # positions in Manifest.reasons
     matched: Matched | None
     repeat: Array | None  # how many earlier rows start on the same line
+    segment_name: str = ""  # as that of `Rows`
+
+    def __len__(self) -> int:
+        return len(self.line)
 
 
 def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
@@ -88,20 +84,11 @@ def merged_classes(tables: Sequence[Array]) -> Array:
 
 @dataclass(frozen=True)
 class StoredArrays:
-    """The arrays of one segment: a folder of .npy files, or those names in a segment's file."""
+    """The arrays of one segment, by name."""
 
     schema: Schema
     find: Callable[[str], Array | None]
-
-    @classmethod
-    def in_folder(cls, artifact: Path, manifest: Manifest, folder: str) -> "StoredArrays":
-        def find(file: str) -> Array | None:
-            if f"{folder}/{file}" not in manifest.files:
-                return None
-            # A plain view of the map: np.memmap's hooks would cost more than a small gather.
-            return np.asarray(np.load(artifact / folder / file, "r", allow_pickle=False))
-
-        return cls(manifest.row_schema, find)
+    segment_name: str = ""
 
     def array(self, name: str) -> Array:
         found = self.find(name)
@@ -113,7 +100,7 @@ class StoredArrays:
         file, line, classes, order = arrays
         columns = self._ragged("ids"), self._ragged("text"), self._fields()
         loss = self._ragged("spans").get(LOSS)
-        return Rows(self.schema, *columns, file, line, classes, order, loss)
+        return Rows(self.schema, *columns, file, line, classes, order, loss, self.segment_name)
 
     def dropped(self, group: Array) -> Dropped:
         file, line, reason = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))
@@ -121,7 +108,8 @@ class StoredArrays:
         arrays = [array for array in found if array is not None]
         matched = Matched(*arrays) if arrays else None
         columns = self._ragged("text"), self._fields()
-        return Dropped(*columns, group, file, line, reason, matched, self.find("repeat.npy"))
+        repeat = self.find("repeat.npy")
+        return Dropped(*columns, group, file, line, reason, matched, repeat, self.segment_name)
 
     def _ragged(self, kind: Kind) -> dict[str, Ragged]:
         specs = (spec for spec in self.schema.of_kind(kind).values() if spec.is_ragged)
@@ -131,7 +119,7 @@ class StoredArrays:
             if (values := self.find(spec.values_file)) is not None
         }
 
-    def _fields(self) -> dict[str, Field]:
+    def _fields(self) -> dict[str, Ragged | Scalars]:
         texts = self._ragged("field")
         return {
             name: texts[name]

@@ -1,7 +1,7 @@
 """A split that is a list of segments, read as one. A file is opened only when a row of it is."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -10,20 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from loaders.format.columns import MISSING, Array, Field, Gathered, ScalarColumn
+from loaders.format.columns import MISSING, Array, Column, Field, Gathered, ScalarColumn
 from loaders.format.manifest import DROPPED, SPLITS, Manifest, damaged
 from loaders.format.mapping import map_files
 from loaders.format.origin import WRONG_HEAD, ArtifactFolder, Head, SegmentSource, in_blocks
+from loaders.format.resident import OrderWithinSegments, ResidentReader, ResidentSegments
 from loaders.format.rows import Dropped, Rows, StoredArrays
 from loaders.format.run_index import RunIndex
 from loaders.format.schema import ColumnSpec
 from loaders.format.segment_file import CLASSES, SegmentFile, head_digest
+from loaders.migrations.flat_splits import flat_dropped, flat_rows
 
 _SINGLES = 4096  # segments that stay mapped for `split[i]`
+_ONLY = np.zeros((), np.int64)
 
 
 class SegmentFiles:
     """The segments of a split's rows, or of its dropped rows. Each array is [segments]."""
+
+    is_resident = False
 
     def __init__(self, manifest: Manifest, folder: str, source: SegmentSource) -> None:
         self.listed, self.source = manifest.segments[folder], source
@@ -89,7 +94,10 @@ class SegmentFiles:
                 else found
             )
 
-        return StoredArrays(self.schema, array), file
+        return StoredArrays(self.schema, array, self.names[number]), file
+
+    def segment(self, number: int) -> Rows:
+        return self.arrays(number)[0].rows()
 
 
 class MappedSegments:
@@ -123,6 +131,10 @@ class MappedSegments:
 
     def locate(self, rows: Array) -> "MappedRows | None":
         """None unless all of these rows of the split are here."""
+        if len(self.numbers) == 1 and len(rows):  # as for most small splits, with no search
+            first, end = self._firsts[0], self._ends[0]
+            is_here = first <= rows.min() and rows.max() < end
+            return MappedRows(self, _ONLY, rows - first) if is_here else None
         which = self._index.runs(rows)
         if len(rows) and (which.min() < 0 or (rows >= self._ends.take(which)).any()):
             return None
@@ -136,7 +148,7 @@ class MappedSegments:
 @dataclass(frozen=True)
 class MappedRows:
     mapped: MappedSegments
-    which: Array  # [rows]: a position among the mapped segments
+    which: Array  # [rows], or one for all of them: a position among the mapped segments
     within: Array  # [rows]
 
     def take(self, name: str) -> Array:
@@ -235,8 +247,8 @@ class SegmentedRagged(_SegmentedColumn):
         return Gathered(np.concatenate(copies), starts, lengths)
 
     def _in_place(self, found: MappedRows, skips: Array | None) -> Gathered:
-        offsets, at = found.mapped.array(self.spec.offsets_file, found.which)
-        at += found.within
+        offsets, firsts = found.mapped.array(self.spec.offsets_file, found.which)
+        at = firsts + found.within
         starts = offsets.take(at)
         if skips is not None:
             starts += skips
@@ -263,24 +275,52 @@ class SegmentedNumbers:
     name: str
 
     def __getitem__(self, rows: Any) -> Array:
-        flat, segments = np.asarray(rows).ravel(), self.reader.segments
-        values = self.reader.take(self.name, flat).astype(np.int64)
+        listed, segments = np.asarray(rows, np.int64).ravel(), self.reader.segments
+        values = self.reader.take(self.name, listed).astype(np.int64)
         if self.name == "file.npy":  # stored from the segment's first, so a new file moves none
-            values += segments.first_files[segments.number_of(flat)]
+            values += segments.first_files[segments.number_of(listed)]
         return values.reshape(np.shape(rows))
 
 
 class SegmentedRows:
-    """As `Rows`, but that `order` counts within each segment."""
+    """A split's columns, as in `Rows`, but that `order` counts within each segment.
 
-    def __init__(self, segments: SegmentFiles, classes: Array) -> None:
+    Each instance has a reader of its own, so one loop's window does not move another's.
+    """
+
+    ids: Mapping[str, Column]
+    text: Mapping[str, Column]
+    fields: Mapping[str, Field]
+    loss: Column | None
+    file: Array | SegmentedNumbers
+    line: Array | SegmentedNumbers
+    order: OrderWithinSegments | SegmentedNumbers
+    reader: ResidentReader | SegmentReader
+
+    def __init__(self, segments: SegmentFiles | ResidentSegments, classes: Array) -> None:
         self.segments, self.classes, self.schema = segments, classes, segments.schema
+        if isinstance(segments, ResidentSegments):
+            self._take_columns(segments)
+        else:
+            self._map_columns(segments)
+
+    @classmethod
+    def at_hand(cls, rows: Rows) -> "SegmentedRows":
+        return cls(ResidentSegments(rows), rows.classes)
+
+    def _take_columns(self, segments: ResidentSegments) -> None:
+        rows = segments.rows
+        self.ids, self.text, self.fields, self.loss = rows.ids, rows.text, rows.fields, rows.loss
+        self.file, self.line, self.order = rows.file, rows.line, OrderWithinSegments(segments)
+        self.reader = ResidentReader()
+
+    def _map_columns(self, segments: SegmentFiles) -> None:
         self.reader = reader = SegmentReader(segments)
         stored = [x for x in self.schema.columns if x.values_file in segments.listed.arrays]
         self.ids = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "ids"}
         self.text = {x.name: SegmentedRagged(reader, x) for x in stored if x.kind == "text"}
         self.loss = next((SegmentedRagged(reader, x) for x in stored if x.kind == "spans"), None)
-        self.fields: dict[str, Field] = {
+        self.fields = {
             x.name: SegmentedRagged(reader, x) if x.is_ragged else SegmentedScalars(reader, x)
             for x in stored
             if x.kind == "field"
@@ -297,35 +337,31 @@ class SegmentedRows:
         return len(self.segments)
 
     def segment(self, number: int) -> Rows:
-        return self.segments.arrays(number)[0].rows()
-
-
-AnyRows = Rows | SegmentedRows
+        return self.segments.segment(number)
 
 
 def open_rows(
     artifact: Path, manifest: Manifest, split: str, source: SegmentSource | None = None
-) -> AnyRows:
+) -> SegmentedRows:
     """Segments come from `source`, or else from the artifact's folder."""
+    if migrated := flat_rows(artifact, manifest, split):
+        return SegmentedRows.at_hand(migrated)
     folder = f"{SPLITS}/{split}"
-    arrays = StoredArrays.in_folder(artifact, manifest, folder)
-    if folder not in manifest.segments:
-        return arrays.rows()
+    # A plain view of the map: np.memmap's hooks would cost more than a small gather.
+    classes = np.asarray(np.load(artifact / folder / CLASSES, "r", allow_pickle=False))
     segments = SegmentFiles(manifest, folder, source or ArtifactFolder(artifact))
-    return SegmentedRows(segments, arrays.array(CLASSES))
+    return SegmentedRows(segments, classes)
 
 
-def each_segment(rows: AnyRows) -> Iterator[Rows]:
+def each_segment(rows: SegmentedRows) -> Iterator[Rows]:
     return map(rows.segment, range(rows.segment_count))
 
 
 def open_dropped(artifact: Path, manifest: Manifest, split: str) -> Iterator[Dropped]:
-    """Segment by segment. There is none if the split lost no row."""
+    """Yield a split's dropped rows, segment by segment. There is none if it lost no row."""
+    yield from flat_dropped(artifact, manifest, split)
     folder = f"{DROPPED}/{split}"
-    if f"{folder}/line.npy" in manifest.files:
-        arrays = StoredArrays.in_folder(artifact, manifest, folder)
-        yield arrays.dropped(arrays.array("group.npy"))
-    elif folder in manifest.segments:
+    if folder in manifest.segments:
         segments = SegmentFiles(manifest, folder, ArtifactFolder(artifact))
         for number, rows in enumerate(segments.listed.rows):
             arrays, file = segments.arrays(number)

@@ -79,9 +79,9 @@ class Batcher(ABC):
         self._accumulate = optional_int("accumulate", accumulate, 1)
         self._with_fields = tuple(chosen_fields(split.rows.fields, with_fields))
         self._window_mb = number_between("window_mb", window_mb, 0.001, 2**30)
-        if parts := split.parts:
+        if self._has_windows():
             what = f"two windows of window_mb={window_mb:g}"
-            parts.rows.segments.source.check_room(self._room(), what)
+            split.rows.segments.source.check_room(self._room(), what)
 
     @abstractmethod
     def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
@@ -139,18 +139,20 @@ class Batcher(ABC):
         """What is then left of that stream after an epoch's first rows."""
         raise NotImplementedError
 
+    def _has_windows(self) -> bool:
+        return not self._split.rows.segments.is_resident and len(self._split) > 0
+
     def _room(self) -> int:
         """The bytes of two windows."""
         parts = self._split.parts
-        assert parts
         window = largest_window(in_blocks(parts.sizes), int(self._window_mb * 2**20))
         return min(2 * (window + 4096 * min(len(parts), 1024)), int(in_blocks(parts.sizes).sum()))
 
     def _windows(
         self, epoch: int, in_order: bool, quota: Array | None = None
     ) -> EpochWindows | None:
-        """None for a split of one segment, and for rows that must go to and fro among segments."""
-        if not (parts := self._usable.view.parts):
+        """None for rows that are all at hand, and for those that go to and fro among segments."""
+        if self._split.rows.segments.is_resident or not (parts := self._usable.view.parts):
             return None
         key = derive(self._seed, self._window_epoch(epoch), "segments") if self._shuffle else None
         visits = Visits.of(parts.groups, parts.counts, epoch, quota)
@@ -182,7 +184,7 @@ class Batcher(ABC):
         common = {"seed": self._seed, "shuffle": self._shuffle, "drop_last": self._drop_last}
         options = {**self._options(), **common, **changed(accumulate=self._accumulate)}
         options |= changed(**{EVERY_ROW: self._keeps_every_row and self._would_alter_plan})
-        if self._split.parts is not None and self._window_mb != DEFAULT_WINDOW_MB:
+        if not self._split.rows.segments.is_resident and self._window_mb != DEFAULT_WINDOW_MB:
             options["window_mb"] = self._window_mb
         return options
 
@@ -192,7 +194,7 @@ class Batcher(ABC):
         return options | {
             "by_tokens": options.get("max_tokens") is not None,
             "is_source": self._role is not None,
-            "windows": self._window_epoch(epoch) if self._split.parts else None,
+            "windows": self._window_epoch(epoch) if self._has_windows() else None,
         }
 
     @staticmethod

@@ -118,7 +118,8 @@ def usable_causal_rows(
     is_truncated = overlong != "drop" and tokens is not None and (lengths > tokens).any()
     may_lack_label = is_truncated or (lengths < 2).any()
     # The build drops conversations without an answer from `train`, whose segments may be remote.
-    if (loss := rows.data.loss) is not None and not (split.name == "train" and split.parts):
+    is_stored_train = split.name == "train" and not split.rows.segments.is_resident
+    if (loss := rows.data.loss) is not None and not is_stored_train:
         is_answered = loss.lengths(split.stored(np.arange(len(split)))) > 0
         # A split with no answer at all holds prompts to generate from.
         may_lack_label = is_answered.any()
@@ -129,4 +130,4 @@ def _in_stored_order(split: Split) -> Iterator[Array]:
     """Yield the split's positions a block at a time, so that each segment is read once."""
     for first in range(0, len(split), _ROWS_AT_ONCE):
         positions = np.arange(first, min(first + _ROWS_AT_ONCE, len(split)))
-        yield split.parts.positions(np.zeros(1, np.int64), positions) if split.parts else positions
+        yield split.parts.positions(np.zeros(1, np.int64), positions)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,9 +13,7 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import FieldType
 from loaders.views.frames import field_values
-
-if TYPE_CHECKING:
-    from loaders.split import Split
+from loaders.views.view import View
 
 _AT_ONCE = 1 << 18  # rows
 _KEYS = "min", "max", "in", "not_in"
@@ -23,7 +21,7 @@ _KEYS = "min", "max", "in", "not_in"
 Condition = dict[str, Any]
 
 
-def meeting(split: "Split", where: object) -> Array:
+def meeting(split: View, where: object) -> Array:
     """bool [rows of the view]. A null meets no condition."""
     types = {name: spec.type for name, spec in split.rows.schema.of_kind("field").items()}
     if not isinstance(where, Mapping):
@@ -37,18 +35,17 @@ def meeting(split: "Split", where: object) -> Array:
 
     met, parts = np.ones(len(split), bool), split.parts
     # A segment at a time, which is all that a stage may have room for.
-    for part, count in enumerate(parts.counts.tolist() if parts else [len(split)]):
+    for part, count in enumerate(parts.counts.tolist()):
         for first in range(0, count, _AT_ONCE):
-            positions = np.arange(first, min(first + _AT_ONCE, count))
-            if parts:
-                positions = parts.positions(np.array([part]), positions)
+            within = np.arange(first, min(first + _AT_ONCE, count))
+            positions = parts.positions(np.array([part]), within)
             for name, condition in conditions.items():
                 values = field_values(split.rows.fields[name], split.stored(positions))
                 met[positions] &= _meets(values, condition)
     return met
 
 
-def _refuse_corpora_without(split: "Split", field: str) -> None:
+def _refuse_corpora_without(split: View, field: str) -> None:
     """Refuse a view with rows of a corpus that lacks the field, as they could go or stay."""
     if not (without := split.corpora_without(field)):
         return

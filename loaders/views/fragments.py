@@ -8,7 +8,6 @@ import numpy as np
 
 from loaders.format.columns import Array, Column, Field, Gathered, ScalarColumn
 from loaders.format.rows import classify
-from loaders.format.segments import SegmentedRows
 from loaders.split import Split
 from loaders.views.ordering import Ordering
 from loaders.views.parts import ViewParts
@@ -32,8 +31,8 @@ class Fragments(Split):
         return Fragments.of, (view, self.skips, self.lengths)
 
     @cached_property
-    def parts(self) -> ViewParts | None:
-        return _FragmentParts(self) if isinstance(self.rows, SegmentedRows) else None
+    def parts(self) -> ViewParts:
+        return _FragmentParts(self)
 
     @cached_property
     def _ordering(self) -> Ordering:
@@ -50,7 +49,6 @@ class Fragments(Split):
 
 class _FragmentParts(ViewParts):
     def __init__(self, view: Fragments) -> None:
-        assert isinstance(view.rows, SegmentedRows)
         super().__init__(view.rows, view._selection)
         self._lengths = view.lengths
 

@@ -8,17 +8,16 @@ import pyarrow as pa
 from loaders.format.columns import MISSING, Array, Column, Field, ScalarColumn
 from loaders.format.schema import prefixed
 from loaders.views.prompts import with_shared_prompts
+from loaders.views.view import View
 
 if TYPE_CHECKING:
     import pandas
 
-    from loaders.split import Split
 
-
-def to_table(split: "Split", decoded: bool = False) -> pa.Table:
+def to_table(split: View, decoded: bool = False) -> pa.Table:
     """With `decoded`, the text comes from the ids even where it is stored."""
     stored = split.stored(np.arange(len(split)))
-    if not split.parts:
+    if len(split.parts) < 2:
         return _table(split, stored, decoded)
     # A segment at a time, which is all that a stage may have room for.
     positions = split.parts.positions(np.zeros(1, np.int64), np.arange(len(split)))
@@ -27,7 +26,7 @@ def to_table(split: "Split", decoded: bool = False) -> pa.Table:
     return table if split.spans else table.take(positions.argsort())
 
 
-def _table(split: "Split", stored: Array, decoded: bool) -> pa.Table:
+def _table(split: View, stored: Array, decoded: bool) -> pa.Table:
     rows, groups = split.rows, split.group_of(stored)
     table = {}
     for name, column in with_shared_prompts(rows.ids).items():
@@ -51,7 +50,7 @@ def _table(split: "Split", stored: Array, decoded: bool) -> pa.Table:
     )
 
 
-def to_pandas(split: "Split") -> "pandas.DataFrame":
+def to_pandas(split: View) -> "pandas.DataFrame":
     return as_pandas(to_table(split))
 
 
@@ -89,7 +88,7 @@ def field_values(field: Field, rows: Array) -> pa.Array:
     return pa.array(values, mask=missing)
 
 
-def _decoded(split: "Split", name: str, ids: pa.Array, groups: Array) -> pa.Array:
+def _decoded(split: View, name: str, ids: pa.Array, groups: Array) -> pa.Array:
     """The text of the stored ids, without the tags that the build put before them."""
     side = split.rows.schema.side_number(name)
     tokenizer = split.tokenizers[split.columns[side]]

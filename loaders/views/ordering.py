@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.format.resident import ResidentSegments
 from loaders.format.rows import Rows, classify
-from loaders.format.segments import AnyRows
+from loaders.format.segments import SegmentedRows
 from loaders.views.selection import Selection
 
 
@@ -17,11 +18,12 @@ class Ordering:
     ordered: Callable[[Array], Array]  # places in the order by class -> int64 view positions
 
 
-def order_view(rows: AnyRows, group_starts: Array, selection: Selection) -> Ordering:
-    if isinstance(rows, Rows) and selection.spans == (range(len(rows)),):
-        return Ordering(rows.classes, lambda ranks: rows.order[ranks].astype(np.int64))
-    if isinstance(rows, Rows) and selection.spans:
-        return _order_spans(rows, group_starts, selection.spans)
+def order_view(rows: SegmentedRows, group_starts: Array, selection: Selection) -> Ordering:
+    if isinstance(rows.segments, ResidentSegments) and selection.spans:
+        whole = rows.segments.rows
+        if selection.spans == (range(len(whole)),):
+            return Ordering(whole.classes, lambda ranks: whole.order[ranks].astype(np.int64))
+        return _order_spans(whole, group_starts, selection.spans)
     stored = selection.stored(np.arange(len(selection)))
     lengths = [rows.ids[side].lengths(stored) for side in rows.schema.sides]
     classes, order = classify(group_starts.searchsorted(stored, "right") - 1, lengths)

@@ -1,4 +1,4 @@
-"""A view of a segmented split, as the rows that it has of each segment."""
+"""A view of a split, as the rows that it has of each segment."""
 
 import warnings
 

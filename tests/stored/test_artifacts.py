@@ -1,9 +1,11 @@
 """An artifact of any release opens whole."""
 
+import numpy as np
 import pytest
 
 import loaders
 from corpusmill.cli import main
+from loaders.format.rows import classify
 from tests.stored.reading import contents
 from tests.stored.recorded import FOLDERS, recorded
 
@@ -51,3 +53,20 @@ def test_the_commands_read_an_artifact_of_format_2(tmp_path, name):
     assert main(["report", reference, "--out", str(tmp_path / "report.html")]) == 0
     assert main(["export", reference, "--format", "parquet", "--out", str(tmp_path / "out")]) == 0
     assert (tmp_path / "report.html").is_file() and list((tmp_path / "out").rglob("*.parquet"))
+
+
+@pytest.mark.parametrize(("store", "name", "expected"), recorded("contents"))
+def test_each_segment_has_one_group_and_orders_its_own_rows(store, name, expected):
+    for split in loaders.load(store / name).values():
+        parts, rows = split.parts, split.rows
+        assert parts.is_whole.all() and parts.counts.sum() == len(expected["splits"][split.name])
+        for part, first in enumerate(rows.segments.edges[:-1]):
+            stored = first + np.arange(parts.counts[part])
+            lengths = [rows.ids[side].lengths(stored) for side in split.columns]
+            classes, order = classify(split.group_of(stored), lengths)
+            segment = rows.segment(part)
+            assert set(classes[:, 0]) == {parts.groups[part]}
+            assert parts.classified(part)[0].tolist() == classes.tolist()
+            assert rows.order[stored].tolist() == segment.order.tolist() == order.tolist()
+            assert segment.line.tolist() == rows.line[stored].tolist()
+            assert rows.segments.tokens[part] == sum(x.clip(0).sum() for x in lengths)

@@ -3,15 +3,13 @@
 import struct
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from loaders.format.columns import Array, Ragged
-from loaders.format.segments import AnyRows, each_segment
-from loaders.plans.runs import changes, edges_of
+from loaders.format.segments import SegmentedRows
 
 BLOCK = 1 << 22  # ids or rows
 MAGIC = b"MMIDIDX\0\0"
@@ -31,16 +29,17 @@ class Repeatable(Generic[T]):
         return self.make()
 
 
-def runs_of(rows: AnyRows, side: str, groups: Container[int] | None = None) -> Iterable[Ragged]:
+def runs_of(
+    rows: SegmentedRows, side: str, groups: Container[int] | None = None
+) -> Iterable[Ragged]:
     """One side's ids, of all rows or of those of some groups."""
 
     def runs() -> Iterator[Ragged]:
-        for segment in each_segment(rows):
-            ids, classes = segment.ids[side], segment.classes
-            edges = edges_of(classes[:, -1])
-            for first, end in pairwise(changes(classes[:, 0])):
-                if groups is None or classes[first, 0] in groups:
-                    yield Ragged(ids.values, ids.offsets[edges[first] : edges[end] + 1])
+        for number, group in enumerate(rows.segments.groups.tolist()):
+            if groups is None or group in groups:
+                columns = rows.segment(number).ids
+                if side in columns:  # a segment leaves out an optional column that is empty
+                    yield columns[side]
 
     return Repeatable(runs)
 

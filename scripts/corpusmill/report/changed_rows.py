@@ -49,11 +49,11 @@ def changed_rows(old: Record, new: Record, limit: int) -> Iterator[str]:
 
 
 def _unshared(
-    own: list[tuple[str | None, StoredRun]], others: list[tuple[str | None, StoredRun]]
+    own: list[tuple[str, StoredRun]], others: list[tuple[str, StoredRun]]
 ) -> dict[_GroupName, list[StoredRun]]:
     """Without the segments that the other artifact has in the same split and group."""
 
-    def place(segment: str | None, run: StoredRun) -> tuple[object, ...]:
+    def place(segment: str, run: StoredRun) -> tuple[object, ...]:
         return segment, run.rows, run.split, run.group.corpus, run.group.langs
 
     spare, found = Counter(place(*x) for x in others if x[0]), dict[_GroupName, list[StoredRun]]()

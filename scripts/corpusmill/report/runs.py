@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from corpusmill.report.dropped import dropped_row
 from corpusmill.report.shown import ShownRow, Side
 from corpusmill.store.record import Record
 from loaders.format.columns import Array, ScalarColumn, one_row, python_values
-from loaders.format.manifest import DROPPED, SPLITS, Group
+from loaders.format.manifest import Group
 from loaders.format.rows import Dropped, Rows
 from loaders.format.segments import each_segment, open_dropped, open_rows
 from loaders.tokenizer import Tokenizer
@@ -95,8 +95,8 @@ class StoredRun:
 
 def stored_runs(
     record: Record, splits: Sequence[str], *, is_shared: bool = False
-) -> Iterator[tuple[str | None, StoredRun]]:
-    """Each with the name of its segment's file, in a split that has segments.
+) -> Iterator[tuple[str, StoredRun]]:
+    """Yield each run with the name of its segment's file, if that has one.
 
     What `is_shared` takes no text from before the hook.
     """
@@ -104,19 +104,13 @@ def stored_runs(
     takes_stored_text = not (is_shared and manifest.has_unhooked_text)
     tokenizers = {side: record.tokenizer(side) for side in manifest.columns}
     for split in splits:
-        accounts = manifest.splits[split]
         kept = each_segment(open_rows(record.folder, manifest, split))
-        dropped = open_dropped(record.folder, manifest, split)
-        both: dict[str, Iterator[Rows | Dropped]] = {SPLITS: kept, DROPPED: dropped}
-        for kind, segments in both.items():
-            listed = manifest.segments.get(f"{kind}/{split}")
-            sizes = {x.group: x.kept if kind == SPLITS else x.read - x.kept for x in accounts}
-            for number, stored in enumerate(segments):
-                if listed:
-                    sizes = {listed.groups[number]: listed.rows[number]}
-                for group, end in zip(sizes, accumulate(sizes.values()), strict=True):
-                    where = record, tokenizers, manifest.groups[group], split, stored
-                    for start in range(end - sizes[group], end, RUN_ROWS):
-                        rows = range(start, min(start + RUN_ROWS, end))
-                        run = StoredRun(*where, rows, takes_stored_text)
-                        yield listed.files[number] if listed else None, run
+        segments: Iterator[Rows | Dropped] = chain(
+            kept, open_dropped(record.folder, manifest, split)
+        )
+        for stored in segments:
+            group = stored.classes[0, 0] if isinstance(stored, Rows) else stored.group[0]
+            where = record, tokenizers, manifest.groups[group], split, stored
+            for start in range(0, len(stored), RUN_ROWS):
+                rows = range(start, min(start + RUN_ROWS, len(stored)))
+                yield stored.segment_name, StoredRun(*where, rows, takes_stored_text)

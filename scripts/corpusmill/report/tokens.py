@@ -79,7 +79,8 @@ def uses(record: Record, split: str) -> Iterator[Use]:
         counts, total = np.zeros(len(tokenizer), np.int64), 0
         for column in columns:
             total += sum(account.tokens[column] for account in record.manifest.splits[split])
-            for values in (rows.segment(number).ids[column].values for number in segments):
+            for ids in (rows.segment(number).ids[column] for number in segments):
+                values = ids.values[ids.offsets[0] : ids.offsets[-1]]
                 for block in _spread(-(-len(values) // BLOCK), MOST_BLOCKS // len(segments)):
                     counts += np.bincount(values[block * BLOCK :][:BLOCK], minlength=len(counts))
         text = np.setdiff1d(np.arange(len(counts)), list(tokenizer.special_ids))
