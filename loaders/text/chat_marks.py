@@ -5,7 +5,7 @@ from enum import Enum
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from loaders.text.conversation import ASSISTANT, Conversation, Json, Message, ToolCall
+from loaders.text.conversation import ASSISTANT, SPELT_CALLS, Conversation, Json, Message, ToolCall
 
 # Digits and tildes pass unchanged through escaping and changes of case.
 _PREFIX = "~70391"
@@ -89,7 +89,10 @@ class MarkedConversation:
             inline += _END_OF_REASONING
         content = inline + self._text(content, Part.CONTENT, number)
         calls = tuple([self._call(number, call) for call in message.tool_calls])
-        return Message(message.role, content, reasoning, calls, message.weight, message.extras)
+        extras = message.extras
+        if message.spelt_calls:
+            extras = {**extras, SPELT_CALLS: self._text(message.spelt_calls, Part.CALL, number)}
+        return Message(message.role, content, reasoning, calls, message.weight, extras)
 
     def _call(self, number: int, call: ToolCall) -> ToolCall:
         name = self._name(call.name, Part.CALL, number)

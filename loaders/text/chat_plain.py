@@ -39,6 +39,8 @@ def _is_plain(message: Message) -> bool:
     text = message.content.strip()
     if not text or message.reasoning or message.tool_calls or "think>" in text:
         return False
+    if message.extras and message.spelt_calls:
+        return False
     is_indented_answer = message.role == ASSISTANT and message.content[0].isspace()
     return not (is_indented_answer or text[0] == "<" or text[-1] == ">")
 

@@ -16,6 +16,7 @@ SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 INSTRUCTORS = (SYSTEM, "developer")
 ROLES = (*INSTRUCTORS, USER, ASSISTANT, TOOL, "ipython")
 ARGUMENTS = "chat_template_kwargs"  # the key of a record's own arguments for the template
+SPELT_CALLS = "function_calls"  # the key of a message's tool calls as text, which OLMo 3 reads
 MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")  # these have no place in it
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -47,12 +48,16 @@ class Message(NamedTuple):
     extras: Mapping[str, Any] = _NOTHING  # such as `name` and `tool_call_id`, for the template
 
     @property
+    def spelt_calls(self) -> str:
+        return str(self.extras.get(SPELT_CALLS, ""))
+
+    @property
     def is_empty(self) -> bool:
-        return not (self.tool_calls or self.content.strip())
+        return not (self.content.strip() or self.tool_calls or self.spelt_calls.strip())
 
     def said(self) -> Iterator[str]:
         """Yield the reasoning, the content, and each tool call's name and argument values."""
-        yield from filter(None, (self.reasoning, self.content))
+        yield from filter(None, (self.reasoning, self.content, self.spelt_calls))
         for call in self.tool_calls:
             yield " ".join([call.name, *_values(call.arguments)])
 

@@ -12,6 +12,7 @@ from loaders.text.conversation import (
     INSTRUCTORS,
     MEDIA_KEYS,
     ROLES,
+    SPELT_CALLS,
     SYSTEM,
     TOOL,
     USER,
@@ -24,8 +25,13 @@ from loaders.text.conversation import (
 _ROLE_NAMES = {"human": USER, "gpt": ASSISTANT}
 _ROLE_NAMES |= dict.fromkeys(("function", "function_response", "observation"), TOOL)
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
-_WEIGHT_KEYS = ("weight", "loss", "loss_mask", "loss_weight", "training")
+_WEIGHT_KEYS = ("weight", "loss", "loss_mask", "loss_weight", "training", "train")
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
+_MEDIA_PARTS = (
+    "image", "image_url", "input_image", "audio", "audio_url", "input_audio", "video", "video_url",
+    "document", "file", "input_file",
+)  # fmt: skip
+_CALL_KEYS = ("tool_calls", "tool_call", "function_call", SPELT_CALLS)
 _CALL_PARTS = ("tool_call", "tool_use")
 _EXAMPLE = '[{"role": "user", "content": "Hello"}]'
 _FIRST_SPEAKER = re.compile(r"\s*(### )?Human:")
@@ -148,10 +154,10 @@ def _messages(given: Mapping[str, Any]) -> Iterator[Message]:
         raise InputError(f"is {given!r:.60}, with no `role`. Write {_EXAMPLE}.")
     content = rest.pop("content" if "content" in rest else "value", None)
     refusal = rest.pop("refusal", None)
-    calls = [
-        *_listed(rest.pop("tool_calls", None), "has `tool_calls`, which"),
-        *_listed(rest.pop("function_call", None), "has a `function_call`, which"),
-    ]
+    calls = []
+    for key in _CALL_KEYS:
+        if key in rest and not (key == SPELT_CALLS and isinstance(rest[key], str)):
+            calls += _listed(rest.pop(key), f"has `{key}`, which")
     role = role.strip().lower() if isinstance(role, str) else role
     if role == "function_call":  # ShareGPT's role for a message that is only tool calls
         role, content, calls = ASSISTANT, "", _listed(content, "is a function_call, which")
@@ -165,7 +171,7 @@ def _messages(given: Mapping[str, Any]) -> Iterator[Message]:
             raise _not_text(f"`{key}`")
     reasonings = [_plain_text(rest.pop(key)) for key in _REASONING_KEYS if key in rest]
     weights = [_weight(key, rest.pop(key)) for key in _WEIGHT_KEYS if key in rest]
-    if not content and (refusal or calls or reasonings):
+    if not content and (refusal or calls or reasonings or SPELT_CALLS in rest):
         content = refusal or ""
     if role in (TOOL, "ipython") and content is not None and not _is_text_or_parts(content):
         content = json.dumps(content, ensure_ascii=False, default=str)
@@ -196,7 +202,7 @@ def _messages(given: Mapping[str, Any]) -> Iterator[Message]:
 def _is_text_or_parts(content: Any) -> bool:
     """Tell these from a tool's result that is a JSON value."""
     if isinstance(content, list) and content:
-        kinds = (*_TEXT_PARTS, "tool_result", "image", "image_url", "audio", "document", "file")
+        kinds = (*_TEXT_PARTS, *_MEDIA_PARTS, "tool_result")
         return all(isinstance(part, Mapping) and part.get("type") in kinds for part in content)
     return isinstance(content, str)
 

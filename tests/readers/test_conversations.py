@@ -122,7 +122,7 @@ def test_reasoning_is_found_under_each_key_and_as_a_part(key):
     assert read({"messages": [said("assistant", parts)]})["messages"] == wanted
 
 
-@pytest.mark.parametrize("key", ["weight", "loss", "loss_mask", "loss_weight", "training"])
+@pytest.mark.parametrize("key", ["weight", "loss", "loss_mask", "loss_weight", "training", "train"])
 @pytest.mark.parametrize("no", [0, 0.0, False, "false"])
 def test_a_turn_that_is_not_to_be_learnt_has_the_weight_0(key, no):
     assert read({"messages": [ANSWERED | {key: no}]})["messages"] == [ANSWERED | {"weight": 0}]
@@ -133,6 +133,9 @@ def test_a_turn_that_is_not_to_be_learnt_has_the_weight_0(key, no):
     [
         ({"messages": [said("user", [{"type": "image_url"}])]}, "1 has a part of the type 'image"),
         ({"messages": [said("tool", [{"type": "image"}])]}, "a part of the type 'image'"),
+        ({"messages": [said("tool", [{"type": "input_image"}])]}, "of the type 'input_image'"),
+        ({"messages": [said("tool", [{"type": "video"}])]}, "a part of the type 'video'"),
+        ({"messages": [ASKED | {"videos": ["lock.mp4"]}]}, "has `videos`"),
         ({"messages": [ASKED | {"images": ["lock.png"]}]}, "has `images`"),
         ({"messages": [said("user", [{"type": "text"}])]}, "with no `text`"),
         ({"messages": [ASKED, ANSWERED | {"loss_mask": [0, 1]}]}, "message 2 .*0 or 1"),

@@ -253,6 +253,14 @@ def test_a_conversation_with_tools_takes_the_models_tool_use_template(as_files, 
         assert "is confirmed" in corpusmill_here("rebuild", data.path, cwd=tmp_path).stdout
 
 
+@pytest.mark.parametrize(
+    "tokenizer", [{"type": "word"}, {"type": "sentencepiece", "vocab_size": 9}]
+)
+def test_other_tokenizers_that_are_trained_here_are_refused_with_a_cure(tmp_path, tokenizer):
+    with pytest.raises(InputError, match=r"set `type: bytelevel` and .* under `symbols`"):
+        built(tmp_path, [], tokenizer=tokenizer, chat={"template": "mine.jinja"})
+
+
 def test_a_tokenizer_that_is_trained_here_learns_what_is_said_and_takes_a_template(tmp_path):
     own = {"chat": {"template": "mine.jinja"}, "files": {"mine.jinja": CHATML}}
     own |= {"tokenizer": {"type": "bytelevel", "vocab_size": 400}}

@@ -204,3 +204,17 @@ def test_a_template_that_would_not_end_is_stopped(endless, monkeypatch):
     monkeypatch.setattr("loaders.text.chat_template.MAX_STEPS", 20_000)
     with pytest.raises(InputError, match="stopped after 20,000 steps"):
         chat_format(endless, "all")
+
+
+@pytest.mark.parametrize("content", [None, "Wait."])
+def test_calls_that_are_text_are_learnt_where_the_template_writes_them(content):
+    messages = user("Sum?"), answer(content, function_calls="add(a=1)")
+    text, left_out = framed(template("{{ m.content }}{{ m.function_calls }}"), *messages)
+    assert text.endswith(f"assistant:[{content or ''}add(a=1)<E>]") and left_out is None
+    assert framed(template(), *messages)[1] == "a tool call"
+
+
+@pytest.mark.parametrize("key", ["tool_call", "function_calls"])
+def test_a_call_under_another_key_is_a_call(key):
+    given = answer("", **{key: {"name": "add", "arguments": {"a": 1}}})
+    assert framed(WITH_CALLS, user("Sum?"), given) == framed(WITH_CALLS, user("Sum?"), call(a=1))

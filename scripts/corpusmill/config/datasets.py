@@ -177,8 +177,9 @@ class Dataset(Model):
             is_bytelevel = isinstance(self.tokenizer, ByteLevelConfig)
             if not (is_bytelevel and self.chat_settings.template):
                 raise ValueError(
-                    "`chat` needs the model's own tokenizer, of type pretrained or artifact, or "
-                    "one of type bytelevel with `chat: {template: FILE}`"
+                    "`chat` needs the model's own tokenizer, of type pretrained or artifact. To "
+                    "train one here, set `type: bytelevel` and `chat: {template: FILE}`, and list "
+                    "the template's special tokens under `symbols`"
                 )
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
