@@ -77,6 +77,7 @@ class ChatFormat:
             )
         self._tokens = {x["content"]: x for x in head["added_tokens"] if x["special"]}
         self._spellings = list(self._tokens)
+        self._ids = {spelling: token["id"] for spelling, token in self._tokens.items()}
         self._strips = any(x["lstrip"] or x["rstrip"] for x in self._tokens.values())
 
         def variant(start: str) -> HuggingFaceEngine:
@@ -116,15 +117,16 @@ class ChatFormat:
 
     def add(self, rows: FramedRows, text: str, *, asks: bool = False) -> None:
         """Frame a row's text. With `asks`, one that awaits an answer gets the generation prompt."""
-        text, hidden = self._in_json.subn(lambda x: f"\ud800{self._numbers[x[0]]}\ud801", text)
+        text, hidden = self._in_json.subn(self._hidden, text)
         conversation = Conversation.from_text(text)
         messages = conversation.messages
         if self._learn == "none":
             while messages and messages[-1].role == ASSISTANT:
                 messages = messages[:-1]
             conversation, asks = conversation._replace(messages=messages), True
-        framed = Framed([""], [], [])
-        if messages:
+        if not messages:
+            framed = Framed([""], [], [])
+        else:
             asks = asks and messages[-1].role != ASSISTANT
             learnt = [] if asks else self._learnt(conversation)
             framed = frame_quickly(self._style(conversation), conversation, learnt, asks)
@@ -161,7 +163,7 @@ class ChatFormat:
     def _append(self, rows: FramedRows, framed: Framed) -> None:
         framed = self._stripped(framed) if self._strips else framed
         rows.stretches += framed.stretches
-        rows.tokens += [self._tokens[token]["id"] for token in framed.tokens]
+        rows.tokens += map(self._ids.__getitem__, framed.tokens)
         rows.tokens.append(-1)
         rows.stretch_counts.append(len(framed.stretches))
         rows.bounds.append(framed.bounds)
@@ -208,6 +210,9 @@ class ChatFormat:
         if ids[: len(alone)].tolist() == alone:
             return len(alone)
         return engine.tokens_within(header, text[len(header) : len(header) + _LONGEST_TOKEN])
+
+    def _hidden(self, token: re.Match[str]) -> str:
+        return f"\ud800{self._numbers[token[0]]}\ud801"
 
     def _shown(self, text: str) -> str:
         return _HIDDEN.sub(lambda found: self._spellings[int(found[1])], text)

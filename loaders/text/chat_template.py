@@ -1,7 +1,7 @@
 """A chat template in Jinja's sandbox, with the names that `transformers` gives it."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -54,10 +54,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
                 "that has thousands of messages, split it. Otherwise mend the template's loops."
             )
 
-    def counted(self, items: Iterable[Any]) -> Iterable[Any]:
-        items = items if isinstance(items, Sized) else list(items)
-        self.spend(len(items))
-        return items
+    def counted(self, items: Any) -> Iterable[Any]:
+        sized: Collection[Any] = items if hasattr(items, "__len__") else list(items)
+        self.spend(len(sized))
+        return sized
 
     def call(self, context: Context, function: Any, /, *arguments: Any, **named: Any) -> Any:
         if isinstance(function, Macro | LoopContext):
@@ -109,6 +109,7 @@ class ChatTemplate:
             sandbox.optimized = False  # or the steps of constant loops would be spent only once
             tree.set_environment(sandbox)
             self._template = sandbox.from_string(tree)
+            self._template.globals = {}  # `_names` has them, and each context would list them anew
         except TemplateSyntaxError as error:
             raise InputError(
                 f"line {error.lineno} of the template is not Jinja ({error.message}). Mend it."

@@ -21,6 +21,7 @@ MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")  # these 
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 _dump = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_load = json.JSONDecoder().raw_decode  # what `_dump` wrote has no white space around it
 
 
 class ToolCall(NamedTuple):
@@ -112,7 +113,7 @@ class Conversation(NamedTuple):
         """Read what `to_text` wrote."""
         if not text:
             return cls(())
-        record = json.loads(text)
+        record, _ = _load(text)
         messages = tuple(map(Message.from_json, record["messages"]))
         return cls(messages, tuple(record.get("tools", ())), record.get(ARGUMENTS, _NOTHING))
 
