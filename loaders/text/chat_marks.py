@@ -5,7 +5,16 @@ from enum import Enum
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from loaders.text.conversation import ASSISTANT, SPELT_CALLS, Conversation, Json, Message, ToolCall
+from loaders.text.conversation import (
+    ASSISTANT,
+    END_OF_REASONING,
+    SPELT_CALLS,
+    SPELT_TOOLS,
+    Conversation,
+    Json,
+    Message,
+    ToolCall,
+)
 
 # Digits and tildes pass unchanged through escaping and changes of case.
 _PREFIX = "~70391"
@@ -13,7 +22,6 @@ _PREFIX = "~70391"
 _TAG = r"<[^<>\s]{1,40}>"
 _OPENING = re.compile(rf"(?:\s|{_TAG})*")
 _REVERSED_CLOSING = re.compile(r"(?:\s|>[^<>\s]{1,40}<|kniht_?on/)*")
-_END_OF_REASONING = "</think>"
 
 
 class Part(Enum):
@@ -23,6 +31,7 @@ class Part(Enum):
     REASONING = "the last answer's reasoning"
     CALL = "a tool call"
     TOOL = "the tools"
+    SPELT_TOOLS = "a message's `functions`"
 
 
 class Mark(NamedTuple):
@@ -82,16 +91,17 @@ class MarkedConversation:
         reasoning, content, inline = message.reasoning, message.content, ""
         if reasoning:
             reasoning = self._text(reasoning, Part.REASONING, number)
-        if message.role == ASSISTANT and _END_OF_REASONING in content:
-            inline, _, content = content.rpartition(_END_OF_REASONING)
+        if message.role == ASSISTANT and END_OF_REASONING in content:
+            inline, _, content = content.rpartition(END_OF_REASONING)
             if inline.replace("<think>", "").strip():
                 inline = self._text(inline, Part.REASONING, number)
-            inline += _END_OF_REASONING
+            inline += END_OF_REASONING
         content = inline + self._text(content, Part.CONTENT, number)
         calls = tuple([self._call(number, call) for call in message.tool_calls])
-        extras = message.extras
-        if message.spelt_calls:
-            extras = {**extras, SPELT_CALLS: self._text(message.spelt_calls, Part.CALL, number)}
+        extras = dict(message.extras)
+        for key, part in (SPELT_CALLS, Part.CALL), (SPELT_TOOLS, Part.SPELT_TOOLS):
+            if isinstance(extras.get(key), str) and extras[key] != "[]":
+                extras[key] = self._text(extras[key], part, number)
         return Message(message.role, content, reasoning, calls, message.weight, extras)
 
     def _call(self, number: int, call: ToolCall) -> ToolCall:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from loaders.errors import InputError
 from loaders.text.chat_style import TemplateStyle
 from loaders.text.chat_turns import Boundary, Framed, frame
-from loaders.text.conversation import ASSISTANT, Conversation, Message
+from loaders.text.conversation import ASSISTANT, SPELT_CALLS, SPELT_TOOLS, Conversation, Message
 
 _BLANK = re.compile("70390([0-9]+)09307")  # stands for the content of the message of that number
 _MOST_MESSAGES = 64  # longer conversations seldom share their roles, and would fill the cache
@@ -39,7 +39,7 @@ def _is_plain(message: Message) -> bool:
     text = message.content.strip()
     if not text or message.reasoning or message.tool_calls or "think>" in text:
         return False
-    if message.extras and message.spelt_calls:
+    if message.extras and message.extras.keys() & {SPELT_CALLS, SPELT_TOOLS}:
         return False
     is_indented_answer = message.role == ASSISTANT and message.content[0].isspace()
     return not (is_indented_answer or text[0] == "<" or text[-1] == ">")

@@ -89,6 +89,8 @@ def _left_out(conversation: Conversation, lost: list[Mark], last_answer: int | N
     for mark in lost:
         if mark.part in (Part.CONTENT, Part.CALL) or mark == (Part.REASONING, last_answer):
             return mark.part
+        if mark.part is Part.SPELT_TOOLS and not conversation.tools:
+            return mark.part
     # Some templates write calls, and leave it to the system message to describe the tools.
     called = {call.name for message in messages for call in message.tool_calls}
     instructions = "\n".join(x.content for x in messages if x.role in INSTRUCTORS)

@@ -16,7 +16,9 @@ SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 INSTRUCTORS = (SYSTEM, "developer")
 ROLES = (*INSTRUCTORS, USER, ASSISTANT, TOOL, "ipython")
 ARGUMENTS = "chat_template_kwargs"  # the key of a record's own arguments for the template
-SPELT_CALLS = "function_calls"  # the key of a message's tool calls as text, which OLMo 3 reads
+# OLMo 3's template reads a message's tool calls, and the tools, as text under these keys.
+SPELT_CALLS, SPELT_TOOLS = "function_calls", "functions"
+END_OF_REASONING = "</think>"
 MEDIA_KEYS = ("image", "images", "audio", "audios", "video", "videos")  # these have no place in it
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -54,7 +56,11 @@ class Message(NamedTuple):
 
     @property
     def is_empty(self) -> bool:
-        return not (self.content.strip() or self.tool_calls or self.spelt_calls.strip())
+        """Tell whether it has no tool call, and no text but reasoning."""
+        text = self.content.strip()
+        if self.role == ASSISTANT and text.startswith("<think>"):
+            text = text.split(END_OF_REASONING, 1)[-1]
+        return not (text or self.tool_calls or self.spelt_calls.strip())
 
     def said(self) -> Iterator[str]:
         """Yield the reasoning, the content, and each tool call's name and argument values."""

@@ -218,3 +218,15 @@ def test_calls_that_are_text_are_learnt_where_the_template_writes_them(content):
 def test_a_call_under_another_key_is_a_call(key):
     given = answer("", **{key: {"name": "add", "arguments": {"a": 1}}})
     assert framed(WITH_CALLS, user("Sum?"), given) == framed(WITH_CALLS, user("Sum?"), call(a=1))
+
+
+def test_a_messages_own_functions_must_be_written():
+    messages = user("Sum?") | {"functions": "add(a)"}, answer("One")
+    assert framed(template("{{ m.content }}{{ m.functions }}"), *messages)[1] is None
+    assert framed(template(), *messages)[1] == "a message's `functions`"
+
+
+@pytest.mark.parametrize("content", ["<think>Hm</think>", "<think>\n\n</think>\n\n"])
+def test_an_answer_that_is_only_reasoning_is_empty(content):
+    assert "[" not in framed(template(), user("Sum?"), answer(content))[0]
+    assert "[" in framed(template(), user("Sum?"), answer(f"{content}One"))[0]
