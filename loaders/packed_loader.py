@@ -1,13 +1,12 @@
 """PackedLoader: batches of one shape for causal language models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 
-from loaders.batches.builder import Builder
+from loaders.batches.builder import Arrays, Builder
 from loaders.batches.causal_rows import (
-    LONG,
     CausalRows,
     causal_framing,
     causal_lengths,
@@ -17,6 +16,7 @@ from loaders.batches.causal_rows import (
 from loaders.batches.packed import PackedBuilder, PackedLayout
 from loaders.batches.padding import cut_to
 from loaders.batches.row_columns import RowColumns
+from loaders.batches.static import StaticShape
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
@@ -26,6 +26,7 @@ from loaders.plans.lazy_bounds import RunningBounds
 from loaders.plans.plan import EpochPlan
 from loaders.plans.stream import CutPacking, Packing
 from loaders.plans.whole_rows import WholeRowPacking, WholeRows
+from loaders.runtime.device import Batch
 from loaders.runtime.document_loader import DocumentLoader
 from loaders.runtime.making import or_mix
 from loaders.runtime.notices import refuse, warn
@@ -53,6 +54,9 @@ class PackedLoader(DocumentLoader):
         batch_size: int,
         seq_len: int,
         with_positions: bool = False,
+        with_documents: bool | None = None,
+        shift: bool = False,
+        static: bool = False,
         bos: bool | None = None,
         cut: bool | None = None,
         isolate: bool | None = None,
@@ -63,13 +67,17 @@ class PackedLoader(DocumentLoader):
         self._batch_size = int_at_least("batch_size", batch_size, 1)
         is_text = is_plain_text(split)
         cuts, isolate = _cut_and_isolate([split], cut, isolate)
+        with_documents = optional_boolean("with_documents", with_documents)
         self._layout = layout = PackedLayout(
             seq_len=int_at_least("seq_len", seq_len, 1 if cuts else 2),
             cut=cuts,
             isolate=isolate,
             with_positions=boolean("with_positions", with_positions),
+            with_documents=isolate if with_documents is None else with_documents,
+            shift=boolean("shift", shift),
             truncates=not (cuts or is_text or self._keeps_every_row),
         )
+        self._static = _static_shape([split], static, self._batch_size, layout.seq_len, cuts)
         self._framing = causal_framing(split, optional_boolean("bos", bos), "PackedLoader")
         self._overlong = checked_overlong(overlong)
         if overlong and (cuts or is_text):
@@ -84,9 +92,7 @@ class PackedLoader(DocumentLoader):
         table = self._usable.view.classes
         self._stream_length = tokens = int(self._measure(*table[:, 1:-1].T) @ table[:, -1])
         self._rows = tokens // layout.seq_len
-        piece = max(1, min(tokens // max(len(split), 1), layout.seq_len))
-        token_bytes = 3 + 4 * (piece < LONG) + 12 * (with_positions or isolate) + 200 / piece
-        token_bytes += 12 * (isolate or not (cuts and is_text))
+        token_bytes = layout.token_bytes(tokens // max(len(split), 1), is_text)
         self._batch_bytes = int(self._batch_size * layout.seq_len * token_bytes)
         if cuts and tokens and not self._rows:
             report = refuse if cut is None else warn
@@ -98,11 +104,23 @@ class PackedLoader(DocumentLoader):
     @classmethod
     def _mix_arguments(cls, splits: Sequence[Split], arguments: dict[str, Any]) -> dict[str, Any]:
         cut, isolate = _cut_and_isolate(splits, arguments.get("cut"), arguments.get("isolate"))
-        return arguments | {"cut": cut, "isolate": isolate}
+        shared = arguments | {"cut": cut, "isolate": isolate}
+        if {"static", "batch_size", "seq_len"} <= arguments.keys():
+            rows = int_at_least("batch_size", arguments["batch_size"], 1)
+            seq_len = int_at_least("seq_len", arguments["seq_len"], 1 if cut else 2)
+            shared["static"] = (
+                _static_shape(splits, arguments["static"], rows, seq_len, cut) or False
+            )
+        return shared
 
     @classmethod
     def _unused_options(cls, split: Split) -> set[str]:
         return unused_causal_options(split)
+
+    def _batches(self, chunks: Iterable[list[Arrays]]) -> Iterator[Batch]:
+        if shape := self._static:
+            chunks = (list(map(shape.filled, chunk)) for chunk in chunks)
+        return super()._batches(chunks)
 
     def _measure(self, *sides: Array) -> Array:
         limit = self._layout.seq_len if self._layout.truncates else None
@@ -144,7 +162,8 @@ class PackedLoader(DocumentLoader):
 
     def _row_labels(self) -> int | None:
         layout, is_text = self._layout, is_plain_text(self._split)
-        return layout.seq_len - 1 if is_text and layout.cut and not layout.isolate else None
+        is_even = is_text and layout.cut and not (layout.isolate or layout.shift)
+        return layout.seq_len - 1 if is_even else None
 
     def _left_out(self) -> int:
         return self._kept_length() % self._layout.seq_len if self._layout.cut else 0
@@ -166,7 +185,9 @@ class PackedLoader(DocumentLoader):
             -(-int(stream.block_of(np.array([(rows - 1) * seq_len]))[0][0]) // seq_len),
             [np.array([0])],
         )
-        starts += [own for _, own in plan.in_stretches(np.array([first]), np.array([rows - first]))]
+        starts += [
+            taken for _, taken in plan.in_stretches(np.array([first]), np.array([rows - first]))
+        ]
         sizes = np.append(first, np.ones(rows - first, np.int64))
         return kept.without(np.concatenate(starts) * seq_len, sizes * seq_len)
 
@@ -188,3 +209,12 @@ def _cut_and_isolate(splits: Sequence[Split], cut: object, isolate: object) -> t
         is_pretraining if cut is None else boolean("cut", cut),
         not is_pretraining if isolate is None else boolean("isolate", isolate),
     )
+
+
+def _static_shape(
+    splits: Sequence[Split], static: object, rows: int, seq_len: int, cut: bool
+) -> StaticShape | None:
+    """Return the shape of every batch, if they are to have one. A mix gives its sources its own."""
+    if isinstance(static, StaticShape):
+        return static
+    return StaticShape.of(splits, rows, seq_len, cut) if boolean("static", static) else None

@@ -46,7 +46,7 @@ def by_piece(
         else:
             used = np.add.reduceat(lengths, edges_of(counts)[:-1])
             columns[name] = _cut(
-                in_rows(values.repeat(lengths), used, seq_len, _null(values)), sizes
+                in_rows(values.repeat(lengths), used, seq_len, null_of(values)), sizes
             )
     return columns
 
@@ -55,11 +55,11 @@ def _values(field: Field, stored: Array) -> Array | list[str | None]:
     if not isinstance(field, ScalarColumn):
         return strings(field, stored)
     values, missing = field.take(stored)
-    values[missing] = _null(values)
+    values[missing] = null_of(values)
     return values
 
 
-def _null(values: Array) -> float:
+def null_of(values: Array) -> float:
     return np.nan if values.dtype.kind == "f" else NO_LOSS
 
 

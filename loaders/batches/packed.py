@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
-from loaders.batches.causal_rows import CausalRows
+from loaders.batches.causal_rows import LONG, CausalRows
 from loaders.batches.fields import by_piece
 from loaders.batches.padding import in_rows, per_batch
 from loaders.format.columns import Array
@@ -23,7 +23,21 @@ class PackedLayout:
     cut: bool  # else a document's later pieces start with a token that has been a label already
     isolate: bool
     with_positions: bool
+    with_documents: bool
+    shift: bool  # a token's label is the token after it
     truncates: bool  # a pair or conversation that is longer than a row has no later pieces
+
+    def token_bytes(self, mean_length: int, is_text: bool) -> float:
+        """Return roughly the memory that it takes to build one token of such documents."""
+        piece = max(1, min(mean_length, self.seq_len))
+        size = 3 + 200 / piece
+        if piece < LONG:
+            size += 4
+        if self.with_positions or self.with_documents or self.isolate:
+            size += 12
+        if self.isolate or self.shift or not (self.cut and is_text):
+            size += 12
+        return size
 
 
 @dataclass(frozen=True)
@@ -44,13 +58,21 @@ class PackedBuilder:
             "input_ids": in_rows(ids, used, seq_len, documents.framing.pad),
             "labels": in_rows(labels, used, seq_len, NO_LOSS),
         }
+        if layout.shift:
+            lasts = edges[1:] - 1
+            after = self._labels_after(stored[lasts], skips[lasts] + lengths[lasts])
+            matrices["labels"] = np.column_stack([matrices["labels"][:, 1:], after])
         columns: dict[str, list[Any]] = {}
-        if layout.with_positions or layout.isolate:
+        if layout.with_positions or layout.with_documents or layout.isolate:
             runs = np.insert(lengths, edges[1:], seq_len - used)  # padding is a run of its own
             runs = runs[runs > 0]
-            matrices["position_ids"] = expand(np.zeros_like(runs), runs).reshape(-1, seq_len)
+            positions = expand(np.zeros_like(runs), runs).reshape(-1, seq_len)
+            if layout.with_positions or layout.isolate:
+                matrices["position_ids"] = positions
+            if layout.with_documents:
+                matrices["seq_idx"] = (positions == 0).cumsum(axis=1, dtype=np.int32) - 1
             columns = isolating(runs, sizes * seq_len) if layout.isolate else {}
-        columns = {name: per_batch(own, sizes) for name, own in matrices.items()} | columns
+        columns = {name: per_batch(matrix, sizes) for name, matrix in matrices.items()} | columns
         columns["index"] = per_batch(rows, sizes)
         columns |= by_piece(documents.data.fields, stored, lengths, counts, seq_len, sizes)
         return as_batches(columns)
@@ -59,13 +81,18 @@ class PackedBuilder:
         batch["labels"] = np.full(batch["labels"].shape, NO_LOSS)
 
     def label_counts(self, rows: Array) -> Array:
-        if self.layout.cut and self.documents.is_all_labels and not self.layout.isolate:
-            return np.full(len(rows), self.layout.seq_len - 1)
+        layout = self.layout
+        if layout.cut and self.documents.is_all_labels and not (layout.isolate or layout.shift):
+            return np.full(len(rows), layout.seq_len - 1)
         stored, skips, lengths, counts = self._pieces(rows)
-        firsts, is_context = edges_of(counts)[:-1], self._is_context(skips)
-        is_context[firsts] = True  # the model's shift drops it
+        edges, is_context = edges_of(counts), self._is_context(skips)
+        is_context[edges[:-1]] = True  # any shift drops a row's first label
         labels = self.documents.label_counts(stored, skips, lengths, is_context)
-        return np.add.reduceat(labels, firsts)
+        by_row: Array = np.add.reduceat(labels, edges[:-1])
+        if layout.shift:
+            lasts = edges[1:] - 1
+            by_row += self._labels_after(stored[lasts], skips[lasts] + lengths[lasts]) != NO_LOSS
+        return by_row
 
     def contents(self, rows: Array) -> tuple[Array, Array]:
         stored, _, _, counts = self._pieces(rows)
@@ -84,6 +111,17 @@ class PackedBuilder:
         pieces, counts = self.packing.pieces(rows)
         return self.documents.data.stored(pieces.documents), pieces.skips, pieces.lengths, counts
 
+    def _labels_after(self, stored: Array, ends: Array) -> Array:
+        """Return the label of each row's last token, which lies before `ends` in its document.
+
+        It has one only where a row cuts that document. Whole rows repeat the token in the next.
+        """
+        after = np.full(len(stored), NO_LOSS, np.int32)
+        if self.layout.cut and (goes_on := ends < self.documents.lengths(stored)).any():
+            pieces = stored[goes_on], ends[goes_on], np.ones_like(ends[goes_on])
+            after[goes_on] = self.documents.labels(self.documents.ids(*pieces), *pieces, False)
+        return after
+
     def _is_context(self, skips: Array) -> Array:
         return np.asarray(self.layout.isolate | ((skips > 0) & (not self.layout.cut)))
 
@@ -96,10 +134,10 @@ def isolating(runs: Array, batch_tokens: Array) -> dict[str, list[Any]]:
     """
     edges = edges_of(runs)
     firsts = edges.searchsorted(edges_of(batch_tokens))
-    own = [edges[low : high + 1] - edges[low] for low, high in pairwise(firsts.tolist())]
+    by_batch = [edges[low : high + 1] - edges[low] for low, high in pairwise(firsts.tolist())]
     longest = np.maximum.reduceat(runs, firsts[:-1]).tolist()
     return {
-        "use_cache": [False] * len(own),
-        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], own),
+        "use_cache": [False] * len(by_batch),
+        **dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], by_batch),
         **dict.fromkeys(["max_length_q", "max_length_k"], longest),
     }

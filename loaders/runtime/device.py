@@ -13,7 +13,8 @@ from loaders.errors import InputError
 Batch = dict[str, Any]
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
-_TYPES = dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k"], np.dtype(np.int32))  # for FlashAttention
+# The kernels of FlashAttention and Mamba take these as int32.
+_TYPES = dict.fromkeys(["cu_seq_lens_q", "cu_seq_lens_k", "seq_idx"], np.dtype(np.int32))
 
 
 def checked_device(device: str | int | torch.device | None) -> torch.device:

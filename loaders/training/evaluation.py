@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from accelerate.utils import gather_object
 from transformers import EvalPrediction, TrainingArguments
-from transformers.trainer_pt_utils import nested_numpify
+from transformers.trainer_pt_utils import nested_numpify, nested_truncate
 from transformers.trainer_utils import EvalLoopOutput, denumpify_detensorize
 
 from loaders.batches.builder import NO_LOSS
@@ -68,12 +68,17 @@ class EvalBatches(TrainerBatches):
 
     def record(self, inputs: Batch, loss: Any, predictions: Any, labels: Any) -> None:
         """Keep the results for the last batch, unless another process has those of its rows."""
-        if not self.ranks.is_first_in_group or (self._places[:, 1] < 0).all():
+        rows = int((self._places[:, 1] >= 0).sum())  # any after them only fill the batch
+        if not (self.ranks.is_first_in_group and rows):
             return
         count = int(self.label_count(inputs))
         ids = inputs["input_ids"] if "inputs" in self._included else None
-        arrays = (None if x is None else nested_numpify(x) for x in (predictions, labels, ids))
-        self._results.append(BatchResult(self._places, count, float(loss) if count else 0, *arrays))
+        arrays = (
+            None if tensors is None else nested_truncate(nested_numpify(tensors), rows)
+            for tensors in (predictions, labels, ids)
+        )
+        mean = float(loss) if count else 0
+        self._results.append(BatchResult(self._places[:rows], count, mean, *arrays))
 
     def output(
         self, compute_metrics: Callable[..., Any] | None, prefix: str, metrics: dict[str, float]

@@ -18,13 +18,20 @@ from loaders.training.ranks import DataRanks, share_out
 
 class TrainerBatches:
     def __init__(self, loader: Loader, args: TrainingArguments, ranks: DataRanks) -> None:
+        if isinstance(loader, PackedLoader) and loader._layout.shift:
+            raise InputError(
+                "The loader has shift=True, but a model of transformers shifts the labels itself, "
+                "and would learn the token after the next. Leave shift out."
+            )
         share_out(loader, ranks)
         self.loader, self.ranks, self._args = loader, ranks, args
 
     def label_count(self, batch: Batch) -> torch.Tensor:
         """A causal model's shift drops the first column. Only packed rows have labels there."""
         labels: torch.Tensor = batch["labels"]
-        return (labels[:, int(isinstance(self.loader, PackedLoader)) :] != NO_LOSS).sum()
+        if isinstance(self.loader, PackedLoader):
+            labels = labels[:, 1:]
+        return (labels != NO_LOSS).sum()
 
     def _inputs(self, batch: Batch) -> Batch:
         if "labels" not in batch:

@@ -155,6 +155,23 @@ def test_the_evaluation_loss_is_per_label_whatever_the_batches(name, tmp_path):
         assert metrics["eval_a_loss"] == wanted and metrics["eval_b_loss"] == wanted
 
 
+def test_the_rows_that_fill_a_static_batch_are_not_evaluated(tmp_path):
+    trainer = Trainer(tiny("llama"), arguments(tmp_path))
+    given, static = (
+        trainer.predict(PackedLoader(texts(9, name="test"), batch_size=7, seq_len=20, static=x))
+        for x in (False, True)
+    )
+    assert len(given.label_ids) % 7 and static.label_ids.tolist() == given.label_ids.tolist()
+    assert static.predictions == pytest.approx(given.predictions, abs=1e-5)
+    assert static.metrics["test_loss"] == pytest.approx(given.metrics["test_loss"])
+
+
+def test_labels_that_the_model_would_shift_again_are_refused(tmp_path):
+    loader = PackedLoader(texts(9), batch_size=2, seq_len=8, shift=True)
+    with pytest.raises(InputError, match="Leave shift out"):
+        Trainer(tiny("llama"), arguments(tmp_path), train_dataset=loader).train()
+
+
 def test_predictions_come_in_the_splits_order(tmp_path):
     split, model = pairs(20, name="test"), tiny("t5")
     include = {"include_for_metrics": ["inputs"]}
