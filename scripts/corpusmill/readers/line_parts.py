@@ -28,7 +28,7 @@ class LinePart:
     encoding: str
     part: FilePart
     first_lines: int = 1  # at least so many lines with text stay in part 0
-    block_bytes: int = limits.BLOCK_BYTES
+    block_bytes: int | None = None
 
     def read(
         self, rows: Callable[[Iterator[Block]], Iterator[Block]], faults: Faults

@@ -142,13 +142,14 @@ def split_lines(
     encoding: str,
     line: int = 1,
     at_start: bool = True,
-    size: int = limits.BLOCK_BYTES,
+    size: int | None = None,
     faults: Faults = STRICT,
 ) -> Iterator[Block]:
     """Every line of a stream as it stands there, with its LF, numbered from `line`.
 
-    A block has the lines that end within `size` bytes.
+    A block has the lines that end within `size` bytes, which is `limits.BLOCK_BYTES` by default.
     """
+    size = size or limits.BLOCK_BYTES
     held: list[bytes] = []  # the start of a line whose end has not come yet
 
     def where() -> str:
@@ -187,7 +188,7 @@ def _without_boms(lines: pa.Array) -> pa.Array:
 def file_lines(
     path: Path,
     encoding: str,
-    size: int = limits.BLOCK_BYTES,
+    size: int | None = None,
     faults: Faults = STRICT,
     format: str | None = None,
 ) -> Generator[Block, None, None]:
