@@ -101,6 +101,8 @@ class Tokenizer:
         With `strip=False` the ids continue earlier output, so a new word keeps its space.
         """
         numbers = [int(id) for id in (ids.tolist() if hasattr(ids, "tolist") else ids)]
+        if self.pad_id == self.eos_id:  # PairLoader then pads with the id after the last
+            numbers = [id for id in numbers if id != len(self)]
         if stray := [id for id in numbers if not 0 <= id < len(self)]:
             raise InputError(f"{stray[0]} is not an id: they run from 0 to {len(self) - 1}.")
         if not keep_special:

@@ -71,6 +71,14 @@ def test_a_text_that_ends_with_eos_gets_no_second_one(build, config):
         assert counts.tolist() == [2] * len(texts)
 
 
+def test_the_new_pad_id_of_a_tokenizer_that_pads_with_eos_is_not_decoded(build):
+    data = loaders.load(build(single(MODEL), chatml_model() | {"train.txt": "A cook\n"}) / "lm")
+    tokenizer, (ids,) = data.tokenizers["text"], stored(data)
+    assert tokenizer.decode([*ids, tokenizer.eos_id, len(tokenizer)]) == "A cook"
+    with pytest.raises(InputError, match="is not an id"):
+        tokenizer.decode([len(tokenizer) + 1])
+
+
 def test_a_few_rows_that_mention_a_special_token_keep_it_as_text(tmp_path):
     texts = ["It ends in <|im_end|>.", "So does this: <|im_end|>", "Not this.", "Nor this."]
     (warning,) = warnings_in(tmp_path, single(MODEL), chatml_model() | {"train.txt": lines(texts)})
