@@ -39,4 +39,3 @@ datasets:
     corpora: [stories]
     lang: en
     tokenizer: {type: sentencepiece, model: bpe, vocab_size: 500}
-    # segment_mb: 64   # recommended from a few GB of text on: cheap new versions, and fast reads

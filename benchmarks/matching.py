@@ -59,7 +59,8 @@ def beside_datatrove(options: Options) -> Result:
     theirs = path.stat().st_size / 1e6 / said["seconds"]
     inputs.write(path, with_copies(own), "jsonl")
     (seconds,) = medians(options.repeats, lambda: near_cost(options, path, "jsonl"))
-    kept = Project(options.scratch / "ours").artifact()["train"].rows.line[:]
+    train = Project(options.scratch / "ours").artifact()["train"]
+    kept = train.to_arrow()["line"].to_numpy()
     missed, lost = (kept > len(own)).sum() / len(own[::9]), len(own) - (kept <= len(own)).sum()
     note = f"we drop {1 - missed:.1%} of the copies and {lost} others; "
     note += f"it drops {(len(few) + len(few[::9]) - len(said['kept'])) / len(few[::9]):.1%}"

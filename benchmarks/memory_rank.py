@@ -28,9 +28,11 @@ def list_of_tensors(artifact: Path, rank: int) -> Any:
     import numpy as np
     import torch
 
+    from benchmarks.stored import joined_ids
+
     def tensors(column: str) -> Iterator[torch.Tensor]:
-        ids = np.load(artifact / f"splits/train/{column}.ids.npy").astype(np.int64)
-        offsets = np.load(artifact / f"splits/train/{column}.ids.offsets.npy")
+        stored = joined_ids(artifact, column)
+        ids, offsets = stored.values.astype(np.int64), stored.offsets
         return (torch.from_numpy(ids[a:b]).clone() for a, b in pairwise(offsets))
 
     return stock_loader(list(zip(*map(tensors, COLUMNS), strict=True)), rank, pad_pairs)
@@ -66,10 +68,9 @@ def write_arrow(artifact: Path, folder: Path) -> Path:
     """The same ids as `datasets` keeps them: int32 lists, in record batches of 1,000 rows."""
     import pyarrow as pa
 
-    from loaders.format.manifest import Manifest
-    from loaders.format.segments import open_rows
+    from benchmarks.stored import joined_ids
 
-    ids = open_rows(artifact, Manifest.read(artifact), "train").ids
+    ids = {column: joined_ids(artifact, column) for column in COLUMNS}
     table = pa.table(
         {c: pa.LargeListArray.from_arrays(r.offsets, r.values) for c, r in ids.items()}
     )

@@ -33,7 +33,7 @@ def measure(options: Options) -> Iterator[Result]:
         project.build(corpus, tokenizer, pairs=[["de", "en"]], clean={"keep": keep})
         command = ["env", "OMP_NUM_THREADS=1", sys.executable, ROOT / "examples/translate.py"]
         said = run([*command, "store/d", "--steps", steps, "--bf16"], project.folder).output
-        kept = project.artifact()["train"].rows.line[:] - 1
+        kept = project.artifact()["train"].to_arrow()["line"].to_numpy() - 1
         note = f"{len(kept):,} pairs, of which {moved[kept].sum():,} are shifted"
         bleu = float(re.findall(r"BLEU = ([\d.]+)", said)[0])
         return Result(f"{steps:,} steps {name} the rule", "BLEU", bleu, note=note)

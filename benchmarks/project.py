@@ -9,6 +9,7 @@ from typing import Any
 
 import loaders
 from benchmarks.options import ROOT
+from benchmarks.stored import joined_ids
 from benchmarks.timing import Run, empty, run
 from loaders.format.columns import Ragged
 
@@ -58,7 +59,7 @@ class Project:
         return loaders.load(self.folder / "store/d")
 
     def ids(self) -> Ragged:
-        return self.artifact()["train"].rows.ids["text"]
+        return joined_ids(self.artifact().path, "text")
 
     def jobs(self, rule: str = "*") -> list[JobCost]:
         """In the order in which they ended."""

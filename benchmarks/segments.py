@@ -23,6 +23,7 @@ from benchmarks.disk import make_cold
 from benchmarks.options import ROOT, Options
 from benchmarks.project import Project, corpus_of
 from benchmarks.results import Result, report, require
+from benchmarks.stored import joined_ids
 from benchmarks.timing import empty, medians, run, run_peer
 from corpusmill.store.room import room_taken
 from tests import s3
@@ -99,9 +100,13 @@ def versions(options: Options, project: Project, raw: Path) -> Iterator[Result]:
         )
 
 
-def epochs(options: Options, cut: Path, whole: Path, window_mb: float) -> Iterator[Result]:
+def epochs(options: Options, cut: Path, window_mb: float) -> Iterator[Result]:
     size, theirs = room_taken([cut]), options.scratch / "litdata"
-    files = (whole / f"splits/train/text.ids{end}.npy" for end in ("", ".offsets"))
+    files = options.scratch / "ids.npy", options.scratch / "offsets.npy"
+    ids = joined_ids(cut, "text")
+    np.save(files[0], ids.values)
+    np.save(files[1], ids.offsets)
+    del ids
     run_peer(options, "litdata_epoch", "write", *files, empty(theirs))
 
     def peer() -> Epoch:
@@ -137,20 +142,14 @@ def epochs(options: Options, cut: Path, whole: Path, window_mb: float) -> Iterat
             runs[key] = epoch(folder, loader, own | more, options.scaled(15_000))
             return rate(runs[key])
 
-        kinds = {
-            "one piece": (whole, {}),
-            "a tenth": (cut, {"window_mb": window_mb}),
-            "all": (cut, {}),
-        }
-        flat, *rates = medians(
-            options.repeats, *(partial(warm, key, *kind) for key, kind in kinds.items())
+        kinds = {"a tenth": {"window_mb": window_mb}, "all": {}}
+        tenth, whole = medians(
+            options.repeats, *(partial(warm, key, cut, more) for key, more in kinds.items())
         )
         padding = {key: f"{1 - x.tokens / x.places:.2%}" for key, x in runs.items()}
-        for key, ours in zip(("a tenth", "all"), rates, strict=True):
-            note = f"padding {padding[key]} against {padding['one piece']}" * (name != "Packed")
-            yield Result(
-                f"{name}, warm, a window of {key}", "M tokens/s", ours, "one piece", flat, 0.7, note
-            )
+        note = "" if name == "Packed" else f"padding {padding['a tenth']} against {padding['all']}"
+        work = f"{name}, warm, a window of a tenth"
+        yield Result(work, "M tokens/s", tenth, "one window", whole, 0.7, note)
     ours = rate(epoch(cut, "PackedLoader", PACKED | {"window_mb": window_mb}))
     yield Result("Packed, a warm epoch", "M tokens/s", ours, "litData", rate(peer()))
 
@@ -213,10 +212,8 @@ def measure(options: Options) -> Iterator[Result]:
     project, raw = Project(empty(options.scratch / "ours")), empty(options.scratch / "segments")
     yield from versions(options, project, raw)
     cut = project.artifact().path
-    configure(options, project, raw)
-    project.run()
     window_mb = room_taken([cut]) / 10 / MB
-    yield from epochs(options, cut, project.artifact().path, window_mb)
+    yield from epochs(options, cut, window_mb)
     yield shares(cut, window_mb)
     yield from from_s3(options, cut, window_mb)
     yield from many_segments(options, project, raw)

@@ -6,25 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
+from corpusmill.store.pool import add_to_version
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary
-from loaders.format.columns import Array, narrowest
+from loaders.format.columns import Array
 from loaders.format.manifest import (
     FORMAT,
+    SEGMENTS,
     SPLITS,
     TOKENIZERS,
     Account,
     Group,
     Manifest,
+    SegmentList,
     Stored,
     digest,
+    segment_name,
 )
 from loaders.format.reference import LAST
-from loaders.format.rows import classify
+from loaders.format.rows import classify, merged_classes
 from loaders.format.schema import ColumnSpec, Schema
+from loaders.format.segment_file import CLASSES, head_digest, packed
 from loaders.text.engines import SETTINGS, WORDS, Settings
 from loaders.tokenizer import DICTIONARY, PIECE_IDS, Numbering
 
 VOCABULARY = 32_000
+SEGMENT_ROWS = 250_000  # about 64 MB of such text
 COLUMNS = ("source", "target")
 
 
@@ -43,7 +49,7 @@ def synthetic_artifact(folder: Path, rows: int) -> Path:
 
 def _write(folder: Path, rows: int, name: str) -> str:
     _write_tokenizer(folder / TOKENIZERS / "tokenizer")
-    tokens = _write_split(folder / SPLITS / "train", rows)
+    segments, tokens = _write_split(folder, rows)
     manifest = Manifest(
         format=FORMAT,
         columns=COLUMNS,
@@ -54,6 +60,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
         splits={"train": (Account(0, rows, rows, {}, 0, 0, tokens, dict.fromkeys(COLUMNS, 0)),)},
         statistics={},
         schema=Schema.of(COLUMNS).columns,
+        segments={f"{SPLITS}/train": segments},
         files={
             path.relative_to(folder).as_posix(): Stored(path.stat().st_size, digest(path))
             for path in sorted(folder.rglob("*"))
@@ -78,23 +85,40 @@ def _write_tokenizer(folder: Path) -> None:
     np.save(folder / PIECE_IDS, np.arange(VOCABULARY, dtype="<u2"))
 
 
-def _write_split(folder: Path, rows: int) -> dict[str, int]:
-    """Returns the tokens by column."""
-    folder.mkdir(parents=True)
+def _write_split(folder: Path, rows: int) -> tuple[SegmentList, dict[str, int]]:
+    """Write train, and return its segments and its tokens by column."""
     rng = np.random.default_rng(rows)
+    # Ids by Zipf's law. One pool of them is repeated, as drawing each would take minutes.
+    pool = np.exp(rng.uniform(np.log(4), np.log(VOCABULARY), 1_000_003)).astype("<u2")
+    pool = pool.clip(4, VOCABULARY - 1)
+    (folder / SEGMENTS).mkdir()
+    written, tables, tokens = [], [], dict.fromkeys(COLUMNS, 0)
+    for first in range(0, rows, SEGMENT_ROWS):
+        lines = np.arange(first, min(first + SEGMENT_ROWS, rows)) + 1
+        arrays = _arrays(lines, np.roll(pool, first), rng)
+        head, values = packed(arrays, ())
+        name = segment_name(add_to_version(folder, [memoryview(head), *values]))
+        counts = {column: len(arrays[ColumnSpec(column, "ids").values_file]) for column in COLUMNS}
+        tokens = {column: tokens[column] + counts[column] for column in COLUMNS}
+        written.append((name, 0, len(lines), sum(counts.values()), 0, len(head), head_digest(head)))
+        tables.append(arrays[CLASSES])
+    (folder / SPLITS / "train").mkdir(parents=True)
+    np.save(folder / SPLITS / "train" / CLASSES, merged_classes(tables))
+    types = {name: array.dtype.str for name, array in arrays.items()}
+    return SegmentList(types, *zip(*written, strict=True)), tokens
+
+
+def _arrays(lines: Array, ids: Array, rng: np.random.Generator) -> dict[str, Array]:
+    """Return the arrays of one segment."""
     # As in news text: a median of 22 tokens, a long tail, and sides that differ by a fifth.
-    source = rng.lognormal(np.log(22), 0.55, rows)
-    sides = (source, source * rng.lognormal(0, 0.18, rows))
+    source = rng.lognormal(np.log(22), 0.55, len(lines))
+    sides = (source, source * rng.lognormal(0, 0.18, len(lines)))
     lengths: list[Array] = [side.round().clip(1, 250).astype(np.int64) for side in sides]
+    classes, order = classify(np.zeros_like(lines), lengths)
+    arrays = {CLASSES: classes, "order.npy": order.astype("<u4"), "line.npy": lines}
+    arrays["file.npy"] = np.zeros(len(lines), "<u4")
     for column, length in zip(COLUMNS, lengths, strict=True):
-        # Ids by Zipf's law. One pool of them is repeated, as drawing each would take minutes.
-        pool = np.exp(rng.uniform(np.log(4), np.log(VOCABULARY), 1_000_003)).astype("<u2")
-        values, offsets = (spec := ColumnSpec(column, "ids")).values_file, spec.offsets_file
-        np.save(folder / values, np.resize(pool.clip(4, VOCABULARY - 1), length.sum()))
-        np.save(folder / offsets, np.concatenate([[0], np.cumsum(length)]))
-    classes, order = classify(np.zeros(rows, np.int64), lengths)
-    np.save(folder / "classes.npy", classes)
-    np.save(folder / "order.npy", order.astype(narrowest(rows)))
-    np.save(folder / "file.npy", np.zeros(rows, narrowest(0)))
-    np.save(folder / "line.npy", np.arange(1, rows + 1, dtype=narrowest(rows)))
-    return {column: int(length.sum()) for column, length in zip(COLUMNS, lengths, strict=True)}
+        spec = ColumnSpec(column, "ids")
+        arrays[spec.values_file] = np.resize(ids, length.sum())
+        arrays[spec.offsets_file] = np.concatenate([[0], np.cumsum(length)])
+    return arrays

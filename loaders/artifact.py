@@ -16,8 +16,6 @@ from loaders.format.columns import Ragged, one_row
 from loaders.format.manifest import (
     CHAT_TEMPLATE,
     HOOK,
-    HOOK_FOLDER,
-    HOOK_WITH_FILES,
     SPLITS,
     TOKENIZERS,
     Group,
@@ -33,14 +31,13 @@ from loaders.format.s3 import RemoteArtifact
 from loaders.format.schema import PROMPT, TEXT
 from loaders.format.segments import SegmentedRows, open_rows
 from loaders.format.usage import mark_as_loaded
-from loaders.migrations.artifacts import current_recipe
+from loaders.migrations.artifacts import current_recipe, former_hook_file
 from loaders.text import new_text
 from loaders.text.hook import Hook, load_hook
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
 from loaders.views.selection import Ranges
 from loaders.views.staged_tokenizer import StagedTokenizer
-from loaders.views.staging import StagedCopy
 
 if TYPE_CHECKING:
     from loaders.split import Split
@@ -115,10 +112,7 @@ class Artifact(Mapping[str, "Split"]):
             needed = f"{TOKENIZERS}/", CHAT_TEMPLATE  # splits and the hook wait until they are used
             origin.check_digests(name for name in manifest.other_files if name.startswith(needed))
         self._origin, self._stage, self._stage_mb = origin, stage, stage_mb
-        self._copy = self._segments = None
-        if stage is not None:
-            self._copy = StagedCopy(origin, manifest, stage, stage_mb and stage_mb * 2**20)
-            self._segments = SegmentCache(self._copy, origin, manifest, stage_mb)
+        self._cache = None if stage is None else SegmentCache(origin, manifest, stage, stage_mb)
         self._rows: dict[str, SegmentedRows] = {}
         self.tokenizers = {column: self._open_tokenizer(column) for column in manifest.columns}
 
@@ -127,8 +121,8 @@ class Artifact(Mapping[str, "Split"]):
         """Its folder in the store. For one in an object store, the staged folder."""
         if isinstance(self._origin, ArtifactFolder):
             return self._origin.path
-        assert self._copy
-        return self._copy.open(lambda folder: folder)
+        assert self._cache
+        return self._cache.read(lambda folder: folder)
 
     def _open_tokenizer(self, column: str) -> Tokenizer:
         manifest = self._manifest
@@ -138,9 +132,9 @@ class Artifact(Mapping[str, "Split"]):
         folder = self.path / TOKENIZERS / manifest.tokenizers[column]
         if isinstance(self._origin, ArtifactFolder):
             return Tokenizer(folder, only_lang)
-        assert self._copy
+        assert self._cache
         reopen = partial(_tokenizer_of, self.__reduce__()[1], column)
-        return StagedTokenizer(folder, only_lang, self._copy, reopen)
+        return StagedTokenizer(folder, only_lang, self._cache, reopen)
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -150,9 +144,13 @@ class Artifact(Mapping[str, "Split"]):
         return read_document(self.path)
 
     @cached_property
+    def _recipe(self) -> dict[str, Any]:
+        return current_recipe(self.manifest)
+
+    @cached_property
     def metadata(self) -> dict[str, Scalar]:
         """Version, counts and settings as one flat dict, for an experiment tracker."""
-        return flat_metadata(self._manifest, self.manifest["recipe"], self.tokenizers)
+        return flat_metadata(self._manifest, self._recipe, self.tokenizers)
 
     def __getitem__(self, name: str) -> "Split":
         from loaders.split import Split
@@ -167,9 +165,9 @@ class Artifact(Mapping[str, "Split"]):
         return Split(name, rows, columns, groups, self.tokenizers, self.version, whole, self)
 
     def _open_rows(self, name: str) -> SegmentedRows:
-        if self._copy:
-            return self._copy.open(
-                lambda folder: open_rows(folder, self._manifest, name, self._segments)
+        if self._cache:
+            return self._cache.read(
+                lambda folder: open_rows(folder, self._manifest, name, self._cache)
             )
         origin, files = self._origin, self._manifest.other_files
         assert isinstance(origin, ArtifactFolder)
@@ -274,10 +272,10 @@ class Artifact(Mapping[str, "Split"]):
         groups, langs = list(self._manifest.groups), tuple(pair or ())
         is_pair = len(langs) == 2 == len(self.tokenizers) and not isinstance(pair, str)
         if is_pair and all(group.langs != langs for group in groups):
-            about = self.manifest["recipe"], list(self.tokenizers.values())
+            about = self._recipe, list(self.tokenizers.values())
             groups += new_text.untrained_groups(groups, langs, corpus, *about)
         group = new_text.choose_group(groups, pair, corpus, stored_hook)
-        corpus_format = self.manifest["recipe"]["corpora"][group.corpus]["format"]
+        corpus_format = self._recipe["corpora"][group.corpus]["format"]
         texts = new_text.NewText.of(
             self._manifest.row_schema, source, target, fields, corpus_format
         )
@@ -301,7 +299,7 @@ class Artifact(Mapping[str, "Split"]):
 
     @cached_property
     def _chat_settings(self) -> dict[str, Any]:
-        settings = current_recipe(self.manifest)["dataset"]["chat"]
+        settings = self._recipe["dataset"]["chat"]
         return settings if isinstance(settings, dict) else {}
 
     @cached_property
@@ -317,21 +315,22 @@ class Artifact(Mapping[str, "Split"]):
 
     def file_path(self, corpus: str, file: int, lang: str) -> str:
         """Where the build read a row's text in `lang`, from the row's `corpus` and `file`."""
-        return input_path(self.manifest["recipe"], corpus, file, lang)
+        return input_path(self._recipe, corpus, file, lang)
 
     @property
     def _hook_name(self) -> str:
-        return HOOK_WITH_FILES if HOOK_WITH_FILES in self._manifest.files else HOOK
+        return former_hook_file(self._manifest.files) or HOOK
 
     @cached_property
     def _hook(self) -> Hook | None:
         if self._manifest.hook is None:
             return None
         files = self._manifest.files
-        own = {name: files[name] for name in files if name.split("/")[0] in (HOOK, HOOK_FOLDER)}
-        check_files(self.path, replace(self._manifest, files=own), digests=True)
         name = self._hook_name
-        return load_hook(self.path / name, self._manifest.hook, with_files=name != HOOK)
+        top = name.partition("/")[0]
+        hooks_files = {x: stored for x, stored in files.items() if x.partition("/")[0] == top}
+        check_files(self.path, replace(self._manifest, files=hooks_files), digests=True)
+        return load_hook(self.path / name, self._manifest.hook, with_files=len(hooks_files) > 1)
 
 
 def _tokenizer_of(arguments: tuple[Any, ...], column: str) -> Tokenizer:

@@ -1,7 +1,8 @@
-"""Corpora whose rows name themselves, built whole and in segments."""
+"""Corpora whose rows name themselves, built in few segments and in many."""
 
 import random
 
+from loaders.format.manifest import Manifest
 from tests.building import lines
 
 WORD = {"type": "word"}
@@ -16,6 +17,16 @@ def sentences(name, count, seed=0, longest=12):
         " ".join([f"{name}{n}", *rng.choices(words, k=rng.randrange(longest))])
         for n in range(count)
     ]
+
+
+def column(split, name):
+    """One column of a split's table, as a list."""
+    return split.to_arrow()[name].to_pylist()
+
+
+def segment_path(folder, split="train", number=0):
+    """The file of one of a split's segments, in an artifact's folder."""
+    return folder / Manifest.read(folder).segments[f"splits/{split}"].files[number]
 
 
 def corpora(sizes, segment_mb=None, pairs=False, **dataset):

@@ -3,6 +3,7 @@
 The peers' interpreter has no corpusmill, so this reads an artifact's arrays with NumPy alone.
 """
 
+import json
 import statistics
 import time
 import zlib
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import load_file
 
 REPEATS = 3
 SECONDS = 1.0  # a quick epoch is repeated until this much has passed
@@ -18,9 +20,11 @@ SECONDS = 1.0  # a quick epoch is repeated until this much has passed
 
 def stored(artifact: Path, column: str, first: list[int], last: list[int]) -> tuple[Any, Any]:
     """A column of train as flat ids and offsets, with `first` and `last` around each row."""
-    folder = artifact / "splits" / "train"
-    ids = np.load(folder / f"{column}.ids.npy")
-    offsets = np.load(folder / f"{column}.ids.offsets.npy")
+    manifest = json.loads((artifact / "manifest.json").read_bytes())
+    files = [load_file(artifact / name) for name in manifest["segments"]["splits/train"]["files"]]
+    ids = np.concatenate([file[f"{column}.ids"] for file in files])
+    lengths = [np.diff(file[f"{column}.ids.offsets"]) for file in files]
+    offsets = np.concatenate([[0], *lengths]).cumsum()
     offsets += np.arange(len(offsets)) * len(first + last)
     marked, is_text = np.empty(offsets[-1], ids.dtype), np.ones(offsets[-1], bool)
     for places, marks in (offsets[:-1], first), (offsets[1:] - 1, last):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,9 +16,8 @@ from loaders.migrations.artifacts import current_manifest, current_recipe
 
 FORMAT = 3  # what a build writes
 MANIFEST = "manifest.json"
-HOOK = "hook.py"  # a hook that is one file
-HOOK_FOLDER = "hook"  # a hook with its files
-HOOK_WITH_FILES = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
+HOOK_FOLDER = "hook"  # a hook and its files
+HOOK = f"{HOOK_FOLDER}/__hook__.py"  # not hook.py, which one of its files may be
 CHAT_TEMPLATE = "chat_template.jinja"
 SCORES = "scores"  # a folder for each function, laid out as the files of a hook are
 TOKENIZERS = "tokenizers"
@@ -90,18 +89,14 @@ class SegmentList:
 
 @dataclass(frozen=True)
 class Manifest:
-    """All of manifest.json that the version covers, which is all but the recipe.
-
-    A new field, here or in the classes above, needs a default. It is stored only where it has
-    another value, so the versions of artifacts that do not use it stay.
-    """
+    """All of manifest.json that the version covers, which is all but the recipe."""
 
     format: int
     columns: tuple[str, ...]  # the sides: ("source", "target") or ("text",)
     tokenizers: dict[str, str]  # side -> folder under tokenizers/
     hook: str | None  # the function's name in the hook's file
     groups: tuple[Group, ...]
-    reasons: tuple[str, ...]  # dropped/<split>/reason.npy indexes this
+    reasons: tuple[str, ...]  # KEPT, then by name those for which rows were dropped
     splits: dict[str, tuple[Account, ...]]  # in the order of groups, and so of the rows
     statistics: dict[str, dict[str, int]]  # by corpus: what its format says of it
     files: dict[str, Stored]  # by path within the artifact
@@ -127,10 +122,10 @@ class Manifest:
 
     @cached_property
     def version(self) -> str:
-        return _version(as_stored(self))
+        return _version(asdict(self))
 
     def write(self, folder: Path, recipe: dict[str, Any]) -> None:
-        content = as_stored(self)
+        content = asdict(self)
         document = {"version": _version(content), **content, "recipe": recipe}
         (folder / MANIFEST).write_text(json.dumps(document, indent=1) + "\n", "utf-8")
 
@@ -170,20 +165,6 @@ class Manifest:
                 raise damaged(path, f"lists {name}, which is no segment's name")
         vars(manifest)["version"] = version  # of what is stored, whatever fields we know
         return manifest
-
-
-def as_stored(value: Any) -> Any:
-    """A manifest, or a part of one, as JSON values without the fields that have their default."""
-    if is_dataclass(value):
-        own = ((x, getattr(value, x.name)) for x in fields(value))
-        return {x.name: as_stored(item) for x, item in own if item != _default(x)}
-    if isinstance(value, dict):
-        return {key: as_stored(item) for key, item in value.items()}
-    return [as_stored(item) for item in value] if isinstance(value, tuple | list) else value
-
-
-def _default(own: Field[Any]) -> Any:
-    return own.default if own.default_factory is MISSING else own.default_factory()
 
 
 def _version(content: dict[str, Any]) -> str:

@@ -44,7 +44,7 @@ def input_path(recipe: Mapping[str, Any], corpus: str, file: int, lang: str) -> 
 
 def input_name(file: Mapping[str, Any]) -> str:
     """A member's path leads through its archive."""
-    return f"{file['path']}/{file['member']['name']}" if "member" in file else str(file["path"])
+    return f"{file['path']}/{file['member']['name']}" if file["member"] else str(file["path"])
 
 
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -4,6 +4,7 @@ The functions here take and give plain JSON. No file of an artifact is ever rewr
 """
 
 import re
+from collections.abc import Container
 from copy import deepcopy
 from typing import Any
 
@@ -27,21 +28,41 @@ def current_recipe(document: Json) -> Json:
     if document["format"] >= 3:
         return recipe
     recipe = deepcopy(recipe)
+    _add_unset_keys(recipe)
     _name_former_defaults(recipe)
-    if warnings := recipe.get("warnings"):
+    if warnings := recipe["warnings"]:
         # They quoted rows as read, also those that a hook or a rule had removed.
         recipe["warnings"] = [_QUOTED_ROW.sub(r"\1", warning) for warning in warnings]
     return recipe
 
 
-def _name_former_defaults(recipe: Json) -> None:
-    """Write out each setting whose default or meaning has changed since format 2.
+def former_hook_file(files: Container[str]) -> str | None:
+    """Return where formats 1 and 2 kept a hook that is one file, if the artifact has it there."""
+    return "hook.py" if "hook.py" in files else None
 
-    A recipe has every key of format 1, set or not. It has a later key only where that was set.
-    """
+
+def _add_unset_keys(recipe: Json) -> None:
+    """Add the keys that came after format 1, which a recipe had only where they were set."""
+
+    def add(settings: Json, **defaults: Any) -> None:
+        settings |= {key: value for key, value in defaults.items() if key not in settings}
+
+    add(recipe, warnings=[])
+    add(recipe["dataset"], lang_names={}, template=None, chat=False, scores={})
+    add(recipe["dataset"]["clean"], quality=False, near_dedup=False, keep={})
+    for corpus in recipe["corpora"].values():
+        add(corpus, fields={}, clean=None, max_malformed=0)
+    for sources in (recipe["resources"].values(), *recipe["inputs"].values()):
+        for source in sources:
+            for file in source["files"].values():
+                add(file, member=None)
+
+
+def _name_former_defaults(recipe: Json) -> None:
+    """Write out each setting whose default or meaning has changed since format 2."""
     # No setting builds what is now refused, such as an ordinary piece as a tag.
     recipe["only_warns"] = True
-    if chat := recipe["dataset"].get("chat"):
+    if chat := recipe["dataset"]["chat"]:
         recipe["dataset"]["chat"] = {**({} if chat is True else chat), "left_out": "accept"}
     for corpus in recipe["corpora"].values():
         if isinstance(corpus.get("messages"), dict):
@@ -49,7 +70,7 @@ def _name_former_defaults(recipe: Json) -> None:
         if corpus["format"] == "tsv":
             corpus["quoted"] = False
         if corpus["format"] in ("tsv", "csv") and corpus["header"] is None:
-            fields = (field["from"] for field in corpus.get("fields", {}).values())
+            fields = (field["from"] for field in corpus["fields"].values())
             places = [*corpus["columns"].values(), *fields]
             if all(isinstance(place, int) for place in places):
                 corpus["header"] = False

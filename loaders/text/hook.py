@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from loaders.errors import InputError
-from loaders.format.manifest import HOOK, HOOK_FOLDER, HOOK_WITH_FILES
+from loaders.format.manifest import HOOK, HOOK_FOLDER
 from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
 from loaders.text.conversation import Conversation
 from loaders.text.conversation_forms import read_messages
@@ -77,13 +77,9 @@ class Hook:
 
 
 def stored_names(roles: Iterable[str]) -> dict[str, str]:
-    """Where each file of the `preprocess` resource lies in an artifact, by role.
-
-    A hook with files gets a folder. There is then no hook.py, so a release that knows of no such
-    files reads the rows, and cannot run the hook without them. The format's number stays.
-    """
+    """Return where each file of a hook lies in an artifact, by role."""
     names = {role: HOOK_FOLDER + role.removeprefix(HOOK_ROLE) for role in roles}
-    return names | {HOOK_ROLE: HOOK_WITH_FILES if len(names) > 1 else HOOK}
+    return names | {HOOK_ROLE: HOOK}
 
 
 def load_hook(

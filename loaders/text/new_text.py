@@ -5,15 +5,15 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 from blake3 import blake3
 
 from loaders.errors import InputError
-from loaders.format.columns import SCALAR_TYPES, Field, Ragged, Scalars, python_values
-from loaders.format.manifest import Group, as_stored
+from loaders.format.columns import SCALAR_TYPES, Ragged, Scalars, python_values
+from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
 from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
 from loaders.text.conversation import ARGUMENTS
@@ -194,7 +194,8 @@ def _prompt_ids(tokenizer: Tokenizer, prompt: str, lang: str, target: str) -> li
 
 def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
     """What tells a loader's saved state that this is the same split."""
-    hasher = blake3(json.dumps([artifact_version, as_stored(group), list(rows.ids)]).encode())
+    described = {name: value for name, value in asdict(group).items() if value}
+    hasher = blake3(json.dumps([artifact_version, described, list(rows.ids)]).encode())
     for ragged in (*rows.ids.values(), *rows.text.values()):
         hasher.update(ragged.offsets.tobytes())
         hasher.update(ragged.values.tobytes())
@@ -254,7 +255,7 @@ def _checked(spec: ColumnSpec, given: Iterable[Any] | None, rows: int) -> list[A
     return values
 
 
-def _field(spec: ColumnSpec, values: list[Any]) -> Field:
+def _field(spec: ColumnSpec, values: list[Any]) -> Ragged | Scalars:
     if spec.is_ragged:
         return Ragged.from_strings(values)
     dtype, null = SCALAR_TYPES[spec.type]

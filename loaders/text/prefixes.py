@@ -10,7 +10,7 @@ def group_of_pair(
     corpus: str, langs: tuple[str, ...], own: Mapping[str, Any], dataset: Mapping[str, Any]
 ) -> Group:
     """From the corpus's `own` settings and the dataset's, as a recipe holds them."""
-    names = [dataset.get("lang_names", {}).get(lang, lang) for lang in langs]
+    names = [dataset["lang_names"].get(lang, lang) for lang in langs]
 
     def filled(text: str) -> str:
         return text.replace("{source_lang}", names[0]).replace("{target_lang}", names[1])
@@ -20,5 +20,5 @@ def group_of_pair(
         parts = dataset[key] if own[key] is None else own[key]
         tags.append(tuple(filled(part) for part in parts if isinstance(part, str)))
         texts.append("".join(filled(part["text"]) for part in parts if not isinstance(part, str)))
-    template = filled(dataset.get("template", ""))
+    template = filled(dataset["template"] or "")
     return Group(corpus, langs, tuple(tags), tuple(texts) if any(texts) else (), template)

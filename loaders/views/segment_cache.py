@@ -1,10 +1,12 @@
-"""A staged artifact's segments: fetched when they are needed, and removed when room is.
+"""A staged artifact's files: fetched when they are needed, and removed when their room is.
 
-In the copy's home, which all processes of the node share:
+Only segments are ever removed. The other files, such as tokenizers, are always needed.
 
-segments/<name>   checked by its digest
-incoming/<name>   being fetched by whoever holds its flock
-leases/<token>    the names that a process has open. It counts for as long as its flock is held
+In the home, which all processes of the node share:
+
+artifact/<name>   a file of the artifact, checked by its digest
+incoming/<name>   (quoted) being fetched by whoever holds its flock
+leases/<token>    the segments that a process has open. It counts for as long as its flock is held
 waiting           has the shared flock of all who wait for room, so that idle loops give theirs up
 """
 
@@ -13,18 +15,19 @@ import math
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Event
 from typing import IO, Any
+from urllib.parse import quote, unquote
 
 from loaders.errors import InputError
-from loaders.format.manifest import SEGMENTS, Manifest
+from loaders.format.manifest import MANIFEST, SEGMENTS, SPLITS, Manifest
 from loaders.format.origin import ArtifactFolder, Head, Opener, Origin, T, in_blocks
-from loaders.views.staging import StagedCopy
+from loaders.views.staging import StageHome
 
 _THREADS = 4
 _HEAD_THREADS = 8
@@ -34,21 +37,69 @@ _PAUSE_SECONDS = 0.05
 
 
 class SegmentCache:
+    """One copy of each file on the node, which lasts as long as this object does in any process."""
+
     def __init__(
-        self, copy: StagedCopy, origin: Origin, manifest: Manifest, stage_mb: float | None
+        self, origin: Origin, manifest: Manifest, stage: Path, stage_mb: float | None
     ) -> None:
-        self._copy, self._origin, self._files = copy, origin, manifest.files
-        self._stage_mb = stage_mb
+        self._origin, self._files, self._stage_mb = origin, manifest.files, stage_mb
+        self._home = StageHome(stage, manifest.version, str(origin))
+        self.folder = self._home.path / "artifact"
+        self._always = [*manifest.other_files, MANIFEST]
+        for name in self._always:
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise origin.damaged(MANIFEST, f"lists {name}, which is outside the artifact")
+        self._fixed_bytes = self._size(manifest.other_files) + in_blocks(origin.manifest_bytes())
+        lists = (x for folder, x in manifest.segments.items() if folder.startswith(f"{SPLITS}/"))
+        self._most_bytes = self._fixed_bytes + self._size({x for y in lists for x in y.files})
+        self.room = None
+        if stage_mb is not None:
+            if self._fixed_bytes > stage_mb * 2**20:
+                raise InputError(
+                    f"stage_mb={stage_mb:g} is too small for the files of {origin} that are "
+                    f"always needed. Give more than {math.ceil(self._fixed_bytes / 2**20)}."
+                )
+            self._most_bytes = min(self._most_bytes, int(stage_mb * 2**20))
+            self.room = max(1, self._room_within(stage_mb))
         self._heads: dict[str, bytes] = {}
         self._head_room = _HEAD_BYTES
-        self.is_room_wanted = partial(_is_room_wanted, copy.folder.parent)
-        self.room = None if stage_mb is None else max(1, self._room_within(stage_mb))
+        self.is_room_wanted = partial(_is_room_wanted, self._home.path)
+        try:
+            self.read(lambda folder: None)
+        except BaseException:
+            self._home.leave()
+            raise
+
+    def read(self, reader: Callable[[Path], T]) -> T:
+        """Return what `reader` makes of the folder, once it has all that is always needed."""
+
+        def in_home() -> T:
+            self._make_folders()
+            for name in self._always:
+                if not (self.folder / name).exists():
+                    self._fetch(name, fcntl.LOCK_EX, Event())
+            return reader(self.folder)
+
+        return self._home.use(in_home)
+
+    def _make_folders(self) -> None:
+        """Whoever starts a copy checks that it will fit."""
+        home = self._home.path
+        with _locked(home / "room"):
+            status = os.statvfs(home)
+            free = status.f_frsize * status.f_bavail
+            if self._most_bytes > free and not self.folder.exists():
+                raise InputError(
+                    f"Staging {self._origin} takes {self._most_bytes:,} bytes, and {home.parent} "
+                    f"has {free:,} free. Make room there (in Docker, with --shm-size), set "
+                    "`stage_mb`, give `stage` another local folder, or leave it out."
+                )
+            for folder in (self.folder, self.folder / SEGMENTS, home / "incoming", home / "leases"):
+                folder.mkdir(exist_ok=True)
 
     def check_room(self, needed: int, what: str) -> None:
         if self.room is not None and needed > self.room:
-            works = (
-                math.ceil((needed + self._copy.fixed_bytes + 2**18) / 0.999 / 2**20 * 100 + 1) / 100
-            )
+            works = math.ceil((needed + self._fixed_bytes + 2**18) / 0.999 / 2**20 * 100 + 1) / 100
             raise InputError(
                 f"stage_mb={self._stage_mb:g} is too small for {what}. Give stage_mb="
                 f"{math.ceil(works) if works > 10 else works} or more."
@@ -67,7 +118,7 @@ class SegmentCache:
 
     def _staged_head(self, head: Head) -> bytes:
         try:
-            return ArtifactFolder(self._copy.folder.parent).head(head)
+            return ArtifactFolder(self.folder).head(head)
         except (OSError, InputError):
             return b""
 
@@ -76,38 +127,36 @@ class SegmentCache:
         self.check_room(self._size(set(names)), "the segments that are read at once")
 
         def opened(folder: Path) -> T:
-            home = folder.parent
-            release = self._lease(home, names) or self._lease_in_time(home, names)
+            release = self._lease(names) or self._lease_in_time(names)
             try:
-                self._fetch_all(home, names, Event())
+                self._fetch_all(names, Event())
                 if self.room is not None:
-                    return opener(home, release)
+                    return opener(folder, release)
                 # With no limit, thousands stay mapped, and a lease would keep a descriptor each.
-                mapped = opener(home, lambda: None)
+                mapped = opener(folder, lambda: None)
                 release()
                 return mapped
             except BaseException:
                 release()
                 raise
 
-        return self._copy.open(opened)
+        return self.read(opened)
 
     def bring(self, names: Sequence[str], stop: Event) -> None:
         """They are not leased afterwards, so this never keeps another process waiting for long."""
-        home = self._copy.folder.parent
         with suppress(OSError, InputError):  # `open` will meet it again, and say so
-            while self.is_room_wanted() or (release := self._lease(home, names)) is None:
+            while self.is_room_wanted() or (release := self._lease(names)) is None:
                 if stop.wait(4 * _PAUSE_SECONDS):
                     return
             try:
-                self._fetch_all(home, names, stop)
+                self._fetch_all(names, stop)
             finally:
                 release()
 
-    def _lease_in_time(self, home: Path, names: Sequence[str]) -> Callable[[], object]:
+    def _lease_in_time(self, names: Sequence[str]) -> Callable[[], object]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        with _locked(home / "waiting", fcntl.LOCK_SH):
-            while (release := self._lease(home, names)) is None:
+        with _locked(self._home.path / "waiting", fcntl.LOCK_SH):
+            while (release := self._lease(names)) is None:
                 if time.monotonic() > deadline:
                     raise InputError(
                         f"Other processes that read {self._origin} have kept all of stage_mb="
@@ -119,17 +168,16 @@ class SegmentCache:
 
     def _room_within(self, stage_mb: float) -> int:
         """What is left beside the other files, and beside the leases and folders."""
-        return int(stage_mb * 2**20 * 0.999) - 2**18 - self._copy.fixed_bytes
+        return int(stage_mb * 2**20 * 0.999) - 2**18 - self._fixed_bytes
 
-    def _size(self, names: set[str]) -> int:
+    def _size(self, names: Iterable[str]) -> int:
         return sum(in_blocks(self._files[name].bytes) for name in names)
 
-    def _lease(self, home: Path, names: Sequence[str]) -> Callable[[], object] | None:
+    def _lease(self, names: Sequence[str]) -> Callable[[], object] | None:
         """Make room for these, and keep it until the result is called. None if there is none."""
-        for folder in (SEGMENTS, "incoming", "leases"):
-            (home / folder).mkdir(exist_ok=True)
+        home = self._home.path
         with _locked(home / "room"):
-            if self.room is not None and not self._make_room(home, names, self.room):
+            if self.room is not None and not self._make_room(names, self.room):
                 return None
             file, pid = (home / "leases" / secrets.token_hex(8)).open("w"), os.getpid()
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -142,15 +190,19 @@ class SegmentCache:
 
         return release
 
-    def _make_room(self, home: Path, names: Sequence[str], room: int) -> bool:
+    def _make_room(self, names: Sequence[str], room: int) -> bool:
+        home = self._home.path
         others = set(_leased(home))
         leased = {*names, *others}
         if self._size(leased) > room and leased != others:
             return False
-        spare = {}
-        for path in (*(home / "incoming").iterdir(), *(home / SEGMENTS).iterdir()):
-            if (name := f"{SEGMENTS}/{path.name}") not in leased:
-                spare[path] = name
+        there = {path: unquote(path.name) for path in (home / "incoming").iterdir()}
+        there |= {path: f"{SEGMENTS}/{path.name}" for path in (self.folder / SEGMENTS).iterdir()}
+        spare = {
+            path: name
+            for path, name in there.items()
+            if name.startswith(f"{SEGMENTS}/") and name not in leased
+        }
         over = self._size(leased) + sum(self._size({x}) for x in spare.values()) - room
         for path in sorted(spare, key=lambda path: path.stat().st_mtime) if over > 0 else ():
             if over > 0:
@@ -158,24 +210,26 @@ class SegmentCache:
                 over -= self._size({spare[path]})
         return True
 
-    def _fetch_all(self, home: Path, names: Sequence[str], stop: Event) -> None:
+    def _fetch_all(self, names: Sequence[str], stop: Event) -> None:
         """First those that no other process is fetching, so that all share the work."""
         for flags in fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_EX:
-            if missing := [name for name in dict.fromkeys(names) if not (home / name).exists()]:
+            if missing := [x for x in dict.fromkeys(names) if not (self.folder / x).exists()]:
                 with ThreadPool(_THREADS) as pool:  # its threads do not hold up the exit
-                    work = [(home, name, flags, stop) for name in missing]
+                    work = [(name, flags, stop) for name in missing]
                     pool.starmap(self._fetch, work, chunksize=1)
 
-    def _fetch(self, home: Path, name: str, flags: int, stop: Event) -> None:
-        incoming = home / "incoming" / Path(name).name
+    def _fetch(self, name: str, flags: int, stop: Event) -> None:
+        incoming = self._home.path / "incoming" / quote(name, safe="")
         if stop.is_set():
             return
         with suppress(BlockingIOError), _locked(incoming, flags):
-            if (home / name).exists():
+            if (self.folder / name).exists():
                 incoming.unlink(missing_ok=True)
-            else:
-                self._origin.copy(name, incoming, self._files[name])
-                incoming.rename(home / name)
+                return
+            self._origin.copy(name, incoming, self._files.get(name))
+            for parent in reversed(Path(name).parents[:-1]):
+                (self.folder / parent).mkdir(exist_ok=True)  # never the home, which we must hold
+            incoming.rename(self.folder / name)
 
 
 def _is_room_wanted(home: Path) -> bool:

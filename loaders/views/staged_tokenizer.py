@@ -5,22 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from loaders.tokenizer import Tokenizer
-from loaders.views.staging import StagedCopy
+from loaders.views.segment_cache import SegmentCache
 
 
 class StagedTokenizer(Tokenizer):
     """It is a user of the copy, and stages it again if it has gone."""
 
     def __init__(
-        self, folder: Path, lang: str | None, copy: StagedCopy, reopen: Callable[[], Tokenizer]
+        self, folder: Path, lang: str | None, cache: SegmentCache, reopen: Callable[[], Tokenizer]
     ) -> None:
-        self._copy, self._reopen = copy, reopen
+        self._cache, self._reopen = cache, reopen
         self._folder: Path = folder
         super().__init__(folder, lang)
 
     @property
     def path(self) -> Path:
-        return self._copy.open(lambda _: self._folder)
+        return self._cache.read(lambda _: self._folder)
 
     @path.setter
     def path(self, folder: Path) -> None:

@@ -25,6 +25,9 @@ class StoredDataset(Protocol):
     @property
     def manifest(self) -> dict[str, Any]: ...
 
+    @property
+    def _recipe(self) -> dict[str, Any]: ...
+
     def file_path(self, corpus: str, file: int, lang: str) -> str: ...
 
     def __getitem__(self, name: str) -> "View": ...
@@ -82,15 +85,13 @@ class View:
         """Return the corpora whose config gives their rows no such field or score."""
         if self._artifact is None:
             return set()
-        recipe = self._artifact.manifest["recipe"]
+        recipe = self._artifact._recipe
         dataset, lacking = recipe["dataset"], set[str]()
         for name, corpus in recipe["corpora"].items():
             # The built-in score is worked out only for the corpora that `keep` judges by it.
-            keep = dataset["clean"].get("keep", {}) | corpus.get("clean", {}).get("keep", {})
-            has_score = field in dataset.get("scores", {}) or (
-                field == ALIGNMENT and keep.get(field)
-            )
-            if not has_score and field not in corpus.get("fields", {}):
+            keep = dataset["clean"]["keep"] | (corpus["clean"] or {}).get("keep", {})
+            has_score = field in dataset["scores"] or (field == ALIGNMENT and keep.get(field))
+            if not has_score and field not in corpus["fields"]:
                 lacking.add(name)
         return lacking
 

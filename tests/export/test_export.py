@@ -13,6 +13,7 @@ from corpusmill.export import fairseq, parquet, tables
 from loaders.errors import InputError
 from tests.building import decoded, single
 from tests.chats import chat_config, conversations, jsonl, model_files
+from tests.segmented import segment_path
 from tests.store.running import PAIRS, WORDS, config, files, parallel, run
 
 FAIRSEQ = {"min_count": 1}
@@ -328,8 +329,8 @@ def test_a_full_disk_leaves_nothing_behind(build, tmp_path, monkeypatch):
 
 def test_damaged_ids_are_not_exported(build, tmp_path):
     folder = loaders.load(build(config(), files()) / "mt").path
-    file = folder / "splits/train/source.ids.npy"
+    file = segment_path(folder)
     file.chmod(0o644)
     file.write_bytes(file.read_bytes()[:-1] + b"\x01")
-    with pytest.raises(InputError, match=r"source\.ids\.npy is damaged"):
+    with pytest.raises(InputError, match=r"safetensors is damaged"):
         export(folder, "megatron", tmp_path / "out")

@@ -9,6 +9,8 @@ import pytest
 import loaders
 from benchmarks.synthetic import synthetic_artifact
 from loaders.errors import InputError
+from loaders.format.manifest import Manifest
+from loaders.format.segments import open_dropped
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +65,7 @@ def test_metadata_holds_what_a_corpus_says_of_itself(build, shared):
     assert {89_061, 485_592} <= {v for k, v in metadata.items() if k.startswith("corpora.news.")}
 
 
-def test_any_cut_or_missing_file_is_noticed_at_once(copy):
+def test_any_cut_or_missing_file_is_noticed_before_it_is_read(copy):
     for file in [path for path in copy.rglob("*") if path.is_file()]:
         content = file.read_bytes()
         file.unlink()
@@ -72,13 +74,15 @@ def test_any_cut_or_missing_file_is_noticed_at_once(copy):
                 loaders.load(copy)
         file.write_bytes(content[:-2] if content else b" ")
         with pytest.raises(InputError, match=str(file)):
-            loaders.load(copy)
+            for split in loaders.load(copy).values():
+                split.to_arrow()
+                list(open_dropped(copy, Manifest.read(copy), split.name))
         file.write_bytes(content)
 
 
-def test_deleting_an_artifact_spares_its_open_splits_and_names_the_loss_for_others(copy):
+def test_deleting_an_artifact_spares_the_segments_in_use_and_names_the_loss_for_others(copy):
     data = loaders.load(copy)
-    rows = len(data["train"])
+    rows = len(list(data["train"]))
     shutil.rmtree(copy)
     assert len(list(data["train"])) == rows
     with pytest.raises(InputError, match="is missing"):
@@ -127,28 +131,30 @@ def test_a_pickled_split_refuses_a_folder_that_now_holds_another_version(copy, l
 
 WORKERS = """
 import sys
+import numpy as np
 import psutil
 from torch.utils.data import DataLoader, get_worker_info
 import loaders
 
 def touch(rows):
-    ids = get_worker_info().dataset.rows.ids["source"].values
+    ids = get_worker_info().dataset.rows.ids["source"].gather(np.array([7])).values
     return int(ids.sum()), rows[0]["source"].tolist(), mapping()
 
 def mapping():
-    (found,) = (m for m in psutil.Process().memory_maps() if m.path.endswith("source.ids.npy"))
+    (found,) = (m for m in psutil.Process().memory_maps() if m.path.endswith(".safetensors"))
     return found.path, found.rss, found.private_clean + found.private_dirty
 
 if __name__ == "__main__":
     train = loaders.load(sys.argv[1], stage=sys.argv[2])["train"]
-    ids = train.rows.ids["source"].values
+    ids = train.rows.ids["source"].gather(np.array([7])).values
     total = int(ids.sum())
     for method in ("fork", "forkserver", "spawn"):
         options = {"num_workers": 1, "collate_fn": touch, "multiprocessing_context": method}
         loader = DataLoader(train[7:8], **options)
         ((seen, row, (path, resident, private)),) = loader
         assert (seen, row, path) == (total, train[7]["source"].tolist(), mapping()[0])
-        assert path.startswith(sys.argv[2]) and resident >= ids.nbytes and private == 0
+        assert path.startswith(sys.argv[2]) and resident >= train.rows.segments.sizes[0]
+        assert private == 0
         print(method)
 """
 

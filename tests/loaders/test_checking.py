@@ -1,6 +1,7 @@
 """No damaged byte is trained on, and a node reads a file for its digest only once."""
 
 import os
+import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from loaders.format import checking, stamps
 from loaders.format.manifest import Stored, digest
 from tests.building import lines, single
 from tests.segmented import WORD, sentences
+from tests.stored.recorded import FOLDERS
 
 DAMAGED = "is damaged: its digest is not the manifest's"
 
@@ -29,8 +31,8 @@ def built(build, **dataset):
     return loaders.load(build(single(WORD, ("train", "valid"), **dataset), files) / "lm").path
 
 
-def test_zeroed_ids_are_refused_when_their_split_is_opened(build):
-    folder = built(build)
+def test_zeroed_ids_of_a_flat_split_are_refused_when_it_is_opened(tmp_path):
+    folder = shutil.copytree(FOLDERS[0] / "small/words", tmp_path / "words")
     zero_second_half(folder / "splits/train/text.ids.npy")
     data = loaders.load(folder)
     assert len(data["valid"]) == 1

@@ -59,8 +59,8 @@ def run(hook):
     return hook.apply({"text": "x"}, ["en"], "test", "c", {})["text"]
 
 
-def test_a_hook_without_files_is_stored_as_released():
-    assert stored_names(["hook"]) == {"hook": "hook.py"}
+def test_a_hook_without_files_is_stored_as_one_with_files_is():
+    assert stored_names(["hook"]) == {"hook": "hook/__hook__.py"}
 
 
 def test_modules_of_one_name_stay_apart_and_leave_no_cache(tmp_path, monkeypatch):

@@ -134,9 +134,9 @@ def test_a_new_prompt_ends_before_a_space_that_belongs_to_the_answer(tmp_path):
 
 def test_an_edited_hook_is_not_run(store, tmp_path):
     copy = shutil.copytree(loaders.load(store / "tagged").path, tmp_path / "copy")
-    (copy / "hook.py").unlink()
-    (copy / "hook.py").write_text(HOOK.replace("DROP", "KEEP"))
-    with pytest.raises(InputError, match=r"hook\.py is damaged"):
+    (copy / "hook/__hook__.py").unlink()
+    (copy / "hook/__hook__.py").write_text(HOOK.replace("DROP", "KEEP"))
+    with pytest.raises(InputError, match=r"__hook__\.py is damaged"):
         loaders.load(copy).prepare("x", **DE_EN, hook=True)
 
 

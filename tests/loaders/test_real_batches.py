@@ -64,7 +64,7 @@ def test_tensors_equal_paired_texts(shared, build):
     script = reference(shared, "paired_text")
     theirs = script.PairedTextDataset(str(SAMPLE / "train.de"), str(SAMPLE / "train.en"), *models)
     batches = list(loaders.PairLoader(data["train"], batch_size=32, bos="source", with_index=True))
-    line_of = data["train"].rows.line - 1  # the build drops the rows with an empty side
+    line_of = data["train"].rows.line[range(len(data["train"]))] - 1  # empty rows are dropped
     assert len(batches) == theirs.batch_length(32)
     for batch in batches:
         ours = batch["source"], batch["target_input"], batch["target"]

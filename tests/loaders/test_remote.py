@@ -254,7 +254,7 @@ def test_options_that_cannot_work_are_refused(data, demo, tmp_path):
         (
             [demo / "store/mt", tmp_path],
             {"stage_mb": 0.01},
-            "Give more than 1, or build .* `segment_mb`",
+            "always needed. Give more than 1",
         ),
     ]:
         with pytest.raises(InputError, match=message):

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import gc
 import os
 import pickle
 import shutil
@@ -18,6 +19,8 @@ from loaders.artifact import load
 from loaders.errors import InputError
 from loaders.format import origin
 from loaders.format.manifest import Manifest, Stored, check_files
+from loaders.views.segment_cache import SegmentCache
+from tests.stored.recorded import FOLDERS
 
 # A job: it loads, says so, and ends when its input does. `before` and `after` vary it.
 JOB = """
@@ -34,7 +37,7 @@ ANNOUNCE_COPYING = """
 copyfile = shutil.copyfile
 def announced(old, new):
     copyfile(old, new)
-    if old.name == "order.npy":
+    if old.name == "classes.npy":
         print("copying", flush=True)
         {then}
 shutil.copyfile = announced
@@ -81,7 +84,9 @@ def copies(stage):
 
 
 def is_whole(copy):
-    check_files(copy, Manifest.read(copy), digests=True)
+    """It has all that is always needed. Segments come when they are read."""
+    manifest = Manifest.read(copy)
+    check_files(copy, replace(manifest, files=manifest.other_files), digests=True)
     return True
 
 
@@ -91,7 +96,9 @@ def mapped_files():
 
 def test_a_staged_split_is_the_same_rows_mapped_from_the_copy(source, stage):
     staged = load(source, stage=stage)["train"]
-    assert f"{copies(stage)[0]}/splits/train/source.ids.npy" in mapped_files()
+    (name,) = staged.rows.segments.names
+    assert not (copies(stage)[0] / name).exists()
+    assert len(staged[0]["target"]) and f"{copies(stage)[0]}/{name}" in mapped_files()
     assert staged.fingerprint == load(source)["train"].fingerprint
     assert staged.to_arrow().equals(load(source)["train"].to_arrow())
 
@@ -120,7 +127,7 @@ def test_an_unpickled_split_is_a_user_and_stages_again_if_it_must(source, stage)
 
 def test_one_of_many_processes_copies_and_the_last_removes(source, stage, job):
     slowly = ANNOUNCE_COPYING.format(then="time.sleep(0.5)")
-    whole = "assert os.path.exists(data._copy.folder / 'manifest.json')"
+    whole = "assert os.path.exists(data._cache.folder / 'manifest.json')"
     jobs = [job(source, stage, slowly, whole, says=None) for _ in range(4)]
     first_words = [process.stdout.readline().strip() for process in jobs]
     assert sorted(first_words) == ["copying", "loaded", "loaded", "loaded"]
@@ -132,11 +139,10 @@ def test_one_of_many_processes_copies_and_the_last_removes(source, stage, job):
 
 def test_users_that_come_and_go_at_once_always_find_a_whole_copy(source, stage, job):
     churn = """
-from loaders.format.manifest import check_files
 for _ in range(40):
     del data
     data = load(source, stage=stage)
-    check_files(data._copy.folder, data._manifest, digests=False)
+    assert all((data._cache.folder / name).exists() for name in data._manifest.other_files)
 """
     jobs = [job(source, stage, after=churn, says=None) for _ in range(3)]
     assert [finish(process) for process in jobs] == ["loaded\n"] * 3
@@ -160,7 +166,7 @@ def test_a_waiting_process_takes_over_from_a_copier_that_is_killed(source, stage
     waiter = job(source, stage, "print('starting', flush=True)", says="starting")
     with pytest.raises(subprocess.TimeoutExpired):
         waiter.wait(0.3)
-    assert not copies(stage)
+    assert not list(stage.glob("*/artifact/splits/train/classes.npy"))
     copier.kill()
     assert waiter.stdout.readline() == "loaded\n"
     assert is_whole(*copies(stage))
@@ -251,22 +257,40 @@ def test_room_that_runs_out_midway_is_an_error_and_leaves_nothing(source, stage)
 
 def test_changed_bytes_are_caught_and_blamed_on_their_file(source, stage, tmp_path):
     bad = shutil.copytree(source, tmp_path / "bad")
-    ids = bad / "splits/train/target.ids.npy"
-    ids.write_bytes(ids.read_bytes()[:-1] + b"\xff")
-    with pytest.raises(InputError, match=f"{ids} is damaged"):
-        load(bad, stage=stage)
+    for file in (*(bad / "segments").iterdir(), bad / "splits/train/classes.npy"):
+        file.write_bytes(file.read_bytes()[:-1] + b"\xff")
+        with pytest.raises(InputError, match=f"{file} is damaged"):
+            load(bad, stage=stage)["train"][0]
+        gc.collect()
+        assert not list(stage.iterdir())
+
+
+@pytest.mark.parametrize("stage_mb", [None, 1])
+def test_a_flat_artifact_of_an_earlier_release_is_read_from_the_copy(stage, stage_mb):
+    stored = FOLDERS[1] / "store/cleaned"
+    staged = load(stored, stage=stage, stage_mb=stage_mb)["train"]
+    assert f"{copies(stage)[0]}/splits/train/source.ids.npy" in mapped_files()
+    assert staged.to_arrow().equals(load(stored)["train"].to_arrow())
+
+
+@pytest.mark.parametrize("name", ["../../outside", "/outside"])
+def test_a_manifest_cannot_lead_a_copy_out_of_the_stage(source, stage, name):
+    manifest = Manifest.read(source)
+    manifest = replace(manifest, files={**manifest.files, name: Stored(0, "")})
+    with pytest.raises(InputError, match="which is outside the artifact"):
+        SegmentCache(origin.ArtifactFolder(source), manifest, stage, None)
     assert not list(stage.iterdir())
 
 
 def test_a_copy_that_a_cleaner_thinned_is_made_again_without_harming_its_readers(source, stage):
     early = load(source, stage=stage)["train"]
-    (copies(stage)[0] / "splits/train/line.npy").unlink()
+    (copies(stage)[0] / "splits/train/classes.npy").unlink()
     late = load(source, stage=stage)["train"]
     assert is_whole(*copies(stage))
     assert early[-1]["target"].equal(late[-1]["target"])
 
 
-@pytest.mark.parametrize("gone", [".", "*", "*/artifact", "*/artifact/splits/train/line.npy"])
+@pytest.mark.parametrize("gone", [".", "*", "*/artifact", "*/artifact/splits/train/classes.npy"])
 def test_a_deleted_copy_is_staged_again_for_the_next_split(source, stage, gone):
     first, second = load(source, stage=stage), load(source, stage=stage)
     (path,) = [stage] if gone == "." else stage.glob(gone)
@@ -330,8 +354,8 @@ def test_a_copy_that_never_lasts_is_blamed_on_the_stage(source, stage, monkeypat
 def test_a_file_that_the_store_lost_too_is_blamed_on_the_store(source, stage, tmp_path):
     data = load(shutil.copytree(source, tmp_path / "bad"), stage=stage)
     shutil.rmtree(stage)
-    (data.path / "splits/train/line.npy").unlink()
-    with pytest.raises(InputError, match=r"bad/splits/train/line\.npy is missing"):
+    (data.path / "splits/train/classes.npy").unlink()
+    with pytest.raises(InputError, match=r"bad/splits/train/classes\.npy is missing"):
         data["train"]
 
 

@@ -158,11 +158,7 @@ def test_ranks_take_equal_steps_and_resume_exactly_on_any_number(data, name):
 
 def test_a_state_is_refused_under_another_window_and_says_nothing_of_the_default(data):
     usual = make(data, "tokens", window_mb=4096)
-    assert (
-        "window_mb"
-        not in usual.state_dict()["options"]
-        | make(data, "tokens", cut=False).state_dict()["options"]
-    )
+    assert "window_mb" not in usual.state_dict()["options"]
     for one, other in ((usual, make(data, "tokens")), (make(data, "tokens"), usual)):
         with pytest.raises(InputError, match="window_mb was"):
             one.load_state_dict(other.state_dict())

@@ -31,6 +31,7 @@ from tests.building import (
     single,
     write,
 )
+from tests.segmented import column
 
 
 @pytest.fixture
@@ -297,7 +298,7 @@ def test_one_file_is_read_by_many_tasks_and_its_rows_keep_their_lines(tmp_path, 
     assert ran["concatenate"] >= 4
     data, above = loaders.load(tmp_path / "store/lm"), format == "tsv"
     for split in data:
-        expected = [(f"row {line - above}",) for line in data[split].rows.line]
+        expected = [(f"row {line - above}",) for line in column(data[split], "line")]
         assert decoded(data, split) == expected
     (tmp_path / "h.py").write_text("def f(text, lang):\n    assert text != 'row 290'\n")
     with pytest.raises(InputError, match=f"train.txt, (line|row) {290 + above}: "):
@@ -318,8 +319,8 @@ def test_the_work_folder_cannot_hold_the_store(tmp_path):
 
 
 def test_a_damaged_artifact_is_not_taken_for_done(rerun, tmp_path):
-    (loaders.load(tmp_path / "store/mt").path / "splits/train/order.npy").unlink()
-    with pytest.raises(InputError, match=r"order\.npy is missing.*delete its folder"):
+    (loaders.load(tmp_path / "store/mt").path / "splits/train/classes.npy").unlink()
+    with pytest.raises(InputError, match=r"classes\.npy is missing.*delete its folder"):
         rerun()
 
 

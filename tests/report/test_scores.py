@@ -32,7 +32,7 @@ ROWS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[{}, {"segment_mb": 0.01}], ids=["flat", "segments"])
+@pytest.fixture(scope="module", params=[{}, {"segment_mb": 0.01}], ids=["one segment", "many"])
 def record(request, tmp_path_factory):
     corpus = {
         "format": "jsonl",

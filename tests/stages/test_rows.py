@@ -15,6 +15,7 @@ from loaders.format.manifest import Manifest
 from loaders.format.rows import classify
 from loaders.format.segments import open_dropped
 from tests.building import build_in, decoded, lines, parallel, phrases, sample, single, slow
+from tests.segmented import column
 
 DE_EN = [["de", "en"]]
 
@@ -26,12 +27,10 @@ def pairs(*rows):
 def dropped(data, split="train"):
     """Each dropped row's corpus, line and reason."""
     manifest = Manifest.read(data.path)
-    rows = next(open_dropped(data.path, manifest, split), None)
     return [
         (manifest.groups[group].corpus, line, manifest.reasons[reason])
-        for group, line, reason in (
-            zip(rows.group, rows.line, rows.reason, strict=True) if rows else ()
-        )
+        for rows in open_dropped(data.path, manifest, split)
+        for group, line, reason in zip(rows.group, rows.line, rows.reason, strict=True)
     ]
 
 
@@ -75,18 +74,19 @@ def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypat
             else:
                 kept.append(row)
     assert (decoded(data, "train"), dropped(data)) == (kept, lost)
-    assert [
-        tuple(data["test"].rows.text[c].string(n) for c in data.tokenizers) for n in range(4)
-    ] == corpora["one"]["test"]
+    texts = (column(data["test"], f"{side}_text") for side in data.tokenizers)
+    assert list(zip(*texts, strict=True)) == corpora["one"]["test"]
     accounts = data.manifest["splits"]["train"]
     assert [(a["read"], a["kept"] + sum(a["dropped"].values())) for a in accounts] == [
         (251, 251),
         (151, 151),
     ]
-    stored = data["train"].rows
     groups = np.repeat([0, 1], [a["kept"] for a in accounts])
-    classes, order = classify(groups, [np.diff(stored.ids[c].offsets) for c in data.tokenizers])
-    assert (stored.classes.tolist(), stored.order.tolist()) == (classes.tolist(), order.tolist())
+    lengths = [np.array(column(data["train"], f"{side}_len")) for side in data.tokenizers]
+    classes, order = classify(groups, lengths)
+    stored = data["train"].rows
+    assert stored.classes.tolist() == classes.tolist()
+    assert (stored.order[np.arange(len(order))] + groups * accounts[0]["kept"] == order).all()
 
 
 def test_keys_that_share_their_first_half_are_told_apart():
@@ -132,14 +132,14 @@ def test_held_out_rows_and_their_duplicates_leave_train_in_every_direction(build
             {"c": {"train": pairs(*corpus)}}, both, holdout={"valid": 5, "test": 3}
         )
         data = loaders.load(build(config | {"shard_mb": shard_mb}, files) / "mt")
-        origins = {s: [f"d{corpus[n - 1][0][1:]}" for n in data[s].rows.line] for s in data}
+        origins = {s: [f"d{corpus[n - 1][0][1:]}" for n in column(data[s], "line")] for s in data}
         assert [len(origins[split]) for split in ("train", "valid", "test")] == [128, 10, 6]
         assert (
             len(set(origins["train"]) | set(origins["valid"]) | set(origins["test"])) == 32 + 5 + 3
         )
         assert Counter(why for *_, why in dropped(data)) == {"holdout_duplicate": 16}
         assert sum(a["read"] for split in data.manifest["splits"].values() for a in split) == 160
-        assert data["valid"].rows.text["source"].string(0) == origins["valid"][0]
+        assert column(data["valid"], "source_text")[0] == origins["valid"][0]
         assert origins["valid"][0] not in data.tokenizers["source"].dictionary
         return set(origins["valid"])
 
@@ -183,7 +183,7 @@ def test_a_hook_edits_drops_prompts_and_leaves_out_sources(build):
         [],
         second["target"][:2].tolist(),
     )
-    assert (data.path / "hook.py").read_text() == HOOK
+    assert (data.path / "hook/__hook__.py").read_text() == HOOK
 
 
 @pytest.mark.parametrize(
@@ -235,7 +235,7 @@ def test_normalization_reaches_dedup_every_split_and_inference(build):
     )
     assert decoded(data, "train") == decoded(data, "test") == [("é",)]
     assert data.tokenizers["text"].encode("e\u0301") == [4]
-    assert data["train"].rows.text["text"].string(0) == "e\u0301"
+    assert column(data["train"], "text")[0] == "e\u0301"
 
 
 def test_rows_know_their_file_across_splits_and_shards(build):
@@ -243,9 +243,9 @@ def test_rows_know_their_file_across_splits_and_shards(build):
     config["corpora"]["text"]["splits"] = {"dev": "dev.txt", "train": "t*.txt"}
     files = {"t1.txt": "a\n" * 80, "t2.txt": "b\n", "t3.txt": "c\nd\n", "dev.txt": "e\n"}
     data = loaders.load(build(config, files) / "lm")
-    rows = data["train"].rows
-    assert list(zip(rows.file, rows.line, strict=True))[-4:] == [(0, 80), (1, 1), (2, 1), (2, 2)]
-    assert data["dev"].rows.file.tolist() == [3]
+    origins = zip(column(data["train"], "file"), column(data["train"], "line"), strict=True)
+    assert list(origins)[-4:] == [(0, 80), (1, 1), (2, 1), (2, 2)]
+    assert column(data["dev"], "file") == [3]
 
 
 def test_leipzig_statistics_reach_the_manifest(shared, build):
@@ -261,7 +261,7 @@ def test_leipzig_statistics_reach_the_manifest(shared, build):
 def test_held_out_rows_follow_the_rows_of_the_splits_own_file(build):
     config = single({"type": "word"}, ["train", "valid"], holdout={"valid": 2})
     data = loaders.load(build(config, {"train.txt": "a\nb\nc\n", "valid.txt": "x\ny\n"}) / "lm")
-    assert data["valid"].rows.file.tolist() == [1, 1, 0, 0]
+    assert column(data["valid"], "file") == [1, 1, 0, 0]
 
 
 def test_the_summary_names_a_pair_that_lost_every_row(build):
@@ -290,8 +290,8 @@ def test_held_out_rows_go_through_the_hook_as_rows_of_their_new_split(build, sha
     )
     files["h.py"] = NOISE.replace('"test"', '"test" and source != "x"')
     data = loaders.load(build(config | {"shard_mb": shard_mb}, files) / "mt")
-    valid = data["valid"].rows
-    assert decoded(data, "valid") == [(f"d{n - 1} valid", f"e{n - 1} valid") for n in valid.line]
+    valid, lines_read = data["valid"].rows, column(data["valid"], "line")
+    assert decoded(data, "valid") == [(f"d{n - 1} valid", f"e{n - 1} valid") for n in lines_read]
     assert len(valid) == 3 and "prompt" not in valid.ids
     assert all(source.endswith("noise") for source, _ in decoded(data, "train"))
     assert decoded(data, "test") == [("x", "y test")]

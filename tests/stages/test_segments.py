@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -20,7 +21,7 @@ from corpusmill.execution import job
 from corpusmill.formatting import size
 from corpusmill.keys import inputs_of
 from corpusmill.locks import lock_work
-from corpusmill.planning import digests, masks, packing, segments
+from corpusmill.planning import digests, graph, masks, packing, segments
 from corpusmill.planning.freeze import plan_config
 from corpusmill.shards import sorted_table
 from corpusmill.shards.cuts import CutCandidates
@@ -28,7 +29,7 @@ from corpusmill.stages import publish
 from corpusmill.store.room import room_taken
 from loaders import InputError
 from tests.building import build_in, corpusmill, lines, rot, run_plan, single, slow, write
-from tests.segmented import WORD, corpora, sentences
+from tests.segmented import WORD, corpora, segment_path, sentences
 
 HOOK = """
 def f(source, target, source_lang, target_lang, split):
@@ -63,7 +64,7 @@ def said(capsys, *words):
     return capsys.readouterr().out
 
 
-def test_segments_hold_the_rows_of_a_split_in_one_piece(both):
+def test_segments_hold_the_same_rows_whatever_their_size(both):
     whole, cut = both
     assert len(cut.manifest["segments"]["splits/train"]["files"]) > 15
     assert cut.manifest["splits"] == whole.manifest["splits"] and list(cut) == list(whole)
@@ -100,7 +101,7 @@ def test_every_command_says_and_exports_the_same(both, tmp_path, capsys, monkeyp
         results.append(own)
     assert results[0] == results[1] and len({row["reason"] for row in results[0]["dropped"]}) > 2
     assert "splits/train: " in said(capsys, "show", both[1].path)
-    assert "segment_mb was not set" in said(capsys, "diff", both[0].path, both[1].path)
+    assert "segment_mb was 64.0" in said(capsys, "diff", both[0].path, both[1].path)
     monkeypatch.chdir(tmp_path)
     assert "confirmed" in said(capsys, "rebuild", both[1].path)
 
@@ -343,19 +344,28 @@ def test_a_plain_copy_of_the_folder_opens_and_a_deleted_store_is_built_again(cra
         loaders.load(copy)
 
 
-def test_versions_in_one_piece_share_their_equal_files_too(build):
+def test_versions_of_a_small_dataset_share_their_equal_segments_too(build):
     files = {"train.txt": "a b\n" * 50, "valid.txt": "a\n"}
     old = loaders.load(build(single(WORD, ("train", "valid")), files) / "lm")
     new = loaders.load(build(None, {"valid.txt": "b\n"}) / "lm")
-    ids = "splits/train/text.ids.npy"
-    assert old.version != new.version and (old.path / ids).samefile(new.path / ids)
+    assert old.version != new.version and segment_path(old.path).samefile(segment_path(new.path))
 
 
-def test_a_large_split_in_one_piece_gets_a_suggestion(tmp_path, monkeypatch):
-    monkeypatch.setattr(publish, "LARGE_SPLIT_BYTES", 1000)
-    run_plan(plan := plan_config(write(tmp_path, single(WORD), {"train.txt": "a b\n" * 99})))
-    (warning,) = plan.warnings()
-    assert "train has" in warning and "segment_mb" in warning
+def test_a_small_dataset_has_no_jobs_for_its_segments_and_the_version_that_they_give(
+    tmp_path, monkeypatch
+):
+    def built(folder):
+        run_plan(plan := plan_config(write(tmp_path / folder, *rich(None))))
+        return {task.rule for task in plan.tasks}, plan.artifacts()["d"].name
+
+    def planned_as_large(*arguments):
+        return [replace(shard, size=2**30) for shard in scatter(*arguments)]
+
+    rules, version = built("small")
+    scatter = graph.scatter
+    monkeypatch.setattr(graph, "scatter", planned_as_large)
+    assert not rules & {"cut", "segment"}
+    assert built("large") == (rules | {"cut", "segment"}, version)
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -9,6 +9,7 @@ from loaders.errors import InputError
 from loaders.format.reference import resolve, tags
 from tests.building import build_in, single
 from tests.readers.reading import zipped
+from tests.segmented import segment_path
 from tests.store.running import PAIRS, WORDS, config, files, run
 
 
@@ -115,7 +116,8 @@ def test_of_two_claims_to_one_tag_exactly_one_wins(two):
 def test_verify_names_every_damaged_file(two):
     folder = two[0]
     assert "is intact" in run("verify", folder)
-    flipped, cut, lost = (folder / f"splits/train/{n}.npy" for n in ("source.ids", "line", "order"))
+    flipped, cut = segment_path(folder), folder / "splits/train/classes.npy"
+    lost = folder / "tokenizers/shared/dict.txt"
     overwrite(flipped, flipped.read_bytes()[:-1] + b"\x01")
     overwrite(cut, cut.read_bytes()[:-1])
     lost.unlink()

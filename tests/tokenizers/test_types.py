@@ -48,7 +48,7 @@ def test_multi30k_rows_are_sentencepieces_own_and_decode_to_their_lines(shared, 
     data = loaders.load(build(config) / "mt")
     for column, lang in (("source", "de"), ("target", "en")):
         texts, tokenizer = multi30k_lines(shared, f"train.{lang}"), data.tokenizers[column]
-        stored = [data["train"].rows.ids[column][row].tolist() for row in range(29_000)]
+        stored = data["train"].to_arrow()[f"{column}_ids"].to_pylist()
         assert (len(tokenizer), len(data["train"])) == (8000, 29_000)
         assert stored == model_of(tokenizer).encode(texts)
         assert list(map(tokenizer.encode, texts[::10])) == stored[::10]
@@ -66,7 +66,7 @@ def test_spacy_gives_the_known_multi30k_vocabularies(shared, build):
         for row, text in list(enumerate(multi30k_lines(shared, f"train.{lang}")))[::10]:
             words = [token.text.lower() for token in split(text)]
             known = [word if word in tokenizer.dictionary else "<unk>" for word in words]
-            assert tokenizer.decode(data["train"].rows.ids[column][row]) == " ".join(known)
+            assert tokenizer.decode(data["train"][row][column]) == " ".join(known)
 
 
 def test_a_shared_spacy_tokenizer_splits_each_column_by_its_language(build):
@@ -88,7 +88,7 @@ def test_awkward_text_survives_a_round_trip_and_never_becomes_a_special_token(bu
     data = loaders.load(build(single(tokenizer, ["train", "test"]), files) / "lm")
     assert decoded(data, "test") == [(text,) for text in AWKWARD]
     assert not data.tokenizers["text"].special_ids & set(
-        data["test"].rows.ids["text"].values.tolist()
+        data["test"].rows.segment(0).ids["text"].values.tolist()
     )
 
 
@@ -126,7 +126,7 @@ def test_roles_go_where_they_are_asked_and_may_share_an_id(build, tokenizer, dic
     data = loaders.load(build(config) / "mt")
     target = data.tokenizers["target"]
     assert (*roles(target), target.mask_id) == (1, 2, 2, 3, 9)
-    assert not {1, 2, 3, 9} & set(data["train"].rows.ids["target"].values.tolist())
+    assert not {1, 2, 3, 9} & set(data["train"].rows.segment(0).ids["target"].values.tolist())
     assert decoded(data, "train")[0] == (sample("train.de")[0], sample("train.en")[0])
 
 

@@ -22,34 +22,14 @@ rule filter:
 
 
 rule sort:
-    """All shards' rows by length -> each split's class table and order."""
+    """Shards' rows by length, and their accounts -> each split's class table and accounts."""
     input:
         rows=build.jobs_of("filter"),
+        sums=build.jobs_of("sort"),
     output:
-        order=build.output("sort"),
+        sums=build.output("sort"),
     log:
         build.log("sort"),
-    threads: build.threads
-    resources:
-        mem_mb=build.mem_mb,
-        runtime=build.runtime,
-    group:
-        build.group
-    conda:
-        build.conda
-    shell:
-        build.command
-
-
-rule merge_classes:
-    """In place of `sort`, for segments: shards' classes and accounts -> their sums."""
-    input:
-        rows=build.jobs_of("filter"),
-        sums=build.jobs_of("merge_classes"),
-    output:
-        sums=build.output("merge_classes"),
-    log:
-        build.log("merge_classes"),
     threads: build.threads
     resources:
         mem_mb=build.mem_mb,
@@ -140,7 +120,7 @@ rule publish:
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
         lines=build.jobs_of("clean", "keep"),
-        order=build.jobs_of("sort", "merge_classes"),
+        totals=build.jobs_of("sort"),
         segments=build.jobs_of("segment"),
         dictionaries=build.jobs_of("build_dictionary"),
         statistics=build.jobs_of("describe"),
@@ -165,7 +145,7 @@ rule point:
     """A version that the store has already -> the last build, once all datasets are sound."""
     input:
         version=build.jobs_of("publish"),
-        checks=build.jobs_of("sort", "merge_classes", "build_dictionary", "describe", "inspect"),
+        checks=build.jobs_of("sort", "build_dictionary", "describe", "inspect"),
     output:
         version=build.output("point"),
     log:

@@ -42,11 +42,6 @@ def known_keys(model: type[BaseModel]) -> dict[str, None]:
     return dict.fromkeys(own.alias or name for name, own in model.__pydantic_fields__.items())
 
 
-def is_unset(value: Any) -> bool:
-    """For a key that a release adds: a recipe that does not use it stays what it was."""
-    return not value
-
-
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 

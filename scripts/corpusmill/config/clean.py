@@ -17,7 +17,6 @@ from corpusmill.config.base import (
     Name,
     OneOrMore,
     Share,
-    is_unset,
     known_keys,
     long_or_short,
 )
@@ -65,7 +64,7 @@ class TextRules(Model):
     max_word_chars: Count | None = None
     min_letter_share: Share | None = None
     language: bool | Language = False
-    quality: bool | Quality = Field(default=False, exclude_if=is_unset)
+    quality: bool | Quality = False
 
     @property
     def judges_rows(self) -> bool:
@@ -81,7 +80,6 @@ class TextRules(Model):
 class CorpusClean(TextRules):
     """Only the keys that are given count, and `null` under `keep` turns a condition off."""
 
-    quality: bool | Quality = False
     keep: dict[Name, Condition | None] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -102,13 +100,13 @@ class Clean(TextRules):
     near_dedup: Annotated[
         Annotated[bool, Tag("short")] | Annotated[NearDedup, Tag("long")],
         Discriminator(long_or_short),
-    ] = Field(default=False, exclude_if=is_unset)
+    ] = False
     drop_eval_overlap: Annotated[
         Annotated[bool, Tag("short")] | Annotated[EvalOverlap, Tag("long")],
         Discriminator(long_or_short),
     ] = True
     normalize: Literal["NFC", "NFD", "NFKC", "NFKD"] | None = None
-    keep: dict[Name, Condition] = Field(default_factory=dict, exclude_if=is_unset)
+    keep: dict[Name, Condition] = Field(default_factory=dict)
 
     def on_text(self, own: CorpusClean | None) -> "Clean":
         """The rules on a row's own text, as a corpus has them, and nothing else."""

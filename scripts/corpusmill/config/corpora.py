@@ -28,7 +28,6 @@ from corpusmill.config.base import (
     Some,
     Text,
     filled,
-    is_unset,
     known_keys,
     long_or_short,
 )
@@ -123,9 +122,9 @@ class BaseCorpus(Model):
     pairs: tuple[Pair, ...] | None = None
     source_prefix: Prefix | None = None
     target_prefix: Prefix | None = None
-    fields: Fields = Field(default_factory=dict, exclude_if=is_unset)
-    clean: CorpusClean | None = Field(None, exclude_if=is_unset)
-    max_malformed: CountOrShare = Field(0, exclude_if=is_unset)
+    fields: Fields = Field(default_factory=dict)
+    clean: CorpusClean | None = None
+    max_malformed: CountOrShare = 0
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None
@@ -195,20 +194,19 @@ _Messages = Annotated[
 
 
 class _Records(BaseCorpus):
-    records: Text | None = Field(None, exclude_if=is_unset)  # the path to the lists of rows
-    columns: ByName[Text] = Field(default_factory=dict, exclude_if=is_unset)
-    lang: Name | None = Field(None, exclude_if=is_unset)
-    messages: _Messages | None = Field(None, exclude_if=is_unset)
+    records: Text | None = None  # the path to the lists of rows
+    columns: dict[Name, Text] = Field(default_factory=dict)
+    lang: Name | None = None
+    messages: _Messages | None = None
     field_places = "the name of a key or a column"
 
     @model_validator(mode="before")
     @classmethod
     def _has_columns_or_messages(cls, data: Any) -> Any:
-        keys = data.keys() & {"columns", "lang", "messages"} if isinstance(data, dict) else None
-        if (
-            keys not in (None, {"columns"}, {"lang", "messages"})
-            and data.keys() <= known_keys(cls).keys()
-        ):
+        if not isinstance(data, dict) or data.keys() - known_keys(cls).keys():
+            return data  # its own message comes first
+        keys = {key for key in ("columns", "lang", "messages") if data.get(key) not in (None, {})}
+        if keys not in ({"columns"}, {"lang", "messages"}):
             raise ValueError(
                 "give `columns`, as in {en: text}, or for conversations both `lang` and `messages`"
             )
@@ -322,7 +320,7 @@ class Leipzig(_OneLanguage):
 
 class Tsv(_Table):
     format: Literal["tsv"]
-    quoted: StrictBool | None = Field(None, exclude_if=lambda quoted: quoted is None)
+    quoted: StrictBool | None = None
 
 
 class Csv(_Table):

@@ -29,7 +29,6 @@ from corpusmill.config.base import (
     Prefix,
     Share,
     Text,
-    is_unset,
     long_or_short,
 )
 from corpusmill.config.clean import Clean, Dedup, EvalOverlap, NearDedup
@@ -121,22 +120,16 @@ class Dataset(Model):
     symbols: OneOrMore[Text] = ()
     source_prefix: Prefix = ()
     target_prefix: Prefix = ()
-    lang_names: dict[Name, Text] = Field(default_factory=dict, exclude_if=is_unset)
-    template: Annotated[str, AfterValidator(_frames_a_pair)] | None = Field(
-        None, exclude_if=is_unset
-    )
-    chat: _Chat = Field(default=False, exclude_if=is_unset)
+    lang_names: dict[Name, Text] = Field(default_factory=dict)
+    template: Annotated[str, AfterValidator(_frames_a_pair)] | None = None
+    chat: _Chat = False
     preprocess: Preprocess | None = None
-    scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(
-        default_factory=dict, exclude_if=is_unset
-    )
+    scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(default_factory=dict)
     holdout: Annotated[dict[Name, _Holdout], Field(max_length=100)] = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
     keep_text: KeepText = False
-    segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] | None = Field(
-        None, exclude_if=is_unset
-    )
+    segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] = 64.0
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -206,8 +199,7 @@ class Dataset(Model):
 
     @property
     def segment_bytes(self) -> int:
-        """0 where a split is one segment."""
-        return int((self.segment_mb or 0) * 2**20)
+        return int(self.segment_mb * 2**20)
 
     @property
     def chat_settings(self) -> Chat:

@@ -13,7 +13,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from corpusmill.config.base import Model, Name, Some, Text, is_unset
+from corpusmill.config.base import Model, Name, Some, Text
 from loaders.errors import hidden_url
 
 _WEB = ("http://", "https://")
@@ -55,7 +55,7 @@ class Download(Model):
     # Only the process that reads the config fetches it, so no plan or recipe needs its secrets.
     url: Annotated[str, AfterValidator(_url), PlainSerializer(hidden_url), Field(repr=False)]
     sha256: Annotated[str, AfterValidator(_checksum)]
-    member: Text | None = Field(None, exclude_if=is_unset)
+    member: Text | None = None
 
 
 class InArchive(Model):

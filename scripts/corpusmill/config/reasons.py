@@ -41,7 +41,7 @@ EXPLANATIONS: dict[str, str] = {
 
 
 def in_order(reasons: Iterable[str]) -> list[str]:
-    """Each once: those above in their order, which versions depend on, then the rest by name."""
+    """Return each once, as people are shown them: those above in their order, then the rest."""
     found = set(reasons)
     return [why for why in EXPLANATIONS if why in found] + sorted(found - EXPLANATIONS.keys())
 

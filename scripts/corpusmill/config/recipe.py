@@ -3,9 +3,7 @@
 from functools import lru_cache
 from pathlib import Path
 
-from pydantic import Field
-
-from corpusmill.config.base import Model, is_unset
+from corpusmill.config.base import Model
 from corpusmill.config.clean import Clean
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
@@ -35,7 +33,7 @@ class File(Model):
     bytes: int
     blake3: str
     stamp: Unkeyed[str] = ""
-    member: Member | None = Field(default=None, exclude_if=is_unset)  # if only this is read
+    member: Member | None = None  # if only this is read
 
     @property
     def name(self) -> str:
@@ -79,9 +77,9 @@ class Recipe(Model):
     resources: dict[str, InputFiles]  # by config key: tokenizer, dictionary.source, preprocess, ...
     libraries: dict[str, str]  # name -> version
     # What a build refuses as likely to be wrong is only warned of, as when it was first built.
-    only_warns: bool = Field(default=False, exclude_if=is_unset)
+    only_warns: bool = False
     # In an artifact: those of the build that published it.
-    warnings: tuple[str, ...] = Field(default=(), exclude_if=is_unset)
+    warnings: tuple[str, ...] = ()
 
     @property
     def row_schema(self) -> Schema:

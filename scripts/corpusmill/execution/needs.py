@@ -40,10 +40,10 @@ _COSTS = {
     "tokenize": _Cost(5, 10),
     "tokenize_chats": _Cost(5, 10),
     "filter": _Cost(1000, 3, held_mb=math.inf, shards=32),
-    "sort": _Cost(10_000, 1, held_mb=2048, max_threads=16),
+    "sort": _Cost(10_000, 0, shards=64),
     "hash_inputs": _Cost(2000, 0, max_threads=8, one_thread_mb=1024),
     "segment": _Cost(1000, 3, held_mb=math.inf),
-    "publish": _Cost(2000, 1, held_mb=16_384, max_threads=64),
+    "publish": _Cost(1000, 8, held_mb=math.inf),
 }
 
 

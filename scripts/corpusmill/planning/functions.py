@@ -7,7 +7,7 @@ from pathlib import Path
 from corpusmill.config.functions import HookConfig
 from corpusmill.readers.base import Located
 from loaders.errors import InputError
-from loaders.format.manifest import HOOK_WITH_FILES
+from loaders.format.manifest import HOOK
 from loaders.text.hook import HOOK_ROLE, noun
 
 
@@ -22,7 +22,7 @@ def locate_function(key: str, function: HookConfig, base: Path, cache: Path) -> 
                     f"{key}.files: {path} is outside the {noun(key)}'s folder, {folder}. Move or "
                     "link it there. Paths are relative to the config file."
                 )
-            if path == folder / Path(HOOK_WITH_FILES).name:
+            if path == folder / Path(HOOK).name:
                 raise InputError(f"{key}.files: {path} has a name that is taken. Rename it.")
             files[f"{HOOK_ROLE}/{path.relative_to(folder).as_posix()}"] = path
     return Located({HOOK_ROLE: hook, **dict(sorted(files.items()))})

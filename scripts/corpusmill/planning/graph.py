@@ -20,7 +20,7 @@ from corpusmill.planning.scatter import (
     scatter,
     scatter_compared,
 )
-from corpusmill.planning.segments import plan_flat, plan_segments
+from corpusmill.planning.segments import plan_segments, plan_totals
 from corpusmill.planning.vocabulary import (
     PlannedEngine,
     TrainShard,
@@ -30,6 +30,7 @@ from corpusmill.planning.vocabulary import (
 )
 from corpusmill.readers import has_statistics
 from corpusmill.shards.counts import TrainIds
+from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, ShardFiles
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenized import tokenized_texts
@@ -39,7 +40,7 @@ from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
 from corpusmill.stages.inspect import InspectTask
 from corpusmill.stages.preprocess import LeavingRows
-from corpusmill.stages.publish import FlatRows, PublishTask, SegmentedRowFiles
+from corpusmill.stages.publish import PooledShard, PublishTask, SmallDataset
 from loaders.format.manifest import Group
 from loaders.format.schema import LOSS, PROMPT, Schema
 from loaders.text.pair_template import PairTemplate
@@ -50,17 +51,15 @@ class Unpublished:
     """A dataset with every task added but the last."""
 
     task: PublishTask
-    size: int
+    size: int  # of the text whose segments it writes itself
     inspected: str  # the output of `inspect`
     warners: tuple[str, ...]  # the outputs that it waits for only to record their warnings
 
     @property
     def checks(self) -> tuple[str, ...]:
         """Bad input shows in one of these at the latest."""
-        rows = self.task.rows
-        counted = rows.order if isinstance(rows, FlatRows) else rows.totals
         described = *self.task.dictionaries.values(), *self.task.statistics.values()
-        return (counted, *described, self.inspected)
+        return (self.task.totals, *described, self.inspected)
 
 
 @dataclass(frozen=True)
@@ -144,12 +143,20 @@ def plan_dataset(
             )
         )
     dictionaries = {side: numberings[side].dictionary for side in schema.sides}
-    rows: FlatRows | SegmentedRowFiles
-    if dataset.segment_mb:
-        own = list(dictionaries.values()), store, bool(masks.match_sources)
-        rows = plan_segments(graph, recipe, groups, planned, *own)
+    segmenting = Segmenting(
+        row_schema=schema,
+        groups=tuple(groups),
+        dictionaries=tuple(dictionaries.values()),
+        keep_text=dataset.keep_text,
+        with_matches=bool(masks.match_sources),
+        segment_bytes=dataset.segment_bytes,
+    )
+    segments: SmallDataset | tuple[PooledShard, ...]
+    if is_small := size <= dataset.segment_bytes:
+        segments = SmallDataset(segmenting=segmenting, shards=tuple(planned))
     else:
-        rows = plan_flat(graph, recipe, planned, size)
+        segments = plan_segments(graph, segmenting, planned, store)
+    totals = plan_totals(graph, recipe, planned)
     inspect = InspectTask(
         recipe=recipe,
         name=recipe.name,
@@ -170,7 +177,8 @@ def plan_dataset(
         row_schema=schema,
         groups=tuple(groups),
         splits=tuple(sorted({x for shard in planned for x in shard.splits}, key=split_order)),
-        rows=rows,
+        totals=totals,
+        segments=segments,
         shards=tuple(planned),
         keep_text=dataset.keep_text,
         dictionaries=dictionaries,
@@ -182,7 +190,7 @@ def plan_dataset(
         match_sources=masks.match_sources,
         earlier=tuple(x for x in graph.tasks if x in earlier or x in (*warners, inspected)),
     )
-    return Unpublished(publish, 0 if dataset.segment_mb else size, inspected, warners)
+    return Unpublished(publish, size if is_small else 0, inspected, warners)
 
 
 def _targets(recipe: Recipe, read: TextShard, hooked: Sequence[TextShard]) -> tuple[TextShard, ...]:

@@ -1,4 +1,4 @@
-"""The tasks that write a dataset's rows: in one piece for each split, or in segments."""
+"""The tasks that count a dataset's rows, and that write its segments."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,62 +8,43 @@ from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import FAN_IN, narrowed_down, runs
 from corpusmill.planning.plan import Setup
 from corpusmill.shards.filtered import ShardRows
+from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, rows_by_split
 from corpusmill.stages.cut import CutTask
-from corpusmill.stages.merge_classes import MergeClassesTask
-from corpusmill.stages.publish import FlatRows, SegmentedRowFiles, ShardSegments
+from corpusmill.stages.publish import PooledShard
 from corpusmill.stages.segment import SegmentTask
 from corpusmill.stages.sort import SortTask
-from loaders.format.manifest import Group
 
 _MEMORY_PER_BYTE = 8  # of a segment's text, while its arrays are put together
 
 
-def plan_flat(graph: Graph, recipe: Recipe, shards: Sequence[PlannedShard], size: int) -> FlatRows:
-    sort = SortTask(name=f"datasets.{recipe.name}", splits=rows_by_split(shards))
-    order = graph.add("sort", sort, size)
-    return FlatRows(shards=tuple(shards), order=order)
-
-
 def plan_segments(
-    graph: Graph,
-    recipe: Recipe,
-    groups: Sequence[Group],
-    shards: Sequence[PlannedShard],
-    dictionaries: Sequence[str],
-    store: Path,
-    with_matches: bool,
-) -> SegmentedRowFiles:
-    cut = CutTask(
-        row_schema=recipe.row_schema,
-        groups=tuple(groups),
-        shards=tuple(shards),
-        dictionaries=tuple(dictionaries),
-        keep_text=recipe.dataset.keep_text,
-        with_matches=with_matches,
-        segment_bytes=recipe.dataset.segment_bytes,
-    )
-    cuts, written = graph.add("cut", cut, 0), []
-    setup = Setup(_MEMORY_PER_BYTE * cut.segment_bytes // 2**20)
+    graph: Graph, segmenting: Segmenting, shards: Sequence[PlannedShard], store: Path
+) -> tuple[PooledShard, ...]:
+    """Add the tasks that write the segments of a dataset that is larger than one of them."""
+    cuts = graph.add("cut", CutTask(segmenting=segmenting, shards=tuple(shards)), 0)
+    setup, written = Setup(_MEMORY_PER_BYTE * segmenting.segment_bytes // 2**20), []
     for number, shard in enumerate(shards):
         task = SegmentTask(store=str(store), cuts=cuts, shard=number)
         output = graph.add("segment", task, graph.tasks[shard.files.filtered].size, setup=setup)
         written.append(
-            ShardSegments(
+            PooledShard(
                 written=output,
                 group=shard.group,
                 splits=shard.splits,
                 first_file=shard.files.first_file,
             )
         )
-    return SegmentedRowFiles(shards=tuple(written), totals=_totals(graph, recipe, shards))
+    return tuple(written)
 
 
-def _totals(graph: Graph, recipe: Recipe, shards: Sequence[PlannedShard]) -> str:
+def plan_totals(graph: Graph, recipe: Recipe, shards: Sequence[PlannedShard]) -> str:
+    """Return the output that has each split's class table and accounts."""
+
     def merge(own: Sequence[tuple[str, ShardRows]], merged: Sequence[str], is_last: bool) -> str:
         name = f"datasets.{recipe.name}"
-        task = MergeClassesTask(name=name, shards=tuple(own), merged=tuple(merged), is_last=is_last)
-        return graph.add("merge_classes", task, sum(graph.tasks[x.filtered].size for _, x in own))
+        task = SortTask(name=name, shards=tuple(own), merged=tuple(merged), is_last=is_last)
+        return graph.add("sort", task, sum(graph.tasks[x.filtered].size for _, x in own))
 
     every = [(split, rows) for split, own in rows_by_split(shards).items() for rows in own]
     if len(every) <= FAN_IN:

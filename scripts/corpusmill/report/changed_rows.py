@@ -134,7 +134,7 @@ def _file_keys(run: StoredRun) -> Array:
     for source in run.record.recipe["inputs"][run.group.corpus]:
         files = source["files"]
         read = (files.get(lang, next(iter(files.values()))) for lang in run.group.langs)
-        own = (x["blake3"] + x.get("member", {}).get("name", "") for x in read)
+        own = (x["blake3"] + (x["member"]["name"] if x["member"] else "") for x in read)
         times[name := " ".join(own)] += 1
         names.append(f"{name} {times[name]}")
     return _hashes(names)

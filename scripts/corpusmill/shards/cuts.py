@@ -16,7 +16,7 @@ import pyarrow as pa
 from corpusmill.arrays import lengths, uniform
 from loaders.format.columns import Array
 
-# These decide the versions of segmented artifacts.
+# These decide the versions of artifacts.
 _ROW_BYTES = 16  # so that empty rows fill a segment too
 _CANDIDATES = 16  # in a segment's worth of text
 _LONGEST = 1.5  # times the wanted size: a longer stretch is cut into equal ones

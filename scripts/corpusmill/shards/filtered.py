@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
 
 from corpusmill.config.base import Model
 from corpusmill.config.reasons import cure_for_no_rows
@@ -21,7 +20,6 @@ class KeptByLength:
 
     account: Account
     classes: Array
-    order: Array
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,6 @@ class ShardRows(Model):
     def kept(self) -> KeptByLength:
         return FilteredShard.read(self.filtered).kept[self.destination]
 
-    def account(self) -> Account:
-        return replace(self.kept().account, group=self.group)
-
 
 @dataclass(frozen=True)
 class SplitTotals:
@@ -52,7 +47,7 @@ class SplitTotals:
 
 @dataclass(frozen=True)
 class Totals(ArrayFile):
-    """What `merge_classes` writes."""
+    """What `sort` writes."""
 
     splits: tuple[SplitTotals, ...]
 
@@ -63,11 +58,6 @@ def check_not_empty(dataset: str, split: str, accounts: Sequence[Account]) -> No
         raise InputError(
             f"{dataset}: the split {split!r} ends up empty ({whole.read:,} rows read). {cure}"
         )
-
-
-def accounts_by_group(shards: Sequence[ShardRows]) -> tuple[Account, ...]:
-    groups = groupby(shards, lambda shard: shard.group)
-    return tuple(total([shard.account() for shard in own]) for _, own in groups)
 
 
 def total(accounts: Sequence[Account]) -> Account:

@@ -1,15 +1,23 @@
 """What `cut` and `segment` write: which rows make each segment, and which files they became."""
 
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
 
 from corpusmill.config.base import Model
+from corpusmill.config.datasets import KeepText
 from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import Output
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.cache import once_a_job
-from corpusmill.shards.table import ShardFiles, TableLayout
-from loaders.format.manifest import Stored
+from corpusmill.shards.cuts import CutCandidates
+from corpusmill.shards.table import PlannedShard, ShardFiles, TableLayout, with_lines
+from corpusmill.shards.tokenizer import TokenizerFile
+from corpusmill.shards.verdicts import CleanedShard
+from loaders.format.manifest import Group, Stored
+from loaders.format.schema import Schema
 
 
 class Assignment(Model):
@@ -31,6 +39,52 @@ class Assignment(Model):
 @once_a_job
 def _read_all(path: str) -> list[str]:
     return list(read_checked(Path(path)))
+
+
+class Segmenting(Model):
+    """All that decides a dataset's segments, but for its rows."""
+
+    row_schema: Schema
+    groups: tuple[Group, ...]
+    dictionaries: tuple[Output, ...]  # by side
+    keep_text: KeepText
+    with_matches: bool
+    segment_bytes: int
+
+    def assignments(self, shards: Sequence[PlannedShard]) -> Iterator[Assignment]:
+        """Yield one for each shard. This reads each shard's few candidates, and no row."""
+        dictionaries = list(map(TokenizerFile.read, self.dictionaries))
+        for (group, splits), run in groupby(shards, lambda shard: (shard.group, shard.splits)):
+            layouts = tuple(
+                TableLayout.of(
+                    self.row_schema,
+                    self.groups[group],
+                    dictionaries,
+                    split,
+                    self.keep_text,
+                    self.with_matches,
+                )
+                for split in splits
+            )
+            yield from _assignments(list(run), layouts, self.segment_bytes)
+
+
+def _assignments(
+    shards: Sequence[PlannedShard], layouts: tuple[TableLayout, ...], segment_bytes: int
+) -> Iterator[Assignment]:
+    """One for each shard of a group's split."""
+    candidates = [CleanedShard.read(shard.clean).cut_candidates for shard in shards]
+    cuts = CutCandidates.joined(candidates).cuts(segment_bytes)
+    edges, files = [0, *accumulate(own.size for own in candidates)], list(with_lines(shards))
+    for number, shard in enumerate(files):
+        first, last = (bisect_left(cuts, edge) for edge in edges[number : number + 2])
+        end = bisect_left(edges, cuts[last]) if first < last else number
+        own = (
+            x.model_copy(update={"first_file": x.first_file - shard.first_file})
+            for x in files[number:end]
+        )
+        within = tuple(cut - edges[number] for cut in cuts[first : last + 1] if first < last)
+        yield Assignment(layouts=layouts, shards=tuple(own), cuts=within)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class CleanTask(Task):
     dedup: Dedup | None = None
     leaves_repeats: bool = False  # to `keep`, with the keys of all rows
     hash_contents: bool = False
-    segment_bytes: int = 0  # for a split in one piece
+    segment_bytes: int | None = None  # None for rows that are only compared, and never stored
 
 
 @dataclass(frozen=True)

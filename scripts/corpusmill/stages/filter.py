@@ -19,7 +19,7 @@ from corpusmill.shards.places import Matches
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles
-from loaders.format.columns import MISSING, Array, narrowest
+from loaders.format.columns import MISSING, Array
 from loaders.format.manifest import Account
 from loaders.format.rows import classify
 
@@ -92,7 +92,7 @@ def _by_length(
     """`read` are the rows of one destination. Those that were held out have no `overlaps`."""
     kept = read & verdicts.kept
     rows = int(kept.sum())
-    classes, order = classify(np.zeros(rows, np.int64), [s.length[kept] for s in sides.values()])
+    classes, _ = classify(np.zeros(rows, np.int64), [s.length[kept] for s in sides.values()])
     account = Account(
         group=0,
         read=int(read.sum()),
@@ -103,7 +103,7 @@ def _by_length(
         tokens={name: int(side.length[kept].clip(0).sum()) for name, side in sides.items()},
         unknown={name: int(side.unknown[kept].sum()) for name, side in sides.items()},
     )
-    return KeptByLength(account, classes, order.astype(narrowest(rows)))
+    return KeptByLength(account, classes)
 
 
 def _counts(file: str, tags: tuple[str, ...]) -> _Counts:

@@ -1,46 +1,39 @@
 """Assemble the artifact and put it in the store. The output starts with its version.
 
-A split of one segment is written here. Other segments are in the store already, and get a link.
+A small dataset's segments are written here. Others are in the store already, and get a link.
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from corpusmill.config.base import Model
 from corpusmill.config.datasets import KeepText
-from corpusmill.config.reasons import KEPT, in_order
+from corpusmill.config.reasons import KEPT
 from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.errors import DamageError
-from corpusmill.formatting import size
 from corpusmill.keys import Output, Unkeyed
-from corpusmill.shards.filtered import Totals, accounts_by_group
+from corpusmill.shards.filtered import Totals
 from corpusmill.shards.published import write_published
-from corpusmill.shards.receipts import Findings, findings_of, warnings_of
-from corpusmill.shards.segments import WrittenSegment, WrittenSegments
+from corpusmill.shards.receipts import findings_of, warnings_of
+from corpusmill.shards.segments import Segmenting, WrittenSegment, WrittenSegments
 from corpusmill.shards.table import (
     PlannedShard,
-    ShardFiles,
-    ShardTable,
-    TableLayout,
-    rows_by_split,
-    with_lines,
 )
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.built_in import ProjectFolders, note_folders
 from corpusmill.store.hook_files import copy_hook
-from corpusmill.store.npy import unpack
-from corpusmill.store.pool import link_segment, pooled, share_equal_files
+from corpusmill.store.pool import add_to_version, link_segment, pooled, share_equal_files
 from corpusmill.store.publish import building, point, publish, seal
 from corpusmill.store.recorded import with_relative_paths
-from corpusmill.store.tables import write_table
+from corpusmill.store.segments import write_segments
 from corpusmill.store.template import copy_template
 from loaders.format.manifest import (
     DROPPED,
@@ -59,24 +52,21 @@ from loaders.format.manifest import (
 from loaders.format.schema import Schema
 from loaders.format.segment_file import CLASSES
 
-LARGE_SPLIT_BYTES = 4 * 10**9
 
+class PooledShard(Model):
+    """What the rule `segment` made of one shard, and where those rows belong."""
 
-class FlatRows(Model):
-    shards: tuple[PlannedShard, ...]
-    order: Output
-
-
-class ShardSegments(Model):
     written: Output
     group: int
     splits: tuple[str, ...]  # by destination
     first_file: int
 
 
-class SegmentedRowFiles(Model):
-    shards: tuple[ShardSegments, ...]
-    totals: Output
+class SmallDataset(Model):
+    """Its segments are not worth jobs of their own, so `publish` writes them."""
+
+    segmenting: Segmenting
+    shards: tuple[PlannedShard, ...]
 
 
 class PublishTask(Task):
@@ -87,8 +77,9 @@ class PublishTask(Task):
     row_schema: Schema
     groups: tuple[Group, ...]
     splits: tuple[str, ...]
-    rows: FlatRows | SegmentedRowFiles
-    shards: Unkeyed[tuple[PlannedShard, ...]]  # those that `rows` are made of
+    totals: Output  # of sort
+    segments: SmallDataset | tuple[PooledShard, ...]
+    shards: Unkeyed[tuple[PlannedShard, ...]]  # those that the segments are made of
     keep_text: KeepText
     dictionaries: dict[str, Output]  # by side
     statistics: dict[str, Output]
@@ -102,13 +93,12 @@ class PublishTask(Task):
     read_in_part = frozenset({"shards"})
 
 
-def run(task: PublishTask, output: Path, threads: int) -> Findings:
+def run(task: PublishTask, output: Path, threads: int) -> None:
     schema, store = task.row_schema, Path(task.store)
     with building(store / task.name) as folder, ThreadPoolExecutor(threads) as pool:
-        if isinstance(task.rows, FlatRows):
-            accounts, segments = _write_splits(task, task.rows, folder, pool), _Segments()
-        else:
-            accounts, segments = _write_classes(task.rows, folder), _Segments.of(task.rows)
+        accounts = _write_classes(task.totals, folder)
+        (folder / SEGMENTS).mkdir()
+        segments = list(_segments(task, folder))
         if task.hook:
             copy_hook(task.hook, folder)
         for name, scorer in task.scorers.items():
@@ -118,7 +108,9 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
         tokenizers = _write_tokenizers(task, folder / TOKENIZERS)
         files = seal(folder, threads)
         share_equal_files(folder, files, store)
-        segments.link(folder, store, pool)
+        in_pool = {segment_name(x.stored): x.stored for x in segments}
+        in_pool = {name: in_pool[name] for name in sorted(in_pool.keys() - files.keys())}
+        list(pool.map(partial(_link, folder, store), in_pool.values()))
         manifest = Manifest(
             format=FORMAT,
             columns=schema.sides,
@@ -128,63 +120,28 @@ def run(task: PublishTask, output: Path, threads: int) -> Findings:
             reasons=_reasons(accounts),
             splits={split: accounts[split] for split in task.splits},
             statistics={x: json.loads(Path(f).read_bytes()) for x, f in task.statistics.items()},
-            files=files | segments.files,
+            files=files | in_pool,
             schema=schema.columns,
-            segments=segments.lists,
+            segments=_lists(segments),
             match_sources=task.match_sources,
             has_raw_text=task.keep_text == "raw",
         )
-        own = Findings(list(_large_splits(task.name, manifest)))
-        warnings = warnings_of([*findings_of(Path(), task.earlier), own])
+        warnings = warnings_of(findings_of(Path(), task.earlier))
         recipe = task.recipe.model_copy(update={"warnings": tuple(warnings)})
         publish(folder, manifest, with_relative_paths(recipe.model_dump(mode="json"), task.base))
         note_folders(store / task.name, ProjectFolders(Path(task.base), Path.cwd()))
         point(store / task.name, manifest.version)
     write_published(output, manifest.version, task.shards)
-    return own
 
 
 def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:
     """Return KEPT, and the reasons for which any row was dropped."""
-    return KEPT, *in_order(why for own in accounts.values() for a in own for why in a.dropped)
+    return KEPT, *sorted({why for own in accounts.values() for a in own for why in a.dropped})
 
 
-def _write_splits(
-    task: PublishTask, rows: FlatRows, folder: Path, pool: Executor
-) -> dict[str, tuple[Account, ...]]:
-    splits = rows_by_split(rows.shards)
-    accounts = {split: accounts_by_group(own) for split, own in splits.items()}
-    dictionaries = list(map(TokenizerFile.read, task.dictionaries.values()))
-    both = zip(rows.shards, with_lines(rows.shards), strict=True)
-    files = [(shard.group, shard.splits, own) for shard, own in both]
-
-    def table(
-        shard: ShardFiles, group: int, split: str, destination: int, kept: bool
-    ) -> ShardTable:
-        extras = split, task.keep_text, bool(task.match_sources)
-        layout = TableLayout.of(task.row_schema, task.groups[group], dictionaries, *extras)
-        own = ShardTable.open(shard, layout, destination, kept)
-        if kept:
-            return own
-        reasons = own.verdicts.coded_as(_reasons(accounts))
-        return replace(
-            own, numbers={**own.numbers, "group": np.full(len(reasons), group), "reason": reasons}
-        )
-
-    for split in splits:
-        own = [(g, n, x) for g, names, x in files for n, name in enumerate(names) if name == split]
-        own.sort(key=lambda item: item[:2])
-        has_dropped = any(account.dropped for account in accounts[split])
-        for kind in (SPLITS, DROPPED) if has_dropped else (SPLITS,):
-            tables = [partial(table, x, g, split, n, kind == SPLITS) for g, n, x in own]
-            write_table(folder / kind / split, tables, pool)
-    names = (CLASSES, "order.npy")
-    unpack(Path(rows.order), (folder / SPLITS / s / n for s in sorted(splits) for n in names))
-    return accounts
-
-
-def _write_classes(rows: SegmentedRowFiles, folder: Path) -> dict[str, tuple[Account, ...]]:
-    splits = Totals.read(rows.totals).splits
+def _write_classes(totals: Output, folder: Path) -> dict[str, tuple[Account, ...]]:
+    """Write each split's class table, and return its accounts."""
+    splits = Totals.read(totals).splits
     for split in splits:
         (folder / SPLITS / split.name).mkdir(parents=True)
         np.save(folder / SPLITS / split.name / CLASSES, split.classes)
@@ -192,44 +149,66 @@ def _write_classes(rows: SegmentedRowFiles, folder: Path) -> dict[str, tuple[Acc
 
 
 @dataclass(frozen=True)
-class _Segments:
-    lists: dict[str, SegmentList] = field(default_factory=dict)
-    files: dict[str, Stored] = field(default_factory=dict)
+class _PlacedSegment:
+    folder: str  # such as "splits/train"
+    group: int
+    first_file: int  # counted from the first of its corpus
+    written: WrittenSegment
 
     @classmethod
-    def of(cls, rows: SegmentedRowFiles) -> "_Segments":
-        found = defaultdict[str, list[tuple[ShardSegments, WrittenSegment]]](list)
-        for shard in rows.shards:
-            for own in WrittenSegments.read(shard.written).segments:
-                kind = SPLITS if own.is_kept else DROPPED
-                found[f"{kind}/{shard.splits[own.destination]}"].append((shard, own))
-        lists = {}
-        for name, listed in sorted(found.items()):
-            listed.sort(key=lambda item: (item[0].group, item[1].destination))
-            lists[name] = SegmentList(
-                arrays=dict(sorted({k: v for _, x in listed for k, v in x.arrays.items()}.items())),
-                files=tuple(segment_name(x.stored) for _, x in listed),
-                groups=tuple(shard.group for shard, _ in listed),
-                rows=tuple(x.rows for _, x in listed),
-                tokens=tuple(x.tokens for _, x in listed),
-                first_files=tuple(shard.first_file + x.first_file for shard, x in listed),
-                head_bytes=tuple(x.head_bytes for _, x in listed),
-                heads=tuple(x.head for _, x in listed),
-            )
-        stored = {segment_name(x.stored): x.stored for listed in found.values() for _, x in listed}
-        return cls(lists, dict(sorted(stored.items())))
+    def of(
+        cls, written: WrittenSegment, group: int, splits: Sequence[str], first_file: int
+    ) -> "_PlacedSegment":
+        """The last three arguments are those of the shard in which the segment starts."""
+        folder = f"{SPLITS if written.is_kept else DROPPED}/{splits[written.destination]}"
+        return cls(folder, group, first_file + written.first_file, written)
 
-    def link(self, folder: Path, store: Path, pool: Executor) -> None:
-        def link(name: str) -> None:
-            source = pooled(store, self.files[name])
-            try:
-                link_segment(source, folder / name)
-            except FileNotFoundError:
-                raise DamageError(f"{source} was deleted during the build. Build again.") from None
+    @property
+    def stored(self) -> Stored:
+        return self.written.stored
 
-        if self.files:
-            (folder / SEGMENTS).mkdir()
-            list(pool.map(link, self.files))
+
+def _segments(task: PublishTask, folder: Path) -> Iterator[_PlacedSegment]:
+    """Yield every segment, shard by shard. Those of a small dataset are written on the way."""
+    if isinstance(task.segments, SmallDataset):
+        shards, save = task.segments.shards, partial(add_to_version, folder)
+        assignments = task.segments.segmenting.assignments(shards)
+        for shard, assignment in zip(shards, assignments, strict=True):
+            for written in write_segments(assignment, save):
+                yield _PlacedSegment.of(written, shard.group, shard.splits, shard.files.first_file)
+        return
+    for source in task.segments:
+        for written in WrittenSegments.read(source.written).segments:
+            yield _PlacedSegment.of(written, source.group, source.splits, source.first_file)
+
+
+def _lists(segments: Sequence[_PlacedSegment]) -> dict[str, SegmentList]:
+    """Within a group, the segments of held-out rows follow those of the split's own files."""
+    lists = {}
+    ordered = sorted(segments, key=lambda x: (x.folder, x.group, x.written.destination))
+    for folder, run in groupby(ordered, lambda segment: segment.folder):
+        placed = list(run)
+        written = [segment.written for segment in placed]
+        arrays = {name: dtype for segment in written for name, dtype in segment.arrays.items()}
+        lists[folder] = SegmentList(
+            arrays=dict(sorted(arrays.items())),
+            files=tuple(segment_name(segment.stored) for segment in written),
+            groups=tuple(segment.group for segment in placed),
+            rows=tuple(segment.rows for segment in written),
+            tokens=tuple(segment.tokens for segment in written),
+            first_files=tuple(segment.first_file for segment in placed),
+            head_bytes=tuple(segment.head_bytes for segment in written),
+            heads=tuple(segment.head for segment in written),
+        )
+    return lists
+
+
+def _link(folder: Path, store: Path, stored: Stored) -> None:
+    source = pooled(store, stored)
+    try:
+        link_segment(source, folder / segment_name(stored))
+    except FileNotFoundError:
+        raise DamageError(f"{source} was deleted during the build. Build again.") from None
 
 
 def _write_tokenizers(task: PublishTask, folder: Path) -> dict[str, str]:
@@ -241,13 +220,3 @@ def _write_tokenizers(task: PublishTask, folder: Path) -> dict[str, str]:
         for name, content in files.items():
             (folder / names[side] / name).write_bytes(content)
     return names
-
-
-def _large_splits(name: str, manifest: Manifest) -> Iterator[str]:
-    for split in manifest.splits:
-        own = (x for file, x in manifest.files.items() if file.startswith(f"{SPLITS}/{split}/"))
-        if (total := sum(stored.bytes for stored in own)) > LARGE_SPLIT_BYTES:
-            yield (
-                f"datasets.{name}: {split} has {size(total)} in one piece, which each new version "
-                "writes again and each training node reads at random. Set `segment_mb: 64`."
-            )

@@ -1,30 +1,16 @@
 """Write the segments that start in one shard, straight into the store's pool."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
-from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.reasons import KEPT, in_order
 from corpusmill.keys import Output, Unkeyed
-from corpusmill.shards.cuts import row_sizes
 from corpusmill.shards.receipts import Findings, StoredFile
-from corpusmill.shards.segments import Assignment, WrittenSegment, WrittenSegments
-from corpusmill.shards.table import ShardTable
+from corpusmill.shards.segments import Assignment, WrittenSegments
 from corpusmill.shards.task import Task
 from corpusmill.store.access import group_access
 from corpusmill.store.pool import add_segment, note_work, pooled
-from loaders.format.columns import Array, Ragged
-from loaders.format.rows import classify
-from loaders.format.schema import ColumnSpec, Schema
-from loaders.format.segment_file import CLASSES, head_digest, packed
-
-# The same in every segment, so that a loader can read many as one array.
-_TYPES = {"file": "<u4", "line": "<i8", "order": "<u4", "reason": "<u2", "repeat": "<u4"}
-_TYPES |= {"match_source": "<u4", "match_file": "<u4", "match_line": "<i8"}
+from corpusmill.store.segments import write_segments
 
 
 class SegmentTask(Task):
@@ -46,7 +32,7 @@ def run(task: SegmentTask, output: Path, threads: int) -> Findings:
     store = Path(task.store)
     with group_access(store):
         note_work(store, output.absolute().parents[1])
-        segments = tuple(_segments(task.assignment, store))
+        segments = tuple(write_segments(task.assignment, partial(add_segment, store)))
     WrittenSegments(segments).write(output)
     paths = {pooled(store, segment.stored): segment.stored for segment in segments}
     return Findings(
@@ -54,73 +40,3 @@ def run(task: SegmentTask, output: Path, threads: int) -> Findings:
             StoredFile(str(p), x.blake3, x.bytes, p.stat().st_mtime_ns) for p, x in paths.items()
         ]
     )
-
-
-def _segments(assignment: Assignment, store: Path) -> Iterator[WrittenSegment]:
-    firsts, start = [], 0  # by shard: the first row of each segment, and the end of the last
-    for shard in assignment.shards:
-        sizes = [row_sizes(columns) for _, columns in shard.text.blocks()]
-        positions = np.concatenate([[start], *sizes]).cumsum()
-        firsts.append(positions[:-1].searchsorted(assignment.cuts))
-        start = positions[-1]
-    for (destination, layout), is_kept in product(enumerate(assignment.layouts), (True, False)):
-        tables = [ShardTable.open(x, layout, destination, is_kept) for x in assignment.shards]
-        for starts, stops in pairwise(np.transpose(firsts).tolist()):
-            parts = (
-                t[a:b] for t, a, b in zip(tables, starts, stops, strict=True) if t.chosen[a:b].any()
-            )
-            if own := list(parts):
-                yield _written(own, layout.row_schema, destination, is_kept, store)
-
-
-def _written(
-    tables: Sequence[ShardTable], schema: Schema, destination: int, is_kept: bool, store: Path
-) -> WrittenSegment:
-    numbers = {
-        x: np.concatenate([t.numbers[x][t.chosen] for t in tables]) for x in tables[0].numbers
-    }
-    rows, first_file = len(numbers["line"]), int(numbers["file"][0])
-    numbers["file"] -= first_file
-    columns = {own.spec: _joined(tables, number) for number, own in enumerate(tables[0].columns)}
-    arrays, reasons, tokens = {}, tuple[str, ...](), 0
-    if is_kept:
-        ids = [columns[schema.of_kind("ids")[side]] for side in schema.sides]
-        lengths = [own.lengths(np.arange(rows)) for own in ids]
-        arrays[CLASSES], numbers["order"] = classify(np.zeros(rows, np.int64), lengths)
-        tokens = sum(len(own.values) for own in ids)
-    else:
-        verdicts = Verdicts.joined(
-            [Verdicts(t.verdicts.codes[t.chosen], t.verdicts.reasons) for t in tables]
-        )
-        reasons = (KEPT, *in_order(verdicts.dropped(np.ones(rows, bool))))
-        numbers["reason"] = verdicts.coded_as(reasons)
-    arrays |= {f"{name}.npy": own.astype(_TYPES[name]) for name, own in numbers.items()}
-    for spec, column in columns.items():
-        arrays |= _arrays(spec, column)
-    head, rest = packed(arrays, reasons)
-    stored = add_segment(store, [memoryview(head), *rest])
-    types = {name: own.dtype.str for name, own in arrays.items()}
-    return WrittenSegment(
-        destination, is_kept, stored, rows, tokens, first_file, len(head), head_digest(head), types
-    )
-
-
-def _joined(tables: Sequence[ShardTable], column: int) -> Ragged:
-    blocks = [block for table in tables for block in table.columns[column].blocks(table.chosen)]
-    dtype = tables[0].columns[column].dtype
-    return Ragged.from_lengths(
-        np.concatenate([block.values for block in blocks], dtype=dtype, casting="unsafe"),
-        np.concatenate([np.diff(block.offsets) for block in blocks]),
-        np.concatenate([block.missing for block in blocks if block.missing is not None]),
-    )
-
-
-def _arrays(spec: ColumnSpec, column: Ragged) -> dict[str, Array]:
-    if spec.is_optional and not len(column.values):
-        return {}
-    arrays = {spec.values_file: column.values}
-    if spec.is_ragged:
-        arrays[spec.offsets_file] = column.offsets
-    if column.missing is not None:
-        arrays[spec.missing_file] = column.missing
-    return arrays

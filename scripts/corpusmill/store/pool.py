@@ -1,7 +1,7 @@
 """Equal files in a store take their room once, as hard links.
 
-A segment is written to store/.segments/ before its version is known, and linked from there. Until
-then only its build knows that it is needed, so .segments/builds/ names each build's work folder.
+The rule `segment` writes to store/.segments/ before the version is known, which links to it later.
+Until then only its build knows that it is needed, so .segments/builds/ names each work folder.
 """
 
 import os
@@ -40,16 +40,28 @@ def noted_work(store: Path) -> dict[Path, Path]:
 
 def add_segment(store: Path, parts: Sequence[memoryview]) -> Stored:
     """Write these bytes, unless the pool has them intact."""
-    hasher = blake3()
-    for part in parts:
-        hasher.update(part)
-    stored = Stored(sum(part.nbytes for part in parts), hasher.hexdigest())
+    stored = _described(parts)
     if not _is_intact(path := pooled(store, stored), stored):
         with replacing(path) as scratch:
             with scratch.open("wb") as file:
                 file.writelines(parts)
             freeze(scratch)
     return stored
+
+
+def add_to_version(folder: Path, parts: Sequence[memoryview]) -> Stored:
+    """Write a segment straight into the folder of the version that is being published."""
+    stored = _described(parts)
+    with (folder / segment_name(stored)).open("wb") as file:
+        file.writelines(parts)
+    return stored
+
+
+def _described(parts: Sequence[memoryview]) -> Stored:
+    hasher = blake3()
+    for part in parts:
+        hasher.update(part)
+    return Stored(sum(part.nbytes for part in parts), hasher.hexdigest())
 
 
 def link_segment(source: Path, target: Path) -> None:

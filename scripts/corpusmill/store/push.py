@@ -23,7 +23,7 @@ def push(record: Record, url: str, *, with_raw_text: bool = False) -> Iterator[s
         _refuse_raw_text(record)
     bucket, manifest, name = Bucket(url), record.manifest, record.recipe["name"]
     home = f"{name}/{manifest.version}"
-    there = bucket.sizes(home) | (bucket.sizes(POOL) if manifest.segments else {})
+    there = bucket.sizes(home) | bucket.sizes(POOL)
     new = [x for x, own in manifest.files.items() if there.get(object_key(home, x)) != own.bytes]
 
     def upload(file: str) -> None:

@@ -61,7 +61,7 @@ class Record:
         """The resolved config by dotted key, such as `filter.max_len`, without what is unset."""
         found = flattened(self.recipe["dataset"]) | flattened(self.recipe["corpora"], "corpora.")
         for name, corpus in self.recipe["corpora"].items():
-            clean = corpus.get("clean", {})  # where a null is given, and turns a rule off
+            clean = corpus.get("clean") or {}  # where a null is given, and turns a rule off
             given = clean | {f"keep.{x}": own for x, own in clean.get("keep", {}).items()}
             found |= {f"corpora.{name}.clean.{x}": None for x, own in given.items() if own is None}
         return found
@@ -89,7 +89,7 @@ class Record:
             Input(use, input_name(file), read["bytes"], file["blake3"], read.get("name", ""))
             for use, source in [*sources, *self.recipe["resources"].items()]
             for file in source["files"].values()
-            for read in [file.get("member", file)]
+            for read in [file["member"] or file]
         ]
 
     def origin(self, corpus: str, file: int, lang: str) -> str:

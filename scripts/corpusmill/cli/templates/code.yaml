@@ -19,4 +19,3 @@ datasets:
       min_letter_share: 0.25  # tables of numbers
       dedup: true
       # near_dedup: {threshold: 0.9}   # for forks and vendored copies; it also drops look-alike tables
-    segment_mb: 64

@@ -19,4 +19,3 @@ datasets:
       dedup: true
       near_dedup: true
       drop_eval_overlap: {match: ngram, n: 13}      # `corpora: [...]` adds your benchmarks
-    segment_mb: 64
