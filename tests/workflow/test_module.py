@@ -223,7 +223,7 @@ def everything(folder):
     config["datasets"]["lm"] = {"corpora": ["news"], "lang": "de", "tokenizer": WORD}
     config["datasets"]["hooked"] = config["datasets"]["mt"] | {
         "preprocess": "h.py:f",
-        "segment_mb": 1,
+        "segment_mb": 0.0001,
     }
     model = {"type": "pretrained", "path": "given.model"}  # it is planned with, but never read
     config["datasets"]["given"] = config["datasets"]["lm"] | {"tokenizer": model}

@@ -115,7 +115,7 @@ rule inspect:
 rule publish:
     """All of the above -> store/<dataset>/<version>/, which becomes the last build."""
     input:
-        text=build.jobs_of("concatenate"),
+        text=build.jobs_of("concatenate", "preprocess"),
         scores=build.jobs_of("score", "align"),
         ids=build.jobs_of("tokenize", "tokenize_chats", "binarize"),
         rows=build.jobs_of("filter"),
