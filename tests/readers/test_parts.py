@@ -1,6 +1,7 @@
 """One file, read by many jobs."""
 
 import gzip
+import io
 import random
 import sys
 from pathlib import Path
@@ -121,7 +122,8 @@ def test_a_part_reads_little_more_than_its_share(tmp_path, format):
         blocks = readers.read(model, {"data": tmp_path / "data"}, ["de"], FilePart(index, 8))
         assert sum(len(block.lines) for block in blocks) == pytest.approx(5000, abs=500)
     # Parquet's first page is read twice, and here that is all of a group.
-    assert bytes_read() - before < len(content) / 8 * (2.5 if format == "parquet" else 1.2)
+    share = len(content) / 8 * (2.5 if format == "parquet" else 1.2)
+    assert bytes_read() - before < share + 6 * io.DEFAULT_BUFFER_SIZE  # each seek fills a buffer
 
 
 @pytest.mark.parametrize(

@@ -194,9 +194,10 @@ def test_chatml_text_gets_the_ids_that_transformers_gives_it(advice, tmp_path):
     keys = {"tokenizer": pretrained(SMOL), "symbols": ["<|im_start|>", "<|im_end|>"]}
     assert advice(*records({"c": {"train": [text]}}, **keys)) == []
     data = loaders.load(tmp_path / "store/lm")
-    ids = data["train"][0]["text"].tolist()
-    assert ids == AutoTokenizer.from_pretrained(SMOL)(text).input_ids
-    assert data.tokenizers["text"].decode(ids, keep_special=True) == text
+    (batch,) = loaders.CausalLoader(data["train"], batch_size=1)
+    ids = batch["input_ids"][0].tolist()  # the row ends at its EOS, without the last line break
+    assert ids == AutoTokenizer.from_pretrained(SMOL)(text.rstrip()).input_ids
+    assert data.tokenizers["text"].decode(ids, keep_special=True) == text.rstrip()
 
 
 @pytest.mark.slow
