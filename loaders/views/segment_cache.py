@@ -49,7 +49,8 @@ class SegmentCache:
         for name in self._always:
             if Path(name).is_absolute() or ".." in Path(name).parts:
                 raise origin.damaged(MANIFEST, f"lists {name}, which is outside the artifact")
-        self._fixed_bytes = self._size(manifest.other_files) + in_blocks(origin.manifest_bytes())
+        manifest_bytes: int = in_blocks(origin.manifest_bytes())
+        self._fixed_bytes = self._size(manifest.other_files) + manifest_bytes
         lists = (x for folder, x in manifest.segments.items() if folder.startswith(f"{SPLITS}/"))
         self._most_bytes = self._fixed_bytes + self._size({x for y in lists for x in y.files})
         self.room = None
