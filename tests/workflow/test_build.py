@@ -84,7 +84,7 @@ def test_a_named_dataset_is_built_alone_and_a_users_module_shadows_nothing(tmp_p
     shadow = "raise SystemExit('shadowed')"
     write(tmp_path, config, {"train.txt": "a\n", "h.py": hook, "work/loaders.py": shadow})
     run = corpusmill("build", "lm", cwd=tmp_path)
-    assert run.returncode == 0, run.stderr
+    assert run.returncode == 0 and "DeprecationWarning" not in run.stderr, run.stderr
     assert [path.name for path in (tmp_path / "store").iterdir()] == ["lm"]
     assert "Did you mean 'lm'" in corpusmill_here("build", "lmm", cwd=tmp_path).stderr
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+import warnings
 from collections import Counter
 from contextlib import suppress
 from importlib import import_module
@@ -34,6 +35,8 @@ def start(run: str, plan: BuildPlan) -> "subprocess.Popen[bytes]":
 
 def _serve(listener: socket.socket, rules: str, modules: str) -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # The only other threads are those that NumPy and Arrow start on import, which expect a fork.
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", module="__main__")
     with suppress(Exception):  # the job that needs what is broken will say so
         _load(rules.split(), modules.split())
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:

@@ -141,8 +141,13 @@ class Build:
         return self._job(wildcards).needs.gpus or None
 
     def conda(self, wildcards: Any) -> str | None:
-        """The environment that runs Snakemake, if it is conda's: keys hold its versions."""
-        return sys.prefix if Path(sys.prefix, "conda-meta").is_dir() else None
+        """Under `--sdm conda`, name the environment that runs Snakemake: keys hold its versions.
+
+        Snakemake records a named environment with the `conda` command, which micromamba lacks.
+        """
+        methods = {method.name for method in self._workflow.deployment_settings.deployment_method}
+        is_conda = "CONDA" in methods and Path(sys.prefix, "conda-meta").is_dir()
+        return sys.prefix if is_conda else None
 
     def _show(self, run: Run) -> None:
         """Divide a run into jobs, and let Snakemake see it."""
