@@ -5,7 +5,7 @@ import pytest
 
 import loaders
 from corpusmill.planning.freeze import plan_config
-from tests.building import SAMPLE, build_in, corpusmill, phrases, run_plan, write
+from tests.building import SAMPLE, build_in, corpusmill, phrases, run_plan, slow, write
 
 BPE = {"type": "sentencepiece", "vocab_size": 400, "sample_mb": 0.02, "temperature": 2}
 TOKENIZERS = {
@@ -29,7 +29,7 @@ def contents(store):
     return folder.name, {path.relative_to(folder): path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("name", [*TOKENIZERS, "pretrained", "artifact"])
+@pytest.mark.parametrize("name", ["artifact", *map(slow, [*TOKENIZERS, "pretrained"])])
 def test_shards_threads_folder_compression_and_key_order_change_no_byte(tmp_path, demo, name):
     model = loaders.load(demo / "store/mlm").tokenizers["text"].path
     reused = {

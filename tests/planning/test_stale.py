@@ -33,6 +33,7 @@ from tests.building import (
     run_plan,
     sample,
     single,
+    slow,
     write,
 )
 
@@ -211,7 +212,7 @@ DAMAGE = {
 }
 
 
-@pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.parametrize("kind", [kind if kind == "rot" else slow(kind) for kind in DAMAGE])
 def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(digests, "SETTLED_SECONDS", -1)
     monkeypatch.setattr(receipts, "_CHUNK_BYTES", 1024)

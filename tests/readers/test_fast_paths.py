@@ -12,6 +12,7 @@ import pytest
 from corpusmill import readers
 from corpusmill.readers import csv_arrays, json_shapes, limits
 from loaders.errors import InputError
+from tests.building import slow
 from tests.readers.reading import corpus
 
 FAST_PATHS = {"jsonl": json_shapes, "csv": csv_arrays}
@@ -152,16 +153,17 @@ def both_ways(read, monkeypatch):
     return both_ways
 
 
+@pytest.mark.parametrize("files", [120, slow(600)])
 @pytest.mark.parametrize(("format", "make"), [("jsonl", random_jsonl), ("csv", random_csv)])
-def test_random_files_read_alike_both_ways(both_ways, monkeypatch, format, make):
-    rng, refused, fast = random.Random(5), 0, 0
-    for _ in range(600):
+def test_random_files_read_alike_both_ways(both_ways, monkeypatch, format, make, files):
+    rng, refused, fast = random.Random(files), 0, 0
+    for _ in range(files):
         monkeypatch.setattr(limits, "BLOCK_BYTES", rng.choice([30, 100, 4000, 4000]))
         content, keys = make(rng)
         rows, taken = both_ways(format, content, **keys)
         refused += isinstance(rows, str)
         fast += any(taken) and all(taken)
-    assert refused > 70 and fast > 100
+    assert refused > files / 12 and fast > files / 8
 
 
 @pytest.mark.parametrize(

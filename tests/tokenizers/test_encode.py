@@ -163,7 +163,7 @@ def test_unigram_settles_ties_as_the_library_does_in_a_long_row(name):
     assert_exact(engine_of(name, ["<tag>", "aaa."]), rows)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES[::3], *map(slow, NAMES[1::3] + NAMES[2::3])])
 def test_long_rows_are_cut_without_a_change(name, monkeypatch):
     monkeypatch.setattr("corpusmill.tokenizers.fast.pipeline.STRETCH", 20)
     monkeypatch.setattr("corpusmill.tokenizers.fast.cache.STRETCH", 20)

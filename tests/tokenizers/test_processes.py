@@ -39,6 +39,7 @@ print("numba" in sys.modules, status("Threads") <= threads)
     assert printed(code, ["gpt2", "t5", "sp-unigram", "words"]) == [b"False", b"True", b"True"]
 
 
+@pytest.mark.slow
 @needs_proc
 def test_a_long_row_without_spaces_takes_a_small_multiple_of_its_size():
     """These vocabularies give nearly an id a byte, which alone is four times the row."""
