@@ -1,12 +1,17 @@
 """Mix: several splits as one, in given shares of tokens."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from loaders.errors import InputError
+from loaders.format.schema import TEXT
+from loaders.plans.runs import expand
 from loaders.runtime.options import number_between
 from loaders.split import Split
 from loaders.tokenizer import DICTIONARY, Tokenizer
@@ -17,8 +22,9 @@ Shares = Mapping[str, float]
 class Mix:
     """Stands wherever a loader takes a split. docs/mixing.md describes it.
 
-    `weights` are shares of tokens, by default the sources' own. `schedule` gives new ones from a
-    count of tokens on. An epoch is `tokens`, by default the sources' sum.
+    `weights` are shares of tokens, or of another `unit`. By default they are the sources' sizes,
+    to the power 1 / `temperature`. `schedule` gives new ones from a count of tokens on. An epoch
+    is `tokens`, by default the sources' sum.
     """
 
     def __init__(
@@ -29,6 +35,8 @@ class Mix:
         schedule: Mapping[int, Shares] | None = None,
         max_epochs: Shares | None = None,
         tokens: int | None = None,
+        temperature: float | None = None,
+        unit: Literal["tokens", "labels", "rows"] = "tokens",
     ) -> None:
         if not isinstance(sources, Mapping) or not sources:
             raise InputError(
@@ -54,8 +62,21 @@ class Mix:
         self._max_epochs = self._by_source("max_epochs", {} if max_epochs is None else max_epochs)
         self._tokens = None if tokens is None else _count("tokens", tokens)
         named = {*(self._weights or sources), *(x for _, own in self._schedule for x in own)}
-        for name in (name for name in sources if name not in named):
-            raise InputError(f"Source {name!r} has no weight. Give it one, or 0 to leave it out.")
+        if unnamed := [name for name in sources if name not in named]:
+            raise InputError(
+                f"Source {unnamed[0]!r} has no weight. Give it one, or 0 to leave it out."
+            )
+        if unit not in ("tokens", "labels", "rows"):
+            raise InputError(f"unit={unit!r}: give 'tokens', 'labels' or 'rows'.")
+        if temperature is not None and weights is not None:
+            raise InputError(
+                "weights give the shares, and temperature works them out from the sources' sizes. "
+                "Give only one of them."
+            )
+        self._unit, self._temperature = unit, None
+        if temperature is not None:  # JSON has no infinity
+            checked = number_between("temperature", temperature, 0.01, math.inf)
+            self._temperature = min(checked, sys.float_info.max)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mix.from_settings, (dict(self.sources), self.settings())
@@ -71,10 +92,8 @@ class Mix:
             for (name, size), own, so_far in zip(sizes.items(), given, had, strict=True):
                 epochs, share = so_far / size if size else 0, own / (end - start)
                 is_spent = own and epochs > self._max_epochs.get(name, math.inf) * (1 - 1e-9)
-                lines.append(
-                    f"  {name:{width}} {size:18,} {own:18,.0f} {share:6.1%}  {epochs:.2f}"
-                    + ", its max_epochs" * bool(is_spent)
-                )
+                line = f"  {name:{width}} {size:18,} {own:18,.0f} {share:6.1%}  {epochs:.2f}"
+                lines.append(f"{line}, its max_epochs" if is_spent else line)
             if end >= total and all(end >= point for point, _ in self._schedule):
                 break
         else:
@@ -91,19 +110,38 @@ class Mix:
             "schedule": [[point, dict(weights)] for point, weights in self._schedule],
             "max_epochs": dict(self._max_epochs),
             "tokens": self._tokens,
+            "temperature": self._temperature,
+            "unit": self._unit,
         }
 
     @classmethod
     def from_settings(cls, splits: Mapping[str, Split], settings: Mapping[str, Any]) -> "Mix":
-        own = {name: settings[name] for name in ("weights", "max_epochs", "tokens")}
+        names = "weights", "max_epochs", "tokens", "temperature", "unit"
+        arguments = {name: settings[name] for name in names}
         sources = {name: splits[name] for name in settings["sources"]}
-        return cls(sources, schedule=dict(settings["schedule"]), **own)
+        return cls(sources, schedule=dict(settings["schedule"]), **arguments)
 
-    def stages(self, sizes: list[int]) -> list[tuple[int, list[Fraction]]]:
-        """From which token on each source has which weight. `sizes` are their tokens."""
-        first = self._weights or dict(zip(self.sources, sizes, strict=True))
+    @property
+    def weighted(self) -> list[bool]:
+        """For each source, whether any stage gives it a weight."""
+        stages = [self._weights or dict.fromkeys(self.sources, 1), *(x for _, x in self._schedule)]
+        return [any(weights.get(name) for weights in stages) for name in self.sources]
+
+    def stages(self, tokens: list[int], sizes: list[int]) -> list[tuple[int, list[Fraction]]]:
+        """Return from which token on each source has which share of the tokens.
+
+        `tokens` has each source's tokens, and `sizes` its size in the mix's unit.
+        """
+        natural: list[float] = list(sizes)
+        if self._temperature is not None:
+            # Rounded, since the last bits of a power differ between machines.
+            powers = ((size / max(*sizes, 1)) ** (1 / self._temperature) for size in sizes)
+            natural = [float(f"{x:.10g}") if n else 0 for x, n in zip(powers, sizes, strict=True)]
+        first = self._weights or dict(zip(self.sources, natural, strict=True))
+        scales = [Fraction(n, size) if size else 1 for n, size in zip(tokens, sizes, strict=True)]
+        by_name = list(zip(self.sources, scales, strict=True))
         return [
-            (point, [Fraction(str(weights.get(name, 0))) for name in self.sources])
+            (point, [Fraction(str(weights.get(name, 0))) * scale for name, scale in by_name])
             for point, weights in [(0, first), *self._schedule]
         ]
 
@@ -114,7 +152,8 @@ class Mix:
         caps = [
             self._max_epochs.get(x, math.inf) * n for x, n in zip(self.sources, sizes, strict=True)
         ]
-        stages, had = self.stages(sizes), [0.0] * len(sizes)
+        in_unit = [_stored_size(split, self._unit) for split in self.sources.values()]
+        stages, had = self.stages(sizes, in_unit), [0.0] * len(sizes)
         # The last stage is shown to the end of the epoch in which it starts.
         ends = [point for point, _ in stages[1:]] + [(stages[-1][0] // max(total, 1) + 1) * total]
         now = 0.0  # if a stage's sources have all dropped out, the next one begins early
@@ -163,6 +202,21 @@ def _count(what: str, value: Any) -> int:
 
 def _stored_tokens(split: Split) -> int:
     return int(split.classes[:, 1:-1].clip(0).sum(axis=1) @ split.classes[:, -1])
+
+
+def _stored_size(split: Split, unit: str) -> int:
+    """Return a source's size for the printed table. Its labels are taken from its first rows."""
+    if unit == "rows":
+        return len(split)
+    if unit == "tokens" or not len(split):
+        return _stored_tokens(split)
+    if (loss := split.rows.loss) is None:
+        return int(split.classes[:, -2] @ split.classes[:, -1])
+    stored = split.stored(np.arange(min(len(split), 4096)))
+    values, starts, lengths = loss.gather(stored)
+    edges = values[expand(starts, lengths)].astype(np.int64)
+    share = (edges[1::2] - edges[::2]).sum() / split.rows.ids[TEXT].lengths(stored).sum()
+    return round(float(share) * _stored_tokens(split))
 
 
 def _check_vocabularies(sources: Mapping[str, Split]) -> None:

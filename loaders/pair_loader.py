@@ -2,36 +2,49 @@
 
 import math
 import sys
-from collections.abc import Mapping
-from typing import Any, Literal, Self, Unpack
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from loaders.batches.builder import Builder
 from loaders.batches.collate import Collate
-from loaders.batches.padding import Framing
+from loaders.batches.merging import Merging
+from loaders.batches.padding import Framing, rounded_up
 from loaders.batches.pair import PairBuilder, PairLayout
 from loaders.batches.prompts import require_shared_ids
-from loaders.batches.row_columns import require_columns, special_id
+from loaders.batches.row_columns import RowColumns, require_columns, special_id
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array
 from loaders.format.manifest import Group
 from loaders.format.schema import PROMPT, SOURCE, TARGET
-from loaders.plans.plan import EpochPlan
+from loaders.mix import Mix
+from loaders.plans.padded_rows import Measures
 from loaders.plans.sampling import quotas
-from loaders.runtime.making import or_mix
+from loaders.plans.window_rows import Extent, UsableRows
+from loaders.runtime.batching import Batching, Role
+from loaders.runtime.loader import Loader
 from loaders.runtime.notices import refuse
-from loaders.runtime.options import Common, boolean, changed, int_at_least, number_between
-from loaders.runtime.row_loader import RowLoader
-from loaders.runtime.usable_rows import LabelTest, LengthLimit, checked_overlong, usable_rows
+from loaders.runtime.options import Common, boolean, number_between, optional_int
+from loaders.runtime.padded_options import PaddedOptions, checked_sizes
+from loaders.runtime.setup import splits_of
+from loaders.runtime.usable_rows import (
+    LabelTest,
+    LengthLimit,
+    checked_overlong,
+    saved_overlong,
+    usable_rows,
+)
 from loaders.split import Split
 from loaders.text.framing import model_framing
 
 Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
 
 
-class PairLoader(RowLoader):
+class PairLoader(Loader):
     """Batches of `source`, `target`, `target_input`, `source_len` and `target_len`.
 
     With `style="transformers"`, they are of `input_ids`, `attention_mask` and `labels`.
@@ -39,10 +52,11 @@ class PairLoader(RowLoader):
     describes every option.
     """
 
-    @or_mix
+    _options: "PairOptions"
+
     def __init__(
         self,
-        split: Split,
+        split: Split | Mix,
         *,
         max_tokens: int | None = None,
         batch_size: int | None = None,
@@ -62,61 +76,146 @@ class PairLoader(RowLoader):
         pad_to_multiple_of: int | None = None,
         **common: Unpack[Common],
     ) -> None:
-        super().__init__(
-            split, max_tokens, batch_size, bucket, max_rows, pad_to_multiple_of, **common
-        )
-        require_columns(split, "PairLoader", "source", "target")
         if style not in (None, "transformers"):
             raise InputError(f"style={style!r}: give 'transformers' or None.")
-        self._time_major = boolean("time_major", time_major)
-        self._is_joined = boolean("source_as_prompt", source_as_prompt)
-        self._pad_id = None if pad_id is None else int_at_least("pad_id", pad_id, 0)
-        self._layout = layout = (
-            self._seq2seq_layout(max_len, bos) if style else self._own_layout(max_len, bos)
-        )
-        self._bos, self._mix_pairs = bos, boolean("mix_pairs", mix_pairs)
-        self._with_reference = boolean("with_reference", with_reference)
-        if with_reference:
-            split.require_references()
-        self._overlong = checked_overlong(overlong)
-        if layout.max_len is not None:
-            limit = LengthLimit("max_len", layout.max_len, self._overlong, layout.whole_width)
-            self._use(usable_rows(split, self._columns(None), self._label_test(), limit))
-        self._collate = Collate(layout, self._seed, self._train)
-
-        langs = [group.langs for group in split.groups]
-        numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
-        self._pairs = pairs = np.array([numbers[pair] for pair in langs])  # by group
-        self._token_bytes = 32 if source_as_prompt else 8
-        self._classify(0 * pairs if mix_pairs else pairs)
-
+        if bos not in (None, "source", "target", "both"):
+            raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
+        first = splits_of(split, PairOptions.LOADER)[0]
         temperature = number_between("temperature", temperature, 0.01, math.inf)
-        self._sample(temperature, _group_weights(split, {} if weights is None else weights))
+        if isinstance(split, Mix) and (temperature != 1 or weights):
+            raise InputError(
+                "A loader of a Mix takes neither temperature nor weights. Make a source of each "
+                "corpus or pair with select(), and give them to the Mix."
+            )
+        sizes = max_tokens, batch_size, bucket, max_rows, pad_to_multiple_of
+        options = PairOptions(
+            **checked_sizes(PairOptions.LOADER, *sizes),
+            max_len=optional_int("max_len", max_len, 1),
+            overlong=checked_overlong(overlong),
+            bos=bos,
+            pad_id=optional_int("pad_id", pad_id, 0),
+            time_major=boolean("time_major", time_major),
+            source_as_prompt=boolean("source_as_prompt", source_as_prompt),
+            mix_pairs=boolean("mix_pairs", mix_pairs),
+            temperature=min(temperature, sys.float_info.max),  # JSON has no infinity
+            weights=_group_weights(first, {} if weights is None else weights),
+            with_reference=boolean("with_reference", with_reference),
+            style=style,
+        )
+        super().__init__(split, options, **common)
 
-    @property
+    @cached_property
     def collate(self) -> Collate:
         """A `collate_fn` that makes this loader's batch of some rows. It cannot leave any out."""
-        if count := len(self._split) - len(self._usable.view):
+        options, setup, split = self._options, self._setup, self._setup.splits[0]
+        if count := len(split) - len(setup.batchings[0].usable.view):
             raise InputError(
-                f"With max_len={self._layout.max_len:,}, {count:,} rows of {self._split.name} are "
-                f"left out, which a collate function cannot do. Loop over a PairLoader, or raise "
-                f"max_len."
+                f"With max_len={options.max_len:,}, {count:,} rows of {split.name} are left out, "
+                f"which a collate function cannot do. Loop over a PairLoader, or raise max_len."
             )
-        return self._collate
+        return Collate(options.batch_layout(split), options.seed, setup.train)
 
-    def _label_test(self) -> LabelTest | None:
+    def _has_index_by_default(self) -> bool:
+        """Outputs must be put back in order. The other style's keys all go into a model."""
+        return not self._setup.train and self._options.style is None
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairOptions(PaddedOptions):
+    LOADER = "PairLoader"
+    UNSAVED = PaddedOptions.UNSAVED | {"pad_id", "with_reference"}
+    KEEPING_SLOTS = PaddedOptions.KEEPING_SLOTS | {"time_major", "temperature", "weights"}
+
+    overlong: str | None = None
+    bos: str | None = None
+    pad_id: int | None = None
+    time_major: bool = False
+    source_as_prompt: bool = False
+    mix_pairs: bool = False
+    temperature: float = 1.0
+    weights: Mapping[str, float] = field(default_factory=dict)  # by group, where it is not 1
+    with_reference: bool = False
+    style: str | None = None
+
+    def saved(self) -> dict[str, Any]:
+        return super().saved() | {"overlong": saved_overlong(self.overlong)}
+
+    def role(self, splits: Sequence[Split], train: bool, is_mixed: bool) -> Role:
+        if self.mix_pairs:
+            return Role(train, not self.by_length, is_mixed)
+        known = {group.langs for split in splits for group in split.groups}
+        present = {x.groups[group].langs for x in splits for group in np.unique(x.parts.groups)}
+        return Role(train, not self.by_length and len(present) <= 1, is_mixed, len(known) > 1)
+
+    @property
+    def sampling(self) -> object | None:
+        return (self.temperature, self.weights) if self.temperature != 1 or self.weights else None
+
+    def quotas(self, usable: UsableRows) -> Array:
+        view = usable.view
+        if not self.shuffle:
+            raise InputError(
+                f"temperature and weights sample the rows of {view.name}, but shuffle is off. "
+                f"Leave them out to see each row once, or pass shuffle=True."
+            )
+        counts = np.zeros(len(view.groups), np.int64)
+        np.add.at(counts, view.parts.groups, view.parts.counts)
+        weights = np.array([self.weights.get(_name(group), 1.0) for group in view.groups])
+        if not weights[counts > 0].any():
+            raise InputError("weights are 0 for every row. Give some corpus or pair more.")
+        return quotas(counts, _pair_numbers(view.groups), weights, self.temperature)
+
+    def merging(self, split: Split) -> Merging:
+        return Merging.of(split, self.time_major, self.pad_id)
+
+    def batch_layout(self, split: Split) -> PairLayout | Seq2SeqLayout:
+        require_columns(split, self.LOADER, SOURCE, TARGET)
+        return self._seq2seq_layout(split) if self.style else self._own_layout(split)
+
+    def batching(self, split: Split, role: Role) -> Batching:
+        layout, usable = self.batch_layout(split), UsableRows(split)
+        if self.with_reference:
+            split.require_references()
+        if layout.max_len is not None:
+            limit = LengthLimit("max_len", layout.max_len, self.overlong, layout.whole_width)
+            usable = usable_rows(split, self._label_test(split, layout), limit)
+        return self.padded(
+            usable,
+            role,
+            partial(self._builder, layout, split if role.with_languages else None),
+            extent=Extent(partial(_tokens, layout)),
+            measure=partial(self._measure, layout),
+            token_bytes=32 if self.source_as_prompt else 8,
+            pools=None if self.mix_pairs else _pair_numbers(split.groups),
+        )
+
+    def _builder(
+        self, layout: PairLayout | Seq2SeqLayout, languages: Split | None, columns: RowColumns
+    ) -> Builder:
+        if isinstance(layout, Seq2SeqLayout):
+            return Seq2SeqBuilder(layout, columns, self.with_reference)
+        return PairBuilder(layout, columns, self.with_reference, languages)
+
+    def _measure(self, layout: PairLayout | Seq2SeqLayout, table: Array) -> Measures:
+        lengths = layout.lengths(table[:, 1], table[:, 2])
+        source, target = (rounded_up(side, self.pad_to_multiple_of) for side in lengths)
+        widths = np.maximum(source, target).clip(1)
+        by_source = self.max_tokens is None and not self.source_as_prompt
+        return Measures(widths, source if by_source else widths, source - target, np.add(*lengths))
+
+    def _label_test(self, split: Split, layout: PairLayout | Seq2SeqLayout) -> LabelTest | None:
         """Return the test that a cut target has more than its prompt, if any may not have."""
-        layout, data, max_len = self._layout, self._columns(None), self._layout.max_len
-        if isinstance(layout, Seq2SeqLayout) or max_len is None or self._overlong == "drop":
+        data, max_len = RowColumns.of(split.rows), layout.max_len
+        if isinstance(layout, Seq2SeqLayout) or max_len is None or self.overlong == "drop":
             return None
-        _, targets = layout.whole_lengths(*self._split.classes[:, 1:-1].T)
-        if not ((PROMPT in data.ids or self._is_joined) and (targets > max_len).any()):
+        _, targets = layout.whole_lengths(*split.classes[:, 1:-1].T)
+        if not ((PROMPT in data.ids or self.source_as_prompt) and (targets > max_len).any()):
             return None
         return lambda stored: layout.prompt_lengths(data, stored) < max_len
 
-    def _pad_of(self, side: str) -> int:
+    def _pad_of(self, split: Split, side: str) -> int:
         """Return the id that pads a side. A loss that ignores it must lose no label."""
-        tokenizers, pad_id = self._split.tokenizers, self._pad_id
+        tokenizers, pad_id = split.tokenizers, self.pad_id
         tokenizer, new_id = tokenizers[side], max(map(len, tokenizers.values()))
         if pad_id is None and tokenizer.pad_id == tokenizer.eos_id:
             refuse(
@@ -133,42 +232,36 @@ class PairLoader(RowLoader):
             )
         return pad_id
 
-    def _sample(self, temperature: float, weights: Array) -> None:
-        self._temperature, self._weights = temperature, weights
-        if temperature != 1 or (weights != 1).any():
-            self._quota = self._quotas(self._pairs)
-
-    def _own_layout(self, max_len: object, bos: object) -> PairLayout:
-        split, target = self._split, self._split.tokenizers[TARGET]
-        if bos not in (None, "source", "target", "both"):
-            raise InputError(f"bos={bos!r}: give 'source', 'target', 'both' or None.")
-        if self._is_joined:
+    def _own_layout(self, split: Split) -> PairLayout:
+        target, bos = split.tokenizers[TARGET], self.bos
+        if self.source_as_prompt:
             require_shared_ids(split, "source_as_prompt")
             bos = bos and "target"  # there is one row to start
 
         def framing(column: str) -> Framing:
             starts = bos in (column, "both")
             first = special_id(split, column, "bos", "the option bos") if starts else None
-            return Framing(first, split.tokenizers[column].eos_id, self._pad_of(column))
+            return Framing(first, split.tokenizers[column].eos_id, self._pad_of(split, column))
 
         return PairLayout(
             source=framing(SOURCE),
             target=framing(TARGET),
             start=target.pad_id if target.bos_id is None else target.bos_id,  # as T5 starts
-            max_len=self._checked_max_len(max_len, 3 if bos else 2),
-            source_as_prompt=self._is_joined,
-            falling_source=self._batching.bucket,
-            time_major=self._time_major,
-            multiple=self._multiple,
+            max_len=self.checked_max_len(3 if bos else 2),
+            source_as_prompt=self.source_as_prompt,
+            falling_source=self.bucket,
+            time_major=self.time_major,
+            multiple=self.pad_to_multiple_of,
         )
 
-    def _seq2seq_layout(self, max_len: object, bos: object) -> Seq2SeqLayout:
-        split = self._split
-        given = changed(bos=bos, time_major=self._time_major, source_as_prompt=self._is_joined)
-        if given := given | changed(pad_id=self._pad_id is not None):
+    def _seq2seq_layout(self, split: Split) -> Seq2SeqLayout:
+        given = [name for name in ("bos", "time_major", "source_as_prompt") if getattr(self, name)]
+        if self.pad_id is not None:
+            given.append("pad_id")
+        if given:
             raise InputError(
                 f"style='transformers' frames rows as the tokenizer does for an encoder-decoder "
-                f"model. Leave {next(iter(given))} out. For a decoder-only model, use CausalLoader."
+                f"model. Leave {given[0]} out. For a decoder-only model, use CausalLoader."
             )
         if missing := int(split.classes[split.classes[:, 1] == MISSING, -1].sum()):
             raise InputError(
@@ -180,78 +273,29 @@ class PairLoader(RowLoader):
         return Seq2SeqLayout(
             around=around,
             pad=split.tokenizers[SOURCE].pad_id,
-            max_len=self._checked_max_len(max_len, least),
-            falling_source=self._batching.bucket,
-            multiple=self._multiple,
+            max_len=self.checked_max_len(least),
+            falling_source=self.bucket,
+            multiple=self.pad_to_multiple_of,
         )
 
-    def _quotas(self, pairs: Array) -> Array | None:
-        if not self._shuffle:
-            raise InputError(
-                f"temperature and weights sample the rows of {self._split.name}, but shuffle is "
-                f"off. Leave them out to see each row once, or pass shuffle=True."
-            )
-        counts = np.zeros_like(pairs)
-        np.add.at(counts, self._classes.groups, self._classes.counts)
-        if not counts.any():
-            return None
-        if not self._weights[counts > 0].any():
-            raise InputError("weights are 0 for every row. Give some corpus or pair more.")
-        return quotas(counts, pairs, self._weights, self._temperature)
 
-    def _epoch(self, epoch: int) -> tuple[EpochPlan, Builder]:
-        plan, columns = self._plan(epoch)
-        if isinstance(self._layout, Seq2SeqLayout):
-            return plan, Seq2SeqBuilder(self._layout, columns, self._with_reference)
-        says_languages = self._role.with_languages if self._role else self._pools.any()
-        languages = self._split if says_languages else None
-        return plan, PairBuilder(self._layout, columns, self._with_reference, languages)
+def _tokens(layout: PairLayout | Seq2SeqLayout, source: Array, target: Array) -> Array:
+    return np.asarray(np.add(*layout.lengths(source, target)))
 
-    def _has_index_by_default(self) -> bool:
-        """Outputs must be put back in order. The other style's keys all go into a model."""
-        return not self._train and isinstance(self._layout, PairLayout)
 
-    def _widths(self, table: Array) -> tuple[Array, Array, Array]:
-        source, target = map(self._rounded, self._layout.lengths(table[:, 1], table[:, 2]))
-        widths = np.maximum(source, target).clip(1)
-        by_source = self._batching.max_tokens is None and not self._is_joined
-        return widths, source if by_source else widths, source - target
-
-    def _epoch_tokens(self) -> int:
-        table = self._class_table()
-        return int(np.add(*self._layout.lengths(table[:, 1], table[:, 2])) @ table[:, -1])
-
-    def _languages(self) -> set[tuple[str, ...]]:
-        return set() if self._mix_pairs else {group.langs for group in self._split.groups}
-
-    def _remade(self, split: Split, options: Mapping[str, Any]) -> Self:
-        own = super()._remade(split, {**options, "temperature": 1, "weights": None})
-        weights = [options["weights"].get(_name(group), 1.0) for group in split.groups]
-        own._sample(options["temperature"], np.array(weights))
-        return own
-
-    def _options(self) -> dict[str, Any]:
-        weights = zip(self._split.groups, self._weights.tolist(), strict=True)
-        return {
-            **self._batch_options(),
-            "max_len": self._layout.max_len,
-            "bos": self._bos,
-            "time_major": self._time_major,
-            "source_as_prompt": self._is_joined,
-            "mix_pairs": self._mix_pairs,
-            "temperature": min(self._temperature, sys.float_info.max),  # JSON has no infinity
-            "weights": {_name(g): w for g, w in weights if w != 1},
-            **changed(style=isinstance(self._layout, Seq2SeqLayout) and "transformers"),
-            **changed(overlong=self._overlong == "drop" and "drop"),
-        }
+def _pair_numbers(groups: Sequence[Group]) -> Array:
+    """Return, for each group, the number of its pair of languages."""
+    langs = [group.langs for group in groups]
+    numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
+    return np.array([numbers[pair] for pair in langs])
 
 
 def _name(group: Group) -> str:
     return f"{group.corpus} {'-'.join(group.langs)}"
 
 
-def _group_weights(split: Split, weights: Weights) -> Array:
-    """float64 [groups]. A group that two keys name gets their product."""
+def _group_weights(split: Split, weights: Weights) -> dict[str, float]:
+    """Return the weights that are not 1, by group. One that two keys name gets their product."""
     known = [*dict.fromkeys(key for group in split.groups for key in (group.corpus, group.langs))]
     if not isinstance(weights, Mapping):
         raise InputError(f"weights={weights!r}: give a dict, such as {{{known[0]!r}: 2}}.")
@@ -264,4 +308,5 @@ def _group_weights(split: Split, weights: Weights) -> Array:
             )
         named = [key in (group.corpus, group.langs) for group in split.groups]
         result[named] *= number_between(f"weights[{key!r}]", weight, 0, 1e18)
-    return result
+    by_group = zip(split.groups, result.tolist(), strict=True)
+    return {_name(group): weight for group, weight in by_group if weight != 1}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from loaders.format.columns import Array
+from loaders.plans.spans import BatchRows
 
 # A batch before it becomes tensors: integer arrays, and a few strings. The arrays are narrow views
 # of what was built together; only the loop widens them, which keeps the building within the cache.
@@ -12,17 +13,17 @@ NO_LOSS = -100  # the label that torch and Hugging Face ignore
 
 
 class Builder(Protocol):
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        """Batches of `sizes` rows each, from their rows end to end. Each has an "index"."""
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
+        """Return batches of `sizes` rows each, from their rows end to end. Each has an "index"."""
 
     def blank(self, batch: Arrays) -> None:
         """Make the batch carry no loss."""
 
-    def label_counts(self, rows: Array) -> Array | None:
-        """The labels that a model scores in each row, after any shift. None if masks decide."""
+    def label_counts(self, rows: BatchRows) -> Array | None:
+        """Return the labels that a model scores in each row, or None if masks decide them."""
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
-        """For each stored row in one batch: the batch's row that holds it, and its number."""
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
+        """Return the row of one batch that holds each of its spans, and that span's stored row."""
 
 
 def as_batches(columns: Mapping[str, Sequence[Any]]) -> list[Arrays]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.causal_rows import CausalRows
-from loaders.batches.chunks import Chunking
 from loaders.batches.fields import by_row
 from loaders.batches.padding import Grid, cut_to, per_batch
 from loaders.format.columns import Array
+from loaders.plans.spans import BatchRows, Spans
 
 
 @dataclass(frozen=True)
@@ -19,11 +19,9 @@ class CausalBuilder:
     rows: CausalRows
     max_len: int | None
     multiple: int  # of a batch's width
-    chunking: Chunking | None
 
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        positions, _ = self._starts(rows)
-        stored, skips, lengths = pieces = self._pieces(rows)
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
+        stored, skips, lengths = pieces = self._pieces(rows.spans)
         grid, ids = Grid(lengths, sizes, multiple=self.multiple), self.rows.ids(*pieces)
         labels = self.rows.labels(ids, stored, skips, lengths, is_context=True)
         flat = {
@@ -33,31 +31,17 @@ class CausalBuilder:
         }
         columns = {name: grid.matrices(values) for name, values in flat.items()}
         fields = by_row(self.rows.data.fields, stored, sizes)
-        return as_batches({**columns, "index": per_batch(positions, sizes), **fields})
+        return as_batches({**columns, "index": per_batch(rows.index, sizes), **fields})
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS
 
-    def label_counts(self, rows: Array) -> Array:
-        return self.rows.label_counts(*self._pieces(rows), is_context=True)
+    def label_counts(self, rows: BatchRows) -> Array:
+        return self.rows.label_counts(*self._pieces(rows.spans), is_context=True)
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
-        positions, _ = self._starts(rows)
-        return np.arange(len(rows)), self.rows.data.stored(positions)
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
+        return rows.contents()
 
-    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
-        """Return chunks as Batcher._pieces does."""
-        (positions, skips), (_, _, lengths) = self._starts(rows), self._pieces(rows)
-        return self.rows.stretches(positions, skips, lengths, is_context=skips > 0)
-
-    def _starts(self, rows: Array) -> tuple[Array, Array]:
-        """Return each row's position in the view, and the place at which its chunk starts."""
-        if self.chunking is None:
-            return rows, np.zeros_like(rows)
-        positions, chunks = self.chunking.part(rows)
-        return positions, chunks * self.chunking.size
-
-    def _pieces(self, rows: Array) -> tuple[Array, Array, Array]:
-        positions, skips = self._starts(rows)
-        stored = self.rows.data.stored(positions)
-        return stored, skips, cut_to(self.rows.lengths(stored) - skips, self.max_len)
+    def _pieces(self, spans: Spans) -> tuple[Array, Array, Array]:
+        lengths = np.minimum(self.rows.lengths(spans.rows) - spans.starts, spans.lengths)
+        return spans.rows, spans.starts, cut_to(lengths, self.max_len)

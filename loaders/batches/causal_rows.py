@@ -3,7 +3,9 @@
 Places count from a row's start, BOS included.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array, Gathered
 from loaders.format.schema import SOURCE, TARGET, TEXT
 from loaders.plans.runs import edges_of, expand
+from loaders.plans.window_rows import Extent
 from loaders.split import Split
 from loaders.text.framing import starts_with_bos
 from loaders.views.prompts import prompt_lengths
@@ -27,16 +30,29 @@ def is_plain_text(split: Split) -> bool:
     return split.columns == (TEXT,) and not split.rows.schema.is_chat
 
 
+def shared_bos(splits: Sequence[Split], bos: bool | None) -> bool | None:
+    """Return whether rows start with BOS, or None if their tokenizers differ in that.
+
+    Unless it is given, it follows the tokenizers. It never concerns conversations.
+    """
+    others = [split for split in splits if not split.rows.schema.is_chat]
+    if bos and not others:
+        raise InputError(
+            "bos=True, but a conversation has all the special tokens that its template gives it. "
+            "Leave bos out."
+        )
+    if bos is not None:
+        return bos
+    tokenizers = (split.tokenizers[split.columns[-1]] for split in others)
+    found = {starts_with_bos(x) for x in {x.path: x for x in tokenizers}.values()}
+    return None if len(found) > 1 else any(found)
+
+
 def causal_framing(split: Split, bos: bool | None, loader: str) -> Framing:
     """Return the ids around each row. Unless `bos` is given, it follows the tokenizer."""
     column = split.columns[-1]
     tokenizer = split.tokenizers[column]
     if split.rows.schema.is_chat:
-        if bos:
-            raise InputError(
-                "bos=True, but a conversation has all the special tokens that its template gives "
-                "it. Leave bos out."
-            )
         return Framing(None, None, tokenizer.pad_id)
     if column == TARGET and (split.classes[:, 1] != MISSING).any():
         require_shared_ids(split, loader)
@@ -46,17 +62,15 @@ def causal_framing(split: Split, bos: bool | None, loader: str) -> Framing:
     return Framing(first, tokenizer.eos_id, tokenizer.pad_id)
 
 
-def unused_causal_options(split: Split) -> set[str]:
-    """Return the options of the causal loaders that are not for this kind of row."""
-    if is_plain_text(split):
-        return {"overlong"}
-    return {"chunk", "bos"} if split.rows.schema.is_chat else {"chunk"}
-
-
 def causal_lengths(framing: Framing, *sides: Array) -> Array:
     """From each side's stored lengths. A source is followed by EOS, unless it is MISSING (-1)."""
     lengths = sides[-1] + framing.count
     return lengths + sides[0] + 1 if len(sides) == 2 else lengths
+
+
+def causal_extent(framing: Framing, limit: int | None, overlap: int, is_divisible: bool) -> Extent:
+    whole = partial(causal_lengths, framing)
+    return Extent(whole, framing.bos is not None, limit, overlap, is_divisible)
 
 
 @dataclass(frozen=True)
@@ -120,16 +134,6 @@ class CausalRows:
         runs = np.diff(edges, prepend=0, append=len(ids))  # gap, span, gap, ...
         is_label = (np.arange(len(runs)) % 2 == 1).repeat(runs)
         return np.where(is_label, ids, np.int32(NO_LOSS))
-
-    def stretches(
-        self, positions: Array, skips: Array, lengths: Array, is_context: Array
-    ) -> tuple[Array, Array, Array, Array]:
-        """Return pieces as Batcher._pieces does, without BOS, EOS or a token that is context."""
-        totals = self.lengths(self.data.stored(positions)) - self.framing.count
-        starts = skips - (self.framing.bos is not None)
-        ends = (starts + lengths).clip(0, totals)
-        starts = (starts + is_context).clip(0, ends)
-        return positions, starts, ends - starts, totals
 
     def _gather(self, stored: Array, skips: Array, most: Array) -> Gathered:
         if TEXT in self.data.ids:

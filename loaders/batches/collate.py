@@ -11,14 +11,13 @@ from loaders.batches.masked import MaskedBuilder, MaskedLayout
 from loaders.batches.pair import PairBuilder, PairLayout
 from loaders.batches.row_columns import RowColumns
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
+from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import derive
+from loaders.plans.source import draw_key
+from loaders.plans.spans import BatchRows, Spans
 from loaders.runtime.device import Batch, tensors
 from loaders.runtime.options import int_at_least
-
-
-def mask_key(seed: int, epoch: int, train: bool) -> int:
-    return derive(seed, epoch if train else 0, "masks")
 
 
 @dataclass
@@ -35,21 +34,27 @@ class Collate:
         self._epoch = int_at_least("epoch", epoch, 0)
 
     def __call__(self, items: Sequence[Mapping[str, torch.Tensor | None]]) -> Batch:
-        data, rows = RowColumns.of_items(items), np.arange(len(items))
+        data, numbers = RowColumns.of_items(items), np.arange(len(items))
         builder: Builder
+        keys = np.zeros(len(items), np.uint64)
         if isinstance(self._layout, PairLayout):
             builder = PairBuilder(self._layout, data)
         elif isinstance(self._layout, Seq2SeqLayout):
             builder = Seq2SeqBuilder(self._layout, data)
         else:
-            # An item does not say which row it is, so its ids name it.
-            values, starts, lengths = data.ids[TEXT].gather(rows)
-            texts = (values[at:][:n].tolist() for at, n in zip(starts, lengths, strict=True))
-            names = np.array([derive(*ids) for ids in texts], np.uint64)
-            key = mask_key(self._seed, self._epoch, self._train)
-            if self._train:  # A shuffled row meets others in each epoch, and so gets a new mask.
-                key = derive(key, int(names.sum()))
-            builder = MaskedBuilder(self._layout, data, key, names)
+            builder, keys = MaskedBuilder(self._layout, data), self._mask_keys(data, numbers)
+        rows = BatchRows(Spans.whole(numbers), numbers, keys)
         (batch,) = builder.build(rows, np.array([len(rows)]))
         del batch["index"]
         return tensors(batch)
+
+    def _mask_keys(self, data: RowColumns, numbers: Array) -> Array:
+        """An item does not say which row it is, so its ids decide its mask."""
+        values, starts, lengths = data.ids[TEXT].gather(numbers)
+        texts = (values[at:][:n].tolist() for at, n in zip(starts, lengths, strict=True))
+        names = np.array([derive(*ids) for ids in texts], np.uint64)
+        key = draw_key(self._seed, self._epoch, self._train, "masks")
+        if self._train:  # A shuffled row meets others in each epoch, and so gets a new mask.
+            key = derive(key, int(names.sum()))
+        # The builder adds each row's number to its key, and a mask must not depend on that.
+        return np.asarray(names + np.uint64(key) - numbers.astype(np.uint64))

@@ -15,13 +15,19 @@ from loaders.plans.runs import edges_of
 Fields = Mapping[str, Field]
 
 
-def chosen_fields(fields: Fields, names: object) -> dict[str, Field]:
-    """From a loader's `with_fields`."""
+def field_names(names: object) -> tuple[str, ...]:
+    """Return a loader's `with_fields`, or refuse it."""
     if isinstance(names, str) or not isinstance(names, Sequence):
         raise InputError(f"with_fields={names!r}: give a list of names.")
-    for name in (name for name in names if name not in fields):
+    return tuple(names)
+
+
+def chosen_fields(fields: Fields, names: Sequence[str]) -> dict[str, Field]:
+    if unknown := [name for name in names if name not in fields]:
         known = f"It has: {', '.join(fields)}." if fields else "Add it to the corpus's `fields`."
-        raise InputError(f"with_fields names {name!r}, which is no field of this dataset. {known}")
+        raise InputError(
+            f"with_fields names {unknown[0]!r}, which is no field of this dataset. {known}"
+        )
     return {name: fields[name] for name in names}
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
-from loaders.batches.chunks import Chunking
 from loaders.batches.fields import by_row
 from loaders.batches.padding import Framing, Grid, cut_to, per_batch
 from loaders.batches.row_columns import RowColumns
@@ -14,9 +13,9 @@ from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_along, keys_for
 from loaders.plans.runs import edges_of, expand
+from loaders.plans.spans import BatchRows
 
 _TENTH = 2**64 // 10
-_CHUNK_SHIFT = 44  # a chunk's number lies above any row's in its name
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,37 +42,23 @@ class MaskedLayout:
 
 
 class MaskedBuilder:
-    """A token's fate is a hash of the key, its row's name and its place in the row.
+    """A token's fate is a hash of its row's key, that row's stored number and its place in it."""
 
-    A row's name is its stored number, unless `names` gives others.
-    """
-
-    def __init__(
-        self,
-        layout: MaskedLayout,
-        data: RowColumns,
-        key: int,
-        names: Array | None = None,
-        chunking: Chunking | None = None,
-    ) -> None:
-        self._layout, self._data, self._key, self._names = layout, data, key, names
-        self._chunking = chunking
+    def __init__(self, layout: MaskedLayout, data: RowColumns) -> None:
+        self._layout, self._data = layout, data
         self._is_text = np.ones(layout.vocabulary, bool)
         self._is_text[layout.special] = False
         self._text = np.flatnonzero(self._is_text)
 
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
-        layout, skips = self._layout, None
-        rows, chunks = self._chunking.part(rows) if self._chunking else (rows, None)
-        stored = self._data.stored(rows)
-        names = stored if self._names is None else self._names[stored]
-        if self._chunking and chunks is not None:
-            skips, names = chunks * self._chunking.size, names + (chunks << _CHUNK_SHIFT)
-        values, starts, bare = self._data.ids[TEXT].gather(stored, skips, layout.max_len)
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
+        layout, spans, stored = self._layout, rows.spans, rows.spans.rows
+        values, starts, bare = self._data.ids[TEXT].gather(stored, spans.starts, layout.max_len)
+        bare = np.minimum(bare, spans.lengths)
         grid = Grid(layout.lengths(bare), sizes, layout.width, layout.multiple)
         ids = grid.fill(values, starts, layout.framing, layout.vocabulary - 1)
 
-        draws = own_draws = keys_along(keys_for(self._key, names), grid.widths)
+        keys = keys_for(rows.keys, stored) + spans.starts.astype(np.uint64)
+        draws = own_draws = keys_along(keys, grid.widths)
         if layout.words is not None:
             draws = draws.take(layout.words.firsts(ids, grid.starts))
         chosen = self._chosen(ids, draws, grid)
@@ -88,7 +73,7 @@ class MaskedBuilder:
         flat = {"input_ids": ids, "attention_mask": grid.attention(), "labels": labels}
         columns = {name: grid.matrices(array) for name, array in flat.items()}
         fields = by_row(self._data.fields, stored, sizes)
-        return as_batches({**columns, "index": per_batch(rows, sizes), **fields})
+        return as_batches({**columns, "index": per_batch(rows.index, sizes), **fields})
 
     def _chosen(self, ids: Array, draws: Array, grid: Grid) -> Array:
         """Return the places of the labels. A row that drew none gets its text's lowest draw.
@@ -114,16 +99,8 @@ class MaskedBuilder:
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS
 
-    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
-        """As Batcher._pieces, of chunks."""
-        assert self._chunking
-        (positions, chunks), size = self._chunking.part(rows), self._chunking.size
-        totals = self._data.ids[TEXT].lengths(self._data.stored(positions))
-        return positions, chunks * size, np.minimum(totals - chunks * size, size), totals
-
-    def label_counts(self, rows: Array) -> None:
+    def label_counts(self, rows: BatchRows) -> None:
         return None
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
-        positions = self._chunking.part(rows)[0] if self._chunking else rows
-        return np.arange(len(rows)), self._data.stored(positions)
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
+        return rows.contents()

@@ -64,6 +64,8 @@ class Merging:
         )
 
     def _column(self, key: str, parts: list[tuple[Array, Any]], rows: int) -> Any:
+        if isinstance(parts[0][1], str):  # a language, which all of a batch's rows share
+            return parts[0][1]
         if isinstance(parts[0][1], list):
             items: list[Any] = [None] * rows
             for places, values in parts:

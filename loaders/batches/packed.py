@@ -12,7 +12,7 @@ from loaders.batches.fields import by_piece
 from loaders.batches.padding import in_rows, per_batch
 from loaders.format.columns import Array
 from loaders.plans.runs import edges_of, expand
-from loaders.plans.stream import Packing
+from loaders.plans.spans import BatchRows
 
 ISOLATING = "use_cache", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"  # keys
 
@@ -25,7 +25,6 @@ class PackedLayout:
     with_positions: bool
     with_documents: bool
     shift: bool  # a token's label is the token after it
-    truncates: bool  # a pair or conversation that is longer than a row has no later pieces
 
     def token_bytes(self, mean_length: int, is_text: bool) -> float:
         """Return roughly the memory that it takes to build one token of such documents."""
@@ -44,9 +43,8 @@ class PackedLayout:
 class PackedBuilder:
     layout: PackedLayout
     documents: CausalRows
-    packing: Packing
 
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         layout, documents, seq_len = self.layout, self.documents, self.layout.seq_len
         stored, skips, lengths, counts = self._pieces(rows)
         edges = edges_of(counts)
@@ -73,14 +71,14 @@ class PackedBuilder:
                 matrices["seq_idx"] = (positions == 0).cumsum(axis=1, dtype=np.int32) - 1
             columns = isolating(runs, sizes * seq_len) if layout.isolate else {}
         columns = {name: per_batch(matrix, sizes) for name, matrix in matrices.items()} | columns
-        columns["index"] = per_batch(rows, sizes)
+        columns["index"] = per_batch(rows.index, sizes)
         columns |= by_piece(documents.data.fields, stored, lengths, counts, seq_len, sizes)
         return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"] = np.full(batch["labels"].shape, NO_LOSS)
 
-    def label_counts(self, rows: Array) -> Array:
+    def label_counts(self, rows: BatchRows) -> Array:
         layout = self.layout
         if layout.cut and self.documents.is_all_labels and not (layout.isolate or layout.shift):
             return np.full(len(rows), layout.seq_len - 1)
@@ -94,22 +92,13 @@ class PackedBuilder:
             by_row += self._labels_after(stored[lasts], skips[lasts] + lengths[lasts]) != NO_LOSS
         return by_row
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
-        stored, _, _, counts = self._pieces(rows)
-        return np.arange(len(rows)).repeat(counts), stored
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
+        return rows.contents()
 
-    def stretches(self, rows: Array) -> tuple[Array, Array, Array, Array]:
-        """As Batcher._pieces: without BOS and EOS, and without a token that is only context."""
-        pieces, _ = self.packing.pieces(rows)
-        is_context = (pieces.skips > 0) & (not self.layout.cut)
-        positions, starts, lengths, totals = self.documents.stretches(
-            pieces.documents, pieces.skips, pieces.lengths, is_context
-        )
-        return positions, starts, lengths, lengths if self.layout.truncates else totals
-
-    def _pieces(self, rows: Array) -> tuple[Array, Array, Array, Array]:
-        pieces, counts = self.packing.pieces(rows)
-        return self.documents.data.stored(pieces.documents), pieces.skips, pieces.lengths, counts
+    def _pieces(self, rows: BatchRows) -> tuple[Array, Array, Array, Array]:
+        spans = rows.spans
+        assert spans.counts is not None
+        return spans.rows, spans.starts, spans.lengths, spans.counts
 
     def _labels_after(self, stored: Array, ends: Array) -> Array:
         """Return the label of each row's last token, which lies before `ends` in its document.

@@ -13,6 +13,7 @@ from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import MISSING, Array, Gathered, strings
 from loaders.format.schema import PROMPT, SOURCE, TARGET
 from loaders.plans.runs import edges_of
+from loaders.plans.spans import BatchRows
 from loaders.split import Split
 from loaders.views.prompts import prompt_lengths
 
@@ -56,10 +57,10 @@ class PairLayout:
         return lengths
 
 
-def by_falling_source(data: RowColumns, rows: Array, sizes: Array) -> Array:
-    """Each batch's rows in that order."""
-    lengths = data.ids[SOURCE].lengths(data.stored(rows))
-    return np.asarray(rows[np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)])])
+def by_falling_source(data: RowColumns, rows: BatchRows, sizes: Array) -> BatchRows:
+    """Return each batch's rows in that order."""
+    lengths = data.ids[SOURCE].lengths(rows.spans.rows)
+    return rows[np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)])]
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,11 @@ class PairBuilder:
     with_reference: bool = False
     languages: Split | None = None  # if batches say their languages
 
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         layout, ids = self.layout, self.data.ids
         if layout.falling_source:
             rows = by_falling_source(self.data, rows, sizes)
-        stored = self.data.stored(rows)
+        stored = rows.spans.rows
         sources, targets = ids[SOURCE].gather(stored), ids[TARGET].gather(stored)
         source_len, target_len = layout.lengths(sources.lengths, targets.lengths)
         is_cut = None
@@ -90,7 +91,7 @@ class PairBuilder:
             SOURCE: source.matrices(source.fill(sources.values, sources.starts, layout.source)),
             TARGET: target.matrices(flat),
         }
-        vectors = {"source_len": source_len, "target_len": target_len, "index": rows}
+        vectors = {"source_len": source_len, "target_len": target_len, "index": rows.index}
         if layout.target.bos is None:
             matrices["target_input"] = target.matrices(self._shifted(flat, target))
         if PROMPT in ids or layout.source_as_prompt:
@@ -112,18 +113,18 @@ class PairBuilder:
         if "target_input" in batch:  # its start stays: attention to nothing at all is NaN
             batch["target_input"].flat[1:] = self.layout.target.pad
 
-    def label_counts(self, rows: Array) -> Array:
+    def label_counts(self, rows: BatchRows) -> Array:
         """`target_len`, without a BOS. A prompt counts, as it is part of `target`."""
-        stored = self.data.stored(rows)
+        stored = rows.spans.rows
         _, lengths = self.layout.lengths(
             *(self.data.ids[x].lengths(stored) for x in (SOURCE, TARGET))
         )
         return lengths - (self.layout.target.bos is not None)
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         if self.layout.falling_source:
             rows = by_falling_source(self.data, rows, np.array([len(rows)]))
-        return np.arange(len(rows)), self.data.stored(rows)
+        return rows.contents()
 
     def _shifted(self, target: Array, grid: Grid) -> Array:
         shifted = np.empty_like(target)

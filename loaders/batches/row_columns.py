@@ -1,14 +1,16 @@
 """Where a builder of rows reads them: a split, or the items that a DataLoader took from one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from loaders.batches.fields import Fields
+from loaders.batches.fields import Fields, chosen_fields
 from loaders.errors import InputError
 from loaders.format.columns import Array, Column, Gathered, Ragged
+from loaders.format.schema import PROMPT, TARGET
+from loaders.format.segments import SegmentedRows
 from loaders.split import Split
 
 
@@ -17,13 +19,22 @@ class RowColumns:
     ids: Mapping[str, Column]
     text: Mapping[str, Column]
     fields: Fields  # those that a batch is to have
-    stored: Callable[[Array], Array]  # a plan's rows -> rows of the columns
     loss: Column | None = None  # of conversations
+
+    @classmethod
+    def of(
+        cls, rows: SegmentedRows, fields: Sequence[str] = (), with_prompt: bool = False
+    ) -> "RowColumns":
+        """With `with_prompt`, pairs that have no prompts get empty ones."""
+        ids: dict[str, Column] = dict(rows.ids)
+        if with_prompt and TARGET in ids:
+            ids.setdefault(PROMPT, EmptyRows())
+        return cls(ids, rows.text, chosen_fields(rows.fields, fields), rows.loss)
 
     @classmethod
     def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":
         ids = {name: Ragged.from_rows(item[name] for item in items) for name in items[0]}
-        return cls(ids, {}, {}, np.asarray)
+        return cls(ids, {}, {})
 
 
 class EmptyRows:

@@ -12,6 +12,7 @@ from loaders.batches.pair import by_falling_source
 from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array, strings
 from loaders.format.schema import SOURCE, TARGET
+from loaders.plans.spans import BatchRows
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,10 @@ class Seq2SeqBuilder:
     data: RowColumns
     with_reference: bool = False
 
-    def build(self, rows: Array, sizes: Array) -> list[Arrays]:
+    def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         if self.layout.falling_source:
             rows = by_falling_source(self.data, rows, sizes)
-        stored = self.data.stored(rows)
+        stored = rows.spans.rows
         (source, ids), (target, labels) = (self._side(x, stored, sizes) for x in (SOURCE, TARGET))
         labels = labels.astype(np.int32)
         labels[target.padding] = NO_LOSS
@@ -59,7 +60,7 @@ class Seq2SeqBuilder:
             "input_ids": source.matrices(ids),
             "attention_mask": source.matrices(source.attention()),
             "labels": target.matrices(labels),
-            "index": per_batch(rows, sizes),
+            "index": per_batch(rows.index, sizes),
         }
         if self.with_reference:
             text = self.data.text[TARGET]
@@ -71,13 +72,13 @@ class Seq2SeqBuilder:
         # mBART cannot make these from labels that are all ignored.
         batch["decoder_input_ids"] = np.full(batch["labels"].shape, self.layout.pad)
 
-    def label_counts(self, rows: Array) -> Array:
-        return self.layout.length(TARGET, self.data.ids[TARGET].lengths(self.data.stored(rows)))
+    def label_counts(self, rows: BatchRows) -> Array:
+        return self.layout.length(TARGET, self.data.ids[TARGET].lengths(rows.spans.rows))
 
-    def contents(self, rows: Array) -> tuple[Array, Array]:
+    def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         if self.layout.falling_source:
             rows = by_falling_source(self.data, rows, np.array([len(rows)]))
-        return np.arange(len(rows)), self.data.stored(rows)
+        return rows.contents()
 
     def _side(self, side: str, stored: Array, sizes: Array) -> tuple[Grid, Array]:
         layout, (before, after) = self.layout, self.layout.around[side]

@@ -16,8 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.runs import expand
-from loaders.plans.windows import by_window
+from loaders.plans.runs import equal_runs, expand
 
 _BLOCK = 4096  # turns that are worked out at once, at least
 _RARE = 2**13  # sources with under one turn in so many take their turns as one
@@ -57,9 +56,9 @@ class Interleaving:
         """The source of each turn, and how many turns it had before."""
         sources, numbers = np.empty_like(turns), np.empty_like(turns)
         blocks, within = np.divmod(turns, self._size)
-        for number, own in by_window(blocks) if len(turns) else ():
+        for number, run in equal_runs(blocks) if len(turns) else ():
             block = self._block(number)
-            sources[own], numbers[own] = block.sources[within[own]], block.numbers[within[own]]
+            sources[run], numbers[run] = block.sources[within[run]], block.numbers[within[run]]
         return sources, numbers
 
     def before(self, turn: int) -> Array:

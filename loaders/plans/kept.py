@@ -1,13 +1,11 @@
-"""What is left of a line of slots or tokens, after some stretches of it are taken."""
+"""The slots of a window that are left, after some of its batches have been taken."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.runs import edges_of, locate, overlaps
-
-_END = 2**62
+from loaders.plans.runs import NEVER, edges_of, locate, overlaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +17,7 @@ class Kept:
 
     @classmethod
     def everything(cls) -> "Kept":
-        return cls(np.zeros(1, np.int64), np.array([0, _END]))
+        return cls(np.zeros(1, np.int64), np.array([0, NEVER]))
 
     def places(self, numbers: Array) -> Array:
         run, within = locate(self.edges, numbers)

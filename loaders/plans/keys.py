@@ -1,8 +1,9 @@
 """Randomness as a function of a key, in integer arithmetic that no library release can change.
 
-A seed must give the same batches in every release, so these functions are frozen.
+Saved states rest on these functions, so they are frozen.
 """
 
+from dataclasses import dataclass
 from hashlib import blake2b
 
 import numpy as np
@@ -17,6 +18,22 @@ _ROUNDS = 3
 def derive(*parts: int | str) -> int:
     """A 64-bit key from a seed, an epoch and the name of its use."""
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The keys with which one window of a source is laid out in one epoch."""
+
+    seed: int
+    epoch: int
+    window: int = 0
+
+    def of(self, use: str) -> int:
+        return derive(self.seed, self.epoch, self.window, use)
+
+    def lasting(self, use: str) -> int:
+        """Return a key that is the same in every epoch."""
+        return derive(self.seed, self.window, use)
 
 
 def scramble(values: Array) -> Array:

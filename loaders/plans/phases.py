@@ -1,7 +1,7 @@
 """A mix's turns from some point on, phase by phase. Within a phase the shares stay the same.
 
-A turn gives one source's next unit: a row, or a batch. Each moves the clock on by the phase's mean
-tokens in a unit, so no length is read to know where the run is.
+A turn gives one source as many tokens as its mean unit has. Each moves the clock on by the phase's
+mean tokens in a turn, so no length is read to know where the run is.
 """
 
 import math
@@ -16,11 +16,9 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.interleaving import Interleaving, whole_rates
 from loaders.plans.keys import derive
-from loaders.plans.windows import by_window
+from loaders.plans.runs import NEVER, equal_runs
 
-NEVER = 2**62
-
-Schedule = Sequence[tuple[int, Sequence[Fraction]]]  # from 0 tokens on: each source's weight
+Stages = Sequence[tuple[int, Sequence[Fraction]]]  # from 0 tokens on: each source's weight
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,9 @@ class Phase:
     first: int  # turn
     end: int
     clock: Clock  # at its first turn
-    mean: float  # tokens in a unit
+    mean: float  # tokens in a turn
     interleaving: Interleaving | None  # None if no source is left
-    had: Array  # [sources]: their units before the phase, less those before clock.turn
+    had: Array  # [sources]: their turns before the phase, less those before clock.turn
 
     def had_before(self, turn: int) -> Array:
         if self.interleaving is None:
@@ -55,22 +53,22 @@ class Phases:
     """They are worked out only as far as they are asked for."""
 
     def __init__(
-        self, schedule: Schedule, means: Sequence[Fraction], limits: Array, start: Clock
+        self, schedule: Stages, means: Sequence[Fraction], limits: Array, start: Clock
     ) -> None:
-        """By source: the mean tokens in a unit, and how many units it may still give."""
+        """By source: the mean tokens in a unit, and how many turns it may still have."""
         self._schedule, self._means, self.limits = schedule, means, limits
         self._phases, self._lock = [self._phase(0, start, np.zeros_like(limits))], Lock()
 
     def at(self, turns: Array) -> tuple[Array, Array]:
-        """The source of each turn, and how many units it has given before."""
+        """The source of each turn, and how many turns it has had before."""
         self.holding(int(turns.max()))
         phases, sources, units = self._phases[:], np.empty_like(turns), np.empty_like(turns)
         numbers = np.searchsorted([phase.end for phase in phases], turns, "right")
-        for number, own in by_window(numbers):
+        for number, run in equal_runs(numbers):
             phase = phases[number]
             assert phase.interleaving
-            found, before = phase.interleaving.at(turns[own] + (phase.clock.turn - phase.first))
-            sources[own], units[own] = found, phase.had[found] + before
+            found, before = phase.interleaving.at(turns[run] + (phase.clock.turn - phase.first))
+            sources[run], units[run] = found, phase.had[found] + before
         return sources, units
 
     def holding(self, turn: int) -> Phase:

@@ -1,8 +1,14 @@
 """Arithmetic on runs of consecutive numbers, which stand in for arrays as long as a corpus."""
 
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from threading import Lock
+
 import numpy as np
 
 from loaders.format.columns import Array
+
+NEVER = 2**62  # a count that no run reaches
 
 
 def edges_of(counts: Array) -> Array:
@@ -28,7 +34,7 @@ def expand(starts: Array, counts: Array) -> Array:
 def changes(*columns: Array) -> Array:
     """The edges of the runs in which no column changes."""
     edge = np.zeros(len(columns[0]) + 1, bool)
-    edge[[0, -1]] = True
+    edge[0] = edge[-1] = True
     for column in columns:
         edge[1:-1] |= column[1:] != column[:-1]
     return np.flatnonzero(edge)
@@ -44,3 +50,44 @@ def overlaps(edges: Array, starts: Array, lengths: Array) -> tuple[Array, Array,
     lows[bounds[:-1]] = skips
     highs[bounds[1:] - 1] = starts + lengths - edges[first + counts - 1]
     return runs, lows, highs - lows
+
+
+def equal_runs(values: Array) -> Iterator[tuple[int, slice]]:
+    """Yield each run of equal values, as that value and its slice."""
+    edges = changes(values).tolist()
+    return ((int(values[low]), slice(low, high)) for low, high in pairwise(edges))
+
+
+def places_by_value(values: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each value of some small numbers, with the ascending places that hold it."""
+    largest = values.max(initial=0)
+    if len(values) and not largest:
+        return iter([(0, np.arange(len(values)))])
+    # NumPy sorts narrow keys by radix, several times faster.
+    order = values.astype(np.min_scalar_type(largest)).argsort(kind="stable")
+    return ((value, order[run]) for value, run in equal_runs(values[order]))
+
+
+class LazyEdges:
+    """The edges of runs whose sizes cost something to learn, worked out only as far as asked."""
+
+    def __init__(self, runs: int, size_of: Callable[[int], int]) -> None:
+        self._runs, self._size_of = runs, size_of
+        self._edges, self._lock = np.zeros(1, np.int64), Lock()
+
+    def past(self, place: int) -> Array:
+        """Return the edges up to one that lies beyond `place`, or else all of them."""
+        if self._edges[-1] <= place:
+            with self._lock:
+                while self._edges[-1] <= place and len(self._edges) <= self._runs:
+                    size = self._size_of(len(self._edges) - 1)
+                    self._edges = np.append(self._edges, self._edges[-1] + size)
+        return self._edges
+
+    def start(self, run: int) -> int:
+        while len(edges := self._edges) <= run:
+            self.past(int(edges[-1]))
+        return int(edges[run])
+
+    def run_of(self, places: Array) -> Array:
+        return np.asarray(self.past(int(places.max())).searchsorted(places, "right") - 1)

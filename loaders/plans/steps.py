@@ -1,6 +1,8 @@
-"""One rank's part of a plan. Ranks take turns at the batches, and share the last round's.
+"""The ranks' steps through an epoch's batches. Ranks take turns, and share the last round's.
 
-A round is a batch for each rank, or `accumulate` of them: the batches of one optimizer step.
+A round is a batch for each rank, or `accumulate` of them: the batches of one optimizer step. If
+too few batches are left for a round, they are split into pieces, which keeps each within its
+budget. What the ranks get, whole or a piece, is numbered from 0 in the order of steps and ranks.
 """
 
 from collections.abc import Iterator
@@ -10,133 +12,116 @@ from functools import cached_property
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.plan import Bounds
+from loaders.plans.epoch import EpochPlan
 from loaders.plans.runs import expand
-
-_LOOKUP = 1024  # steps whose slots are worked out at once
+from loaders.plans.spans import TO_THE_END
 
 
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive steps, built together. Each array is [batches]."""
 
-    starts: Array  # each batch's first slot
-    sizes: Array  # its rows
-    own: slice = field(default_factory=lambda: slice(None))  # the batches of this rank
+    batches: Array  # of the plan
+    skips: Array  # each one's first rows that are not taken
+    ends: Array  # and the row before which it ends
+    of_rank: slice = field(default_factory=lambda: slice(None))  # the ones that this rank gets
     spare: int = 0  # so many at the end only repeat a row of another
 
 
 @dataclass(frozen=True)
-class RankSteps:
-    """The steps that a rank takes from the round at batch `start` to the end of the epoch."""
+class Steps:
+    """The steps from the plan's batch `first`, less `skip` of its rows, to the end of the epoch."""
 
-    bounds: Bounds
-    start: int
-    rank: int
+    plan: EpochPlan
     world_size: int
+    accumulate: int
     drop_last: bool
-    accumulate: int = 1
-    skip: int = 0  # rows of batch `start` that are taken already
-    done: int = 0  # steps of the first round that are taken already
+    first: int = 0
+    skip: int = 0
 
     @cached_property
     def round(self) -> int:
-        """Its batches."""
+        """The batches in a round."""
         return self.accumulate * self.world_size
 
     def __len__(self) -> int:
-        full, rest = divmod(len(self.bounds) - self.start, self.round)
-        return (full + (rest > 0 and not self.drop_last)) * self.accumulate - self.done
+        full, rest = divmod(len(self.plan) - self.first, self.round)
+        return (full + (rest > 0 and not self.drop_last)) * self.accumulate
 
-    def has(self, steps: int) -> bool:
-        """Whether there are at least so many."""
-        rounds = -(-(steps + self.done) // self.accumulate)
-        needed = self.start + rounds * self.round - (0 if self.drop_last else self.round - 1)
-        return self.bounds.at_most(needed) == needed
+    def has(self, number: int) -> bool:
+        """Return whether some rank gets a batch with this number."""
+        end = self.first + (number // self.round + 1) * self.round
+        needed = end if self.drop_last else end - self.round + 1
+        return self.plan.at_most(needed) == needed
 
-    def round_after(self, steps: int) -> tuple[int, int, int]:
-        """`start`, `skip` and `done` after so many steps."""
-        rounds, done = divmod(steps + self.done, self.accumulate)
-        return self.start + rounds * self.round, 0 if rounds else self.skip, done
+    def taken_before(self, number: int) -> tuple[int, int]:
+        """Return the plan's batches that are taken before this number, and the next one's rows."""
+        rounds, piece = divmod(number, self.round)
+        if not piece or self._is_whole(rounds):
+            return self.first + number, 0 if number else self.skip
+        last = self._last_round
+        if piece >= len(last.batches):
+            return len(self.plan), 0
+        return int(last.batches[piece]), int(last.skips[piece])
 
-    def taken_after(self, steps: int) -> tuple[int, int]:
-        """The batches that all ranks have then taken, and the rows of the next."""
-        start, skip, done = self.round_after(steps)
-        if not done:
-            return start, skip
-        if self._is_whole(start):
-            return start + done * self.world_size, 0
-        batches, skips, _ = self._last_round
-        if (piece := done * self.world_size) >= len(batches):
-            return len(self.bounds), 0
-        return int(batches[piece]), int(skips[piece])
+    def batch(self, number: int) -> Chunk:
+        """Return the batch with this number, whichever rank gets it."""
+        rounds, piece = divmod(number, self.round)
+        if self._is_whole(rounds):
+            return self._whole(np.array([number]), slice(None))
+        return self._pieces(np.array([piece]), slice(None))
 
-    def chunks(self, steps: int, all_ranks: bool = False) -> Iterator[Chunk]:
-        """Chunks of about `steps` steps. The first has one round, so the loop starts at once.
+    def chunks(
+        self, number: int, rank: int, steps: int, growth: int, all_ranks: bool
+    ) -> Iterator[Chunk]:
+        """Yield a rank's chunks of about `steps` steps, from the step that starts at this number.
 
-        With `all_ranks`, they have the whole of each round.
+        The first has one round, so the loop starts at once, and each has up to `growth` times the
+        steps of the one before. With `all_ranks`, chunks have the whole of each round.
         """
-        step = 1 if all_ranks else self.world_size
-        offsets = np.arange(0 if all_ranks else self.rank, self.round, step)
-        in_chunk = max(1, steps // self.accumulate)  # rounds
-        size, most = in_chunk * len(offsets), -(-_LOOKUP // (in_chunk * self.accumulate)) * in_chunk
-        first, lookup, done = 0, 1, self.done
+        offsets = (
+            np.arange(self.round) if all_ranks else np.arange(rank, self.round, self.world_size)
+        )
+        rounds, done = divmod(number // self.world_size, self.accumulate)
+        count = 1
         while True:
-            reached = self.bounds.at_most(self.start + (first + lookup) * self.round)
-            rounds = np.arange(first, (reached - self.start) // self.round)
-            if not len(rounds):
+            of_rank = slice(done, None)
+            if all_ranks:
+                of_rank = slice(done * self.world_size + rank, None, self.world_size)
+            reached = self.plan.at_most(self.first + (rounds + count) * self.round)
+            whole = np.arange(rounds, (reached - self.first) // self.round)
+            if not len(whole):
                 break
-            starts, sizes = self._slots(
-                (self.start + rounds[:, None] * self.round + offsets).ravel()
-            )
-            for low in range(0, len(starts), size):
-                own = self._own(done, all_ranks)
-                yield Chunk(starts[low : low + size], sizes[low : low + size], own)
-                done = 0
-            first, lookup = first + len(rounds), min(32 * lookup, most)
-        if self.has(first * self.accumulate - self.done + 1):
-            busy = len(self._last_round[0])
-            own, spare = self._own(done, all_ranks), int((offsets >= busy).sum())
-            yield Chunk(*self._pieces(offsets % busy), own, spare)
+            yield self._whole((whole[:, None] * self.round + offsets).ravel(), of_rank)
+            rounds, done = rounds + len(whole), 0
+            count = max(1, min(growth * count, steps // self.accumulate))
+        if self.has(rounds * self.round):
+            yield self._pieces(offsets, of_rank)
 
-    def batch(self, number: int) -> Chunk | None:
-        """That of any rank, by its number among those of all ranks. None past the end."""
-        rounds, piece = divmod(number - self.start, self.round)
-        if not self.has(rounds * self.accumulate - self.done + 1):
-            return None
-        if self._is_whole(number - piece):
-            return Chunk(*self._slots(np.array([number])))
-        return Chunk(*self._pieces(np.array([piece % len(self._last_round[0])])))
+    def _is_whole(self, round: int) -> bool:
+        end = self.first + (round + 1) * self.round
+        return self.plan.at_most(end) == end
 
-    def _own(self, done: int, all_ranks: bool) -> slice:
-        if all_ranks:
-            return slice(done * self.world_size + self.rank, None, self.world_size)
-        return slice(done, None)
+    def _whole(self, numbers: Array, of_rank: slice) -> Chunk:
+        skips, ends = self.skip * (numbers == 0), np.full(len(numbers), TO_THE_END)
+        return Chunk(self.first + numbers, skips, ends, of_rank)
 
-    def _is_whole(self, start: int) -> bool:
-        return self.bounds.at_most(start + self.round) == start + self.round
-
-    def _slots(self, batches: Array) -> tuple[Array, Array]:
-        starts, sizes = self.bounds.slots(batches)
-        skips = self.skip * (batches == self.start)
-        return starts + skips, sizes - skips
-
-    def _pieces(self, numbers: Array) -> tuple[Array, Array]:
-        batches, skips, sizes = (own[numbers] for own in self._last_round)
-        return self.bounds.slots(batches)[0] + skips, sizes
+    def _pieces(self, pieces: Array, of_rank: slice) -> Chunk:
+        last = self._last_round
+        chosen, spare = pieces % len(last.batches), int((pieces >= len(last.batches)).sum())
+        return Chunk(last.batches[chosen], last.skips[chosen], last.ends[chosen], of_rank, spare)
 
     @cached_property
-    def _last_round(self) -> tuple[Array, Array, Array]:
-        """Each piece's batch, the rows before it there, and its own rows.
-
-        Too few batches are left for a round. They are split, which keeps each within its budget.
-        """
-        end = len(self.bounds)
-        batches = np.arange(end - (end - self.start) % self.round, end)
-        _, sizes = self._slots(batches)
+    def _last_round(self) -> Chunk:
+        """Its pieces. There are fewer than a round needs only if there are fewer rows."""
+        end = len(self.plan)
+        batches = np.arange(end - (end - self.first) % self.round, end)
+        sizes = self.plan.sizes(batches) - self.skip * (batches == self.first)
         parts = np.ones_like(sizes)
         for _ in range(min(self.round, int(sizes.sum())) - len(sizes)):
             parts[np.argmax(sizes / parts)] += 1
-        batches, sizes, counts = (own.repeat(parts) for own in (batches, sizes, parts))
-        low, high = (sizes * (expand(0 * parts, parts) + n) // counts for n in (0, 1))
-        return batches, low + self.skip * (batches == self.start), high - low
+        batches, sizes, counts = batches.repeat(parts), sizes.repeat(parts), parts.repeat(parts)
+        places, skips = expand(np.zeros_like(parts), parts), self.skip * (batches == self.first)
+        return Chunk(
+            batches, skips + sizes * places // counts, skips + sizes * (places + 1) // counts
+        )

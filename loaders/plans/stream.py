@@ -1,160 +1,105 @@
-"""Plans for the loaders that cut documents into rows of one length.
+"""A window's documents end to end, for the layouts that cut them into rows of one length.
 
-The documents lie end to end in a stream, each as long as its measure (tokens, or windows), and row
-k covers places k * unit up to (k + 1) * unit. The stream is never held whole. Runs of neighbouring
-documents are shuffled over the corpus and dealt into blocks; a block's documents, and then the
-rows that start in it, are shuffled within it. Only the blocks in use are in memory.
+Each document is as long as its measure: its tokens, or its excerpts. The stream is never held
+whole. Runs of neighbouring documents are shuffled over the window and dealt into blocks. A block's
+documents, and then the rows that start in it, are shuffled within it. Only the blocks in use are
+in memory.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Protocol
 
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import derive, permute
-from loaders.plans.plan import EpochPlan, cut_by_rows
-from loaders.plans.runs import changes, edges_of, expand, locate, overlaps
+from loaders.plans.keys import Keys, derive, permute
+from loaders.plans.layout import Arrangement, Layout
+from loaders.plans.runs import LazyEdges, edges_of, equal_runs, expand, locate, overlaps
+from loaders.plans.spans import Spans
+from loaders.plans.window_rows import WindowRows
+
+Measure = Callable[..., Array]  # from each side's stored lengths to places in the stream
 
 _RUN = 32  # documents, read together
 _BLOCK = 1024  # runs
-_AHEAD = 1024  # slots. So many cost hardly more to shuffle than the few that a mix asks for at once
-
-
-@dataclass(frozen=True)
-class Pieces:
-    """Stretches of the stream that each lie within one document. Each array is [pieces]."""
-
-    documents: Array  # positions in the view
-    skips: Array  # how far into its document a piece starts
-    lengths: Array
-
-    @classmethod
-    def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
-        return cls(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
-
-
-class DocumentStream(Protocol):
-    def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
-        """The stretches of these lengths at `starts`, end to end, cut where documents end."""
-
-    def block_of(self, places: Array) -> tuple[Array, Array]:
-        """Where the block of each place starts and ends. Rows are shuffled within a block."""
-
-
-class Packing(Protocol):
-    def pieces(self, rows: Array) -> tuple[Pieces, Array]:
-        """The pieces of these packed rows end to end, and how many each row has."""
-
-
-@dataclass(frozen=True)
-class CutPacking:
-    """The stream, cut every `seq_len` places."""
-
-    stream: DocumentStream
-    seq_len: int
-
-    def pieces(self, rows: Array) -> tuple[Pieces, Array]:
-        pieces = self.stream.pieces(rows * self.seq_len, self.seq_len)
-        firsts = edges_of(pieces.lengths).searchsorted(np.arange(len(rows) + 1) * self.seq_len)
-        return pieces, np.diff(firsts)
 
 
 class Stream:
-    """`measure` gives the lengths of documents; without a key they stay in order.
+    """Without a key, the documents stay in order."""
 
-    `positions` says which of the view's documents these are, if they are not all.
-    """
+    def __init__(self, rows: WindowRows, measure: Measure, key: int | None) -> None:
+        self._key, measured = key, lru_cache(1)(partial(_measured, rows, measure, key))
+        blocks = -(-rows.count // (_RUN * _BLOCK))
+        self.block_edges = LazyEdges(blocks, lambda block: int(measured(block)[1].sum()))
+        self._block = lru_cache(2)(partial(_shuffled_block, measured, key))
 
-    def __init__(
-        self,
-        documents: int,
-        measure: Callable[[Array], Array],
-        key: int | None,
-        positions: Callable[[Array], Array] = np.asarray,
-    ) -> None:
-        self._key, self._measure = key, measure
-        self._members = partial(_members, documents, key, positions)
-        self._blocks = -(-documents // (_RUN * _BLOCK))
-        self._edges = np.zeros(1, np.int64)  # of the blocks reached so far
-        self._layout = lru_cache(2)(partial(_layout, self._members, measure, key))
-        self._ahead = (0, 0, 0), 0, self._edges[:0]  # the arguments, the first slot, and the rows
+    def shuffled(self, slots: Array, end: int, step: int, start: int) -> Array:
+        """Return the number of the row in each slot. Rows and slots from `end` on have no part.
 
-    def plan(self, rows: int, unit: int, batch_size: int, drop_last: bool) -> EpochPlan:
-        bounds = cut_by_rows(np.array([rows]), batch_size, drop_last, None)
-        return EpochPlan(bounds, lambda slots: self.shuffled(slots, rows, unit))
-
-    def shuffled(self, slots: Array, rows: int, unit: int, start: int = 0) -> Array:
-        """The row in each slot, of `rows` in all. This stream may `start` within a longer one."""
-        if self._key is None:
+        Row k starts at the place k * step of a longer stream, in which this one is at `start`.
+        """
+        if self._key is None or not len(slots):
             return slots
-        low, high, (arguments, first, known) = int(slots.min()), int(slots.max()), self._ahead
-        if arguments != (rows, unit, start) or not first <= low <= high < first + len(known):
-            edges = start + self._edges_past(high * unit - start)
-            firsts, key = np.minimum(-(-edges // unit), rows), derive(self._key, "rows")
-            if high - low >= _AHEAD // 4:
-                return _within_own_block(slots, firsts, key)
-            ahead = np.arange(low, min(low + _AHEAD, firsts[-1]))
-            first, known = low, _within_own_block(ahead, firsts, key)
-            self._ahead = (rows, unit, start), first, known
-        moved: Array = known[slots - first]
-        return moved
+        edges = start + self.block_edges.past(int(slots.max()) * step - start)
+        firsts = np.minimum(-(-edges // step), end)
+        block, place = locate(firsts, slots)
+        keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
+        first = firsts[block]
+        return np.asarray(first + permute(place, firsts[block + 1] - first, keys))
 
-    def pieces(self, starts: Array, lengths: Array | int) -> Pieces:
-        edges = self._edges_past(int((starts + lengths).max()) - 1)
-        blocks, lows, lengths = overlaps(edges, starts, np.full_like(starts, lengths))
-        parts = zip(*self._within_blocks(blocks, lows, lengths), strict=True)
-        return Pieces(*map(np.concatenate, parts))
-
-    def block_of(self, places: Array) -> tuple[Array, Array]:
-        edges = self._edges_past(int(places.max()))
-        blocks, _ = locate(edges, places)
-        return edges[blocks], edges[blocks + 1]
-
-    def _within_blocks(
-        self, blocks: Array, lows: Array, lengths: Array
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        runs = changes(blocks).tolist()
-        for low, high in itertools.pairwise(runs):
-            documents, edges = self._layout(int(blocks[low]))
-            places, skips, sizes = overlaps(edges, lows[low:high], lengths[low:high])
-            yield documents[places], skips, sizes
-
-    def _edges_past(self, place: int) -> Array:
-        while self._edges[-1] <= place and len(self._edges) <= self._blocks:
-            length = self._measure(self._members(len(self._edges) - 1)).sum()
-            self._edges = np.append(self._edges, self._edges[-1] + length)
-        return self._edges
+    def pieces(self, starts: Array, lengths: Array | int) -> Spans:
+        """Return the stretches of these lengths at `starts`, cut where documents end."""
+        edges = self.block_edges.past(int((starts + lengths).max()) - 1)
+        blocks, lows, sizes = overlaps(edges, starts, np.full_like(starts, lengths))
+        found = []
+        for block, run in equal_runs(blocks):
+            documents, document_edges = self._block(block)
+            which, skips, piece_lengths = overlaps(document_edges, lows[run], sizes[run])
+            found.append(Spans(documents[which], skips, piece_lengths))
+        return Spans.joined(found)
 
 
-def _within_own_block(slots: Array, firsts: Array, key: int) -> Array:
-    """Each slot's row. `firsts` are the blocks' edges, in rows."""
-    block, place = locate(firsts, slots)
-    keys = np.uint64(key) + (block.astype(np.uint64) << np.uint64(48))
-    first = firsts[block]
-    moved: Array = first + permute(place, firsts[block + 1] - first, keys)
-    return moved
-
-
-def _members(
-    documents: int, key: int | None, positions: Callable[[Array], Array], block: int
-) -> Array:
-    count = -(-documents // _RUN)
+def _measured(
+    rows: WindowRows, measure: Measure, key: int | None, block: int
+) -> tuple[Array, Array]:
+    """Return a block's documents, and their measures."""
+    count = -(-rows.count // _RUN)
     runs = np.arange(block * _BLOCK, min((block + 1) * _BLOCK, count))
     firsts = _RUN * (runs if key is None else permute(runs, count, derive(key, "runs")))
-    return positions(expand(firsts, np.minimum(documents - firsts, _RUN)))
+    documents = rows.in_order(expand(firsts, np.minimum(rows.count - firsts, _RUN)))
+    return documents, measure(*rows.sides(documents))
 
 
-def _layout(
-    members: Callable[[int], Array], measure: Callable[[Array], Array], key: int | None, block: int
+def _shuffled_block(
+    measured: Callable[[int], tuple[Array, Array]], key: int | None, block: int
 ) -> tuple[Array, Array]:
-    """A block's documents in their order in the stream, and their edges within the block."""
-    documents = members(block)
-    lengths = measure(documents)
+    """Return a block's documents in their order in the stream, and their edges within the block."""
+    documents, lengths = measured(block)
     if key is not None:
         order = permute(np.arange(len(documents)), len(documents), derive(key, block))
         documents, lengths = documents[order], lengths[order]
     return documents, edges_of(lengths)
+
+
+class StreamArrangement(Arrangement):
+    """A window has the units that start in it. The last may run on into the next window."""
+
+    def __init__(self, layout: Layout, rows: WindowRows, measure: Measure) -> None:
+        super().__init__(rows)
+        self._layout, self._measure = layout, measure
+        self._last_stream: tuple[int | None, Stream] | None = None
+
+    def stream(self, keys: Keys) -> Stream:
+        key = keys.of("documents") if self._layout.shuffle else None
+        if (last := self._last_stream) is None or last[0] != key:
+            last = self._last_stream = key, Stream(self.rows, self._measure, key)
+        return last[1]
+
+    def numbers(self, slots: Array, keys: Keys, start: int) -> Array:
+        """Return the number in its pass of the row in each slot. One that runs on stays last."""
+        step = self._layout.step
+        numbers = slots - (-start // step)
+        end = (start + self.places) // step
+        is_inside = numbers < end
+        numbers[is_inside] = self.stream(keys).shuffled(numbers[is_inside], end, step, start)
+        return numbers

@@ -1,125 +1,145 @@
-"""Which segments are shuffled together, in an epoch over a segmented split.
+"""A window: some parts of a split, or what a run has left of them. It knows nothing of options."""
 
-The epoch goes from window to window, so that a node needs only two windows at a time. Each holds
-every group in its share, with segments from all over that group.
-"""
-
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from threading import Lock
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import derive, keys_for
-from loaders.plans.runs import changes, expand
-from loaders.plans.sampling import draws_before
+from loaders.plans.dealing import arrange
+from loaders.plans.kept import Kept
+from loaders.plans.runs import equal_runs
+from loaders.plans.spans import TO_THE_END, Spans
+from loaders.plans.window_rows import Extent, ListedRows, SourceRows, StoredRows, WindowRows
+from loaders.views.view import View
 
-DEFAULT_WINDOW_MB = 4096.0
-_MOST_VISITS = 1024  # in a window: each is a file to open and map
-
-
-@dataclass(frozen=True)
-class Visits:
-    """A visit takes rows from one part of a view. Each array is [visits]."""
-
-    parts: Array
-    counts: Array
-    drawn: Array | None  # if rows are sampled: how many its part has given before, in any epoch
-
-    @classmethod
-    def of(cls, groups: Array, counts: Array, epoch: int, quota: Array | None) -> "Visits":
-        """Each argument is by part, but `quota` by group.
-
-        A part that gives more rows than it has is visited several times, in different windows.
-        """
-        if quota is None:
-            return cls(np.arange(len(counts)), counts, None)
-        drawn = draws_before(epoch, groups, counts, quota)
-        draws = draws_before(epoch + 1, groups, counts, quota) - drawn
-        times = -(-draws // counts)
-        parts, turn = np.arange(len(counts)).repeat(times), expand(0 * times, times)
-        low, high = (draws[parts] * n // times[parts] for n in (turn, turn + 1))
-        return cls(parts, high - low, drawn[parts] + low)
-
-    def __getitem__(self, index: Array) -> "Visits":
-        drawn = None if self.drawn is None else self.drawn[index]
-        return Visits(self.parts[index], self.counts[index], drawn)
+_FROM_BOS = -1
 
 
-def largest_window(sizes: Array, window_bytes: int) -> int:
-    """In bytes, of any epoch. A window may need room for two segments, however small it is."""
-    return min(int(sizes.sum()), max(window_bytes, 2 * int(sizes.max(initial=0))))
+@dataclass(frozen=True, eq=False)
+class RowsLeft:
+    """What is still to come of a part's rows. Each array is [stretches].
+
+    The first id of a row is at 0, its BOS at -1 and its EOS after its last id. So the stretches
+    mean the same under any options. A whole row runs from -1 to TO_THE_END.
+    """
+
+    positions: Array
+    starts: Array
+    ends: Array
 
 
-def arrange(groups: Array, sizes: Array, window_bytes: int, key: int | None) -> list[Array]:
-    """The visits of each window, ascending. `groups` (ascending) and `sizes` are by visit."""
-    if not len(sizes):
-        return []
-    # A visit lies in the window that holds its middle, so a window may gain a segment's size.
-    total, room = int(sizes.sum()), max(window_bytes - int(sizes.max()), window_bytes // 2, 1)
-    count = max(
-        1 if total <= window_bytes else math.ceil(total / room), -(-len(sizes) // _MOST_VISITS)
-    )
-    order = np.arange(len(sizes))
-    if key is not None:
-        places = np.empty(len(sizes))
-        edges = list(pairwise(changes(groups).tolist()))
-        # Each group starts at another point, or all that have one segment would meet half way.
-        turns = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
-        for (first, end), turn in zip(edges, turns, strict=True):
-            own = first + _spread(end - first, count, derive(key, int(groups[first])))
-            places[own] = _points(sizes[own], (turn + 0.5) / len(edges))
-        order = places.argsort(kind="stable")
-    windows = (_points(sizes[order], 0.5) * count).astype(np.int64)
-    return [np.sort(order[low:high]) for low, high in pairwise(changes(windows).tolist())]
+@dataclass(frozen=True, eq=False)
+class Window:
+    number: int  # in its pass. It decides the window's keys
+    parts: Array  # of the split
+    is_scattered: bool = False  # its rows are all the view's, and go to and fro among segments
+    left: Mapping[int, RowsLeft] = field(default_factory=dict)  # for the parts that were begun
+    kept: Kept | None = None  # of its slots, if a change of budget found some taken
+
+    def only(self, parts: Array) -> "Window":
+        """Return the window of these of its parts."""
+        left = {part: self.left[part] for part in parts.tolist() if part in self.left}
+        return Window(self.number, parts, left=left)
+
+    def rows(self, source: SourceRows, extent: Extent) -> WindowRows:
+        if self.left:
+            return self.listed(source, extent)
+        return StoredRows(source, self.parts, self.is_scattered)
+
+    def listed(self, source: SourceRows, extent: Extent) -> ListedRows:
+        """Return `rows` in memory, in the same orders. It reads one segment after another."""
+        parts = [self._listed_part(source, extent, part) for part in self.parts.tolist()]
+        spans = Spans.joined([part.spans for part in parts])
+        return ListedRows(
+            source.split,
+            spans.rows,
+            np.array([len(part.used) for part in parts]),
+            source.split.parts.groups[self.parts],
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.used for part in parts]),
+            self.is_scattered,
+            is_rest=bool(self.left),
+            parts_of_rows=spans if (spans.lengths < TO_THE_END).any() else None,
+            left_out=sum(part.left_out for part in parts),
+        )
+
+    def _listed_part(self, source: SourceRows, extent: Extent, part: int) -> "_ListedPart":
+        left = self.left.get(part) or _whole_part(source.split, part)
+        positions, starts, ends = left.positions, left.starts, left.ends
+        if (usable := source.usable.positions) is not None:
+            is_usable = usable.searchsorted(positions) < usable.searchsorted(positions, "right")
+            positions, starts, ends = positions[is_usable], starts[is_usable], ends[is_usable]
+        lengths = np.empty((0, len(source.split.columns)), np.int64)
+        if len(positions):
+            lengths = np.column_stack(source.sides(positions))
+        used, is_whole = extent.used(*lengths.T), (starts == _FROM_BOS) & (ends == TO_THE_END)
+        if is_whole.all():
+            return _ListedPart(Spans.whole(positions), lengths, used, 0)
+
+        starts = (starts + extent.has_bos).clip(0, used)
+        ends = (ends + extent.has_bos).clip(0, used)
+        is_kept = is_whole | ((ends > starts) & extent.is_divisible)
+        left_out = int((ends - starts)[~is_kept].sum())
+        starts = (starts - extent.overlap).clip(0)
+        is_kept &= is_whole | (ends - starts > extent.overlap)
+        lengths[:, -1] -= np.where(is_whole, 0, extent.whole(*lengths.T) - (ends - starts))
+        spans = Spans(positions, starts, np.where(is_whole, TO_THE_END, ends - starts))
+        return _ListedPart(spans[is_kept], lengths[is_kept], used[is_kept], left_out)
 
 
-def _spread(visits: int, windows: int, key: int) -> Array:
-    """An order in which each of `windows` stretches has one of every `windows` neighbours."""
-    numbers = np.arange(visits)
-    shuffled = np.lexsort([keys_for(key, numbers), numbers // windows])
-    sizes = np.minimum(windows, visits - numbers // windows * windows)
-    jitter = (keys_for(derive(key, "jitter"), numbers) >> np.uint64(11)) / 2.0**53
-    return np.asarray(shuffled[((numbers % windows + jitter) / sizes).argsort(kind="stable")])
+class _ListedPart(NamedTuple):
+    """One part's share of the fields of `ListedRows`."""
+
+    spans: Spans
+    lengths: Array
+    used: Array
+    left_out: int
 
 
-def _points(sizes: Array, within: float) -> Array:
-    """Of items end to end: the point so far through each, as a share of the whole."""
-    return np.asarray((sizes.cumsum() - sizes * (1 - within)) / sizes.sum())
+def _whole_part(split: View, part: int) -> RowsLeft:
+    count = int(split.parts.counts[part])
+    positions = split.parts.positions(np.array([part]), np.arange(count))
+    return RowsLeft(positions, np.full(count, _FROM_BOS), np.full(count, TO_THE_END))
 
 
-class LazyEdges:
-    """Where each window starts in some count, worked out only as far as it is asked for."""
+def rows_left(split: View, spans: Spans, used: Array, extent: Extent) -> dict[int, RowsLeft]:
+    """Return these spans by part. `used` has the places of each span's whole row.
 
-    def __init__(self, windows: int, size_of: Callable[[int], int]) -> None:
-        self._windows, self._size_of = windows, size_of
-        self._edges, self._lock = np.zeros(1, np.int64), Lock()
+    Their context is taken off, and those that then touch are joined.
+    """
+    segments = split.rows.segments.number_of(split.stored(spans.rows))
+    order = np.lexsort([spans.starts, spans.rows, segments])
+    positions, starts, used = spans.rows[order], spans.starts[order], used[order]
+    ends = starts + spans.lengths[order]
+    ends = np.where(ends >= used, TO_THE_END, ends - extent.has_bos)
+    starts = np.where(starts > 0, starts + extent.overlap - extent.has_bos, _FROM_BOS)
 
-    def __len__(self) -> int:
-        return self._windows
-
-    def past(self, place: int) -> Array:
-        """They go beyond `place`, or else to the end."""
-        if self._edges[-1] <= place:
-            with self._lock:
-                while self._edges[-1] <= place and len(self._edges) <= self._windows:
-                    size = self._size_of(len(self._edges) - 1)
-                    self._edges = np.append(self._edges, self._edges[-1] + size)
-        return self._edges
-
-    def start(self, window: int) -> int:
-        while len(edges := self._edges) <= window:
-            self.past(int(edges[-1]))
-        return int(edges[window])
-
-    def window_of(self, places: Array) -> Array:
-        return np.asarray(self.past(int(places.max())).searchsorted(places, "right") - 1)
+    is_first = np.ones(len(order), bool)
+    is_first[1:] = (positions[1:] != positions[:-1]) | (starts[1:] != ends[:-1])
+    positions, starts, ends = positions[is_first], starts[is_first], ends[np.roll(is_first, -1)]
+    parts = split.parts.segments.searchsorted(segments[order][is_first])
+    return {
+        part: RowsLeft(positions[run], starts[run], ends[run]) for part, run in equal_runs(parts)
+    }
 
 
-def by_window(windows: Array) -> Iterator[tuple[int, slice]]:
-    """Each run of one window's number."""
-    edges = changes(windows).tolist()
-    return ((int(windows[low]), slice(low, high)) for low, high in pairwise(edges))
+def dealt(
+    split: View, whole: Window, window_bytes: int, in_order: bool, key: int | None
+) -> list[Window]:
+    """Deal a window's parts into windows of about so many bytes.
+
+    With `in_order`, the windows follow the view's own order. Otherwise a key shuffles the parts.
+    """
+    parts, chosen = split.parts, np.sort(whole.parts)
+    if in_order:
+        if (order := parts.in_view_order()) is None:
+            can_follow = bool(whole.left) or len(chosen) == len(parts)
+            return [replace(whole.only(chosen), is_scattered=can_follow)]
+        chosen = order[np.isin(order, chosen)]
+    windows = arrange(parts.groups[chosen], parts.sizes[chosen], window_bytes, key)
+    return [
+        replace(whole.only(chosen[members]), number=whole.number + number)
+        for number, members in enumerate(windows)
+    ]

@@ -1,102 +1,163 @@
 """Building a rank's batches ahead of the loop, in a thread or in worker processes."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, fields
-from functools import cached_property
-from itertools import islice
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice, pairwise
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-from loaders.batches.builder import Arrays, Builder
-from loaders.plans.plan import EpochPlan
-from loaders.plans.runs import edges_of
-from loaders.plans.steps import Chunk, RankSteps
+from loaders.batches.builder import Arrays
+from loaders.format.columns import Array
+from loaders.plans.epoch import EpochPlan
+from loaders.plans.runs import NEVER, edges_of
+from loaders.plans.steps import Chunk
+from loaders.runtime.building import stretches
+from loaders.runtime.reader import in_use
+from loaders.runtime.run import Ranks, Run
+from loaders.runtime.state import Position
+
+Chunks = Generator[list[Arrays], None, None]
+
+_CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
+_OBJECT_BYTES = 2000  # a batch's Python objects
+_RANKS_IN_A_CHUNK = 16  # whose rows cost about as much to count as one rank's do to build
+_MOST_SCALE = 16  # of a chunk, where many lanes each cost some calls in it
+# Each source costs some calls whenever spans are found, so those of several chunks are at once.
+_SPANS_OF_A_SOURCE, _MOST_SPANS = 1 << 15, 1 << 18
+_MOST_CHUNKS = 64
+_GROWTH = 16  # from each of a mix's first chunks and blocks to the next
 
 
 @dataclass(frozen=True)
 class RankEpoch(IterableDataset[list[Arrays]]):
     """The rest of an epoch on one rank. A worker gets a copy, and plans the epoch for itself."""
 
-    epoch: Callable[[], tuple[EpochPlan, Builder]]
-    start: tuple[int, int, int]  # as RankSteps has it: `start`, `skip` and `done`
-    ranks: tuple[int, int]
-    drop_last: bool
-    accumulate: int
-    spares_count: bool  # whether a row that is only repeated carries its loss
-    with_step_tokens: bool
-    steps: int  # in a chunk
+    run: Run
+    ranks: Ranks
+    position: Position
+    rank: int
 
-    @cached_property
-    def parts(self) -> tuple[EpochPlan, Builder]:
-        return self.epoch()
-
-    @cached_property
-    def share(self) -> RankSteps:
-        (start, skip, done), bounds = self.start, self.parts[0].bounds
-        return RankSteps(bounds, start, *self.ranks, self.drop_last, self.accumulate, skip, done)
-
-    def __reduce__(self) -> tuple[object, ...]:
-        # Without the cached plan, whose closures cannot be pickled.
-        return RankEpoch, tuple(getattr(self, field.name) for field in fields(self))
-
-    def __iter__(self) -> Iterator[list[Arrays]]:
-        """A worker's chunks. Workers take turns, and DataLoader reads them in turn."""
+    def __iter__(self) -> Chunks:
+        """Yield a worker's chunks. Workers take turns, and DataLoader reads them in turn."""
         worker = get_worker_info()
         assert worker is not None
-        return map(self.build, islice(self.chunks(), worker.id, None, worker.num_workers))
+        return self.built(worker.id, worker.num_workers)
 
-    def chunks(self) -> Iterator[Chunk]:
-        return self.share.chunks(self.steps, all_ranks=self.with_step_tokens)
+    @property
+    def with_step_tokens(self) -> bool:
+        options = self.run.setup.options
+        return bool(options.accumulate) and options.COUNTS_LABELS
 
-    def build(self, chunk: Chunk) -> list[Arrays]:
-        (plan, builder), count = self.parts, len(chunk.sizes)
-        batches, labels, is_own = [], np.zeros(count, np.int64), np.zeros(count, bool)
-        is_own[chunk.own] = True
-        for run, rows in plan.in_stretches(chunk.starts, chunk.sizes):
-            sizes, own = chunk.sizes[run], is_own[run]
-            if self.with_step_tokens:
-                by_row = builder.label_counts(rows)
-                assert by_row is not None
-                labels[run] = np.add.reduceat(by_row, edges_of(sizes)[:-1])
-            if own.all():
-                batches += builder.build(rows, sizes)
-            elif own.any():
-                batches += builder.build(rows[own.repeat(sizes)], sizes[own])
-        busy = count - chunk.spare
-        for batch in batches[int(is_own[:busy].sum()) :]:
-            batch["index"][:] = -1
-            if not self.spares_count:
-                builder.blank(batch)
+    @property
+    def chunk_steps(self) -> int:
+        setup = self.run.setup
+        batch_bytes = max(batching.batch_bytes for batching in setup.batchings)
+        steps = _CHUNK_BYTES // (
+            batch_bytes // min(len(set(setup.lanes)), _MOST_SCALE) + _OBJECT_BYTES
+        )
         if self.with_step_tokens:
-            labels[busy:], size = 0, self.share.round
-            totals = labels.reshape(-1, size).sum(axis=1).repeat(size)[is_own]
+            steps //= -(-self.ranks[-1].world_size // _RANKS_IN_A_CHUNK)
+        return max(1, steps)
+
+    def built(self, worker: int = 0, workers: int = 1) -> Chunks:
+        """Yield the batches of each of a worker's chunks."""
+        setup, chunk_steps = self.run.setup, self.chunk_steps
+        steps, number = self.run.steps(self.ranks, self.position)
+        # A mix may go through a small source many times in a chunk, which a short loop would waste.
+        growth = _GROWTH if setup.mix else NEVER
+        chunks = steps.chunks(number, self.rank, chunk_steps, growth, self.with_step_tokens)
+        chunks = islice(chunks, worker, None, workers)
+        most, size = self._block_chunks(), 1
+        with in_use([lane.reader for lane in dict.fromkeys(setup.lanes)]):
+            while block := list(islice(chunks, size)):
+                built = self._block(steps.plan, block)
+                for chunk, (batches, labels) in zip(block, built, strict=True):
+                    yield self._finished(chunk, batches, labels, steps.round)
+                if not setup.mix or len(block[-1].batches) >= chunk_steps // 2:
+                    size = min(growth * size, most)
+
+    def _block_chunks(self) -> int:
+        """Return how many chunks have their spans found at once."""
+        setup = self.run.setup
+        spans = self.chunk_steps * max(batching.batch_spans for batching in setup.batchings)
+        if self.with_step_tokens:
+            spans *= self.ranks[-1].world_size
+        fitting = int(min(_SPANS_OF_A_SOURCE * sum(setup.used), _MOST_SPANS) / spans)
+        return max(1, min(fitting, _MOST_CHUNKS))
+
+    def _block(
+        self, plan: EpochPlan, block: Sequence[Chunk]
+    ) -> Iterator[tuple[list[Arrays], Array]]:
+        """Yield each chunk's batches of this rank, and the labels in each of all its batches."""
+        setup, edges = self.run.setup, edges_of(np.array([len(chunk.batches) for chunk in block]))
+        numbers = np.concatenate([chunk.batches for chunk in block])
+        skips = np.concatenate([chunk.skips for chunk in block])
+        ends = np.concatenate([chunk.ends for chunk in block])
+        is_own, labels = np.zeros(len(numbers), bool), np.zeros(len(numbers), np.int64)
+        for chunk, first, end in zip(block, edges, edges[1:], strict=False):
+            is_own[first:end][chunk.of_rank] = True
+
+        # The other ranks' spans are needed only to count labels that differ from row to row.
+        row_labels = {batching.row_labels for batching in setup.batchings}
+        counts_labels = self.with_step_tokens and (len(row_labels) > 1 or None in row_labels)
+        if self.with_step_tokens and not counts_labels:
+            labels = (np.minimum(plan.sizes(numbers), ends) - skips) * row_labels.pop()
+        wanted = np.arange(len(numbers)) if counts_labels else np.flatnonzero(is_own)
+        chunk_ends = wanted.searchsorted(edges[1:])
+
+        units = plan.units(numbers[wanted], (skips[wanted], ends[wanted]))
+        batches: list[Arrays] = []
+        first = done = 0
+        for stretch in stretches(setup, plan, units):
+            end = first + len(stretch.sizes)
+            within = chunk_ends[(first < chunk_ends) & (chunk_ends < end)].tolist()
+            for low, high in pairwise([first, *within, end]):
+                part = stretch.between(low - first, high - first)
+                if counts_labels:
+                    labels[low:high] = part.label_counts()
+                batches += part.only(is_own[wanted[low:high]]).build()
+                if high == chunk_ends[done]:
+                    yield batches, labels[edges[done] : edges[done + 1]]
+                    batches, done = [], done + 1
+                stretch.read_ahead()  # not before the first batch, which is to come at once
+            first = end
+
+    def _finished(
+        self, chunk: Chunk, batches: list[Arrays], labels: Array, round: int
+    ) -> list[Arrays]:
+        """Mark the batches that only repeat a row, and add `step_tokens`."""
+        setup, busy = self.run.setup, len(chunk.batches) - chunk.spare
+        for batch in batches[len(range(busy)[chunk.of_rank]) :]:
+            batch["index"] = np.full_like(batch["index"], -1)
+            if setup.options.accumulate or not setup.train:
+                setup.lanes[0].builder.blank(batch)
+        if self.with_step_tokens:
+            labels[busy:] = 0
+            totals = labels.reshape(-1, round).sum(axis=1).repeat(round)[chunk.of_rank]
             for batch, total in zip(batches, totals, strict=True):
                 batch["step_tokens"] = np.array(total)
-        return batches
+        return batches if setup.finishing is None else list(map(setup.finishing, batches))
 
 
-def feed(rest: RankEpoch, num_workers: int, prefetch: int) -> Generator[list[Arrays], None, None]:
-    """The chunks in order. Closing the generator ends its thread or its workers."""
-    ahead = -(-prefetch // rest.steps)
+def feed(rest: RankEpoch, num_workers: int, prefetch: int) -> Chunks:
+    """Yield the chunks in order. Closing the generator ends its thread or its workers."""
+    ahead = -(-prefetch // rest.chunk_steps)
     if num_workers:
         return _from_workers(rest, num_workers, max(ahead, 1))
-    if prefetch:
-        return _from_thread(rest, ahead)
-    return (rest.build(chunk) for chunk in rest.chunks())
+    return _from_thread(rest, ahead) if prefetch else rest.built()
 
 
-def _from_thread(rest: RankEpoch, ahead: int) -> Generator[list[Arrays], None, None]:
-    with ThreadPoolExecutor(1, "corpusmill-prefetch") as pool:
-        futures = (pool.submit(rest.build, chunk) for chunk in rest.chunks())
-        pending = deque(islice(futures, 1))
+def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
+    with closing(rest.built()) as chunks, ThreadPoolExecutor(1, "corpusmill-prefetch") as pool:
+        pending = deque([pool.submit(next, chunks, None)])
         try:
-            while pending:
-                batches = pending.popleft().result()
-                pending.extend(islice(futures, ahead - len(pending)))
+            while (batches := pending.popleft().result()) is not None:
+                pending.extend(pool.submit(next, chunks, None) for _ in range(ahead - len(pending)))
                 yield batches
         finally:
             # Not shutdown(cancel_futures=True), which fails while the interpreter exits.
@@ -104,7 +165,7 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Generator[list[Arrays], None, N
                 future.cancel()
 
 
-def _from_workers(rest: RankEpoch, workers: int, ahead: int) -> Generator[list[Arrays], None, None]:
+def _from_workers(rest: RankEpoch, workers: int, ahead: int) -> Chunks:
     # Arrays travel by pipe, not in shared memory, so kill -9 leaves nothing behind. A generator
     # of its own keeps DataLoader from drawing on the one that seeds the user's dropout.
     stock = DataLoader(

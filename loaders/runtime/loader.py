@@ -3,9 +3,7 @@
 import inspect
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from copy import deepcopy
 from dataclasses import replace
-from functools import cache, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -13,49 +11,48 @@ import torch
 from torch.utils.data import get_worker_info
 
 from loaders.batches.builder import Arrays
+from loaders.batches.fields import field_names
 from loaders.errors import InputError
 from loaders.migrations.states import current_state
-from loaders.plans.steps import RankSteps
-from loaders.plans.windows import DEFAULT_WINDOW_MB
-from loaders.runtime.batcher import Batcher
-from loaders.runtime.course import SplitCourse, Stop, check_within
+from loaders.mix import Mix
+from loaders.plans.dealing import DEFAULT_WINDOW_MB
+from loaders.plans.shares import Shares
+from loaders.runtime.batching import Options
 from loaders.runtime.device import Batch, checked_device, on_device
 from loaders.runtime.feed import RankEpoch, feed
-from loaders.runtime.mix_course import MixCourse
+from loaders.runtime.history import new_history, resumed_history
 from loaders.runtime.notices import warn
 from loaders.runtime.options import (
     boolean,
     found_ranks,
     int_at_least,
+    number_between,
     optional_boolean,
+    optional_int,
     stated_ranks,
 )
 from loaders.runtime.progress import Loop, Progress
+from loaders.runtime.run import Ranks, Run
 from loaders.runtime.sampler import BatchSampler, EpochListener
-from loaders.runtime.state import OpenRound, Position, read_position, write_state
+from loaders.runtime.setup import Setup
+from loaders.runtime.state import Position, State, past_the_end, to_dict
 from loaders.split import Split
 
 if TYPE_CHECKING:
     import pandas
 
-Course = SplitCourse | MixCourse
 
-_CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
-_OBJECT_BYTES = 2000  # a batch's Python objects
-_RANKS_IN_A_CHUNK = 16  # whose rows cost about as much to count as one rank's do to build
-
-
-class Loader(Batcher):
+class Loader:
     """An iterable of one rank's batches.
 
     It is no DataLoader, so that Lightning and Accelerate do not shard it a second time.
     """
 
-    _course: Course
-
     def __init__(
         self,
-        split: Split,
+        split: Split | Mix,
+        options: Options,
+        /,
         *,
         seed: int = 0,
         shuffle: bool | None = None,
@@ -71,7 +68,6 @@ class Loader(Batcher):
         window_mb: float = DEFAULT_WINDOW_MB,
         accumulate: int | None = None,
     ) -> None:
-        super().__init__(split, seed, shuffle, drop_last, accumulate, with_fields, window_mb)
         self._ranks = stated_ranks(rank, world_size)
         self._distribute = optional_boolean("distribute", distribute)
         self._num_workers = int_at_least("num_workers", num_workers, 0)
@@ -79,12 +75,25 @@ class Loader(Batcher):
         self._device = checked_device(device)
         self._with_index = optional_boolean("with_index", with_index)
         self._is_made_in_worker = get_worker_info() is not None
+        self._given = replace(
+            options,
+            seed=int_at_least("seed", seed, 0),
+            shuffle=optional_boolean("shuffle", shuffle),
+            drop_last=boolean("drop_last", drop_last),
+            accumulate=optional_int("accumulate", accumulate, 1),
+            with_fields=field_names(with_fields),
+            window_mb=number_between("window_mb", window_mb, 0.001, 2**30),
+        )
+        self._setup = setup = Setup(split, self._given)
+        self._options = setup.options  # with their defaults filled in
+        setup.check_room()
+        self._run = Run(setup, new_history(setup))
+        self._run.check()
         self._progress = Progress()
-        self._loaded = Position()  # of the last state
-        self._length: tuple[object, int] = None, 0
+        self._began = Position()  # where this loader's own ranks took over
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _option_names(type(self)) and not hasattr(self, name):
+        if not name.startswith("_") and name in _option_names(type(self)):
             raise InputError(
                 f"Assigning to `{name}` would not change a loader's batches: its options are fixed "
                 f"when it is made. Make a new {type(self).__name__} with that {name}, and call its "
@@ -109,12 +118,9 @@ class Loader(Batcher):
 
     def __len__(self) -> int:
         """The steps of the whole current epoch, the same on every rank."""
-        asked = self.epoch, self._sharing_ranks()
-        if self._length[0] != asked:
-            share = self._rank_epoch(Position(self.epoch)).share
-            before = -(-self._course.first(self.epoch) // share.round) * share.accumulate
-            self._length = asked, before + len(share)
-        return self._length[1]
+        run, start = self._run, self._clamped(Position(self.epoch))
+        steps, _ = run.steps(run.ranks_from(start, self._sharing_ranks()[1]), start)
+        return -(-start.batch // steps.round) * steps.accumulate + len(steps)
 
     def __iter__(self) -> Generator[Batch, None, None]:
         """The rest of the epoch. On `train` it goes on from the last loop; evaluation restarts."""
@@ -124,14 +130,13 @@ class Loader(Batcher):
     def peek(self) -> Batch:
         """The batch that the running loop gives next, or else a new loop. Nothing moves."""
         progress = self._progress
-        position = progress.position if progress.loops else progress.start(self._train)
-        rest = self._rank_epoch(position)
-        if not rest.share.has(1):  # with drop_last, a state of fewer ranks may leave no whole step
-            rest = self._rank_epoch(Position(self.epoch + 1))
-        if not rest.share.has(1):
+        position = progress.position if progress.loops else progress.start(self._setup.train)
+        if not self._has_step(position):  # with drop_last, fewer ranks may leave no whole step
+            position = Position(self.epoch + 1)
+        if not self._has_step(position):
             raise self._no_batch("there is none to peek at")
-        chunks = feed(replace(rest, steps=1), num_workers=0, prefetch=0)
-        return next(self._batches([next(chunks)]))
+        with closing(self._rank_epoch(position).built()) as chunks:
+            return next(self._batches([next(chunks)]))
 
     def forever(self) -> Generator[Batch, None, None]:
         """Epoch after epoch, until a mix runs out.
@@ -167,39 +172,27 @@ class Loader(Batcher):
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the loop's last batch: small, JSON-safe, equal on ranks."""
-        position = _clamped(self._progress.position, self._course)
-        return write_state(self._identity() | deepcopy(self._course.saved(position)), position)
+        run, position = self._run, self._clamped(self._progress.position)
+        period = run.period_up_to(self._rank_changes(position), position)
+        history = replace(run.history, periods=(*run.history.periods[:-1], period))
+        return to_dict(State(self._options.LOADER, position, history))
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next loop go on from a state, at any world size and worker count.
 
         With `strict=False`, the options and a mix's sources may have changed. No row is repeated.
         """
-        position = read_position(state)
-        strict, identity = boolean("strict", strict), self._identity()
-        changeable = () if strict else self._arguments.keys()
-        current = current_state(state, identity, changeable, not self._would_alter_plan)
-        course, is_changed = self._course.resumed(current, identity, strict)
-        if is_changed:
-            is_same_epoch = course.begins.epoch == position.epoch
-            position = course.begins._replace(ended=position.ended or not is_same_epoch)
-            taken = position.batch - course.first(position.epoch)
-            if (
-                position.batch
-                and course.planned(position.epoch)[0].bounds.at_most(taken + 1) <= taken
-            ):
-                position = Position(position.epoch + 1, ended=True)
-            if course.skipped:
-                warn(
-                    f"{course.skipped:,} tokens that this epoch had still to give fit no row "
-                    f"under the new options, and are skipped until the next epoch."
-                )
-        elif (taken := position.batch - course.first(position.epoch)) or position.skip:
-            # Only within an optimizer step is a state after the last batch still in its epoch.
-            more = position.round is None and not position.skip
-            stop = Stop(position.epoch, position.batch, position.skip)
-            check_within(course.planned(position.epoch)[0], taken + more, stop)
-        self._course, self._loaded, self._length = course, position, (None, 0)
+        strict = boolean("strict", strict)
+        saved = current_state(state, self._setup, self._given, strict)
+        run, position = (
+            Run(self._setup, resumed_history(self._setup, saved, strict)),
+            saved.position,
+        )
+        if len(run.history.periods) > len(saved.history.periods):
+            position = _after_change(run, position)
+        elif position[:2] != run.period.begins:
+            _check_within(run, position)
+        self._run, self._began = run, position
         self._progress.jump(position, is_restored=True)
 
     def trace(self, batch: int, epoch: int | None = None) -> "pandas.DataFrame":
@@ -208,85 +201,65 @@ class Loader(Batcher):
         `batch` counts the batches of all ranks from the start of `epoch`, by default the epoch of
         the last batch taken. Nothing moves, and no batch is built.
         """
-        from loaders.runtime.trace import origins
+        from loaders.runtime.trace import traced
 
         now = self._progress.position
         epoch = now.epoch - now.ended if epoch is None else int_at_least("epoch", epoch, 0)
-        batch, course = int_at_least("batch", batch, 0), self._course
-        stops = [(change["epoch"], change["batch"]) for change in course.changes]
-        start = self._loaded
-        if later := [number for number, stop in enumerate(stops) if stop > (epoch, batch)]:
-            course, start = course.before(later[0]), Position(epoch)
-        # A loop's rounds count from where it began, and that decides which batches it splits.
-        if start.epoch != epoch or batch < (start.round or start).batch:
-            start = Position(epoch)
-        rest = self._rank_epoch(start, course)
-        if (chunk := rest.share.batch(batch - course.first(epoch))) is None:
-            raise InputError(
-                f"Epoch {epoch} has no batch {batch:,}. Batches count from 0 in each epoch, over "
-                f"all ranks: step s of rank r is batch s * world_size + r."
-            )
-        plan, builder = rest.parts
-        (contents,) = [
-            course.contents(builder, rows)
-            for _, rows in plan.in_stretches(chunk.starts, chunk.sizes)
-        ]
-        return origins(contents)
-
-    def _identity(self) -> dict[str, Any]:
-        return {"loader": self._kind().__name__, "options": self._course.options}
+        position = Position(epoch, int_at_least("batch", batch, 0))
+        return traced(self._run, self._rank_changes(self._began), position)
 
     def _go_to_start(self, epoch: int) -> None:
-        if epoch < self._course.begins.epoch:
-            self._course, self._length = self._course.fresh(), (None, 0)
-        self._loaded = Position()
+        if epoch < self._run.begins.epoch:
+            self._run = Run(self._setup, new_history(self._setup))
+        self._began = Position(epoch)
         self._progress.jump(Position(epoch))
 
     def _sharing_ranks(self) -> tuple[int, int]:
         """This process's rank among those that share out the rows, and their number."""
         distribute = self._distribute
         if distribute is None:
-            distribute = self._train or self._ranks is not None
+            distribute = self._setup.train or self._ranks is not None
         # Ranks are looked up late: a framework may start its processes after the loader is made.
         return (self._ranks or found_ranks()) if distribute else (0, 1)
 
     def _has_index_by_default(self) -> bool:
         return False
 
-    def _rank_epoch(self, position: Position, course: Course | None = None) -> RankEpoch:
-        ranks, course = self._sharing_ranks(), course or self._course
-        position, first = _clamped(position, course), course.first(position.epoch)
-        start = position.batch - first, position.skip, 0
-        if (own := position.round) and own.world_size == ranks[1]:
-            start = own.batch - first, own.skip, own.done
-        accumulate = course.options.get("accumulate")
-        with_step_tokens = bool(accumulate) and self._counts_labels
-        steps = _CHUNK_BYTES // (self._batch_bytes + _OBJECT_BYTES)
-        steps //= -(-ranks[1] // _RANKS_IN_A_CHUNK) if with_step_tokens else 1
+    def _clamped(self, position: Position) -> Position:
+        """An epoch in which the options changed starts again from that change."""
+        return position._replace(batch=max(position.batch, self._run.first_batch(position.epoch)))
+
+    def _rank_changes(self, position: Position) -> Ranks:
+        """Return the period's changes of ranks, up to this loader's own at this position."""
+        began = self._clamped(min(self._began, position))
+        return self._run.ranks_from(began, self._sharing_ranks()[1])
+
+    def _rank_epoch(self, position: Position) -> RankEpoch:
+        position = self._clamped(position)
         return RankEpoch(
-            partial(course.planned, position.epoch),
-            start,
-            ranks,
-            course.options["drop_last"],
-            accumulate or 1,
-            spares_count=self._train and not accumulate,
-            with_step_tokens=with_step_tokens,
-            steps=max(1, steps),
+            self._run, self._rank_changes(position), position, self._sharing_ranks()[0]
         )
 
+    def _has_step(self, position: Position) -> bool:
+        position = self._clamped(position)
+        steps, number = self._run.steps(self._rank_changes(position), position)
+        return steps.has(number)
+
     def _no_batch(self, consequence: str) -> InputError:
+        data = "the mix" if self._setup.mix else repr(self._setup.data)
         return InputError(
-            f"An epoch of {self._course.name} has no batch, so {consequence}. Use more rows, "
-            f"smaller batches or drop_last=False."
+            f"An epoch of {data} has no batch, so {consequence}. Use more rows, smaller batches "
+            f"or drop_last=False."
         )
 
     def _has_run_out(self, epoch: int) -> bool:
         """Whether a mix has nothing left for this epoch. Any other empty epoch is refused."""
-        if self._rank_epoch(Position(epoch)).share.has(1):
+        run = self._run
+        if self._has_step(Position(epoch)):
             return False
-        if self._course.has_ended(epoch):
+        if isinstance(schedule := run.plan(epoch).schedule, Shares) and schedule.runs_out():
             return True
-        if self._course.changes and epoch == self._course.begins.epoch:
+        if len(run.history.periods) > 1 and epoch == run.begins.epoch:
             return False  # what a change left of an epoch may be too little for a step
         raise self._no_batch("forever() would hang")
 
@@ -298,7 +271,7 @@ class Loader(Batcher):
                 "and the same again in each epoch. Loop over the loader itself, and give it "
                 "num_workers."
             )
-        return self._progress.new_loop(self._train)
+        return self._progress.new_loop(self._setup.train)
 
     def _one_epoch(self) -> Generator[Batch, None, None]:
         progress = self._progress
@@ -309,19 +282,23 @@ class Loader(Batcher):
             yield from self._rest_of_epoch(loop)
 
     def _rest_of_epoch(self, loop: Loop) -> Generator[Batch, None, None]:
-        progress, course, epoch = self._progress, self._course, loop.position.epoch
-        rest, first = self._rank_epoch(loop.position), course.first(epoch)
-        has, end = rest.share.has, Position(epoch + 1, ended=True)
-        if has(1):
+        progress, run, rest = self._progress, self._run, self._rank_epoch(loop.position)
+        if progress.follows(loop):  # an evaluation starts again, perhaps before a loaded state
+            self._began = min(self._began, rest.position)
+        steps, number = run.steps(rest.ranks, rest.position)
+        epoch, batch, ranks = rest.position.epoch, rest.position.batch, steps.world_size
+        end, is_limited = Position(epoch + 1, ended=True), run.mixing and run.mixing.max_epochs
+        if steps.has(number):
             with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
-                for step, tensors in enumerate(self._batches(chunks), 1):
-                    if loop.taken == 1 and loop.lone_batches > 1 and rest.ranks[1] > 1:
+                for tensors in self._batches(chunks):
+                    if loop.taken == 1 and loop.lone_batches > 1 and ranks > 1:
                         _warn_of_lone_steps(loop.lone_batches)
+                    number, batch = number + ranks, batch + ranks
                     # The epoch ends with its last batch: a framework that trusts len() stops there.
-                    position = _after(rest.share, step, epoch, first) if has(step + 1) else end
-                    progress.take_batch(loop, position)
-                    if progress.follows(loop):
-                        course.passed(position)
+                    goes_on = steps.has(number)
+                    progress.take_batch(loop, Position(epoch, batch) if goes_on else end)
+                    if is_limited and progress.follows(loop):
+                        run.passed(steps, number if goes_on else None)
                     yield tensors
         progress.end_epoch(loop, end)
 
@@ -340,30 +317,39 @@ def _warn_of_lone_steps(count: int) -> None:
     )
 
 
-def _clamped(position: Position, course: Course) -> Position:
-    """An epoch in which the options changed starts again from that change."""
-    first = course.first(position.epoch)
-    return position if position.batch >= first else position._replace(batch=first)
+def _after_change(run: Run, position: Position) -> Position:
+    """Warn of what a change of options costs, and return where the loader then stands."""
+    run.check()
+    if run.mixing:
+        run.mixing.warn_of_spent()
+    if left_out := run.left_out():
+        warn(
+            f"{left_out:,} tokens that this epoch had still to give fit no row under the new "
+            f"options, and are skipped until the next epoch."
+        )
+    if position.batch and not run.plan(position.epoch).at_most(1):
+        return Position(position.epoch + 1, ended=True)
+    return position
 
 
-def _after(share: RankSteps, steps: int, epoch: int, first: int) -> Position:
-    """`first` is the number of the plan's first batch."""
-    start, skip, done = share.round_after(steps)
-    if not done:
-        return Position(epoch, first + start)
-    batch, rows = share.taken_after(steps)
-    within = OpenRound(first + start, skip, done, share.world_size)
-    return Position(epoch, first + batch, False, rows, within)
+def _check_within(run: Run, position: Position) -> None:
+    """Refuse a position that the ranks which saved it cannot have reached."""
+    if position[:2] < run.period.begins:
+        raise past_the_end(position.batch)
+    steps, number = run.steps(run.period.ranks, position)
+    if number and not steps.has(number):
+        raise past_the_end(position.batch)
 
 
-@cache
 def _option_names(kind: type) -> frozenset[str]:
     """The options of one of our own classes. A user's subclass may keep attributes of any name."""
     if not kind.__module__.startswith("loaders."):
         return frozenset()
     bases = [base for base in kind.__mro__ if issubclass(base, Loader)]
     arguments = [a for base in bases for a in inspect.signature(base).parameters.values()]
-    return frozenset(a.name for a in arguments if a.kind != a.VAR_KEYWORD)
+    return frozenset(
+        a.name for a in arguments if a.kind in (a.POSITIONAL_OR_KEYWORD, a.KEYWORD_ONLY)
+    )
 
 
 def _unindexed(batches: Iterable[Arrays]) -> Iterator[Arrays]:

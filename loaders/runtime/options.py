@@ -55,11 +55,6 @@ def optional_boolean(name: str, value: object) -> bool | None:
     return None if value is None else boolean(name, value)
 
 
-def changed(**options: object) -> dict[str, object]:
-    """Those that are set. A state leaves out the others, so that earlier releases' states fit."""
-    return {name: value for name, value in options.items() if value}
-
-
 def stated_ranks(rank: object, world_size: object) -> tuple[int, int] | None:
     """The caller's own rank and world size, if any."""
     if rank is None and world_size is None:

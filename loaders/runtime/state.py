@@ -1,104 +1,175 @@
-"""A loader's position in its batches, and the JSON form that checkpoints keep."""
+"""A loader's state, and the few keys that a checkpoint keeps it under.
 
+A run is a list of periods. Each has one set of options, and notes where its sources stood when it
+ended. For the last period, that is where they stand now.
+"""
+
+import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import astuple, dataclass, field, fields
 from typing import Any, NamedTuple
 
 from loaders.errors import InputError
-from loaders.runtime.options import boolean, changed, int_at_least
+from loaders.plans.phases import Clock
+from loaders.runtime.options import boolean, int_at_least
 
-State = dict[str, Any]
+Json = dict[str, Any]
 
 STATE_FORMAT = 3
-# Among saved options, this says that no row was left out or truncated in a packed row. It is no
-# argument of a loader, so going on without it needs no strict=False.
-EVERY_ROW = "every_row"
+# Cursors count units, so they mean something only in the order in which those were laid out. A
+# release that changes that order must raise this, and migrate the states of the lower number.
+ORDERING = 1
 
-_NEW_SOURCE = "To go on with other data, add it to a Mix as a new source, under a name of its own."
-
-
-class OpenRound(NamedTuple):
-    """An optimizer step that has had some of its batches."""
-
-    batch: int  # its first
-    skip: int  # the rows of that one that came before it
-    done: int  # batches, on each rank
-    world_size: int
+_KEYS = "format", "loader", "epoch", "batch", "ended", "run"
 
 
 class Position(NamedTuple):
-    """Counted in the batches of all ranks, so it means the same at any world size."""
+    """It counts what all ranks have taken, so it means the same at any world size."""
 
     epoch: int = 0
-    batch: int = 0  # how many of the epoch's batches the loops have taken
+    batch: int = 0  # the number of the next batch
     ended: bool = False  # the last batch taken ended the epoch before this one
-    skip: int = 0  # rows of the next batch that are taken, as an epoch's last ones are split
-    round: OpenRound | None = None
 
 
-@dataclass(frozen=True)
-class SplitIdentity:
+class KnownSplit(NamedTuple):
+    """A split that the run has had, also one that has been taken out of its mix."""
+
+    name: str | None  # in its mix
     version: str
     split: str
     rows: int
-    view: str
+    view: str  # its fingerprint
+    seed: int
 
 
-def write_state(identity: State, position: Position) -> State:
-    """`identity` has all that decides the sequence of batches."""
-    state = identity | {"epoch": position.epoch, "batch": position.batch, "ended": position.ended}
-    state |= changed(skip=position.skip, round=position.round and list(position.round))
-    return {"format": STATE_FORMAT, **state}
+class RankChange(NamedTuple):
+    """From this batch on, so many ranks took turns."""
+
+    epoch: int
+    batch: int
+    world_size: int
+    first: int = 0  # the batch of the epoch's plan that they began with
+    skip: int = 0  # its rows that were taken already
 
 
-def read_position(state: Mapping[str, Any]) -> Position:
-    if isinstance(state, Mapping) and state.get("format", 1) not in range(1, STATE_FORMAT + 1):
+class Cursor(NamedTuple):
+    """Where one source stands."""
+
+    split: int  # its number among the known splits
+    group: int | None  # if the source is one group of a split that is sampled
+    window_bytes: int
+    epoch: int  # of its pass
+    units: int  # those that are taken of that pass
+    skip: int = 0  # the rows that are taken of the next
+    is_inherited: bool = False  # the pass was begun in an earlier period
+    quota_left: int | None = None  # the rows that it still owes its epoch, if that is fixed
+    migrated: Json | None = None  # only `loaders.migrations` reads it
+
+
+class Standing(NamedTuple):
+    """Where all sources of a period stand."""
+
+    cursors: tuple[Cursor, ...] = ()
+    clock: Clock = Clock()  # of a mix
+    in_epoch: float = 0.0  # the tokens that a mix has given to its epoch
+
+
+@dataclass(frozen=True)
+class Period:
+    options: Json
+    mix: Json | None  # its settings
+    members: tuple[int, ...]  # the number of each of its splits among the known ones
+    by_row: bool
+    train: bool
+    begins: tuple[int, int] = 0, 0  # its first epoch and batch
+    ranks: tuple[RankChange, ...] = ()
+    end: Standing = field(default_factory=Standing)
+
+    @property
+    def is_migrated(self) -> bool:
+        return any(cursor.migrated for cursor in self.end.cursors)
+
+
+@dataclass(frozen=True)
+class History:
+    splits: tuple[KnownSplit, ...]
+    periods: tuple[Period, ...]
+
+
+@dataclass(frozen=True)
+class State:
+    loader: str
+    position: Position
+    history: History
+
+
+def to_dict(state: State) -> Json:
+    """Return the same keys for every state, each with a number or a string.
+
+    `torch.distributed.checkpoint` loads only the keys that a new loader's state has.
+    """
+    periods = []
+    for period in state.history.periods:
+        end = period.end.cursors, astuple(period.end.clock), period.end.in_epoch
+        periods.append({x.name: getattr(period, x.name) for x in fields(period)} | {"end": end})
+    run = {"ordering": ORDERING, "splits": state.history.splits, "periods": periods}
+    text = json.dumps(run, separators=(",", ":"), allow_nan=False)
+    return {"format": STATE_FORMAT, "loader": state.loader, **state.position._asdict(), "run": text}
+
+
+def from_dict(saved: Mapping[str, Any]) -> State:
+    if set(_KEYS) - saved.keys():
+        raise not_a_state(saved)
+    try:
+        run = json.loads(saved["run"])
+        if run["ordering"] != ORDERING:
+            raise InputError(
+                "The state's rows were ordered by a later release. Upgrade corpusmill."
+            )
+        splits = tuple(KnownSplit(*split) for split in run["splits"])
+        history = History(splits, tuple(map(_period, run["periods"])))
+    except (json.JSONDecodeError, KeyError, TypeError):
+        raise not_a_state(saved) from None
+    return State(saved["loader"], read_position(saved), history)
+
+
+def _period(saved: Json) -> Period:
+    cursors, clock, in_epoch = saved["end"]
+    typed: Json = {
+        "members": tuple(saved["members"]),
+        "begins": tuple(saved["begins"]),
+        "ranks": tuple(RankChange(*change) for change in saved["ranks"]),
+        "end": Standing(tuple(Cursor(*cursor) for cursor in cursors), Clock(*clock), in_epoch),
+    }
+    return Period(**saved | typed)
+
+
+def read_position(saved: Mapping[str, Any]) -> Position:
+    return Position(
+        int_at_least("The state's epoch", saved["epoch"], 0),
+        int_at_least("The state's batch", saved["batch"], 0),
+        boolean("The state's ended", saved["ended"]),
+    )
+
+
+def format_of(saved: object) -> int:
+    """Return the format of what should be a state, or refuse it."""
+    if not isinstance(saved, Mapping) or "format" not in saved:
+        raise not_a_state(saved)
+    if saved["format"] not in range(1, STATE_FORMAT + 1):
         raise InputError(
-            f"The state has format {state['format']!r}, and this corpusmill reads formats up to "
+            f"The state has format {saved['format']!r}, and this corpusmill reads formats up to "
             f"{STATE_FORMAT}. Upgrade corpusmill."
         )
-    keys = {"format", "loader", "options", "epoch", "batch", "ended"}
-    if isinstance(state, Mapping) and "mix" not in state:
-        keys |= SplitIdentity.__annotations__.keys()
-    if not isinstance(state, Mapping) or keys - state.keys():
-        raise InputError(f"{state!r:.80} is not a loader's state. Pass what state_dict() returned.")
-    epoch, batch, skip = (
-        int_at_least(f"The state's {name}", state.get(name, 0), 0)
-        for name in ("epoch", "batch", "skip")
+    return int(saved["format"])
+
+
+def not_a_state(saved: object) -> InputError:
+    return InputError(f"{saved!r:.80} is not a loader's state. Pass what state_dict() returned.")
+
+
+def past_the_end(batch: int) -> InputError:
+    return InputError(
+        f"The state's batch {batch:,} is past its epoch's end. Pass what state_dict() returned, "
+        f"unchanged."
     )
-    within = OpenRound(*state["round"]) if "round" in state else None
-    return Position(epoch, batch, boolean("The state's ended", state["ended"]), skip, within)
-
-
-def differences(then: Mapping[str, Any], now: Mapping[str, Any], *names: str) -> list[str]:
-    """Describe each of these entries that differs. Without names, all are compared."""
-    names = tuple(x for x in names or {**now, **then} if then.get(x) != now.get(x))
-    return [f"{name} was {then.get(name)!r:.200} and is {now.get(name)!r:.200}" for name in names]
-
-
-def data_differences(then: Mapping[str, Any], now: SplitIdentity) -> list[str]:
-    found = differences(then, asdict(now), "version", "split")
-    if not found and then["view"] != now.view:
-        return [f"the view held other rows ({then['rows']} then, {now.rows} now)"]
-    return found
-
-
-def check_fit(state: State, ours: State, data: list[str], mix: list[str], strict: bool) -> bool:
-    """Whether anything has changed. `data` and `mix` are the differences in those."""
-    kind = differences(state, ours, "loader")
-    arguments = {name: value for name, value in state["options"].items() if name != EVERY_ROW}
-    options = [] if kind else differences(arguments, ours["options"])
-    seed = [] if kind else differences(state["options"], ours["options"], "seed")
-    if fixed := data + kind + seed:
-        named = [*fixed, *(other for other in options + mix if strict and other not in fixed)]
-        raise InputError(
-            f"The state is another loader's: {'; '.join(named)}. Even strict=False needs the same "
-            f"data, seed and kind of loader. Make the loader as it was, or start a new epoch with "
-            f"set_epoch(). {_NEW_SOURCE * bool(data)}".strip()
-        )
-    if strict and (options or mix):
-        raise InputError(
-            f"The state is another loader's: {'; '.join(options + mix)}. Make the loader as it "
-            f"was, or pass strict=False to go on under the new options with no row repeated."
-        )
-    return bool(options or mix) or EVERY_ROW in state["options"]

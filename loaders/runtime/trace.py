@@ -4,8 +4,13 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TARGET
+from loaders.runtime.building import stretches
+from loaders.runtime.reader import in_use
+from loaders.runtime.run import Ranks, Run
+from loaders.runtime.state import Position
 from loaders.split import Split
 from loaders.views.frames import as_pandas, field_values
 
@@ -13,22 +18,44 @@ if TYPE_CHECKING:
     import pandas
 
 
-def origins(contents: list[tuple[str, Split, Array, Array]]) -> "pandas.DataFrame":
-    """By source: its name, its split, and each stored row's place in the batch and number."""
-    tables = [_table(*own) for own in contents]
+def traced(run: Run, ranks: Ranks, position: Position) -> "pandas.DataFrame":
+    """Return a line for each span of a batch. `ranks` are those of the run's last period."""
+    begun = [n for n, period in enumerate(run.history.periods) if period.begins <= position[:2]]
+    if begun[-1] < len(run.history.periods) - 1:
+        run = run.earlier(begun[-1])
+        ranks = run.period.ranks
+    setup, (steps, number) = run.setup, run.steps(ranks, position)
+    if not steps.has(number):
+        raise InputError(
+            f"Epoch {position.epoch} has no batch {position.batch:,}. Batches count from 0 in each "
+            f"epoch, over all ranks: step s of rank r is batch s * world_size + r."
+        )
+    batch = steps.batch(number)
+    with in_use([lane.reader for lane in dict.fromkeys(setup.lanes)]):
+        units = steps.plan.units(batch.batches, (batch.skips, batch.ends))
+        (stretch,) = stretches(setup, steps.plan, units)
+        contents = list(stretch.contents())
+    tables = []
+    for source, places, stored in contents:
+        member = setup.supplies[source].member
+        tables.append(_table(setup.names[member], setup.splits[member], places, stored))
+    return _frame(tables)
+
+
+def _frame(tables: list[pa.Table]) -> "pandas.DataFrame":
     types: dict[str, set[pa.DataType]] = {}
     for field in (field for table in tables for field in table.schema):
         types.setdefault(field.name, set()).add(field.type)
     # A field that is text in one source and a number in another becomes text.
-    as_text = {name for name, own in types.items() if pa.large_string() in own}
+    as_text = {name for name, found in types.items() if pa.large_string() in found}
     tables = [
         pa.table(
             {
-                x: own[x].cast(pa.large_string()) if x in as_text else own[x]
-                for x in own.column_names
+                x: part[x].cast(pa.large_string()) if x in as_text else part[x]
+                for x in part.column_names
             }
         )
-        for own in tables
+        for part in tables
     ]
     table = pa.concat_tables(tables, promote_options="permissive").sort_by("row")
     return as_pandas(table)
@@ -39,10 +66,10 @@ def _table(name: str, split: Split, places: Array, stored: Array) -> pa.Table:
     files = split.rows.file[stored].tolist()
 
     def paths(side: int) -> pa.Array:
-        own = (
+        found = (
             split.file_path(x.corpus, n, x.langs[side]) for x, n in zip(groups, files, strict=True)
         )
-        return pa.array(own, pa.large_string())
+        return pa.array(found, pa.large_string())
 
     table = {
         "row": places,
@@ -52,4 +79,4 @@ def _table(name: str, split: Split, places: Array, stored: Array) -> pa.Table:
         **({"target_file": paths(1)} if TARGET in split.columns else {}),
         "line": pa.array(split.rows.line[stored], pa.int64()),
     }
-    return pa.table(table | {x: field_values(own, stored) for x, own in split.rows.fields.items()})
+    return pa.table(table | {x: field_values(y, stored) for x, y in split.rows.fields.items()})

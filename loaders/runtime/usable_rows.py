@@ -7,12 +7,11 @@ import numpy as np
 
 from loaders.batches.causal_rows import CausalRows, causal_lengths, is_plain_text
 from loaders.batches.padding import cut_to
-from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
+from loaders.plans.window_rows import UsableRows
 from loaders.runtime.notices import refuse, warn
 from loaders.split import Split
-from loaders.views.fragments import Fragments
 
 LabelTest = Callable[[Array], Array]  # from stored rows to whether each has a label
 
@@ -42,28 +41,18 @@ class LengthLimit:
         return count
 
 
-@dataclass(frozen=True, eq=False)
-class UsableRows:
-    """Plans are made of `view`. Batches name their rows by positions in the loader's split."""
-
-    view: Split
-    positions: Array | None = None  # of the view's rows in the split, unless it has them all
-    overlong: int = 0  # how many of the split's rows pass the limit
-
-    def in_split(self, positions: Array) -> Array:
-        """Return the positions in the split of the rows at these positions in the view."""
-        return positions if self.positions is None else self.positions[positions]
-
-
 def checked_overlong(overlong: object) -> str | None:
     if overlong not in (None, "truncate", "drop"):
         raise InputError(f"overlong={overlong!r}: give 'truncate', 'drop' or None.")
     return None if overlong is None else str(overlong)
 
 
-def usable_rows(
-    split: Split, data: RowColumns, has_label: LabelTest | None, limit: LengthLimit | None
-) -> UsableRows:
+def saved_overlong(overlong: str | None) -> str | None:
+    """Return it as a state has it. A loader that was not refused without it cuts no row."""
+    return overlong if overlong == "drop" else None
+
+
+def usable_rows(split: Split, has_label: LabelTest | None, limit: LengthLimit | None) -> UsableRows:
     """Leave out the rows that `limit` drops, and those without a label.
 
     `has_label` is None where all rows are known to have one. No row is read unless it must be.
@@ -71,18 +60,18 @@ def usable_rows(
     overlong = limit.count_overlong(split) if limit else 0
     dropping = limit if limit and overlong and limit.overlong == "drop" else None
     if has_label is None and dropping is None:
-        return UsableRows(split, None, overlong)
+        return UsableRows(split)
     fits, is_labelled = np.ones(len(split), bool), np.ones(len(split), bool)
     for positions in _in_stored_order(split):
-        stored = data.stored(positions)
+        stored = split.stored(positions)
         if dropping:
-            sides = (data.ids[side].lengths(stored) for side in split.columns)
+            sides = (split.rows.ids[side].lengths(stored) for side in split.columns)
             fits[positions] = dropping.width(*sides) <= dropping.tokens
         if has_label:
             is_labelled[positions] = has_label(stored)
     kept = np.flatnonzero(fits & is_labelled)
     if len(kept) == len(split):
-        return UsableRows(split, None, overlong)
+        return UsableRows(split)
 
     within = f" within {limit.option}={limit.tokens:,}" if limit and overlong else ""
     if not len(kept):
@@ -94,10 +83,7 @@ def usable_rows(
             f"{unlabelled:,} of the {len(split):,} rows of {split.name} have no label{within}, "
             f"and are left out."
         )
-    view = split[kept]
-    if isinstance(split, Fragments):
-        view = Fragments.of(view, split.skips[kept], split.lengths[kept])
-    return UsableRows(view, kept, overlong)
+    return UsableRows(split[kept], kept)
 
 
 def usable_causal_rows(
@@ -123,7 +109,7 @@ def usable_causal_rows(
         is_answered = loss.lengths(split.stored(np.arange(len(split)))) > 0
         # A split with no answer at all holds prompts to generate from.
         may_lack_label = is_answered.any()
-    return usable_rows(split, rows.data, has_label if may_lack_label else None, limit)
+    return usable_rows(split, has_label if may_lack_label else None, limit)
 
 
 def _in_stored_order(split: Split) -> Iterator[Array]:

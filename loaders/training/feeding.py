@@ -18,7 +18,7 @@ from loaders.training.ranks import DataRanks, share_out
 
 class TrainerBatches:
     def __init__(self, loader: Loader, args: TrainingArguments, ranks: DataRanks) -> None:
-        if isinstance(loader, PackedLoader) and loader._layout.shift:
+        if isinstance(loader, PackedLoader) and loader._options.shift:
             raise InputError(
                 "The loader has shift=True, but a model of transformers shifts the labels itself, "
                 "and would learn the token after the next. Leave shift out."
@@ -42,7 +42,7 @@ class TrainerBatches:
             )
         if not self._args.remove_unused_columns:
             return batch
-        unused = {"index", "source_index", "reference", *self.loader._with_fields}
+        unused = {"index", "source_index", "reference", *self.loader._options.with_fields}
         return {name: value for name, value in batch.items() if name not in unused}
 
 
@@ -56,9 +56,9 @@ class TrainBatches(TrainerBatches):
         self, loader: Loader, args: TrainingArguments, ranks: DataRanks, strict: bool
     ) -> None:
         super().__init__(loader, args, ranks)
-        if loader._accumulate not in (None, args.gradient_accumulation_steps):
+        if loader._options.accumulate not in (None, args.gradient_accumulation_steps):
             raise InputError(
-                f"The loader has accumulate={loader._accumulate}, but the Trainer has "
+                f"The loader has accumulate={loader._options.accumulate}, but the Trainer has "
                 f"gradient_accumulation_steps={args.gradient_accumulation_steps}. Make them equal."
             )
         if args.auto_find_batch_size:

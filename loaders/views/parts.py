@@ -89,9 +89,9 @@ class ViewParts:
     def classes(self) -> Array:
         """Of the whole view. Whole groups are in the split's own table."""
         table = self.rows.classes
-        size = max(self.rows.segments.groups) + 1
+        size = max(self.rows.segments.groups, default=0) + 1
         whole = np.bincount(self.groups[self.is_whole], minlength=size)
-        is_all = whole == np.bincount(self.rows.segments.groups)
+        is_all = whole == np.bincount(self.rows.segments.groups, minlength=size)
         is_all &= whole == np.bincount(self.groups, minlength=size)
         table = table[is_all[table[:, 0]]]
         rest = np.flatnonzero(~is_all[self.groups])

@@ -24,6 +24,8 @@ from loaders.errors import InputError
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # a cleaner that is still at work may take the new copy too
+# Making a folder fails with EEXIST if it is deleted between the attempt and the check for it.
+_BEING_DELETED = errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST
 _NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
 
@@ -46,7 +48,7 @@ class StageHome:
                 self._move_in()
                 return work()
             except OSError as error:
-                if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                if error.errno not in _BEING_DELETED:
                     raise self._refusal(error) from None
         raise InputError(
             f"Cannot stage {self._title} in {self._stage}: something keeps deleting the copy. "

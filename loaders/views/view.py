@@ -14,7 +14,6 @@ from loaders.format.manifest import Group
 from loaders.format.schema import ALIGNMENT
 from loaders.format.segments import SegmentedRows
 from loaders.tokenizer import Tokenizer
-from loaders.views.ordering import Ordering, order_view
 from loaders.views.parts import ViewParts
 from loaders.views.selection import Selection, selection_digest
 
@@ -62,7 +61,7 @@ class View:
     @cached_property
     def classes(self) -> Array:
         """As Rows.classes, for the view."""
-        return self._ordering.classes if self.rows.segments.is_resident else self.parts.classes()
+        return self.parts.classes()
 
     @cached_property
     def parts(self) -> ViewParts:
@@ -72,10 +71,6 @@ class View:
     def stored(self, positions: Array) -> Array:
         """Positions in the view -> stored row numbers."""
         return self._selection.stored(positions)
-
-    def ordered(self, ranks: Array) -> Array:
-        """Places in the view's order by class -> positions in the view."""
-        return self._ordering.ordered(ranks)
 
     def file_path(self, corpus: str, file: int, lang: str) -> str | None:
         """As Artifact.file_path. None for a split that was made from lists."""
@@ -123,7 +118,3 @@ class View:
         classes = self.rows.classes
         edges = np.concatenate([[0], np.cumsum(classes[:, -1])])
         return edges[classes[:, 0].searchsorted(np.arange(len(self.groups) + 1))]
-
-    @cached_property
-    def _ordering(self) -> Ordering:
-        return order_view(self.rows, self._group_starts, self._selection)

@@ -5,6 +5,7 @@ from itertools import count, islice
 import numpy as np
 from hypothesis import strategies as st
 
+from loaders.plans.spans import TO_THE_END
 from tests.loaders.making import BOS, EOS, TEXT, split_of
 
 KINDS = ("text", "chat", "pair")
@@ -39,7 +40,8 @@ def causal_split(kind, lengths, bos=False, **options):
 
 def planned(loader):
     """By batch of epoch 0, without building it: its rows' label counts, and its contents."""
-    plan, builder = loader._epoch(0)
-    for start, size in zip(*plan.bounds.slots(np.arange(len(plan.bounds))), strict=True):
-        rows = plan.rows(np.arange(start, start + size))
+    plan, builder = loader._run.plan(0), loader._setup.lanes[0].builder
+    for batch in range(len(plan)):
+        units = plan.units(np.array([batch]), (np.array([0]), np.array([TO_THE_END])))
+        rows, _ = plan.schedule.sources[0].batch_rows(units.numbers, units.limits)
         yield builder.label_counts(rows), builder.contents(rows)

@@ -123,9 +123,8 @@ def test_drop_last_leaves_only_whole_steps():
     assert len(batches) % 6 == 0 and {len(batch["index"]) for batch in batches} == {4}
 
 
-def test_the_option_is_checked_and_stays_out_of_a_state_unless_it_is_set():
+def test_the_option_is_checked_and_is_part_of_a_state():
     make = maker("rows")
-    assert "accumulate" not in make().state_dict()["options"]
     with pytest.raises(InputError, match=r"accumulate was None and is 2.*strict=False"):
         make(accumulate=2).load_state_dict(make().state_dict())
     with pytest.raises(InputError, match="accumulate=0"):

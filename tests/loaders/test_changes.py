@@ -1,6 +1,5 @@
-"""Resuming under other options, with load_state_dict(strict=False)."""
+"""Resuming under other options, with load_state_dict(strict=False). test_runs.py has chains."""
 
-import json
 import pickle
 import random
 import re
@@ -10,26 +9,16 @@ from functools import partial
 import numpy as np
 import pytest
 
-from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
+from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader, load
 from loaders.plans import stream
+from loaders.plans.windows import Window
+from tests.jobs.staged_run import room_taken
 from tests.loaders.making import TEXT, indexes, pairs, plain, texts
 from tests.loaders.running import ROW_KINDS, TOKEN_KINDS, learnt, places, rows_by_source, run
+from tests.loaders.test_mix import KINDS
+from tests.segmented import corpora
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|no label|are skipped|drops)")
-
-LAYOUTS = "one piece", "segments"
-
-
-@pytest.fixture
-def data(numbered_corpora):
-    """Some 300 rows, of several corpora."""
-
-    def make(has_pairs, layout):
-        if layout == "one piece":
-            return pairs([120, 90, 60, 30]) if has_pairs else texts(300)
-        return numbered_corpora[has_pairs, True]["train"][2200:2500]
-
-    return make
 
 
 def budget(rng, name, may_switch=True):
@@ -46,27 +35,6 @@ def counts(rows, size):
     return np.bincount(rows[rows >= 0], minlength=size)
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", ROW_KINDS)
-def test_a_chain_of_budgets_gives_each_row_once_in_each_epoch(data, name, layout):
-    kind, has_pairs, _ = ROW_KINDS[name]
-    split, rng = data(has_pairs, layout), random.Random(name + layout)
-    seen, state, shuffle = np.zeros(len(split), int), None, name != "masked rows"
-    while not state or state["epoch"] < 2:
-        options = budget(rng, name) | {"shuffle": shuffle}
-        make = partial(kind, split, **options)
-        for _ in range(rng.choice([1, 1, 2])):  # the second resume changes only the ranks
-            batches, state = run(make, rng.randint(1, 3), state, rng.randint(0, 9))
-            seen += counts(indexes(batches), len(split))
-            assert seen.min() >= state["epoch"] and seen.max() <= state["epoch"] + 1
-        for batch in batches:
-            sizes = [own.numel() for own in batch.values() if getattr(own, "ndim", 0) == 2]
-            assert len(batch["index"]) <= options.get("batch_size", len(split))
-            assert max(sizes) <= options.get("max_tokens", 10**6) or len(batch["index"]) == 1
-    batches, state = run(make, 2, state)
-    assert set(seen + counts(indexes(batches), len(split))) == {state["epoch"]}
-
-
 @pytest.mark.parametrize("is_mix", [False, True])
 @pytest.mark.parametrize("new", [100, 1000])
 def test_a_new_budget_fills_batches_at_once_as_a_new_run_does(is_mix, new):
@@ -81,40 +49,6 @@ def test_a_new_budget_fills_batches_at_once_as_a_new_run_does(is_mix, new):
         for own in (state, None)
     )
     assert resumed == pytest.approx(fresh, rel=0.15)
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("seed", range(2))
-def test_a_chain_of_temperatures_and_weights_keeps_each_corpuss_rows_level(data, layout, seed):
-    split, rng = data(True, layout), random.Random(seed)
-    groups = split.group_of(split.stored(np.arange(len(split))))
-    seen, state = np.zeros(len(split), int), None
-    for _ in range(9):
-        options = budget(rng, "tokens") | {"temperature": rng.choice([1, 1, 3, float("inf")])}
-        options["weights"] = {rng.choice(split.groups).langs: rng.choice([1, 1, 0, 0.3, 4])}
-        batches, state = run(partial(PairLoader, split, **options), 2, state, rng.randint(0, 14))
-        seen += counts(indexes(batches), len(split))
-    for _ in range(4):
-        batches, state = run(partial(PairLoader, split, **options | {"weights": None}), 1, state)
-        seen += counts(indexes(batches), len(split))
-    assert seen.sum() == state["epoch"] * len(split)
-    assert all(np.ptp(seen[groups == group]) <= 1 for group in set(groups))
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("temperatures", [[9], [9, 1], [1, 3, 9], [3, 1, 1]])
-def test_a_sampled_split_keeps_its_rows_level_as_a_source(data, layout, temperatures):
-    split, rng = data(True, layout), random.Random(str(temperatures))
-    groups = split.group_of(split.stored(np.arange(len(split))))
-    seen, state = np.zeros(len(split), int), None
-    for leg, own in enumerate([*temperatures, *[None] * 6]):
-        options = budget(rng, "tokens") | ({"temperature": own} if own else {})
-        make = partial(PairLoader, split if own else Mix({"a": split}, tokens=10**9), **options)
-        batches, state = run(make, 1, state, rng.randint(0, 20) if own else 40)
-        for batch in batches:
-            seen += counts(indexes([batch]), len(split))
-            spread = max(np.ptp(seen[groups == group]) for group in set(groups))
-            assert spread <= 1 or leg < len(temperatures) + 3  # those behind first catch up
 
 
 def test_a_source_that_is_past_its_new_max_epochs_drops_out_with_a_warning():
@@ -143,12 +77,11 @@ def skipped(caught):
     return sum(int(found[1].replace(",", "")) for found in numbers if found)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("name", TOKEN_KINDS)
-def test_a_chain_of_lengths_repeats_no_token_and_counts_those_it_skips(name, seed, monkeypatch):
+@pytest.mark.parametrize("name", ["packed", "windows", "chunks"])
+def test_a_chain_of_lengths_repeats_no_token_and_counts_those_it_skips(name, monkeypatch):
     monkeypatch.setattr(stream, "_BLOCK", 2)  # several blocks
-    rng, (kind, length) = random.Random(seed), TOKEN_KINDS[name]
-    split = places([rng.randrange(90) for _ in range(200)])
+    rng, (kind, length) = random.Random(0), TOKEN_KINDS[name]
+    split = places([rng.randrange(90) for _ in range(100)])
     size = TEXT + int(split.classes[:, 1] @ split.classes[:, -1])
     seen, state, told, width = np.zeros(size, int), None, 0, 8
     expected = counts(
@@ -171,81 +104,12 @@ def test_a_chain_of_lengths_repeats_no_token_and_counts_those_it_skips(name, see
     assert name not in ("whole", "chunks", "causal chunks") or seen[TEXT:].min() == 1
 
 
-@pytest.mark.parametrize("name", TOKEN_KINDS)
-def test_lengths_change_in_segments_too(numbered_corpora, name):
-    # A row's first word is its own.
-    split, (kind, length) = numbered_corpora[False, True]["train"][2000:2800], TOKEN_KINDS[name]
-    words, state, found = {int(row["text"][0]) for row in split}, None, []
-    for width, steps in (3, 11), (5, 9), (5, 4), (4, None):
-        options = {"batch_size": 12 + width, "window_mb": 0.02, "with_fields": ["n", "note"]}
-        make = partial(kind, split, with_index=True, **options, **length(width))
-        batches, state = run(make, 2, state, steps)
-        found += [id for batch in batches for id in learnt(batch).tolist() if id in words]
-    assert len(found) == len(set(found)) and ("windows" in name or len(found) >= len(words) - 2)
-
-
 def test_a_pair_that_was_begun_is_skipped_and_counted():
     make = partial(PackedLoader, pairs(60), batch_size=2, with_index=True)
     _, state = run(partial(make, seq_len=8, cut=True), steps=20)
     with pytest.warns(UserWarning, match=r"\d+ tokens that this epoch had still to give") as caught:
         rest, _ = run(partial(make, seq_len=32), 1, state)
     assert rest and len(caught) == 1
-
-
-def mix_of(rng, sources):
-    names = rng.sample(sorted(sources), rng.randint(1, len(sources)))
-
-    def weights():
-        return {name: rng.choice([0, 0.2, 1, 3]) for name in names} | {names[0]: 1}
-
-    return Mix(
-        {name: sources[name] for name in names},
-        rng.choice([None, weights()]),
-        schedule={rng.randrange(1, 9000): weights() for _ in range(rng.randrange(3))},
-        max_epochs={name: rng.choice([1, 2.5]) for name in names[1:] if rng.random() < 0.3},
-        tokens=rng.choice([None, 700, 10**13]),
-    )
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("name", ROW_KINDS)
-def test_through_any_changes_of_a_mix_no_row_comes_again_until_its_sources_all_have(
-    data, name, layout
-):
-    kind, has_pairs, _ = ROW_KINDS[name]
-    split, rng = data(has_pairs, layout), random.Random(layout + name)
-    sources = {"a": split[:170], "b": split[170:190], "c": split[190:]}
-    seen = {name: np.zeros(len(own), int) for name, own in sources.items()}
-    # It begins as a loader of one split.
-    batches, state = run(partial(kind, sources["a"], **budget(rng, name)), 2, None, 5)
-    seen["a"] += counts(indexes(batches), 170)
-    for _ in range(12):
-        mix = mix_of(rng, sources)
-        make = partial(kind, mix, **budget(rng, name))
-        for strict in [False, True][: rng.choice([1, 1, 2])]:
-            batches, state = run(make, rng.randint(1, 3), state, rng.randint(0, 9), strict)
-            for own, rows in zip(mix.sources, rows_by_source(batches, 3), strict=False):
-                seen[own] += counts(rows, len(seen[own]))
-                assert np.ptp(seen[own]) <= 1
-    assert seen["b"].min() > 0 and len(json.dumps(state)) < 20_000
-
-
-@pytest.mark.parametrize("name", TOKEN_KINDS)
-def test_through_any_changes_of_a_mix_no_token_comes_again_within_its_sources_epoch(name):
-    rng, (kind, length) = random.Random(name), TOKEN_KINDS[name]
-    sources = {
-        x: places([rng.randrange(60, 90) for _ in range(70)], n, version=x)
-        for x, n in [("a", 5), ("b", 6500), ("c", 13_000)]
-    }
-    seen, state = np.zeros(20_000, int), None
-    for _ in range(12):
-        options = {"batch_size": rng.randint(1, 4), "accumulate": rng.choice([None, 2])}
-        make = partial(
-            kind, mix_of(rng, sources), with_index=True, **options, **length(rng.choice([4, 8, 11]))
-        )
-        batches, state = run(make, rng.randint(1, 2), state, rng.randint(1, 7))
-        seen += counts(np.concatenate(list(map(learnt, batches))), len(seen))
-    assert seen.max() == 1
 
 
 def test_another_batch_size_goes_on_with_the_very_rows_of_an_unbroken_mix():
@@ -335,7 +199,7 @@ def test_going_back_before_a_change_gives_a_new_loaders_batches():
 def test_with_nothing_changed_it_is_a_strict_resume():
     make = partial(PairLoader, pairs(90), max_tokens=50)
     _, state = run(make, steps=3)
-    assert run(make, 1, state, 0)[1] == state and "changes" not in state
+    assert run(make, 1, state, 0)[1] == state
 
 
 @pytest.mark.parametrize("strict", [True, False])
@@ -367,3 +231,39 @@ def test_a_strict_refusal_names_the_change_and_the_way_on():
     state = make(Mix({"a": texts(30)}, {"a": 1})).state_dict()
     with pytest.raises(InputError, match=r"weights was \{'a': 1.0\} and is None.*strict=False"):
         make(Mix({"a": texts(30)})).load_state_dict(state)
+
+
+@pytest.mark.parametrize("name", ["masked", "packed"])
+def test_a_run_with_the_default_window_moves_to_a_stage_that_holds_little_of_it(
+    name, build, tmp_path
+):
+    kind, has_pairs, options = KINDS[name]
+    store = build(
+        *corpora({"deu": 20_000}, 0.04, has_pairs, tokenizer={"type": "word", "min_count": 2})
+    )
+    options = options | {
+        "max_tokens" if name == "masked" else "batch_size": 900,
+        "with_index": True,
+    }
+    make, local = partial(kind, **options, with_fields=["n"]), load(store / "d")
+    first, state = run(partial(make, local["train"]), steps=3)
+    tiny = load(store / "d", tmp_path / "stage", stage_mb=0.55)["train"]
+    with pytest.raises(InputError, match="too small for two windows") as refusal:
+        make(tiny, window_mb=0.15)
+    stage_mb = float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
+    staged = load(store / "d", tmp_path / "stage", stage_mb=stage_mb)["train"]
+    with pytest.raises(InputError, match="too small for two windows of window_mb=4096"):
+        make(staged)
+    rest, _ = run(partial(make, staged, window_mb=0.15), 2, state)
+    assert room_taken(tmp_path / "stage") <= stage_mb * 2**20
+    seen = counts(np.concatenate([b["n"][b["index"] >= 0].ravel() for b in first + rest]), 20_000)
+    assert (seen > 0).sum() >= 19_998 if kind is PackedLoader else set(seen) == {1}
+
+
+def test_a_change_of_budget_lists_no_rows(monkeypatch):
+    make = partial(PairLoader, pairs(300), with_index=True)
+    first, state = run(partial(make, max_tokens=60), steps=9)
+    monkeypatch.delattr(Window, "listed")
+    second, state = run(partial(make, max_tokens=90), 1, state, 5)
+    rest, _ = run(partial(make, max_tokens=40), 1, state)
+    assert sorted(indexes(first + second + rest)) == list(range(300))

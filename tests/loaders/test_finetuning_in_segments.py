@@ -73,7 +73,7 @@ def labels(batches):
 @pytest.mark.parametrize("name", CASES)
 def test_an_epoch_has_the_labels_of_a_split_in_one_piece(data, name, view, shuffle):
     loader = make(data, name, view, shuffle=shuffle)
-    assert len(loader._windows(0, False)) > 1
+    assert len(loader._run.sources[0].first.windows) > 1
     steps, batches = len(loader), list(loader)
     assert labels(batches) == labels(make(data, name, view, segments=False))
     assert len(batches) == steps

@@ -281,7 +281,7 @@ def test_a_state_is_small_strict_json_whatever_the_options_types():
     options = {"temperature": np.inf, "weights": {("fr", "en"): np.float32(2)}, "seed": np.int64(3)}
     state = PairLoader(pairs([9, 9]), max_tokens=np.int32(50), **options).state_dict()
     text = json.dumps(state, allow_nan=False)
-    assert json.loads(text) == state and len(text) < 600
+    assert json.loads(text) == state and len(text) < 900
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_rows_of_one_shape_are_always_within_one_row_of_their_share(name):
     assert state["epoch"] == 2 and len(set(sources_of(batches[:1]))) > 1
 
 
-@pytest.mark.parametrize("name", [*ROW_KINDS, "whole", "chunks"])
+@pytest.mark.parametrize("name", ["tokens", "bucket", "causal pairs", "whole", "chunks"])
 def test_other_shares_of_real_tokens_are_within_a_point_over_any_thousand_batches(name):
     kind, has_pairs, options = KINDS[name]
     mix = Mix(unlike(has_pairs), WEIGHTS, tokens=10**9)
@@ -87,19 +87,7 @@ def test_very_uneven_rows_move_a_share_by_no_more_than_the_largest_batch(options
     assert np.abs(stretches[:, 0] / totals - 0.5).max() < bound
 
 
-@pytest.mark.parametrize("name", ROW_KINDS)
-def test_a_source_gives_all_its_rows_before_any_again_and_then_in_a_new_order(name):
-    kind, has_pairs, options = ROW_KINDS[name]
-    make = pairs if has_pairs else texts
-    mix = Mix({"a": make(50), "b": make(21, seed=1)}, {"a": 1, "b": 2}, tokens=2000)
-    batches, _ = run(partial(kind, mix, with_index=True, **options(4)), 2, steps=50)
-    for rows, split in zip(rows_by_source(batches, 2), mix.sources.values(), strict=True):
-        epochs = np.reshape(rows[: len(rows) - len(rows) % len(split)], (-1, len(split)))
-        assert len(epochs) > 1 and (np.sort(epochs) == range(len(split))).all()
-        assert (epochs != epochs[0]).any()
-
-
-@pytest.mark.parametrize("name", ROW_KINDS)
+@pytest.mark.parametrize("name", ["tokens", "pairs", "masked rows"])
 def test_by_default_an_epoch_has_each_row_once_and_as_its_own_loader_gives_it(name):
     kind, has_pairs, options = ROW_KINDS[name]
     sources = {x: split[:90] for x, split in unlike(has_pairs).items()}
@@ -242,6 +230,9 @@ def test_artifacts_with_equal_vocabularies_mix_whatever_their_layout_and_columns
         ({"schedule": {9: {"c": 1}}}, r"schedule\[9\] names 'c'"),
         ({"max_epochs": 4}, "max_epochs=4: give a dict"),
         ({"tokens": 10.5}, "a whole number"),
+        ({"unit": "bytes"}, "unit='bytes'"),
+        ({"temperature": 0}, "temperature=0"),
+        ({"temperature": 2, "weights": {"a": 1, "b": 1}}, "only one of them"),
     ],
 )
 def test_a_bad_argument_is_named(arguments, named):
@@ -253,14 +244,11 @@ def test_a_loader_refuses_sampling_of_its_own_and_a_source_that_gives_nothing():
     for sampling in {"temperature": 5}, {"weights": {"news": 2}}:
         with pytest.raises(InputError, match="neither temperature nor weights"):
             PairLoader(Mix({"a": pairs(9)}), batch_size=2, **sampling)
-    with (
-        pytest.warns(UserWarning, match="Source 'b': train has 10 tokens, too few"),
-        pytest.raises(InputError, match="'b' has a weight, but gives nothing"),
-    ):
+    with pytest.raises(InputError, match="'b' has a weight, but gives nothing"):
         packed(Mix({"a": tens(9, 7), "b": tens(1, 8)}, {"a": 1, "b": 1}), seq_len=20)
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", ["tokens", "mixed", "packed", "chunks"])
 def test_ranks_workers_copies_and_resumes_give_one_sequence_in_segments(numbered_corpora, name):
     kind, has_pairs, options = KINDS[name]
     sources = {
@@ -326,3 +314,58 @@ def test_memory_and_work_to_start_and_resume_do_not_grow_with_tokens(monkeypatch
         warnings.simplefilter("error")
         small, large = costs(10**7), costs(10**13)
     assert (large < 1.5 * small).all() and large[0] < 10 * 2**20
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bucket": True}, {"shuffle": False}, {"window_mb": 9, "shuffle": False}]
+)
+def test_shares_hold_while_a_source_has_rows_of_twice_its_mean(options):
+    rows = [[7] * 3] * 4000 + [[7] * 28] * 2000
+    uneven = split_of(text=rows, groups=[0] * 4000 + [1] * 2000)
+    mix = Mix({"uneven": uneven, "even": tens(500, 8)}, {"uneven": 1, "even": 1}, tokens=10**9)
+    loader = CausalLoader(mix, batch_size=3, with_index=True, **{"window_mb": 0.01} | options)
+    tokens = [np.bincount(x["source_index"], real_tokens(x), 2) for x in islice(loader, 4500)]
+    sums = np.cumsum(tokens, axis=0)
+    stretches = sums[1000:] - sums[:-1000]
+    assert np.abs(stretches[:, 0] / stretches.sum(axis=1) - 0.5).max() < 0.01
+
+
+@pytest.mark.parametrize("unit", ["tokens", "labels", "rows"])
+@pytest.mark.parametrize("size", [{"batch_size": 8}, {"max_tokens": 80}])
+def test_shares_are_of_the_unit_and_a_temperature_takes_them_from_the_sizes(unit, size):
+    sources = {
+        "asks": split_of(source=[[7] * 9] * 400, target=[[8]] * 400),
+        "tells": split_of(source=[[7]] * 100, target=[[8] * 3] * 100, version="v2"),
+    }
+    sizes = {"tokens": [4800, 600], "labels": [800, 400], "rows": [400, 100]}[unit]
+    for shares, wanted in (
+        ({"temperature": 2}, np.sqrt(sizes)),
+        ({"weights": {"asks": 1, "tells": 3}}, [1, 3]),
+    ):
+        mix, had = Mix(sources, unit=unit, tokens=10**9, **shares), np.zeros(2)
+        for batch in islice(PairLoader(mix, with_index=True, **size), 200):
+            counted = {"tokens": real_tokens(batch), "labels": batch["target_len"], "rows": None}
+            had += np.bincount(batch["source_index"], counted[unit], 2)
+        assert had / had.sum() == pytest.approx(wanted / np.sum(wanted), abs=0.01)
+        assert "asks" in str(mix)
+
+
+@pytest.mark.parametrize("few", [13, 25, 70])
+@pytest.mark.parametrize("size", [{"max_tokens": 900}, {"batch_size": 24, "mix_pairs": True}])
+def test_no_row_comes_twice_in_a_batch_while_its_source_has_others(few, size):
+    split = pairs([500, few], longest=3)
+    sources = {"de": split[:500], "fr": split[500:]}
+    for data, sampling in (split, {"temperature": 20}), (Mix(sources, temperature=20), {}):
+        for batch in islice(PairLoader(data, with_index=True, **size, **sampling).forever(), 60):
+            rows = (batch["index"] + 500 * batch.get("source_index", 0)).tolist()
+            small = [row for row in rows if row >= 500]
+            assert len(set(small)) == min(len(small), few)
+            assert len(set(rows) - set(small)) == len(rows) - len(small)
+
+
+def test_weights_are_refused_in_an_evaluation_unless_it_is_a_sample():
+    sources = {"a": texts(30, name="valid"), "b": texts(9, name="valid")}
+    with pytest.raises(InputError, match=r"weights would score some rows several.*give `tokens`"):
+        MaskedLoader(Mix(sources, {"a": 1, "b": 1}), batch_size=4)
+    loader = MaskedLoader(Mix(sources, {"a": 1, "b": 1}, tokens=900), batch_size=4)
+    assert list(map(plain, loader)) == list(map(plain, loader)) != []

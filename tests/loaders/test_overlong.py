@@ -185,7 +185,12 @@ def test_an_old_state_that_counted_every_row_goes_on_with_those_left(name, batch
         return LIMITED[name](chats(), overlong="truncate", shuffle=False)
 
     loader = make()
-    loader.load_state_dict(loader.state_dict() | {"format": 1, "batch": batch})
+    sizes = {"causal": {"batch_size": 2, "max_len": 6}, "packed": {"batch_size": 1, "seq_len": 6}}
+    whole = {"cut": False, "isolate": True} if name == "packed" else {}
+    state = {"format": 2, "loader": type(loader).__name__, "epoch": 0, "batch": batch}
+    state |= {"version": "v1", "split": "train", "rows": 6, "view": chats().fingerprint}
+    options = sizes[name] | whole | {"seed": 0, "shuffle": False, "drop_last": False}
+    loader.load_state_dict(state | {"options": options, "ended": False})
     again = make()
     again.load_state_dict(loader.state_dict())
     assert labels(loader) == labels(again) == wanted

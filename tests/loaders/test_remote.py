@@ -22,7 +22,7 @@ from loaders import InputError, MaskedLoader, PackedLoader, WindowLoader
 from loaders.format import bucket
 from loaders.format.bucket import Bucket
 from loaders.format.origin import ArtifactFolder, Origin
-from loaders.runtime import loader as loader_module
+from loaders.runtime import feed
 from loaders.views import segment_cache
 from tests import s3
 from tests.building import build_in, command, rot, write
@@ -136,7 +136,7 @@ def test_a_loop_that_has_the_stage_alone_fetches_and_maps_each_segment_once(
     tight, fetched, monkeypatch
 ):
     leases, lease = [], segment_cache.SegmentCache.open
-    monkeypatch.setattr(loader_module, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(feed, "_CHUNK_BYTES", 50_000)
     monkeypatch.setattr(
         segment_cache.SegmentCache, "open", lambda *own: leases.extend(own[1]) or lease(*own)
     )
@@ -421,3 +421,20 @@ def test_a_command_says_that_it_takes_no_object_store(words, capsys):
 def test_a_bucket_that_is_not_there_gets_one_message(data, proxy, capsys):
     assert main(["push", str(data.path), "s3://no such bucket/store"]) == 1
     assert capsys.readouterr().err.startswith("corpusmill: Cannot use s3://no such bucket")
+
+
+def test_the_sources_of_a_mix_share_the_room_of_two_windows_and_one_watcher(data, tmp_path):
+    def mix(train):
+        return loaders.Mix({str(n): train[n * 14_000 :][:14_000] for n in range(4)})
+
+    options = OPTIONS | {"window_mb": 1.2}
+    with pytest.raises(InputError, match=r"window_mb=1\.2, which 4 sources share") as refusal:
+        PackedLoader(mix(loaders.load(data.path, tmp_path, stage_mb=1.5)["train"]), **options)
+    stage_mb = float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
+    staged = loaders.load(data.path, tmp_path, stage_mb=stage_mb)["train"]
+    found, before = [], set(threading.enumerate())
+    for batch in PackedLoader(mix(staged), prefetch=0, **options):
+        found.append(digest(batch))
+        assert sum("_watch" in x.name for x in set(threading.enumerate()) - before) == 1
+    assert room_taken(tmp_path) <= stage_mb * 2**20 and stage_mb < 4
+    assert found == list(map(digest, PackedLoader(mix(data["train"]), **options)))

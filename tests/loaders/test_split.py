@@ -11,6 +11,7 @@ from loaders.format.columns import MISSING, Ragged
 from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
 from loaders.format.schema import Schema
+from loaders.plans.window_rows import SourceRows, StoredRows, UsableRows
 from loaders.split import Split
 
 GROUPS = [
@@ -33,6 +34,14 @@ def numbered(sizes, seed=0):
         Schema.of(list(ids)), ids, {}, {}, 0 * numbers, numbers + 1, classes, order.astype("u2")
     )
     return Split.from_rows("train", rows, ids, GROUPS, {}, "v"), groups, source, target
+
+
+def by_class(view):
+    """Return the view's positions in the order in which a window of all its rows has them."""
+    rows = StoredRows(
+        SourceRows(view, UsableRows(view), view.rows), np.arange(len(view.parts)), False
+    )
+    return rows.by_class(np.arange(len(view))).tolist() if len(view) else []
 
 
 def numbers_of(split):
@@ -106,8 +115,8 @@ def test_views_of_views_behave_as_a_list_does(sizes, seed, data):
         assert [row for span in view.spans for row in span] == expected.tolist()
     classes, order = classify(groups[expected], [source[expected], target[expected]])
     assert view.classes.tolist() == classes.tolist()
-    assert view.ordered(positions).tolist() == order.tolist()
-    assert view.ordered(positions).dtype == view.stored(positions).dtype == np.int64
+    assert by_class(view) == order.tolist()
+    assert view.stored(positions).dtype == np.int64
     assert view.fingerprint == whole[expected].fingerprint
     assert (view.fingerprint == whole.fingerprint) == (expected.tolist() == list(range(len(whole))))
 
@@ -120,7 +129,7 @@ def test_a_slice_of_a_selection_is_ordered_as_its_rows_are(part):
     listed = whole[view.stored(positions)]
     assert view.spans and listed.spans is None
     assert view.classes.tolist() == listed.classes.tolist()
-    assert view.ordered(positions).tolist() == listed.ordered(positions).tolist()
+    assert by_class(view) == by_class(listed)
 
 
 def test_a_repr_says_how_much_of_the_split_a_view_holds():

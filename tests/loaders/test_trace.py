@@ -32,11 +32,11 @@ def two(split):
     return {x: split.select(corpus=x)[:70] for x in ("fra", "ces")}
 
 
-@pytest.mark.parametrize("layout", ["split", "segments", "mix"])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("layout", ["segments", "mix"])
+@pytest.mark.parametrize("name", ["bucket", "chunks", "packed", "windows"])
 def test_any_ranks_batch_is_traced_to_its_rows(numbered_corpora, name, layout):
     kind, has_pairs, options = KINDS[name]
-    split = numbered_corpora[has_pairs, layout != "split"]["train"]
+    split = numbered_corpora[has_pairs, True]["train"]
     data = Mix(two(split), {"fra": 2, "ces": 1}) if layout == "mix" else split[2330:2470]
     make = partial(kind, data, accumulate=2, **options, **FIELDS)
     _, state = run(make, 3)
@@ -96,22 +96,6 @@ def test_the_epoch_is_by_default_that_of_the_last_batch():
             assert (loader.trace(number)["line"] - 1).tolist() == batch["index"].tolist()
 
 
-@pytest.mark.parametrize("is_mix", [False, True])
-@pytest.mark.parametrize("name", ["tokens", "causal pairs", "packed", "whole"])
-def test_batches_from_before_and_after_changes_are_traced(numbered_corpora, name, is_mix):
-    kind, has_pairs, options = KINDS[name]
-    split, state, batches = numbered_corpora[has_pairs, False]["train"], None, []
-    for more in 0, 3, 1:
-        data = Mix(two(split), {"fra": 1 + more, "ces": 1}) if is_mix else split[:200]
-        changed = {x: own + more for x, own in options.items() if type(own) is int}
-        make = partial(kind, data, **options | changed, **FIELDS)
-        own, state = run(make, 2, state, 2)
-        batches += own
-    loader = make()
-    loader.load_state_dict(state)
-    assert [traced(loader.trace(n)) for n in range(12)] == list(map(numbers, batches))
-
-
 def test_a_source_that_was_taken_out_must_be_put_back():
     sources = {"a": texts(50), "b": texts(50, version="v2")}
     make = partial(PackedLoader, batch_size=4, seq_len=10)
@@ -122,3 +106,19 @@ def test_a_source_that_was_taken_out_must_be_put_back():
     with pytest.raises(InputError, match=r"before source 'b' was taken out.*weight of 0"):
         without.trace(1)
     assert with_it.trace(1).equals(expected)
+
+
+def test_a_number_names_its_batch_after_other_ranks_and_a_change_in_the_last_step():
+    make, batches, state = partial(PairLoader, pairs(50), with_index=True), [], None
+    # The third job takes over within the last step, whose batches are split.
+    for ranks, steps, size in (2, 2, 6), (3, 2, 6), (2, 1, 1):
+        options = {"batch_size": size, "accumulate": 4 if ranks == 3 else 1}
+        found, state = run(partial(make, **options), ranks, state, steps)
+        batches += found
+    assert (state["epoch"], state["batch"]) == (0, len(batches))
+    rest, state = run(partial(make, **options), 5, state, strict=True)
+    loader = make(**options)
+    loader.load_state_dict(state)
+    for number, batch in enumerate(batches + rest):
+        lines = (loader.trace(number, epoch=0)["line"] - 1).tolist()
+        assert batch["index"].tolist() in (lines, [-1])

@@ -196,7 +196,7 @@ def unbroken(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
 
     def trainer(max_tokens=60, **more):
-        split = pairs([20, 3, 9, 2], longest=20, seed=0)
+        split = pairs([8, 3, 6, 2], longest=20, seed=0)
         loader = PairLoader(split, max_tokens=max_tokens, temperature=5, **STYLE)
         return Seen(tiny("t5", 0.1), arguments(folder, max_steps=32, **more), train_dataset=loader)
 

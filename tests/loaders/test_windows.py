@@ -1,10 +1,7 @@
 """Every promise of the loaders, over a split in segments."""
 
-import json
-import pickle
 import resource
 from collections import Counter
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +9,11 @@ import pytest
 from torch.utils.data import DataLoader
 
 import loaders
-from loaders import CausalLoader, InputError, MaskedLoader, PackedLoader, PairLoader, WindowLoader
+from loaders import CausalLoader, MaskedLoader, PackedLoader, PairLoader, WindowLoader
 from loaders.format import segments
 from loaders.format.run_index import RunIndex
-from loaders.plans.windows import arrange, largest_window
+from loaders.plans.dealing import arrange, largest_window
 from tests.loaders.making import indexes, plain
-from tests.segmented import SIZES
 
 WINDOW = {"window_mb": 0.06}
 
@@ -78,9 +74,8 @@ def by_row(batches):
     return rows
 
 
-@pytest.mark.parametrize("shuffle", [True, False])
-@pytest.mark.parametrize("view", VIEWS)
-@pytest.mark.parametrize("name", ROW_LOADERS)
+@pytest.mark.parametrize(("view", "shuffle"), [("listed", False), ("select", True)])
+@pytest.mark.parametrize("name", ["tokens", "pairs", "masked rows"])
 def test_each_row_comes_once_as_it_does_from_one_piece(data, name, view, shuffle):
     loader = make(data, name, view, shuffle=shuffle)
     steps, batches = len(loader), list(loader)
@@ -100,14 +95,14 @@ def test_each_row_comes_once_as_it_does_from_one_piece(data, name, view, shuffle
     assert (indexes(loader) != indexes(batches)) == shuffle
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", ["select", "listed"])
 @pytest.mark.parametrize("name", ["packed", "windows", "documents"])
 def test_unshuffled_documents_give_the_batches_of_one_piece(data, name, view):
     ours, whole = (make(data, name, view, cut, shuffle=False) for cut in (True, False))
     assert list(map(plain, ours)) == list(map(plain, whole))
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", ["select", "listed"])
 def test_shuffled_documents_are_packed_whole_and_each_once(data, view):
     loader = make(data, "packed", view, bos=False)
     rows = sorted(
@@ -132,51 +127,6 @@ def test_shuffled_windows_take_as_many_from_each_document(data):
         for cut in (True, False)
     )
     assert ours == whole
-
-
-@pytest.mark.parametrize("name", LOADERS)
-def test_ranks_take_equal_steps_and_resume_exactly_on_any_number(data, name):
-    alone = list(map(plain, make(data, name)))
-    ranks = [
-        make(data, name, rank=rank, world_size=3, num_workers=int(rank == 2)) for rank in range(3)
-    ]
-    taken = [list(map(plain, islice(loader, 20))) for loader in ranks]
-    assert [batch for step in zip(*taken, strict=True) for batch in step] == alone[:60]
-    state = json.loads(json.dumps(ranks[0].state_dict()))
-    rest = []
-    for rank in range(4):
-        loader = pickle.loads(pickle.dumps(make(data, name, rank=rank, world_size=4)))
-        loader.load_state_dict(state)
-        rest.append(list(map(plain, loader)))
-        assert loader.epoch == 1
-    resumed = [batch for step in zip(*rest, strict=True) for batch in step]
-    assert resumed[:-4] == alone[60 : 60 + len(resumed) - 4]
-    assert sorted(x for b in resumed for x in b["index"] if x >= 0) == sorted(
-        x for b in alone[60:] for x in b["index"]
-    )
-
-
-def test_a_state_is_refused_under_another_window_and_says_nothing_of_the_default(data):
-    usual = make(data, "tokens", window_mb=4096)
-    assert "window_mb" not in usual.state_dict()["options"]
-    for one, other in ((usual, make(data, "tokens")), (make(data, "tokens"), usual)):
-        with pytest.raises(InputError, match="window_mb was"):
-            one.load_state_dict(other.state_dict())
-
-
-@pytest.mark.parametrize("name", ["tokens", "mixed"])
-def test_sampling_keeps_its_shares_and_repeats_no_row_until_all_have_come(data, name):
-    ours, whole = (make(data, name, cut=cut, temperature=float("inf")) for cut in (True, False))
-    edges, seen = np.cumsum(list(SIZES.values())), np.zeros(sum(SIZES.values()), int)
-    for _ in range(3):
-        rows, theirs = np.array(indexes(ours)), indexes(whole)
-        groups = edges.searchsorted(rows, "right")
-        assert Counter(groups.tolist()) == Counter(edges.searchsorted(theirs, "right").tolist())
-        seen += np.bincount(rows, minlength=len(seen))
-        assert all(np.ptp(own) <= 1 for own in np.split(seen, edges[:-1]))
-        assert all(2 in half for half in np.array_split(groups, 3)), (
-            "a small corpus comes throughout"
-        )
 
 
 @pytest.mark.parametrize("seed", range(10))

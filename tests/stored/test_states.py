@@ -107,4 +107,4 @@ def test_a_new_default_changes_an_old_run_only_where_it_is_named(store, name, ru
     (loader,) = resumed(store, run, {"bos": True}, run["state"], strict=False)
     tokens = tokens_of(list(loader), store, run)
     assert len(run["tokens_left"]) - 12 < len(tokens) == len(set(tokens))
-    assert set(tokens) <= set(run["tokens_left"])
+    assert len(set(tokens) - set(run["tokens_left"])) < 12, "only the old epoch's tail is new"

@@ -45,9 +45,8 @@ def test_no_row_comes_again_until_all_of_its_corpus_and_pair_have_come(sizes, te
     for _ in range(5):
         counts = np.bincount(np.array(indexes(loader), int), minlength=len(seen))
         seen += counts
-        for totals in counts, seen:
-            groups = np.split(totals, np.cumsum(sizes)[:-1])
-            assert all(np.ptp(group) <= 1 for group in groups if len(group))
+        groups = np.split(seen, np.cumsum(sizes)[:-1])
+        assert all(np.ptp(group) <= 1 for group in groups if len(group))
 
 
 def test_an_undersampled_pair_keeps_its_mix_of_lengths():

@@ -1,0 +1,54 @@
+"""A long row as several chunks, each of which is a row of a batch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.plans.runs import edges_of, locate
+from loaders.plans.spans import Spans
+from loaders.views.view import View
+
+
+def may_need_chunks(splits: Sequence[View], max_len: int | None) -> bool:
+    """Return whether any text would pass `max_len` with BOS and EOS. It is `chunk`'s default."""
+    return max_len is not None and any((x.classes[:, 1] + 2 > max_len).any() for x in splits)
+
+
+@dataclass(frozen=True)
+class Chunking:
+    size: int  # the places from the start of one chunk to that of the next
+    overlap: int = 0  # the places beyond those that a chunk reads
+    extra: int = 0  # the places that a row has to share out beyond its stored ids
+
+    def counts(self, lengths: Array) -> Array:
+        return np.asarray(np.maximum(-(-(lengths + self.extra) // self.size), 1))
+
+    def classes(self, table: Array) -> Array:
+        """Return two lines for each of a class table's: its rows' full chunks, and their last.
+
+        Each has the stored length of a whole row that is as wide in a batch.
+        """
+        chunks, full = table.repeat(2, axis=0), self.counts(table[:, 1]) - 1
+        chunks[0::2, 1] = self.size - self.extra
+        chunks[0::2, -1] *= full
+        chunks[1::2, 1] -= full * self.size
+        return chunks
+
+    def spans(self, rows: Array, chunks: Array) -> Spans:
+        """Return the chunks with these numbers of these rows."""
+        return Spans(rows, chunks * self.size, np.full(len(rows), self.size + self.overlap))
+
+    def by_class(self, table: Array, rows_at: Callable[[Array], Array]) -> Callable[[Array], Spans]:
+        """Return a function from ranks in `classes(table)` to chunks. `rows_at` is the table's."""
+        chunk_edges, full = edges_of(self.classes(table)[:, -1]), self.counts(table[:, 1]) - 1
+        first_ranks = edges_of(table[:, -1])
+
+        def chunks_at(ranks: Array) -> Spans:
+            line, within = locate(chunk_edges, ranks)
+            classes, is_last = np.divmod(line, 2)
+            row, chunk = np.divmod(within, np.where(is_last, 1, full[classes]))
+            return self.spans(rows_at(first_ranks[classes] + row), chunk + is_last * full[classes])
+
+        return chunks_at

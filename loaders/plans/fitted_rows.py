@@ -1,0 +1,112 @@
+"""The layout of rows that are packed from whole documents, planned from a class table alone.
+
+A document that is longer than a row first fills rows of its own. Each of its later pieces starts
+with the last token of the piece before, so that every token is predicted from one before it.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.plans.best_fit import best_fit
+from loaders.plans.kept import Kept
+from loaders.plans.keys import Keys, derive, keys_for, permute
+from loaders.plans.layout import Arrangement, Layout
+from loaders.plans.runs import edges_of, expand, locate
+from loaders.plans.spans import Spans
+from loaders.plans.window_rows import WindowRows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedRows(Layout):
+    width: int  # the places in a row
+
+    def arrange(self, rows: WindowRows, kept: Kept | None) -> Arrangement:
+        return _Fitted(self, rows)
+
+
+class _Fitted(Arrangement):
+    """The rows that one long document fills are numbered first, and then those of each pattern."""
+
+    def __init__(self, layout: FittedRows, rows: WindowRows) -> None:
+        super().__init__(rows)
+        self._width = width = layout.width
+        self._shuffle = layout.shuffle
+        lengths, counts = layout.extent.used(*rows.table[:, 1:-1].T), rows.table[:, -1]
+        self._tokens, self._ranks = int(lengths @ counts), edges_of(counts)
+        self._full = np.maximum(lengths - 2, 0) // (width - 1)  # [classes] pieces but the last
+        self._full_edges = edges_of(self._full * counts)
+        # The last pieces lie in a line, by length. Those of one length make a cell.
+        last = lengths - self._full * (width - 1)
+        self._classes = last.argsort(kind="stable")
+        self._class_edges = edges_of(counts[self._classes])
+        self._cells = self._class_edges[last[self._classes].searchsorted(np.arange(width + 2))]
+        self._patterns = _patterns(np.diff(self._cells).tobytes())
+
+    @property
+    def places(self) -> int:
+        return int(self._full_edges[-1] + self._patterns.row_edges[-1])
+
+    @property
+    def tokens(self) -> int:
+        return self._tokens
+
+    def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array]:
+        key = keys.of("packs") if self._shuffle else None
+        numbers = slots if key is None else permute(slots, self.places, derive(key, "rows"))
+        return self._pieces(numbers, key), start + numbers
+
+    def _pieces(self, rows: Array, key: int | None) -> Spans:
+        is_full = rows < self._full_edges[-1]
+        lengths, places, shared = self._patterns.members(rows[~is_full] - self._full_edges[-1])
+        counts = np.ones_like(rows)
+        counts[~is_full] = shared
+        is_last = ~is_full.repeat(counts)
+        ranks, numbers, sizes = (np.full(len(is_last), self._width) for _ in range(3))
+
+        classes, within = locate(self._full_edges, rows[is_full])
+        document, numbers[~is_last] = np.divmod(within, self._full[classes])
+        ranks[~is_last] = self._ranks[classes] + document
+
+        first = self._cells[lengths]
+        if key is not None:
+            places = permute(places, self._cells[lengths + 1] - first, keys_for(key, lengths))
+        run, document = locate(self._class_edges, first + places)
+        classes = self._classes[run]
+        ranks[is_last], numbers[is_last] = self._ranks[classes] + document, self._full[classes]
+        sizes[is_last] = lengths
+        return Spans(self.rows.by_class(ranks), numbers * (self._width - 1), sizes, counts)
+
+
+class _Patterns:
+    """An entry is one length of one pattern. `counts` is by length, from 0 to the row's."""
+
+    def __init__(self, counts: Array) -> None:
+        lengths, used = np.flatnonzero(counts[1:]) + 1, [0] * len(counts)
+        entries, sizes = [], []
+        for pattern, rows in best_fit(lengths, counts[lengths], len(counts) - 1):
+            for length, times in pattern.items():
+                entries.append((length, times, used[length]))
+                used[length] += rows * times
+            sizes.append((rows, len(pattern)))
+        self._entries = np.array(entries, np.int64).reshape(-1, 3)
+        self.row_edges, self._entry_edges = map(
+            edges_of, np.array(sizes, np.int64).reshape(-1, 2).T
+        )
+
+    def members(self, rows: Array) -> tuple[Array, Array, Array]:
+        """Each piece's length and its number among those of that length; each row's pieces."""
+        pattern, turn = locate(self.row_edges, rows)
+        first = self._entry_edges[pattern]
+        entries = self._entry_edges[pattern + 1] - first
+        lengths, times, before = self._entries[expand(first, entries)].T
+        places = expand(before + turn.repeat(entries) * times, times)
+        return lengths.repeat(times), places, np.diff(edges_of(times)[edges_of(entries)])
+
+
+@lru_cache(4)
+def _patterns(counts: bytes) -> _Patterns:
+    """Sources with equal counts of each length share their patterns."""
+    return _Patterns(np.frombuffer(counts, np.int64))

@@ -1,0 +1,99 @@
+"""What every layout offers. A layout turns one window into numbered units.
+
+A unit is what a source gives at once: one row of a batch, or a whole batch where lengths or
+languages decide which rows go together. The rows of a window's units lie in a line of slots.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.plans.kept import Kept
+from loaders.plans.keys import Keys
+from loaders.plans.runs import expand
+from loaders.plans.spans import Spans
+from loaders.plans.window_rows import Extent, WindowRows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Layout(ABC):
+    extent: Extent
+    shuffle: bool
+    by_row: bool = True  # a unit is one row, and not a batch
+    # The windows of a pass lie end to end. Unit k starts at their place k * step.
+    step: int = 1
+    reach: int = 1  # the places from there on that it reads
+    unit_tokens: int | None = None  # if all units have as many
+    draws: str = "masks"  # names the key that its builder gets for random draws
+
+    @abstractmethod
+    def arrange(self, rows: WindowRows, kept: Kept | None) -> "Arrangement":
+        """Lay a window out. `kept` is only ever given to a layout of whole batches."""
+
+    def for_source(self, rows: int) -> "Layout":
+        """Return the layout for a source of so many rows."""
+        return self
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the rows come in the order of their view."""
+        return False
+
+    @property
+    def slot_order(self) -> tuple[object, ...]:
+        """All that decides which rows are in which slots, beside the loader's options."""
+        return ()
+
+    @property
+    def budget(self) -> tuple[object, ...]:
+        """All that decides how the slots are cut into units, and in what order those come."""
+        return ()
+
+
+class Arrangement(ABC):
+    """One window under one layout. Its counts hold in every epoch, and keys decide its order."""
+
+    def __init__(self, rows: WindowRows) -> None:
+        self.rows = rows
+
+    @property
+    @abstractmethod
+    def places(self) -> int:
+        """How much of its pass the window takes. Unless it is a stream, these are its units."""
+
+    @property
+    @abstractmethod
+    def tokens(self) -> int:
+        """The tokens in all its units, without padding."""
+
+    @abstractmethod
+    def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array | None]:
+        """Return what fills these slots, and their `index` if it is not their row's position.
+
+        `start` is the place in its pass at which the window starts.
+        """
+
+    @property
+    def size(self) -> int:
+        """The rows in all its units, where units are batches."""
+        return self.places
+
+    @property
+    def left_out(self) -> int:
+        """The tokens of its rows that are in no unit."""
+        return 0
+
+    def slots(self, units: Array, keys: Keys) -> tuple[Array, Array]:
+        """Return each unit's first slot, and its number of rows."""
+        return units, np.ones_like(units)
+
+    def rest(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
+        """Return what these units have to give, less the first `skip` rows of the first."""
+        slots = expand(*self.slots(units, keys))[skip:]
+        return self.spans(slots, keys, start)[0]
+
+    def head(self, places: int, keys: Keys) -> Spans:
+        """Return up to so many of its first places, for a unit that starts in an earlier window."""
+        raise NotImplementedError

@@ -1,0 +1,105 @@
+"""The segments that a loader has open: it maps the windows in use, and reads the next ahead."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from threading import Event, Lock, Thread
+
+import numpy as np
+
+from loaders.format.columns import Array
+from loaders.format.segments import SegmentedRows
+
+_WATCH_SECONDS = 0.05
+_NONE = np.empty(0, np.int64)
+
+
+class Reader:
+    """Reads one stored split, for one source or for several small ones."""
+
+    def __init__(self, rows: SegmentedRows) -> None:
+        # These columns have a mapping of their own, which no other loader of the split moves.
+        self.columns = SegmentedRows(rows.segments, rows.classes)
+        self._files, self._in_use = rows.segments, Lock()
+        self._segments = self._ahead = _NONE
+        self._stop_reading = Event()
+
+    @property
+    def has_limited_room(self) -> bool:
+        return self._files.source.room is not None
+
+    @contextmanager
+    def holding(self, segments: Array) -> Iterator[None]:
+        """Keep these segments, which ascend, mapped within the block and for as long as may be."""
+        with self._in_use:
+            self._enter(segments)
+            yield
+        self.make_room_if_wanted()
+
+    def read_ahead(self, segments: Array) -> None:
+        if not np.array_equal(segments, self._ahead):
+            self._stop_reading.set()
+            self._ahead, self._stop_reading = segments, Event()
+            arguments = self._names(segments), self._stop_reading
+            Thread(target=self._files.source.bring, args=arguments, daemon=True).start()
+
+    def make_room_if_wanted(self) -> None:
+        """Give up the window if another loop waits for room, unless batches are being built."""
+        if self._files.source.is_room_wanted():
+            self._let_go()
+
+    def release(self) -> None:
+        """A loop has ended. Without a limit on room, its window stays mapped for the next."""
+        self._stop_reading.set()
+        self._ahead = _NONE
+        if self.has_limited_room:
+            self._let_go()
+
+    def _let_go(self) -> None:
+        if self._in_use.acquire(blocking=False):
+            self.columns.reader.held = None
+            self._in_use.release()
+
+    def _enter(self, segments: Array) -> None:
+        files, reader = self._files, self.columns.reader
+        if segments is not self._segments and not np.array_equal(segments, self._segments):
+            reader.held = None
+            unread = np.setdiff1d(segments, np.append(self._segments, self._ahead))
+            if len(unread) and not self.has_limited_room:
+                files.source.bring(self._names(unread), Event())
+        self._segments = segments
+        # A batch of a sparse view may span more windows than fit. Its rows are then copied.
+        if reader.held is None and len(segments) and files.fit(segments):
+            reader.hold(segments)
+
+    def _names(self, segments: Array) -> list[str]:
+        return [self._files.names[number] for number in segments]
+
+
+@contextmanager
+def in_use(readers: Sequence[Reader]) -> Iterator[None]:
+    """Release the readers after a loop, and until then give their room to any loop that waits.
+
+    An idle worker or rank may well be waiting for that other one. To give the window up after
+    every build would cost mapping it anew, and let a read-ahead remove it while it is needed.
+    One thread watches for all of a loop's readers.
+    """
+    stop = Event()
+    if limited := [reader for reader in readers if reader.has_limited_room]:
+        Thread(target=_watch, args=[limited, stop], daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for reader in readers:
+            reader.release()
+
+
+def _watch(readers: Sequence[Reader], stop: Event) -> None:
+    by_stage: dict[int, list[Reader]] = {}
+    for reader in readers:
+        by_stage.setdefault(id(reader.columns.segments.source), []).append(reader)
+    while not stop.wait(_WATCH_SECONDS):
+        for sharing in by_stage.values():
+            if sharing[0].columns.segments.source.is_room_wanted():
+                for reader in sharing:
+                    reader.make_room_if_wanted()

@@ -1,0 +1,212 @@
+"""Random runs against a plain oracle: any loader, data, windows, ranks and chain of changes.
+
+No word of the data comes twice, so the ids in a batch say exactly which part of it they are.
+"""
+
+import json
+import random
+import warnings
+from collections import Counter
+from functools import partial
+from itertools import count, islice
+
+import pytest
+
+import loaders
+from loaders import CausalLoader, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
+from tests.building import build_in, lines
+from tests.loaders.making import plain
+from tests.segmented import corpora
+
+SIZES = {"deu": 90, "fra": 40, "ces": 7}
+LENGTHS = 4, 7, 11, 16
+
+
+@pytest.fixture(scope="module")
+def splits(tmp_path_factory):
+    """By whether its rows are pairs: a split of some twenty segments."""
+    found, rng = {}, random.Random(0)
+    for has_pairs in False, True:
+        (config, files), words = corpora(SIZES, 0.0004, has_pairs), (f"w{n}" for n in count())
+        for name in files:
+            if name.split(".")[1] not in ("n", "note"):
+                rows = files[name].splitlines()
+                files[name] = lines(" ".join(islice(words, rng.randint(2, 14))) for _ in rows)
+        store = build_in(tmp_path_factory.mktemp("runs"), config, files)
+        found[has_pairs] = loaders.load(store / "d")["train"]
+    return found
+
+
+def budget(rng):
+    size = rng.randint(1, 9)
+    return rng.choice(
+        [{"batch_size": size}, {"batch_size": size, "bucket": True}, {"max_tokens": 16 * size}]
+    )
+
+
+def fixed(rng):
+    return {"batch_size": rng.randint(1, 6), "seq_len": rng.choice(LENGTHS)}
+
+
+# By name: the loader, whether it reads pairs, and a function that draws its options.
+KINDS = {
+    "pairs": (PairLoader, True, lambda rng: budget(rng) | {"mix_pairs": rng.random() < 0.5}),
+    "masked": (
+        MaskedLoader,
+        False,
+        lambda rng: budget(rng) | {"max_len": rng.choice([None, *LENGTHS]), "mask_probability": 0},
+    ),
+    "causal": (CausalLoader, False, lambda rng: budget(rng) | {"max_len": rng.choice(LENGTHS)}),
+    "causal pairs": (CausalLoader, True, budget),
+    "cut": (PackedLoader, False, lambda rng: fixed(rng) | {"bos": rng.random() < 0.5}),
+    "whole": (PackedLoader, False, lambda rng: fixed(rng) | {"cut": False}),
+    "padded windows": (WindowLoader, False, lambda rng: fixed(rng) | {"tail": "pad"}),
+    "windows": (WindowLoader, False, lambda rng: fixed(rng) | {"tail": "drop", "seq_len": 3}),
+}
+
+
+def taught(batch, special):
+    """Return, for each row of a batch, the words that a model learns from it."""
+    if "tokens" in batch:
+        matrix = batch["tokens"][:, 0, 1:]
+    elif "target" in batch:
+        matrix = batch["target"]
+    else:
+        matrix = batch["labels"] if (batch["labels"] != -100).any() else batch["input_ids"]
+    return [[id for id in row if id >= 0 and id not in special] for row in matrix.tolist()]
+
+
+class Oracle:
+    """Keeps, for each corpus, the words that its current pass has still to give."""
+
+    def __init__(self, name, split):
+        self.name, self.special = name, split.tokenizers[split.columns[-1]].special_ids
+        self.rows, self.words = {}, {}
+        for row, sides in zip(split.to_arrow().to_pylist(), split, strict=True):
+            ids = sides[split.columns[-1]].tolist()[int("windows" in name) :]
+            self.rows |= dict.fromkeys(ids, (row["corpus"], row["line"]))
+            self.words.setdefault(row["corpus"], set()).update(ids)
+        self.left = {corpus: set(words) for corpus, words in self.words.items()}
+        self.given = Counter()
+
+    def take(self, batch):
+        """Check that no word comes again before its corpus's others, and return their origins."""
+        origins = set()
+        for row, words in enumerate(taught(batch, self.special)):
+            for word in words if batch["index"][row] >= 0 else ():
+                corpus = self.rows[word][0]
+                if word not in self.left[corpus]:
+                    assert len(self.left[corpus]) <= self.allowed_loss(corpus)
+                    self.left[corpus] = set(self.words[corpus])
+                self.left[corpus].remove(word)
+                self.given[word] += 1
+                origins.add((row, *self.rows[word]))
+        return origins
+
+    def allowed_loss(self, corpus):
+        """A word that one pass left out may come before the next one is seen to have begun."""
+        if self.name == "cut":
+            return 2 * max(LENGTHS)
+        return 0.5 * len(self.words[corpus]) if self.name == "windows" else 0
+
+
+def data_of(rng, shape, split, has_begun):
+    """Return a loader's data, and its options for sampling."""
+    if shape == "sampled":
+        weights = {rng.choice(list(SIZES)): rng.choice([1, 1, 0, 0.3, 4])}
+        return split, {"temperature": rng.choice([1, 1, 3, float("inf")]), "weights": weights}
+    if shape == "split":
+        return split, {}
+    if shape == "split to mix":
+        return Mix({"all": split}, tokens=rng.choice([None, 300])) if has_begun else split, {}
+
+    def weights():
+        return {name: rng.choice([0, 0.2, 1, 3]) for name in SIZES} | {"deu": 1}
+
+    shares = rng.choice([{}, {"weights": weights()}, {"temperature": 3}])
+    mix = Mix(
+        {name: split.select(corpus=name) for name in SIZES},
+        schedule={rng.randrange(1, 3000): weights() for _ in range(rng.randrange(3))},
+        max_epochs={"ces": rng.choice([1, 2.5])} if rng.random() < 0.3 else {},
+        tokens=rng.choice([None, 400, 10**13]),
+        unit=rng.choice(["tokens", "tokens", "labels", "rows"]),
+        **shares,
+    )
+    return mix, {}
+
+
+def go_on(make, world_size, state, steps, strict):
+    """Return each batch of so many steps under its epoch and number, and the state after them."""
+    ranks = [make(rank=rank, world_size=world_size) for rank in range(world_size)]
+    for loader in ranks if state else ():
+        loader.load_state_dict(json.loads(json.dumps(state, allow_nan=False)), strict=strict)
+    loops, batches = [loader.forever() for loader in ranks], {}
+    for _ in range(steps):
+        before = ranks[0].state_dict()
+        step = [next(loop) for loop in loops]
+        for rank, batch in enumerate(step):
+            batches[before["epoch"], before["batch"] + rank] = batch
+    states = [loader.state_dict() for loader in ranks]
+    assert all(state == states[0] for state in states)
+    return batches, states[0]
+
+
+def check_run(splits, name, shape, seed):
+    rng, (kind, has_pairs, draw) = random.Random(f"{name} {shape} {seed}"), KINDS[name]
+    split = splits[has_pairs]
+    if shape == "split":
+        shuffled = rng.sample(range(len(split)), 90)
+        split = rng.choice([split, split[9:-3], split[::-1], split[shuffled]])
+    oracle, origins, state = Oracle(name, split), {}, None
+    shuffles = shape == "sampled" or rng.random() < 0.8
+    for _ in range(4):
+        data, sampling = data_of(rng, shape, split, state is not None and bool(origins))
+        options = draw(rng) | sampling | {"accumulate": rng.choice([None, None, 3])}
+        options |= {"window_mb": rng.choice([0.002, 0.005, 4096]), "shuffle": shuffles}
+        make = partial(kind, data, with_index=True, prefetch=0, **options)
+        for strict in [False, True][: rng.choice([1, 2])]:  # the second resume changes only ranks
+            world_size, steps, before = rng.randint(1, 3), rng.randint(1, 10), state
+            batches, state = go_on(make, world_size, before, steps, strict)
+            assert list(state) == ["format", "loader", "epoch", "batch", "ended", "run"]
+            for number, batch in batches.items():
+                assert number not in origins, "a number names one batch"
+                origins[number] = oracle.take(batch)
+                rows, width = next(iter(batch.values())).shape[:2]
+                assert rows <= options.get("batch_size", rows)
+                assert rows * width <= options.get("max_tokens", rows * width) or rows == 1
+            # Until an epoch's last batches are split, one rank gives what any number does.
+            if strict and not options["accumulate"] and state["epoch"] == before["epoch"]:
+                alone, _ = go_on(make, 1, before, len(batches), strict)
+                assert list(map(plain, alone.values())) == list(map(plain, batches.values()))
+
+    loader = make()
+    loader.load_state_dict(state)
+    for epoch, number in rng.sample(sorted(origins), min(4, len(origins))):
+        frame = loader.trace(number, epoch)
+        traced = set(zip(frame["row"], frame["corpus"], frame["line"], strict=True))
+        taught_rows = origins[epoch, number]
+        assert traced >= taught_rows and (traced == taught_rows or not has_pairs or not taught_rows)
+    if shape == "split":  # each epoch has each word once, but for those that fit no row
+        for batch in loader:
+            oracle.take(batch)
+        assert max(oracle.given.values()) == loader.epoch
+        assert name in ("cut", "windows") or not any(oracle.left.values())
+
+
+RUNS = [(name, shape) for name in KINDS for shape in ("split", "mix", "split to mix")]
+RUNS += [("pairs", "sampled")]
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize(("name", "shape"), RUNS)
+def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
+    splits, name, shape, seed, monkeypatch
+):
+    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("loaders.runtime.feed._MOST_SPANS", 50)
+    monkeypatch.setattr("loaders.plans.shares._BLOCK", 64)
+    monkeypatch.setattr("loaders.plans.interleaving._BLOCK", 64)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(over max_tokens|are skipped|drops out)")
+        for part in range(4 if shape == "sampled" else 1):
+            check_run(splits, name, shape, (seed, part))
