@@ -30,12 +30,12 @@ class Mixing:
         self._told: set[int] = set()  # the sources whose dropping out has been warned of
         self._phase = -1  # the last that was looked at for that
 
-        counts_all = not settings["tokens"]
-        tokens = [
-            x.later.tokens if counts_all or y else 0
-            for x, y in zip(sources, setup.used, strict=True)
-        ]
-        sizes = [self._size(n, settings["unit"]) if x else 0 for n, x in enumerate(tokens)]
+        # A source without a weight is measured only if it adds to the length of an epoch.
+        tokens, sizes = [0] * len(sources), [0] * len(sources)
+        for number, source in enumerate(sources):
+            if (setup.used[number] or not settings["tokens"]) and source.later.tokens:
+                tokens[number] = source.later.tokens
+                sizes[number] = self._size(number, settings["unit"])
         stages = setup.mix.stages(tokens, sizes)
         limits = [0] * len(sources)
         for number, name in enumerate(setup.names):

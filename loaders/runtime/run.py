@@ -29,6 +29,7 @@ class Run:
         self.begins = Position(*self.period.begins)
         self._before = history.periods[-2] if len(history.periods) > 1 else None
         self._plans: dict[int, EpochPlan] = {}
+        self._sampled_starts: dict[int, Array] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Run, (self.setup, self.history)
@@ -100,8 +101,7 @@ class Run:
     def _schedule(self, epoch: int) -> Schedule:
         setup, is_first = self.setup, epoch == self.begins.epoch
         if setup.quotas is not None:
-            starts = self._rows_before(epoch)
-            return self._quotas(starts, self._rows_before(epoch + 1))
+            return Quotas(self.sources, *map(self._start_of_sampled, (epoch, epoch + 1)))
         if setup.mix is None:
             (source,) = self.sources
             if epoch > source.epoch:
@@ -113,23 +113,24 @@ class Run:
         sources = self.sources if is_first else [Source.at_epoch(x.dealer, 0) for x in self.sources]
         if self.mixing:
             return Mixing(setup, sources, 0, None).schedule(0)
+        # It is one pass of each source. One that a change found finished owes nothing.
         owed = self._quotas_left() if is_first else [None] * len(sources)
-        ends = [[0 if left == 0 else x.left(), 0] for x, left in zip(sources, owed, strict=True)]
+        ends = [
+            [0 if rows == 0 else source.left(), 0]
+            for source, rows in zip(sources, owed, strict=True)
+        ]
         return Quotas(sources, np.zeros((len(sources), 2), np.int64), np.array(ends))
 
-    def _quotas(self, starts: Array, ends: Array) -> Quotas:
-        """Return the schedule in which each source gives its rows from `starts` up to `ends`."""
-        sources = self.sources
-        places = np.array(
-            [
-                [x.locate_row(row) for x, row in zip(sources, rows.tolist(), strict=True)]
-                for rows in (starts, ends)
-            ]
-        )
-        if self.setup.options.drop_last and self.setup.options.batch_size:  # no batch is cut short
-            places[:, :, 0] += places[:, :, 1] > 0
-            places[:, :, 1] = 0
-        return Quotas(sources, *places)
+    def _start_of_sampled(self, epoch: int) -> Array:
+        """Return [sources, 2]: each group's first unit of an epoch, and its rows from before."""
+        if (places := self._sampled_starts.get(epoch)) is None:
+            rows = self._rows_before(epoch).tolist()
+            places = np.array(list(map(Source.locate_row, self.sources, rows)))
+            if self.setup.options.drop_last and self.setup.options.batch_size:  # cut no batch short
+                places[:, 0] += places[:, 1] > 0
+                places[:, 1] = 0
+            self._sampled_starts = {epoch: places}  # one epoch's end is the next one's start
+        return places
 
     def _rows_before(self, epoch: int) -> Array:
         """Return the rows that each sampled group gives in this period before an epoch."""
@@ -159,10 +160,8 @@ class Run:
         return [owed.get((self.period.members[x.member], x.group)) for x in self.setup.supplies]
 
     def _split_histories(self) -> list[SplitHistory]:
-        members, kind = (
-            zip(self.period.members, self.setup.splits, strict=True),
-            type(self.setup.options),
-        )
+        kind = type(self.setup.options)
+        members = zip(self.period.members, self.setup.splits, strict=True)
         return [SplitHistory(self.history, number, split, kind) for number, split in members]
 
     def left_out(self) -> int:
@@ -218,7 +217,9 @@ class Run:
                 int(units[number]),
                 int(skips[number]),
             )
-            in_pass = (source.epoch, source.start.taken) if not unit else source.locate(unit)
+            in_pass = source.epoch, source.start.taken
+            if unit or rows:  # a source that has not moved need not be laid out
+                in_pass = source.locate(unit)
             quota_left = None
             if ends is not None:
                 quota_left = max(ends[number] - source.rows_before(unit) - rows, 0)

@@ -24,8 +24,6 @@ from loaders.errors import InputError
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # a cleaner that is still at work may take the new copy too
-# Making a folder fails with EEXIST if it is deleted between the attempt and the check for it.
-_BEING_DELETED = errno.ENOENT, errno.ENOTEMPTY, errno.EEXIST
 _NO_FLOCK = errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP
 
 
@@ -48,7 +46,7 @@ class StageHome:
                 self._move_in()
                 return work()
             except OSError as error:
-                if error.errno not in _BEING_DELETED:
+                if not _is_from_deletion(error):
                     raise self._refusal(error) from None
         raise InputError(
             f"Cannot stage {self._title} in {self._stage}: something keeps deleting the copy. "
@@ -84,6 +82,13 @@ class StageHome:
         # Workers end without atexit, but with multiprocessing's finalizers. In their parent a
         # negative priority runs once daemon workers are killed, which cannot clean up themselves.
         util.Finalize(None, _exit, (self.leave, self.path), exitpriority=-1)
+
+
+def _is_from_deletion(error: OSError) -> bool:
+    # Making a folder also fails so if it is deleted between the attempt and the check for it.
+    if error.errno == errno.EEXIST:
+        return not Path(error.filename).is_file()
+    return error.errno in (errno.ENOENT, errno.ENOTEMPTY)
 
 
 def _enter(home: Path) -> int:

@@ -17,7 +17,7 @@ def test_a_multi30k_epoch_has_each_row_once_within_the_budget_and_little_padding
     memberships = []
     for _ in range(5):
         batches = list(loader)
-        assert sorted(indexes(batches)) == list(range(29_000))
+        assert sorted(indexes(batches)) == list(range(28_998))  # two are in a test set
         sizes = [batch[side].numel() for batch in batches for side in ("source", "target")]
         real = sum(batch["source_len"].sum() + batch["target_len"].sum() for batch in batches)
         assert max(sizes) <= 4096 and real >= 0.95 * sum(sizes)
