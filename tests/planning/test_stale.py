@@ -259,7 +259,8 @@ class Project:
 
     def __init__(self, folder, rng):
         self.folder, self.rng, self.texts = folder, rng, sample("train.en")
-        self.config = single(WORD, preprocess="h.py:f", clean={}) | {"shard_mb": 0.002}
+        self.hook = {"function": "h.py:f", "files": "blocked.txt"}
+        self.config = single(WORD, preprocess=self.hook, clean={}) | {"shard_mb": 0.002}
         self.config["corpora"]["text"]["splits"] = {"train": "raw/*"}
         self.dataset = self.config["datasets"]["lm"]
         write(folder, self.config, {"h.py": BLOCKING, "blocked.txt": ""})
@@ -281,11 +282,11 @@ class Project:
     def edit_the_config(self):
         choices = {
             "filter": [{}, {"max_len": 45}, {"min_len": 9}],
-            "clean": [{}, {"dedup": True}, {"drop_eval_overlap": True}],
+            "clean": [{}, {"dedup": True}, {"drop_eval_overlap": False}],
             "holdout": [{}, {"valid": 2}],
             "dictionary": [None, {"min_count": 2}],
             "tokenizer": [WORD, {"type": "sentencepiece", "vocab_size": 330}],
-            "preprocess": ["h.py:f", {"function": "h.py:f", "files": "blocked.txt"}],
+            "preprocess": [self.hook, self.hook, None],
         }
         for key in self.rng.sample(sorted(choices), 2):
             self.dataset[key] = self.rng.choice(choices[key])

@@ -1,5 +1,6 @@
 """The real commands, on real Snakemake."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -37,8 +38,7 @@ def rules_run(run):
 
 
 def test_snakemake_and_corpusmill_give_one_version_without_the_demo(shared, multi30k, tmp_path):
-    recipe = loaders.load(multi30k).manifest["recipe"]
-    config = {"corpora": recipe["corpora"], "datasets": {"mt": recipe["dataset"]}}
+    config = json.loads((multi30k.parents[1] / "config.yaml").read_text())
     plain, ours = tmp_path / "plain {x}", tmp_path / "ours ä"
     runs = [
         snakemake(write(plain, config)),
@@ -47,7 +47,7 @@ def test_snakemake_and_corpusmill_give_one_version_without_the_demo(shared, mult
     for folder, run in zip((plain, ours), runs, strict=True):
         assert run.returncode == 0, run.stderr
         assert [path.name for path in (folder / "store").iterdir()] == ["mt"]
-        assert re.search(r"train +29,000 +0 +29,000", run.stdout)
+        assert re.search(r"train +29,000 +2 +28,998", run.stdout)  # two overlap the other splits
         (line,) = re.findall(r"loaders.load\(.*\)", run.stdout)
         assert eval(line).version == loaders.load(multi30k).version
     assert re.search(r"tokenize +6 done", runs[1].stderr)
