@@ -74,6 +74,21 @@ def test_a_state_gives_the_rest_of_its_epoch_on_any_world_size_and_can_be_saved_
     assert tokens_of([*batches, *again], store, run) == run["tokens_left"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("store", "name", "run"), recorded("states"))
+def test_a_state_in_a_distributed_checkpoint_goes_on_as_the_changelog_says(
+    tmp_path, store, name, run
+):
+    from torch.distributed import checkpoint
+    from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
+
+    checkpoint.save({"loader": run["state"]}, checkpoint_id=tmp_path / "saved", no_dist=True)
+    dcp_to_torch_save(tmp_path / "saved", tmp_path / "saved.pt")
+    state = torch.load(tmp_path / "saved.pt")["loader"]
+    (loader,) = resumed(store, run, continuing_arguments(store, run), state)
+    assert tokens_of(list(loader), store, run) == run["tokens_left"]
+
+
 NEEDED = {
     "MaskedLoader-plain": {},
     "MaskedLoader-chunked": {},
