@@ -18,6 +18,8 @@ from loaders.tokenizer import DICTIONARY, Tokenizer
 
 Shares = Mapping[str, float]
 
+_ARGUMENTS = "sources", "weights", "schedule", "max_epochs", "tokens", "temperature", "unit"
+
 
 class Mix:
     """Stands wherever a loader takes a split. docs/mixing.md describes it.
@@ -50,7 +52,7 @@ class Mix:
                 )
         if not any(map(len, sources.values())):
             raise InputError("No source has a row. Check the select() or slice that made them.")
-        self.sources: Mapping[str, Split] = MappingProxyType(dict(sources))
+        self._sources = MappingProxyType(dict(sources))
         _check_vocabularies(self.sources)
         self._weights = None if weights is None else self._checked_weights("weights", weights)
         if not isinstance(schedule := {} if schedule is None else schedule, Mapping):
@@ -77,6 +79,19 @@ class Mix:
         if temperature is not None:  # JSON has no infinity
             checked = number_between("temperature", temperature, 0.01, math.inf)
             self._temperature = min(checked, sys.float_info.max)
+
+    @property
+    def sources(self) -> Mapping[str, Split]:
+        return self._sources
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _ARGUMENTS:
+            raise InputError(
+                f"Assigning to `{name}` would not change a mix: its arguments are fixed when it is "
+                f"made. Make a new Mix and a new loader, and call that loader's "
+                f"load_state_dict(old.state_dict(), strict=False) to go on from the old one."
+            )
+        super().__setattr__(name, value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Mix.from_settings, (dict(self.sources), self.settings())

@@ -54,6 +54,8 @@ class SplitHistory:
         begun = [x for x in cursors if x.units or x.skip or x.is_inherited or x.migrated]
         if not begun:
             return Source.at_epoch(dealer, epoch)
+        if joins_groups:  # one that has not begun its pass owes all of it, unless it is ahead
+            begun = [x for x in cursors if x in begun or x.epoch <= epoch]
 
         stops = [self._stop(earlier, cursor) for cursor in begun]
         then, now = self._history.periods[earlier], self._history.periods[period]

@@ -72,6 +72,22 @@ def test_new_weights_hold_at_once_and_a_corpus_that_comes_back_goes_on():
     assert web.sum() > 400 and np.ptp(web) == 1
 
 
+@pytest.mark.parametrize("budget", [{"batch_size": 10}, {"max_tokens": 100}])
+@pytest.mark.parametrize("sampling", [{"weights": {"web": 0}}, {"temperature": 2}])
+def test_when_sampling_ends_the_epoch_has_the_corpora_that_gave_no_row_yet(budget, sampling):
+    make = partial(PairLoader, pairs([40, 20, 40, 20]), with_index=True, **budget)
+    first, state = run(partial(make, **sampling), steps=1)
+    rest, _ = run(make, 1, state)
+    assert sorted(indexes(first + rest)) == list(range(120))
+
+
+def test_assigning_to_an_argument_of_a_mix_is_refused():
+    mix = Mix({"a": texts(9)})
+    for name in "sources", "weights", "schedule", "max_epochs", "tokens", "temperature", "unit":
+        with pytest.raises(InputError, match=f"`{name}`.*Make a new Mix"):
+            setattr(mix, name, 1)
+
+
 def skipped(caught):
     numbers = (re.match(r"([\d,]+) tokens that", str(warning.message)) for warning in caught)
     return sum(int(found[1].replace(",", "")) for found in numbers if found)
