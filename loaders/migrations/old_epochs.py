@@ -18,14 +18,14 @@ from loaders.migrations.old_windows import OldDeal, Texts
 from loaders.plans.cut_stream import CutStream
 from loaders.plans.excerpts import Excerpts
 from loaders.plans.fitted_rows import FittedRows
-from loaders.plans.kept import Kept
 from loaders.plans.keys import derive, keys_for, permute
 from loaders.plans.layout import Layout
 from loaders.plans.padded_rows import PaddedRows
 from loaders.plans.passes import Pass
 from loaders.plans.runs import NEVER, edges_of, locate, overlaps
 from loaders.plans.sampling import apportioned
-from loaders.plans.source import Start, Stop
+from loaders.plans.slots_left import SlotsLeft
+from loaders.plans.source import PassStart, StoppedPass
 from loaders.plans.spans import TO_THE_END, Spans
 from loaders.plans.stream import StreamArrangement
 from loaders.plans.window_rows import SourceRows, UsableRows
@@ -105,7 +105,7 @@ class _Line:
 
     pieces: Spans
     blocks: Array  # their edges
-    kept: Kept
+    kept: SlotsLeft
 
     def places_of(self, slots: Array, step: int, key: int | None) -> Array:
         """Return where the row in each slot starts, among the places that are kept."""
@@ -176,7 +176,7 @@ class _Rest:
         if self.layout.by_row:
             unit, skip = unit + skip, 0
         unit += self.taken
-        known = self._rows_in_line() if self.line else self.pass_.known(unit + 1)
+        known = self._rows_in_line() if self.line else self.pass_.count_up_to(unit + 1)
         if unit < 0 or known + self.loader.units_in_batch <= unit:
             raise past_the_end(stop["batch"])
         return min(unit, known), skip
@@ -266,7 +266,7 @@ class _Rest:
             pieces.append(arrangement.rows.resolved(arrangement.head(arrangement.places, keys)))
             edges = arrangement.stream(keys).block_edges.past(NEVER)
             blocks.append(self.pass_.edges.start(window) + edges[1:])
-        return _Line(Spans.joined(pieces), np.concatenate(blocks), Kept.everything())
+        return _Line(Spans.joined(pieces), np.concatenate(blocks), SlotsLeft.everything())
 
     def _rows_in_line(self) -> int:
         assert self.line
@@ -314,7 +314,7 @@ class _Replay:
             unit, skip = rest.place(stop)
             following = replace(rest, loader=new, first=stop["batch"], taken=unit)
             if not rest.layout.by_row:
-                windows = rest.pass_.rest(unit, skip, rest.deal.keys, keeps_slots=True)
+                windows = rest.pass_.windows_left(unit, skip, rest.deal.keys, keeps_slots=True)
                 following = replace(following, windows=windows, taken=0)
             return _Replay(new, following, tally)
         if is_sampled or new.quotas is not None:
@@ -349,7 +349,7 @@ class _Replay:
         return Tally(counts, groups, derive(new.seed, "tally"), epoch, first_quotas, quotas)
 
 
-def migrated_stop(record: Json, split: Split, kind: type[Options], seed: int) -> Stop:
+def migrated_stop(record: Json, split: Split, kind: type[Options], seed: int) -> StoppedPass:
     """Return where a source stands, from the record that `states` put in its cursor."""
     stops = record["stops"]
     loaders = [
@@ -369,20 +369,20 @@ def migrated_stop(record: Json, split: Split, kind: type[Options], seed: int) ->
         windows = _Rest(rest.loader, rest.epoch).pass_.windows
         start = replace(start, later=replace(start, windows=windows))
     if rest.texts or rest.line or rest.loader.quotas is not None:
-        return Stop(_listed(rest, stops[-1]), start, 0, 0, None)
-    return Stop(rest.pass_, start, *rest.place(stops[-1]), order)
+        return StoppedPass(_listed(rest, stops[-1]), start, 0, 0, None)
+    return StoppedPass(rest.pass_, start, *rest.place(stops[-1]), order)
 
 
-def _as_of_today(rest: _Rest) -> tuple[object, Start]:
+def _as_of_today(rest: _Rest) -> tuple[object, PassStart]:
     """Return the order of today's that its slots have, if any, and how to go on in them."""
     loader, today = rest.loader, rest.loader.batching
     layout = today.layout.for_source(len(loader.split))
     lengths = layout.extent.whole(*loader.split.classes[:, 1:-1].T)
     truncates = isinstance(layout, FittedRows) and (lengths > (layout.extent.limit or NEVER)).any()
     if today.usable.positions is not None or truncates:
-        return None, Start(rest.deal.keys)
+        return None, PassStart(rest.deal.keys)
     is_spread = isinstance(layout, PaddedRows) and layout.is_spread
-    start = Start(rest.deal.keys, layout=rest.layout if is_spread else None)
+    start = PassStart(rest.deal.keys, layout=rest.layout if is_spread else None)
     return loader.options.slot_order(layout), start
 
 

@@ -19,7 +19,7 @@ from loaders.runtime.state import (
     Json,
     KnownSplit,
     Period,
-    Standing,
+    PeriodEnd,
     State,
     format_of,
     from_dict,
@@ -97,7 +97,7 @@ def _of_split(saved: Mapping[str, Any], stages: list[Any], options: list[Json]) 
     known = KnownSplit._make([None, *identity, saved["options"]["seed"]])
     cursor = _cursor(0, stops, None, train)
     return History(
-        (known,), (Period(options[-1], None, (0,), False, train, end=Standing((cursor,))),)
+        (known,), (Period(options[-1], None, (0,), False, train, end=PeriodEnd((cursor,))),)
     )
 
 
@@ -112,8 +112,9 @@ def _of_mix(mix: Json, stages: list[Any], options: list[Json], train: bool) -> H
             old_stops = [*old_stops, (len(stages) - 1, epoch, batch, 0)]
         if stops := [_stop(stages[stage], options[stage], *place) for stage, *place in old_stops]:
             cursors.append(_cursor(number, stops, mix["known"][number]["windows"], train))
-    end = Standing(tuple(cursors), Clock(*mix["now"]["clock"]), mix["now"]["in_epoch"])
-    settings = mix["settings"] | {"temperature": None, "unit": "tokens"}
+    end = PeriodEnd(tuple(cursors), Clock(*mix["now"]["clock"]), mix["now"]["in_epoch"])
+    # torch.distributed.checkpoint leaves out an empty dict.
+    settings = {"max_epochs": {}} | mix["settings"] | {"temperature": None, "unit": "tokens"}
     period = Period(options[-1], settings, tuple(mix["members"]), mix["by_row"], train, end=end)
     return History(tuple(known), (period,))
 

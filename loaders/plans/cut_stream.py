@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import edges_of
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.stream import StreamArrangement
 from loaders.plans.window_rows import WindowRows
@@ -21,7 +21,7 @@ class CutStream(Layout):
 
     added: int | None  # the places that a row has beyond its ids, if it has only one side
 
-    def arrange(self, rows: WindowRows, kept: Kept | None) -> Arrangement:
+    def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Cut(self, rows)
 
     @property

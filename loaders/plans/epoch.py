@@ -83,7 +83,7 @@ class EpochPlan:
     def _slots_up_to(self, wanted: int) -> int:
         wanted = min(wanted, NEVER)
         if self._slots < wanted and not self._is_counted:
-            known = self.schedule.known(wanted)
+            known = self.schedule.count_up_to(wanted)
             self._slots = max(self._slots, known)
             self._is_counted = self._is_counted or known < wanted
         return min(self._slots, wanted)

@@ -6,9 +6,9 @@ from functools import cached_property, partial
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys, below, keys_for
 from loaders.plans.layout import Arrangement, Layout
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.stream import StreamArrangement
 from loaders.plans.window_rows import WindowRows
@@ -29,7 +29,7 @@ class Excerpts(Layout):
     share: int | None = None
     draws: str = "windows"
 
-    def arrange(self, rows: WindowRows, kept: Kept | None) -> Arrangement:
+    def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         # What a change found left is the excerpts that had been drawn, so none is drawn again.
         return _Excerpts(self, rows, None if rows.is_rest else self.share)
 
@@ -105,7 +105,7 @@ class _Excerpts(StreamArrangement):
         sizes = np.minimum(layout.extent.used(lengths) - starts, layout.width)
         return Spans(pieces.rows, starts, sizes), numbers
 
-    def rest(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
+    def spans_left(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
         """An excerpt has to give what comes up to the first token of the next."""
         spans, _ = self.spans(units, keys, start)
         return Spans(spans.rows, spans.starts, np.minimum(spans.lengths, self._layout.stride + 1))

@@ -11,10 +11,10 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.best_fit import best_fit
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys, derive, keys_for, permute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import edges_of, expand, locate
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import WindowRows
 
@@ -23,7 +23,7 @@ from loaders.plans.window_rows import WindowRows
 class FittedRows(Layout):
     width: int  # the places in a row
 
-    def arrange(self, rows: WindowRows, kept: Kept | None) -> Arrangement:
+    def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Fitted(self, rows)
 
 

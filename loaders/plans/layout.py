@@ -10,15 +10,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys
 from loaders.plans.runs import expand
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import Extent, WindowRows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Layout(ABC):
+    """A way to make units of any window. Most layouts need only `extent` and `shuffle`.
+
+    `step` and `reach` are for a stream, whose places are tokens and whose units may run on into
+    the next window. In any other layout, a pass has one place for each unit.
+    """
+
     extent: Extent
     shuffle: bool
     by_row: bool = True  # a unit is one row, and not a batch
@@ -29,8 +35,12 @@ class Layout(ABC):
     draws: str = "masks"  # names the key that its builder gets for random draws
 
     @abstractmethod
-    def arrange(self, rows: WindowRows, kept: Kept | None) -> "Arrangement":
-        """Lay a window out. `kept` is only ever given to a layout of whole batches."""
+    def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> "Arrangement":
+        """Lay a window out.
+
+        A layout whose units are rows can ignore `slots_left`. One of whole batches must cut its
+        batches from those slots alone, if they are given.
+        """
 
     def for_source(self, rows: int) -> "Layout":
         """Return the layout for a source of so many rows."""
@@ -43,11 +53,11 @@ class Layout(ABC):
 
     @property
     def slot_order(self) -> tuple[object, ...]:
-        """All that decides which rows are in which slots, beside the loader's options."""
+        """What else decides which rows are in which slots. `Options.slot_order` adds to it."""
         return ()
 
     @property
-    def budget(self) -> tuple[object, ...]:
+    def cut_options(self) -> tuple[object, ...]:
         """All that decides how the slots are cut into units, and in what order those come."""
         return ()
 
@@ -61,7 +71,7 @@ class Arrangement(ABC):
     @property
     @abstractmethod
     def places(self) -> int:
-        """How much of its pass the window takes. Unless it is a stream, these are its units."""
+        """The number of the window's units or, in a stream, of its tokens."""
 
     @property
     @abstractmethod
@@ -72,7 +82,9 @@ class Arrangement(ABC):
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array | None]:
         """Return what fills these slots, and their `index` if it is not their row's position.
 
-        `start` is the place in its pass at which the window starts.
+        Slots count from 0 in the window. The spans name rows as `rows.in_order` and
+        `rows.by_class` do. Where a slot has several spans, give the `counts` of the spans and an
+        `index`. `start` is the place in its pass at which the window starts.
         """
 
     @property
@@ -89,7 +101,7 @@ class Arrangement(ABC):
         """Return each unit's first slot, and its number of rows."""
         return units, np.ones_like(units)
 
-    def rest(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
+    def spans_left(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
         """Return what these units have to give, less the first `skip` rows of the first."""
         slots = expand(*self.slots(units, keys))[skip:]
         return self.spans(slots, keys, start)[0]

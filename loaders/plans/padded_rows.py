@@ -14,10 +14,10 @@ from loaders.format.columns import Array
 from loaders.plans.chunks import Chunking
 from loaders.plans.cuts import Cuts, cut_by_rows, cut_by_tokens
 from loaders.plans.even_order import spread
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys, below, derive, keys_for, permute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import changes, edges_of, locate
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.stream import Stream
 from loaders.plans.window_rows import WindowRows
@@ -48,8 +48,8 @@ class PaddedRows(Layout):
     is_mixed: bool  # then any stretch of its units is to have their mean tokens
     keeps_order: bool = False  # its rows are so few that only one order keeps them a batch apart
 
-    def arrange(self, rows: WindowRows, kept: Kept | None) -> Arrangement:
-        return _Padded(self, rows, kept)
+    def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
+        return _Padded(self, rows, slots_left)
 
     def for_source(self, rows: int) -> Layout:
         return replace(self, keeps_order=self.is_spread and rows < 2 * (self.batch_size or 0))
@@ -72,7 +72,7 @@ class PaddedRows(Layout):
         return self.by_row, self.max_tokens is None, self.is_spread, self.keeps_order
 
     @property
-    def budget(self) -> tuple[object, ...]:
+    def cut_options(self) -> tuple[object, ...]:
         if self.by_row:
             return ()
         return self.max_tokens, self.max_rows, self.batch_size, self.drop_last, self.is_mixed
@@ -90,9 +90,9 @@ class _Classes:
 
 
 class _Padded(Arrangement):
-    def __init__(self, layout: PaddedRows, rows: WindowRows, kept: Kept | None) -> None:
+    def __init__(self, layout: PaddedRows, rows: WindowRows, slots_left: SlotsLeft | None) -> None:
         super().__init__(rows)
-        self._layout, self._kept = layout, kept
+        self._layout, self._slots_left = layout, slots_left
         self._last_cells: _Cells | None = None
 
     @property
@@ -109,7 +109,7 @@ class _Padded(Arrangement):
     def tokens(self) -> int:
         counts = self._table[:, -1]
         tokens = int(self._layout.measure(self._table).tokens @ counts)
-        if self._kept is None:
+        if self._slots_left is None:
             return tokens
         return tokens * self.size // int(counts.sum())
 
@@ -127,8 +127,8 @@ class _Padded(Arrangement):
 
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, None]:
         layout = self._layout
-        if self._kept is not None:
-            slots = self._kept.places(slots)
+        if self._slots_left is not None:
+            slots = self._slots_left.places(slots)
         if layout.in_order:
             return self._in_order(slots), None
         key = keys.of("rows") if layout.shuffle else None
@@ -183,8 +183,8 @@ class _Padded(Arrangement):
             order, pools, major = order[by_length], pools[by_length], major[by_length]
         runs = changes(pools, major) if self._layout.max_tokens else changes(pools)
         edges = edges_of(classes.counts[order])[runs]
-        if self._kept is not None:
-            edges = self._kept.below(edges)
+        if self._slots_left is not None:
+            edges = self._slots_left.below(edges)
         return pools[runs[:-1]], major[runs[:-1]], np.diff(edges)
 
     @cached_property

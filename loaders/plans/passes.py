@@ -11,10 +11,10 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.kept import Kept
 from loaders.plans.keys import Keys
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import ListedRows, SourceRows
 from loaders.plans.windows import Window, rows_left
@@ -31,9 +31,9 @@ class Pass:
         self._row_edges = LazyEdges(len(windows), lambda window: arranged(window).size)
 
     def __len__(self) -> int:
-        return self.known(NEVER)
+        return self.count_up_to(NEVER)
 
-    def known(self, wanted: int) -> int:
+    def count_up_to(self, wanted: int) -> int:
         """Return a number of units that the pass has: at least `wanted`, or else all of them."""
         step = self.layout.step
         return int(self.edges.past(min(wanted * step, NEVER) - 1)[-1]) // step
@@ -81,7 +81,7 @@ class Pass:
         if len(self.windows) > 1:
             first, last = self.windows_of(units)
             runs = equal_runs(2 * first + (last > first))
-        for code, run in runs:
+        for code, run in runs:  # a code is twice the window, plus 1 if the unit reads the next too
             window, runs_on = divmod(code, 2)
             if runs_on:
                 yield from (self._running_on(window, unit, keys) for unit in units[run].tolist())
@@ -145,34 +145,34 @@ class Pass:
 
     # What is left at a change of options.
 
-    def rest(self, unit: int, skip: int, keys: Keys, keeps_slots: bool) -> list[Window]:
+    def windows_left(self, unit: int, skip: int, keys: Keys, keeps_slots: bool) -> list[Window]:
         """Return the windows that are left from a unit on, less its first `skip` rows.
 
         Only the unit's own window is touched. With `keeps_slots`, the next layout puts its rows
         in the same slots, so it is enough to note which slots are taken. Otherwise the rows that
         it has left are listed.
         """
-        if not self.windows or (unit and self.known(unit + 1) <= unit):
+        if not self.windows or (unit and self.count_up_to(unit + 1) <= unit):
             return []
         number = int(self.windows_of(np.array([unit]))[0][0]) if unit or skip else 0
         window, later = self.windows[number], list(self.windows[number + 1 :])
         start, taken = self.edges.start(number), unit - self.first_unit(number)
         is_begun = bool(taken or skip or start % self.layout.step)
         keys = self.keys_of(number, keys)
-        if not is_begun and (keeps_slots or window.kept is None):
+        if not is_begun and (keeps_slots or window.slots_left is None):
             return [window, *later]
         if keeps_slots:
             slots, sizes = self.arrangement(number).slots(np.arange(taken + 1), keys)
             sizes[-1] = skip
-            kept = (window.kept or Kept.everything()).without(slots, sizes)
-            return [replace(window, kept=kept), *later]
+            slots_left = (window.slots_left or SlotsLeft.everything()).without(slots, sizes)
+            return [replace(window, slots_left=slots_left), *later]
 
         extent = self.layout.extent
         rows = window.listed(self.source, extent)
         units = np.arange(taken, self.first_unit(number + 1) - self.first_unit(number))
         if not len(units):
             return later
-        spans = self.layout.arrange(rows, window.kept).rest(units, skip, keys, start)
+        spans = self.layout.arrange(rows, window.slots_left).spans_left(units, skip, keys, start)
         left = rows_left(self.source.split, rows.resolved(spans), rows.used[spans.rows], extent)
         if not left:
             return later
@@ -190,4 +190,4 @@ class Pass:
 def _arranged(
     source: SourceRows, layout: Layout, windows: Sequence[Window], number: int
 ) -> Arrangement:
-    return layout.arrange(windows[number].rows(source, layout.extent), windows[number].kept)
+    return layout.arrange(windows[number].rows(source, layout.extent), windows[number].slots_left)

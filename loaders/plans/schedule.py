@@ -1,4 +1,7 @@
-"""Which source gives each unit of one epoch. A unit's place in the epoch is its slot."""
+"""Which source gives each unit of one epoch.
+
+A slot of a schedule is a unit's number in the epoch. It is not a slot of a window's layout.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,7 +22,7 @@ class Schedule(ABC):
     sources: Sequence[Source]
 
     @abstractmethod
-    def known(self, wanted: int) -> int:
+    def count_up_to(self, wanted: int) -> int:
         """Return a number of slots that the epoch has: at least `wanted`, or else all of them."""
 
     @abstractmethod
@@ -41,7 +44,7 @@ class OnePass(Schedule):
     def __init__(self, source: Source, is_over: bool) -> None:
         self.sources, self._is_over = [source], is_over
 
-    def known(self, wanted: int) -> int:
+    def count_up_to(self, wanted: int) -> int:
         return 0 if self._is_over else self.sources[0].left(wanted)
 
     def at(self, slots: Array) -> tuple[Array, Array]:
@@ -66,7 +69,7 @@ class Quotas(Schedule):
         self._blocks = self._total // _BLOCK + 1
         self._block = lru_cache(2)(partial(_block, self._counts, self._blocks))
 
-    def known(self, wanted: int) -> int:
+    def count_up_to(self, wanted: int) -> int:
         return self._total
 
     def at(self, slots: Array) -> tuple[Array, Array]:

@@ -143,7 +143,7 @@ class Shares(Schedule):
         self._first_turn, self._first = first_turn, turns.slot_of(first_turn)
         self._start, self._end = start, end
 
-    def known(self, wanted: int) -> int:
+    def count_up_to(self, wanted: int) -> int:
         asked = self._first_turn + wanted
         while True:
             asked = min(2 * asked - self._first_turn + 1, NEVER)

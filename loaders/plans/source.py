@@ -41,7 +41,8 @@ class Dealer:
             return self._pass(epoch)
         return self._lasting_pass
 
-    def windows(self, whole: Window, epoch: int) -> list[Window]:
+    def deal(self, whole: Window, epoch: int) -> list[Window]:
+        """Divide the parts of one large window among windows of about `window_bytes`."""
         key = derive(self.seed, epoch, "segments") if self.layout.shuffle else None
         return dealt(self.rows.split, whole, self.window_bytes, self.layout.in_order, key)
 
@@ -50,43 +51,45 @@ class Dealer:
         return self._pass(0)
 
     def _pass(self, epoch: int) -> Pass:
-        return Pass(self.rows, self.layout, self.windows(Window(0, self.parts), epoch))
+        return Pass(self.rows, self.layout, self.deal(Window(0, self.parts), epoch))
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
+class PassStart:
     """The pass that a source starts in."""
 
     keys: Keys  # with the pass's epoch
     windows: Sequence[Window] | None = None  # if it is inherited from before a change
     taken: int = 0  # its units that were given before
-    layout: Layout | None = None  # if it is not the source's own
-    later: "Start | None" = None  # how each later pass starts, if the dealer does not decide that
+    # A migration sets these two, so that an older run goes on in its old order. They are the layout
+    # of this pass and the start of each later one, in place of the dealer's.
+    layout: Layout | None = None
+    later: "PassStart | None" = None
 
 
 @dataclass(frozen=True, eq=False)
-class Stop:
+class StoppedPass:
     """Where a source stood in a pass when the options changed."""
 
     pass_: Pass
-    start: Start  # of that pass
-    unit: int
+    start: PassStart  # of that pass
+    unit: int  # the next that it would have given
     skip: int  # the rows of that unit that were taken
-    order: object  # stands for all that decided which rows are in which slots
+    slot_order: object  # from `Options.slot_order`, under the options of that time
 
-    def rest(self, keeps_slots: bool) -> list[Window]:
-        return self.pass_.rest(self.unit, self.skip, self.start.keys, keeps_slots)
+    def windows_left(self, keeps_slots: bool) -> list[Window]:
+        return self.pass_.windows_left(self.unit, self.skip, self.start.keys, keeps_slots)
 
 
 class Source:
     """Its units count from 0 at its start. Only the first pass may be partial."""
 
-    def __init__(self, dealer: Dealer, start: Start) -> None:
+    def __init__(self, dealer: Dealer, start: PassStart) -> None:
         self.dealer, self.start, self.epoch = dealer, start, start.keys.epoch
 
     @classmethod
     def at_epoch(cls, dealer: Dealer, epoch: int) -> "Source":
-        return cls(dealer, Start(Keys(dealer.seed, epoch)))
+        return cls(dealer, PassStart(Keys(dealer.seed, epoch)))
 
     @cached_property
     def first(self) -> Pass:
@@ -96,17 +99,17 @@ class Source:
     def later(self) -> Pass:
         return self._pass(self.start_of(self.epoch + 1))
 
-    def start_of(self, epoch: int) -> Start:
+    def start_of(self, epoch: int) -> PassStart:
         """Return how the pass of an epoch starts."""
         if epoch == self.epoch:
             return self.start
         if (later := self.start.later) is None:
-            return Start(Keys(self.dealer.seed, epoch))
+            return PassStart(Keys(self.dealer.seed, epoch))
         return replace(later, keys=replace(later.keys, epoch=epoch))
 
     def left(self, wanted: int = NEVER) -> int:
         """Return a number of units that the first pass has left: at least `wanted`, or else all."""
-        return self.first.known(self.start.taken + wanted) - self.start.taken
+        return self.first.count_up_to(self.start.taken + wanted) - self.start.taken
 
     def limit(self, max_epochs: float) -> int:
         """Return the units that it may give before it has had so many epochs."""
@@ -202,7 +205,7 @@ class Source:
         """Return the keys of the pass that comes so many after the first."""
         return self.start_of(self.epoch + passes).keys
 
-    def _pass(self, start: Start) -> Pass:
+    def _pass(self, start: PassStart) -> Pass:
         dealer = self.dealer
         if start.windows is None:
             return dealer.whole_pass(start.keys.epoch)

@@ -60,7 +60,10 @@ class SourceRows:
 
 
 class WindowRows(ABC):
-    """A window knows its rows by numbers of its own, which `resolved` makes positions."""
+    """A window knows its rows by numbers of its own, which `resolved` makes positions.
+
+    A rank is here a row's number in one of two orders, from 0 up to `count`, and no process.
+    """
 
     is_rest = False  # it holds what a change of options found left
 
@@ -76,7 +79,10 @@ class WindowRows(ABC):
     @property
     @abstractmethod
     def table(self) -> Array:
-        """As Split.classes, but that a class may come once for each segment."""
+        """[classes, sides + 2]: the group, each side's length, and the number of rows.
+
+        A class may come once for each segment.
+        """
 
     @abstractmethod
     def in_order(self, ranks: Array) -> Array:

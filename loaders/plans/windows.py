@@ -8,8 +8,8 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.dealing import arrange
-from loaders.plans.kept import Kept
 from loaders.plans.runs import equal_runs
+from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import TO_THE_END, Spans
 from loaders.plans.window_rows import Extent, ListedRows, SourceRows, StoredRows, WindowRows
 from loaders.views.view import View
@@ -36,7 +36,7 @@ class Window:
     parts: Array  # of the split
     is_scattered: bool = False  # its rows are all the view's, and go to and fro among segments
     left: Mapping[int, RowsLeft] = field(default_factory=dict)  # for the parts that were begun
-    kept: Kept | None = None  # of its slots, if a change of budget found some taken
+    slots_left: SlotsLeft | None = None  # if a change of budget found some slots taken
 
     def only(self, parts: Array) -> "Window":
         """Return the window of these of its parts."""

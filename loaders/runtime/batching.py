@@ -49,7 +49,7 @@ class Options(ABC):
     COUNTS_LABELS: ClassVar[bool] = True  # lengths and loss spans decide them
     # These add to a batch or dress it, and may differ at any resume.
     UNSAVED: ClassVar[frozenset[str]] = frozenset({"with_fields"})
-    # These move no row to another slot of its window.
+    # These move no row to another slot of its window. Any other is taken to move them.
     KEEPING_SLOTS: ClassVar[frozenset[str]] = frozenset(
         {"accumulate", "drop_last", "window_mb", "batch_size", "max_tokens", "max_rows"}
     )

@@ -14,7 +14,7 @@ from loaders.format.columns import Array
 from loaders.migrations.old_epochs import migrated_stop
 from loaders.plans.dealing import largest_window
 from loaders.plans.keys import Keys
-from loaders.plans.source import Dealer, Source, Start, Stop
+from loaders.plans.source import Dealer, PassStart, Source, StoppedPass
 from loaders.plans.windows import Window
 from loaders.runtime.batching import Batching, Options, Role
 from loaders.runtime.notices import quietly
@@ -29,7 +29,7 @@ class SplitHistory:
     def __init__(self, history: History, number: int, split: Split, kind: type[Options]) -> None:
         self._history, self._number, self._split, self._kind = history, number, split, kind
         self._batchings: dict[int, Batching] = {}
-        self._stops: dict[tuple[int, int | None], Stop] = {}
+        self._stops: dict[tuple[int, int | None], StoppedPass] = {}
 
     def last_cursors(self, period: int, group: int | None) -> tuple[int, list[Cursor]]:
         """Return the last period before this one that had these rows, and its cursors on them."""
@@ -51,41 +51,33 @@ class SplitHistory:
         # Groups that become one source are each in an epoch of their own. The loader's stands in.
         joins_groups = group is None and cursors[0].group is not None
         epoch = self._history.periods[period].begins[0] if joins_groups else cursors[0].epoch
-        begun = [x for x in cursors if x.units or x.skip or x.is_inherited or x.migrated]
-        if not begun:
+        if not any(map(_has_begun, cursors)):
             return Source.at_epoch(dealer, epoch)
-        if joins_groups:  # one that has not begun its pass owes all of it, unless it is ahead
-            begun = [x for x in cursors if x in begun or x.epoch <= epoch]
+        # Of groups that are joined, one that has not begun its pass owes it, unless it is ahead.
+        owing = [x for x in cursors if _has_begun(x) or (joins_groups and x.epoch <= epoch)]
 
-        stops = [self._stop(earlier, cursor) for cursor in begun]
+        stops = [self._stop(earlier, cursor) for cursor in owing]
         then, now = self._history.periods[earlier], self._history.periods[period]
         later = stops[0].start.later if (then.options, then.mix) == (now.options, now.mix) else None
         window_mb = then.options["window_mb"]
-        has_shrunk = options.window_mb < window_mb or dealer.window_bytes < begun[0].window_bytes
-        is_alike = begun[0].group == group and stops[0].order == options.slot_order(dealer.layout)
-        if is_alike and has_shrunk:
-            is_alike = all(_fits(window, dealer) for window in stops[0].pass_.windows)
-        if is_alike and (start := _in_the_same_slots(stops[0], dealer)):
+        has_shrunk = options.window_mb < window_mb or dealer.window_bytes < owing[0].window_bytes
+        slot_order = options.slot_order(dealer.layout)
+        keeps_slots = owing[0].group == group and stops[0].slot_order == slot_order
+        if keeps_slots and has_shrunk:
+            keeps_slots = all(_fits(window, dealer) for window in stops[0].pass_.windows)
+        if keeps_slots and (start := _in_the_same_slots(stops[0], dealer)):
             return Source(dealer, replace(start, later=later))
+        windows = _listed_anew(stops, dealer, epoch, may_be_too_large=has_shrunk or joins_groups)
+        return Source(dealer, PassStart(Keys(dealer.seed, epoch), windows, later=later))
 
-        rests = [stop.rest(keeps_slots=False) for stop in stops]
-        windows = []
-        for together in zip_longest(*rests):
-            window = _joined([window for window in together if window], dealer.parts)
-            is_too_large = (has_shrunk or joins_groups) and not _fits(window, dealer)
-            if is_too_large or any(window and window.is_scattered for window in together):
-                windows += dealer.windows(window, epoch)
-            elif len(window.parts):
-                windows.append(window)
-        return Source(dealer, Start(Keys(dealer.seed, epoch), windows, later=later))
-
-    def _stop(self, period: int, cursor: Cursor) -> Stop:
+    def _stop(self, period: int, cursor: Cursor) -> StoppedPass:
         if (period, cursor.group) not in self._stops:
             with quietly():
                 self._stops[period, cursor.group] = self._laid_out_again(period, cursor)
         return self._stops[period, cursor.group]
 
-    def _laid_out_again(self, number: int, cursor: Cursor) -> Stop:
+    def _laid_out_again(self, number: int, cursor: Cursor) -> StoppedPass:
+        """Return the pass that a cursor is in, under the options of the period with this number."""
         seed = self._history.splits[self._number].seed
         if cursor.migrated:
             return migrated_stop(cursor.migrated, self._split, self._kind, seed)
@@ -102,17 +94,42 @@ class SplitHistory:
             source = Source.at_epoch(dealer, cursor.epoch)
         pass_ = source.first if cursor.epoch == source.epoch else source.later
         start, order = source.start_of(cursor.epoch), options.slot_order(dealer.layout)
-        return Stop(pass_, start, cursor.units, cursor.skip, order)
+        return StoppedPass(pass_, start, cursor.units, cursor.skip, order)
 
 
-def _in_the_same_slots(stop: Stop, dealer: Dealer) -> Start | None:
+def _has_begun(cursor: Cursor) -> bool:
+    """Return whether anything may have been taken of the cursor's pass."""
+    return bool(cursor.units or cursor.skip or cursor.is_inherited or cursor.migrated)
+
+
+def _in_the_same_slots(stop: StoppedPass, dealer: Dealer) -> PassStart | None:
     """Return how to go on where the new layout has the same rows in each slot, if that can be."""
-    layout = stop.start.layout
-    if not stop.skip and (layout or stop.pass_.layout.budget == dealer.layout.budget):
+    is_migrated = stop.start.layout is not None  # such a pass keeps its old layout to its end
+    has_same_units = is_migrated or stop.pass_.layout.cut_options == dealer.layout.cut_options
+    if has_same_units and not stop.skip:
         return replace(stop.start, windows=stop.pass_.windows, taken=stop.unit)
-    if layout is None:
-        return Start(stop.start.keys, stop.rest(keeps_slots=True))
-    return None
+    if is_migrated:
+        return None
+    return PassStart(stop.start.keys, stop.windows_left(keeps_slots=True))
+
+
+def _listed_anew(
+    stops: list[StoppedPass], dealer: Dealer, epoch: int, may_be_too_large: bool
+) -> list[Window]:
+    """Return the windows of all that these passes had left, for a layout with other slots.
+
+    There are several passes where groups become one source. Their windows are joined in order.
+    """
+    windows = []
+    for together in zip_longest(*(stop.windows_left(keeps_slots=False) for stop in stops)):
+        present = [window for window in together if window is not None]
+        joined = _joined(present, dealer.parts)
+        is_too_large = may_be_too_large and not _fits(joined, dealer)
+        if is_too_large or any(window.is_scattered for window in present):
+            windows += dealer.deal(joined, epoch)
+        elif len(joined.parts):
+            windows.append(joined)
+    return windows
 
 
 def _fits(window: Window, dealer: Dealer) -> bool:

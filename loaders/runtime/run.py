@@ -18,12 +18,14 @@ from loaders.runtime.history import earlier_setup
 from loaders.runtime.mixing import Mixing
 from loaders.runtime.resuming import SplitHistory
 from loaders.runtime.setup import Setup
-from loaders.runtime.state import Cursor, History, Period, Position, RankChange, Standing
+from loaders.runtime.state import Cursor, History, Period, PeriodEnd, Position, RankChange
 
 Ranks = tuple[RankChange, ...]
 
 
 class Run:
+    """A setup with its history. `sources` says where each starts, and `plan` what an epoch has."""
+
     def __init__(self, setup: Setup, history: History) -> None:
         self.setup, self.history, self.period = setup, history, history.periods[-1]
         self.begins = Position(*self.period.begins)
@@ -80,7 +82,7 @@ class Run:
         if self.mixing or setup.quotas is None:
             return
         for supply, source, quota in zip(setup.supplies, self.sources, setup.quotas, strict=True):
-            if quota and setup.options.drop_last and not source.later.known(1):
+            if quota and setup.options.drop_last and not source.later.count_up_to(1):
                 assert supply.group is not None
                 group = supply.split.groups[supply.group]
                 raise InputError(
@@ -189,7 +191,7 @@ class Run:
         return steps, position.batch - change.batch
 
     def ranks_from(self, position: Position, world_size: int) -> Ranks:
-        """Return the period's changes of ranks, if so many go on from this position."""
+        """Return the period's changes of ranks, if `world_size` ranks go on from this position."""
         ranks = tuple(x for x in self.period.ranks if (x.epoch, x.batch) < position[:2])
         ranks = ranks or (RankChange(*self.period.begins, world_size),)
         if ranks[-1].world_size == world_size:
@@ -203,11 +205,11 @@ class Run:
         """Return the period as a state has it that is saved at this position."""
         ranks = ranks[:1] + tuple(x for x in ranks[1:] if (x.epoch, x.batch) < position[:2])
         steps, number = self.steps(ranks, position)
-        end = self._standing(position.epoch, *steps.taken_before(number))
+        end = self._period_end(position.epoch, *steps.taken_before(number))
         return replace(self.period, ranks=ranks, end=end)
 
-    def _standing(self, epoch: int, batch: int, skip: int) -> Standing:
-        """Return where the sources stand once so many batches of a plan, and rows, are taken."""
+    def _period_end(self, epoch: int, batch: int, skip: int) -> PeriodEnd:
+        """Return where the sources stand after `batch` batches of a plan and `skip` more rows."""
         plan, cursors = self.plan(epoch), []
         units, skips = plan.next_units(batch, skip)
         ends = None if self.setup.quotas is None else self._rows_before(epoch + 1).tolist()
@@ -231,5 +233,5 @@ class Run:
                 Cursor(split, supply.group, window, *in_pass, rows, is_inherited, quota_left)
             )
         if isinstance(plan.schedule, Shares):
-            return Standing(tuple(cursors), *plan.schedule.clock(plan.slot_of(batch, skip)))
-        return Standing(tuple(cursors))
+            return PeriodEnd(tuple(cursors), *plan.schedule.clock(plan.slot_of(batch, skip)))
+        return PeriodEnd(tuple(cursors))

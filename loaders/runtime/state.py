@@ -16,7 +16,7 @@ from loaders.runtime.options import boolean, int_at_least
 Json = dict[str, Any]
 
 STATE_FORMAT = 3
-# Cursors count units, so they mean something only in the order in which those were laid out. A
+# PeriodEnd count units, so they mean something only in the order in which those were laid out. A
 # release that changes that order must raise this, and migrate the states of the lower number.
 ORDERING = 1
 
@@ -66,8 +66,8 @@ class Cursor(NamedTuple):
     migrated: Json | None = None  # only `loaders.migrations` reads it
 
 
-class Standing(NamedTuple):
-    """Where all sources of a period stand."""
+class PeriodEnd(NamedTuple):
+    """Where all sources stood when a period ended or, in the last one, when it was saved."""
 
     cursors: tuple[Cursor, ...] = ()
     clock: Clock = Clock()  # of a mix
@@ -83,7 +83,7 @@ class Period:
     train: bool
     begins: tuple[int, int] = 0, 0  # its first epoch and batch
     ranks: tuple[RankChange, ...] = ()
-    end: Standing = field(default_factory=Standing)
+    end: PeriodEnd = field(default_factory=PeriodEnd)
 
     @property
     def is_migrated(self) -> bool:
@@ -139,7 +139,7 @@ def _period(saved: Json) -> Period:
         "members": tuple(saved["members"]),
         "begins": tuple(saved["begins"]),
         "ranks": tuple(RankChange(*change) for change in saved["ranks"]),
-        "end": Standing(tuple(Cursor(*cursor) for cursor in cursors), Clock(*clock), in_epoch),
+        "end": PeriodEnd(tuple(Cursor(*cursor) for cursor in cursors), Clock(*clock), in_epoch),
     }
     return Period(**saved | typed)
 
