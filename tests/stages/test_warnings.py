@@ -224,7 +224,7 @@ def test_the_artifact_keeps_the_warnings_of_earlier_stages_and_only_its_own(tmp_
     config["datasets"]["other"] = single(WORDS)["datasets"]["lm"]
     (warning,) = warnings_in(tmp_path, config, {"train.txt": "A dog.\n"})
     assert loaders.load(tmp_path / "store/lm").manifest["recipe"]["warnings"] == [warning]
-    assert "warnings" not in loaders.load(tmp_path / "store/other").manifest["recipe"]
+    assert not loaders.load(tmp_path / "store/other").manifest["recipe"]["warnings"]
 
 
 def test_the_demo_raises_none(tmp_path):
