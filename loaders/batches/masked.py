@@ -12,7 +12,7 @@ from loaders.batches.words import WordMarks
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.keys import below, keys_along, keys_for
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import expand
 from loaders.plans.spans import BatchRows
 
 _TENTH = 2**64 // 10
@@ -89,12 +89,11 @@ class MaskedBuilder:
             return chosen
         lengths = grid.lengths[rows] - framing.count
         places = expand(grid.starts[rows] + (framing.bos is not None), lengths)
-        firsts, is_text = edges_of(lengths)[:-1], self._is_text.take(ids.take(places))
-        is_text |= ~np.logical_or.reduceat(is_text, firsts).repeat(lengths)
-        text_draws = np.where(is_text, draws.take(places), np.uint32(2**32 - 1))
-        lowest = np.minimum.reduceat(text_draws, firsts)
+        is_special = ~self._is_text.take(ids.take(places))
+        scores = draws.take(places) + is_special * 2**32  # any text comes before a special token
+        lowest = np.minimum.reduceat(scores, lengths.cumsum() - lengths)
         # The pieces of a whole word share their draw, and so are chosen together.
-        return np.concatenate([chosen, places[is_text & (text_draws == lowest.repeat(lengths))]])
+        return np.concatenate([chosen, places[scores == lowest.repeat(lengths)]])
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS

@@ -33,7 +33,6 @@ from loaders.format.usage import mark_of
 # Only what a build itself names is deleted: `work` may be a folder that holds other things too.
 _KEY = re.compile(r"[0-9a-f]{24}(\.log)?")
 _SCRATCH = re.compile(r"\..+\.[0-9a-f]{8}\.tmp")
-_OLDER_FOLDERS = ("plans", "errors")  # of release 0.1
 
 
 @dataclass
@@ -121,7 +120,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
 def _written(work: Path) -> tuple[list[Path], list[Path]]:
     """What builds have written under a key, and what they left half-written."""
     rules = [module.name for module in pkgutil.iter_modules(stages.__path__)]
-    names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS, *_OLDER_FOLDERS)
+    names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS)
     folders = [work / name for name in names]
     keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]
     return keyed, _scratch([work, work / EQUAL, *folders, *(work / DOWNLOADS).glob("*/*")])
