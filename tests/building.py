@@ -15,7 +15,7 @@ import pytest
 
 from corpusmill.cli import main
 from corpusmill.execution.job import run_job
-from corpusmill.execution.run import Run
+from corpusmill.execution.run import BuildRun
 from corpusmill.planning.freeze import plan_config
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +38,7 @@ def write(folder, config=None, files=None):
 
 def run_plan(plan, threads=1):
     """Run the jobs that Snakemake would, and return the rule of each task."""
-    run = Run.create(plan)
+    run = BuildRun.create(plan)
     run.schedule(cores=1)
     with chdir(plan.work):
         for job in (job for job in run.jobs.values() if not job.is_done):

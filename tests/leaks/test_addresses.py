@@ -20,7 +20,7 @@ from tests.building import ROOT, build_in, command, corpusmill_here, single, wri
 from tests.leaks.searching import found_in
 
 BODY = gzip.compress(b"a b\nb c\nb c\n")
-PASSWORD, SIGNATURE = "opensesame", "signedbyme"
+PASSWORD, SIGNATURE = "qwertzuiop", "signedbyme"
 LOGIN = b64encode(f"me:{PASSWORD}/".encode()).decode()
 ALPHABETS = "%-_~!$*+;=:/?#", "%-_~!$*+;=:/@", "%=&?#@"  # of a password, a value and a fragment
 SECRETS = [PASSWORD, SIGNATURE, LOGIN]

@@ -135,10 +135,9 @@ def test_a_batch_has_the_fields_of_its_own_rows(data, workers):
         assert batch["id"].tolist() == [id or -100 for id in ids]
         np.testing.assert_equal(batch["p"].numpy(), np.array(scores, float))
         assert batch["url"] == list(urls)
-    assert (
-        loader.state_dict()["options"]
-        == loaders.MaskedLoader(train, max_tokens=99).state_dict()["options"]
-    )
+    without_fields = loaders.MaskedLoader(train, max_tokens=99)
+    without_fields.load_state_dict(loader.state_dict())  # they are no part of a state
+    assert without_fields.state_dict() == loader.state_dict()
 
 
 def test_packed_rows_and_windows_have_those_of_their_documents(build):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import loaders
-from corpusmill.execution.run import Run
+from corpusmill.execution.run import BuildRun
 from corpusmill.planning.freeze import plan_config
 from tests.building import ROOT, SAMPLE, build_in, command, corpusmill, hub, phrases, single, write
 from tests.launching import JOBS, records
@@ -59,7 +59,7 @@ def test_a_large_tokenizer_gets_the_memory_that_it_needs_at_once(tmp_path):
     assert run.returncode == 0, run.stderr
     # SLURM looks once a second, and could miss a peak that the jobs' own logs have.
     (folder,) = (tmp_path / "work/runs").iterdir()
-    for job in Run(folder).jobs.values():
+    for job in BuildRun(folder).jobs.values():
         peak = re.search(r"(\d+) MB at most", (tmp_path / f"work/logs/{job.name}.log").read_text())
         assert int(peak[1]) + SNAKEMAKE_MB < job.needs.mem_mb, job.rule
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 from corpusmill import DATA_FOLDER, SNAKEFILE
 from corpusmill.errors import DamageError
 from corpusmill.execution import forkserver, slurm
-from corpusmill.execution.run import RUN_VARIABLE, Run
+from corpusmill.execution.run import RUN_VARIABLE, BuildRun
 from corpusmill.execution.standby import Standby
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
 from loaders.errors import InputError
@@ -50,7 +50,7 @@ def execute(
         stack.enter_context(_stopped_by_signals())
         if execution.slurm:
             slurm.status_command()  # it may refuse the cluster
-        run, server, inherited = Run.create(plan), None, [lock]
+        run, server, inherited = BuildRun.create(plan), None, [lock]
         if execution.fork_server and not execution.slurm:
             server = stack.enter_context(forkserver.start(run.id, plan))
             stack.callback(_kill, server.pid)
@@ -121,14 +121,14 @@ def _arguments(execution: Execution) -> list[str]:
     return [*command, *options, *([f"--report={report.absolute()}"] if report else [])]
 
 
-def _updates(snakemake: "subprocess.Popen[bytes]", run: Run, tasks: int) -> Iterator[set[str]]:
+def _updates(snakemake: "subprocess.Popen[bytes]", run: BuildRun, tasks: int) -> Iterator[set[str]]:
     while snakemake.returncode is None:
         with suppress(subprocess.TimeoutExpired):
             snakemake.wait(0.05 + tasks / 5000)
         yield run.made()
 
 
-def _fail(run: Run, log: Path | None) -> NoReturn:
+def _fail(run: BuildRun, log: Path | None) -> NoReturn:
     failure, disk = run.failure(), os.statvfs(run.work)
     if failure and failure.kind != "running":
         raise (DamageError if failure.kind == "damage" else InputError)(failure.message)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from corpusmill.errors import DamageError, explain
 from corpusmill.execution.inputs import Inputs
-from corpusmill.execution.run import Run, Status
+from corpusmill.execution.run import BuildRun, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
 from corpusmill.keys import inputs_of
@@ -40,14 +40,14 @@ def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Task]]:
     return stage, model
 
 
-def run_job(run: Run, job: Job, threads: int) -> None:
+def run_job(run: BuildRun, job: Job, threads: int) -> None:
     """A retry goes on after the tasks that the first attempt finished."""
     forget()
     with until_the_job_ends:
         _run_tasks(run, job, threads)
 
 
-def _run_tasks(run: Run, job: Job, threads: int) -> None:
+def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
     (stage, model), inputs, made = stage_of(job.rule), Inputs(threads), run.made()
     for key in (key for key in job.keys if key not in made):
         output, (code, names, arguments) = f"{job.rule}/{key}", run.task(key)
@@ -104,7 +104,7 @@ def quick_imports() -> Iterator[None]:
 def execute(marker: str, threads: str) -> int:
     """Run the job whose output is `marker` as this process's whole work. Return its exit status."""
     start, path = time.monotonic(), Path(marker).absolute()
-    run = Run(path.parents[1])
+    run = BuildRun(path.parents[1])
     job = run.jobs[path.name]
     os.environ.update(RAYON_NUM_THREADS=threads, OMP_NUM_THREADS=threads)
     try:

@@ -18,7 +18,7 @@ from corpusmill.errors import explain
 from corpusmill.execution import forkserver
 from corpusmill.execution.host import HostConfig
 from corpusmill.execution.made_inputs import made_inputs
-from corpusmill.execution.run import Run
+from corpusmill.execution.run import BuildRun
 from corpusmill.execution.slurm import prepare_executor
 from corpusmill.files import replace_text
 from corpusmill.locks import lock_work
@@ -41,12 +41,12 @@ class Rounds:
         checkpoints: Any,
         folder: Path,
         host: HostConfig,
-        show: Callable[[Run], None],
+        show: Callable[[BuildRun], None],
     ) -> None:
         self._workflow, self._checkpoints, self._folder = workflow, checkpoints, folder
         self._show = show
         self._held = ExitStack()  # the work folder's lock, and the fork server
-        self._round: tuple[BuildPlan, Run | None] | None = None  # no run is left to wait for
+        self._round: tuple[BuildPlan, BuildRun | None] | None = None  # no run is left to wait for
         self._has_waited = False
         self._is_executing = workflow.executor_plugin is not None and not workflow.dryrun
         with _one_message():
@@ -107,13 +107,13 @@ class Rounds:
         checkpoint.get(**wildcards)
         self._has_waited = waited
 
-    def _start(self) -> tuple[BuildPlan, Run | None]:
+    def _start(self) -> tuple[BuildPlan, BuildRun | None]:
         project = self._project
         with _one_message():
             if self._is_executing:
                 self._held.enter_context(lock_work(project.work))
             plan = project.plan()
-            run = Run.create(plan)
+            run = BuildRun.create(plan)
             if self._is_executing:
                 run.remove_earlier_runs()
         if not run.has_work(self._workflow.dag_settings):

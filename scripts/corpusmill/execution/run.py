@@ -21,7 +21,7 @@ from typing import Any, Literal
 from corpusmill.execution.needs import Needs
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
-from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask, Setup
+from corpusmill.planning.plan import LOGS, BuildPlan, JobSetup, PlannedTask
 from corpusmill.planning.stale import recorded_outputs
 
 RUNS = "runs"
@@ -37,11 +37,11 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Run:
+class BuildRun:
     folder: Path
 
     @classmethod
-    def create(cls, plan: BuildPlan) -> "Run":
+    def create(cls, plan: BuildPlan) -> "BuildRun":
         run = cls(plan.work / RUNS / secrets.token_hex(12))
         head = {
             "store": str(plan.store),
@@ -75,7 +75,7 @@ class Run:
         with (self.folder / "plan").open("rb") as file:
             head = json.loads(file.readline())
         tasks = tuple(
-            PlannedTask(**_with_tuples(task | {"setup": Setup(**_with_tuples(task["setup"]))}))
+            PlannedTask(**_with_tuples(task | {"setup": JobSetup(**_with_tuples(task["setup"]))}))
             for task in head["tasks"]
         )
         store, stale = Path(head["store"]), frozenset(head["stale"])

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from snakemake.exceptions import WorkflowError
 from snakemake.io import local, report
 
-from corpusmill.execution.run import RUN_VARIABLE, Run
+from corpusmill.execution.run import RUN_VARIABLE, BuildRun
 from corpusmill.execution.schedule import Job
 from corpusmill.execution.slurm import prepare_executor
 
@@ -43,10 +43,10 @@ class Build:
             workflow.modifier.parent_modifier.globals["config"] if is_module else None
         )
         self._folder = Path(".snakemake", "corpusmill", name)
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, BuildRun] = {}
         # `corpusmill build` has planned already, and prints what there is to say.
         given = os.environ.pop(RUN_VARIABLE, None)
-        self._given = Run(Path(given)) if given else None
+        self._given = BuildRun(Path(given)) if given else None
         python = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
         self.command = (
             f"{python} -P -m corpusmill.execution.launch {{output:q}} {{threads}} > {{log:q}} 2>&1"
@@ -149,7 +149,7 @@ class Build:
         is_conda = "CONDA" in methods and Path(sys.prefix, "conda-meta").is_dir()
         return sys.prefix if is_conda else None
 
-    def _show(self, run: Run) -> None:
+    def _show(self, run: BuildRun) -> None:
         """Divide a run into jobs, and let Snakemake see it."""
         settings = self._workflow.resource_settings  # only a cluster has a number of nodes
         run.schedule(None if settings.nodes else settings.cores or 1)
@@ -159,15 +159,15 @@ class Build:
                 link.unlink(missing_ok=True)
         (self._folder / run.id).symlink_to(run.folder)
 
-    def _run(self, wildcards: Any) -> Run:
+    def _run(self, wildcards: Any) -> BuildRun:
         if (name := wildcards.corpusmill_run) not in self._runs:
-            self._runs[name] = Run((self._folder / name).resolve())
+            self._runs[name] = BuildRun((self._folder / name).resolve())
         return self._runs[name]
 
     def _job(self, wildcards: Any) -> Job:
         return self._run(wildcards).jobs[wildcards.corpusmill_job]
 
-    def _last_jobs(self, run: Run) -> list[str]:
+    def _last_jobs(self, run: BuildRun) -> list[str]:
         rules = ("hash_inputs", "compare_tokenizer", "inspect", "publish", "point")
         last = (job for job in run.jobs.values() if job.rule in rules)
         return [self.path(f"{run.id}/{job.name}") for job in last]

@@ -7,7 +7,7 @@ from corpusmill.config.base import Model
 from corpusmill.config.recipe import File
 from corpusmill.keys import key_and_inputs
 from corpusmill.planning.code import code_key
-from corpusmill.planning.plan import PlannedTask, Setup
+from corpusmill.planning.plan import JobSetup, PlannedTask
 
 
 @dataclass
@@ -35,14 +35,16 @@ class Graph:
         *,
         uses: Iterable[str] = (),
         after: tuple[str, ...] = (),
-        setup: Setup | None = None,
+        setup: JobSetup | None = None,
         affinity: str = "",
         hook: str = "",
     ) -> str:
         """Return the task's output. `uses` names the optional code that it runs: see `code_key`."""
         code = code_key(rule, frozenset(uses))
         key, inputs = key_and_inputs(arguments, code)
-        task = PlannedTask(rule, key, inputs, size, after, setup or Setup(), affinity, hook, code)
+        task = PlannedTask(
+            rule, key, inputs, size, after, setup or JobSetup(), affinity, hook, code
+        )
         self.tasks.setdefault(task.output, task)
         self.arguments.setdefault(key, arguments)
         return task.output

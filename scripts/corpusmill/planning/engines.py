@@ -14,7 +14,7 @@ from corpusmill.config.tokenizers import (
     WordConfig,
 )
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
@@ -74,7 +74,7 @@ def plan_engine(
     size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
-    output = graph.add("train_tokenizer", task, size, uses=library, setup=Setup(model_mb))
+    output = graph.add("train_tokenizer", task, size, uses=library, setup=JobSetup(model_mb))
     keeps_ids = isinstance(config, PretrainedConfig) and not all(map(renumbers, served))
     if source and keeps_ids and train and transformers_version():
         comparison = CompareTokenizerTask(
@@ -85,7 +85,7 @@ def plan_engine(
             is_chat=bool(dataset.chat),
             transformers=transformers_version(),
         )
-        graph.add("compare_tokenizer", comparison, 0, uses=library, setup=Setup(3 * model_mb))
+        graph.add("compare_tokenizer", comparison, 0, uses=library, setup=JobSetup(3 * model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
 
 
@@ -97,19 +97,19 @@ def _compared_texts(train: Sequence[TrainShard], columns: list[int]) -> tuple[Te
     return tuple(found.values())[:_COMPARED_LANGUAGES]
 
 
-def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> Setup:
+def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> JobSetup:
     """By the path that the tokenizer is likely to take. A wrong guess costs only time."""
     if library == ["spacy"]:
-        return Setup(model_mb)
+        return JobSetup(model_mb)
     if library == ["sentencepiece"]:
-        return Setup(model_mb, _WORD_CACHE, _FAST_JOB_MB)
+        return JobSetup(model_mb, _WORD_CACHE, _FAST_JOB_MB)
     content = b""
     if source and TOKENIZER_JSON in source.files:
         content = Path(source.files[TOKENIZER_JSON].path).read_bytes()
     steps = _STEP.findall(content.partition(b'"vocab"')[0])
     if library and (not source or (b"ByteLevel" in steps and steps.count(b"Split") < 2)):
-        return Setup(model_mb, _GIGATOKEN, _FAST_JOB_MB)
-    return Setup(model_mb, _WORD_CACHE)
+        return JobSetup(model_mb, _GIGATOKEN, _FAST_JOB_MB)
+    return JobSetup(model_mb, _WORD_CACHE)
 
 
 def _settings(recipe: Recipe, config: TokenizerConfig) -> Settings:
@@ -179,7 +179,7 @@ def _counts(
             ),
             column.size,
             uses=["spacy"] * is_spacy,
-            setup=Setup(_SPACY_MB * is_spacy, _WORD_TABLE if counts_words else ()),
+            setup=JobSetup(_SPACY_MB * is_spacy, _WORD_TABLE if counts_words else ()),
         )
         for column in counted
     ]

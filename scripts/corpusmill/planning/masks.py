@@ -10,7 +10,7 @@ from corpusmill.planning.collect import Graph
 from corpusmill.planning.hooks import plan_hook
 from corpusmill.planning.matching import Matching
 from corpusmill.planning.packing import in_rounds
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.planning.scatter import Shard
 from corpusmill.planning.scores import plan_keep, plan_scores
 from corpusmill.shards.text import TextShard
@@ -152,7 +152,7 @@ def _clean(graph: Graph, recipe: Recipe, shard: Shard, prepared: TextShard) -> s
     )
     costs = {"language": _LANGUAGE_MB, "quality": _QUALITY_MB}
     uses = [name for name in costs if rules and getattr(rules, name)]
-    setup = Setup(sum(map(costs.__getitem__, uses)))
+    setup = JobSetup(sum(map(costs.__getitem__, uses)))
     return graph.add("clean", task, shard.size, uses=uses, after=shard.checks, setup=setup)
 
 

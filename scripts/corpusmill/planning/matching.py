@@ -10,7 +10,7 @@ from corpusmill.config.clean import NearDedup
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import in_rounds
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.planning.scatter import Shard
 from corpusmill.shards.compared import ComparedText
 from corpusmill.shards.text import TextShard
@@ -23,7 +23,7 @@ from corpusmill.stages.number_lines import NumberedShard, NumberLinesTask
 from corpusmill.stages.sign import SignTask
 
 SHARDS_PER_MATCH, SHARDS_PER_CONNECT = 16, 128
-_KERNELS = Setup(200, worth_mb=8)
+_KERNELS = JobSetup(200, worth_mb=8)
 
 
 @dataclass(frozen=True)

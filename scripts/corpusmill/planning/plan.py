@@ -14,7 +14,7 @@ DOWNLOADS = "downloads"
 
 
 @dataclass(frozen=True)
-class Setup:
+class JobSetup:
     """What a job pays once, before the first of its tasks. It decides no output."""
 
     memory_mb: int = 0  # of a tokenizer or another model
@@ -35,7 +35,7 @@ class PlannedTask:
     inputs: tuple[str, ...]  # other tasks' outputs
     size: int  # about how many bytes of text it is responsible for
     after: tuple[str, ...] = ()  # outputs that it waits for, but does not read
-    setup: Setup = Setup()
+    setup: JobSetup = JobSetup()
     affinity: str = ""  # tasks that agree in this gain from sharing a process
     hook: str = ""  # the path of the user's code that it runs
     code: str = ""  # the digest of our code and libraries that is in its key

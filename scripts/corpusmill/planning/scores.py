@@ -9,7 +9,7 @@ from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import in_rounds
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.planning.scatter import Shard
 from corpusmill.shards.pairs import PairShard
 from corpusmill.shards.scores import FieldValues
@@ -23,7 +23,7 @@ from corpusmill.stages.threshold import ThresholdTask
 from loaders.text.hook import HOOK_ROLE
 
 _MODEL_MB = 4000  # a guess at a user's, where the config does not say
-_ALIGNMENT = Setup(600)
+_ALIGNMENT = JobSetup(600)
 
 
 def plan_scores(
@@ -65,7 +65,7 @@ def _score(graph: Graph, recipe: Recipe, name: str, shard: Shard, prepared: Text
         function=config.name,
         origin=shard.origin,
     )
-    setup = Setup(
+    setup = JobSetup(
         config.mem_mb or _MODEL_MB, gpus=config.gpu, threads=config.threads, minutes=config.runtime
     )
     path = files.files[HOOK_ROLE].path

@@ -6,7 +6,7 @@ from pathlib import Path
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import FAN_IN, narrowed_down, runs
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.shards.filtered import ShardRows
 from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, rows_by_split
@@ -23,7 +23,7 @@ def plan_segments(
 ) -> tuple[PooledShard, ...]:
     """Add the tasks that write the segments of a dataset that is larger than one of them."""
     cuts = graph.add("cut", CutTask(segmenting=segmenting, shards=tuple(shards)), 0)
-    setup, written = Setup(_MEMORY_PER_BYTE * segmenting.segment_bytes // 2**20), []
+    setup, written = JobSetup(_MEMORY_PER_BYTE * segmenting.segment_bytes // 2**20), []
     for number, shard in enumerate(shards):
         task = SegmentTask(store=str(store), cuts=cuts, shard=number)
         output = graph.add("segment", task, graph.tasks[shard.files.filtered].size, setup=setup)

@@ -8,7 +8,7 @@ from corpusmill.config.recipe import Recipe
 from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.packing import narrowed_down, runs
-from corpusmill.planning.plan import Setup
+from corpusmill.planning.plan import JobSetup
 from corpusmill.shards.counts import TrainIds
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VerdictFiles
@@ -48,7 +48,7 @@ class PlannedEngine:
     output: str
     name: str  # its config key
     library: list[str]
-    setup: Setup  # of `tokenize`
+    setup: JobSetup  # of `tokenize`
 
     def tokenize(self, graph: Graph, text: TextShard, lang: str, size: int, total: int) -> str:
         """One task serves every direction in which a column occurs."""
@@ -134,5 +134,5 @@ def plan_dictionary(
     )
     library = [name for name in engine.library if name != "spacy"]
     return graph.add(
-        "build_dictionary", task, size, uses=library, setup=Setup(engine.setup.memory_mb)
+        "build_dictionary", task, size, uses=library, setup=JobSetup(engine.setup.memory_mb)
     )

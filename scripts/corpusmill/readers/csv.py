@@ -44,7 +44,7 @@ def read(
 class _Table:
     path: Path
     delimiter: str
-    layout: tables.Layout
+    layout: tables.TableShape
     above: int  # records that start on this line, or before it, are not rows
     faults: Faults
     of_lines: Faults  # of those that are not parsed yet. A record may have several
@@ -118,7 +118,7 @@ class _Lines:
 
 def _dialect(
     corpus: Csv | Tsv, path: Path, langs: Sequence[str], faults: Faults
-) -> tuple[str, int, tables.Layout | None]:
+) -> tuple[str, int, tables.TableShape | None]:
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
     with closing(_blocks(path, corpus.encoding, 0, faults)) as blocks:
         lines = _strings(blocks)

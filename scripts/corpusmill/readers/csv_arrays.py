@@ -12,7 +12,7 @@ _LF, _CR, _SPACE, _QUOTE = b'\n\r "'
 
 
 def read_block(
-    block: Block, delimiter: str, layout: tables.Layout, above: int
+    block: Block, delimiter: str, layout: tables.TableShape, above: int
 ) -> tuple[Block, int] | None:
     """The whole records of some lines, after their `marks`, and how many lines they take.
 

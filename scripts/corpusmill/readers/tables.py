@@ -18,7 +18,7 @@ MAX_CELLS = 10_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableShape:
     """A table's shape, as its first row gives it."""
 
     line: int  # of the header, or else of the first row with text
@@ -70,7 +70,7 @@ def find_layout(
     rows: Iterator[tuple[int, list[str]]],
     path: Path,
     hint: str,
-) -> Layout | None:
+) -> TableShape | None:
     """Read (line, cells) up to the header, or the first row with text. None for an empty file."""
     columns = corpus.places(langs)
     names = [column for column in columns if isinstance(column, str)]
@@ -90,7 +90,7 @@ def find_layout(
             positions = tuple(_position(column, cells, path, line, hint) for column in columns)
             # Without a header, a shorter row may as well mean that the first has a stray separator.
             least = max(max(positions[: len(langs)]) + 1, 0 if header else filled(cells))
-            return Layout(line, header, positions, len(langs), len(cells), least)
+            return TableShape(line, header, positions, len(langs), len(cells), least)
         if line >= first[0] + HEADER_LINES:
             break
     if first is None:

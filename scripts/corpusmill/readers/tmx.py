@@ -12,7 +12,7 @@ from corpusmill.readers.blocks import gathered
 from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import utf8_chunks
-from corpusmill.readers.tmx_units import Languages, Row, Units
+from corpusmill.readers.tmx_units import Languages, Row, UnitParser
 from loaders.errors import InputError
 
 # Comments between units may hold units. Within a faulty unit, `<!--` may be stray text.
@@ -68,7 +68,7 @@ class _Document:
         self, path: Path, languages: Languages, encoding: str | None, faults: Faults
     ) -> None:
         self._path, self._languages, self._encoding = path, languages, encoding
-        self._units, self._faults = Units(path, languages, encoding), faults
+        self._units, self._faults = UnitParser(path, languages, encoding), faults
         self.skipped = 0  # units
         self._codec = ""  # one that shows the markup, and gives the same bytes back
         self._head = b""  # all before the first unit
@@ -146,7 +146,7 @@ class _Document:
         if not following:
             return None
         self._head = self._head or bytes(self._held[: size(unit.start())])
-        self._units = Units(self._path, self._languages, self._encoding)
+        self._units = UnitParser(self._path, self._languages, self._encoding)
         self._units.feed(self._head, False)
         head_lines = len(_LINE_END.findall(self._text(self._head)))
         self._units.go_on_at(line(following.start()), head_lines + 1)

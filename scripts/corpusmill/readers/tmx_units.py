@@ -33,7 +33,7 @@ class Languages:
         self.meaning[tag] = max(covering, key=len, default=None)
 
 
-class Units:
+class UnitParser:
     def __init__(self, path: Path, languages: Languages, encoding: str | None) -> None:
         self.first_start = 0  # the byte of the first unit
         self.last_end, self.last_line = 0, 1  # the byte and the line of the last unit's end

@@ -81,7 +81,7 @@ def _rows(
             yield int(block.lines[at]), cells
 
 
-def _cut(block: Block, layout: tables.Layout, path: Path, faults: Faults) -> Block:
+def _cut(block: Block, layout: tables.TableShape, path: Path, faults: Faults) -> Block:
     """The stripped line, then the cells asked for."""
     lines = block.texts[0]
     whole = pc.utf8_trim_whitespace(lines)
