@@ -1,6 +1,7 @@
 import os
 import subprocess
 from functools import partial
+from unittest.mock import patch
 
 import pytest
 
@@ -30,6 +31,13 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     building.is_slow_test = item.get_closest_marker("slow") is not None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Syncing takes a quarter of a small build. Commands that run as processes still do it."""
+    with patch("os.fsync", lambda descriptor: None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -159,6 +159,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_workers_share_their_parents_pages_however_they_start(large, tmp_path):
     (tmp_path / "job.py").write_text(WORKERS)
     output = subprocess.check_output([sys.executable, tmp_path / "job.py", large, tmp_path / "s"])

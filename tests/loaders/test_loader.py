@@ -94,6 +94,7 @@ def test_ranks_take_equal_steps_and_every_row_comes_once(kind, rows, size, world
         assert any(set(real([part])) <= whole for whole in wholes), "split, never merged"
 
 
+@pytest.mark.slow
 @seeded(80)
 @given(kinds, st.integers(5, 150), st.integers(1, 6), world_sizes, world_sizes, st.data())
 def test_a_state_resumes_on_any_world_size(kind, rows, size, before, after, data):

@@ -284,6 +284,7 @@ def test_a_mix_of_evaluation_splits_is_the_same_in_each_epoch():
     assert list(map(plain, loader)) == list(map(plain, first))
 
 
+@pytest.mark.slow
 def test_memory_and_work_to_start_and_resume_do_not_grow_with_tokens(monkeypatch):
     sources = dict.fromkeys(map(str, range(200)), texts(40))
     weights = {name: 1 / (1 + int(name)) for name in sources}

@@ -25,7 +25,7 @@ from loaders.format.origin import ArtifactFolder, Origin
 from loaders.runtime import feed
 from loaders.views import segment_cache
 from tests import s3
-from tests.building import build_in, command, rot, write
+from tests.building import build_in, command, rot, slow, write
 from tests.jobs.staged_rank import digest
 from tests.jobs.staged_run import room_taken, run_ranks
 from tests.loaders.making import plain
@@ -106,7 +106,7 @@ def size_that_works(data, stage):
     return float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
 
 
-@pytest.mark.parametrize("workers", [0, 4])
+@pytest.mark.parametrize("workers", [0, slow(4)])
 def test_the_size_that_a_refusal_names_works_and_is_never_passed(data, expected, tmp_path, workers):
     stage_mb = size_that_works(data, tmp_path)
     staged, found = loaders.load(data.path, tmp_path, stage_mb=stage_mb), []

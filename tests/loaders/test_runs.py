@@ -14,7 +14,7 @@ import pytest
 
 import loaders
 from loaders import CausalLoader, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
-from tests.building import build_in, lines
+from tests.building import build_in, lines, slow
 from tests.loaders.making import plain
 from tests.segmented import corpora
 
@@ -197,7 +197,7 @@ RUNS = [(name, shape) for name in KINDS for shape in ("split", "mix", "split to 
 RUNS += [("pairs", "sampled")]
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
 @pytest.mark.parametrize(("name", "shape"), RUNS)
 def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
     splits, name, shape, seed, monkeypatch

@@ -48,6 +48,7 @@ def test_shards_threads_folder_compression_and_key_order_change_no_byte(tmp_path
     assert contents(plan.store) == plain
 
 
+@pytest.mark.slow
 def test_another_process_locale_hash_seed_and_core_count_change_no_byte(tmp_path):
     config = phrases()
     config["corpora"]["phrases"]["splits"] = {"train": SAMPLE / "train"}

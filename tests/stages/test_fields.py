@@ -13,7 +13,7 @@ import loaders
 from corpusmill.cli import main
 from corpusmill.planning.freeze import plan_config
 from loaders import InputError
-from tests.building import build_in, decoded, lines, run_plan, single, write
+from tests.building import build_in, corpusmill_here, decoded, lines, run_plan, single, write
 
 WORD = {"type": "word"}
 FIELDS = {"id": {"from": "id", "type": "integer"}, "p": {"from": "p", "type": "number"}, "url": "u"}
@@ -228,12 +228,11 @@ def test_two_types_for_one_field_are_refused(tmp_path):
         plan_config(write(tmp_path, config))
 
 
-def test_an_edited_side_file_is_read_again_and_rebuild_finds_it(build, tmp_path, monkeypatch):
+def test_an_edited_side_file_is_read_again_and_rebuild_finds_it(build, tmp_path):
     config = single(WORD)
     config["corpora"]["text"]["fields"] = {"label": "label"}
     for labels in ("x\ny\n", "y\nx\n"):
         data = loaders.load(build(config, {"train.txt": "a\nb\n", "train.label": labels}) / "lm")
         assert data["train"].to_pandas()["label"].tolist() == labels.split()
     (tmp_path / "train.label").rename(tmp_path / "moved")
-    monkeypatch.chdir(tmp_path)
-    assert main(["rebuild", "store/lm"]) == 0
+    assert corpusmill_here("rebuild", "store/lm", cwd=tmp_path).returncode == 0

@@ -34,7 +34,7 @@ def dropped(data, split="train"):
     ]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *map(slow, range(2, 6))])
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 6))])
 def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypatch, seed):
     monkeypatch.setattr(deduplicate, "PASS_ROWS", 20)
     rng = random.Random(seed)

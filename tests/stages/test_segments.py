@@ -85,6 +85,7 @@ def test_segments_hold_the_same_rows_whatever_their_size(both):
     assert np.array_equal(*(view.classes for view in french))
 
 
+@pytest.mark.slow
 def test_every_command_says_and_exports_the_same(both, tmp_path, capsys, monkeypatch):
     results = []
     for number, data in enumerate(both):

@@ -28,6 +28,7 @@ def in_process(tmp_path, monkeypatch):
     monkeypatch.setattr(rebuild, "execute", lambda plan, *_: bool(run_plan(plan)))
 
 
+@pytest.mark.slow
 def test_an_artifact_alone_rebuilds_from_inputs_that_moved_and_were_renamed(tmp_path):
     data = project(tmp_path / "old")
     shutil.copytree(data.path, tmp_path / "paper")

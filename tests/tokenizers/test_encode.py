@@ -122,6 +122,7 @@ def test_a_symbol_with_white_space_changes_no_other_id(name, symbol):
     assert_exact(engine_of(name, [symbol]), rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["gpt2", "smollm2", "llama3", "qwen3.5", "gpt4o"])
 def test_gigatoken_classes_characters_as_the_library_does(name):
     """Every character of the scripts that have case, and a sample of the others."""

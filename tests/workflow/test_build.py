@@ -150,6 +150,7 @@ def test_a_dataset_that_reuses_another_of_the_config_gets_its_current_vocabulary
         assert tuning.dictionary.tokens[4:] == text.split()
 
 
+@pytest.mark.slow
 def test_a_job_that_dies_without_a_word_is_reported(tmp_path):
     hook = "import os\ndef f(text, lang):\n    os.kill(os.getpid(), 9)\n"
     write(tmp_path, single(WORD, preprocess="h.py:f"), {"train.txt": "a", "h.py": hook})
