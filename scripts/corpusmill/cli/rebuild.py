@@ -125,7 +125,7 @@ class _Finder:
             for source in self.recipe.inputs[name]:
                 was_fetched = any(DOWNLOADS in Path(f.path).parts for f in source.files.values())
                 if was_fetched and self._lacks(source):
-                    pinned = {"revision": source.revision} if corpus.format == "huggingface" else {}
+                    pinned = {"revision": source.revision} if corpus.is_on_hub else {}
                     corpus = corpus.model_copy(update=pinned)
                     base = self.places[-1].absolute()
                     langs = [role for role in source.files if role in corpus.languages]

@@ -129,6 +129,19 @@ class BaseCorpus(Model):
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None
     numbered_by: ClassVar[str] = "line"
+    has_file_per_language: ClassVar[bool] = False
+    can_pad_sides: ClassVar[bool] = False  # its languages' files may be read to differing ends
+    rows_depend_on_pair: ClassVar[bool] = False  # so that two pairs cannot share one reading
+    can_skip_rows: ClassVar[bool] = True  # by `max_malformed`
+    is_on_hub: ClassVar[bool] = False  # its `splits` name the hub's splits, at a `revision`
+    parses_markup: ClassVar[bool] = True  # so markup that is left in a row is its text
+    has_cells: ClassVar[bool] = False
+    settles_quotes: ClassVar[bool] = False  # its reader decides whether quotes are text
+    takes_any_line: ClassVar[bool] = False  # so a file of another format reads without a fault
+
+    @property
+    def reader_module(self) -> str:
+        return f"corpusmill.readers.{type(self).__name__.lower()}"
 
     @property
     def unit(self) -> str:
@@ -258,6 +271,8 @@ class _Table(BaseCorpus):
     header: StrictBool | None = None  # by default, there is one if the columns are named
     splits: ByName[Locations]
     field_places = "a column"
+    parses_markup = False
+    has_cells = True
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -280,6 +295,9 @@ class Parallel(_Languages):
     format: Literal["parallel"]
     splits: ByName[Some[PrefixOrSides]]
     field_places = _SUFFIX
+    has_file_per_language = True
+    can_pad_sides = True
+    parses_markup = False
 
     @model_validator(mode="after")
     def _files_are_of_its_languages(self) -> Self:
@@ -297,6 +315,8 @@ class Wmt(_Languages):
     splits: ByName[Some[FileOrSides]]
     reference: Text | None = None
     numbered_by = "segment"
+    has_file_per_language = True
+    can_skip_rows = False
 
     @model_validator(mode="after")
     def _skips_no_segment(self) -> Self:
@@ -308,6 +328,8 @@ class Wmt(_Languages):
 class Lines(_OneLanguage):
     format: Literal["lines"]
     field_places = _SUFFIX
+    parses_markup = False
+    takes_any_line = True
 
 
 class Documents(_OneLanguage):
@@ -321,6 +343,7 @@ class Leipzig(_OneLanguage):
 class Tsv(_Table):
     format: Literal["tsv"]
     quoted: StrictBool | None = None
+    settles_quotes = True
 
 
 class Csv(_Table):
@@ -348,6 +371,7 @@ class Parquet(_Records):
 class Tmx(_Languages):
     format: Literal["tmx"]
     splits: ByName[Locations]
+    rows_depend_on_pair = True
 
 
 class HuggingFace(_Records):
@@ -357,6 +381,7 @@ class HuggingFace(_Records):
     config: Text | None = None
     revision: Text | None = None
     splits: ByName[Some[Text]]
+    is_on_hub = True
 
 
 Corpus = Annotated[

@@ -22,7 +22,7 @@ def check_split_names(name: str, corpus: Corpus) -> None:
         is_like_train = split != TRAIN and any(map(_TRAINING.fullmatch, words))
         if is_like_train and not any(map(_EVALUATION.fullmatch, words)):
             cure = "List its files under `train`" if TRAIN in corpus.splits else "Name it `train`"
-            if corpus.format == "huggingface":
+            if corpus.is_on_hub:
                 cure = f"Write `splits: {{train: [{', '.join(corpus.splits[split])}]}}`"
             raise ValueError(
                 f"corpora.{name}.splits.{split}: only the split named `train` is cleaned and "

@@ -10,11 +10,9 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from corpusmill.config.corpora import HuggingFace, Lines, Parallel, Wmt
 from corpusmill.config.load import Config
-from corpusmill.config.locations import InArchive, Location
 from corpusmill.config.tokenizers import PretrainedConfig
-from corpusmill.readers import paths
+from corpusmill.readers import named_files, paths
 from corpusmill.readers.streams import SUFFIXES
 
 
@@ -74,26 +72,7 @@ def _named_files(config: Config) -> Iterator[list[str]]:
     """Paths, globs and folders, as the config has them, each with its other possible names."""
     every = (x for own in config.datasets.values() for x in (*own.corpora, *own.compared_corpora))
     for name in dict.fromkeys(every):
-        corpus = config.corpora[name]
-        if isinstance(corpus, HuggingFace):
-            yield [corpus.name]
-            continue
-        has_side_files = isinstance(corpus, Lines | Parallel)
-        suffixes = [field.suffix for field in corpus.fields.values() if has_side_files]
-        for entry in (entry for entries in corpus.splits.values() for entry in entries):
-            is_xml = isinstance(corpus, Wmt) and paths.is_xml(entry)
-            if isinstance(corpus, Parallel | Wmt) and isinstance(entry, str) and not is_xml:
-                texts = [f"{entry}.{lang}" for lang in corpus.langs]
-                named: dict[str, tuple[Location, ...]] = {}
-            else:
-                named = entry if isinstance(entry, dict) else {"": (entry,)}
-                texts = [path for side in named.values() for path in side if isinstance(path, str)]
-            yield from ([path] for path in texts)
-            yield from (
-                [x.path] for side in named.values() for x in side if isinstance(x, InArchive)
-            )
-            for suffix in (suffix for suffix in suffixes if texts and suffix not in named):
-                yield [x for path in texts for x in reversed(paths.side_names(path, suffix))]
+        yield from named_files(config.corpora[name])
     for dataset in config.datasets.values():
         yield from (
             [x.path] for x in dataset.tokenizers.values() if isinstance(x, PretrainedConfig)

@@ -85,10 +85,10 @@ class Sample:
 
 def markup(sample: Sample) -> Iterator[Doubt]:
     # The other formats have parsed their own markup, and so what is left is the text.
-    is_parsed = sample.rows.corpus.format not in ("lines", "parallel", "tsv", "csv")
+    is_parsed = sample.rows.corpus.parses_markup
     for pattern, name, cure in _MARKUP[-1:] if is_parsed else _MARKUP:
         if len(found := sample.matching(pattern, MARKUP_SHARE)):
-            is_cell = name == "JSON" and sample.rows.corpus.format in ("tsv", "csv")
+            is_cell = name == "JSON" and sample.rows.corpus.has_cells
             is_misread = cure != _BY_HOOK and _is_most_of_a_lines_file(sample, found)
             advice = _BY_HOOK if is_cell else cure
             if is_misread:
@@ -98,8 +98,8 @@ def markup(sample: Sample) -> Iterator[Doubt]:
 
 
 def quotes(sample: Sample) -> Iterator[Doubt]:
-    if sample.rows.corpus.format == "tsv":
-        return  # its reader has settled them, by `quoted`
+    if sample.rows.corpus.settles_quotes:
+        return
     if len(found := sample.matching(_QUOTED_CELLS, QUOTED_SHARE)) > 1:
         cure = "If they are not text, remove them with `preprocess`."
         if is_misread := _is_most_of_a_lines_file(sample, found):
@@ -114,7 +114,7 @@ def quotes(sample: Sample) -> Iterator[Doubt]:
 def _is_most_of_a_lines_file(sample: Sample, found: Array) -> bool:
     """Tell whether the rows suggest another format, and no hook can have made them so."""
     rows = sample.rows
-    is_as_read = rows.corpus.format == "lines" and not rows.recipe.dataset.preprocess
+    is_as_read = rows.corpus.takes_any_line and not rows.recipe.dataset.preprocess
     return is_as_read and len(found) > max(1, FRAMED_SHARE * len(sample.texts))
 
 

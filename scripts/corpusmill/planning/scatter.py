@@ -57,7 +57,7 @@ def reader_settings(corpus: Corpus) -> str:
 
 
 def reader_code(corpus: Corpus) -> list[str]:
-    return [f"corpusmill.readers.{corpus.format}"]
+    return [corpus.reader_module]
 
 
 def scatter(
@@ -69,7 +69,7 @@ def scatter(
         corpus = recipe.corpora[group.corpus]
         # All directions share one reading, unless the rows depend on the pair: a TMX unit gives
         # each pairing of its wordings, and max_rows counts past blank ends that only some have.
-        alone = corpus.format == "tmx" or corpus.max_rows
+        alone = corpus.rows_depend_on_pair or corpus.max_rows
         together = [group] if alone else [g for g in groups if g.corpus == group.corpus]
         key = group.corpus, frozenset(tuple(sorted(g.langs)) for g in together)
         if key not in read:
@@ -128,7 +128,7 @@ def _slices(
                     compressions=tuple(compression(f.name) for s in own for f in s.files.values()),
                     part=part,
                     langs=langs,
-                    padded=corpus.format == "parallel" and len(pairs) > 1,
+                    padded=corpus.can_pad_sides and len(pairs) > 1,
                     max_rows=max_rows,
                     max_malformed=corpus.max_malformed if split == TRAIN else 0,
                     is_train=split == TRAIN,
@@ -167,7 +167,7 @@ def _read_together(
 
 
 def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFiles:
-    if corpus.format not in ("parallel", "wmt") or not source.files.keys() >= set(langs):
+    if not corpus.has_file_per_language or not source.files.keys() >= set(langs):
         return source
     return InputFiles(
         files={role: source.files[role] for role in (*langs, *map(side_role, corpus.fields))}

@@ -14,7 +14,7 @@ from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located, side_role
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import typed
-from corpusmill.readers.locating import locate
+from corpusmill.readers.locating import locate, named_files
 from corpusmill.readers.side_files import with_side_files
 from corpusmill.readers.streams import compression
 
@@ -27,6 +27,7 @@ __all__ = [
     "is_divisible",
     "lines_before",
     "locate",
+    "named_files",
     "read",
     "side_role",
     "statistics",

@@ -46,6 +46,27 @@ def locate(
     return list(map(places.with_members, found)) if places.archives else found
 
 
+def named_files(corpus: Corpus) -> Iterator[list[str]]:
+    """Yield the paths, globs and folders of the config, each with its other possible names."""
+    if isinstance(corpus, HuggingFace):
+        yield [corpus.name]
+        return
+    has_side_files = isinstance(corpus, Lines | Parallel)
+    suffixes = [field.suffix for field in corpus.fields.values() if has_side_files]
+    for entry in (entry for entries in corpus.splits.values() for entry in entries):
+        is_xml = isinstance(corpus, Wmt) and paths.is_xml(entry)
+        if isinstance(corpus, Parallel | Wmt) and isinstance(entry, str) and not is_xml:
+            texts = [f"{entry}.{lang}" for lang in corpus.langs]
+            named: dict[str, tuple[Location, ...]] = {}
+        else:
+            named = entry if isinstance(entry, dict) else {"": (entry,)}
+            texts = [path for side in named.values() for path in side if isinstance(path, str)]
+        yield from ([path] for path in texts)
+        yield from ([x.path] for side in named.values() for x in side if isinstance(x, InArchive))
+        for suffix in (suffix for suffix in suffixes if texts and suffix not in named):
+            yield [x for path in texts for x in reversed(paths.side_names(path, suffix))]
+
+
 @dataclass
 class _Places:
     """The file system, and the archives that a split has named."""

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.config.corpora import Corpus, Wmt
+from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import FilePart, lines_before, read
@@ -54,7 +54,7 @@ def run(task: ConcatenateTask, output: Path, threads: int) -> None:
 def _about_skipping(task: ConcatenateTask) -> str:
     if not task.is_train:
         return " An evaluation split never skips a row." * bool(task.corpus.max_malformed)
-    if task.max_malformed or isinstance(task.corpus, Wmt):
+    if task.max_malformed or not task.corpus.can_skip_rows:
         return ""
     return " If only a few rows are so, the corpus's `max_malformed` drops them."
 
