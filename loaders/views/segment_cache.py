@@ -18,7 +18,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Event
 from typing import IO, Any
@@ -27,6 +26,7 @@ from urllib.parse import quote, unquote
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, SEGMENTS, SPLITS, Manifest
 from loaders.format.origin import ArtifactFolder, Head, Opener, Origin, T, in_blocks
+from loaders.format.side_by_side import side_by_side
 from loaders.views.staging import StageHome
 
 _THREADS = 4
@@ -110,8 +110,8 @@ class SegmentCache:
         """Kept from before, or from a staged segment, or else fetched side by side."""
         found = {head: self._heads.get(head.name) or self._staged_head(head) for head in heads}
         if missing := [head for head, content in found.items() if not content]:
-            with ThreadPool(min(_HEAD_THREADS, len(missing))) as pool:
-                found |= zip(missing, pool.map(self._origin.head, missing, 1), strict=True)
+            contents = side_by_side(self._origin.head, missing, _HEAD_THREADS)
+            found |= zip(missing, contents, strict=True)
         for head, content in found.items():
             if head.name not in self._heads and head.size <= self._head_room:
                 self._heads[head.name], self._head_room = content, self._head_room - head.size
@@ -214,10 +214,8 @@ class SegmentCache:
     def _fetch_all(self, names: Sequence[str], stop: Event) -> None:
         """First those that no other process is fetching, so that all share the work."""
         for flags in fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_EX:
-            if missing := [x for x in dict.fromkeys(names) if not (self.folder / x).exists()]:
-                with ThreadPool(_THREADS) as pool:  # its threads do not hold up the exit
-                    work = [(name, flags, stop) for name in missing]
-                    pool.starmap(self._fetch, work, chunksize=1)
+            missing = [x for x in dict.fromkeys(names) if not (self.folder / x).exists()]
+            side_by_side(partial(self._fetch, flags=flags, stop=stop), missing, _THREADS)
 
     def _fetch(self, name: str, flags: int, stop: Event) -> None:
         incoming = self._home.path / "incoming" / quote(name, safe="")

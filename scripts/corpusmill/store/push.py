@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from multiprocessing.pool import ThreadPool
 
 from corpusmill.config.base import TRAIN
 from corpusmill.formatting import counted, size
@@ -13,6 +12,7 @@ from loaders.format.bucket import Bucket
 from loaders.format.manifest import MANIFEST, POOL, damaged, digest, read_document
 from loaders.format.reference import LAST, TAGS, tags
 from loaders.format.s3 import object_key
+from loaders.format.side_by_side import side_by_side
 
 _THREADS = 8
 
@@ -31,8 +31,7 @@ def push(record: Record, url: str, *, with_raw_text: bool = False) -> Iterator[s
             raise damaged(record.folder / file, "is damaged: its digest is not the manifest's")
         bucket.upload(record.folder / file, object_key(home, file))
 
-    with ThreadPool(_THREADS) as pool:  # unlike an executor, it does not hold up Ctrl-C
-        list(pool.imap_unordered(upload, new))
+    side_by_side(upload, new, _THREADS)
     bucket.write(f"{home}/{MANIFEST}", _shared_manifest(record))
     pointer = f"{manifest.version}\n".encode()
     for tag in (
