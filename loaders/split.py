@@ -10,7 +10,8 @@ from torch.utils.data import Dataset
 
 from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
-from loaders.format.rows import Rows
+from loaders.format.resident import ResidentSegments
+from loaders.format.rows import Rows, StoredArrays
 from loaders.format.segments import SegmentedRows
 from loaders.tokenizer import Tokenizer
 from loaders.views.prompts import with_shared_prompts
@@ -40,7 +41,8 @@ class Split(View, Dataset[Row]):
         version: str,
     ) -> "Split":
         """Return a split of rows in memory, which belong to no artifact."""
-        segmented, whole = SegmentedRows.at_hand(rows), Ranges.of([range(len(rows))])
+        segmented = SegmentedRows(ResidentSegments(StoredArrays.of(rows)), rows.classes)
+        whole = Ranges.of([range(len(rows))])
         return cls(name, segmented, tuple(columns), tuple(groups), tokenizers, version, whole, None)
 
     def __iter__(self) -> Iterator[Row]:

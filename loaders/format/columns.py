@@ -47,7 +47,7 @@ class Ragged:
     """Rows of any length, end to end: row i is values[offsets[i]:offsets[i + 1]]."""
 
     values: Array
-    offsets: Array  # int64 [rows + 1]; from 0, unless `between` made them
+    offsets: Array  # int64 [rows + 1]; not from 0 if `values` holds other rows too
     missing: Array | None = None  # bool [rows], if any row is null
 
     @classmethod
@@ -75,11 +75,6 @@ class Ragged:
 
     def __getitem__(self, row: int) -> Array:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
-
-    def between(self, first: int, end: int) -> "Ragged":
-        """Return those rows, with nothing copied. `values` still holds the other rows too."""
-        missing = None if self.missing is None else self.missing[first:end]
-        return Ragged(self.values, self.offsets[first : end + 1], missing)
 
     def string(self, row: int) -> str:
         """A row of UTF-8 bytes, as text."""
@@ -117,10 +112,6 @@ class Scalars(ScalarColumn):
     def take(self, rows: Array) -> tuple[Array, Array]:
         missing = np.zeros(len(rows), bool) if self.missing is None else self.missing.take(rows)
         return self.values.take(rows), missing
-
-    def between(self, first: int, end: int) -> "Scalars":
-        missing = None if self.missing is None else self.missing[first:end]
-        return Scalars(self.values[first:end], missing)
 
 
 Field = Column | ScalarColumn

@@ -26,6 +26,11 @@ def _mmap() -> Any:
     return function
 
 
+def map_array(path: Path) -> Array:
+    """Return a plain view of a .npy file. np.memmap's hooks would cost more than a small gather."""
+    return np.asarray(np.load(path, "r", allow_pickle=False))
+
+
 def map_files(
     paths: Sequence[Path], sizes: Sequence[int], zeros: int, release: Callable[[], object]
 ) -> tuple[Array, list[int]]:

@@ -1,12 +1,13 @@
 """The rows of one segment, or of new text in memory, as columns."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from loaders.format.columns import Array, Ragged, Scalars, narrowest
 from loaders.format.schema import LOSS, ColumnSpec, Kind, Schema
+from loaders.format.segment_file import CLASSES
 
 MATCH = "match_"  # before the name of each array of `Matched`, in a file's name
 
@@ -82,41 +83,66 @@ def merged_classes(tables: Sequence[Array]) -> Array:
     return np.column_stack([table[starts, :-1], np.add.reduceat(table[:, -1], starts)])
 
 
+def column_arrays(spec: ColumnSpec, column: Ragged | Scalars) -> dict[str, Array]:
+    """Return the arrays that a column is stored as, by name."""
+    arrays = {spec.values_file: column.values}
+    if spec.is_ragged:
+        assert isinstance(column, Ragged)
+        arrays[spec.offsets_file] = column.offsets
+    if column.missing is not None:
+        arrays[spec.missing_file] = column.missing
+    return arrays
+
+
 @dataclass(frozen=True)
 class StoredArrays:
-    """The arrays of one segment, by name."""
+    """The arrays of some kept or dropped rows, under the names that they have in a segment."""
 
     schema: Schema
-    find: Callable[[str], Array | None]
+    arrays: Mapping[str, Array]
     segment_name: str = ""
 
-    def array(self, name: str) -> Array:
-        found = self.find(name)
-        assert found is not None, name
-        return found
+    @classmethod
+    def of(cls, rows: Rows) -> "StoredArrays":
+        arrays = {"file.npy": rows.file, "line.npy": rows.line, "order.npy": rows.order}
+        by_kind: dict[Kind, Mapping[str, Ragged | Scalars | None]]
+        by_kind = {"ids": rows.ids, "text": rows.text, "field": rows.fields}
+        by_kind["spans"] = {LOSS: rows.loss}
+        for spec in rows.schema.columns:
+            if (column := by_kind[spec.kind].get(spec.name)) is not None:
+                arrays |= column_arrays(spec, column)
+        return cls(rows.schema, arrays | {CLASSES: rows.classes})
+
+    def between(self, first: int, end: int) -> "StoredArrays":
+        """Return those rows, with nothing copied. The class table is still that of all rows."""
+        ragged = [spec for spec in self.schema.columns if spec.is_ragged]
+        cuts = {spec.offsets_file: slice(first, end + 1) for spec in ragged}
+        cuts |= dict.fromkeys([CLASSES, *(spec.values_file for spec in ragged)], slice(None))
+        rows = slice(first, end)
+        return replace(self, arrays={x: own[cuts.get(x, rows)] for x, own in self.arrays.items()})
 
     def rows(self) -> Rows:
-        arrays = (self.array(f"{name}.npy") for name in ("file", "line", "classes", "order"))
+        arrays = (self.arrays[f"{name}.npy"] for name in ("file", "line", "classes", "order"))
         file, line, classes, order = arrays
         columns = self._ragged("ids"), self._ragged("text"), self._fields()
         loss = self._ragged("spans").get(LOSS)
         return Rows(self.schema, *columns, file, line, classes, order, loss, self.segment_name)
 
     def dropped(self, group: Array) -> Dropped:
-        file, line, reason = (self.array(f"{name}.npy") for name in ("file", "line", "reason"))
-        found = (self.find(f"{MATCH}{own.name}.npy") for own in fields(Matched))
+        file, line, reason = (self.arrays[f"{name}.npy"] for name in ("file", "line", "reason"))
+        found = (self.arrays.get(f"{MATCH}{own.name}.npy") for own in fields(Matched))
         arrays = [array for array in found if array is not None]
         matched = Matched(*arrays) if arrays else None
         columns = self._ragged("text"), self._fields()
-        repeat = self.find("repeat.npy")
+        repeat = self.arrays.get("repeat.npy")
         return Dropped(*columns, group, file, line, reason, matched, repeat, self.segment_name)
 
     def _ragged(self, kind: Kind) -> dict[str, Ragged]:
         specs = (spec for spec in self.schema.of_kind(kind).values() if spec.is_ragged)
         return {
-            spec.name: Ragged(values, self.array(spec.offsets_file), self._missing(spec))
+            spec.name: Ragged(values, self.arrays[spec.offsets_file], self._missing(spec))
             for spec in specs
-            if (values := self.find(spec.values_file)) is not None
+            if (values := self.arrays.get(spec.values_file)) is not None
         }
 
     def _fields(self) -> dict[str, Ragged | Scalars]:
@@ -124,10 +150,10 @@ class StoredArrays:
         return {
             name: texts[name]
             if spec.is_ragged
-            else Scalars(self.array(spec.values_file), self._missing(spec))
+            else Scalars(self.arrays[spec.values_file], self._missing(spec))
             for name, spec in self.schema.of_kind("field").items()
             if name in texts or not spec.is_ragged
         }
 
     def _missing(self, spec: ColumnSpec) -> Array | None:
-        return self.find(spec.missing_file) if spec.is_nullable else None
+        return self.arrays.get(spec.missing_file) if spec.is_nullable else None

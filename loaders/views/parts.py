@@ -23,7 +23,7 @@ class ViewParts:
             self.is_whole = self.counts == np.diff(files.edges)[self.segments]
         else:
             stored = selection.stored(np.arange(len(selection)))
-            segments = files.edges.searchsorted(stored, "right") - 1
+            segments = files.number_of(stored)
             self._positions = segments.argsort(kind="stable")
             self.segments, self.counts = np.unique(segments, return_counts=True)
             self.is_whole = np.zeros(len(self.segments), bool)
@@ -58,7 +58,7 @@ class ViewParts:
     def classified(self, part: int) -> tuple[Array, Array | None]:
         """Its class table and its order. A whole segment's order is the stored one."""
         if self.is_whole[part]:
-            return self.rows.segments.classes(self.segments[part]), None
+            return self.rows.segments.tables(self.segments[[part]])[0], None
         if part not in self._classified:
             self._classify(np.array([part]))
         return self._classified[part]

@@ -148,7 +148,7 @@ def test_a_loop_that_has_the_stage_alone_fetches_and_maps_each_segment_once(
 def test_a_loop_that_finds_no_room_says_so_in_the_end(tight, monkeypatch):
     monkeypatch.setattr(segment_cache, "_PATIENCE_SECONDS", 0.2)
     files = tight.rows.segments
-    kept = files.mapped(np.flatnonzero([files.fit(np.arange(n + 1)) for n in range(len(files))]))
+    kept = files.open(np.flatnonzero([files.fit(np.arange(n + 1)) for n in range(len(files))]))
     with pytest.raises(InputError, match="End any that is stopped"):
         next(iter(PackedLoader(tight, **OPTIONS)))
     del kept

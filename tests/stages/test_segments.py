@@ -302,7 +302,7 @@ def test_a_damaged_header_is_refused_and_gives_no_empty_rows(crawl):
     with pytest.raises(InputError, match="safetensors is damaged: its digest is not"):
         crawl["train"][0]
     with pytest.raises(InputError, match="safetensors is damaged: the digest of its head"):
-        crawl["train"].rows.segments.classes(0)
+        crawl["train"].rows.segments.tables([0])
 
 
 def test_gc_leaves_the_segments_of_builds_that_run_or_would_go_on(tmp_path, monkeypatch, capsys):

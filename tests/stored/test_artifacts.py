@@ -70,3 +70,14 @@ def test_each_segment_has_one_group_and_orders_its_own_rows(store, name, expecte
             assert rows.order[stored].tolist() == segment.order.tolist() == order.tolist()
             assert segment.line.tolist() == rows.line[stored].tolist()
             assert rows.segments.tokens[part] == sum(x.clip(0).sum() for x in lengths)
+
+
+def test_the_groups_of_a_flat_split_share_one_window_however_small():
+    train = loaders.load(FOLDERS[1] / "store/pairs")["train"]
+
+    def rows(**options):
+        loader = loaders.PairLoader(train, max_tokens=64, with_index=True, **options)
+        return [batch["index"].tolist() for batch in loader]
+
+    assert train.rows.segment_count > 1
+    assert rows(window_mb=0.001) == rows()

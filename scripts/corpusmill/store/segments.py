@@ -10,10 +10,10 @@ from corpusmill.config.reasons import KEPT
 from corpusmill.shards.cuts import row_sizes
 from corpusmill.shards.segments import Assignment, WrittenSegment
 from corpusmill.shards.table import ShardTable
-from loaders.format.columns import Array, Ragged
+from loaders.format.columns import Ragged
 from loaders.format.manifest import Stored
-from loaders.format.rows import classify
-from loaders.format.schema import ColumnSpec, Schema
+from loaders.format.rows import classify, column_arrays
+from loaders.format.schema import Schema
 from loaders.format.segment_file import CLASSES, head_digest, packed
 
 Save = Callable[[Sequence[memoryview]], Stored]  # writes these bytes as one file
@@ -64,7 +64,8 @@ def _written(
         numbers["reason"] = verdicts.coded_as(reasons)
     arrays |= {f"{name}.npy": own.astype(_TYPES[name]) for name, own in numbers.items()}
     for spec, column in columns.items():
-        arrays |= _arrays(spec, column)
+        if len(column.values) or not spec.is_optional:
+            arrays |= column_arrays(spec, column)
     head, rest = packed(arrays, reasons)
     stored = save([memoryview(head), *rest])
     types = {name: own.dtype.str for name, own in arrays.items()}
@@ -81,14 +82,3 @@ def _joined(tables: Sequence[ShardTable], column: int) -> Ragged:
         np.concatenate([np.diff(block.offsets) for block in blocks]),
         np.concatenate([block.missing for block in blocks if block.missing is not None]),
     )
-
-
-def _arrays(spec: ColumnSpec, column: Ragged) -> dict[str, Array]:
-    if spec.is_optional and not len(column.values):
-        return {}
-    arrays = {spec.values_file: column.values}
-    if spec.is_ragged:
-        arrays[spec.offsets_file] = column.offsets
-    if column.missing is not None:
-        arrays[spec.missing_file] = column.missing
-    return arrays
