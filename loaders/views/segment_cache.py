@@ -7,7 +7,7 @@ In the home, which all processes of the node share:
 artifact/<name>   a file of the artifact, checked by its digest
 incoming/<name>   (quoted) being fetched by whoever holds its flock
 leases/<token>    the segments that a process has open. It counts for as long as its flock is held
-waiting           has the shared flock of all who wait for room, so that idle loops give theirs up
+waiting/<token>   likewise those that it waits for room for, so that idle loops give theirs up
 """
 
 import fcntl
@@ -95,8 +95,8 @@ class SegmentCache:
                     f"has {free:,} free. Make room there (in Docker, with --shm-size), set "
                     "`stage_mb`, give `stage` another local folder, or leave it out."
                 )
-            for folder in (self.folder, self.folder / SEGMENTS, home / "incoming", home / "leases"):
-                folder.mkdir(exist_ok=True)
+            for name in ("artifact", f"artifact/{SEGMENTS}", "incoming", "leases", "waiting"):
+                (home / name).mkdir(exist_ok=True)
 
     def check_room(self, needed: int, what: str) -> None:
         if self.room is not None and needed > self.room:
@@ -156,7 +156,8 @@ class SegmentCache:
 
     def _lease_in_time(self, names: Sequence[str]) -> Callable[[], object]:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        with _locked(self._home.path / "waiting", fcntl.LOCK_SH):
+        stop_waiting = _post(self._home.path / "waiting", names)
+        try:
             while (release := self._lease(names)) is None:
                 if time.monotonic() > deadline:
                     raise InputError(
@@ -165,6 +166,8 @@ class SegmentCache:
                         "stopped, or give it two more windows for each job on this node."
                     )
                 time.sleep(_PAUSE_SECONDS)
+        finally:
+            stop_waiting()
         return release
 
     def _room_within(self, stage_mb: float) -> int:
@@ -180,20 +183,11 @@ class SegmentCache:
         with _locked(home / "room"):
             if self.room is not None and not self._make_room(names, self.room):
                 return None
-            file, pid = (home / "leases" / secrets.token_hex(8)).open("w"), os.getpid()
-            fcntl.flock(file, fcntl.LOCK_EX)
-            print(*names, file=file, flush=True)
-
-        def release() -> None:
-            if os.getpid() == pid:  # a forked child has only a copy
-                Path(file.name).unlink(missing_ok=True)
-            file.close()
-
-        return release
+            return _post(home / "leases", names)
 
     def _make_room(self, names: Sequence[str], room: int) -> bool:
         home = self._home.path
-        others = set(_leased(home))
+        others = set(_posted(home / "leases", clears=True))
         leased = {*names, *others}
         if self._size(leased) > room and leased != others:
             return False
@@ -231,23 +225,42 @@ class SegmentCache:
             incoming.rename(self.folder / name)
 
 
-def _is_room_wanted(home: Path) -> bool:
-    try:
-        with _locked(home / "waiting", fcntl.LOCK_EX | fcntl.LOCK_NB):
-            return False
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+def _post(folder: Path, names: Sequence[str]) -> Callable[[], object]:
+    """List these names in a new file, until the result is called or the process dies."""
+    file, pid = (folder / secrets.token_hex(8)).open("w"), os.getpid()
+    fcntl.flock(file, fcntl.LOCK_EX)
+    print(*names, file=file, flush=True)
+
+    def withdraw() -> None:
+        if os.getpid() == pid:  # a forked child has only a copy
+            Path(file.name).unlink(missing_ok=True)
+        file.close()
+
+    return withdraw
 
 
-def _leased(home: Path) -> Iterator[str]:
-    """It removes the leases of processes that have died."""
-    for path in (home / "leases").iterdir():
+def _posted(folder: Path, *, clears: bool) -> Iterator[str]:
+    """Yield the names that living processes list there.
+
+    With `clears` it removes the files of dead ones, which is safe only while nobody posts.
+    """
+    for path in folder.iterdir():
         with suppress(FileNotFoundError), path.open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                path.unlink()
             except BlockingIOError:
                 yield from file.read().split()
+            else:
+                fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough if a thread has forked
+                if clears:
+                    path.unlink()
+
+
+def _is_room_wanted(home: Path) -> bool:
+    try:
+        return any(_posted(home / "waiting", clears=False))
+    except OSError:
+        return False
 
 
 @contextmanager

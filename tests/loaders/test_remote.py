@@ -1,5 +1,6 @@
 """A stage that holds only the windows in use, filled from a folder or from a real S3 server."""
 
+import fcntl
 import gc
 import pickle
 import re
@@ -438,3 +439,19 @@ def test_the_sources_of_a_mix_share_the_room_of_two_windows_and_one_watcher(data
         assert sum("_watch" in x.name for x in set(threading.enumerate()) - before) == 1
     assert room_taken(tmp_path) <= stage_mb * 2**20 and stage_mb < 4
     assert found == list(map(digest, PackedLoader(mix(data["train"]), **options)))
+
+
+def test_neither_a_killed_waiter_nor_a_loop_that_only_asks_counts_as_waiting_for_room(
+    tight, tmp_path, monkeypatch
+):
+    is_room_wanted, flock, answers = tight.rows.segments.source.is_room_wanted, fcntl.flock, []
+    (home,) = tmp_path.iterdir()
+    (home / "waiting/killed").write_text(tight.rows.segments.names[0])
+
+    def ask_meanwhile(*arguments):
+        flock(*arguments)
+        monkeypatch.setattr(fcntl, "flock", flock)
+        answers.append(is_room_wanted())
+
+    monkeypatch.setattr(fcntl, "flock", ask_meanwhile)
+    assert not is_room_wanted() and answers == [False]
