@@ -90,9 +90,9 @@ class Split(View, Dataset[Row]):
         return to_table(self)
 
     def to_pandas(self) -> "pandas.DataFrame":
-        from loaders.views.frames import to_pandas
+        from loaders.views.frames import as_pandas
 
-        return to_pandas(self)
+        return as_pandas(self.to_arrow())
 
     def to_polars(self) -> "polars.DataFrame":
         import polars

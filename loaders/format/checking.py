@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from loaders.format.manifest import Stored, damaged, digest
+from loaders.format.manifest import Stored, check_file
 from loaders.format.stamps import is_settled, stamp
 
 _SMALL_BYTES = 2**20  # hashing such a file costs no more than a note
@@ -22,29 +22,19 @@ _MOST_THREADS = 4
 
 def check_once(path: Path, stored: Stored) -> None:
     """Refuse a file that is missing, cut or changed."""
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        raise damaged(path, "is missing") from None
-    if status.st_size != stored.bytes:
-        raise damaged(path, f"has {status.st_size:,} bytes, not {stored.bytes:,}")
+    check_file(path, stored, with_digest=stored.bytes < _SMALL_BYTES)
     if stored.bytes < _SMALL_BYTES:
-        _check(path, stored, threads=1)
         return
+    status = path.stat()
     proof = f"{_boot()} {stamp(status)} {stored.blake3}\n".encode()
     may_be_noted = is_settled(status)
     with _locked_note(f"{status.st_dev}-{status.st_ino}") as note:
         if note is not None and os.pread(note, len(proof), 0) == proof:
             return
-        _check(path, stored, min(os.cpu_count() or 1, _MOST_THREADS))
+        check_file(path, stored, with_digest=True, threads=min(os.cpu_count() or 1, _MOST_THREADS))
         if note is not None and may_be_noted:
             with suppress(OSError):
                 os.pwrite(note, proof, 0)
-
-
-def _check(path: Path, stored: Stored, threads: int) -> None:
-    if digest(path, threads) != stored.blake3:
-        raise damaged(path, "is damaged: its digest is not the manifest's")
 
 
 @cache

@@ -234,6 +234,23 @@ def digest(path: Path, threads: int = 1) -> str:
     return hasher.hexdigest()
 
 
+def fault_of(path: Path, stored: Stored, *, with_digest: bool, threads: int = 1) -> str | None:
+    """Say how a file differs from what the manifest lists, if it does."""
+    try:
+        if (size := path.stat().st_size) != stored.bytes:
+            return f"has {size:,} bytes, not {stored.bytes:,}"
+        if with_digest and digest(path, threads) != stored.blake3:
+            return "is damaged: its digest is not the manifest's"
+    except (FileNotFoundError, NotADirectoryError):
+        return "is missing"
+    return None
+
+
+def check_file(path: Path, stored: Stored, *, with_digest: bool, threads: int = 1) -> None:
+    if fault := fault_of(path, stored, with_digest=with_digest, threads=threads):
+        raise damaged(path, fault)
+
+
 def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
     """Refuse a missing or cut file and, with `digests`, one whose bytes changed.
 
@@ -245,10 +262,4 @@ def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
         for name in sorted(manifest.files.keys() - manifest.other_files.keys() - there):
             raise damaged(folder / name, "is missing")
     for name, stored in (manifest.files if digests else manifest.other_files).items():
-        path = folder / name
-        if not path.is_file():
-            raise damaged(path, "is missing")
-        if (size := path.stat().st_size) != stored.bytes:
-            raise damaged(path, f"has {size:,} bytes, not {stored.bytes:,}")
-        if digests and digest(path) != stored.blake3:
-            raise damaged(path, "is damaged: its digest is not the manifest's")
+        check_file(folder / name, stored, with_digest=digests)

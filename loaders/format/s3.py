@@ -12,7 +12,7 @@ from loaders.errors import InputError
 from loaders.format.bucket import SCHEME, Bucket, NoObjectError
 from loaders.format.manifest import MANIFEST, POOL, SEGMENTS, Manifest
 from loaders.format.origin import Origin
-from loaders.format.reference import LAST, TAGS
+from loaders.format.reference import LAST, TAGS, is_version
 
 
 def object_key(home: str, name: str) -> str:
@@ -29,7 +29,7 @@ def _manifests(bucket: Bucket, dataset: str, wanted: str | None) -> dict[str, by
     """
 
     def published(versions: list[str]) -> dict[str, bytes]:
-        valid = (version for version in versions if re.fullmatch("[0-9a-f]{16}", version))
+        valid = filter(is_version, versions)
         found = {version: bucket.read(f"{dataset}/{version}/{MANIFEST}") for version in valid}
         return {version: document for version, document in found.items() if document}
 

@@ -50,10 +50,6 @@ def _table(split: View, stored: Array, decoded: bool) -> pa.Table:
     )
 
 
-def to_pandas(split: View) -> "pandas.DataFrame":
-    return as_pandas(to_table(split))
-
-
 def as_pandas(table: pa.Table) -> "pandas.DataFrame":
     import pandas
 

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import loaders
-from loaders.format import checking, stamps
+from loaders.format import checking, manifest, stamps
 from loaders.format.manifest import Stored, digest
 from tests.building import lines, single
 from tests.segmented import WORD, sentences
@@ -68,7 +68,7 @@ def large(tmp_path, monkeypatch):
     path.write_bytes(b"ids " * 2**19)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(stamps, "SETTLED_SECONDS", -1)
-    monkeypatch.setattr(checking, "digest", lambda *given: hashed.append(1) or digest(*given))
+    monkeypatch.setattr(manifest, "digest", lambda *given: hashed.append(1) or digest(*given))
     return path, Stored(2**21, digest(path)), hashed
 
 

@@ -9,7 +9,7 @@ from corpusmill.store.record import Record
 from corpusmill.store.recorded import with_hidden_urls, with_relative_paths
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket
-from loaders.format.manifest import MANIFEST, POOL, damaged, digest, read_document
+from loaders.format.manifest import MANIFEST, POOL, check_file, read_document
 from loaders.format.reference import LAST, TAGS, tags
 from loaders.format.s3 import object_key
 from loaders.format.side_by_side import side_by_side
@@ -27,8 +27,7 @@ def push(record: Record, url: str, *, with_raw_text: bool = False) -> Iterator[s
     new = [x for x, own in manifest.files.items() if there.get(object_key(home, x)) != own.bytes]
 
     def upload(file: str) -> None:
-        if digest(record.folder / file) != manifest.files[file].blake3:
-            raise damaged(record.folder / file, "is damaged: its digest is not the manifest's")
+        check_file(record.folder / file, manifest.files[file], with_digest=True)
         bucket.upload(record.folder / file, object_key(home, file))
 
     side_by_side(upload, new, _THREADS)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corpusmill.formatting import counted, size
 from loaders.errors import InputError
-from loaders.format.manifest import Manifest, Stored, damaged, digest
+from loaders.format.manifest import Manifest, Stored, damaged, fault_of
 from loaders.format.reference import versions
 
 
@@ -15,7 +15,7 @@ def verify(folder: Path) -> str:
     if folder.name != manifest.version and folder.name in versions(folder.parent):
         raise damaged(folder, f"holds version {manifest.version}")
     faults = [
-        f"{folder / name} {fault}"
+        f"{folder / name} {fault}."
         for name, stored in manifest.files.items()
         if (fault := _fault(folder / name, stored))
     ]
@@ -28,12 +28,6 @@ def verify(folder: Path) -> str:
 
 def _fault(path: Path, stored: Stored) -> str | None:
     try:
-        if (found := path.stat().st_size) != stored.bytes:
-            return f"has {found:,} bytes, not {stored.bytes:,}."
-        if digest(path, min(os.cpu_count() or 1, 8)) != stored.blake3:
-            return "is damaged: its digest is not the manifest's."
-    except FileNotFoundError:
-        return "is missing."
+        return fault_of(path, stored, with_digest=True, threads=min(os.cpu_count() or 1, 8))
     except OSError as error:
-        return f"cannot be read: {error.strerror}."
-    return None
+        return f"cannot be read: {error.strerror}"
