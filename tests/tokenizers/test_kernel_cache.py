@@ -53,6 +53,16 @@ def test_an_edit_to_a_helper_or_to_an_imported_constant_is_noticed(define):
     assert define(term=5) == (25, True)
 
 
+def test_an_edit_to_an_imported_helper_is_noticed(define, tmp_path, monkeypatch):
+    def with_helper(result):
+        path = tmp_path / "shifting.py"
+        path.write_text(f"{SOURCE.splitlines()[1]}\n@helper\ndef shifted(n):\n    return {result}")
+        monkeypatch.setitem(sys.modules, "shifting", SimpleNamespace(**runpy.run_path(path)))
+        return define("from shifting import shifted" + SOURCE.replace("TERMS[0]", "shifted(1)"))
+
+    assert [with_helper("n + 1"), with_helper("n + 2")] == [(22, True), (23, True)]
+
+
 def test_each_kind_of_cpu_has_code_of_its_own(define, monkeypatch):
     assert define() == (21, True)
     own = JITCPUCodegen.magic_tuple

@@ -22,6 +22,7 @@ from corpusmill.cleaning.characters import (
     kinds,
 )
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
+from corpusmill.tokenizers.fast.utf8 import character_at
 from loaders.format.columns import Array
 
 # Of a longer pair, the same share of each side is read, from its start.
@@ -96,14 +97,8 @@ def _cut(
     """Append a text's words after the first `count`, and return the new count."""
     last, letters, before = int64(SPACE), int64(0), int64(0)
     while at < end:
-        code, size = int64(text[unsigned(at)]), int64(1)
-        if code >= 0x80:
-            size = 2 + int64(code >= 0xE0) + int64(code >= 0xF0)
-            code &= 0x7F >> size
-            for more in range(at + 1, min(at + size, end)):
-                code = code << 6 | text[unsigned(more)] & 0x3F
-        at += size
-        kind = int64(kinds[unsigned(min(code, 0x10FFFF))])
+        code, at = character_at(text, at, end)
+        kind = int64(kinds[unsigned(code)])
         code = int64(forms[unsigned(code)]) if code < len(forms) else code
         if kind == SPACE:
             last = kind

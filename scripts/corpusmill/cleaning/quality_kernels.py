@@ -23,6 +23,7 @@ from corpusmill.cleaning.characters import (
 )
 from corpusmill.config.quality import QUALITY_REASONS
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
+from corpusmill.tokenizers.fast.utf8 import character_at
 from loaders.format.columns import Array
 
 MEASURES = tuple(reason for reason in QUALITY_REASONS if reason != "min_stop_words")
@@ -56,14 +57,7 @@ def _character(text: Array, at: int, end: int) -> tuple[int, int]:
     """The code point at `at`, which is a space past the end, and where the next one starts."""
     if at >= end:
         return int64(32), at + 1
-    first = int64(text[unsigned(at)])
-    if first < 0x80:
-        return first, at + 1
-    size = 2 + int64(first >= 0xE0) + int64(first >= 0xF0)
-    code = first & (0x7F >> size)
-    for more in range(at + 1, min(at + size, end)):
-        code = code << 6 | text[unsigned(more)] & 0x3F
-    return min(code, 0x10FFFF), at + size
+    return character_at(text, at, end)
 
 
 @helper

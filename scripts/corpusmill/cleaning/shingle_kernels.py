@@ -19,6 +19,7 @@ from corpusmill.cleaning.characters import (
     SPACE,
 )
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
+from corpusmill.tokenizers.fast.utf8 import character_at
 from loaders.format.columns import Array
 
 # Where a script has no spaces, each letter stands for this part of a word.
@@ -38,18 +39,6 @@ _NAMES = {
     "Offsets": numba.types.Array(numba.int64, 1, "C", readonly=True),
     "Hashes": numba.types.Array(numba.uint64, 1, "C", readonly=True),
 }
-
-
-@helper
-def _decoded(text: Array, at: int) -> tuple[int, int]:
-    """Return the code point that starts at this byte, and where the next one starts."""
-    code, size = int64(text[unsigned(at)]), 1
-    if code >= 0x80:
-        size = 2 if code < 0xE0 else 3 if code < 0xF0 else 4
-        code &= 0x7F >> size
-        for more in range(1, size):
-            code = code << 6 | text[unsigned(at + more)] & 0x3F
-    return code, at + size
 
 
 @helper
@@ -78,7 +67,7 @@ def _append_signs(
     """
     first, hangs_on_word = letters, MARK <= before < HAN
     while at < stop:
-        code, at = _decoded(text, at)
+        code, at = character_at(text, at, stop)
         kind, form = kinds[unsigned(code)], plain[unsigned(code)]
         if before == DIGIT:
             if kind == SIGN:
@@ -111,7 +100,7 @@ def _read(
     prefixes[0] = 0
     while at < stop:
         here = at
-        code, at = _decoded(text, at)
+        code, at = character_at(text, at, stop)
         kind, form = kinds[unsigned(code)], plain[unsigned(code)]
         if kind in (SIGN, SPACE):
             room = 0

@@ -214,13 +214,8 @@ class ByteLevel:
 
 def _beyond_ascii(text: Array) -> tuple[Array, Array]:
     """Where those characters start in UTF-8, and their code points."""
-    at = np.flatnonzero(text >= 0xC0)
-    lead = text[at].astype(np.int32)
-    following = 1 + (lead >= 0xE0).view(np.int8) + (lead >= 0xF0).view(np.int8)
-    codes = lead & (0x3F >> following)
-    for n in range(1, 4):
-        codes = np.where(following >= n, codes << 6 | text.take(at + n, mode="clip") & 0x3F, codes)
-    return at, codes
+    characters = text[text >= 0x80].tobytes().decode()
+    return np.flatnonzero(text >= 0xC0), np.frombuffer(characters.encode("utf-32-le"), "<i4")
 
 
 @cache

@@ -1,7 +1,7 @@
 """How kernels are compiled.
 
-The cache notices an edit only to a kernel's own file and to its constants, so a kernel and the
-helpers that it calls must share a file.
+The cache notices an edit to a kernel's own file, to its constants, and to the file of each helper
+that its module imports by name. Such a helper must take no constants from elsewhere.
 """
 
 from collections.abc import Callable

@@ -21,6 +21,7 @@ import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.extending import is_jitted
 
 from corpusmill.files import read_checked_bytes, write_checked_bytes
 from corpusmill.keys import short_digest
@@ -60,11 +61,18 @@ class _KernelCache(NullCache):
             context.codegen().magic_tuple(),  # the system, the CPU's model and its features
             (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
             (self._options, str(signature)),
-            Path(inspect.getfile(function)).read_bytes(),
+            _sources(function),
             _constants(function),
         )
         name = f"{function.__module__}.{function.__name__}-{short_digest(repr(causes).encode())}"
         return Path(os.environ.get("NUMBA_CACHE_DIR") or cache_folder()) / "kernels" / name
+
+
+def _sources(function: Callable[..., Any]) -> list[bytes]:
+    """Return the function's own file, and those of the helpers that its module imports."""
+    helpers = [value.py_func for value in function.__globals__.values() if is_jitted(value)]
+    files = dict.fromkeys(map(inspect.getfile, [function, *helpers]))
+    return [Path(file).read_bytes() for file in files]
 
 
 def _constants(function: Callable[..., Any]) -> dict[str, str]:

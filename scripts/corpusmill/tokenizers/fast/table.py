@@ -9,8 +9,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from corpusmill.arrays import to_ragged
-from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
+from corpusmill.tokenizers.fast.compiling import helper, kernel, unsigned
 from corpusmill.tokenizers.fast.pipeline import FOLLOWS, SAFE, UNSEEN
+from corpusmill.tokenizers.fast.utf8 import character_at
 from loaders.format.columns import Array, Ragged
 
 CHARACTERS = 0x110000
@@ -153,29 +154,17 @@ load: Any = _load
 prefetch: Any = _prefetch
 
 
-@helper
-def _character(text: Array, at: int) -> Any:
-    """The code point that starts at that byte."""
-    lead = int64(text[at])
-    if lead < 0x80:
-        return lead
-    following = 1 + (lead >= 0xE0) + (lead >= 0xF0)
-    code = lead & (0x3F >> following)
-    for step in range(following):
-        code = code << 6 | (text[at + 1 + step] & 0x3F)
-    return code
-
-
 @kernel("i8(u1[], u1[], i4[])")
 def _find_unseen(text: Array, kinds: Array, found: Array) -> int:
     count = 0
     for start in range(0, len(text) - 8, 8):
         if load(text, start) & ~0x7F7F7F7F7F7F7F7F:
             for at in range(start, start + 8):
-                if text[at] >= 0xC0 and kinds[_character(text, at)] == UNSEEN:
-                    found[count] = _character(text, at)
-                    kinds[found[count]] = 0
-                    count += 1
+                if text[at] >= 0xC0:
+                    code, _ = character_at(text, at, len(text))
+                    if kinds[code] == UNSEEN:
+                        found[count], kinds[code] = code, 0
+                        count += 1
     return count
 
 
@@ -204,7 +193,7 @@ def _cut(text: Array, offsets: Array, kinds: Array, bounds: Array, first_words: 
                 at -= 1
                 while text[at] & 0xC0 == 0x80:
                     at -= 1
-                kind = kinds[_character(text, at)]
+                kind = kinds[character_at(text, at, len(text))[0]]
             bounds[unsigned(count)] = bound
             count += kind == SAFE
     first_words[-1], bounds[count] = count, 2 * offsets[-1]
@@ -366,7 +355,7 @@ def respell(
         for at in range(offsets[word], offsets[word + 1]):
             if text[at] & 0xC0 == 0x80:
                 continue
-            number = numbers[_character(text, at)]
+            number = numbers[character_at(text, at, len(text))[0]]
             is_left[word] |= number == 0
             if is_left[word]:
                 break
