@@ -5,6 +5,7 @@ epoch what each of them took. If the rows were never put in another order, the s
 in its old windows under its old keys. Otherwise all that is left of the epoch is listed.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,14 +19,13 @@ from loaders.migrations.old_windows import OldDeal, Texts
 from loaders.plans.cut_stream import CutStream
 from loaders.plans.excerpts import Excerpts
 from loaders.plans.fitted_rows import FittedRows
-from loaders.plans.keys import derive, keys_for, permute
+from loaders.plans.keys import Keys, derive, keys_for, permute
 from loaders.plans.layout import Layout
 from loaders.plans.padded_rows import PaddedRows
 from loaders.plans.passes import Pass
 from loaders.plans.runs import NEVER, edges_of, locate, overlaps
 from loaders.plans.sampling import apportioned
 from loaders.plans.slots_left import SlotsLeft
-from loaders.plans.source import PassStart, StoppedPass
 from loaders.plans.spans import TO_THE_END, Spans
 from loaders.plans.stream import StreamArrangement
 from loaders.plans.window_rows import SourceRows, UsableRows
@@ -111,7 +111,7 @@ class _Line:
         """Return where the row in each slot starts, among the places that are kept."""
         rows = slots.copy()
         if key is not None and len(slots):  # a row that runs on into the next block keeps its place
-            block, _ = locate(self.blocks, self.kept.places(slots * step))
+            block, _ = locate(self.blocks, self.kept.slots(slots * step))
             low, high = self.kept.below(self.blocks[block]), self.kept.below(self.blocks[block + 1])
             inside = np.flatnonzero(slots < high // step)
             first, end = -(-low[inside] // step), high[inside] // step
@@ -170,7 +170,7 @@ class _Rest:
         lengths = self.texts.lengths
         return self.source.sides(self.texts.positions)[-1] if lengths is None else lengths
 
-    def place(self, stop: Json) -> tuple[int, int]:
+    def unit_at(self, stop: Json) -> tuple[int, int]:
         """Return the unit that a stop is at, and the rows that are taken of it."""
         unit, skip = (stop["batch"] - self.first) * self.loader.units_in_batch, stop["skip"]
         if self.layout.by_row:
@@ -183,7 +183,7 @@ class _Rest:
 
     def spans_left(self, stop: Json) -> Spans:
         """Return the spans of all batches from a stop on. They name rows as `texts` does."""
-        (unit, skip), size = self.place(stop), self.loader.units_in_batch
+        (unit, skip), size = self.unit_at(stop), self.loader.units_in_batch
         end = self._rows_in_line() if self.line else len(self.pass_)
         if self.loader.options.drop_last:
             end -= (end - self.taken) % size
@@ -201,7 +201,7 @@ class _Rest:
 
     def line_left(self, stop: Json) -> _Line:
         """Return the stream without the rows that came before a stop."""
-        units, step = np.arange(self.place(stop)[0]), self.layout.step
+        units, step = np.arange(self.unit_at(stop)[0]), self.layout.step
         line = self.line or self._whole_line()
         starts = units
         if len(units) and self.line:
@@ -263,7 +263,7 @@ class _Rest:
                 self.pass_.keys_of(window, self.deal.keys),
             )
             assert isinstance(arrangement, StreamArrangement)
-            pieces.append(arrangement.rows.resolved(arrangement.head(arrangement.places, keys)))
+            pieces.append(arrangement.rows.resolved(arrangement.head(arrangement.length, keys)))
             edges = arrangement.stream(keys).block_edges.past(NEVER)
             blocks.append(self.pass_.edges.start(window) + edges[1:])
         return _Line(Spans.joined(pieces), np.concatenate(blocks), SlotsLeft.everything())
@@ -311,7 +311,7 @@ class _Replay:
         if is_whole and not is_begun and not (is_sampled and reordered):
             return _Replay(new, following, tally)
         if not reordered:
-            unit, skip = rest.place(stop)
+            unit, skip = rest.unit_at(stop)
             following = replace(rest, loader=new, first=stop["batch"], taken=unit)
             if not rest.layout.by_row:
                 windows = rest.pass_.windows_left(unit, skip, rest.deal.keys, keeps_slots=True)
@@ -349,8 +349,21 @@ class _Replay:
         return Tally(counts, groups, derive(new.seed, "tally"), epoch, first_quotas, quotas)
 
 
-def migrated_stop(record: Json, split: Split, kind: type[Options], seed: int) -> StoppedPass:
-    """Return where a source stands, from the record that `states` put in its cursor."""
+@dataclass(frozen=True, eq=False)
+class OldCursor:
+    """Where a source stands. The first fields are those of a `StoppedPass`."""
+
+    pass_: Pass
+    keys: Keys
+    unit: int = 0
+    skip: int = 0
+    slot_order: object = None  # the order of today's that it can go on under, if any
+    whole_windows: Sequence[Window] = ()  # of its later passes, in a mix
+    is_drawn_singly: bool = False
+
+
+def old_cursor(record: Json, split: Split, kind: type[Options], seed: int) -> OldCursor:
+    """Return where a source stands, from the record that `states` made of it."""
     stops = record["stops"]
     loaders = [
         _Loader(split, kind(**x["options"]), x["by_row"], seed, record["train"], record["dealt_in"])
@@ -364,26 +377,29 @@ def migrated_stop(record: Json, split: Split, kind: type[Options], seed: int) ->
     for loader, stop in zip(loaders[first + 1 :], stops[first:], strict=False):
         replay = replay.followed_by(loader, stop)
     rest = replay.rest_of(stops[-1]["epoch"])
-    order, start = _as_of_today(rest)
-    if order and rest.loader.by_row is not None:  # an epoch of a mix may have several of a source's
-        windows = _Rest(rest.loader, rest.epoch).pass_.windows
-        start = replace(start, later=replace(start, windows=windows))
-    if rest.texts or rest.line or rest.loader.quotas is not None:
-        return StoppedPass(_listed(rest, stops[-1]), start, 0, 0, None)
-    return StoppedPass(rest.pass_, start, *rest.place(stops[-1]), order)
+    loader, keys = rest.loader, rest.deal.keys
+    if rest.texts or rest.line or loader.quotas is not None:
+        return OldCursor(_listed(rest, stops[-1]), keys)
+    layout = loader.batching.layout
+    return OldCursor(
+        rest.pass_,
+        keys,
+        *rest.unit_at(stops[-1]),
+        slot_order=_slot_order_of_today(loader),
+        whole_windows=_Rest(loader, rest.epoch).pass_.windows,
+        is_drawn_singly=isinstance(layout, PaddedRows) and layout.is_spread,
+    )
 
 
-def _as_of_today(rest: _Rest) -> tuple[object, PassStart]:
-    """Return the order of today's that its slots have, if any, and how to go on in them."""
-    loader, today = rest.loader, rest.loader.batching
+def _slot_order_of_today(loader: _Loader) -> object:
+    """Return the slot order of the same options today, unless those leave out or cut some rows."""
+    today = loader.batching
     layout = today.layout.for_source(len(loader.split))
     lengths = layout.extent.whole(*loader.split.classes[:, 1:-1].T)
     truncates = isinstance(layout, FittedRows) and (lengths > (layout.extent.limit or NEVER)).any()
     if today.usable.positions is not None or truncates:
-        return None, PassStart(rest.deal.keys)
-    is_spread = isinstance(layout, PaddedRows) and layout.is_spread
-    start = PassStart(rest.deal.keys, layout=rest.layout if is_spread else None)
-    return loader.options.slot_order(layout), start
+        return None
+    return loader.options.slot_order(layout)
 
 
 def _listed(rest: _Rest, stop: Json) -> Pass:

@@ -120,9 +120,11 @@ class DrawnWindow(Window):
             if not is_flat:
                 keys = keys_for(keys_for(key, np.array([part])), numbers)
             of_row = sizes.repeat(drawn)
-            places = permute(expand(firsts, drawn) % of_row, of_row, keys.repeat(drawn))
+            ordinals = permute(expand(firsts, drawn) % of_row, of_row, keys.repeat(drawn))
             at = rows.by_class if self.by_length or is_flat else rows.in_order
-            positions.append(at(edges_of(sizes)[:-1].repeat(drawn) + places) if count else places)
+            positions.append(
+                at(edges_of(sizes)[:-1].repeat(drawn) + ordinals) if count else ordinals
+            )
             table[:, -1] = drawn if self.by_length else 0
             tables.append(table)
             first_class += len(sizes)

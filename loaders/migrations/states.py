@@ -1,13 +1,14 @@
 """A loader's state of format 1 or 2, as format 3 has it.
 
-Such a state becomes a period that has ended. The cursor of each source holds the old record of
-how far it came under which options, which `old_epochs` reads when that source goes on.
+Such a state becomes a period that has ended. For each source it holds the old record of
+how far that came under which options, which `old_epochs` reads when that source goes on.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
 from loaders.errors import InputError
+from loaders.migrations.old_period import OldPeriod, period_of
 from loaders.plans.dealing import DEFAULT_WINDOW_MB
 from loaders.plans.phases import Clock
 from loaders.runtime.batching import Options
@@ -18,10 +19,8 @@ from loaders.runtime.state import (
     History,
     Json,
     KnownSplit,
-    Period,
     PeriodEnd,
     State,
-    format_of,
     from_dict,
     not_a_state,
     read_position,
@@ -44,8 +43,8 @@ def current_state(saved: Mapping[str, Any], setup: Setup, given: Options, strict
     `setup` is that of the loader that is to go on, and `given` has its options as the user gave
     them.
     """
-    if format_of(saved) == STATE_FORMAT:
-        return from_dict(saved)
+    if _format_of(saved) == STATE_FORMAT:
+        return from_dict(saved, period_of)
     keys = {"loader", "options", "epoch", "batch", "ended", *(() if "mix" in saved else _IDENTITY)}
     if keys - saved.keys():
         raise not_a_state(saved)
@@ -64,6 +63,18 @@ def current_state(saved: Mapping[str, Any], setup: Setup, given: Options, strict
     else:
         history = _of_split(saved, stages, options)
     return State(saved["loader"], position, history)
+
+
+def _format_of(saved: object) -> int:
+    """Return the format of what should be a state, or refuse it."""
+    if not isinstance(saved, Mapping) or "format" not in saved:
+        raise not_a_state(saved)
+    if saved["format"] not in range(1, STATE_FORMAT + 1):
+        raise InputError(
+            f"The state has format {saved['format']!r}, and this corpusmill reads formats up to "
+            f"{STATE_FORMAT}. Upgrade corpusmill."
+        )
+    return int(saved["format"])
 
 
 def _current_options(old: Json, setup: Setup) -> Json:
@@ -95,27 +106,28 @@ def _of_split(saved: Mapping[str, Any], stages: list[Any], options: list[Json]) 
     ]
     train, identity = saved["split"] == "train", (saved[name] for name in _IDENTITY)
     known = KnownSplit._make([None, *identity, saved["options"]["seed"]])
-    cursor = _cursor(0, stops, None, train)
-    return History(
-        (known,), (Period(options[-1], None, (0,), False, train, end=PeriodEnd((cursor,))),)
-    )
+    end, records = PeriodEnd((_cursor(0, stops),)), [_record(stops, None, train)]
+    period = OldPeriod(options[-1], None, (0,), False, train, end=end, records=records)
+    return History((known,), (period,))
 
 
 def _of_mix(mix: Json, stages: list[Any], options: list[Json], train: bool) -> History:
     known = [
         KnownSplit._make(x[name] for name in ("name", *_IDENTITY, "seed")) for x in mix["known"]
     ]
-    cursors = []
+    cursors, records = [], []
     for number, old_stops in enumerate(mix["now"]["stops"]):
         stage, epoch, batch, _ = old_stops[-1] if old_stops else (-1, 0, 0, 0)
         if number in mix["members"] and stage < len(stages) - 1:  # it has rested since a change
             old_stops = [*old_stops, (len(stages) - 1, epoch, batch, 0)]
-        if stops := [_stop(stages[stage], options[stage], *place) for stage, *place in old_stops]:
-            cursors.append(_cursor(number, stops, mix["known"][number]["windows"], train))
+        if stops := [_stop(stages[stage], options[stage], *where) for stage, *where in old_stops]:
+            cursors.append(_cursor(number, stops))
+            records.append(_record(stops, mix["known"][number]["windows"], train))
     end = PeriodEnd(tuple(cursors), Clock(*mix["now"]["clock"]), mix["now"]["in_epoch"])
     # torch.distributed.checkpoint leaves out an empty dict.
     settings = {"max_epochs": {}} | mix["settings"] | {"temperature": None, "unit": "tokens"}
-    period = Period(options[-1], settings, tuple(mix["members"]), mix["by_row"], train, end=end)
+    members, by_row = tuple(mix["members"]), mix["by_row"]
+    period = OldPeriod(options[-1], settings, members, by_row, train, end=end, records=records)
     return History(tuple(known), (period,))
 
 
@@ -125,7 +137,10 @@ def _stop(stage: Json, options: Json, epoch: int, batch: int, skip: int) -> Json
     return {"options": options, "by_row": by_row, "epoch": epoch, "batch": batch, "skip": skip}
 
 
-def _cursor(split: int, stops: list[Json], dealt_in: int | None, train: bool) -> Cursor:
+def _cursor(split: int, stops: list[Json]) -> Cursor:
+    return Cursor(split, None, window_bytes=0, epoch=stops[-1]["epoch"], units=0, is_inherited=True)
+
+
+def _record(stops: list[Json], dealt_in: int | None, train: bool) -> Json:
     """`dealt_in` is the epoch whose windows a source of a mix had in all its epochs."""
-    record = {"stops": stops, "dealt_in": dealt_in, "train": train}
-    return Cursor(split, None, window_bytes=0, epoch=stops[-1]["epoch"], units=0, migrated=record)
+    return {"stops": stops, "dealt_in": dealt_in, "train": train}

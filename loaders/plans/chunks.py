@@ -41,14 +41,16 @@ class Chunking:
         return Spans(rows, chunks * self.size, np.full(len(rows), self.size + self.overlap))
 
     def by_class(self, table: Array, rows_at: Callable[[Array], Array]) -> Callable[[Array], Spans]:
-        """Return a function from ranks in `classes(table)` to chunks. `rows_at` is the table's."""
+        """Return a function from ordinals in `classes(table)` to chunks, given one to rows."""
         chunk_edges, full = edges_of(self.classes(table)[:, -1]), self.counts(table[:, 1]) - 1
-        first_ranks = edges_of(table[:, -1])
+        first_ordinals = edges_of(table[:, -1])
 
-        def chunks_at(ranks: Array) -> Spans:
-            line, within = locate(chunk_edges, ranks)
+        def chunks_at(ordinals: Array) -> Spans:
+            line, within = locate(chunk_edges, ordinals)
             classes, is_last = np.divmod(line, 2)
             row, chunk = np.divmod(within, np.where(is_last, 1, full[classes]))
-            return self.spans(rows_at(first_ranks[classes] + row), chunk + is_last * full[classes])
+            return self.spans(
+                rows_at(first_ordinals[classes] + row), chunk + is_last * full[classes]
+            )
 
         return chunks_at

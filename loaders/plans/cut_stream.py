@@ -35,7 +35,7 @@ class _Cut(StreamArrangement):
         self._added = layout.added
 
     @cached_property
-    def places(self) -> int:
+    def length(self) -> int:
         if self._added is not None:
             return self.rows.text_tokens() + self._added * self.rows.count
         table = self.rows.table
@@ -43,15 +43,15 @@ class _Cut(StreamArrangement):
 
     @property
     def tokens(self) -> int:
-        return self.places
+        return self.length
 
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array]:
         numbers = self.numbers(slots, keys, start)
         lows = numbers * self._layout.step - start
-        lengths = np.minimum(self._layout.reach, self.places - lows)
+        lengths = np.minimum(self._layout.reach, self.length - lows)
         pieces = self.stream(keys).pieces(lows, lengths)
         counts = np.diff(edges_of(pieces.lengths).searchsorted(edges_of(lengths)))
         return Spans(pieces.rows, pieces.starts, pieces.lengths, counts), numbers
 
-    def head(self, places: int, keys: Keys) -> Spans:
-        return self.stream(keys).pieces(np.zeros(1, np.int64), min(places, self.places))
+    def head(self, length: int, keys: Keys) -> Spans:
+        return self.stream(keys).pieces(np.zeros(1, np.int64), min(length, self.length))

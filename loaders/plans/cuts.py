@@ -26,7 +26,7 @@ class Cuts:
 def cut_by_rows(pools: Array, batch_size: int, drop_last: bool, key: int | None) -> Cuts:
     """Return batches of `batch_size` that never cross pools. `pools` counts the slots of each.
 
-    With a key, a pool's short batch lies at a keyed place. In a pool sorted by length that moves
+    With a key, a pool's short batch lies at a keyed slot. In a pool sorted by length that moves
     the cuts each epoch, and `drop_last` does not always drop the shortest rows.
     """
     full, rest = np.divmod(pools, batch_size)

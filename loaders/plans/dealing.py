@@ -55,14 +55,14 @@ def arrange(groups: Array, sizes: Array, window_bytes: int, key: int | None) -> 
     )
     order = np.arange(len(sizes))
     if key is not None:
-        places = np.empty(len(sizes))
+        points = np.empty(len(sizes))
         edges = list(pairwise(changes(groups).tolist()))
         # Each group starts at another point, or all that have one segment would meet half way.
         turns = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
         for (first, end), turn in zip(edges, turns, strict=True):
             members = first + _spread(end - first, count, derive(key, int(groups[first])))
-            places[members] = _points(sizes[members], (turn + 0.5) / len(edges))
-        order = places.argsort(kind="stable")
+            points[members] = _points(sizes[members], (turn + 0.5) / len(edges))
+        order = points.argsort(kind="stable")
     windows = (_points(sizes[order], 0.5) * count).astype(np.int64)
     return [np.sort(order[low:high]) for low, high in pairwise(changes(windows).tolist())]
 

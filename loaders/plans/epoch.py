@@ -6,7 +6,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.passes import RowLimits
-from loaders.plans.runs import NEVER, expand, places_by_value
+from loaders.plans.runs import NEVER, expand, indices_by_value
 from loaders.plans.schedule import Schedule
 
 
@@ -14,7 +14,7 @@ from loaders.plans.schedule import Schedule
 class Units:
     """The units that make some batches, in their order. Each array is [units]."""
 
-    batches: Array  # the place of each one's batch among those
+    batches: Array  # the index of each one's batch among those
     sources: Array
     numbers: Array  # in their sources
     limits: RowLimits | None  # where a unit is a batch
@@ -25,11 +25,11 @@ class Units:
 
 
 class EpochPlan:
-    """Where units are rows, a batch is `batch_size` slots of the schedule. Otherwise it is one."""
+    """Where units are rows, a batch is `batch_size` entries of the schedule, and otherwise one."""
 
     def __init__(self, schedule: Schedule, batch_size: int | None, drop_last: bool) -> None:
         self.schedule, self._batch_size, self._drop_last = schedule, batch_size, drop_last
-        self._slots, self._is_counted = 0, False
+        self._entries, self._is_counted = 0, False
 
     def __len__(self) -> int:
         return self.at_most(NEVER)
@@ -37,53 +37,53 @@ class EpochPlan:
     def at_most(self, batches: int) -> int:
         """Return so many, or all that there are. It may cost much less than counting them all."""
         size = self._batch_size or 1
-        if batches * size <= self._slots:  # as at most steps
+        if batches * size <= self._entries:  # as at most steps
             return batches
-        full, rest = divmod(self._slots_up_to(batches * size), size)
+        full, rest = divmod(self._entries_up_to(batches * size), size)
         return full + (rest > 0 and not self._drop_last)
 
-    def slot_of(self, batch: int, skip: int) -> int:
-        """Return the slot that holds the row of a batch that follows its first `skip`."""
-        return self._slots_up_to(batch * self._batch_size + skip if self._batch_size else batch)
+    def entry_of(self, batch: int, skip: int) -> int:
+        """Return the entry that holds the row of a batch that follows its first `skip`."""
+        return self._entries_up_to(batch * self._batch_size + skip if self._batch_size else batch)
 
     def next_units(self, batch: int, skip: int) -> tuple[Array, Array]:
         """Return each source's next unit from that row on, and how many of its rows are taken."""
-        slot = self.slot_of(batch, skip)
-        units, skips = self.schedule.next_units(slot)
+        entry = self.entry_of(batch, skip)
+        units, skips = self.schedule.next_units(entry)
         if skip and not self._batch_size:
             skips = skips.copy()
-            skips[self.schedule.at(np.array([slot]))[0]] += skip
+            skips[self.schedule.at(np.array([entry]))[0]] += skip
         return units, skips
 
     def sizes(self, batches: Array) -> Array:
         """Return the number of rows in each batch."""
         if size := self._batch_size:
-            end = self._slots_up_to((int(batches.max()) + 1) * size)
+            end = self._entries_up_to((int(batches.max()) + 1) * size)
             return np.asarray(np.minimum(end - batches * size, size))
         sources, units = self.schedule.at(batches)
         sizes = np.empty_like(batches)
-        for source, places in places_by_value(sources):
-            sizes[places] = self.schedule.sources[source].sizes(units[places])
+        for source, indices in indices_by_value(sources):
+            sizes[indices] = self.schedule.sources[source].sizes(units[indices])
         if limits := self.schedule.row_limits(sources, units):
             return np.asarray(np.minimum(sizes, limits[1]) - limits[0])
         return sizes
 
     def units(self, batches: Array, limits: RowLimits) -> Units:
         """Return the units of some batches, of which only the rows within `limits` count."""
-        places, (skips, ends) = np.arange(len(batches)), limits
+        indices, (skips, ends) = np.arange(len(batches)), limits
         if size := self._batch_size:
             counts = np.minimum(self.sizes(batches), ends) - skips
-            slots = expand(batches * size + skips, counts)
-            return Units(places.repeat(counts), *self.schedule.at(slots), None)
+            entries = expand(batches * size + skips, counts)
+            return Units(indices.repeat(counts), *self.schedule.at(entries), None)
         sources, units = self.schedule.at(batches)
         if in_epoch := self.schedule.row_limits(sources, units):
             limits = in_epoch[0] + skips, np.minimum(in_epoch[1], in_epoch[0] + ends)
-        return Units(places, sources, units, limits)
+        return Units(indices, sources, units, limits)
 
-    def _slots_up_to(self, wanted: int) -> int:
+    def _entries_up_to(self, wanted: int) -> int:
         wanted = min(wanted, NEVER)
-        if self._slots < wanted and not self._is_counted:
+        if self._entries < wanted and not self._is_counted:
             known = self.schedule.count_up_to(wanted)
-            self._slots = max(self._slots, known)
+            self._entries = max(self._entries, known)
             self._is_counted = self._is_counted or known < wanted
-        return min(self._slots, wanted)
+        return min(self._entries, wanted)

@@ -15,12 +15,12 @@ from loaders.plans.keys import below, derive, keys_for
 _CANDIDATES = 48
 
 
-def spread(places: Array, size: int, key: int) -> Array:
-    """Where the key's permutation of range(size) sends each place: a fixed stride, round a ring."""
+def spread(indices: Array, size: int, key: int) -> Array:
+    """Where the key's permutation of range(size) sends each index: a fixed stride, round a ring."""
     stride = _stride(size, key)
     # The product may wrap round in 64 bits. Less nearly all its laps of the ring, it is exact.
-    laps = (places * (stride / size)).astype(np.int64)
-    moved: Array = (places * stride - laps * size + derive(key, "first") % size) % size
+    laps = (indices * (stride / size)).astype(np.int64)
+    moved: Array = (indices * stride - laps * size + derive(key, "first") % size) % size
     return moved
 
 

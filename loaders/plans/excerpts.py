@@ -77,7 +77,7 @@ class _Excerpts(StreamArrangement):
         self._starts_anywhere = share is not None
 
     @cached_property
-    def places(self) -> int:
+    def length(self) -> int:
         return int(self._measure(self.rows.table[:, 1]) @ self.rows.table[:, -1])
 
     @property

@@ -35,7 +35,7 @@ class _Fitted(Arrangement):
         self._width = width = layout.width
         self._shuffle = layout.shuffle
         lengths, counts = layout.extent.used(*rows.table[:, 1:-1].T), rows.table[:, -1]
-        self._tokens, self._ranks = int(lengths @ counts), edges_of(counts)
+        self._tokens, self._ordinals = int(lengths @ counts), edges_of(counts)
         self._full = np.maximum(lengths - 2, 0) // (width - 1)  # [classes] pieces but the last
         self._full_edges = edges_of(self._full * counts)
         # The last pieces lie in a line, by length. Those of one length make a cell.
@@ -46,7 +46,7 @@ class _Fitted(Arrangement):
         self._patterns = _patterns(np.diff(self._cells).tobytes())
 
     @property
-    def places(self) -> int:
+    def length(self) -> int:
         return int(self._full_edges[-1] + self._patterns.row_edges[-1])
 
     @property
@@ -55,29 +55,32 @@ class _Fitted(Arrangement):
 
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array]:
         key = keys.of("packs") if self._shuffle else None
-        numbers = slots if key is None else permute(slots, self.places, derive(key, "rows"))
+        numbers = slots if key is None else permute(slots, self.length, derive(key, "rows"))
         return self._pieces(numbers, key), start + numbers
 
     def _pieces(self, rows: Array, key: int | None) -> Spans:
         is_full = rows < self._full_edges[-1]
-        lengths, places, shared = self._patterns.members(rows[~is_full] - self._full_edges[-1])
+        lengths, in_cell, shared = self._patterns.members(rows[~is_full] - self._full_edges[-1])
         counts = np.ones_like(rows)
         counts[~is_full] = shared
         is_last = ~is_full.repeat(counts)
-        ranks, numbers, sizes = (np.full(len(is_last), self._width) for _ in range(3))
+        ordinals, numbers, sizes = (np.full(len(is_last), self._width) for _ in range(3))
 
         classes, within = locate(self._full_edges, rows[is_full])
         document, numbers[~is_last] = np.divmod(within, self._full[classes])
-        ranks[~is_last] = self._ranks[classes] + document
+        ordinals[~is_last] = self._ordinals[classes] + document
 
         first = self._cells[lengths]
         if key is not None:
-            places = permute(places, self._cells[lengths + 1] - first, keys_for(key, lengths))
-        run, document = locate(self._class_edges, first + places)
+            in_cell = permute(in_cell, self._cells[lengths + 1] - first, keys_for(key, lengths))
+        run, document = locate(self._class_edges, first + in_cell)
         classes = self._classes[run]
-        ranks[is_last], numbers[is_last] = self._ranks[classes] + document, self._full[classes]
+        ordinals[is_last], numbers[is_last] = (
+            self._ordinals[classes] + document,
+            self._full[classes],
+        )
         sizes[is_last] = lengths
-        return Spans(self.rows.by_class(ranks), numbers * (self._width - 1), sizes, counts)
+        return Spans(self.rows.by_class(ordinals), numbers * (self._width - 1), sizes, counts)
 
 
 class _Patterns:
@@ -102,8 +105,8 @@ class _Patterns:
         first = self._entry_edges[pattern]
         entries = self._entry_edges[pattern + 1] - first
         lengths, times, before = self._entries[expand(first, entries)].T
-        places = expand(before + turn.repeat(entries) * times, times)
-        return lengths.repeat(times), places, np.diff(edges_of(times)[edges_of(entries)])
+        in_cell = expand(before + turn.repeat(entries) * times, times)
+        return lengths.repeat(times), in_cell, np.diff(edges_of(times)[edges_of(entries)])
 
 
 @lru_cache(4)

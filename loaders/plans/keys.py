@@ -37,7 +37,7 @@ class Keys:
 
 
 def scramble(values: Array) -> Array:
-    """uint64 values, hashed in place. The high bits are the best."""
+    """uint64 values, hashed in index. The high bits are the best."""
     values *= _ODD[0]
     values ^= values >> _HALF
     values *= _ODD[1]
@@ -52,7 +52,7 @@ def keys_for(key: int | Array, numbers: Array) -> Array:
 
 
 def keys_along(keys: Array, counts: Array) -> Array:
-    """A uint32 for each of the first `counts` places under each key, end to end.
+    """A uint32 for each of the first `counts` numbers under each key, end to end.
 
     This runs once per token, where 32 bits are several times faster than 64.
     """
@@ -71,19 +71,19 @@ def below(keys: Array, limit: int | Array) -> Array:
     return drawn
 
 
-def permute(places: Array, size: int | Array, key: int | Array) -> Array:
-    """Where the key's permutation of range(size) sends each place. It is computed, never stored.
+def permute(indices: Array, size: int | Array, key: int | Array) -> Array:
+    """Where the key's permutation of range(size) sends each index. It is computed, never stored.
 
-    The places lie on a near-square grid whose last line may be short. Each round turns every
+    The indices lie on a near-square grid whose last line may be short. Each round turns every
     line, then every column, by a keyed amount. A turn is one-to-one whatever its length, so
-    nothing lands outside and has to be retried, and each place may have its own size and key.
+    nothing lands outside and has to be retried, and each index may have its own size and key.
     """
     one = np.uint64(1)
-    places, last, keys = places.astype(np.uint64), np.uint64(size) - one, np.uint64(key)
+    indices, last, keys = indices.astype(np.uint64), np.uint64(size) - one, np.uint64(key)
     bits = (np.frexp(size)[1] >> 1).astype(np.uint64)
     width = one << bits
-    line: Array = places >> bits
-    column: Array = places & (width - one)
+    line: Array = indices >> bits
+    column: Array = indices & (width - one)
     for turn in range(_ROUNDS):
         column += _amount(line, keys, 2 * turn)
         column %= np.minimum(width, last + one - (line << bits))

@@ -21,16 +21,16 @@ from loaders.plans.window_rows import Extent, WindowRows
 class Layout(ABC):
     """A way to make units of any window. Most layouts need only `extent` and `shuffle`.
 
-    `step` and `reach` are for a stream, whose places are tokens and whose units may run on into
-    the next window. In any other layout, a pass has one place for each unit.
+    `step` and `reach` are for a stream, whose length is in tokens and whose units may run on into
+    the next window. In any other layout, each unit has the length 1.
     """
 
     extent: Extent
     shuffle: bool
     by_row: bool = True  # a unit is one row, and not a batch
-    # The windows of a pass lie end to end. Unit k starts at their place k * step.
+    # The windows of a pass lie end to end. Unit k starts at the offset k * step.
     step: int = 1
-    reach: int = 1  # the places from there on that it reads
+    reach: int = 1  # the length that it reads from there on
     unit_tokens: int | None = None  # if all units have as many
     draws: str = "masks"  # names the key that its builder gets for random draws
 
@@ -70,7 +70,7 @@ class Arrangement(ABC):
 
     @property
     @abstractmethod
-    def places(self) -> int:
+    def length(self) -> int:
         """The number of the window's units or, in a stream, of its tokens."""
 
     @property
@@ -84,13 +84,13 @@ class Arrangement(ABC):
 
         Slots count from 0 in the window. The spans name rows as `rows.in_order` and
         `rows.by_class` do. Where a slot has several spans, give the `counts` of the spans and an
-        `index`. `start` is the place in its pass at which the window starts.
+        `index`. `start` is the offset in its pass at which the window starts.
         """
 
     @property
     def size(self) -> int:
         """The rows in all its units, where units are batches."""
-        return self.places
+        return self.length
 
     @property
     def left_out(self) -> int:
@@ -106,6 +106,6 @@ class Arrangement(ABC):
         slots = expand(*self.slots(units, keys))[skip:]
         return self.spans(slots, keys, start)[0]
 
-    def head(self, places: int, keys: Keys) -> Spans:
-        """Return up to so many of its first places, for a unit that starts in an earlier window."""
+    def head(self, length: int, keys: Keys) -> Spans:
+        """Return its start, up to this length, for a unit that starts in an earlier window."""
         raise NotImplementedError

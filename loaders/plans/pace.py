@@ -24,8 +24,7 @@ class Pace:
     """With `counts_rows`, a unit's size is its rows, and otherwise its tokens."""
 
     def __init__(self, source: Source, counts_rows: bool) -> None:
-        layout = source.dealer.layout
-        self.is_steady = layout.by_row if counts_rows else layout.unit_tokens is not None
+        self.is_steady = source.has_equal_units(counts_rows)
         if self.is_steady:  # each turn gives one unit
             return
         self._later = later = _PassPace(source.later, Keys(0, 0), counts_rows, None)

@@ -22,7 +22,7 @@ from loaders.plans.spans import Spans
 from loaders.plans.stream import Stream
 from loaders.plans.window_rows import WindowRows
 
-_JITTER = 3  # in tokens: how far a class may stray from its place by length, to meet other classes
+_JITTER = 3  # in tokens: how far a class may stray from its length, to meet other classes
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class _Classes:
     pools: Array
     major: Array
     minor: Array
-    spans_at: Callable[[Array], Spans]  # from ranks in these classes, end to end
+    spans_at: Callable[[Array], Spans]  # from ordinals in these classes, end to end
 
 
 class _Padded(Arrangement):
@@ -96,14 +96,14 @@ class _Padded(Arrangement):
         self._last_cells: _Cells | None = None
 
     @property
-    def places(self) -> int:
+    def length(self) -> int:
         if not self._layout.by_row:
             return self._unshuffled_cuts.batches
         return int(self._table[:, -1].sum()) if self._layout.chunking else self.rows.count
 
     @property
     def size(self) -> int:
-        return self.places if self._layout.by_row else self._unshuffled_cuts.size
+        return self.length if self._layout.by_row else self._unshuffled_cuts.size
 
     @cached_property
     def tokens(self) -> int:
@@ -128,17 +128,17 @@ class _Padded(Arrangement):
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, None]:
         layout = self._layout
         if self._slots_left is not None:
-            slots = self._slots_left.places(slots)
+            slots = self._slots_left.slots(slots)
         if layout.in_order:
             return self._in_order(slots), None
         key = keys.of("rows") if layout.shuffle else None
         if layout.is_spread:
             key = keys.lasting("rows")
             order_key = keys.lasting("halves") if layout.keeps_order else keys.of("halves")
-            slots = _spread_in_halves(slots, self.places, order_key)
+            slots = _spread_in_halves(slots, self.length, order_key)
         if (cells := self._last_cells) is None or cells.key != key:
             cells = self._last_cells = _Cells(self._classes, key)
-        return self._classes.spans_at(cells.ranks(slots)), None
+        return self._classes.spans_at(cells.ordinals(slots)), None
 
     def _in_order(self, slots: Array) -> Spans:
         if (chunking := self._layout.chunking) is None:
@@ -148,7 +148,7 @@ class _Padded(Arrangement):
 
     @cached_property
     def _chunk_stream(self) -> Stream:
-        """A stream in which each place is a chunk."""
+        """A stream in which each chunk has the length 1."""
         assert self._layout.chunking
         return Stream(self.rows, self._layout.chunking.counts, None)
 
@@ -199,8 +199,8 @@ class _Padded(Arrangement):
         return cut_by_rows(counts, layout.batch_size, layout.drop_last, key)
 
 
-def _at(rows_at: Callable[[Array], Array], ranks: Array) -> Spans:
-    return Spans.whole(rows_at(ranks))
+def _at(rows_at: Callable[[Array], Array], ordinals: Array) -> Spans:
+    return Spans.whole(rows_at(ordinals))
 
 
 class _Cells:
@@ -213,16 +213,16 @@ class _Cells:
         cells = changes(classes.pools[order], classes.major[order], classes.minor[order])
         self._cell_edges = self._class_edges[cells]
         self._cell_sizes = np.diff(self._cell_edges)
-        self._first_ranks = edges_of(classes.counts)[order]
+        self._first_ordinals = edges_of(classes.counts)[order]
 
-    def ranks(self, slots: Array) -> Array:
-        """Return the rank, in the window's classes end to end, of the row in each slot."""
-        run, place = locate(self._cell_edges, slots)
+    def ordinals(self, slots: Array) -> Array:
+        """Return the ordinal, in the window's classes end to end, of the row in each slot."""
+        run, within = locate(self._cell_edges, slots)
         if self.key is not None:
-            place = permute(place, self._cell_sizes[run], keys_for(self.key, run))
+            within = permute(within, self._cell_sizes[run], keys_for(self.key, run))
         if len(self._cell_edges) < len(self._class_edges):
-            run, place = locate(self._class_edges, self._cell_edges[run] + place)
-        return np.asarray(self._first_ranks[run] + place)
+            run, within = locate(self._class_edges, self._cell_edges[run] + within)
+        return np.asarray(self._first_ordinals[run] + within)
 
 
 def _by_length(classes: _Classes, key: int | None) -> Array:
@@ -233,11 +233,11 @@ def _by_length(classes: _Classes, key: int | None) -> Array:
     """
     span = int(np.abs(classes.minor).max(initial=0)) + 1
     minor = np.where(classes.major % 2, classes.minor, -classes.minor) + span
-    place = minor
+    jittered = minor
     if key is not None:
-        place = minor + below(keys_for(key, classes.major * 2 * span + minor), _JITTER + 1)
+        jittered = minor + below(keys_for(key, classes.major * 2 * span + minor), _JITTER + 1)
     falling = classes.major.max(initial=0) - classes.major
-    return _narrow_lexsort(minor, place, falling, classes.pools)
+    return _narrow_lexsort(minor, jittered, falling, classes.pools)
 
 
 def _narrow_lexsort(*keys: Array) -> Array:
@@ -245,15 +245,15 @@ def _narrow_lexsort(*keys: Array) -> Array:
     return np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in keys])
 
 
-def _spread_in_halves(places: Array, size: int, key: int) -> Array:
-    """Return the slot at each place of an order that has the even slots first, and then the odd.
+def _spread_in_halves(numbers: Array, size: int, key: int) -> Array:
+    """Return the slot of each unit, in an order that has the even slots first, then the odd.
 
     Under any keys, half of all rows therefore come between a row and its return in the next pass.
     So a batch that takes the end of one pass and the start of the next has no row twice.
     """
-    evens, slots = (size + 1) // 2, np.empty_like(places)
+    evens, slots = (size + 1) // 2, np.empty_like(numbers)
     for parity, count in enumerate([evens, size - evens]):
-        if len(half := np.flatnonzero((places >= evens) == parity)):
-            within = spread(places[half] - parity * evens, count, derive(key, parity))
+        if len(half := np.flatnonzero((numbers >= evens) == parity)):
+            within = spread(numbers[half] - parity * evens, count, derive(key, parity))
             slots[half] = 2 * within + parity
     return slots

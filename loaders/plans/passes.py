@@ -27,7 +27,7 @@ class Pass:
     def __init__(self, source: SourceRows, layout: Layout, windows: Sequence[Window]) -> None:
         self.source, self.layout, self.windows = source, layout, windows
         self.arrangement = arranged = lru_cache(3)(partial(_arranged, source, layout, windows))
-        self.edges = LazyEdges(len(windows), lambda window: arranged(window).places)
+        self.edges = LazyEdges(len(windows), lambda window: arranged(window).length)
         self._row_edges = LazyEdges(len(windows), lambda window: arranged(window).size)
 
     def __len__(self) -> int:
@@ -44,9 +44,9 @@ class Pass:
 
     def windows_of(self, units: Array) -> tuple[Array, Array]:
         """Return the first and the last window that each unit reads."""
-        places, reach = units * self.layout.step, self.layout.reach
-        first = self.edges.run_of(places)
-        return first, first if reach == 1 else self.edges.run_of(places + reach - 1)
+        offsets, reach = units * self.layout.step, self.layout.reach
+        first = self.edges.run_of(offsets)
+        return first, first if reach == 1 else self.edges.run_of(offsets + reach - 1)
 
     def keys_of(self, window: int, keys: Keys) -> Keys:
         number = self.windows[window].number
@@ -105,12 +105,12 @@ class Pass:
         return spans, spans.rows if index is None else index
 
     def _running_on(self, window: int, unit: int, keys: Keys) -> tuple[Spans, Array, Array]:
-        """Return a window's last unit, filled up with the first places of the windows after it."""
+        """Return a window's last unit, filled up with the start of the windows after it."""
         start, index = self._spans(window, np.array([unit - self.first_unit(window)]), keys)
         pieces, missing = [replace(start, counts=None)], self.layout.reach - start.lengths.sum()
         while missing > 0:
             window += 1
-            if (arrangement := self.arrangement(window)).places:
+            if (arrangement := self.arrangement(window)).length:
                 head = arrangement.head(int(missing), self.keys_of(window, keys))
                 pieces.append(arrangement.rows.resolved(head))
                 missing -= head.lengths.sum()
@@ -183,8 +183,8 @@ class Pass:
         """Return the tokens that a change found left, and that fit no row of this layout."""
         begun = [self.arrangement(n) for n, window in enumerate(self.windows) if window.left]
         unfit = sum(x.rows.left_out for x in begun if isinstance(x.rows, ListedRows))
-        places = int(self.edges.past(NEVER)[-1]) if begun and self.layout.reach > 1 else 0
-        return unfit + sum(x.left_out for x in begun) + places % self.layout.step
+        length = int(self.edges.past(NEVER)[-1]) if begun and self.layout.reach > 1 else 0
+        return unfit + sum(x.left_out for x in begun) + length % self.layout.step
 
 
 def _arranged(

@@ -18,10 +18,10 @@ def edges_of(counts: Array) -> Array:
     return edges
 
 
-def locate(edges: Array, places: Array) -> tuple[Array, Array]:
-    """The run that holds each place, and how far into it the place lies."""
-    run = edges.searchsorted(places, "right") - 1
-    return run, places - edges[run]
+def locate(edges: Array, indices: Array) -> tuple[Array, Array]:
+    """The run that holds each index, and how far into it the index lies."""
+    run = edges.searchsorted(indices, "right") - 1
+    return run, indices - edges[run]
 
 
 def expand(starts: Array, counts: Array) -> Array:
@@ -58,8 +58,8 @@ def equal_runs(values: Array) -> Iterator[tuple[int, slice]]:
     return ((int(values[low]), slice(low, high)) for low, high in pairwise(edges))
 
 
-def places_by_value(values: Array) -> Iterator[tuple[int, Array]]:
-    """Yield each value of some small numbers, with the ascending places that hold it."""
+def indices_by_value(values: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each value of some small numbers, with the ascending indices that hold it."""
     largest = values.max(initial=0)
     if len(values) and not largest:
         return iter([(0, np.arange(len(values)))])
@@ -75,11 +75,11 @@ class LazyEdges:
         self._runs, self._size_of = runs, size_of
         self._edges, self._lock = np.zeros(1, np.int64), Lock()
 
-    def past(self, place: int) -> Array:
-        """Return the edges up to one that lies beyond `place`, or else all of them."""
-        if self._edges[-1] <= place:
+    def past(self, index: int) -> Array:
+        """Return the edges up to one that lies beyond `index`, or else all of them."""
+        if self._edges[-1] <= index:
             with self._lock:
-                while self._edges[-1] <= place and len(self._edges) <= self._runs:
+                while self._edges[-1] <= index and len(self._edges) <= self._runs:
                     size = self._size_of(len(self._edges) - 1)
                     self._edges = np.append(self._edges, self._edges[-1] + size)
         return self._edges
@@ -89,5 +89,5 @@ class LazyEdges:
             self.past(int(edges[-1]))
         return int(edges[run])
 
-    def run_of(self, places: Array) -> Array:
-        return np.asarray(self.past(int(places.max())).searchsorted(places, "right") - 1)
+    def run_of(self, indices: Array) -> Array:
+        return np.asarray(self.past(int(indices.max())).searchsorted(indices, "right") - 1)

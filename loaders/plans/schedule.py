@@ -1,6 +1,6 @@
 """Which source gives each unit of one epoch.
 
-A slot of a schedule is a unit's number in the epoch. It is not a slot of a window's layout.
+A schedule has an entry for each unit, and its entries count from 0 in the epoch.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,7 @@ from loaders.plans.runs import expand
 from loaders.plans.source import Source
 from loaders.plans.spans import TO_THE_END
 
-_BLOCK = 1 << 15  # slots of an epoch of quotas that are put in order at once, roughly
+_BLOCK = 1 << 15  # entries of an epoch of quotas that are put in order at once, roughly
 
 
 class Schedule(ABC):
@@ -23,15 +23,15 @@ class Schedule(ABC):
 
     @abstractmethod
     def count_up_to(self, wanted: int) -> int:
-        """Return a number of slots that the epoch has: at least `wanted`, or else all of them."""
+        """Return a number of entries that the epoch has: at least `wanted`, or else all of them."""
 
     @abstractmethod
-    def at(self, slots: Array) -> tuple[Array, Array]:
-        """Return the source of each slot, and the number of its unit in that source."""
+    def at(self, entries: Array) -> tuple[Array, Array]:
+        """Return the source of each entry, and the number of its unit in that source."""
 
     @abstractmethod
-    def next_units(self, slot: int) -> tuple[Array, Array]:
-        """Return each source's next unit from a slot on, and how many of its rows are taken."""
+    def next_units(self, entry: int) -> tuple[Array, Array]:
+        """Return each source's next unit from an entry on, and how many of its rows are taken."""
 
     def row_limits(self, sources: Array, units: Array) -> RowLimits | None:
         """Return which rows of these units the epoch has, unless it has them all."""
@@ -47,11 +47,11 @@ class OnePass(Schedule):
     def count_up_to(self, wanted: int) -> int:
         return 0 if self._is_over else self.sources[0].left(wanted)
 
-    def at(self, slots: Array) -> tuple[Array, Array]:
-        return np.zeros_like(slots), slots
+    def at(self, entries: Array) -> tuple[Array, Array]:
+        return np.zeros_like(entries), entries
 
-    def next_units(self, slot: int) -> tuple[Array, Array]:
-        return np.array([slot]), np.array([0])
+    def next_units(self, entry: int) -> tuple[Array, Array]:
+        return np.array([entry]), np.array([0])
 
 
 class Quotas(Schedule):
@@ -72,30 +72,30 @@ class Quotas(Schedule):
     def count_up_to(self, wanted: int) -> int:
         return self._total
 
-    def at(self, slots: Array) -> tuple[Array, Array]:
-        sources, before = np.empty_like(slots), np.empty_like(slots)
-        unplaced = np.arange(len(slots))
+    def at(self, entries: Array) -> tuple[Array, Array]:
+        sources, before = np.empty_like(entries), np.empty_like(entries)
+        unplaced = np.arange(len(entries))
         while len(unplaced):
-            had, block_sources, numbers = self._block_of(int(slots[unplaced].min()))
-            within = slots[unplaced] - had.sum()
+            had, block_sources, numbers = self._block_of(int(entries[unplaced].min()))
+            within = entries[unplaced] - had.sum()
             is_here = within < len(numbers)
-            places, within, unplaced = unplaced[is_here], within[is_here], unplaced[~is_here]
-            sources[places], before[places] = block_sources[within], numbers[within]
+            indices, within, unplaced = unplaced[is_here], within[is_here], unplaced[~is_here]
+            sources[indices], before[indices] = block_sources[within], numbers[within]
         return sources, self._starts[sources, 0] + before
 
-    def _block_of(self, slot: int) -> tuple[Array, Array, Array]:
-        number = slot * self._blocks // self._total
-        while _had(self._counts, self._blocks, number).sum() > slot:
+    def _block_of(self, entry: int) -> tuple[Array, Array, Array]:
+        number = entry * self._blocks // self._total
+        while _had(self._counts, self._blocks, number).sum() > entry:
             number -= 1
-        while _had(self._counts, self._blocks, number + 1).sum() <= slot:
+        while _had(self._counts, self._blocks, number + 1).sum() <= entry:
             number += 1
         return self._block(number)
 
-    def next_units(self, slot: int) -> tuple[Array, Array]:
+    def next_units(self, entry: int) -> tuple[Array, Array]:
         had = self._counts
-        if slot < self._total:
-            had, sources, _ = self._block_of(slot)
-            had = had + np.bincount(sources[: slot - had.sum()], minlength=len(had))
+        if entry < self._total:
+            had, sources, _ = self._block_of(entry)
+            had = had + np.bincount(sources[: entry - had.sum()], minlength=len(had))
         units, skips = self._starts[:, 0] + had, np.where(had, 0, self._starts[:, 1])
         is_done = had == self._counts
         return np.where(is_done, self._ends[:, 0], units), np.where(
@@ -120,7 +120,7 @@ def _had(counts: Array, blocks: int, block: int) -> Array:
 
 
 def _block(counts: Array, blocks: int, block: int) -> tuple[Array, Array, Array]:
-    """Return `_had`, and for each slot of the block, its source and that one's units before it."""
+    """Return `_had`, and for each entry of the block, its source and that one's units before it."""
     had = _had(counts, blocks, block)
     sizes = _had(counts, blocks, block + 1) - had
     sources, numbers = np.arange(len(counts)).repeat(sizes), expand(had, sizes)

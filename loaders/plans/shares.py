@@ -10,7 +10,7 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.pace import Pace
 from loaders.plans.phases import Clock, Phases, Stages
-from loaders.plans.runs import NEVER, expand, places_by_value
+from loaders.plans.runs import NEVER, expand, indices_by_value
 from loaders.plans.schedule import Schedule
 from loaders.plans.source import Source
 
@@ -21,15 +21,15 @@ class _Block(NamedTuple):
     """The units of some turns."""
 
     before: Array  # [sources]: the units that each gave before the block
-    first: int  # slot
-    turns: Array  # [slots + 1]: the turn of each, and then the block's end
-    sources: Array  # [slots]
-    units: Array  # [slots]
+    first: int  # entry
+    turns: Array  # [entries + 1]: the turn of each, and then the block's end
+    sources: Array  # [entries]
+    units: Array  # [entries]
     is_last: bool  # all sources drop out within it
 
 
-class Turns:
-    """A mix from its start or its last change, without end. Slots and turns count from there.
+class MixOrder:
+    """A mix from its start or its last change, without end. Entries and turns count from there.
 
     `stages` are in shares of tokens. `limits` has the units that each source may give, and is 0
     for one without a weight.
@@ -56,50 +56,50 @@ class Turns:
         self._block = lru_cache(4)(partial(_block, self.phases, unsteady))
         self._last_block = 0
 
-    def slot_of(self, turn: int) -> int:
-        """Return the first slot of this turn or a later one."""
+    def entry_of(self, turn: int) -> int:
+        """Return the first entry of this turn or a later one."""
         if not self._unsteady:
             return turn
         return int(_units_before(self.phases, self._unsteady, turn).sum())
 
-    def turn_of(self, slot: int) -> int:
+    def turn_of(self, entry: int) -> int:
         if not self._unsteady:
-            return slot
-        block = self._block_of(slot)
-        return int(block.turns[min(slot - block.first, len(block.sources))])
+            return entry
+        block = self._block_of(entry)
+        return int(block.turns[min(entry - block.first, len(block.sources))])
 
-    def units_before(self, slot: int) -> Array:
+    def units_before(self, entry: int) -> Array:
         if not self._unsteady:
-            return self.phases.holding(slot).had_before(slot)
-        block = self._block_of(slot)
-        had = np.bincount(block.sources[: slot - block.first], minlength=len(self.sources))
+            return self.phases.holding(entry).had_before(entry)
+        block = self._block_of(entry)
+        had = np.bincount(block.sources[: entry - block.first], minlength=len(self.sources))
         return block.before + had
 
-    def at(self, slots: Array) -> tuple[Array, Array]:
+    def at(self, entries: Array) -> tuple[Array, Array]:
         if not self._unsteady:
-            return self.phases.at(slots)
-        sources, units, order = np.empty_like(slots), np.empty_like(slots), slots.argsort()
-        ascending, done = slots[order], 0
-        while done < len(slots):
+            return self.phases.at(entries)
+        sources, units, order = np.empty_like(entries), np.empty_like(entries), entries.argsort()
+        ascending, done = entries[order], 0
+        while done < len(entries):
             block = self._block_of(int(ascending[done]))
             end = int(ascending.searchsorted(block.first + len(block.sources)))
-            places, within = order[done:end], ascending[done:end] - block.first
-            sources[places], units[places], done = block.sources[within], block.units[within], end
+            indices, within = order[done:end], ascending[done:end] - block.first
+            sources[indices], units[indices], done = block.sources[within], block.units[within], end
         return sources, units
 
-    def _block_of(self, slot: int) -> _Block:
+    def _block_of(self, entry: int) -> _Block:
         """Search from the last block, by the guess that a turn gives one unit, and then by half."""
         low, high, number, tries = 0, NEVER, self._last_block, 0
         while True:
             block, tries = self._block(number), tries + 1
-            if slot < block.first:
+            if entry < block.first:
                 high = number - 1
-            elif slot >= block.first + len(block.sources) and not block.is_last:
+            elif entry >= block.first + len(block.sources) and not block.is_last:
                 low = number + 1
             else:
                 self._last_block = number
                 return block
-            guess = min(max(number + (slot - block.first) // _BLOCK, low), high)
+            guess = min(max(number + (entry - block.first) // _BLOCK, low), high)
             number = guess if high == NEVER or tries < 3 else (low + high) // 2
 
 
@@ -118,12 +118,12 @@ def _block(phases: Phases, unsteady: _Unsteady, number: int) -> _Block:
     turns = np.arange(min(number * _BLOCK, end), end)
     sources, firsts = phases.at(turns) if len(turns) else (turns, turns)
     counts = np.ones_like(turns)
-    for source, places in places_by_value(sources):
+    for source, indices in indices_by_value(sources):
         if source in unsteady:
             pace, limit = unsteady[source]
-            had = firsts[places[0]] + np.arange(len(places) + 1)
+            had = firsts[indices[0]] + np.arange(len(indices) + 1)
             edges = np.minimum(pace.units(had), limit)
-            firsts[places], counts[places] = edges[:-1], np.diff(edges)
+            firsts[indices], counts[indices] = edges[:-1], np.diff(edges)
     before = _units_before(phases, unsteady, min(number * _BLOCK, end))
     return _Block(
         before,
@@ -138,48 +138,48 @@ def _block(phases: Phases, unsteady: _Unsteady, number: int) -> _Block:
 class Shares(Schedule):
     """One epoch of a mix: its turns from `first_turn` up to the time `end`, in tokens."""
 
-    def __init__(self, turns: Turns, first_turn: int, start: float, end: float) -> None:
-        self.sources, self._turns = turns.sources, turns
-        self._first_turn, self._first = first_turn, turns.slot_of(first_turn)
+    def __init__(self, order: MixOrder, first_turn: int, start: float, end: float) -> None:
+        self.sources, self._order = order.sources, order
+        self._first_turn, self._first = first_turn, order.entry_of(first_turn)
         self._start, self._end = start, end
 
     def count_up_to(self, wanted: int) -> int:
         asked = self._first_turn + wanted
         while True:
             asked = min(2 * asked - self._first_turn + 1, NEVER)
-            end = self._turns.phases.turn_at(self._end, asked)
-            slots = max(self._turns.slot_of(end) - self._first, 0)
-            if slots >= wanted or end < asked:
-                return slots
+            end = self._order.phases.turn_at(self._end, asked)
+            entries = max(self._order.entry_of(end) - self._first, 0)
+            if entries >= wanted or end < asked:
+                return entries
 
-    def at(self, slots: Array) -> tuple[Array, Array]:
-        return self._turns.at(self._first + slots)
+    def at(self, entries: Array) -> tuple[Array, Array]:
+        return self._order.at(self._first + entries)
 
-    def next_units(self, slot: int) -> tuple[Array, Array]:
-        units = self._turns.units_before(self._first + slot)
+    def next_units(self, entry: int) -> tuple[Array, Array]:
+        units = self._order.units_before(self._first + entry)
         return units, np.zeros_like(units)
 
-    def clock(self, slot: int) -> tuple[Clock, float]:
-        """Return the clock at a slot, and the tokens that the epoch has had by then."""
-        turn = self._turn_of(slot)
-        phase = self._turns.phases.holding(turn)
+    def clock(self, entry: int) -> tuple[Clock, float]:
+        """Return the clock at an entry, and the tokens that the epoch has had by then."""
+        turn = self._turn_of(entry)
+        phase = self._order.phases.holding(turn)
         clock = phase.clock_at(turn)
         # A mix that ran out has ended its epoch early, and owes the next one nothing.
         in_epoch = clock.tokens - self._start
         return clock, in_epoch if phase.interleaving else max(in_epoch, 0.0)
 
-    def drop_outs(self, slot: int) -> Iterator[tuple[int, float]]:
-        """Yield the sources that have reached their limit by this slot, and the time of that."""
-        return self._turns.phases.drop_outs(self._turn_of(slot))
+    def drop_outs(self, entry: int) -> Iterator[tuple[int, float]]:
+        """Yield the sources that have reached their limit by this entry, and the time of that."""
+        return self._order.phases.drop_outs(self._turn_of(entry))
 
-    def phase_at(self, slot: int) -> int:
-        """Return the first turn of the phase that a slot is in."""
-        return self._turns.phases.holding(self._turn_of(slot)).first
+    def phase_at(self, entry: int) -> int:
+        """Return the first turn of the phase that an entry is in."""
+        return self._order.phases.holding(self._turn_of(entry)).first
 
     def runs_out(self) -> bool:
         """Return whether all sources drop out before the epoch's end."""
-        phases = self._turns.phases
+        phases = self._order.phases
         return phases.holding(phases.turn_at(self._end)).interleaving is None
 
-    def _turn_of(self, slot: int) -> int:
-        return self._turns.turn_of(self._first + slot) if slot else self._first_turn
+    def _turn_of(self, entry: int) -> int:
+        return self._order.turn_of(self._first + entry) if entry else self._first_turn

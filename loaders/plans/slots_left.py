@@ -10,9 +10,9 @@ from loaders.plans.runs import NEVER, edges_of, locate, overlaps
 
 @dataclass(frozen=True, eq=False)
 class SlotsLeft:
-    """Runs of places, numbered anew without the gaps. The last run has no end.
+    """Runs of slots, numbered anew without the gaps. The last run has no end.
 
-    If the slots 2, 3 and 4 are taken, the numbers 0, 1, 2, 3 stand for the places 0, 1, 5, 6.
+    If the slots 2, 3 and 4 are taken, the numbers 0, 1, 2, 3 stand for the slots 0, 1, 5, 6.
     """
 
     starts: Array  # [runs] ascending
@@ -22,19 +22,19 @@ class SlotsLeft:
     def everything(cls) -> "SlotsLeft":
         return cls(np.zeros(1, np.int64), np.array([0, NEVER]))
 
-    def places(self, numbers: Array) -> Array:
-        """Return the place that each of the new numbers stands for."""
+    def slots(self, numbers: Array) -> Array:
+        """Return the slot that each of the new numbers stands for."""
         run, within = locate(self.edges, numbers)
         return np.asarray(self.starts[run] + within)
 
-    def below(self, places: Array) -> Array:
-        """Return how many places are left below each of these."""
-        run = (self.starts.searchsorted(places, "right") - 1).clip(0)
+    def below(self, slots: Array) -> Array:
+        """Return how many slots are left below each of these."""
+        run = (self.starts.searchsorted(slots, "right") - 1).clip(0)
         low, high = self.edges[run], self.edges[run + 1]
-        return np.asarray(np.clip(low + places - self.starts[run], low, high))
+        return np.asarray(np.clip(low + slots - self.starts[run], low, high))
 
     def stretches(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
-        """Return stretches of the new numbers as stretches of places, cut at the gaps."""
+        """Return stretches of the new numbers as stretches of slots, cut at the gaps."""
         runs, skips, sizes = overlaps(self.edges, starts, lengths)
         return self.starts[runs] + skips, sizes
 

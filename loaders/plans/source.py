@@ -1,7 +1,7 @@
 """A source: passes over its rows, for ever, as one sequence of units. It knows no other source."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -61,10 +61,6 @@ class PassStart:
     keys: Keys  # with the pass's epoch
     windows: Sequence[Window] | None = None  # if it is inherited from before a change
     taken: int = 0  # its units that were given before
-    # A migration sets these two, so that an older run goes on in its old order. They are the layout
-    # of this pass and the start of each later one, in place of the dealer's.
-    layout: Layout | None = None
-    later: "PassStart | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,13 +68,19 @@ class StoppedPass:
     """Where a source stood in a pass when the options changed."""
 
     pass_: Pass
-    start: PassStart  # of that pass
+    keys: Keys
     unit: int  # the next that it would have given
     skip: int  # the rows of that unit that were taken
     slot_order: object  # from `Options.slot_order`, under the options of that time
 
     def windows_left(self, keeps_slots: bool) -> list[Window]:
-        return self.pass_.windows_left(self.unit, self.skip, self.start.keys, keeps_slots)
+        return self.pass_.windows_left(self.unit, self.skip, self.keys, keeps_slots)
+
+    def in_the_same_slots(self, dealer: Dealer) -> "Source | None":
+        """Return the source that goes on under a layout with the same row in each slot, if any."""
+        if self.pass_.layout.cut_options == dealer.layout.cut_options and not self.skip:
+            return Source(dealer, PassStart(self.keys, self.pass_.windows, self.unit))
+        return Source(dealer, PassStart(self.keys, self.windows_left(keeps_slots=True)))
 
 
 class Source:
@@ -101,11 +103,12 @@ class Source:
 
     def start_of(self, epoch: int) -> PassStart:
         """Return how the pass of an epoch starts."""
-        if epoch == self.epoch:
-            return self.start
-        if (later := self.start.later) is None:
-            return PassStart(Keys(self.dealer.seed, epoch))
-        return replace(later, keys=replace(later.keys, epoch=epoch))
+        return self.start if epoch == self.epoch else PassStart(Keys(self.dealer.seed, epoch))
+
+    def has_equal_units(self, counts_rows: bool) -> bool:
+        """Return whether a mix may take all its units to have as many tokens, or as many rows."""
+        layout = self.dealer.layout
+        return layout.by_row if counts_rows else layout.unit_tokens is not None
 
     def left(self, wanted: int = NEVER) -> int:
         """Return a number of units that the first pass has left: at least `wanted`, or else all."""
@@ -156,7 +159,7 @@ class Source:
         return BatchRows.joined(found), np.concatenate(counts)
 
     def window_changes(self, units: Array) -> Array:
-        """Return the places among these units from which on other windows are read."""
+        """Return the index of each of these units that reads other windows than the one before."""
         firsts, lasts = np.empty_like(units), np.empty_like(units)
         for pass_, _, run, numbers in self.by_pass(units):
             before = 0 if pass_ is self.first else len(self.first.windows)
@@ -209,4 +212,4 @@ class Source:
         dealer = self.dealer
         if start.windows is None:
             return dealer.whole_pass(start.keys.epoch)
-        return Pass(dealer.rows, start.layout or dealer.layout, start.windows)
+        return Pass(dealer.rows, dealer.layout, start.windows)

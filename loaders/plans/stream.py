@@ -18,7 +18,7 @@ from loaders.plans.runs import LazyEdges, edges_of, equal_runs, expand, locate, 
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import WindowRows
 
-Measure = Callable[..., Array]  # from each side's stored lengths to places in the stream
+Measure = Callable[..., Array]  # from each side's stored lengths to lengths in the stream
 
 _RUN = 32  # documents, read together
 _BLOCK = 1024  # runs
@@ -36,16 +36,16 @@ class Stream:
     def shuffled(self, slots: Array, end: int, step: int, start: int) -> Array:
         """Return the number of the row in each slot. Rows and slots from `end` on have no part.
 
-        Row k starts at the place k * step of a longer stream, in which this one is at `start`.
+        Row k starts at the offset k * step of a longer stream, in which this one is at `start`.
         """
         if self._key is None or not len(slots):
             return slots
         edges = start + self.block_edges.past(int(slots.max()) * step - start)
         firsts = np.minimum(-(-edges // step), end)
-        block, place = locate(firsts, slots)
+        block, within = locate(firsts, slots)
         keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
         first = firsts[block]
-        return np.asarray(first + permute(place, firsts[block + 1] - first, keys))
+        return np.asarray(first + permute(within, firsts[block + 1] - first, keys))
 
     def pieces(self, starts: Array, lengths: Array | int) -> Spans:
         """Return the stretches of these lengths at `starts`, cut where documents end."""
@@ -99,7 +99,7 @@ class StreamArrangement(Arrangement):
         """Return the number in its pass of the row in each slot. One that runs on stays last."""
         step = self._layout.step
         numbers = slots - (-start // step)
-        end = (start + self.places) // step
+        end = (start + self.length) // step
         is_inside = numbers < end
         numbers[is_inside] = self.stream(keys).shuffled(numbers[is_inside], end, step, start)
         return numbers

@@ -1,4 +1,4 @@
-"""The rows of one window, as a layout reads them: a class table, and the rows at given ranks."""
+"""The rows of one window, as a layout reads them: a class table, and the rows at given ordinals."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -62,7 +62,7 @@ class SourceRows:
 class WindowRows(ABC):
     """A window knows its rows by numbers of its own, which `resolved` makes positions.
 
-    A rank is here a row's number in one of two orders, from 0 up to `count`, and no process.
+    An ordinal is a row's number in one of two orders, from 0 up to `count`.
     """
 
     is_rest = False  # it holds what a change of options found left
@@ -85,12 +85,12 @@ class WindowRows(ABC):
         """
 
     @abstractmethod
-    def in_order(self, ranks: Array) -> Array:
-        """Return the rows at these ranks in the order of the view."""
+    def in_order(self, ordinals: Array) -> Array:
+        """Return the rows at these ordinals in the order of the view."""
 
     @abstractmethod
-    def by_class(self, ranks: Array) -> Array:
-        """Return the rows at these ranks in the order of `table`."""
+    def by_class(self, ordinals: Array) -> Array:
+        """Return the rows at these ordinals in the order of `table`."""
 
     @abstractmethod
     def sides(self, rows: Array) -> list[Array]:
@@ -143,21 +143,21 @@ class StoredRows(WindowRows):
         tables = usable.tables(self._parts[~is_whole]) if not is_whole.all() else []
         return int(listed + sum(table[:, 1] @ table[:, -1] for table in tables))
 
-    def in_order(self, ranks: Array) -> Array:
+    def in_order(self, ordinals: Array) -> Array:
         if self._is_scattered:
-            return self._source.usable.in_split(ranks)
-        return self._positions(*self._locate(ranks))
+            return self._source.usable.in_split(ordinals)
+        return self._positions(*self._locate(ordinals))
 
-    def by_class(self, ranks: Array) -> Array:
-        which, within = self._locate(ranks)
+    def by_class(self, ordinals: Array) -> Array:
+        which, within = self._locate(ordinals)
         firsts, listed = self._orders
-        places, order = firsts.take(which) + within, self._source.columns.order
+        indices, order = firsts.take(which) + within, self._source.columns.order
         if not len(listed):
-            return self._positions(which, order[places])
-        is_whole = np.broadcast_to(self._usable.is_whole[self._parts].take(which), ranks.shape)
-        within = listed.take(places, mode="clip")
+            return self._positions(which, order[indices])
+        is_whole = np.broadcast_to(self._usable.is_whole[self._parts].take(which), ordinals.shape)
+        within = listed.take(indices, mode="clip")
         if is_whole.any():
-            within[is_whole] = order[places[is_whole]]
+            within[is_whole] = order[indices[is_whole]]
         return self._positions(which, within)
 
     def sides(self, rows: Array) -> list[Array]:
@@ -169,11 +169,11 @@ class StoredRows(WindowRows):
     def resolved(self, spans: Spans) -> Spans:
         return spans
 
-    def _locate(self, ranks: Array) -> tuple[Array, Array]:
-        """Return which of the window's parts holds each rank, and how far into it that lies."""
+    def _locate(self, ordinals: Array) -> tuple[Array, Array]:
+        """Return which of the window's parts holds each ordinal, and how far into it that lies."""
         if len(self._parts) == 1:
-            return np.zeros(1, np.int64), ranks
-        return self._index.locate(ranks)
+            return np.zeros(1, np.int64), ordinals
+        return self._index.locate(ordinals)
 
     @cached_property
     def _index(self) -> RunIndex:
@@ -194,7 +194,7 @@ class StoredRows(WindowRows):
 
 @dataclass(eq=False)
 class ListedRows(WindowRows):
-    """Rows or parts of rows that are listed in memory. A row's number is its place in the list.
+    """Rows or parts of rows that are listed in memory. A row's number is its index in the list.
 
     A part of a row has the lengths of a whole row that would take as many places.
     """
@@ -224,11 +224,11 @@ class ListedRows(WindowRows):
     def table(self) -> Array:
         return self._classified[0]
 
-    def in_order(self, ranks: Array) -> Array:
-        return self._view_order[ranks] if self.is_scattered else ranks
+    def in_order(self, ordinals: Array) -> Array:
+        return self._view_order[ordinals] if self.is_scattered else ordinals
 
-    def by_class(self, ranks: Array) -> Array:
-        return self._classified[1][ranks]
+    def by_class(self, ordinals: Array) -> Array:
+        return self._classified[1][ordinals]
 
     def sides(self, rows: Array) -> list[Array]:
         return list(self.lengths[rows].T)

@@ -9,28 +9,29 @@ import numpy as np
 from loaders.batches.builder import Arrays
 from loaders.format.columns import Array
 from loaders.plans.epoch import EpochPlan, Units
-from loaders.plans.runs import changes, edges_of, expand, places_by_value
+from loaders.plans.runs import changes, edges_of, expand, indices_by_value
 from loaders.plans.source import Source
 from loaders.plans.spans import BatchRows
 from loaders.plans.windows import Window
-from loaders.runtime.setup import Lane, Setup
+from loaders.runtime.reader import Reader
+from loaders.runtime.setup import Setup
 
 
 @dataclass(frozen=True)
-class LaneRows:
-    """The rows that one lane gives to some batches, in their order there."""
+class FoundRows:
+    """The rows that one reader gives to some batches, in their order there."""
 
-    lane: Lane
+    reader: Reader
     segments: Array  # that they are read from
     ahead: Array | None  # the segments that come next
     rows: BatchRows
-    places: Array  # [rows] among all rows of those batches
+    indices: Array  # [rows] among all rows of those batches
     sources: Array  # [rows]
 
-    def chosen(self, rows: Array | slice, places: Array) -> "LaneRows":
-        """Return some of the rows, which then have these places."""
-        return LaneRows(
-            self.lane, self.segments, self.ahead, self.rows[rows], places, self.sources[rows]
+    def chosen(self, rows: Array | slice, indices: Array) -> "FoundRows":
+        """Return some of the rows, which then have these indices."""
+        return FoundRows(
+            self.reader, self.segments, self.ahead, self.rows[rows], indices, self.sources[rows]
         )
 
 
@@ -38,80 +39,82 @@ class LaneRows:
 class Stretch:
     """Batches in a row, over which no source moves to another window.
 
-    Lanes are read one after another, so none holds its room in a stage while another waits.
+    Readers work one after another, so none holds its room in a stage while another waits.
     """
 
     setup: Setup
     sizes: Array  # [batches]
-    lanes: list[LaneRows]
+    by_reader: list[FoundRows]
 
     def between(self, low: int, high: int) -> "Stretch":
         """Return the stretch of some of its batches."""
         if high - low == len(self.sizes):
             return self
         first, end = int(self.sizes[:low].sum()), int(self.sizes[:high].sum())
-        lanes = []
-        for found in self.lanes:
-            rows = slice(*found.places.searchsorted([first, end]))
+        by_reader = []
+        for found in self.by_reader:
+            rows = slice(*found.indices.searchsorted([first, end]))
             if rows.start < rows.stop:
-                lanes.append(found.chosen(rows, found.places[rows] - first))
-        return Stretch(self.setup, self.sizes[low:high], lanes)
+                by_reader.append(found.chosen(rows, found.indices[rows] - first))
+        return Stretch(self.setup, self.sizes[low:high], by_reader)
 
     def only(self, is_kept: Array) -> "Stretch":
         """Return the stretch of the batches that a mask has."""
         if is_kept.all():
             return self
         by_row = is_kept.repeat(self.sizes)
-        new_places, lanes = by_row.cumsum() - 1, []
-        for found in self.lanes:
-            if len(rows := np.flatnonzero(by_row[found.places])):
-                lanes.append(found.chosen(rows, new_places[found.places[rows]]))
-        return Stretch(self.setup, self.sizes[is_kept], lanes)
+        new_indices, by_reader = by_row.cumsum() - 1, []
+        for found in self.by_reader:
+            if len(rows := np.flatnonzero(by_row[found.indices])):
+                by_reader.append(found.chosen(rows, new_indices[found.indices[rows]]))
+        return Stretch(self.setup, self.sizes[is_kept], by_reader)
 
     def label_counts(self) -> Array:
         """Return the labels in each batch."""
         by_row = np.empty(int(self.sizes.sum()), np.int64)
-        for found in self.lanes:
-            with found.lane.reader.holding(found.segments):
-                labels = found.lane.builder.label_counts(found.rows)
+        for found in self.by_reader:
+            with found.reader.holding(found.segments):
+                labels = found.reader.builder.label_counts(found.rows)
             assert labels is not None
-            by_row[found.places] = labels
+            by_row[found.indices] = labels
         return np.add.reduceat(by_row, edges_of(self.sizes)[:-1])
 
     def build(self) -> list[Arrays]:
         setup, sizes = self.setup, self.sizes
-        if len(self.lanes) <= 1:
-            return self._built(self.lanes[0], sizes) if self.lanes else []
+        if len(self.by_reader) <= 1:
+            return self._built(self.by_reader[0], sizes) if self.by_reader else []
         merging = setup.options.merging(setup.splits[0])
         if setup.options.HAS_FIXED_SHAPE:
-            parts = [(x.places, self._built(x, np.array([len(x.places)]))[0]) for x in self.lanes]
+            parts = [
+                (x.indices, self._built(x, np.array([len(x.indices)]))[0]) for x in self.by_reader
+            ]
             return merging.batches(parts, sizes)
         edges, batch_of = edges_of(sizes), np.arange(len(sizes)).repeat(sizes)
         by_batch: list[list[tuple[Array, Arrays]]] = [[] for _ in sizes]
-        for found in self.lanes:
-            numbers = batch_of[found.places]
-            runs, places = changes(numbers), found.places - edges[numbers]
+        for found in self.by_reader:
+            numbers = batch_of[found.indices]
+            runs, indices = changes(numbers), found.indices - edges[numbers]
             built = self._built(found, np.diff(runs))
             for (low, high), part in zip(pairwise(runs.tolist()), built, strict=True):
-                by_batch[numbers[low]].append((places[low:high], part))
+                by_batch[numbers[low]].append((indices[low:high], part))
         return list(map(merging.batch, by_batch, sizes.tolist()))
 
     def contents(self) -> Iterator[tuple[int, Array, Array]]:
         """Yield each source of one batch, with its spans' rows in the batch and stored rows."""
-        for found in self.lanes:
-            with found.lane.reader.holding(found.segments):
-                within, stored = found.lane.builder.contents(found.rows)
-            for source, spans in places_by_value(found.sources[within]):
-                yield source, found.places[within[spans]], stored[spans]
+        for found in self.by_reader:
+            with found.reader.holding(found.segments):
+                within, stored = found.reader.builder.contents(found.rows)
+            for source, spans in indices_by_value(found.sources[within]):
+                yield source, found.indices[within[spans]], stored[spans]
 
     def read_ahead(self) -> None:
-        for found in self.lanes:
+        for found in self.by_reader:
             if found.ahead is not None:
-                found.lane.reader.read_ahead(found.ahead)
+                found.reader.read_ahead(found.ahead)
 
-    def _built(self, found: LaneRows, sizes: Array) -> list[Arrays]:
-        with found.lane.reader.holding(found.segments):
-            batches = found.lane.builder.build(found.rows, sizes)
+    def _built(self, found: FoundRows, sizes: Array) -> list[Arrays]:
+        with found.reader.holding(found.segments):
+            batches = found.reader.builder.build(found.rows, sizes)
         if self.setup.mix:
             for batch, (low, high) in zip(batches, pairwise(edges_of(sizes).tolist()), strict=True):
                 batch["source_index"] = found.sources[low:high]
@@ -121,11 +124,11 @@ class Stretch:
 def stretches(setup: Setup, plan: EpochPlan, units: Units) -> Iterator[Stretch]:
     """Yield the batches of these units, in as few stretches as their windows allow."""
     sources, cuts = plan.schedule.sources, [np.array([0, units.batches[-1] + 1])]
-    if any(lane.segments is None for lane in setup.lanes):
-        for source, places in places_by_value(units.sources):
-            if setup.lanes[source].segments is None:
-                moves = sources[source].window_changes(units.numbers[places])
-                batches, before = units.batches[places[moves]], units.batches[places[moves - 1]]
+    if any(reader.fixed_segments is None for reader in setup.readers):
+        for source, indices in indices_by_value(units.sources):
+            if setup.readers[source].fixed_segments is None:
+                moves = sources[source].window_changes(units.numbers[indices])
+                batches, before = units.batches[indices[moves]], units.batches[indices[moves - 1]]
                 # A batch that reads two windows is a stretch of its own.
                 cuts += [batches, batches[batches == before] + 1]
     edges = units.batches.searchsorted(np.unique(np.concatenate(cuts)))
@@ -134,37 +137,37 @@ def stretches(setup: Setup, plan: EpochPlan, units: Units) -> Iterator[Stretch]:
 
 
 def _stretch(setup: Setup, plan: EpochPlan, units: Units) -> Stretch:
-    by_lane: dict[Lane, list[tuple[int, Array]]] = {}
-    for number, places in places_by_value(units.sources):
-        by_lane.setdefault(setup.lanes[number], []).append((number, places))
+    sharing: dict[Reader, list[tuple[int, Array]]] = {}
+    for number, indices in indices_by_value(units.sources):
+        sharing.setdefault(setup.readers[number], []).append((number, indices))
 
     unit_sizes, found = np.empty(len(units.numbers), np.int64), []
-    for lane, members in by_lane.items():
-        segments, ahead, parts = lane.segments, None, []
+    for reader, members in sharing.items():
+        segments, ahead, parts = reader.fixed_segments, None, []
         if segments is None:
-            ((number, places),) = members
-            segments, ahead = _segments(plan.schedule.sources[number], units.numbers[places])
-        with lane.reader.holding(segments):
-            for number, places in members:
-                chosen = units[places]
+            ((number, indices),) = members
+            segments, ahead = _segments(plan.schedule.sources[number], units.numbers[indices])
+        with reader.holding(segments):
+            for number, indices in members:
+                chosen = units[indices]
                 source = plan.schedule.sources[number]
-                rows, unit_sizes[places] = source.batch_rows(chosen.numbers, chosen.limits)
+                rows, unit_sizes[indices] = source.batch_rows(chosen.numbers, chosen.limits)
                 parts.append(rows)
-        places = np.concatenate([places for _, places in members])
-        found.append((lane, segments, ahead, BatchRows.joined(parts), places, len(members) > 1))
+        indices = np.concatenate([indices for _, indices in members])
+        found.append((reader, segments, ahead, BatchRows.joined(parts), indices, len(members) > 1))
 
-    edges, lanes = edges_of(unit_sizes), []
-    for lane, segments, ahead, rows, places, is_mixed in found:
+    edges, by_reader = edges_of(unit_sizes), []
+    for reader, segments, ahead, rows, indices, is_mixed in found:
         if is_mixed:  # the rows lie source by source
-            order, sizes = places.argsort(kind="stable"), unit_sizes[places]
+            order, sizes = indices.argsort(kind="stable"), unit_sizes[indices]
             by_row = order if units.limits is None else expand(edges_of(sizes)[order], sizes[order])
-            rows, places = rows[by_row], places[order]
-        sources = units.sources[places]
+            rows, indices = rows[by_row], indices[order]
+        sources = units.sources[indices]
         if units.limits is not None:  # a unit is a batch
-            sizes = unit_sizes[places]
-            sources, places = sources.repeat(sizes), expand(edges[places], sizes)
-        lanes.append(LaneRows(lane, segments, ahead, rows, places, sources))
-    return Stretch(setup, np.diff(edges[changes(units.batches)]), lanes)
+            sizes = unit_sizes[indices]
+            sources, indices = sources.repeat(sizes), expand(edges[indices], sizes)
+        by_reader.append(FoundRows(reader, segments, ahead, rows, indices, sources))
+    return Stretch(setup, np.diff(edges[changes(units.batches)]), by_reader)
 
 
 def _segments(source: Source, units: Array) -> tuple[Array, Array | None]:

@@ -26,7 +26,7 @@ Chunks = Generator[list[Arrays], None, None]
 _CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
 _OBJECT_BYTES = 2000  # a batch's Python objects
 _RANKS_IN_A_CHUNK = 16  # whose rows cost about as much to count as one rank's do to build
-_MOST_SCALE = 16  # of a chunk, where many lanes each cost some calls in it
+_MOST_SCALE = 16  # of a chunk, where many readers each cost some calls in it
 # Each source costs some calls whenever spans are found, so those of several chunks are at once.
 _SPANS_OF_A_SOURCE, _MOST_SPANS = 1 << 15, 1 << 18
 _MOST_CHUNKS = 64
@@ -58,7 +58,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         setup = self.run.setup
         batch_bytes = max(batching.batch_bytes for batching in setup.batchings)
         steps = _CHUNK_BYTES // (
-            batch_bytes // min(len(set(setup.lanes)), _MOST_SCALE) + _OBJECT_BYTES
+            batch_bytes // min(len(set(setup.readers)), _MOST_SCALE) + _OBJECT_BYTES
         )
         if self.with_step_tokens:
             steps //= -(-self.ranks[-1].world_size // _RANKS_IN_A_CHUNK)
@@ -73,7 +73,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         chunks = steps.chunks(number, self.rank, chunk_steps, growth, self.with_step_tokens)
         chunks = islice(chunks, worker, None, workers)
         most, size = self._block_chunks(), 1
-        with in_use([lane.reader for lane in dict.fromkeys(setup.lanes)]):
+        with in_use(setup.readers):
             while block := list(islice(chunks, size)):
                 built = self._block(steps.plan, block)
                 for chunk, (batches, labels) in zip(block, built, strict=True):
@@ -135,7 +135,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         for batch in batches[len(range(busy)[chunk.of_rank]) :]:
             batch["index"] = np.full_like(batch["index"], -1)
             if setup.options.accumulate or not setup.train:
-                setup.lanes[0].builder.blank(batch)
+                setup.readers[0].builder.blank(batch)
         if self.with_step_tokens:
             labels[busy:] = 0
             totals = labels.reshape(-1, round).sum(axis=1).repeat(round)[chunk.of_rank]

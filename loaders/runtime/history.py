@@ -5,12 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from loaders.errors import InputError
-from loaders.mix import Mix
 from loaders.plans.keys import derive
 from loaders.runtime.notices import quietly, warn
 from loaders.runtime.setup import Setup
 from loaders.runtime.state import History, KnownSplit, Period, State
-from loaders.split import Split
 
 
 def new_history(setup: Setup) -> History:
@@ -34,7 +32,7 @@ def resumed_history(setup: Setup, state: State, strict: bool) -> History:
     if period.mix:
         changes += _differences(last.mix or period.mix | {"sources": None}, period.mix)
     _check_fit(setup, state, data, changes, strict)
-    if not (changes or last.is_migrated):
+    if last.can_go_on_as(period):
         return state.history
     _warn_of_overlaps(setup, state.history, members)
     period = replace(period, begins=(state.position.epoch, state.position.batch))
@@ -44,21 +42,13 @@ def resumed_history(setup: Setup, state: State, strict: bool) -> History:
 def earlier_setup(setup: Setup, history: History, number: int) -> Setup:
     """Return the setup of an earlier period, from the splits that the loader has now."""
     period = history.periods[number]
-    if period.is_migrated:
-        raise InputError(
-            "That batch is from before the run was resumed by this release. To trace it, load "
-            "that run's state in the release that saved it."
-        )
     splits = dict(zip(history.periods[-1].members, setup.splits, strict=True))
     if gone := [member for member in period.members if member not in splits]:
         raise InputError(
             f"That batch is from before {_called(history.splits[gone[0]])} was taken out. "
             f"To trace it, put that source in the mix again, with a weight of 0."
         )
-    data: Split | Mix = splits[period.members[0]]
-    if period.mix:
-        named = zip(period.mix["sources"], period.members, strict=True)
-        data = Mix.from_settings({name: splits[member] for name, member in named}, period.mix)
+    data = period.data([splits[member] for member in period.members])
     with quietly():
         return Setup(data, type(setup.options)(**period.options))
 
@@ -147,7 +137,7 @@ def _warn_of_overlaps(setup: Setup, before: History, members: tuple[int, ...]) -
         cursor.split
         for period in before.periods
         for cursor in period.end.cursors
-        if cursor.epoch or cursor.units or cursor.migrated
+        if cursor.epoch or cursor.has_begun
     }
     gone = [before.splits[number] for number in sorted(begun - set(members))]
     for name, split, number in zip(setup.names, setup.splits, members, strict=True):

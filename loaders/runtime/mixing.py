@@ -8,7 +8,7 @@ from loaders.errors import InputError
 from loaders.plans.passes import Pass
 from loaders.plans.phases import Clock
 from loaders.plans.runs import NEVER
-from loaders.plans.shares import Shares, Turns
+from loaders.plans.shares import MixOrder, Shares
 from loaders.plans.source import Source
 from loaders.runtime.notices import warn
 from loaders.runtime.setup import Setup
@@ -43,22 +43,22 @@ class Mixing:
                 limits[number] = self._limit(name, sources[number])
         self._tokens: int = settings["tokens"] or sum(tokens)  # in an epoch
         clock, in_epoch = self._start()
-        self._turns = Turns(sources, stages, limits, settings["unit"] == "rows", clock)
+        self._order = MixOrder(sources, stages, limits, settings["unit"] == "rows", clock)
         # If the epoch is now shorter than what it has had, the next one begins at once.
         self._epoch_start = clock.tokens - min(in_epoch, self._tokens)
 
     def schedule(self, epoch: int) -> Shares:
         start = self._epoch_start + (epoch - self._epoch) * self._tokens
         # The first epoch begins at the first turn, though its time may begin a little after that.
-        first_turn = 0 if epoch == self._epoch else self._turns.phases.turn_at(start)
-        return Shares(self._turns, first_turn, start, start + self._tokens)
+        first_turn = 0 if epoch == self._epoch else self._order.phases.turn_at(start)
+        return Shares(self._order, first_turn, start, start + self._tokens)
 
-    def warn_of_drop_outs(self, schedule: Shares, slot: int) -> None:
-        """Warn once of each source that has had its `max_epochs` by this slot."""
-        if (phase := schedule.phase_at(slot)) == self._phase:
+    def warn_of_drop_outs(self, schedule: Shares, entry: int) -> None:
+        """Warn once of each source that has had its `max_epochs` by this entry."""
+        if (phase := schedule.phase_at(entry)) == self._phase:
             return
         self._phase = phase
-        for number, tokens in schedule.drop_outs(slot):
+        for number, tokens in schedule.drop_outs(entry):
             if number not in self._told:
                 self._told.add(number)
                 name = self._setup.names[number]
@@ -102,7 +102,7 @@ class Mixing:
         every = -(-max(whole.rows_before_window(window + 1), 1) // _SAMPLED_ROWS)
         sample = np.arange(0, units, every)
         rows, _ = Source.at_epoch(source.dealer, 0).batch_rows(sample, None)
-        labels = self._setup.lanes[number].builder.label_counts(rows)
+        labels = self._setup.readers[number].builder.label_counts(rows)
         assert labels is not None
         in_window = labels.sum() * units / len(sample)
         return max(round(in_window * whole.tokens / _tokens_of_units(whole, window, units)), 1)

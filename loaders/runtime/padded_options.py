@@ -18,7 +18,7 @@ from loaders.runtime.notices import warn
 from loaders.runtime.options import boolean, optional_int
 from loaders.split import Split
 
-_ROW_BYTES = 120  # a row's places, keys and lengths while its batch is built
+_ROW_BYTES = 120  # a row's offsets, keys and lengths while its batch is built
 
 
 class Sizes(TypedDict):

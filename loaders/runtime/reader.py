@@ -6,6 +6,7 @@ from threading import Event, Lock, Thread
 
 import numpy as np
 
+from loaders.batches.builder import Builder
 from loaders.format.columns import Array
 from loaders.format.segments import SegmentedRows
 
@@ -14,12 +15,17 @@ _NONE = np.empty(0, np.int64)
 
 
 class Reader:
-    """Reads one stored split, for one source or for several small ones."""
+    """Reads one stored split, for one source or for several small ones.
 
-    def __init__(self, rows: SegmentedRows) -> None:
-        # These columns have a mapping of their own, which no other loader of the split moves.
-        self.columns = SegmentedRows(rows.segments, rows.classes)
-        self._files, self._in_use = rows.segments, Lock()
+    Its builder reads through `columns`. Small sources need only their `fixed_segments`. Those are
+    None for a source that goes from window to window.
+    """
+
+    def __init__(
+        self, columns: SegmentedRows, builder: Builder, fixed_segments: Array | None
+    ) -> None:
+        self.columns, self.builder, self.fixed_segments = columns, builder, fixed_segments
+        self._files, self._in_use = columns.segments, Lock()
         self._segments = self._ahead = _NONE
         self._stop_reading = Event()
 
@@ -83,7 +89,7 @@ def in_use(readers: Sequence[Reader]) -> Iterator[None]:
     every build would cost mapping it anew, and let a read-ahead remove it while it is needed.
     One thread watches for all of a loop's readers.
     """
-    stop = Event()
+    stop, readers = Event(), list(dict.fromkeys(readers))
     if limited := [reader for reader in readers if reader.has_limited_room]:
         Thread(target=_watch, args=[limited, stop], daemon=True).start()
     try:

@@ -52,12 +52,12 @@ class Run:
         """Each source as the period finds it."""
         setup, sources = self.setup, []
         histories, period = self._split_histories(), len(self.history.periods) - 1
-        for supply, lane in zip(setup.supplies, setup.lanes, strict=True):
-            seed = self.history.splits[self.period.members[supply.member]].seed
-            batching = setup.batchings[supply.member]
-            dealer = supply.dealer(batching, setup.role, seed, lane.reader.columns)
-            history = histories[supply.member]
-            sources.append(history.source(period, supply.group, dealer, setup.options))
+        for spec, reader in zip(setup.specs, setup.readers, strict=True):
+            seed = self.history.splits[self.period.members[spec.member]].seed
+            batching = setup.batchings[spec.member]
+            dealer = spec.dealer(batching, setup.role, seed, reader.columns)
+            history = histories[spec.member]
+            sources.append(history.source(period, spec.group, dealer, setup.options))
         return sources
 
     @cached_property
@@ -81,10 +81,10 @@ class Run:
         setup = self.setup
         if self.mixing or setup.quotas is None:
             return
-        for supply, source, quota in zip(setup.supplies, self.sources, setup.quotas, strict=True):
+        for spec, source, quota in zip(setup.specs, self.sources, setup.quotas, strict=True):
             if quota and setup.options.drop_last and not source.later.count_up_to(1):
-                assert supply.group is not None
-                group = supply.split.groups[supply.group]
+                assert spec.group is not None
+                group = spec.split.groups[spec.group]
                 raise InputError(
                     f"Corpus {group.corpus!r} has too few rows of {'-'.join(group.langs)} for a "
                     f"batch, so drop_last would drop them all. Leave it out, or give them a "
@@ -125,14 +125,14 @@ class Run:
 
     def _start_of_sampled(self, epoch: int) -> Array:
         """Return [sources, 2]: each group's first unit of an epoch, and its rows from before."""
-        if (places := self._sampled_starts.get(epoch)) is None:
+        if (starts := self._sampled_starts.get(epoch)) is None:
             rows = self._rows_before(epoch).tolist()
-            places = np.array(list(map(Source.locate_row, self.sources, rows)))
+            starts = np.array(list(map(Source.locate_row, self.sources, rows)))
             if self.setup.options.drop_last and self.setup.options.batch_size:  # cut no batch short
-                places[:, 0] += places[:, 1] > 0
-                places[:, 1] = 0
-            self._sampled_starts = {epoch: places}  # one epoch's end is the next one's start
-        return places
+                starts[:, 0] += starts[:, 1] > 0
+                starts[:, 1] = 0
+            self._sampled_starts = {epoch: starts}  # one epoch's end is the next one's start
+        return starts
 
     def _rows_before(self, epoch: int) -> Array:
         """Return the rows that each sampled group gives in this period before an epoch."""
@@ -159,7 +159,7 @@ class Run:
         """Return the rows that each source still owed its epoch at the change, if that is fixed."""
         cursors = self._before.end.cursors if self._before else ()
         owed = {(cursor.split, cursor.group): cursor.quota_left for cursor in cursors}
-        return [owed.get((self.period.members[x.member], x.group)) for x in self.setup.supplies]
+        return [owed.get((self.period.members[x.member], x.group)) for x in self.setup.specs]
 
     def _split_histories(self) -> list[SplitHistory]:
         kind = type(self.setup.options)
@@ -176,7 +176,7 @@ class Run:
         plan = steps.plan
         if self.mixing and isinstance(plan.schedule, Shares):
             taken = (len(plan), 0) if number is None else steps.taken_before(number)
-            self.mixing.warn_of_drop_outs(plan.schedule, plan.slot_of(*taken))
+            self.mixing.warn_of_drop_outs(plan.schedule, plan.entry_of(*taken))
 
     # Ranks.
 
@@ -213,7 +213,7 @@ class Run:
         plan, cursors = self.plan(epoch), []
         units, skips = plan.next_units(batch, skip)
         ends = None if self.setup.quotas is None else self._rows_before(epoch + 1).tolist()
-        for number, supply in enumerate(self.setup.supplies):
+        for number, spec in enumerate(self.setup.specs):
             source, unit, rows = (
                 plan.schedule.sources[number],
                 int(units[number]),
@@ -228,10 +228,10 @@ class Run:
             elif isinstance(plan.schedule, Quotas) and plan.schedule.is_done(number, unit):
                 quota_left = 0
             is_inherited = source.start_of(in_pass[0]).windows is not None
-            split, window = self.period.members[supply.member], supply.window_bytes
+            split, window = self.period.members[spec.member], spec.window_bytes
             cursors.append(
-                Cursor(split, supply.group, window, *in_pass, rows, is_inherited, quota_left)
+                Cursor(split, spec.group, window, *in_pass, rows, is_inherited, quota_left)
             )
         if isinstance(plan.schedule, Shares):
-            return PeriodEnd(tuple(cursors), *plan.schedule.clock(plan.slot_of(batch, skip)))
+            return PeriodEnd(tuple(cursors), *plan.schedule.clock(plan.entry_of(batch, skip)))
         return PeriodEnd(tuple(cursors))

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from loaders.batches.builder import Builder
 from loaders.batches.fields import chosen_fields
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
@@ -38,10 +37,10 @@ def splits_of(data: object, loader: str) -> list[Split]:
 
 
 @dataclass(frozen=True, eq=False)
-class Supply:
-    """The rows of one source: a split, or one group of a split that is sampled."""
+class SourceSpec:
+    """Which rows one source has: a split, or one group of a split that is sampled."""
 
-    member: int  # the split's place among the loader's
+    member: int  # the split's number among the loader's
     split: Split
     group: int | None
     window_bytes: int
@@ -64,15 +63,6 @@ class Supply:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Lane:
-    """A reader with its builder. Sources of one stored split share one if each is one window."""
-
-    reader: Reader
-    builder: Builder
-    segments: Array | None  # all of those sources'. None for one source that goes by windows
-
-
 class Setup:
     def __init__(self, data: Split | Mix, options: Options) -> None:
         self.data, self.splits = data, splits_of(data, options.LOADER)
@@ -90,12 +80,12 @@ class Setup:
         self._check_field_types()
         self.finishing = options.finishing(self.splits)
         self.quotas: Array | None = None  # each source's rows in an epoch, if groups are sampled
-        self.supplies, self.used = self._supplies()
+        self.specs, self.used = self._specs()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "lanes"}
+        return {name: value for name, value in vars(self).items() if name != "readers"}
 
-    def _supplies(self) -> tuple[list[Supply], list[bool]]:
+    def _specs(self) -> tuple[list[SourceSpec], list[bool]]:
         """Return the sources, and whether each ever gives a row."""
         options, split = self.options, self.splits[0]
         chosen: Sequence[tuple[int, int | None]] = [(n, None) for n in range(len(self.splits))]
@@ -110,52 +100,48 @@ class Setup:
             if is_used
         ]
         share = shared_window_bytes(sizes, int(options.window_mb * 2**20))
-        return [Supply(n, self.splits[n], group, share) for n, group in chosen], used
+        return [SourceSpec(n, self.splits[n], group, share) for n, group in chosen], used
 
     @cached_property
-    def lanes(self) -> list[Lane]:
-        """By source."""
+    def readers(self) -> list[Reader]:
+        """Each source's reader. Sources of one stored split share one if each is one window."""
         sharing: dict[object, list[int]] = {}
-        for number, supply in enumerate(self.supplies):
-            is_small = self.used[number] and is_one_window(supply.sizes, supply.window_bytes)
-            sharing.setdefault(supply.split.rows.segments if is_small else number, []).append(
-                number
-            )
+        for number, spec in enumerate(self.specs):
+            is_small = self.used[number] and is_one_window(spec.sizes, spec.window_bytes)
+            sharing.setdefault(spec.split.rows.segments if is_small else number, []).append(number)
         with_prompt = any(PROMPT in split.rows.ids for split in self.splits)
-        lanes: dict[int, Lane] = {}
+        readers: dict[int, Reader] = {}
         for key, numbers in sharing.items():
-            supplies = [self.supplies[number] for number in numbers]
-            reader = Reader(supplies[0].split.rows)
-            columns = RowColumns.of(reader.columns, self.options.with_fields, with_prompt)
-            segments = np.unique(
-                np.concatenate([x.split.parts.segments[x.parts] for x in supplies])
-            )
-            builder = self.batchings[supplies[0].member].builder(columns)
-            lane = Lane(reader, builder, None if isinstance(key, int) else segments)
-            lanes |= dict.fromkeys(numbers, lane)
-        return [lanes[number] for number in range(len(self.supplies))]
+            specs = [self.specs[number] for number in numbers]
+            segments = [x.split.parts.segments[x.parts] for x in specs]
+            rows = specs[0].split.rows
+            # These columns have a mapping of their own, which no other loader of the split moves.
+            columns = SegmentedRows(rows.segments, rows.classes)
+            wanted = RowColumns.of(columns, self.options.with_fields, with_prompt)
+            builder = self.batchings[specs[0].member].builder(wanted)
+            fixed = None if isinstance(key, int) else np.unique(np.concatenate(segments))
+            readers |= dict.fromkeys(numbers, Reader(columns, builder, fixed))
+        return [readers[number] for number in range(len(self.specs))]
 
     def check_room(self) -> None:
         """Refuse a stage that cannot hold two windows. Sources of one artifact share its stage."""
-        stages: dict[int, list[Supply]] = {}
-        for supply, is_used in zip(self.supplies, self.used, strict=True):
-            if is_used and (stage := supply.split.rows.segments.source).room:
-                stages.setdefault(id(stage), []).append(supply)
-        for supplies in stages.values():
+        stages: dict[int, list[SourceSpec]] = {}
+        for spec, is_used in zip(self.specs, self.used, strict=True):
+            if is_used and (stage := spec.split.rows.segments.source).room:
+                stages.setdefault(id(stage), []).append(spec)
+        for specs in stages.values():
             files: dict[str, int] = {}
             needed = 0
-            for supply in supplies:
-                parts, sizes = supply.split.parts, in_blocks(supply.sizes)
-                names = (parts.rows.segments.names[n] for n in parts.segments[supply.parts])
+            for spec in specs:
+                parts, sizes = spec.split.parts, in_blocks(spec.sizes)
+                names = (parts.rows.segments.names[n] for n in parts.segments[spec.parts])
                 files |= dict(zip(names, sizes.tolist(), strict=True))
-                window = largest_window(sizes, supply.window_bytes)
+                window = largest_window(sizes, spec.window_bytes)
                 needed += min(2 * (window + 4096 * min(len(sizes), MOST_SEGMENTS)), sizes.sum())
             what = f"two windows of window_mb={self.options.window_mb:g}"
-            if len(supplies) > 1:
-                what += f", which {len(supplies)} sources share"
-            supplies[0].split.rows.segments.source.check_room(
-                min(needed, sum(files.values())), what
-            )
+            if len(specs) > 1:
+                what += f", which {len(specs)} sources share"
+            specs[0].split.rows.segments.source.check_room(min(needed, sum(files.values())), what)
 
     def _check_field_types(self) -> None:
         for field in self.options.with_fields:

@@ -5,18 +5,24 @@ ended. For the last period, that is where they stand now.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from loaders.errors import InputError
+from loaders.mix import Mix
 from loaders.plans.phases import Clock
 from loaders.runtime.options import boolean, int_at_least
+from loaders.split import Split
+
+if TYPE_CHECKING:
+    from loaders.plans.source import StoppedPass
+    from loaders.runtime.resuming import SplitHistory
 
 Json = dict[str, Any]
 
 STATE_FORMAT = 3
-# PeriodEnd count units, so they mean something only in the order in which those were laid out. A
+# Cursors count units, so they mean something only in the order in which those were laid out. A
 # release that changes that order must raise this, and migrate the states of the lower number.
 ORDERING = 1
 
@@ -63,7 +69,11 @@ class Cursor(NamedTuple):
     skip: int = 0  # the rows that are taken of the next
     is_inherited: bool = False  # the pass was begun in an earlier period
     quota_left: int | None = None  # the rows that it still owes its epoch, if that is fixed
-    migrated: Json | None = None  # only `loaders.migrations` reads it
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything may have been taken of its pass."""
+        return bool(self.units or self.skip or self.is_inherited)
 
 
 class PeriodEnd(NamedTuple):
@@ -85,9 +95,19 @@ class Period:
     ranks: tuple[RankChange, ...] = ()
     end: PeriodEnd = field(default_factory=PeriodEnd)
 
-    @property
-    def is_migrated(self) -> bool:
-        return any(cursor.migrated for cursor in self.end.cursors)
+    def can_go_on_as(self, other: "Period") -> bool:
+        """Return whether a loader that would begin the other period can go on with this one."""
+        return (self.options, self.mix) == (other.options, other.mix)
+
+    def data(self, splits: Sequence[Split]) -> Split | Mix:
+        """Return what its loader was given, from the splits of its members."""
+        if self.mix is None:
+            return splits[0]
+        return Mix.from_settings(dict(zip(self.mix["sources"], splits, strict=True)), self.mix)
+
+    def stopped_pass(self, cursor: Cursor, history: "SplitHistory") -> "StoppedPass":
+        """Return the pass that one of its cursors is in."""
+        return history.laid_out_again(self, cursor)
 
 
 @dataclass(frozen=True)
@@ -117,7 +137,8 @@ def to_dict(state: State) -> Json:
     return {"format": STATE_FORMAT, "loader": state.loader, **state.position._asdict(), "run": text}
 
 
-def from_dict(saved: Mapping[str, Any]) -> State:
+def from_dict(saved: Mapping[str, Any], make_period: Callable[..., Period]) -> State:
+    """Undo `to_dict`. `make_period` is called with the fields of each period."""
     if set(_KEYS) - saved.keys():
         raise not_a_state(saved)
     try:
@@ -127,13 +148,13 @@ def from_dict(saved: Mapping[str, Any]) -> State:
                 "The state's rows were ordered by a later release. Upgrade corpusmill."
             )
         splits = tuple(KnownSplit(*split) for split in run["splits"])
-        history = History(splits, tuple(map(_period, run["periods"])))
+        history = History(splits, tuple(make_period(**_typed(x)) for x in run["periods"]))
     except (json.JSONDecodeError, KeyError, TypeError):
         raise not_a_state(saved) from None
     return State(saved["loader"], read_position(saved), history)
 
 
-def _period(saved: Json) -> Period:
+def _typed(saved: Json) -> Json:
     cursors, clock, in_epoch = saved["end"]
     typed: Json = {
         "members": tuple(saved["members"]),
@@ -141,7 +162,7 @@ def _period(saved: Json) -> Period:
         "ranks": tuple(RankChange(*change) for change in saved["ranks"]),
         "end": PeriodEnd(tuple(Cursor(*cursor) for cursor in cursors), Clock(*clock), in_epoch),
     }
-    return Period(**saved | typed)
+    return saved | typed
 
 
 def read_position(saved: Mapping[str, Any]) -> Position:
@@ -150,18 +171,6 @@ def read_position(saved: Mapping[str, Any]) -> Position:
         int_at_least("The state's batch", saved["batch"], 0),
         boolean("The state's ended", saved["ended"]),
     )
-
-
-def format_of(saved: object) -> int:
-    """Return the format of what should be a state, or refuse it."""
-    if not isinstance(saved, Mapping) or "format" not in saved:
-        raise not_a_state(saved)
-    if saved["format"] not in range(1, STATE_FORMAT + 1):
-        raise InputError(
-            f"The state has format {saved['format']!r}, and this corpusmill reads formats up to "
-            f"{STATE_FORMAT}. Upgrade corpusmill."
-        )
-    return int(saved["format"])
 
 
 def not_a_state(saved: object) -> InputError:

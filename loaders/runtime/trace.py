@@ -31,14 +31,14 @@ def traced(run: Run, ranks: Ranks, position: Position) -> "pandas.DataFrame":
             f"epoch, over all ranks: step s of rank r is batch s * world_size + r."
         )
     batch = steps.batch(number)
-    with in_use([lane.reader for lane in dict.fromkeys(setup.lanes)]):
+    with in_use(setup.readers):
         units = steps.plan.units(batch.batches, (batch.skips, batch.ends))
         (stretch,) = stretches(setup, steps.plan, units)
         contents = list(stretch.contents())
     tables = []
-    for source, places, stored in contents:
-        member = setup.supplies[source].member
-        tables.append(_table(setup.names[member], setup.splits[member], places, stored))
+    for source, indices, stored in contents:
+        member = setup.specs[source].member
+        tables.append(_table(setup.names[member], setup.splits[member], indices, stored))
     return _frame(tables)
 
 
@@ -61,7 +61,7 @@ def _frame(tables: list[pa.Table]) -> "pandas.DataFrame":
     return as_pandas(table)
 
 
-def _table(name: str, split: Split, places: Array, stored: Array) -> pa.Table:
+def _table(name: str, split: Split, indices: Array, stored: Array) -> pa.Table:
     groups = [split.groups[number] for number in split.group_of(stored)]
     files = split.rows.file[stored].tolist()
 
@@ -72,7 +72,7 @@ def _table(name: str, split: Split, places: Array, stored: Array) -> pa.Table:
         return pa.array(found, pa.large_string())
 
     table = {
-        "row": places,
+        "row": indices,
         "source": pa.array([name] * len(stored), pa.large_string()),
         "corpus": pa.array([group.corpus for group in groups], pa.large_string()),
         "file": paths(0),

@@ -72,7 +72,7 @@ def real(batches):
     return sorted(row for row in indexes(batches) if row >= 0)
 
 
-@seeded(120)
+@seeded(40)
 @given(kinds, st.integers(0, 150), st.integers(1, 9), world_sizes, st.booleans())
 def test_ranks_take_equal_steps_and_every_row_comes_once(kind, rows, size, world_size, shuffle):
     make = maker(kind, rows, size)

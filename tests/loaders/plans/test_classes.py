@@ -15,7 +15,7 @@ ROWS = 10**10
 
 
 class TenBillionRows:
-    """Two pairs, each with a class for all lengths up to 100 by 100. A row is its own rank."""
+    """Two pairs, each with a class for all lengths up to 100 by 100. A row is its own ordinal."""
 
     count, group_runs = ROWS, (np.arange(2), np.array([9, 1]) * 10**9)
     in_order = by_class = staticmethod(np.asarray)
@@ -47,13 +47,13 @@ def test_ten_billion_rows_are_planned_from_the_class_table_alone(max_tokens, bat
     )
     tracemalloc.start()
     window = layout.arrange(rows, None)
-    slots, counts = window.slots(window.places - 1 - 512 * np.arange(79), keys)
+    slots, counts = window.slots(window.length - 1 - 512 * np.arange(79), keys)
     found = window.spans(expand(slots, counts), keys, 0)[0].rows
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 
     fewest = ROWS / 64 if batch_size else widths @ rows.table[:, -1] / 4096
-    assert peak < 5e6 and fewest <= window.places <= 1.02 * fewest
+    assert peak < 5e6 and fewest <= window.length <= 1.02 * fewest
     assert len(set(found.tolist())) == len(found) and 0 <= found.min() < 2**33 < found.max() < ROWS
     for batch in np.split(found, counts.cumsum()[:-1]):
         classes = edges.searchsorted(batch, "right")

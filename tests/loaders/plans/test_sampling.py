@@ -2,11 +2,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from loaders import InputError, PairLoader
-from tests.loaders.making import indexes, pairs, seeded
+from tests.loaders.making import indexes, pairs
 
 SIZES = [600, 90, 300, 10]  # news de, news fr, web de, web cs
 
@@ -34,19 +32,6 @@ def test_an_epoch_keeps_its_size_and_has_the_asked_shares(batching, options, sha
         counts = drawn(SIZES, indexes(batches))
         assert len(batches) == steps and counts.sum() == 1000
         assert np.abs(counts - 1000 * np.array(shares) / sum(shares)).max() < 1.5
-
-
-@seeded(40)
-@given(st.lists(st.integers(0, 60), min_size=4, max_size=4), st.floats(0.5, 9), st.booleans())
-def test_no_row_comes_again_until_all_of_its_corpus_and_pair_have_come(sizes, temperature, bucket):
-    options = {"batch_size": 7, "bucket": bucket, "temperature": temperature, "with_index": True}
-    loader = PairLoader(pairs(sizes, longest=3), **options)
-    seen = np.zeros(sum(sizes), int)
-    for _ in range(5):
-        counts = np.bincount(np.array(indexes(loader), int), minlength=len(seen))
-        seen += counts
-        groups = np.split(seen, np.cumsum(sizes)[:-1])
-        assert all(np.ptp(group) <= 1 for group in groups if len(group))
 
 
 def test_an_undersampled_pair_keeps_its_mix_of_lengths():

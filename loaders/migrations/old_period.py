@@ -1,0 +1,81 @@
+"""A run of format 1 or 2 as the first period of its history, and the sources that go on from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NoReturn
+
+from loaders.errors import InputError
+from loaders.migrations.old_epochs import OldCursor, old_cursor
+from loaders.plans.passes import Pass
+from loaders.plans.source import Dealer, PassStart, Source, StoppedPass
+from loaders.runtime.resuming import SplitHistory
+from loaders.runtime.state import Cursor, Json, Period
+from loaders.split import Split
+
+
+@dataclass(frozen=True, kw_only=True)
+class OldPeriod(Period):
+    """It has ended. Its cursors only name their splits, and `records` says where those stand."""
+
+    records: list[Json]  # for each cursor, as `old_epochs` reads it
+
+    def can_go_on_as(self, other: Period) -> bool:
+        return False
+
+    def data(self, splits: Sequence[Split]) -> NoReturn:
+        raise InputError(
+            "That batch is from before the run was resumed by this release. To trace it, load "
+            "that run's state in the release that saved it."
+        )
+
+    def stopped_pass(self, cursor: Cursor, history: SplitHistory) -> StoppedPass:
+        record = self.records[self.end.cursors.index(cursor)]
+        old = old_cursor(record, history.split, history.kind, history.seed)
+        is_same_mix = self.mix is not None and super().can_go_on_as(history.periods[1])
+        return _OldStop(old.pass_, old.keys, old.unit, old.skip, old.slot_order, old, is_same_mix)
+
+
+def period_of(**fields: Any) -> Period:
+    """Return a period of a state of today, which may be of a run that an older release began."""
+    return OldPeriod(**fields) if "records" in fields else Period(**fields)
+
+
+@dataclass(frozen=True, eq=False)
+class _OldStop(StoppedPass):
+    old: OldCursor
+    is_same_mix: bool  # the run is a mix, and goes on with no change
+
+    def in_the_same_slots(self, dealer: Dealer) -> Source | None:
+        if self.is_same_mix and not self.skip:
+            return _SourceOfOldMix(dealer, self.old)
+        # Rows that were drawn singly lay in slots that no layout of today has.
+        return None if self.old.is_drawn_singly else super().in_the_same_slots(dealer)
+
+
+class _SourceOfOldMix(Source):
+    """An epoch of a mix may have many passes of a source, and end within one.
+
+    So until its options change, the mix takes the units that it would have taken: all passes keep
+    their old order, and each turn gives one unit.
+    """
+
+    def __init__(self, dealer: Dealer, old: OldCursor) -> None:
+        super().__init__(dealer, PassStart(old.keys, old.pass_.windows, old.unit))
+        self._old = old
+
+    @cached_property
+    def first(self) -> Pass:
+        return Pass(self.dealer.rows, self._old.pass_.layout, self._old.pass_.windows)
+
+    @cached_property
+    def later(self) -> Pass:
+        return Pass(self.dealer.rows, self._old.pass_.layout, self._old.whole_windows)
+
+    def start_of(self, epoch: int) -> PassStart:
+        if epoch == self.epoch:
+            return self.start
+        return PassStart(replace(self._old.keys, epoch=epoch), self._old.whole_windows)
+
+    def has_equal_units(self, counts_rows: bool) -> bool:
+        return True
