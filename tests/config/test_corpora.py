@@ -60,5 +60,5 @@ def test_a_wrong_value_gets_one_error_at_its_key(format, train, keys, where, mes
     with pytest.raises(ValidationError) as caught:
         corpus(format, train, **keys)
     [error] = caught.value.errors()
-    assert ".".join(map(str, error["loc"][1:])) == where
+    assert ".".join(map(str, error["loc"])) == where
     assert message in error["msg"]

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import loaders
-from corpusmill.config.corpora import Jsonl, Parquet
-from corpusmill.readers import parquet
-from corpusmill.readers.faults import Faults
+from corpusmill import readers
+from corpusmill.readers.formats.jsonl import Jsonl
+from corpusmill.readers.formats.parquet import Parquet
 from corpusmill.readers.json_record import Wanted, record_texts
 from loaders import InputError
 from loaders.text.conversation import Conversation
@@ -166,7 +166,7 @@ def test_arrows_json_type_is_decoded_wherever_it_stands(tmp_path):
     table["whole"] = column(lambda kind: kind, [json.dumps(wanted["messages"])])
     pq.write_table(pa.table(table), path := tmp_path / "talks.parquet")
     for place in ("nested", "whole"):
-        (block,) = parquet.read(corpus(Parquet, place), {"data": path}, ["en"], Faults())
+        (block,) = readers.read(corpus(Parquet, place), {"data": path}, ["en"])
         assert json.loads(block.texts[0][0].as_py()) == wanted
 
 

@@ -90,7 +90,7 @@ def test_json_keeps_an_empty_string_and_a_numbers_spelling_and_refuses_a_list(re
 
 
 def test_a_crawl_with_scores_takes_the_fast_path(read, monkeypatch):
-    monkeypatch.setattr("corpusmill.readers.jsonl.record_texts", None)
+    monkeypatch.setattr("corpusmill.readers.formats.jsonl.record_texts", None)
     rng = random.Random(0)
     records = [
         {"n": rng.randrange(10**12), "de": f'"{n}"', "s": rng.random() - 0.5, "u": f"h://{n}"}

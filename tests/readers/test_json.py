@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from corpusmill.config.corpora import Json
 from corpusmill.readers import limits, read
+from corpusmill.readers.formats.json import Json
 from loaders import InputError
 
 CORPUS = Json(format="json", columns={"en": "a.text"}, fields={"id": "id"}, splits={"train": "x"})

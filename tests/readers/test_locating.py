@@ -79,7 +79,8 @@ def test_reading_lines_needs_no_pandas(tmp_path):
 import sys
 from pathlib import Path
 from corpusmill import readers
-from corpusmill.config.corpora import Lines, Parallel
+from corpusmill.readers.formats.lines import Lines
+from corpusmill.readers.formats.parallel import Parallel
 models = [
     Parallel(format="parallel", langs=["de", "en"], splits={{"train": "t"}}),
     Lines(format="lines", lang="de", splits={{"train": "*.de"}}),

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.corpora import ITSELF
-from corpusmill.readers.base import list_index
+from corpusmill.readers.records import ITSELF, list_index
 from loaders.errors import InputError
 
 

@@ -1,6 +1,5 @@
 """What a reader is given and what it yields."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -42,11 +41,6 @@ class Block:
     fields: "tuple[pa.Array, ...]" = ()
     # Where faults are allowed, one per language: why a row is malformed, or null.
     causes: "tuple[pa.Array, ...]" = ()
-
-
-def list_index(name: str) -> int | None:
-    """What a part of a dotted name means where it leads into a list."""
-    return int(name) if re.fullmatch(r"-?[0-9]{1,9}", name) else None
 
 
 def side_role(field: str) -> str:

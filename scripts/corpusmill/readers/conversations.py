@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from corpusmill.config.corpora import HISTORY, MessagePlaces
+from corpusmill.readers.records import HISTORY, MessagePlaces
 from loaders.errors import InputError
 from loaders.text.conversation import ASSISTANT, INSTRUCTORS, SYSTEM, USER, Message
 from loaders.text.conversation_forms import read_conversation, read_messages, read_transcript

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.corpora import BaseCorpus, FieldConfig, HuggingFace, Json, Jsonl, Parquet
+from corpusmill.config.corpora import BaseCorpus, FieldConfig
 from corpusmill.readers.base import Block, side_role
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.faults import Cause, Faults, RowError
@@ -43,8 +43,8 @@ def typed(
     def report(name: str, lines: Array, row: int, value: str, fault: str) -> None:
         path, hint = files.get(side_role(name)) or files["data"], ""
         line = int(lines[row]) + (0 if faults.are_allowed else lines_before())
-        is_record = isinstance(corpus, Json | Jsonl | Parquet | HuggingFace)
-        if line == 1 and not is_record and not any(map(str.isdigit, value)):
+        may_have_header = corpus.has_cells or side_role(name) in files
+        if line == 1 and may_have_header and not any(map(str.isdigit, value)):
             cure = "set `header: true`" if path == files.get("data") else "remove it"
             hint = f" If this line is a header, {cure}."
         message = (

@@ -7,16 +7,17 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from corpusmill.config.corpora import HuggingFace
 from corpusmill.files import replace_text, replacing
 from corpusmill.locks import lock
 from corpusmill.readers import paths
 from corpusmill.readers.base import Located
 from corpusmill.readers.labels import LABELS
+from corpusmill.readers.records import RecordFormat
 from loaders.errors import InputError
 from loaders.format.metadata import flattened
 from loaders.format.stamps import stamp
@@ -26,21 +27,30 @@ _GROUP_BYTES = 32 << 20
 _NO_NUMBER = ("", "NA", "N/A", "#N/A", "NaN", "nan", "None", "null", "NULL")
 
 
-def snapshot(corpus: HuggingFace, split: str, disk: paths.Tree, cache: Path) -> Located:
-    folder = disk.absolute(corpus.name)
+@dataclass(frozen=True)
+class HubDataset:
+    name: str  # on the hub, or a local folder
+    config: str | None
+    revision: str | None
+    corpus: RecordFormat  # which says what columns are wanted
+
+
+def snapshot(source: HubDataset, split: str, disk: paths.Tree, cache: Path) -> Located:
+    folder = disk.absolute(source.name)
     local = Path(folder).is_dir()
-    if not local and (corpus.name.startswith(("/", ".", "~")) or corpus.name.count("/") > 1):
+    if not local and (source.name.startswith(("/", ".", "~")) or source.name.count("/") > 1):
         raise InputError(f"{folder} is not a folder. Correct the corpus's `name`.")
-    origin = [folder, _state(folder, cache)] if local else [corpus.name, corpus.revision]
+    origin = [folder, _state(folder, cache)] if local else [source.name, source.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
+    corpus = source.corpus
     places = sorted(corpus.places(corpus.languages) + corpus.keys_beside_messages)
     if corpus.records:
         places.append(f"records: {corpus.records}")
-    path = home / f"{_key(corpus.config, split, places)}.parquet"
+    path = home / f"{_key(source.config, split, places)}.parquet"
     if not path.is_file():
         with lock(home):
             if not path.is_file():
-                _fetch(corpus, split, folder if local else None, path)
+                _fetch(source, split, folder if local else None, path)
     labels = {LABELS: own} if (own := path.with_suffix(".json")).is_file() else {}
     return Located({"data": path} | labels, None if local else (home / "revision").read_text())
 
@@ -55,7 +65,7 @@ def _state(folder: str, cache: Path) -> list[tuple[str, str]]:
     return [(x, stamp(stat)) for x, stat in stats]
 
 
-def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> None:
+def _fetch(source: HubDataset, split: str, folder: str | None, path: Path) -> None:
     try:
         import datasets  # noqa: F401
     except ImportError:
@@ -63,13 +73,13 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
             "`format: huggingface` needs the datasets library: pip install datasets"
         ) from None
     try:
-        revision = None if folder else _pin(corpus, path.parent / "revision")
-        data = _load(corpus, split.partition("[")[0], folder, revision, path.parent / "library")
+        revision = None if folder else _pin(source, path.parent / "revision")
+        data = _load(source, split.partition("[")[0], folder, revision, path.parent / "library")
         data = _sliced(data, split) if "[" in split else data
-        if labels := _labels(corpus, data.features or {}):
+        if labels := _labels(source.corpus, data.features or {}):
             replace_text(path.with_suffix(".json"), json.dumps(labels))
         with replacing(path) as scratch:
-            _save(data.with_format("arrow").iter(_BATCH_ROWS), corpus, split, scratch)
+            _save(data.with_format("arrow").iter(_BATCH_ROWS), source, split, scratch)
     except InputError:
         raise
     except Exception as error:  # the library, the network and each file format have their own
@@ -77,23 +87,23 @@ def _fetch(corpus: HuggingFace, split: str, folder: str | None, path: Path) -> N
         if folder:
             cure = "`format: csv`, `jsonl` and `parquet` read its files, and name a faulty line."
         raise InputError(
-            f"Cannot load the split {split!r} of the data set {folder or corpus.name}: "
+            f"Cannot load the split {split!r} of the data set {folder or source.name}: "
             f"{' '.join(str(error).split()).rstrip('.')}. "
             f"Check the corpus's `name`, `config`, `revision` and `splits`. {cure}"
         ) from None
 
 
-def _pin(corpus: HuggingFace, note: Path) -> str:
+def _pin(source: HubDataset, note: Path) -> str:
     """The commit that `revision` meant when it was first asked for, so that all splits share it."""
     if not note.is_file():
         from huggingface_hub import HfApi
 
-        replace_text(note, str(HfApi().dataset_info(corpus.name, revision=corpus.revision).sha))
+        replace_text(note, str(HfApi().dataset_info(source.name, revision=source.revision).sha))
     return note.read_text()
 
 
 def _load(
-    corpus: HuggingFace, split: str, folder: str | None, revision: str | None, scratch: Path
+    source: HubDataset, split: str, folder: str | None, revision: str | None, scratch: Path
 ) -> Any:
     import datasets
 
@@ -105,7 +115,7 @@ def _load(
     if folder and Path(folder, "state.json").is_file():  # one split, likewise
         return datasets.load_from_disk(folder)
     builder = datasets.load_dataset_builder(
-        folder or corpus.name, corpus.config, revision=revision, cache_dir=str(scratch)
+        folder or source.name, source.config, revision=revision, cache_dir=str(scratch)
     )
     if builder.name == "csv":
         _take_cells_as_spelt(builder, split)
@@ -125,7 +135,7 @@ def _take_cells_as_spelt(builder: Any, split: str) -> None:
     builder.config.na_values = dict.fromkeys(typed, _NO_NUMBER)
 
 
-def _labels(corpus: HuggingFace, features: Mapping[str, Any]) -> dict[str, list[str]]:
+def _labels(corpus: RecordFormat, features: Mapping[str, Any]) -> dict[str, list[str]]:
     """The names of each wanted `ClassLabel`, by its place."""
     every, wanted = flattened(features), sorted(corpus.places(corpus.languages))
     return {x: names for x in wanted if (names := getattr(every.get(x), "names", None))}
@@ -146,15 +156,15 @@ def _sliced(data: Any, split: str) -> Any:
     return data.take(wanted.to).skip(wanted.from_)
 
 
-def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -> None:
+def _save(batches: Iterator[Any], source: HubDataset, split: str, path: Path) -> None:
     """Only the wanted columns, in row groups that depend on nothing but the rows."""
     import pyarrow as pa
     import pyarrow.parquet as pq
     from tqdm import tqdm
 
-    from corpusmill.readers.parquet import find_columns
+    from corpusmill.readers.parquet_rows import find_columns
 
-    where = f"The data set {corpus.name}"
+    corpus, where = source.corpus, f"The data set {source.name}"
     first = next(batches, None)
     if first is None:
         raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
@@ -166,7 +176,7 @@ def _save(batches: Iterator[Any], corpus: HuggingFace, split: str, path: Path) -
     held, size = [], 0
     with (
         pq.ParquetWriter(path, schema, compression="zstd", write_statistics=False) as writer,
-        tqdm(desc=f"{corpus.name} {split}", unit=" rows", delay=1) as progress,
+        tqdm(desc=f"{source.name} {split}", unit=" rows", delay=1) as progress,
     ):
         for batch in chain([first], batches):
             held.append(batch.select(names).cast(schema))

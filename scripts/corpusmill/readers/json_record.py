@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from corpusmill.config.corpora import ITSELF, Json, Jsonl, MessagePlaces
 from corpusmill.readers import limits
-from corpusmill.readers.base import list_index
 from corpusmill.readers.conversations import conversation_of
 from corpusmill.readers.faults import Cause, RowError
+from corpusmill.readers.records import ITSELF, MessagePlaces, RecordFormat, list_index
 from loaders.errors import InputError
 
 _ONE_A_LINE = (
@@ -56,7 +55,7 @@ class Wanted:
         return [b""] * (len(self.texts) + len(self.fields))
 
     @classmethod
-    def of(cls, corpus: Json | Jsonl, langs: Sequence[str]) -> "Wanted":
+    def of(cls, corpus: RecordFormat, langs: Sequence[str]) -> "Wanted":
         texts = corpus.text_places(langs)
         fields = tuple(corpus.places(langs)[len(texts) :])
         beside = tuple(corpus.keys_beside_messages)

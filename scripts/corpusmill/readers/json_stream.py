@@ -8,10 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
-from corpusmill.config.corpora import ITSELF
 from corpusmill.readers import limits
-from corpusmill.readers.base import list_index
 from corpusmill.readers.faults import Cause, RowError
+from corpusmill.readers.records import ITSELF, list_index
 
 Value = tuple[int, str]  # the line on which a value starts, and its JSON
 

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from corpusmill.config.corpora import ITSELF, Json, Jsonl
-from corpusmill.readers.base import list_index
 from corpusmill.readers.json_record import checked_record
+from corpusmill.readers.records import ITSELF, RecordFormat, list_index
 
 _SEARCHED_LEVELS = 4
 
 
-def records_advice(corpus: Json | Jsonl, text: str, *, joins_strings: bool) -> str | None:
+def records_advice(corpus: RecordFormat, text: str, *, joins_strings: bool) -> str | None:
     """The keys that read the rows in an object, or None if it holds none or is one itself.
 
     With `joins_strings`, a list of strings is the text of one row.

@@ -6,6 +6,7 @@ and a part that ends in blank lines is the one that ends the file.
 
 import codecs
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -20,6 +21,15 @@ from corpusmill.readers.text import BOM, count_lines, file_lines, split_lines
 from loaders.errors import InputError
 
 _STEP = 1 << 16  # a long line is passed over in pieces of this size
+# Byte 0x0A is a line feed wherever it stands in these, and no state lasts from line to line.
+_DIVISIBLE_ENCODINGS = re.compile(
+    r"utf-8|ascii|iso8859-\d+|cp(125\d|437|85\d|866|874|932|949|950)|koi8-.|mac-.+"
+    r"|gbk|gb2312|big5|shift_jis"
+)
+
+
+def can_cut_lines(encoding: str) -> bool:
+    return _DIVISIBLE_ENCODINGS.fullmatch(encoding) is not None
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,7 @@ class LinePart:
 
     def _cut(self, file: BinaryIO, index: int) -> int:
         """The byte at which part `index` starts."""
-        size = os.fstat(file.fileno()).st_size
+        size = file.seek(0, os.SEEK_END)
         if index in (0, self.part.count):
             return size if index else 0
         file.seek(0)

@@ -1,15 +1,12 @@
-"""Which files a split names, for each format."""
+"""Which files a split names: on the disk, in an archive or at a URL."""
 
-# ruff: noqa: PTH119, PTH120
 import glob
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from corpusmill.config.corpora import Corpus, HuggingFace, Leipzig, Lines, Parallel, Wmt
+from corpusmill.config.corpora import FieldConfig
 from corpusmill.config.locations import Download, InArchive, Location
-from corpusmill.errors import printable_errors
 from corpusmill.readers import paths
 from corpusmill.readers.archive_tree import ArchiveTree
 from corpusmill.readers.archives import is_zip
@@ -18,57 +15,9 @@ from corpusmill.readers.paths import Tree
 from corpusmill.readers.streams import bare, is_tar, needs_member
 from loaders.errors import InputError
 
-SENTENCES = "-sentences.txt"
-WORDS = "-words.txt"
-
-
-def locate(
-    corpus: Corpus, split: str, langs: Sequence[str], base: Path, cache: Path
-) -> list[Located]:
-    """A split's local files in reading order. What must be fetched goes under `cache`, once."""
-    places = _Places(Tree(base), cache)
-    try:
-        with printable_errors():
-            found = list(_locate(corpus, split, langs, places))
-    except OSError as error:
-        raise InputError(f"Cannot use {error.filename or cache}: {error.strerror}.") from None
-    for name in corpus.fields:
-        users: dict[Path, Located] = {}
-        for located in (located for located in found if side_role(name) in located.files):
-            if (
-                other := users.setdefault(own := located.files[side_role(name)], located)
-            ) != located:
-                one, two = (next(iter(x.files.values())) for x in (other, located))
-                raise InputError(
-                    f"{own} would give the field {name!r} to both {one} and {two}. Give each a "
-                    f"file of its own, such as {bare(str(one))}.{corpus.fields[name].suffix}."
-                )
-    return list(map(places.with_members, found)) if places.archives else found
-
-
-def named_files(corpus: Corpus) -> Iterator[list[str]]:
-    """Yield the paths, globs and folders of the config, each with its other possible names."""
-    if isinstance(corpus, HuggingFace):
-        yield [corpus.name]
-        return
-    has_side_files = isinstance(corpus, Lines | Parallel)
-    suffixes = [field.suffix for field in corpus.fields.values() if has_side_files]
-    for entry in (entry for entries in corpus.splits.values() for entry in entries):
-        is_xml = isinstance(corpus, Wmt) and paths.is_xml(entry)
-        if isinstance(corpus, Parallel | Wmt) and isinstance(entry, str) and not is_xml:
-            texts = [f"{entry}.{lang}" for lang in corpus.langs]
-            named: dict[str, tuple[Location, ...]] = {}
-        else:
-            named = entry if isinstance(entry, dict) else {"": (entry,)}
-            texts = [path for side in named.values() for path in side if isinstance(path, str)]
-        yield from ([path] for path in texts)
-        yield from ([x.path] for side in named.values() for x in side if isinstance(x, InArchive))
-        for suffix in (suffix for suffix in suffixes if texts and suffix not in named):
-            yield [x for path in texts for x in reversed(paths.side_names(path, suffix))]
-
 
 @dataclass
-class _Places:
+class Places:
     """The file system, and the archives that a split has named."""
 
     disk: Tree
@@ -136,61 +85,28 @@ class _Places:
         return paths.ordered(files)
 
 
-def _locate(corpus: Corpus, split: str, langs: Sequence[str], places: _Places) -> Iterator[Located]:
-    if isinstance(corpus, HuggingFace):
-        from corpusmill.readers.hub import snapshot
-
-        yield from (snapshot(corpus, x, places.disk, places.cache) for x in corpus.splits[split])
-    elif isinstance(corpus, Parallel | Wmt):
-        for entry in corpus.splits[split]:
-            found = _sides(corpus, entry, split, langs, places)
-            if isinstance(corpus, Parallel):
-                found = (_with_side_files(corpus, located, langs, places) for located in found)
-            yield from found
-    elif isinstance(corpus, Lines) and corpus.fields:
-        for place in corpus.splits[split]:
-            # A glob may take in the fields' files too.
-            texts = places.files(place)
-            suffixes = [field.suffix for field in corpus.fields.values()]
-            sides = {
-                x for t in texts for s in suffixes for x in paths.side_names(t, s) if x != bare(t)
-            }
-            for path in (path for path in texts if bare(path) not in sides):
-                yield _with_side_files(corpus, Located({"data": Path(path)}), ["data"], places)
-    elif isinstance(corpus, Leipzig):
-        for place in corpus.splits[split]:
-            yield from (x for tree, name in places.names(place) for x in _leipzig(tree, name))
-    else:
-        for place in corpus.splits[split]:
-            for path in places.files(place, folders=corpus.format in ("documents", "parquet")):
-                yield Located({"data": Path(path)})
+def local_names(places: Iterable[Location]) -> Iterator[list[str]]:
+    """Yield the path of each of the places that is no URL, as `Format.named_files` does."""
+    for place in places:
+        if not isinstance(place, Download):
+            yield [place if isinstance(place, str) else place.path]
 
 
-def _sides(
-    corpus: Parallel | Wmt,
-    entry: Location | Mapping[str, tuple[Location, ...]],
-    split: str,
-    langs: Sequence[str],
-    places: _Places,
-) -> Iterator[Located]:
+def files_by_language(
+    entry: Location | Mapping[str, tuple[Location, ...]], langs: Sequence[str]
+) -> Mapping[str, tuple[Location, ...]]:
+    """Return the places that a prefix, an archive or a mapping of a split stands for."""
     if isinstance(entry, Mapping):
-        named = (x.suffix for x in corpus.fields.values() if x.suffix in entry)
-        yield from _by_language(entry, split, [*langs, *named], places)
-        return
-    is_one_file = isinstance(entry, Download) and not entry.member
-    for tree, name in places.names(entry):
-        if isinstance(corpus, Wmt) and (is_one_file or paths.is_xml(name)):
-            yield from (Located({"data": Path(path)}) for path in places.found(tree, name))
-        else:
-            yield from _by_prefix(tree, name, langs, places)
+        return entry
+    return {lang: (f"{entry}.{lang}" if isinstance(entry, str) else entry,) for lang in langs}
 
 
-def _with_side_files(
-    corpus: Lines | Parallel, located: Located, roles: Sequence[str], places: _Places
+def with_field_files(
+    fields: Mapping[str, FieldConfig], located: Located, roles: Sequence[str], places: Places
 ) -> Located:
     """The files of `roles`, then each field's: as the config names it, or one beside them."""
     files = {role: located.files[role] for role in roles}
-    for name, own in corpus.fields.items():
+    for name, own in fields.items():
         names = [x for role in roles for x in paths.side_names(str(files[role]), own.suffix)]
         found = sorted({path for x in names for path in places.tree_of(Path(x)).spellings(x)})
         found = [str(located.files[own.suffix])] if own.suffix in located.files else found
@@ -205,7 +121,7 @@ def _with_side_files(
     return Located(files)
 
 
-def _by_prefix(tree: Tree, prefix: str, langs: Sequence[str], places: _Places) -> Iterator[Located]:
+def by_prefix(tree: Tree, prefix: str, langs: Sequence[str], places: Places) -> Iterator[Located]:
     literal = tree.absolute(prefix)
     prefixes = [literal]
     if glob.has_magic(prefix) and not any(tree.spellings(f"{literal}.{x}") for x in langs):
@@ -231,8 +147,8 @@ def _by_prefix(tree: Tree, prefix: str, langs: Sequence[str], places: _Places) -
         yield Located(files)
 
 
-def _by_language(
-    sides: Mapping[str, tuple[Location, ...]], split: str, langs: Sequence[str], places: _Places
+def by_language(
+    sides: Mapping[str, tuple[Location, ...]], split: str, langs: Sequence[str], places: Places
 ) -> Iterator[Located]:
     files = {}
     for lang in langs:
@@ -246,30 +162,14 @@ def _by_language(
         yield Located(dict(zip(files, together, strict=True)))
 
 
-def _leipzig(tree: Tree, name: str) -> Iterator[Located]:
-    found = tree.matches(name)
-    corpora = [x for path in found for x in _leipzig_corpora(tree, path, named=len(found) == 1)]
-    if not corpora:
-        raise InputError(
-            f"{found[0]} holds no Leipzig corpus: expected a file named *{SENTENCES}, "
-            "folders that have one, or their .tar.gz."
-        )
-    # An archive that was unpacked where it lies is the same corpus twice.
-    unpacked = {os.path.dirname(path) for path in corpora if not is_tar(path)}
-    unpacked |= {bare(path).removesuffix(SENTENCES) for path in corpora if not is_tar(path)}
-    corpora = [path for path in corpora if not (is_tar(path) and bare(path)[:-4] in unpacked)]
-    # By the corpus's name, which is the same packed and unpacked.
-    for path in sorted(paths.ordered(corpora), key=_leipzig_name):
-        words = paths.ordered(tree.spellings(bare(path).removesuffix(SENTENCES) + WORDS))
-        yield Located({"data": Path(path)} | ({"words": Path(words[0])} if words else {}))
-
-
-def _leipzig_corpora(tree: Tree, path: str, *, named: bool) -> list[str]:
-    if not tree.is_folder(path) and named:
-        return [path]
-    files = tree.below(path) if tree.is_folder(path) else [path]
-    return [file for file in files if bare(file).endswith(SENTENCES) or is_tar(file)]
-
-
-def _leipzig_name(path: str) -> str:
-    return os.path.basename(bare(path)).removesuffix(SENTENCES).removesuffix(".tar")
+def refuse_shared_field_files(fields: Mapping[str, FieldConfig], found: Sequence[Located]) -> None:
+    for name, own in fields.items():
+        users: dict[Path, Located] = {}
+        for located in (located for located in found if side_role(name) in located.files):
+            path = located.files[side_role(name)]
+            if (other := users.setdefault(path, located)) != located:
+                one, two = (next(iter(x.files.values())) for x in (other, located))
+                raise InputError(
+                    f"{path} would give the field {name!r} to both {one} and {two}. Give each a "
+                    f"file of its own, such as {bare(str(one))}.{own.suffix}."
+                )

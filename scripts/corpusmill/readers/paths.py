@@ -76,10 +76,6 @@ def side_names(path: str, suffix: str) -> list[str]:
     return [f"{stem}.{suffix}" for stem in dict.fromkeys(stems)]
 
 
-def is_xml(name: object) -> bool:
-    return bare(str(name)).lower().endswith(".xml")
-
-
 def below(folder: str) -> Iterator[str]:
     """The files in a folder and its subfolders, but for hidden ones."""
     with os.scandir(folder) as entries:

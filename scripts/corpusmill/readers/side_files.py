@@ -6,12 +6,20 @@ from pathlib import Path
 import pyarrow as pa
 
 from corpusmill.config.corpora import BaseCorpus
+from corpusmill.readers import paths
 from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import Block, side_role
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import null_if_empty
 from corpusmill.readers.line_reader import LineReader
 from loaders.errors import InputError
+
+SUFFIX_PLACES = "the suffix of a file with a line for each row"
+
+
+def side_file_names(texts: Iterable[str], suffix: str) -> list[str]:
+    """Return the names that a field's file may have beside some files of text, shortest first."""
+    return [name for path in texts for name in reversed(paths.side_names(path, suffix))]
 
 
 def with_side_files(
@@ -22,6 +30,9 @@ def with_side_files(
     faults: Faults,
 ) -> Iterator[Block]:
     """Add each field to the texts of blocks that hold every line of `text`, from the first."""
+    if not corpus.fields:
+        yield from blocks
+        return
     readers = {
         name: LineReader(files[side_role(name)], corpus.encoding, faults) for name in corpus.fields
     }

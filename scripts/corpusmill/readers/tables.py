@@ -5,16 +5,50 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Self
 
-from corpusmill.config.corpora import Csv, Tsv
+from pydantic import StrictBool, model_validator
+
+from corpusmill.config.corpora import ByName, Column
+from corpusmill.formatting import counted
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.fields import null_if_empty
+from corpusmill.readers.format import Format
 from corpusmill.readers.table_headers import crosses_languages, spells_languages
 from loaders.errors import InputError
 
 HEADER_LINES = 20  # titles and notes may stand above a header
 MAX_CELLS = 10_000
+
+
+class TableFormat(Format):
+    columns: ByName[Column]
+    header: StrictBool | None = None  # by default, there is one if the columns are named
+    field_places = "a column"
+    parses_markup = False
+    has_cells = True
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    @property
+    def has_header(self) -> bool:
+        is_named = any(isinstance(place, str) for place in self.places(self.languages))
+        return bool(self.header) or is_named
+
+    def places(self, langs: Sequence[str]) -> list[int | str]:
+        """Of these languages, then of the fields."""
+        return [*(self.columns[x] for x in langs), *(x.place for x in self.fields.values())]
+
+    @model_validator(mode="after")
+    def _names_have_a_header(self) -> Self:
+        if self.header is False and any(isinstance(c, str) for c in self.places(self.languages)):
+            raise ValueError(
+                "with `header: false`, give `columns` and `fields` as positions from 0"
+            )
+        return self
 
 
 @dataclass(frozen=True)
@@ -31,7 +65,7 @@ class TableShape:
     def misfit(self, path: Path, line: int, cells: int, cure: str) -> RowError:
         first = "the header" if self.header else f"line {self.line}"
         return RowError(
-            f"{path}, line {line}: {_cells(cells)}, but {first} has {self.cells}. {cure}",
+            f"{path}, line {line}: {counted(cells, 'cell')}, but {first} has {self.cells}. {cure}",
             Cause.CELLS,
         )
 
@@ -39,10 +73,6 @@ class TableShape:
         """Without the first column, which tells blank rows. A field's empty cell is null."""
         texts, fields = block.texts[1 : 1 + self.texts], block.texts[1 + self.texts :]
         return Block(block.lines, (*texts, *map(null_if_empty, fields)))
-
-
-def _cells(count: int) -> str:
-    return f"{count} cell{'s' * (count != 1)}"
 
 
 def filled(cells: Sequence[str]) -> int:
@@ -60,12 +90,8 @@ def too_wide(path: Path, line: int) -> InputError:
     )
 
 
-def has_header(corpus: Tsv | Csv) -> bool:
-    return bool(corpus.header) or any(isinstance(c, str) for c in corpus.places(corpus.languages))
-
-
 def find_layout(
-    corpus: Tsv | Csv,
+    corpus: TableFormat,
     langs: Sequence[str],
     rows: Iterator[tuple[int, list[str]]],
     path: Path,
@@ -74,7 +100,7 @@ def find_layout(
     """Read (line, cells) up to the header, or the first row with text. None for an empty file."""
     columns = corpus.places(langs)
     names = [column for column in columns if isinstance(column, str)]
-    header = has_header(corpus)
+    header = corpus.has_header
     first = None
     for line, cells in rows:
         if not filled(cells):
@@ -97,7 +123,7 @@ def find_layout(
         return None
     line, cells = first
     absent = next(name for name in names if not _places(name, cells))
-    if corpus.format == "tsv" and _places(f'"{absent}"', cells):
+    if corpus.settles_quotes and _places(f'"{absent}"', cells):
         raise InputError(f"{path}, line {line}: the cells are in quotes. Set `quoted: true`.")
     shown = ", ".join(repr(cell.strip()[:40]) for cell in cells[:12])
     raise InputError(
@@ -106,7 +132,9 @@ def find_layout(
     )
 
 
-def _refuse_crossed_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
+def _refuse_crossed_header(
+    corpus: TableFormat, cells: Sequence[str], path: Path, line: int
+) -> None:
     """Refuse positions that the header contradicts, as each side would be the other language."""
     if crosses_languages(by_lang := _texts(corpus, cells)):
         found = " and ".join(f"{lang} from the column {cell!r}" for lang, cell in by_lang.items())
@@ -116,7 +144,7 @@ def _refuse_crossed_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, 
         )
 
 
-def _refuse_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: int) -> None:
+def _refuse_header(corpus: TableFormat, cells: Sequence[str], path: Path, line: int) -> None:
     """Refuse a first row that is as likely to be a header as text."""
     if (by_lang := _texts(corpus, cells)) and spells_languages(by_lang):
         shown = ", ".join(map(repr, by_lang.values()))
@@ -127,7 +155,7 @@ def _refuse_header(corpus: Tsv | Csv, cells: Sequence[str], path: Path, line: in
 
 
 def _refuse_title(
-    corpus: Tsv | Csv, rows: Iterator[tuple[int, list[str]]], path: Path, skipped: int
+    corpus: TableFormat, rows: Iterator[tuple[int, list[str]]], path: Path, skipped: int
 ) -> None:
     """Refuse where `header: true` would skip a title, and take the header below it for text."""
     for line, cells in rows:
@@ -139,7 +167,7 @@ def _refuse_title(
             )
 
 
-def _texts(corpus: Tsv | Csv, cells: Sequence[str]) -> dict[str, str]:
+def _texts(corpus: TableFormat, cells: Sequence[str]) -> dict[str, str]:
     """Return a row's cells by language, where `columns` has positions."""
     places = {lang: at for lang, at in corpus.columns.items() if isinstance(at, int)}
     return {lang: cells[at].strip() for lang, at in places.items() if at < len(cells)}
@@ -158,8 +186,8 @@ def _position(column: int | str, cells: Sequence[str], path: Path, line: int, hi
     if isinstance(column, int):
         if column >= len(cells):
             raise InputError(
-                f"{path}, line {line}: {_cells(len(cells))}, but the config asks for position "
-                f"{column}, counted from 0. {hint}"
+                f"{path}, line {line}: {counted(len(cells), 'cell')}, but the config asks for "
+                f"position {column}, counted from 0. {hint}"
             )
         return column
     found = _places(column, cells)

@@ -50,6 +50,20 @@ def utf8_chunks(
         yield chunk
 
 
+def xml_encoding(encoding: str) -> str | None:
+    """Return what to tell the parser of `xml_chunks`. None leaves it to the file's declaration."""
+    return None if encoding == "utf-8" else "utf-8"
+
+
+def xml_chunks(path: Path, format: str, encoding: str, *, marking: bool = False) -> Iterator[bytes]:
+    """Yield a file of XML. That states its own encoding, unless the corpus names another."""
+    with opened(path, format) as stream:
+        if xml_encoding(encoding):
+            yield from utf8_chunks(stream, path, encoding, marking=marking)
+        else:
+            yield from iter(lambda: stream.read(limits.BLOCK_BYTES), b"")
+
+
 def _chunks(
     stream: Readable,
     encoding: str,

@@ -10,7 +10,6 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from corpusmill.config.corpora import Wmt
 from corpusmill.readers import limits
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
@@ -34,8 +33,8 @@ class Segment(NamedTuple):
     text: str
 
 
-def segments(corpus: Wmt, path: Path) -> Iterator[Segment]:
-    blocks = file_lines(path, corpus.encoding, format="wmt")
+def segments(path: Path, encoding: str, reference: str | None) -> Iterator[Segment]:
+    blocks = file_lines(path, encoding, format="wmt")
     lines = enumerate((line for block in blocks for line in block.texts[0].to_pylist()), 1)
     if (first := next((own for own in lines if own[1].strip()), None)) is None:
         return
@@ -48,7 +47,7 @@ def segments(corpus: Wmt, path: Path) -> Iterator[Segment]:
         if (size := size + len(line)) > limits.MAX_ROW_BYTES:
             raise limits.too_large(str(path), "A test set is read whole: split it.")
     found = _by_reference("".join(held), path)
-    yield from found[chosen(found, corpus.reference, path)]
+    yield from found[chosen(found, reference, path)]
 
 
 def chosen(references: Collection[str], wanted: str | None, where: object) -> str:

@@ -1,22 +1,22 @@
 """WMT's XML since 2021: each document with its source, its references and systems' outputs."""
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
 from pathlib import Path
 from xml.etree import ElementTree
 
-from corpusmill.config.corpora import Wmt
 from corpusmill.readers import limits
-from corpusmill.readers.streams import opened
+from corpusmill.readers.text import xml_chunks, xml_encoding
 from corpusmill.readers.wmt_sides import chosen
 from loaders.errors import InputError
 
 _EACH_SIDE = "If it has one language, name a file for each, as in {de: PATH, en: PATH}."
 
 
-def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
+def rows(
+    path: Path, encoding: str, reference: str | None, langs: Sequence[str]
+) -> Iterator[list[str]]:
     """One for each segment of a source. A test suite has no reference, and gives none."""
-    documents = [x for x in _root(corpus, path).iter("doc") if "testsuite" not in x.attrib]
+    documents = [x for x in _root(path, encoding).iter("doc") if "testsuite" not in x.attrib]
     texts = [text for x in documents for text in x if text.tag in ("src", "ref")]
     translators: dict[str, str | None] = {}
     for lang in langs:
@@ -25,9 +25,9 @@ def rows(corpus: Wmt, path: Path, langs: Sequence[str]) -> Iterator[list[str]]:
             raise InputError(f"{path} has no text in {lang}, only in: {known}. Correct `langs`.")
         by_document = [_references(document, lang) for document in documents]
         names = sorted({name for references in by_document for name in references})
-        is_choice = corpus.reference or any(len(references) > 1 for references in by_document)
+        is_choice = reference or any(len(references) > 1 for references in by_document)
         where = f"{path}, in {lang},"
-        translators[lang] = chosen(names, corpus.reference, where) if names and is_choice else None
+        translators[lang] = chosen(names, reference, where) if names and is_choice else None
     for document in documents:
         for text in (own for own in document if own.tag in ("src", "ref")):
             ids = [segment.get("id") for segment in text.iter("seg")]
@@ -59,13 +59,16 @@ def _side(
     return {segment.get("id"): "".join(segment.itertext()).strip() for segment in segments}
 
 
-def _root(corpus: Wmt, path: Path) -> ElementTree.Element:
-    with opened(path, "wmt") as stream:
-        if len(content := stream.read(limits.MAX_ROW_BYTES + 1)) > limits.MAX_ROW_BYTES:
-            raise limits.too_large(str(path), "A test set is read whole: split it.")
-    parser = ElementTree.XMLParser(encoding=None if corpus.encoding == "utf-8" else corpus.encoding)
+def _root(path: Path, encoding: str) -> ElementTree.Element:
+    parser, size = ElementTree.XMLParser(encoding=xml_encoding(encoding)), 0
     try:
-        root = ElementTree.parse(BytesIO(content), parser).getroot()
+        for chunk in xml_chunks(path, "wmt", encoding):
+            if (size := size + len(chunk)) > limits.MAX_ROW_BYTES:
+                raise limits.too_large(str(path), "A test set is read whole: split it.")
+            parser.feed(chunk)
+        root: ElementTree.Element = parser.close()
+    except InputError:
+        raise
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise InputError(f"{path} is not well-formed XML ({error}). {_EACH_SIDE}") from None
     if root.tag != "dataset":

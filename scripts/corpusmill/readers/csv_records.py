@@ -1,19 +1,20 @@
-"""`format: csv`: RFC 4180, as Python's parser reads it. Most blocks take the fast path."""
+"""The records of a CSV: RFC 4180, as Python's parser reads it. Most blocks take the fast path."""
 
 import csv
 import re
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from corpusmill.config.corpora import Csv, Tsv
 from corpusmill.readers import csv_arrays, limits, spans, tables
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import BLANK, FILLED, gathered, joined, part, without_blank_end
 from corpusmill.readers.faults import Cause, Faults, RowError
+from corpusmill.readers.format import ReadRequest
+from corpusmill.readers.tables import TableFormat
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
 
@@ -25,11 +26,10 @@ _CR = "\ud800"
 _DECLARED = re.compile(r'"?sep=(.)"?\s*')  # a first line that spreadsheets understand
 
 
-def read(
-    corpus: Csv | Tsv, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
-) -> Iterator[Block]:
-    path = files["data"]
-    delimiter, skip, layout = _dialect(corpus, path, langs, faults.apart())
+def read_records(corpus: TableFormat, request: ReadRequest, stated: str | None) -> Iterator[Block]:
+    """Yield a table's rows. `stated` is the delimiter, unless the file has to show it."""
+    path, faults = request.path, request.faults
+    delimiter, skip, layout = _dialect(corpus, stated, path, request.langs, faults.apart())
     if layout is None:
         return
     of_lines = faults.apart()
@@ -117,7 +117,7 @@ class _Lines:
 
 
 def _dialect(
-    corpus: Csv | Tsv, path: Path, langs: Sequence[str], faults: Faults
+    corpus: TableFormat, stated: str | None, path: Path, langs: Sequence[str], faults: Faults
 ) -> tuple[str, int, tables.TableShape | None]:
     """The delimiter, the lines to skip and the layout. Named columns prove a delimiter right."""
     with closing(_blocks(path, corpus.encoding, 0, faults)) as blocks:
@@ -127,7 +127,6 @@ def _dialect(
             pass  # a wrong encoding is to be named now, and not to count against a delimiter
     skip = 1 if declared else 0
     named = any(isinstance(place, str) for place in corpus.places(langs))
-    stated = "\t" if isinstance(corpus, Tsv) else corpus.delimiter
     delimiters = stated or (declared and declared[1])
     if not delimiters:
         delimiters = ",;\t|" if named else _even_delimiter(corpus, path, faults)
@@ -141,7 +140,7 @@ def _dialect(
     raise refusals[0]
 
 
-def _even_delimiter(corpus: Csv | Tsv, path: Path, faults: Faults) -> str:
+def _even_delimiter(corpus: TableFormat, path: Path, faults: Faults) -> str:
     """With no names to go by: the one delimiter that cuts the first rows alike, or else a comma."""
     last = max((at for at in corpus.places(corpus.languages) if isinstance(at, int)), default=0)
     even = ""

@@ -1,17 +1,17 @@
 """`format: tmx`: TMX 1.4, streamed. A row is a <tu>, and its line is where that starts."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 from xml.parsers import expat
 
-from corpusmill.config.corpora import Tmx
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
 from corpusmill.readers.faults import Cause, Faults, RowError
-from corpusmill.readers.streams import opened
-from corpusmill.readers.text import utf8_chunks
+from corpusmill.readers.format import ReadRequest, SeveralLanguages
+from corpusmill.readers.text import xml_chunks, xml_encoding
 from corpusmill.readers.tmx_units import Languages, Row, UnitParser
 from loaders.errors import InputError
 
@@ -30,25 +30,25 @@ _WIDE = {
 }
 
 
-def read(
-    corpus: Tmx, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
-) -> Iterator[Block]:
-    """Units may share a line, so each row brings its own cause, in a last column."""
-    for block in gathered(_rows(corpus, files["data"], langs, faults)):
-        *texts, causes = block.texts
-        yield Block(block.lines, tuple(texts), causes=(causes,) * len(langs) * faults.are_allowed)
+class Tmx(SeveralLanguages):
+    format: Literal["tmx"]
+    rows_depend_on_pair = True  # a unit gives each pairing of its wordings
+
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        """Units may share a line, so each row brings its own cause, in a last column."""
+        langs, faults = request.langs, request.faults
+        for block in gathered(_rows(self, request.path, langs, faults)):
+            *texts, cause = block.texts
+            causes = (cause,) * len(langs) if faults.are_allowed else ()
+            yield Block(block.lines, tuple(texts), causes=causes)
 
 
 def _rows(corpus: Tmx, path: Path, langs: Sequence[str], faults: Faults) -> Iterator[Row]:
-    own = corpus.encoding == "utf-8"  # XML states its encoding; any other setting overrules that
     languages = Languages(corpus.langs, langs)
-    document = _Document(path, languages, None if own else "utf-8", faults)
-    with opened(path, "tmx") as stream:
-        plain = iter(lambda: stream.read(limits.BLOCK_BYTES), b"")
-        decoded = utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed)
-        for chunk in plain if own else decoded:
-            yield from document.feed(chunk)
-        yield from document.feed(b"")
+    document = _Document(path, languages, xml_encoding(corpus.encoding), faults)
+    for chunk in xml_chunks(path, corpus.format, corpus.encoding, marking=faults.are_allowed):
+        yield from document.feed(chunk)
+    yield from document.feed(b"")
     if document.skipped and not languages.meaning:
         return  # every unit is malformed, and `count_malformed` says so
     for lang in langs:

@@ -1,15 +1,17 @@
 """`format: json`: one array of rows, or what `records` leads to. A row's line is its number."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
-from corpusmill.config.corpora import ITSELF, Json
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
-from corpusmill.readers.faults import Cause, Faults, RowError
+from corpusmill.readers.faults import Cause, RowError
+from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.json_record import Wanted, record_texts
 from corpusmill.readers.json_stream import JsonStream, Value
 from corpusmill.readers.json_wrappers import records_advice
+from corpusmill.readers.records import ITSELF, RecordFormat
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import MARK, utf8_chunks
 from loaders.errors import InputError
@@ -20,24 +22,26 @@ _ONE_VALUE = (
 )
 
 
-def read(
-    corpus: Json, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
-) -> Iterator[Block]:
-    path, wanted = files["data"], Wanted.of(corpus, langs)
+class Json(RecordFormat):
+    format: Literal["json"]
+    numbered_by = "record"
 
-    def row(number: int, line: int, text: str) -> list[bytes | None]:
-        if faults.are_allowed and MARK.decode(errors="surrogatepass") in text:
-            faults.note(path, number, Cause.ENCODING)
-        try:
-            return record_texts(text, wanted, f"{path}, line {line}, record {number}")
-        except RowError as error:
-            faults.report(path, number, error)
-            return wanted.empty_row
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        path, faults, wanted = request.path, request.faults, Wanted.of(self, request.langs)
 
-    with opened(path) as stream:
-        chunks = utf8_chunks(stream, path, corpus.encoding, marking=faults.are_allowed)
-        records = enumerate(_records(corpus, wanted, JsonStream(path, chunks), path), 1)
-        yield from gathered((number, row(number, *record)) for number, record in records)
+        def row(number: int, line: int, text: str) -> list[bytes | None]:
+            if faults.are_allowed and MARK.decode(errors="surrogatepass") in text:
+                faults.note(path, number, Cause.ENCODING)
+            try:
+                return record_texts(text, wanted, f"{path}, line {line}, record {number}")
+            except RowError as error:
+                faults.report(path, number, error)
+                return wanted.empty_row
+
+        with opened(path) as stream:
+            chunks = utf8_chunks(stream, path, self.encoding, marking=faults.are_allowed)
+            records = enumerate(_records(self, wanted, JsonStream(path, chunks), path), 1)
+            yield from gathered((number, row(number, *record)) for number, record in records)
 
 
 def _records(corpus: Json, wanted: Wanted, stream: JsonStream, path: Path) -> Iterator[Value]:

@@ -2,48 +2,63 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.corpora import Leipzig
+from corpusmill.readers import paths
 from corpusmill.readers.archives import tar_members
-from corpusmill.readers.base import Block
+from corpusmill.readers.base import Block, Located
 from corpusmill.readers.blocks import stripped, without_blank_end
 from corpusmill.readers.faults import STRICT, Cause, Faults, RowError
-from corpusmill.readers.locating import SENTENCES, WORDS
-from corpusmill.readers.streams import is_litter, naming_damage, opened
+from corpusmill.readers.format import OneLanguage, ReadRequest
+from corpusmill.readers.locating import Places
+from corpusmill.readers.paths import Tree
+from corpusmill.readers.streams import bare, is_litter, is_tar, naming_damage, opened
 from corpusmill.readers.text import file_lines, split_lines
 from loaders.errors import InputError
 
+SENTENCES = "-sentences.txt"
+WORDS = "-words.txt"
 _LAST_SIGN = 100  # word numbers up to this one are punctuation and other signs
 
 
-def read(
-    corpus: Leipzig, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
-) -> Iterator[Block]:
-    path = files["data"]
-    if _is_archive(path):
-        blocks = _member_lines(path, SENTENCES, corpus.encoding, faults)
-    else:
-        blocks = file_lines(path, corpus.encoding, faults=faults)
-    for block in without_blank_end(map(stripped, blocks)):
-        _expect(block, r"^(\d+(\t|$)|$)", path, "a number, a tab and a sentence", faults)
-        texts = pc.ascii_ltrim(block.texts[0], "0123456789")
-        yield stripped(Block(block.lines, (texts,) * len(langs)))
+class Leipzig(OneLanguage):
+    format: Literal["leipzig"]
+    has_statistics = True
+
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        path, faults = request.path, request.faults
+        if _is_archive(path):
+            blocks = _member_lines(path, SENTENCES, self.encoding, faults)
+        else:
+            blocks = file_lines(path, self.encoding, faults=faults)
+        for block in without_blank_end(map(stripped, blocks)):
+            _expect(block, r"^(\d+(\t|$)|$)", path, "a number, a tab and a sentence", faults)
+            texts = pc.ascii_ltrim(block.texts[0], "0123456789")
+            yield stripped(Block(block.lines, (texts,) * len(request.langs)))
+
+    def locate(self, split: str, langs: Sequence[str], places: Places) -> Iterator[Located]:
+        for place in self.splits[split]:
+            for tree, name in places.names(place):
+                yield from _located(tree, name)
+
+    def statistics(self, sources: Sequence[Mapping[str, Path]]) -> dict[str, int]:
+        return _count_words(sources, self.encoding)
 
 
-def count_words(corpus: Leipzig, sources: Sequence[Mapping[str, Path]]) -> dict[str, int]:
+def _count_words(sources: Sequence[Mapping[str, Path]], encoding: str) -> dict[str, int]:
     """Distinct and running words by the word lists; nothing, unless each corpus has its list."""
     distinct, running = pa.array([], pa.large_string()), 0
     for files in sources:
         path = files.get("words", files["data"])
         blocks: Iterator[Block]
         if "words" in files:
-            blocks = file_lines(path, corpus.encoding)
+            blocks = file_lines(path, encoding)
         elif _is_archive(path):
-            blocks = _member_lines(path, WORDS, corpus.encoding)
+            blocks = _member_lines(path, WORDS, encoding)
         else:
             return {}
         words = []
@@ -93,3 +108,32 @@ def _member_lines(
             f"{path} holds {found} files named *{ending}, and a Leipzig archive holds one. "
             "Name the corpus with `member`."
         )
+
+
+def _located(tree: Tree, name: str) -> Iterator[Located]:
+    found = tree.matches(name)
+    corpora = [x for path in found for x in _corpora_at(tree, path, named=len(found) == 1)]
+    if not corpora:
+        raise InputError(
+            f"{found[0]} holds no Leipzig corpus: expected a file named *{SENTENCES}, "
+            "folders that have one, or their .tar.gz."
+        )
+    # An archive that was unpacked where it lies is the same corpus twice.
+    unpacked = {str(Path(path).parent) for path in corpora if not is_tar(path)}
+    unpacked |= {bare(path).removesuffix(SENTENCES) for path in corpora if not is_tar(path)}
+    corpora = [path for path in corpora if not (is_tar(path) and bare(path)[:-4] in unpacked)]
+    # By the corpus's name, which is the same packed and unpacked.
+    for path in sorted(paths.ordered(corpora), key=_corpus_name):
+        words = paths.ordered(tree.spellings(bare(path).removesuffix(SENTENCES) + WORDS))
+        yield Located({"data": Path(path)} | ({"words": Path(words[0])} if words else {}))
+
+
+def _corpora_at(tree: Tree, path: str, *, named: bool) -> list[str]:
+    if not tree.is_folder(path) and named:
+        return [path]
+    files = tree.below(path) if tree.is_folder(path) else [path]
+    return [file for file in files if bare(file).endswith(SENTENCES) or is_tar(file)]
+
+
+def _corpus_name(path: str) -> str:
+    return Path(bare(path)).name.removesuffix(SENTENCES).removesuffix(".tar")

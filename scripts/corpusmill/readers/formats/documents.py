@@ -1,29 +1,33 @@
 """`format: documents`: a row for each file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
-from corpusmill.config.corpora import Documents
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import Cause, Faults, RowError
+from corpusmill.readers.format import OneLanguage, ReadRequest
 from corpusmill.readers.signatures import OtherFormatError
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import MARK, strings, utf8_chunks
 
 
-def read(
-    corpus: Documents, files: Mapping[str, Path], langs: Sequence[str], faults: Faults
-) -> Iterator[Block]:
-    path = files["data"]
-    try:
-        text = _text(path, corpus.encoding, faults)
-    except OtherFormatError as error:
-        faults.report(path, 1, RowError(str(error), Cause.FORMAT))
-        text = b""
-    yield Block(np.array([1]), (strings(text, np.array([0, len(text)])),) * len(langs))
+class Documents(OneLanguage):
+    format: Literal["documents"]
+    takes_folders = True
+    white_space = "kept_with_lf"
+
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        path, faults = request.path, request.faults
+        try:
+            text = _text(path, self.encoding, faults)
+        except OtherFormatError as error:
+            faults.report(path, 1, RowError(str(error), Cause.FORMAT))
+            text = b""
+        yield Block(np.array([1]), (strings(text, np.array([0, len(text)])),) * len(request.langs))
 
 
 def _text(path: Path, encoding: str, faults: Faults) -> bytes:

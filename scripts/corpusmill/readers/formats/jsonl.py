@@ -1,13 +1,13 @@
 """`format: jsonl`: a JSON object on each line."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from typing import Literal
 
-from corpusmill.config.corpora import Jsonl
 from corpusmill.readers import json_shapes, spans
-from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
+from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import (
     BLANK,
     FILLED,
@@ -20,10 +20,12 @@ from corpusmill.readers.blocks import (
 )
 from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.fields import null_where
+from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.json_record import Wanted, record_texts
 from corpusmill.readers.json_stream import JsonStream
 from corpusmill.readers.json_wrappers import records_advice
-from corpusmill.readers.line_parts import LinePart
+from corpusmill.readers.line_parts import LinePart, can_cut_lines
+from corpusmill.readers.records import RecordFormat
 from corpusmill.readers.streams import bare
 from corpusmill.readers.text import file_lines
 from loaders.errors import InputError
@@ -31,31 +33,33 @@ from loaders.errors import InputError
 _Row = tuple[int, list[bytes | None]]
 
 
-def read(
-    corpus: Jsonl,
-    files: Mapping[str, Path],
-    langs: Sequence[str],
-    faults: Faults,
-    part: FilePart = WHOLE_FILE,
-) -> Iterator[Block]:
-    path, wanted = files["data"], Wanted.of(corpus, langs)
-    if corpus.records:
-        yield from gathered(_items(path, corpus.encoding, corpus.records, wanted, faults))
-        return
+class Jsonl(RecordFormat):
+    format: Literal["jsonl"]
 
-    def rows(blocks: Iterator[Block]) -> Iterator[Block]:
-        checked = blocks if part.index else _without_wrapper(blocks, corpus, path)
-        return without_blank_end(_marked(checked, path, wanted, faults))
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        path, langs, faults, part = request.path, request.langs, request.faults, request.part
+        wanted = Wanted.of(self, langs)
+        if self.records:
+            yield from gathered(_items(path, self.encoding, self.records, wanted, faults))
+            return
 
-    lines = LinePart(path, corpus.encoding, part, block_bytes=spans.BLOCK_BYTES)
-    for block in lines.read(rows, faults):
-        marked, *columns = block.texts
-        fields = (null_where(own, sizes(marked) == 0) for own in columns[len(langs) :])
-        yield Block(block.lines, (*columns[: len(langs)], *fields))
+        def rows(blocks: Iterator[Block]) -> Iterator[Block]:
+            checked = blocks if part.index else _without_wrapper(blocks, self, path)
+            return without_blank_end(_marked(checked, path, wanted, faults))
 
+        lines = LinePart(path, self.encoding, part, block_bytes=spans.BLOCK_BYTES)
+        for block in lines.read(rows, faults):
+            marked, *columns = block.texts
+            fields = (null_where(own, sizes(marked) == 0) for own in columns[len(langs) :])
+            yield Block(block.lines, (*columns[: len(langs)], *fields))
 
-def lines_before(corpus: Jsonl, files: Mapping[str, Path], part: FilePart) -> int:
-    return LinePart(files["data"], corpus.encoding, part).lines_before()
+    @property
+    def is_divisible(self) -> bool:
+        """With `records`, a part could not tell the number of its first row."""
+        return not self.records and can_cut_lines(self.encoding)
+
+    def lines_before(self, path: Path, part: FilePart) -> int:
+        return LinePart(path, self.encoding, part).lines_before()
 
 
 def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted, faults: Faults) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""`format: parquet`. A row's line is its number among the file's rows."""
+"""The rows of a Parquet file. A row's line is its number among the file's rows."""
 
 import json
 import shutil
@@ -15,14 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from corpusmill.config.corpora import HuggingFace, Parquet
 from corpusmill.readers import limits
 from corpusmill.readers.arrow_places import Place, find_place, item_type, items_at, values_at
-from corpusmill.readers.base import WHOLE_FILE, Block, FilePart
+from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import conversation_of, from_arrow
-from corpusmill.readers.faults import Cause, Faults, RowError
+from corpusmill.readers.faults import Cause, RowError
+from corpusmill.readers.format import ReadRequest
+from corpusmill.readers.records import RecordFormat
+from corpusmill.readers.storage import open_file
 from corpusmill.readers.streams import opened
 from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
@@ -51,14 +53,24 @@ class Columns:
         return [self.records] if self.records else [*(x for _, x in self.texts), *self.fields]
 
 
-def read(
-    corpus: Parquet | HuggingFace,
-    files: Mapping[str, Path],
-    langs: Sequence[str],
-    faults: Faults,
-    part: FilePart = WHOLE_FILE,
-) -> Iterator[Block]:
-    path = files["data"]
+class ParquetRows(RecordFormat):
+    numbered_by = "row"
+
+    def read(self, request: ReadRequest) -> Iterator[Block]:
+        return _blocks(self, request)
+
+    @property
+    def is_divisible(self) -> bool:
+        """With `records`, a part could not tell the number of its first row."""
+        return not self.records
+
+    def lines_before(self, path: Path, part: FilePart) -> int:
+        with _table(path) as table:
+            return _part_rows(table.metadata, part).start
+
+
+def _blocks(corpus: RecordFormat, request: ReadRequest) -> Iterator[Block]:
+    path, langs, faults, part = request.path, request.langs, request.faults, request.part
     with _table(path) as table:
         columns = find_columns(corpus, langs, table.schema_arrow, path)
         rows = _part_rows(table.metadata, part)
@@ -86,11 +98,6 @@ def read(
                 ours = block_part(block, max(0, rows.start - first), max(0, stop - first))
                 if len(ours.lines):
                     yield Block(ours.lines - rows.start, ours.texts)
-
-
-def lines_before(corpus: Parquet | HuggingFace, files: Mapping[str, Path], part: FilePart) -> int:
-    with _table(files["data"]) as table:
-        return _part_rows(table.metadata, part).start
 
 
 def _part_rows(metadata: pq.FileMetaData, part: FilePart) -> range:
@@ -130,7 +137,7 @@ def _table(path: Path) -> Iterator[pq.ParquetFile]:
 @contextmanager
 def _seekable(path: Path) -> Iterator[IO[bytes]]:
     if path.exists():  # and so is not in an archive
-        with path.open("rb") as file:
+        with open_file(path) as file:
             # Parquet that is compressed inside is often named .parquet.gz too.
             if file.read(len(_MAGIC)) == _MAGIC:
                 yield file
@@ -145,7 +152,7 @@ def _seekable(path: Path) -> Iterator[IO[bytes]]:
 
 
 def find_columns(
-    corpus: Parquet | HuggingFace, langs: Sequence[str], schema: pa.Schema, where: object
+    corpus: RecordFormat, langs: Sequence[str], schema: pa.Schema, where: object
 ) -> Columns:
     kind, records = pa.struct(list(schema)), None
     if corpus.records:
@@ -221,7 +228,7 @@ def _batches(
 
 
 def _conversations(
-    corpus: Parquet | HuggingFace, columns: Mapping[str, pa.Array], first: int, report: _Report
+    corpus: RecordFormat, columns: Mapping[str, pa.Array], first: int, report: _Report
 ) -> pa.Array:
     texts, beside_keys = [], [key for key in corpus.keys_beside_messages if key in columns]
     for row in pa.table(columns).to_pylist(maps_as_pydicts="lossy"):
