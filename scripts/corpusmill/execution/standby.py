@@ -1,6 +1,5 @@
 """Snakemake, started before there is a plan, so that it does its imports while planning runs."""
 
-import atexit
 import gc
 import json
 import os
@@ -80,13 +79,8 @@ def _wait_and_run(channel: socket.socket) -> None:
     sys.argv = ["snakemake", *arguments]
     try:
         snakemake.cli.main()
-    except SystemExit as end:
-        if end.code:
-            raise
-    # Taking its modules apart would take half a second.
-    atexit._run_exitfuncs()
-    sys.stdout.flush()
-    os._exit(0)
+    finally:
+        gc.freeze()  # so that Python does not search all those modules for garbage as it ends
 
 
 if __name__ == "__main__":
