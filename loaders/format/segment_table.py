@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,17 +40,19 @@ class OpenSegments:
     def locate(self, rows: Array) -> "FoundRows | None":
         """Return None unless all of these rows of the split are here."""
         if len(self.firsts) == 1 and len(rows):  # as for most small splits, with no search
-            first, end = self.firsts[0], self.ends[0]
-            is_here = first <= rows.min() and rows.max() < end
-            return FoundRows(self, _ONLY, rows - first) if is_here else None
+            is_here = self.firsts[0] <= rows.min() and rows.max() < self.ends[0]
+            return self.in_only_run(rows) if is_here else None
         which = self._index.runs(rows)
         if len(rows) and (which.min() < 0 or (rows >= self.ends.take(which)).any()):
             return None
         return FoundRows(self, which, rows - self.firsts.take(which))
 
+    def in_only_run(self, rows: Array) -> "FoundRows":
+        """Find rows that are known to be here, where there is one run."""
+        return FoundRows(self, _ONLY, rows - self.firsts)
 
-@dataclass(frozen=True)
-class FoundRows:
+
+class FoundRows(NamedTuple):
     segments: OpenSegments
     which: Array  # [rows], or one for all of them: the run that each is in
     within: Array  # [rows]

@@ -43,9 +43,11 @@ class SegmentReader:
         found = held.locate(rows) if held else None
         if found or self.segments.source.room:
             return found
-        numbers = np.unique(self.segments.number_of(rows))
+        numbers = self.segments.number_of(rows)
+        if numbers.size > 1:
+            numbers = np.unique(numbers)
         if len(numbers) == 1:
-            return self._single(int(numbers[0])).locate(rows)
+            return self._single(int(numbers[0])).in_only_run(rows)
         return self.segments.open(numbers).locate(rows)
 
     def visit(self, rows: Array, copy: Callable[[FoundRows, Array], None]) -> None:
