@@ -185,6 +185,14 @@ def test_an_older_artifact_needs_the_flag_if_it_has_such_text(tmp_path, bucket, 
     assert pushed.version == old.version and found_in(bucket, [path]) == {}
 
 
+def test_an_older_artifact_is_pushed_without_the_rows_that_its_warnings_quote(tmp_path, bucket):
+    reference = ROOT / "tests/stored/former_defaults/refused"
+    assert "Withdrawn" in (reference / "manifest.json").read_text()
+    said(tmp_path, "push", reference, "s3://bucket", "--with-raw-text")
+    (pushed,) = (path.read_text() for path in bucket.rglob("manifest.json"))
+    assert "are dropped as hook, such as" in pushed and "Withdrawn" not in pushed
+
+
 def test_the_report_of_an_older_artifact_quotes_nothing_from_before_its_hook(tmp_path):
     reference = ROOT / "tests/stored/format2/store/cleaned"
     sources = [row["source"] for row in dropped(tmp_path, reference).values()]

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from corpusmill.config.base import TRAIN
 from corpusmill.formatting import counted, size
 from corpusmill.store.record import Record
-from corpusmill.store.recorded import with_hidden_urls, with_relative_paths
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket
 from loaders.format.manifest import MANIFEST, POOL, check_file, read_document
@@ -71,7 +70,6 @@ def _refuse_raw_text(record: Record) -> None:
 
 
 def _shared_manifest(record: Record) -> bytes:
-    """Return manifest.json without a URL's secrets or an absolute path, which no version covers."""
-    document = read_document(record.folder)
-    document["recipe"] = with_relative_paths(with_hidden_urls(document["recipe"]))
+    """Return manifest.json with the recipe that commands show, which no version covers."""
+    document = read_document(record.folder) | {"recipe": record.for_sharing().recipe}
     return f"{json.dumps(document, indent=1)}\n".encode()
