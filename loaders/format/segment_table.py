@@ -37,7 +37,7 @@ class OpenSegments:
     def _index(self) -> RunIndex:
         return RunIndex(self.firsts)
 
-    def locate(self, rows: Array) -> "FoundRows | None":
+    def locate(self, rows: Array) -> "LocatedRows | None":
         """Return None unless all of these rows of the split are here."""
         if len(self.firsts) == 1 and len(rows):  # as for most small splits, with no search
             is_here = self.firsts[0] <= rows.min() and rows.max() < self.ends[0]
@@ -45,14 +45,14 @@ class OpenSegments:
         which = self._index.runs(rows)
         if len(rows) and (which.min() < 0 or (rows >= self.ends.take(which)).any()):
             return None
-        return FoundRows(self, which, rows - self.firsts.take(which))
+        return LocatedRows(self, which, rows - self.firsts.take(which))
 
-    def in_only_run(self, rows: Array) -> "FoundRows":
+    def in_only_run(self, rows: Array) -> "LocatedRows":
         """Find rows that are known to be here, where there is one run."""
-        return FoundRows(self, _ONLY, rows - self.firsts)
+        return LocatedRows(self, _ONLY, rows - self.firsts)
 
 
-class FoundRows(NamedTuple):
+class LocatedRows(NamedTuple):
     segments: OpenSegments
     which: Array  # [rows], or one for all of them: the run that each is in
     within: Array  # [rows]

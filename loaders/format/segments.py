@@ -15,7 +15,7 @@ from loaders.format.origin import ArtifactFolder, SegmentSource
 from loaders.format.rows import Dropped, Rows
 from loaders.format.schema import LOSS, ColumnSpec
 from loaders.format.segment_file import CLASSES
-from loaders.format.segment_table import FoundRows, OpenSegments, SegmentFiles, SegmentTable
+from loaders.format.segment_table import LocatedRows, OpenSegments, SegmentFiles, SegmentTable
 from loaders.migrations.flat_splits import flat_dropped, flat_segments
 
 _SINGLES = 4096  # segments that stay mapped for `split[i]`
@@ -33,7 +33,7 @@ class SegmentReader:
         self.held = None  # first, so that its room is free
         self.held = self.segments.open(numbers)
 
-    def locate(self, rows: Array) -> FoundRows | None:
+    def locate(self, rows: Array) -> LocatedRows | None:
         """None where they must be copied with `visit`.
 
         A mapped file keeps its room in a stage. Whoever kept one while waiting for room for the
@@ -50,7 +50,7 @@ class SegmentReader:
             return self._single(int(numbers[0])).in_only_run(rows)
         return self.segments.open(numbers).locate(rows)
 
-    def visit(self, rows: Array, copy: Callable[[FoundRows, Array], None]) -> None:
+    def visit(self, rows: Array, copy: Callable[[LocatedRows, Array], None]) -> None:
         """`copy` gets the rows of a few segments at a time, and their positions in `rows`."""
         numbers, which = np.unique(self.segments.number_of(rows), return_inverse=True)
         for portion in self.segments.portions(numbers):
@@ -99,7 +99,7 @@ class SegmentedRagged(_SegmentedColumn):
         limits = np.broadcast_to(2**62 if most is None else most, rows.shape)
         copies = [np.zeros(1, self.reader.segments.types[self.spec.values_file])]
 
-        def copy(found: FoundRows, own: Array) -> None:
+        def copy(found: LocatedRows, own: Array) -> None:
             values, firsts, lengths[own] = self._in_place(
                 found, skips if skips is None else skips[own]
             )
@@ -111,7 +111,7 @@ class SegmentedRagged(_SegmentedColumn):
         self.reader.visit(rows, copy)
         return Gathered(np.concatenate(copies), starts, lengths)
 
-    def _in_place(self, found: FoundRows, skips: Array | None) -> Gathered:
+    def _in_place(self, found: LocatedRows, skips: Array | None) -> Gathered:
         offsets, firsts = found.array(self.spec.offsets_file)
         values, bases = found.array(self.spec.values_file)
         _, starts, lengths = Ragged(values, offsets).gather(firsts + found.within, skips)

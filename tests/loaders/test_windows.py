@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 
 import loaders
 from loaders import CausalLoader, MaskedLoader, PackedLoader, PairLoader, WindowLoader
-from loaders.format import segments
+from loaders.format import segment_table
 from loaders.format.run_index import RunIndex
 from loaders.plans.dealing import arrange, largest_window
 from tests.loaders.making import indexes, plain
@@ -159,9 +159,9 @@ def test_many_small_corpora_are_spread_over_the_epoch_beside_a_large_one():
 
 @pytest.mark.parametrize("name", ["tokens", "packed"])
 def test_only_the_windows_in_use_are_opened_and_no_descriptor_stays(data, monkeypatch, name):
-    opened, map_files = [], segments.map_files
+    opened, map_files = [], segment_table.map_files
     monkeypatch.setattr(
-        segments,
+        segment_table,
         "map_files",
         lambda paths, sizes, *more: opened.append(sum(sizes)) or map_files(paths, sizes, *more),
     )
