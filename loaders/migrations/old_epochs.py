@@ -27,6 +27,7 @@ from loaders.plans.runs import NEVER, edges_of, locate, overlaps
 from loaders.plans.sampling import apportioned
 from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import TO_THE_END, Spans
+from loaders.plans.stopped_pass import StoppedPass
 from loaders.plans.stream import StreamArrangement
 from loaders.plans.window_rows import SourceRows, UsableRows
 from loaders.plans.windows import Window, dealt, rows_left
@@ -314,7 +315,7 @@ class _Replay:
             unit, skip = rest.unit_at(stop)
             following = replace(rest, loader=new, first=stop["batch"], taken=unit)
             if not rest.layout.by_row:
-                windows = rest.pass_.windows_left(unit, skip, rest.deal.keys, keeps_slots=True)
+                windows = StoppedPass(rest.pass_, rest.deal.keys, unit, skip, None).slots_left()
                 following = replace(following, windows=windows, taken=0)
             return _Replay(new, following, tally)
         if is_sampled or new.quotas is not None:
@@ -394,7 +395,7 @@ def old_cursor(record: Json, split: Split, kind: type[Options], seed: int) -> Ol
 def _slot_order_of_today(loader: _Loader) -> object:
     """Return the slot order of the same options today, unless those leave out or cut some rows."""
     today = loader.batching
-    layout = today.layout.for_source(len(loader.split))
+    layout = today.layout
     lengths = layout.extent.whole(*loader.split.classes[:, 1:-1].T)
     truncates = isinstance(layout, FittedRows) and (lengths > (layout.extent.limit or NEVER)).any()
     if today.usable.positions is not None or truncates:

@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 from loaders.errors import InputError
 from loaders.migrations.old_epochs import OldCursor, old_cursor
 from loaders.plans.passes import Pass
-from loaders.plans.source import Dealer, PassStart, Source, StoppedPass
+from loaders.plans.source import Dealer, PassStart, Source
+from loaders.plans.stopped_pass import StoppedPass
 from loaders.runtime.resuming import SplitHistory
 from loaders.runtime.state import Cursor, Json, Period
 from loaders.split import Split

@@ -5,6 +5,7 @@ mix's shares of tokens steady. A random order would stray by the square root of 
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +22,18 @@ def spread(indices: Array, size: int, key: int) -> Array:
     # The product may wrap round in 64 bits. Less nearly all its laps of the ring, it is exact.
     laps = (indices * (stride / size)).astype(np.int64)
     moved: Array = (indices * stride - laps * size + derive(key, "first") % size) % size
+    return moved
+
+
+def in_halves(
+    order: Callable[[Array, int, int], Array], indices: Array, size: int, key: int
+) -> Array:
+    """Return an order like `spread` or `permute`, but with all even numbers before the odd ones."""
+    evens, moved = (size + 1) // 2, np.empty_like(indices)
+    for parity, count in enumerate([evens, size - evens]):
+        if len(half := np.flatnonzero((indices >= evens) == parity)):
+            within = order(indices[half] - parity * evens, count, derive(key, parity))
+            moved[half] = 2 * within + parity
     return moved
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.best_fit import best_fit
+from loaders.plans.even_order import in_halves
 from loaders.plans.keys import Keys, derive, keys_for, permute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import edges_of, expand, locate
@@ -54,8 +55,13 @@ class _Fitted(Arrangement):
         return self._tokens
 
     def spans(self, slots: Array, keys: Keys, start: int) -> tuple[Spans, Array]:
-        key = keys.of("packs") if self._shuffle else None
-        numbers = slots if key is None else permute(slots, self.length, derive(key, "rows"))
+        key, numbers = None, slots
+        if keys.in_halves:  # the same documents then share a row in every epoch
+            key = keys.lasting("packs")
+            numbers = in_halves(permute, slots, self.length, keys.of("halves"))
+        elif self._shuffle:
+            key = keys.of("packs")
+            numbers = permute(slots, self.length, derive(key, "rows"))
         return self._pieces(numbers, key), start + numbers
 
     def _pieces(self, rows: Array, key: int | None) -> Spans:

@@ -3,7 +3,7 @@
 Saved states rest on these functions, so they are frozen.
 """
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from hashlib import blake2b
 
 import numpy as np
@@ -22,13 +22,24 @@ def derive(*parts: int | str) -> int:
 
 @dataclass(frozen=True)
 class Keys:
-    """The keys with which one window of a source is laid out in one epoch."""
+    """The keys with which one window of a source is laid out in one epoch.
+
+    A batch of a mix may have the end of a source's pass and the start of its next. Two things keep
+    a row from being in both. With `in_halves`, a layout gives the same half of a window's text
+    first in every epoch, so half of all its rows come between a row and its return. Where that is
+    less than a batch, `is_lasting` makes the whole order the same in every epoch.
+    """
 
     seed: int
     epoch: int
     window: int = 0
+    _: KW_ONLY
+    in_halves: bool = False
+    is_lasting: bool = False
 
     def of(self, use: str) -> int:
+        if self.is_lasting:
+            return self.lasting(use)
         return derive(self.seed, self.epoch, self.window, use)
 
     def lasting(self, use: str) -> int:

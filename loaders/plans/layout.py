@@ -42,10 +42,6 @@ class Layout(ABC):
         batches from those slots alone, if they are given.
         """
 
-    def for_source(self, rows: int) -> "Layout":
-        """Return the layout for a source of so many rows."""
-        return self
-
     @property
     def in_order(self) -> bool:
         """Whether the rows come in the order of their view."""
@@ -105,6 +101,10 @@ class Arrangement(ABC):
         """Return what these units have to give, less the first `skip` rows of the first."""
         slots = expand(*self.slots(units, keys))[skip:]
         return self.spans(slots, keys, start)[0]
+
+    def portion_starts(self, units: int, count: int, keys: Keys, start: int) -> Array:
+        """Return the units at which its `units` may be cut into about `count` equal portions."""
+        return np.arange(count) * units // count
 
     def head(self, length: int, keys: Keys) -> Spans:
         """Return its start, up to this length, for a unit that starts in an earlier window."""

@@ -5,7 +5,7 @@ their corpus. The cells lie in order of length, and each is shuffled within itse
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,8 +13,8 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.chunks import Chunking
 from loaders.plans.cuts import Cuts, cut_by_rows, cut_by_tokens
-from loaders.plans.even_order import spread
-from loaders.plans.keys import Keys, below, derive, keys_for, permute
+from loaders.plans.even_order import in_halves, spread
+from loaders.plans.keys import Keys, below, keys_for, permute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import changes, edges_of, locate
 from loaders.plans.slots_left import SlotsLeft
@@ -46,13 +46,9 @@ class PaddedRows(Layout):
     bucket: bool
     drop_last: bool
     is_mixed: bool  # then any stretch of its units is to have their mean tokens
-    keeps_order: bool = False  # its rows are so few that only one order keeps them a batch apart
 
     def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Padded(self, rows, slots_left)
-
-    def for_source(self, rows: int) -> Layout:
-        return replace(self, keeps_order=self.is_spread and rows < 2 * (self.batch_size or 0))
 
     @property
     def is_spread(self) -> bool:
@@ -69,7 +65,7 @@ class PaddedRows(Layout):
 
     @property
     def slot_order(self) -> tuple[object, ...]:
-        return self.by_row, self.max_tokens is None, self.is_spread, self.keeps_order
+        return self.by_row, self.max_tokens is None, self.is_spread
 
     @property
     def cut_options(self) -> tuple[object, ...]:
@@ -93,7 +89,7 @@ class _Padded(Arrangement):
     def __init__(self, layout: PaddedRows, rows: WindowRows, slots_left: SlotsLeft | None) -> None:
         super().__init__(rows)
         self._layout, self._slots_left = layout, slots_left
-        self._last_cells: _Cells | None = None
+        self._last_order: _CellOrder | None = None
 
     @property
     def length(self) -> int:
@@ -134,11 +130,10 @@ class _Padded(Arrangement):
         key = keys.of("rows") if layout.shuffle else None
         if layout.is_spread:
             key = keys.lasting("rows")
-            order_key = keys.lasting("halves") if layout.keeps_order else keys.of("halves")
-            slots = _spread_in_halves(slots, self.length, order_key)
-        if (cells := self._last_cells) is None or cells.key != key:
-            cells = self._last_cells = _Cells(self._classes, key)
-        return self._classes.spans_at(cells.ordinals(slots)), None
+            slots = in_halves(spread, slots, self.length, keys.of("halves"))
+        if (order := self._last_order) is None or order.key != key:
+            order = self._last_order = _CellOrder(self._cells, key)
+        return self._classes.spans_at(order.ordinals(slots)), None
 
     def _in_order(self, slots: Array) -> Spans:
         if (chunking := self._layout.chunking) is None:
@@ -173,16 +168,21 @@ class _Padded(Arrangement):
         return _Classes(table[:, -1], layout.pools[table[:, 0]], major, measures.minor, spans_at)
 
     @cached_property
+    def _cells(self) -> "_Cells":
+        return _Cells(self._classes)
+
+    @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
         """The pool, the major length and the number of slots of each run that is cut alike."""
-        classes = self._classes
-        order = np.flatnonzero(classes.counts)
-        pools, major = classes.pools[order], classes.major[order]
-        if not self._layout.in_order:
-            by_length = _narrow_lexsort(major.max(initial=0) - major, pools)
-            order, pools, major = order[by_length], pools[by_length], major[by_length]
+        if self._layout.in_order:
+            classes = self._classes
+            filled = np.flatnonzero(classes.counts)
+            pools, major = classes.pools[filled], classes.major[filled]
+            edges = edges_of(classes.counts[filled])
+        else:
+            pools, major, edges = self._cells.pools, self._cells.major, self._cells.edges
         runs = changes(pools, major) if self._layout.max_tokens else changes(pools)
-        edges = edges_of(classes.counts[order])[runs]
+        edges = edges[runs]
         if self._slots_left is not None:
             edges = self._slots_left.below(edges)
         return pools[runs[:-1]], major[runs[:-1]], np.diff(edges)
@@ -204,56 +204,64 @@ def _at(rows_at: Callable[[Array], Array], ordinals: Array) -> Spans:
 
 
 class _Cells:
-    """The order of a window's rows under one key."""
+    """A window's classes, joined in cells that lie by pool and falling major length.
 
-    def __init__(self, classes: _Classes, key: int | None) -> None:
-        self.key, order = key, _by_length(classes, key)
-        order = order[classes.counts[order] > 0]
-        self._class_edges = edges_of(classes.counts[order])
-        cells = changes(classes.pools[order], classes.major[order], classes.minor[order])
-        self._cell_edges = self._class_edges[cells]
-        self._cell_sizes = np.diff(self._cell_edges)
-        self._first_ordinals = edges_of(classes.counts)[order]
+    A table has each class once for each segment, so it is sorted only once, and keys move cells.
+    """
 
-    def ordinals(self, slots: Array) -> Array:
-        """Return the ordinal, in the window's classes end to end, of the row in each slot."""
-        run, within = locate(self._cell_edges, slots)
-        if self.key is not None:
-            within = permute(within, self._cell_sizes[run], keys_for(self.key, run))
-        if len(self._cell_edges) < len(self._class_edges):
-            run, within = locate(self._class_edges, self._cell_edges[run] + within)
-        return np.asarray(self._first_ordinals[run] + within)
+    def __init__(self, classes: _Classes) -> None:
+        counts, major = classes.counts, classes.major
+        minor = classes.minor - classes.minor.min(initial=0)
+        order = _narrow_lexsort(minor, major.max(initial=0) - major, classes.pools)
+        if not counts.all():
+            order = order[counts[order] > 0]
+        firsts = changes(*(_narrowed(x).take(order) for x in (classes.pools, major, minor)))
+        self._class_edges = edges_of(counts.take(order))
+        self._first_ordinals = edges_of(counts).take(order)
+        self.edges = self._class_edges[firsts]  # [cells + 1]
+        self.pools, self.major, self.minor = (
+            x[order[firsts[:-1]]] for x in (classes.pools, major, classes.minor)
+        )
+        self.minor_span = int(np.abs(classes.minor).max(initial=0)) + 1
+
+    def ordinals(self, cells: Array, within: Array) -> Array:
+        """Return the ordinals, in the window's classes end to end, of some rows of these cells."""
+        if len(self.edges) < len(self._class_edges):
+            cells, within = locate(self._class_edges, self.edges.take(cells) + within)
+        return np.asarray(self._first_ordinals.take(cells) + within)
 
 
-def _by_length(classes: _Classes, key: int | None) -> Array:
-    """Return the classes by pool and falling major length.
+class _CellOrder:
+    """The order of a window's rows under one key.
 
     The minor length rises and falls in turn, so a batch that crosses from one major length to the
     next still holds similar rows.
     """
-    span = int(np.abs(classes.minor).max(initial=0)) + 1
-    minor = np.where(classes.major % 2, classes.minor, -classes.minor) + span
-    jittered = minor
-    if key is not None:
-        jittered = minor + below(keys_for(key, classes.major * 2 * span + minor), _JITTER + 1)
-    falling = classes.major.max(initial=0) - classes.major
-    return _narrow_lexsort(minor, jittered, falling, classes.pools)
+
+    def __init__(self, cells: _Cells, key: int | None) -> None:
+        self.key, self._cells, span = key, cells, cells.minor_span
+        jittered = minor = np.where(cells.major % 2, cells.minor, -cells.minor) + span
+        if key is not None:
+            jittered = minor + below(keys_for(key, cells.major * 2 * span + minor), _JITTER + 1)
+        falling = cells.major.max(initial=0) - cells.major
+        self._order = _narrow_lexsort(minor, jittered, falling, cells.pools)
+        self._sizes = np.diff(cells.edges)[self._order]
+        self._edges = edges_of(self._sizes)
+        self._keys = None if key is None else keys_for(key, np.arange(len(self._order)))
+
+    def ordinals(self, slots: Array) -> Array:
+        """Return the ordinal of the row in each slot."""
+        run, within = locate(self._edges, slots)
+        if self._keys is not None:
+            within = permute(within, self._sizes.take(run), self._keys.take(run))
+        return self._cells.ordinals(self._order.take(run), within)
 
 
 def _narrow_lexsort(*keys: Array) -> Array:
-    """NumPy sorts narrow keys by radix, several times faster."""
-    return np.lexsort([key.astype(np.min_scalar_type(key.max(initial=0))) for key in keys])
+    """NumPy sorts narrow keys by radix, several times faster. A key that is all 0 is left out."""
+    deciding = [key for key in map(_narrowed, keys) if key.any()]
+    return np.lexsort(deciding) if deciding else np.arange(len(keys[0]))
 
 
-def _spread_in_halves(numbers: Array, size: int, key: int) -> Array:
-    """Return the slot of each unit, in an order that has the even slots first, then the odd.
-
-    Under any keys, half of all rows therefore come between a row and its return in the next pass.
-    So a batch that takes the end of one pass and the start of the next has no row twice.
-    """
-    evens, slots = (size + 1) // 2, np.empty_like(numbers)
-    for parity, count in enumerate([evens, size - evens]):
-        if len(half := np.flatnonzero((numbers >= evens) == parity)):
-            within = spread(numbers[half] - parity * evens, count, derive(key, parity))
-            slots[half] = 2 * within + parity
-    return slots
+def _narrowed(values: Array) -> Array:
+    return values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)

@@ -14,18 +14,22 @@ from loaders.format.columns import Array
 from loaders.plans.keys import Keys
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand
-from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import ListedRows, SourceRows
-from loaders.plans.windows import Window, rows_left
+from loaders.plans.windows import Portion, Window
 
 # For each of some batches: how many of its first rows to leave out, and the most to go up to.
 RowLimits = tuple[Array, Array]
 
 
 class Pass:
-    def __init__(self, source: SourceRows, layout: Layout, windows: Sequence[Window]) -> None:
+    """`kept_apart` is the number of units that one batch may take of this pass and the next."""
+
+    def __init__(
+        self, source: SourceRows, layout: Layout, windows: Sequence[Window], kept_apart: int = 0
+    ) -> None:
         self.source, self.layout, self.windows = source, layout, windows
+        self._kept_apart = kept_apart
         self.arrangement = arranged = lru_cache(3)(partial(_arranged, source, layout, windows))
         self.edges = LazyEdges(len(windows), lambda window: arranged(window).length)
         self._row_edges = LazyEdges(len(windows), lambda window: arranged(window).size)
@@ -49,8 +53,15 @@ class Pass:
         return first, first if reach == 1 else self.edges.run_of(offsets + reach - 1)
 
     def keys_of(self, window: int, keys: Keys) -> Keys:
-        number = self.windows[window].number
+        keys, number = self.own_keys(keys), self.windows[window].number
         return keys if keys.window == number else replace(keys, window=number)
+
+    def own_keys(self, keys: Keys) -> Keys:
+        """Return an epoch's keys, with what it takes to keep this pass's rows apart."""
+        if not self._kept_apart:
+            return keys
+        enough = 2 * self._kept_apart + 4  # a unit or two lie between the halves
+        return replace(keys, in_halves=True, is_lasting=self.count_up_to(enough) < enough)
 
     @cached_property
     def token_edges(self) -> Array:
@@ -143,48 +154,17 @@ class Pass:
         within = int(edges.searchsorted(row, "right")) - 1
         return int(units[within]), row - int(edges[within])
 
-    # What is left at a change of options.
-
-    def windows_left(self, unit: int, skip: int, keys: Keys, keeps_slots: bool) -> list[Window]:
-        """Return the windows that are left from a unit on, less its first `skip` rows.
-
-        Only the unit's own window is touched. With `keeps_slots`, the next layout puts its rows
-        in the same slots, so it is enough to note which slots are taken. Otherwise the rows that
-        it has left are listed.
-        """
-        if not self.windows or (unit and self.count_up_to(unit + 1) <= unit):
-            return []
-        number = int(self.windows_of(np.array([unit]))[0][0]) if unit or skip else 0
-        window, later = self.windows[number], list(self.windows[number + 1 :])
-        start, taken = self.edges.start(number), unit - self.first_unit(number)
-        is_begun = bool(taken or skip or start % self.layout.step)
-        keys = self.keys_of(number, keys)
-        if not is_begun and (keeps_slots or window.slots_left is None):
-            return [window, *later]
-        if keeps_slots:
-            slots, sizes = self.arrangement(number).slots(np.arange(taken + 1), keys)
-            sizes[-1] = skip
-            slots_left = (window.slots_left or SlotsLeft.everything()).without(slots, sizes)
-            return [replace(window, slots_left=slots_left), *later]
-
-        extent = self.layout.extent
-        rows = window.listed(self.source, extent)
-        units = np.arange(taken, self.first_unit(number + 1) - self.first_unit(number))
-        if not len(units):
-            return later
-        spans = self.layout.arrange(rows, window.slots_left).spans_left(units, skip, keys, start)
-        left = rows_left(self.source.split, rows.resolved(spans), rows.used[spans.rows], extent)
-        if not left:
-            return later
-        parts = window.parts[np.isin(window.parts, list(left))]
-        return [Window(window.number, parts, window.is_scattered, left), *later]
-
     def left_out(self) -> int:
         """Return the tokens that a change found left, and that fit no row of this layout."""
-        begun = [self.arrangement(n) for n, window in enumerate(self.windows) if window.left]
-        unfit = sum(x.rows.left_out for x in begun if isinstance(x.rows, ListedRows))
+        begun = [n for n, x in enumerate(self.windows) if x.left or isinstance(x, Portion)]
+        unfit = 0
+        for number in begun:
+            self.edges.start(number + 1)  # it is counted while it is at hand
+            arrangement = self.arrangement(number)
+            assert isinstance(arrangement.rows, ListedRows)
+            unfit += arrangement.rows.left_out + arrangement.left_out
         length = int(self.edges.past(NEVER)[-1]) if begun and self.layout.reach > 1 else 0
-        return unfit + sum(x.left_out for x in begun) + length % self.layout.step
+        return unfit + length % self.layout.step
 
 
 def _arranged(

@@ -34,6 +34,7 @@ class Dealer:
     train: bool
     # A mix finds a unit by arithmetic, for which all of a source's passes must have equally many.
     deals_anew: bool
+    kept_apart: int  # for `Pass`
 
     def whole_pass(self, epoch: int) -> Pass:
         sizes = self.rows.split.parts.sizes[self.parts]
@@ -51,7 +52,8 @@ class Dealer:
         return self._pass(0)
 
     def _pass(self, epoch: int) -> Pass:
-        return Pass(self.rows, self.layout, self.deal(Window(0, self.parts), epoch))
+        windows = self.deal(Window(0, self.parts), epoch)
+        return Pass(self.rows, self.layout, windows, self.kept_apart)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,26 +63,6 @@ class PassStart:
     keys: Keys  # with the pass's epoch
     windows: Sequence[Window] | None = None  # if it is inherited from before a change
     taken: int = 0  # its units that were given before
-
-
-@dataclass(frozen=True, eq=False)
-class StoppedPass:
-    """Where a source stood in a pass when the options changed."""
-
-    pass_: Pass
-    keys: Keys
-    unit: int  # the next that it would have given
-    skip: int  # the rows of that unit that were taken
-    slot_order: object  # from `Options.slot_order`, under the options of that time
-
-    def windows_left(self, keeps_slots: bool) -> list[Window]:
-        return self.pass_.windows_left(self.unit, self.skip, self.keys, keeps_slots)
-
-    def in_the_same_slots(self, dealer: Dealer) -> "Source | None":
-        """Return the source that goes on under a layout with the same row in each slot, if any."""
-        if self.pass_.layout.cut_options == dealer.layout.cut_options and not self.skip:
-            return Source(dealer, PassStart(self.keys, self.pass_.windows, self.unit))
-        return Source(dealer, PassStart(self.keys, self.windows_left(keeps_slots=True)))
 
 
 class Source:

@@ -14,7 +14,7 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.keys import Keys, derive, permute
 from loaders.plans.layout import Arrangement, Layout
-from loaders.plans.runs import LazyEdges, edges_of, equal_runs, expand, locate, overlaps
+from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand, locate, overlaps
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import WindowRows
 
@@ -25,13 +25,21 @@ _BLOCK = 1024  # runs
 
 
 class Stream:
-    """Without a key, the documents stay in order."""
+    """Without a key, the documents stay in order.
 
-    def __init__(self, rows: WindowRows, measure: Measure, key: int | None) -> None:
-        self._key, measured = key, lru_cache(1)(partial(_measured, rows, measure, key))
+    With `halves_key`, that key deals the blocks. A block's middle document and its middle row then
+    stay where they are, and the others are shuffled on their own side of those.
+    """
+
+    def __init__(
+        self, rows: WindowRows, measure: Measure, key: int | None, halves_key: int | None = None
+    ) -> None:
+        self._key, self._in_halves = key, halves_key is not None
+        blocks_key = key if halves_key is None else halves_key
+        measured = lru_cache(1)(partial(_measured, rows, measure, blocks_key))
         blocks = -(-rows.count // (_RUN * _BLOCK))
         self.block_edges = LazyEdges(blocks, lambda block: int(measured(block)[1].sum()))
-        self._block = lru_cache(2)(partial(_shuffled_block, measured, key))
+        self._block = lru_cache(2)(partial(_shuffled_block, measured, key, self._in_halves))
 
     def shuffled(self, slots: Array, end: int, step: int, start: int) -> Array:
         """Return the number of the row in each slot. Rows and slots from `end` on have no part.
@@ -42,6 +50,10 @@ class Stream:
             return slots
         edges = start + self.block_edges.past(int(slots.max()) * step - start)
         firsts = np.minimum(-(-edges // step), end)
+        if self._in_halves:  # each side, and the middle row, counts as a block
+            middles = (edges[:-1] + edges[1:]) // 2 // step
+            inner = [(middles + after).clip(firsts[:-1], firsts[1:]) for after in (0, 1)]
+            firsts = np.sort(np.concatenate([firsts, *inner]))
         block, within = locate(firsts, slots)
         keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
         first = firsts[block]
@@ -71,12 +83,20 @@ def _measured(
 
 
 def _shuffled_block(
-    measured: Callable[[int], tuple[Array, Array]], key: int | None, block: int
+    measured: Callable[[int], tuple[Array, Array]], key: int | None, in_halves: bool, block: int
 ) -> tuple[Array, Array]:
     """Return a block's documents in their order in the stream, and their edges within the block."""
     documents, lengths = measured(block)
     if key is not None:
-        order = permute(np.arange(len(documents)), len(documents), derive(key, block))
+        order, sides = np.arange(len(documents)), [(0, len(documents))]
+        if in_halves:
+            middle = int(lengths.cumsum().searchsorted(lengths.sum() // 2, "right"))
+            sides = [(0, middle), (middle + 1, len(documents))]
+        for low, high in sides:
+            if low < high:
+                order[low:high] = low + permute(
+                    order[low:high] - low, high - low, derive(key, block)
+                )
         documents, lengths = documents[order], lengths[order]
     return documents, edges_of(lengths)
 
@@ -92,7 +112,8 @@ class StreamArrangement(Arrangement):
     def stream(self, keys: Keys) -> Stream:
         key = keys.of("documents") if self._layout.shuffle else None
         if (last := self._last_stream) is None or last[0] != key:
-            last = self._last_stream = key, Stream(self.rows, self._measure, key)
+            halves_key = keys.lasting("documents") if keys.in_halves else None
+            last = self._last_stream = key, Stream(self.rows, self._measure, key, halves_key)
         return last[1]
 
     def numbers(self, slots: Array, keys: Keys, start: int) -> Array:
@@ -103,3 +124,9 @@ class StreamArrangement(Arrangement):
         is_inside = numbers < end
         numbers[is_inside] = self.stream(keys).shuffled(numbers[is_inside], end, step, start)
         return numbers
+
+    def portion_starts(self, units: int, count: int, keys: Keys, start: int) -> Array:
+        """A portion is some whole blocks, so that the pieces of a document stay together."""
+        step, edges = self._layout.step, self.stream(keys).block_edges.past(NEVER)[:-1]
+        firsts = -(-(start + edges) // step)  # each block's first unit, in the pass
+        return np.asarray(firsts[:: -(-len(firsts) // count)] - firsts[0])

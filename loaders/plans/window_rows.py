@@ -104,6 +104,10 @@ class WindowRows(ABC):
     def resolved(self, spans: Spans) -> Spans:
         """Return these spans as spans of whole rows, named by their positions in the split."""
 
+    def used_places(self, rows: Array, extent: Extent) -> Array:
+        """Return the places that are used of the whole stored row of each."""
+        return extent.used(*self.sides(rows))
+
     def text_tokens(self) -> int:
         """Return the ids of all rows, which have one side."""
         return int(self.table[:, 1] @ self.table[:, -1])
@@ -232,6 +236,9 @@ class ListedRows(WindowRows):
 
     def sides(self, rows: Array) -> list[Array]:
         return list(self.lengths[rows].T)
+
+    def used_places(self, rows: Array, extent: Extent) -> Array:
+        return self.used[rows]
 
     def stored(self, rows: Array) -> Array:
         return self.split.stored(self.positions[rows])

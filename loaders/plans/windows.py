@@ -1,6 +1,6 @@
 """A window: some parts of a split, or what a run has left of them. It knows nothing of options."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Window:
         """Return the window of these of its parts."""
         left = {part: self.left[part] for part in parts.tolist() if part in self.left}
         return Window(self.number, parts, left=left)
+
+    def in_memory(self) -> "Window":
+        """Return the window with all that it has left in `left`."""
+        return self
 
     def rows(self, source: SourceRows, extent: Extent) -> WindowRows:
         if self.left:
@@ -87,6 +91,22 @@ class Window:
         lengths[:, -1] -= np.where(is_whole, 0, extent.whole(*lengths.T) - (ends - starts))
         spans = Spans(positions, starts, np.where(is_whole, TO_THE_END, ends - starts))
         return _ListedPart(spans[is_kept], lengths[is_kept], used[is_kept], left_out)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Portion(Window):
+    """Some of what a change found left of a large window. It is listed only while it is in use."""
+
+    listing: Callable[[], Window]
+
+    def in_memory(self) -> Window:
+        return self.listing()
+
+    def rows(self, source: SourceRows, extent: Extent) -> WindowRows:
+        return self.listed(source, extent)
+
+    def listed(self, source: SourceRows, extent: Extent) -> ListedRows:
+        return self.listing().listed(source, extent)
 
 
 class _ListedPart(NamedTuple):

@@ -109,8 +109,7 @@ class Stretch:
 
     def read_ahead(self) -> None:
         for found in self.by_reader:
-            if found.ahead is not None:
-                found.reader.read_ahead(found.ahead)
+            found.reader.read_ahead(found.ahead)
 
     def _built(self, found: FoundRows, sizes: Array) -> list[Arrays]:
         with found.reader.holding(found.segments):

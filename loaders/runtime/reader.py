@@ -26,7 +26,7 @@ class Reader:
     ) -> None:
         self.columns, self.builder, self.fixed_segments = columns, builder, fixed_segments
         self._files, self._in_use = columns.segments, Lock()
-        self._segments = self._ahead = _NONE
+        self._segments = self._ahead = self._unread = _NONE
         self._stop_reading = Event()
 
     @property
@@ -41,12 +41,15 @@ class Reader:
             yield
         self.make_room_if_wanted()
 
-    def read_ahead(self, segments: Array) -> None:
-        if not np.array_equal(segments, self._ahead):
+    def read_ahead(self, segments: Array | None) -> None:
+        """Read the current window through if it is new, and these segments, which come next."""
+        if len(unread := self._unread):
+            self._unread = _NONE
+            self._bring(unread, Event())
+        if segments is not None and not np.array_equal(segments, self._ahead):
             self._stop_reading.set()
             self._ahead, self._stop_reading = segments, Event()
-            arguments = self._names(segments), self._stop_reading
-            Thread(target=self._files.source.bring, args=arguments, daemon=True).start()
+            self._bring(segments, self._stop_reading)
 
     def make_room_if_wanted(self) -> None:
         """Give up the window if another loop waits for room, unless batches are being built."""
@@ -69,16 +72,16 @@ class Reader:
         files, reader = self._files, self.columns.reader
         if segments is not self._segments and not np.array_equal(segments, self._segments):
             reader.held = None
-            unread = np.setdiff1d(segments, np.append(self._segments, self._ahead))
-            if len(unread) and not self.has_limited_room:
-                files.source.bring(self._names(unread), Event())
+            if not self.has_limited_room:
+                self._unread = np.setdiff1d(segments, np.append(self._segments, self._ahead))
         self._segments = segments
         # A batch of a sparse view may span more windows than fit. Its rows are then copied.
         if reader.held is None and len(segments) and files.fit(segments):
             reader.hold(segments)
 
-    def _names(self, segments: Array) -> list[str]:
-        return [self._files.names[number] for number in segments]
+    def _bring(self, segments: Array, stop: Event) -> None:
+        names = [self._files.names[number] for number in segments]
+        Thread(target=self._files.source.bring, args=(names, stop), daemon=True).start()
 
 
 @contextmanager

@@ -12,8 +12,9 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.dealing import largest_window
 from loaders.plans.keys import Keys
-from loaders.plans.source import Dealer, PassStart, Source, StoppedPass
-from loaders.plans.windows import Window
+from loaders.plans.source import Dealer, PassStart, Source
+from loaders.plans.stopped_pass import StoppedPass
+from loaders.plans.windows import Portion, Window
 from loaders.runtime.batching import Batching, Options, Role
 from loaders.runtime.notices import quietly
 from loaders.runtime.setup import SourceSpec
@@ -64,7 +65,9 @@ class SplitHistory:
             keeps_slots = all(_fits(window, dealer) for window in stops[0].pass_.windows)
         if keeps_slots and (source := stops[0].in_the_same_slots(dealer)):
             return source
-        windows = _listed_anew(stops, dealer, epoch, may_be_too_large=has_shrunk or joins_groups)
+        windows = _listed_anew(
+            stops, dealer, epoch, has_shrunk or joins_groups, owing[0].group == group
+        )
         return Source(dealer, PassStart(Keys(dealer.seed, epoch), windows))
 
     def _stop(self, period: int, cursor: Cursor) -> StoppedPass:
@@ -81,26 +84,37 @@ class SplitHistory:
         if number not in self._batchings:
             self._batchings[number] = options.batching(self.split, role)
         spec = SourceSpec(0, self.split, cursor.group, cursor.window_bytes)
-        dealer = spec.dealer(self._batchings[number], role, self.seed, self.split.rows)
+        dealer = spec.dealer(options, self._batchings[number], role, self.seed, self.split.rows)
         if cursor.is_inherited:
             source = self.source(number, cursor.group, dealer, options)
         else:
             source = Source.at_epoch(dealer, cursor.epoch)
         pass_ = source.first if cursor.epoch == source.epoch else source.later
-        keys, order = source.start_of(cursor.epoch).keys, options.slot_order(pass_.layout)
-        return StoppedPass(pass_, keys, cursor.units, cursor.skip, order)
+        keys = pass_.own_keys(source.start_of(cursor.epoch).keys)
+        return StoppedPass(pass_, keys, cursor.units, cursor.skip, options.slot_order(pass_.layout))
 
 
 def _listed_anew(
-    stops: list[StoppedPass], dealer: Dealer, epoch: int, may_be_too_large: bool
+    stops: list[StoppedPass],
+    dealer: Dealer,
+    epoch: int,
+    may_be_too_large: bool,
+    has_same_rows: bool,
 ) -> list[Window]:
     """Return the windows of all that these passes had left, for a layout with other slots.
 
     There are several passes where groups become one source. Their windows are joined in order.
     """
-    windows = []
-    for together in zip_longest(*(stop.windows_left(keeps_slots=False) for stop in stops)):
-        present = [window for window in together if window is not None]
+    windows: list[Window] = []
+    keeps_windows = has_same_rows and all(
+        not x.is_scattered and (not may_be_too_large or _fits(x, dealer))
+        for x in stops[0].pass_.windows
+    )
+    for together in zip_longest(*(stop.rows_left(in_portions=keeps_windows) for stop in stops)):
+        if keeps_windows and isinstance(together[0], Portion):
+            windows.append(together[0])
+            continue
+        present = [window.in_memory() for window in together if window is not None]
         joined = _joined(present, dealer.parts)
         is_too_large = may_be_too_large and not _fits(joined, dealer)
         if is_too_large or any(window.is_scattered for window in present):

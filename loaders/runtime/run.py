@@ -55,7 +55,7 @@ class Run:
         for spec, reader in zip(setup.specs, setup.readers, strict=True):
             seed = self.history.splits[self.period.members[spec.member]].seed
             batching = setup.batchings[spec.member]
-            dealer = spec.dealer(batching, setup.role, seed, reader.columns)
+            dealer = spec.dealer(setup.options, batching, setup.role, seed, reader.columns)
             history = histories[spec.member]
             sources.append(history.source(period, spec.group, dealer, setup.options))
         return sources

@@ -19,7 +19,7 @@ from loaders.mix import Mix
 from loaders.plans.dealing import MOST_SEGMENTS, is_one_window, largest_window, shared_window_bytes
 from loaders.plans.keys import derive
 from loaders.plans.source import Dealer
-from loaders.plans.window_rows import SourceRows, StoredRows
+from loaders.plans.window_rows import SourceRows
 from loaders.runtime.batching import Batching, Options, Role
 from loaders.runtime.notices import about_source
 from loaders.runtime.reader import Reader
@@ -53,13 +53,20 @@ class SourceSpec:
     def sizes(self) -> Array:
         return self.split.parts.sizes[self.parts]
 
-    def dealer(self, batching: Batching, role: Role, seed: int, columns: SegmentedRows) -> Dealer:
+    def dealer(
+        self, options: Options, batching: Batching, role: Role, seed: int, columns: SegmentedRows
+    ) -> Dealer:
         """`seed` is that of the split in its run."""
-        rows = SourceRows(self.split, batching.usable, columns)
-        layout = batching.layout.for_source(StoredRows(rows, self.parts, False).count)
-        seed = seed if self.group is None else derive(seed, "group", self.group)
+        shares_batches = role.is_mixed and role.by_row and options.shuffle
         return Dealer(
-            rows, layout, self.parts, self.window_bytes, seed, role.train, not role.is_mixed
+            SourceRows(self.split, batching.usable, columns),
+            batching.layout,
+            self.parts,
+            self.window_bytes,
+            seed if self.group is None else derive(seed, "group", self.group),
+            role.train,
+            deals_anew=not role.is_mixed,
+            kept_apart=(options.batch_size or 0) if shares_batches else 0,
         )
 
 

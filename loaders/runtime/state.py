@@ -16,7 +16,7 @@ from loaders.runtime.options import boolean, int_at_least
 from loaders.split import Split
 
 if TYPE_CHECKING:
-    from loaders.plans.source import StoppedPass
+    from loaders.plans.stopped_pass import StoppedPass
     from loaders.runtime.resuming import SplitHistory
 
 Json = dict[str, Any]

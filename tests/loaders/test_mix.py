@@ -351,19 +351,6 @@ def test_shares_are_of_the_unit_and_a_temperature_takes_them_from_the_sizes(unit
         assert "asks" in str(mix)
 
 
-@pytest.mark.parametrize("few", [13, 25, 70])
-@pytest.mark.parametrize("size", [{"max_tokens": 900}, {"batch_size": 24, "mix_pairs": True}])
-def test_no_row_comes_twice_in_a_batch_while_its_source_has_others(few, size):
-    split = pairs([500, few], longest=3)
-    sources = {"de": split[:500], "fr": split[500:]}
-    for data, sampling in (split, {"temperature": 20}), (Mix(sources, temperature=20), {}):
-        for batch in islice(PairLoader(data, with_index=True, **size, **sampling).forever(), 60):
-            rows = (batch["index"] + 500 * batch.get("source_index", 0)).tolist()
-            small = [row for row in rows if row >= 500]
-            assert len(set(small)) == min(len(small), few)
-            assert len(set(rows) - set(small)) == len(rows) - len(small)
-
-
 def test_weights_are_refused_in_an_evaluation_unless_it_is_a_sample():
     sources = {"a": texts(30, name="valid"), "b": texts(9, name="valid")}
     with pytest.raises(InputError, match=r"weights would score some rows several.*give `tokens`"):

@@ -204,9 +204,37 @@ def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
 ):
     monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 20_000)
     monkeypatch.setattr("loaders.runtime.feed._MOST_SPANS", 50)
+    monkeypatch.setattr("loaders.plans.stopped_pass._PORTION_ROWS", 40)
+    monkeypatch.setattr("loaders.plans.stream._RUN", 4)
+    monkeypatch.setattr("loaders.plans.stream._BLOCK", 6)
     monkeypatch.setattr("loaders.plans.shares._BLOCK", 64)
     monkeypatch.setattr("loaders.plans.interleaving._BLOCK", 64)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(over max_tokens|are skipped|drops out)")
         for part in range(4 if shape == "sampled" else 1):
             check_run(splits, name, shape, (seed, part))
+
+
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
+@pytest.mark.parametrize("name", KINDS)
+def test_no_word_comes_twice_in_a_batch_while_its_source_has_others(
+    splits, name, seed, monkeypatch
+):
+    monkeypatch.setattr("loaders.plans.stream._RUN", 4)
+    monkeypatch.setattr("loaders.plans.stream._BLOCK", 6)
+    rng, (kind, has_pairs, draw) = random.Random(f"{name} {seed}"), KINDS[name]
+    split = splits[has_pairs]
+    special = Oracle(name, split).special
+    for rows in 3, 8, 30:
+        options = {"batch_size": rng.choice([3, 6, 12]), "window_mb": rng.choice([0.002, 4096])}
+        options = draw(rng) | options | {"max_tokens": None, "bucket": False, "with_index": True}
+        if kind in (PackedLoader, WindowLoader):
+            del options["max_tokens"], options["bucket"]
+        mix = Mix({"few": split[:rows], "other": split[50:70]}, {"few": 9, "other": 1}, tokens=1e9)
+        alone = kind(split[:rows], **options)
+        whole_pass = sum(len(batch["index"]) for batch in alone)
+        for batch in islice(kind(mix, **options), 60):
+            by_source = zip(batch["source_index"].tolist(), taught(batch, special), strict=True)
+            ours = [words for source, words in by_source if source == 0][:whole_pass]
+            words = [word for row in ours for word in row]
+            assert len(set(words)) == len(words)
