@@ -3,6 +3,7 @@
 import pickle
 import random
 import re
+import tracemalloc
 import warnings
 from functools import partial
 
@@ -13,7 +14,7 @@ from loaders import InputError, MaskedLoader, Mix, PackedLoader, PairLoader, Win
 from loaders.plans import stream
 from loaders.plans.windows import Window
 from tests.jobs.staged_run import room_taken
-from tests.loaders.making import TEXT, indexes, pairs, plain, texts
+from tests.loaders.making import TEXT, indexes, pairs, plain, split_of, texts
 from tests.loaders.running import ROW_KINDS, TOKEN_KINDS, learnt, places, rows_by_source, run
 from tests.loaders.test_mix import KINDS
 from tests.segmented import corpora
@@ -283,3 +284,23 @@ def test_a_change_of_budget_lists_no_rows(monkeypatch):
     second, state = run(partial(make, max_tokens=90), 1, state, 5)
     rest, _ = run(partial(make, max_tokens=40), 1, state)
     assert sorted(indexes(first + second + rest)) == list(range(300))
+
+
+@pytest.mark.parametrize("name", ["chunks", "packed"])
+def test_the_memory_of_a_reordering_change_does_not_grow_with_the_window(name, monkeypatch):
+    monkeypatch.setattr("loaders.plans.stopped_pass._PORTION_ROWS", 1000)
+    monkeypatch.setattr("loaders.runtime.feed._MOST_SPANS", 50)
+    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 1)
+    monkeypatch.setattr(stream, "_BLOCK", 16)
+    kind, length = TOKEN_KINDS[name]
+
+    def peak(rows):
+        make = partial(kind, split_of(text=[[7] * 3, [8] * 9] * (rows // 2)), batch_size=8)
+        _, state = run(partial(make, **length(8)), steps=3)
+        tracemalloc.start()
+        run(partial(make, **length(11)), 1, state, 3)
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(30_000) < 1.5 * peak(5000)
