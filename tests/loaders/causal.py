@@ -40,7 +40,7 @@ def causal_split(kind, lengths, bos=False, **options):
 
 def planned(loader):
     """By batch of epoch 0, without building it: its rows' label counts, and its contents."""
-    plan, builder = loader._run.plan(0), loader._setup.lanes[0].builder
+    plan, builder = loader._run.plan(0), loader._setup.readers[0].builder
     for batch in range(len(plan)):
         units = plan.units(np.array([batch]), (np.array([0]), np.array([TO_THE_END])))
         rows, _ = plan.schedule.sources[0].batch_rows(units.numbers, units.limits)

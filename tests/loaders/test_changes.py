@@ -132,10 +132,11 @@ def test_a_pair_that_was_begun_is_skipped_and_counted():
 def test_another_batch_size_goes_on_with_the_very_rows_of_an_unbroken_mix():
     mix = Mix({"a": texts(300), "b": texts(90, seed=1)}, {"a": 0.61, "b": 0.39}, tokens=10**9)
     make, state, rows = partial(PackedLoader, mix, seq_len=16), None, []
-    for size in 3, 7, 2, 50:
+    for size in 3, 7, 2, 28:
         batches, state = run(partial(make, batch_size=size), 1, state, 10)
         rows += [row for batch in batches for row in batch["input_ids"].tolist()]
-    assert rows == next(iter(make(batch_size=len(rows))))["input_ids"].tolist()
+    unbroken, _ = run(partial(make, batch_size=10), steps=40)
+    assert rows == [row for batch in unbroken for row in batch["input_ids"].tolist()]
 
 
 def test_a_renamed_source_goes_on_and_the_schedule_counts_from_the_runs_start():
