@@ -5,9 +5,11 @@ import shutil
 import sys
 from types import SimpleNamespace
 
+import pyarrow.parquet as pq
 import pytest
 
 import loaders
+from corpusmill import readers
 from corpusmill.readers import hub
 from loaders.errors import InputError
 from tests.building import single, warnings_in
@@ -160,3 +162,24 @@ def test_a_class_label_gives_its_names_as_a_text_field_and_a_warning_as_a_column
     assert warnings_in(tmp_path, config) == []
     found = texts(model(columns={"en": "text"}, fields=fields), tmp_path)
     assert found == [("a", "art", 1), ("b", "sport", 0), ("c", None, -1)]
+
+
+def test_under_max_rows_only_the_start_of_a_split_is_saved(folder):
+    assert texts(model(max_rows=100), folder) == ROWS[:128]
+    assert texts(model(max_rows=1000), folder) == ROWS
+
+
+@pytest.mark.slow
+def test_max_rows_stops_the_stream_of_train_alone(folder, monkeypatch):
+    taken = []
+
+    def records():
+        for record in RECORDS * 10:
+            taken.append(record)
+            yield record
+
+    monkeypatch.setattr(hub, "_load", lambda *_: datasets.IterableDataset.from_generator(records))
+    source = model(max_rows=200, splits={"train": "train", "valid": "train"})
+    assert texts(source, folder)[:200] == ROWS[:200] and len(taken) < 300
+    (valid,) = readers.locate(source, "valid", ["de", "en"], folder, folder / ".cache")
+    assert pq.read_metadata(valid.files["data"]).num_rows == 3000

@@ -34,7 +34,10 @@ __all__ = [
 def locate(
     corpus: Corpus, split: str, langs: Sequence[str], base: Path, cache: Path
 ) -> list[Located]:
-    """A split's local files in reading order. What must be fetched goes under `cache`, once."""
+    """A split's local files in reading order. What must be fetched goes under `cache`, once.
+
+    Remote objects are only listed, but for archives, whose members must be known.
+    """
     places = Places(Tree(base), cache)
     try:
         with printable_errors():
@@ -42,7 +45,8 @@ def locate(
     except OSError as error:
         raise InputError(f"Cannot use {error.filename or cache}: {error.strerror}.") from None
     refuse_shared_field_files(corpus.fields, found)
-    return list(map(places.with_members, found)) if places.archives else found
+    found = list(map(places.with_members, found)) if places.archives else found
+    return list(map(places.with_objects, found)) if places.remotes else found
 
 
 def named_files(corpus: Corpus) -> Iterator[list[str]]:

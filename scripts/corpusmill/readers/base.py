@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from corpusmill.config.recipe import Member
+    from corpusmill.remote.addresses import RemoteObject
     from loaders.format.columns import Array
 
 
@@ -18,6 +19,8 @@ class Located:
     files: dict[str, Path]  # by role: a language for `parallel`, else the reader's own names
     revision: str | None = None  # of what came from a hub
     members: "dict[str, Member]" = field(default_factory=dict)  # by role, if its file is an archive
+    # By the path of its copy, each file that is remote. The copy need not be there yet.
+    objects: "dict[Path, RemoteObject]" = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class HubDataset:
     config: str | None
     revision: str | None
     corpus: RecordFormat  # which says what columns are wanted
+    max_rows: int | None = None  # after so many, the stream is read no further
 
 
 def snapshot(source: HubDataset, split: str, disk: paths.Tree, cache: Path) -> Located:
@@ -46,6 +47,8 @@ def snapshot(source: HubDataset, split: str, disk: paths.Tree, cache: Path) -> L
     places = sorted(corpus.places(corpus.languages) + corpus.keys_beside_messages)
     if corpus.records:
         places.append(f"records: {corpus.records}")
+    if source.max_rows:
+        places.append(f"max_rows: {source.max_rows}")
     path = home / f"{_key(source.config, split, places)}.parquet"
     if not path.is_file():
         with lock(home):
@@ -79,7 +82,8 @@ def _fetch(source: HubDataset, split: str, folder: str | None, path: Path) -> No
         if labels := _labels(source.corpus, data.features or {}):
             replace_text(path.with_suffix(".json"), json.dumps(labels))
         with replacing(path) as scratch:
-            _save(data.with_format("arrow").iter(_BATCH_ROWS), source, split, scratch)
+            batches = data.with_format("arrow").iter(_BATCH_ROWS)
+            _save(_first(batches, source.max_rows), source, split, scratch)
     except InputError:
         raise
     except Exception as error:  # the library, the network and each file format have their own
@@ -154,6 +158,14 @@ def _sliced(data: Any, split: str) -> Any:
         rows = 2**62
     (wanted,) = datasets.ReadInstruction.from_spec(split).to_absolute({name: rows})
     return data.take(wanted.to).skip(wanted.from_)
+
+
+def _first(batches: Iterator[Any], rows: int | None) -> Iterator[Any]:
+    """Yield the batches that hold the first `rows` rows, and ask for no other."""
+    for batch in batches:
+        yield batch
+        if rows is not None and (rows := rows - len(batch)) <= 0:
+            return
 
 
 def _save(batches: Iterator[Any], source: HubDataset, split: str, path: Path) -> None:

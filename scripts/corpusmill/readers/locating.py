@@ -1,4 +1,4 @@
-"""Which files a split names: on the disk, in an archive or at a URL."""
+"""Which files a split names: on the disk, in an archive, in a bucket or at a URL."""
 
 import glob
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,31 +12,56 @@ from corpusmill.readers.archive_tree import ArchiveTree
 from corpusmill.readers.archives import is_zip
 from corpusmill.readers.base import Located, side_role
 from corpusmill.readers.paths import Tree
+from corpusmill.readers.remote_tree import RemoteTree
 from corpusmill.readers.streams import bare, is_tar, needs_member
+from corpusmill.remote.addresses import Address, RemoteObject, is_remote
+from corpusmill.remote.copies import fetch_if_little
 from loaders.errors import InputError
 
 
 @dataclass
 class Places:
-    """The file system, and the archives that a split has named."""
+    """The file system, and the archives, buckets and repositories that a split has named."""
 
     disk: Tree
     cache: Path
     archives: dict[Path, ArchiveTree] = field(default_factory=dict)
+    remotes: dict[str, RemoteTree] = field(default_factory=dict)  # by address
 
     def names(self, place: Location) -> list[tuple[Tree, str]]:
         """What to look up, and where."""
         if isinstance(place, str):
-            return [(self.disk, place)]
+            return [self.name_in_tree(place)]
         if isinstance(place, InArchive):
-            return [
-                (self._archive(path), place.member)
-                for path in paths.ordered(self.disk.matches(place.path))
-            ]
+            tree, name = self.name_in_tree(place.path)
+            archives = paths.ordered(tree.matches(name))
+            fetch_if_little(self.objects(map(Path, archives)))
+            return [(self._archive(path), place.member) for path in archives]
         from corpusmill.readers.downloads import fetch
 
         path = str(fetch(place, self.cache))
         return [(self._archive(path), place.member) if place.member else (self.disk, path)]
+
+    def name_in_tree(self, name: str) -> tuple[Tree, str]:
+        """Return where a path or a remote address is looked up, and its name there."""
+        if not is_remote(name):
+            return self.disk, name
+        address = Address.parse(name)
+        if address.home not in self.remotes:
+            self.remotes[address.home] = RemoteTree(address.home, self.cache)
+        return self.remotes[address.home], address.key
+
+    def objects(self, files: Iterable[Path]) -> dict[Path, RemoteObject]:
+        """Return the object of each of the files that is remote."""
+        return {
+            path: found
+            for path in files
+            if isinstance(tree := self.tree_of(path), RemoteTree)
+            and (found := tree.object(str(path)))
+        }
+
+    def with_objects(self, located: Located) -> Located:
+        return replace(located, objects=self.objects(located.files.values()))
 
     def _archive(self, name: str) -> ArchiveTree:
         if not self.disk.is_file(name):
@@ -47,7 +72,9 @@ class Places:
 
     def tree_of(self, path: Path) -> Tree:
         parents = path.parents if self.archives else ()
-        return next((self.archives[x] for x in parents if x in self.archives), self.disk)
+        trees: list[Tree] = [self.archives[x] for x in parents if x in self.archives]
+        trees += (tree for tree in self.remotes.values() if str(path).startswith(tree.root))
+        return trees[0] if trees else self.disk
 
     def with_members(self, located: Located) -> Located:
         trees = {role: self.tree_of(path) for role, path in located.files.items()}
@@ -60,7 +87,10 @@ class Places:
 
     def refuse_archive(self, path: str) -> None:
         """For one that is named without `member`."""
-        if self.disk.is_file(path) and (is_tar(path) or is_zip(path)):
+        if not (is_tar(path) or is_zip(path)):
+            return
+        fetch_if_little(self.objects([Path(path)]))
+        if self.disk.is_file(path):
             raise needs_member(path, self._archive(path).names)
 
     def files(self, place: Location, *, folders: bool = False) -> list[str]:

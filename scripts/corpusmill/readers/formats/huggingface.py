@@ -6,7 +6,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.base import Some, Text
+from corpusmill.config.base import TRAIN, Some, Text
 from corpusmill.config.corpora import ByName
 from corpusmill.readers.base import Block, Located
 from corpusmill.readers.format import ReadRequest
@@ -34,7 +34,9 @@ class HuggingFace(ParquetRows):
             yield Block(block.lines, tuple(_named(x, own) if own else x for x, own in both))
 
     def locate(self, split: str, langs: Sequence[str], places: Places) -> Iterator[Located]:
-        source = HubDataset(self.name, self.config, self.revision, self)
+        # Under `records`, a row of the data set may give any number of ours, or none.
+        max_rows = self.max_rows if split == TRAIN and not self.records else None
+        source = HubDataset(self.name, self.config, self.revision, self, max_rows)
         for name in self.splits[split]:
             yield snapshot(source, name, places.disk, places.cache)
 
