@@ -8,7 +8,7 @@ import pytest
 
 import loaders
 from corpusmill import readers
-from corpusmill.readers import limits, spans
+from corpusmill.readers import limits
 from corpusmill.readers.faults import Cause
 from loaders import InputError
 from tests.building import build_in, corpusmill_here, decoded, lines, single, warnings_in
@@ -105,7 +105,7 @@ def test_bad_rows_anywhere_cost_only_themselves(tmp_path, monkeypatch, format, s
     keys, good, (head, between, tail), bad = KINDS[format]
     rng, rows, expected = random.Random(seed), [], []
     monkeypatch.setattr(limits, "BLOCK_BYTES", rng.choice([7, 300, 2**20]))
-    monkeypatch.setattr(spans, "BLOCK_BYTES", rng.choice([7, 300, 2**20]))
+    monkeypatch.setattr(limits, "CSV_BLOCK_BYTES", rng.choice([7, 300, 2**20]))
     between = "" if format == "tmx" and seed % 3 == 0 else between
     for number in range(40):
         line = 1 + (head + "".join(row + between for row in rows)).count("\n")

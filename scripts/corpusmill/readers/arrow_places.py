@@ -1,5 +1,7 @@
-"""Dotted places in a Parquet table: the steps that lead to one, and the values that are there."""
+"""Dotted places in an Arrow table: the steps that lead to one, and the values that are there."""
 
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -7,8 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.readers.blocks import column_of
 from corpusmill.readers.records import ITSELF, list_index
 from loaders.errors import InputError
+
+_NEWLINE = column_of([b"\n"])[0]  # `pa.scalar` would import pandas
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,41 @@ def values_at(column: pa.Array, steps: tuple[Step, ...]) -> pa.Array:
     starts, counts = np.asarray(lists.offsets)[:-1], np.asarray(lists.value_lengths().fill_null(0))
     at = step.index + counts * (step.index < 0)
     return values_at(lists.values.take(pa.array(starts + at, mask=(at < 0) | (at >= counts))), rest)
+
+
+def joined_text(column: pa.Array, if_null: bytes | None) -> pa.Array:
+    """Return large_string, with lists joined by newlines. The bytes are not checked yet.
+
+    A null becomes `if_null`. If that is None, a null item makes its whole list null.
+    """
+    if pa.types.is_dictionary(column.type):
+        return joined_text(column.dictionary_decode(), if_null)
+    if hasattr(column.type, "value_type"):
+        lists = _large_lists(column)
+        items = joined_text(lists.values, if_null)
+        texts = pc.binary_join(pa.LargeListArray.from_arrays(lists.offsets, items), _NEWLINE)
+        texts = pc.if_else(lists.is_valid(), texts, pa.nulls(1, texts.type)[0])
+    else:
+        texts = spelt(column)
+    return texts if if_null is None else pc.coalesce(texts, column_of([if_null])[0])
+
+
+def spelt(column: pa.Array) -> pa.Array:
+    """large_string. A float takes the fewest digits that give it back."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if isinstance(column.type, pa.JsonType):  # `datasets` gives it to a column of mixed types
+        return pa.array(map(_from_json, column.to_pylist()), pa.large_string())
+    return pc.cast(column, options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
+
+
+def _from_json(spelling: str | None) -> str | None:
+    """Return a JSON string's text, None for its null, and anything else as it is spelt."""
+    with suppress(ValueError):
+        value = json.loads(spelling or "null", strict=False)
+        if value is None or isinstance(value, str):
+            return value
+    return spelling
 
 
 def item_type(place: Place, of_objects: bool, where: object) -> pa.DataType:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.arrays import lengths
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.text import strings
@@ -17,9 +18,11 @@ _ROW_COST = 64  # bytes that a row takes beyond its text, so that empty rows fil
 FILLED, BLANK = b"x", b""  # see `marks`
 
 
-def sizes(texts: pa.Array) -> Array:
-    """int64 [rows]: the bytes in each row of a large_string array."""
-    return np.diff(np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset))
+def taken(texts: pa.Array, indices: Array) -> pa.Array:
+    """Take rows by int64 indices. `Array.take` would import pandas to convert those."""
+    return texts.take(
+        pa.Array.from_buffers(pa.int64(), len(indices), [None, pa.py_buffer(indices)])
+    )
 
 
 def stripped(block: Block) -> Block:
@@ -38,7 +41,7 @@ def joined(first: Block, second: Block) -> Block:
 
 def filled_rows(block: Block) -> int:
     """The number of rows up to the last one that has text."""
-    filled = np.flatnonzero(sum(sizes(texts) for texts in block.texts))
+    filled = np.flatnonzero(sum(lengths(texts) for texts in block.texts))
     return int(filled[-1]) + 1 if len(filled) else 0
 
 
@@ -87,10 +90,10 @@ def gathered(rows: Iterable[tuple[int, Sequence[bytes | None]]]) -> Iterator[Blo
 
 
 def _block(lines: list[int], rows: list[Sequence[bytes | None]]) -> Block:
-    return Block(np.array(lines), tuple(map(_column, zip(*rows, strict=True))))
+    return Block(np.array(lines), tuple(map(column_of, zip(*rows, strict=True))))
 
 
-def _column(texts: Sequence[Any]) -> pa.Array:
+def column_of(texts: Sequence[Any]) -> pa.Array:
     if None in texts:
         return pa.array(texts, pa.large_string())
     return strings(b"".join(texts), np.cumsum([0, *map(len, texts)]))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from corpusmill.readers import csv_arrays, limits, spans, tables
+from corpusmill.readers import csv_blocks, limits, tables
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import BLANK, FILLED, gathered, joined, part, without_blank_end
 from corpusmill.readers.faults import Cause, Faults, RowError
@@ -56,7 +56,7 @@ class _Table:
             if rest and len(rest.lines):
                 block = joined(rest, block)
             is_sound = not self.of_lines.causes.get(self.path)
-            if found := is_sound and csv_arrays.read_block(
+            if found := is_sound and csv_blocks.read_block(
                 block, self.delimiter, self.layout, self.above
             ):
                 rows, used = found
@@ -161,7 +161,7 @@ def _even_delimiter(corpus: TableFormat, path: Path, faults: Faults) -> str:
 
 
 def _blocks(path: Path, encoding: str, skip: int, faults: Faults) -> Generator[Block, None, None]:
-    for block in file_lines(path, encoding, spans.BLOCK_BYTES, faults):
+    for block in file_lines(path, encoding, limits.CSV_BLOCK_BYTES, faults):
         if block.lines[-1] > skip:
             yield part(block, max(0, skip + 1 - int(block.lines[0])))
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.arrays import lengths
 from corpusmill.config.corpora import BaseCorpus, FieldConfig
 from corpusmill.readers.base import Block, side_role
-from corpusmill.readers.blocks import sizes
 from corpusmill.readers.faults import Cause, Faults, RowError
 from loaders.format.columns import Array
 
@@ -28,7 +28,7 @@ def null_where(texts: pa.Array, rows: Array) -> pa.Array:
 
 def null_if_empty(texts: pa.Array) -> pa.Array:
     """A cell or a line has no other way to say that it has no value."""
-    return null_where(texts, sizes(texts) == 0)
+    return null_where(texts, lengths(texts) == 0)
 
 
 def typed(

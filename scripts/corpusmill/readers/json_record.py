@@ -12,6 +12,7 @@ from corpusmill.readers.conversations import conversation_of
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.records import ITSELF, MessagePlaces, RecordFormat, list_index
 from loaders.errors import InputError
+from loaders.format.schema import FieldType
 
 _ONE_A_LINE = (
     "JSON Lines has one whole object on each line; for an array, or an object over several lines, "
@@ -49,6 +50,7 @@ class Wanted:
     messages: str | MessagePlaces | None = None  # if there is one text, a conversation
     needs_object: bool = True
     beside_messages: tuple[str, ...] = ()  # keys that a record may have
+    field_types: tuple[FieldType, ...] = ()
 
     @property
     def empty_row(self) -> list[bytes | None]:
@@ -57,9 +59,14 @@ class Wanted:
     @classmethod
     def of(cls, corpus: RecordFormat, langs: Sequence[str]) -> "Wanted":
         texts = corpus.text_places(langs)
-        fields = tuple(corpus.places(langs)[len(texts) :])
-        beside = tuple(corpus.keys_beside_messages)
-        return cls(tuple(texts[: len(langs)]), fields, corpus.messages, corpus.needs_object, beside)
+        return cls(
+            texts=tuple(texts[: len(langs)]),
+            fields=tuple(corpus.places(langs)[len(texts) :]),
+            messages=corpus.messages,
+            needs_object=corpus.needs_object,
+            beside_messages=tuple(corpus.keys_beside_messages),
+            field_types=tuple(field.type for field in corpus.fields.values()),
+        )
 
 
 def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
@@ -75,8 +82,8 @@ def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
             record = _parse(line) if wanted.fields else None
         else:
             record = checked_record(line, _parse, wanted.needs_object)
-            texts = [text_at(record, place) for place in wanted.texts]
-        values = [_spelt(value_at(record, place)) for place in wanted.fields]
+            texts = [_text_at(record, place) for place in wanted.texts]
+        values = [_spelt(_value_at(record, place)) for place in wanted.fields]
         return [None if text is None else text.encode() for text in (*texts, *values)]
     except RecursionError:
         raise limits.too_deep(where) from None
@@ -116,7 +123,7 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def text_at(record: Any, place: str) -> str:
+def _text_at(record: Any, place: str) -> str:
     return _text(_find(record, place, place), place)
 
 
@@ -127,7 +134,7 @@ def _part(record: Any, place: str) -> Any:
         raise InputError(str(error).replace("`columns`", "`messages`")) from None
 
 
-def value_at(record: Any, place: str) -> Any:
+def _value_at(record: Any, place: str) -> Any:
     """A single value, or None if the record lacks it."""
     value = _find(record, place, place, may_lack=True)
     if value is _TWICE:

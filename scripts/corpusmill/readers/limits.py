@@ -3,6 +3,7 @@
 from loaders.errors import InputError
 
 BLOCK_BYTES = 4 << 20
+CSV_BLOCK_BYTES = 1 << 20  # smaller, as one odd record sends its whole block to the row parser
 MAX_ROW_BYTES = 200_000_000  # room for a book of 50 MB in JSON's escapes
 MAX_DEPTH = 100
 

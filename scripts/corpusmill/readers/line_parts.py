@@ -38,14 +38,13 @@ class LinePart:
     encoding: str
     part: FilePart
     first_lines: int = 1  # at least so many lines with text stay in part 0
-    block_bytes: int | None = None
 
     def read(
         self, rows: Callable[[Iterator[Block]], Iterator[Block]], faults: Faults
     ) -> Iterator[Block]:
         """What `rows` makes of this part's lines, which are as `split_lines` gives them."""
         if self.part.count == 1:
-            yield from rows(file_lines(self.path, self.encoding, self.block_bytes, faults))
+            yield from rows(file_lines(self.path, self.encoding, faults=faults))
             return
         try:
             yield from rows(self._lines(1, faults))
@@ -66,9 +65,7 @@ class LinePart:
             start, stop = self._cut(file, self.part.index), self._cut(file, self.part.index + 1)
             file.seek(start)
             stream = _Limited(file, stop - start)
-            yield from split_lines(
-                stream, self.path, self.encoding, line, not start, self.block_bytes, faults
-            )
+            yield from split_lines(stream, self.path, self.encoding, line, not start, faults=faults)
 
     def _cut(self, file: BinaryIO, index: int) -> int:
         """The byte at which part `index` starts."""

@@ -1,10 +1,9 @@
 """The rows of a Parquet file. A row's line is its number among the file's rows."""
 
-import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,21 +11,28 @@ from typing import IO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from corpusmill.arrays import lengths
 from corpusmill.readers import limits
-from corpusmill.readers.arrow_places import Place, find_place, item_type, items_at, values_at
+from corpusmill.readers.arrow_places import (
+    Place,
+    find_place,
+    item_type,
+    items_at,
+    joined_text,
+    spelt,
+    values_at,
+)
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import part as block_part
-from corpusmill.readers.blocks import sizes
 from corpusmill.readers.conversations import conversation_of, from_arrow
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.records import RecordFormat
 from corpusmill.readers.storage import open_file
 from corpusmill.readers.streams import opened
-from corpusmill.readers.text import is_utf8, strings
+from corpusmill.readers.text import is_utf8
 from loaders.errors import InputError
 
 _MAGIC = b"PAR1"
@@ -90,8 +96,8 @@ def _blocks(corpus: RecordFormat, request: ReadRequest) -> Iterator[Block]:
             if corpus.messages:
                 texts = [_conversations(corpus, dict(values), row, report)]
             else:
-                texts = [_text(column) for _, column in values]
-            texts += (_spelt(values_at(records, place.steps)) for place in columns.fields)
+                texts = [joined_text(column, if_null=b"") for _, column in values]
+            texts += (spelt(values_at(records, place.steps)) for place in columns.fields)
             whole = Block(np.arange(len(records)) + row + 1, tuple(texts))
             for block in _checked(whole, path, report) if len(records) else ():
                 first = int(block.lines[0]) - 1
@@ -242,39 +248,9 @@ def _conversations(
     return pa.array(texts, pa.large_string())
 
 
-def _text(column: pa.Array) -> pa.Array:
-    """large_string without nulls, with lists joined by newlines. Bytes are not checked yet."""
-    empty, newline = strings(b"\n", np.array([0, 0, 1]))
-    if pa.types.is_dictionary(column.type):
-        return _text(column.dictionary_decode())
-    if hasattr(column.type, "value_type"):
-        lists = column.cast(pa.large_list(column.type.value_type))
-        texts = pa.LargeListArray.from_arrays(lists.offsets, _text(lists.values))
-        return pc.if_else(lists.is_valid(), pc.binary_join(texts, newline), empty)
-    return pc.coalesce(_spelt(column), empty)
-
-
-def _spelt(column: pa.Array) -> pa.Array:
-    """large_string. A float takes the fewest digits that give it back."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if isinstance(column.type, pa.JsonType):  # `datasets` gives it to a column of mixed types
-        return pa.array(map(_from_json, column.to_pylist()), pa.large_string())
-    return pc.cast(column, options=pc.CastOptions(pa.large_string(), allow_invalid_utf8=True))
-
-
-def _from_json(spelling: str | None) -> str | None:
-    """Return a JSON string's text, None for its null, and anything else as it is spelt."""
-    with suppress(ValueError):
-        value = json.loads(spelling or "null", strict=False)
-        if value is None or isinstance(value, str):
-            return value
-    return spelling
-
-
 def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:
     """The block in parts of the usual size, once its rows are known to be valid."""
-    size = np.sum([sizes(texts) for texts in block.texts], axis=0)  # [rows]
+    size = np.sum([lengths(texts) for texts in block.texts], axis=0)  # [rows]
     for at in np.flatnonzero(size > limits.MAX_ROW_BYTES)[:1]:
         raise limits.too_large(f"{path}, row {block.lines[at]}", _SPLIT_IT)
     columns = list(block.texts)

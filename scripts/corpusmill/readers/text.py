@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.arrays import to_strings
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import STRICT, Cause, Faults, RowError
 from corpusmill.readers.streams import opened
 from loaders.errors import InputError
-from loaders.format.columns import Array
+from loaders.format.columns import Array, Ragged
 
 BOM = "\ufeff"
 _FIRST_BYTES = 1 << 16  # a look at a file's first lines reads no more
@@ -144,10 +145,9 @@ def _before_fault(
     return text, f"byte 0x{error.object[error.start]:02x}: {error.reason}"
 
 
-def strings(data: bytes, offsets: Array) -> pa.Array:
+def strings(data: bytes | Array, offsets: Array) -> pa.Array:
     """Valid UTF-8 cut at int64 [rows + 1] offsets, without a copy."""
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+    return to_strings(Ragged(np.frombuffer(data, np.uint8), offsets))
 
 
 def split_lines(

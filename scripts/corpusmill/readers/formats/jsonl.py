@@ -6,7 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from corpusmill.readers import json_shapes, spans
+from corpusmill.arrays import lengths
+from corpusmill.readers import json_blocks
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import (
     BLANK,
@@ -14,7 +15,6 @@ from corpusmill.readers.blocks import (
     filled_rows,
     gathered,
     marks,
-    sizes,
     stripped,
     without_blank_end,
 )
@@ -47,10 +47,10 @@ class Jsonl(RecordFormat):
             checked = blocks if part.index else _without_wrapper(blocks, self, path)
             return without_blank_end(_marked(checked, path, wanted, faults))
 
-        lines = LinePart(path, self.encoding, part, block_bytes=spans.BLOCK_BYTES)
+        lines = LinePart(path, self.encoding, part)
         for block in lines.read(rows, faults):
             marked, *columns = block.texts
-            fields = (null_where(own, sizes(marked) == 0) for own in columns[len(langs) :])
+            fields = (null_where(own, lengths(marked) == 0) for own in columns[len(langs) :])
             yield Block(block.lines, (*columns[: len(langs)], *fields))
 
     @property
@@ -65,7 +65,7 @@ class Jsonl(RecordFormat):
 def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted, faults: Faults) -> Iterator[Block]:
     """The rows' `marks`, then what is wanted of them."""
     for block in blocks:
-        if found := not wanted.messages and json_shapes.read_block(block.texts[0], wanted):
+        if found := not wanted.messages and json_blocks.read_block(block.texts[0], wanted):
             filled, columns = found
             yield Block(block.lines, (marks(filled), *columns))
         else:

@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import StrictBool
 
-from corpusmill.readers import spans, tables, tsv_quoting
+from corpusmill.arrays import lengths
+from corpusmill.readers import tables, tsv_quoting
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import part as block_part
-from corpusmill.readers.blocks import sizes, stripped, without_blank_end
+from corpusmill.readers.blocks import stripped, taken, without_blank_end
 from corpusmill.readers.csv_records import read_records
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.line_parts import LinePart, can_cut_lines
 from corpusmill.readers.text import file_lines
+from loaders.format.columns import Array
 
 _HINT = (
     "If the file is not separated by tabs, use `format: csv`. If its cells are in quotes, set "
@@ -79,7 +82,7 @@ def _rows(
     path: Path, encoding: str, faults: Faults
 ) -> Generator[tuple[int, list[str]], None, None]:
     for block in file_lines(path, encoding, faults=faults):
-        for at in np.flatnonzero(sizes(stripped(block).texts[0])):
+        for at in np.flatnonzero(lengths(stripped(block).texts[0])):
             cells = block.texts[0][at].as_py().split("\t", tables.MAX_CELLS)
             if len(cells) > tables.MAX_CELLS:
                 raise tables.too_wide(path, block.lines[at])
@@ -94,10 +97,16 @@ def _cut(block: Block, layout: tables.TableShape, path: Path, faults: Faults) ->
     cells = pc.utf8_trim_whitespace(rows.values)
     offsets = np.from_dlpack(rows.offsets).astype(np.int64)  # [rows + 1]
     starts, last, counts = offsets[:-1], offsets[1:] - 1, np.diff(offsets)
-    long = (counts > layout.cells) & (sizes(cells)[last] > 0)
-    short = (counts < layout.least) & (sizes(whole) > 0)
+    long = (counts > layout.cells) & (lengths(cells)[last] > 0)
+    short = (counts < layout.least) & (lengths(whole) > 0)
     for at in np.flatnonzero(long | short).tolist():
         line, found = block.lines[at], lines[at].as_py().count("\t") + 1
         faults.report(path, line, layout.misfit(path, line, found, _CURE))
-    taken = (spans.cells_at(cells, starts, counts, position) for position in layout.positions)
-    return Block(block.lines, (whole, *taken))
+    columns = (_cells_at(cells, starts, counts, position) for position in layout.positions)
+    return Block(block.lines, (whole, *columns))
+
+
+def _cells_at(cells: pa.Array, firsts: Array, counts: Array, position: int) -> pa.Array:
+    """Take a cell of each row, which has `counts` from `firsts`. A short row gives an empty one."""
+    found, is_short = taken(cells, firsts + np.minimum(position, counts - 1)), counts <= position
+    return pc.if_else(pa.array(is_short), "", found) if is_short.any() else found
