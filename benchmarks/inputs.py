@@ -66,6 +66,20 @@ def write(path: Path, rows: Iterable[str], format: str) -> Path:
     return path
 
 
+def write_wet(path: Path, pages: Iterable[str]) -> Path:
+    """Pages as Common Crawl stores them: each record is a gzip stream of its own."""
+    with path.open("wb") as file:
+        for number, page in enumerate(map(str.encode, pages)):
+            head = (
+                f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Target-URI: https://{number}.test/\r\n"
+                f"WARC-Date: 2024-01-01T00:00:00Z\r\nWARC-Record-ID: <urn:page:{number}>\r\n"
+                "WARC-Identified-Payload-Type: text/plain\r\n"  # or datatrove would sniff each page
+                f"Content-Type: text/plain\r\nContent-Length: {len(page)}\r\n\r\n"
+            )
+            file.write(gzip.compress(head.encode() + page + b"\r\n\r\n", 6))
+    return path
+
+
 def folder(options: Options) -> Path:
     """An empty folder for one part's input files."""
     return empty(options.scratch / "inputs")

@@ -17,7 +17,8 @@ from corpusmill.readers import read
 
 def main() -> None:
     format, file = sys.argv[1:]
-    config = {"format": format, "columns": {"en": "text"}, "splits": {"train": file}}
+    keys = {"lang": "en"} if format == "warc" else {"columns": {"en": "text"}}
+    config = {"format": format, **keys, "splits": {"train": file}}
     arguments = TypeAdapter(Corpus).validate_python(config), {"data": Path(file)}, ["en"]
     next(read(*arguments))  # for the reader's imports
     start = time.process_time()
@@ -27,7 +28,7 @@ def main() -> None:
     for block in blocks:
         lines.update(block.lines.astype("<i8").tobytes())
         texts.update("".join(f"{row}\0" for row in block.texts[0].to_pylist()).encode())
-    print(json.dumps({"seconds": seconds, "rows": lines.hexdigest() + texts.hexdigest()}))
+    print(json.dumps({"seconds": seconds, "lines": lines.hexdigest(), "texts": texts.hexdigest()}))
 
 
 if __name__ == "__main__":

@@ -16,11 +16,12 @@ from benchmarks import inputs
 from benchmarks.options import ROOT, Options
 from benchmarks.project import Project, corpus_of
 from benchmarks.results import Result, report, require
-from benchmarks.timing import RELEASED, medians, released, run
+from benchmarks.timing import RELEASED, medians, released, run, run_peer
 
 NAMES = {"lines": "lines", "tsv": "TSV", "csv": "CSV", "jsonl": "JSON Lines", "parquet": "Parquet"}
 READING_RULE = "concatenate"
 RECORD_WORDS = 10
+PAGE_CHARS = 6000
 
 
 def short_records(options: Options, rows: list[str], format: str) -> Result:
@@ -31,7 +32,7 @@ def short_records(options: Options, rows: list[str], format: str) -> Result:
     def seconds(code: Path) -> float:
         command = [sys.executable, "-P", ROOT / "benchmarks/read_rows.py", format, path]
         said = json.loads(run(command, path.parent, code).output)
-        digests.add(said["rows"])
+        digests.add(said["lines"] + said["texts"])
         return float(said["seconds"])
 
     sides = (partial(seconds, code) for code in (ROOT, released(options.scratch)))
@@ -42,6 +43,27 @@ def short_records(options: Options, rows: list[str], format: str) -> Result:
     )
     work, mb = f"Reading short records of {NAMES[format]}", size / 1e6
     return Result(work, "MB/s", mb / ours, f"commit {RELEASED}", mb / theirs, 5, note)
+
+
+def gzipped_wet(options: Options, rows: list[str]) -> Result:
+    text = "\n".join(rows[::4])
+    pages = [text[start : start + PAGE_CHARS] for start in range(0, len(text), PAGE_CHARS)]
+    path, digests = inputs.write_wet(inputs.folder(options) / "a.warc.wet.gz", pages), set()
+
+    def seconds(output: str) -> float:
+        said = json.loads(output.splitlines()[-1])
+        digests.add(said["texts"])
+        return float(said["seconds"])
+
+    command = [sys.executable, "-P", ROOT / "benchmarks/read_rows.py", "warc", path]
+    ours, theirs = medians(
+        options.repeats,
+        lambda: seconds(run(command, path.parent).output),
+        lambda: seconds(run_peer(options, "wet", path).output),
+    )
+    require(len(digests) == 1, "Our texts and datatrove's")
+    mb, note = len(text.encode()) / 1e6, f"equal texts; MB of text, in {len(pages):,} pages"
+    return Result("Reading gzipped WET", "MB/s", mb / ours, "datatrove", mb / theirs, note=note)
 
 
 def one_file(options: Options, rows: list[str]) -> Iterator[Result]:
@@ -63,6 +85,7 @@ def measure(options: Options) -> Iterator[Result]:
     for format in "jsonl", "csv":
         yield short_records(options, rows, format)
     if not options.quick:
+        yield gzipped_wet(options, rows)
         yield from one_file(options, rows)
 
 

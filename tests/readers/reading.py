@@ -14,7 +14,7 @@ CORPUS = TypeAdapter(Corpus)
 
 
 def corpus(format, train, **keys):
-    if format in ("lines", "documents", "leipzig"):
+    if format in ("lines", "documents", "leipzig", "warc"):
         keys.setdefault("lang", "de")
     if format in ("parallel", "tmx"):
         keys.setdefault("langs", ["de", "en"])

@@ -34,7 +34,7 @@ KEYS = {
     "wmt": {"langs": ["de", "en"]},
 }
 FILES = [
-    ("WARC/1.1\r\nWARC-Type: warcinfo\r\n\r\n", "a WARC or WET file", None),
+    ("WARC/1.1\r\nWARC-Type: warcinfo\r\n\r\n", "a WARC or WET file.*`format: warc`", None),
     (TMX, "TMX.*`format: tmx`", "tmx"),
     (TMX.encode("utf-16"), "TMX.*`format: tmx`", "tmx"),
     (WMT, "in the markup of WMT.*`format: wmt`", "wmt"),

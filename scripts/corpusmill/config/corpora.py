@@ -50,6 +50,7 @@ FORMATS = {
     "parquet": "parquet.Parquet",
     "tmx": "tmx.Tmx",
     "wmt": "wmt.Wmt",
+    "warc": "warc.Warc",
     "huggingface": "huggingface.HuggingFace",
 }
 

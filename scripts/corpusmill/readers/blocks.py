@@ -1,6 +1,6 @@
 """What readers do alike to blocks of rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import lengths
 from corpusmill.readers import limits
 from corpusmill.readers.base import Block
-from corpusmill.readers.text import strings
+from corpusmill.readers.text import is_utf8, strings
 from loaders.errors import InputError
 from loaders.format.columns import Array
 
@@ -28,6 +28,19 @@ def taken(texts: pa.Array, indices: Array) -> pa.Array:
 def stripped(block: Block) -> Block:
     """Arrow's white space is exactly that of `str.strip`."""
     return Block(block.lines, tuple(pc.utf8_trim_whitespace(texts) for texts in block.texts))
+
+
+def with_valid_utf8(block: Block, report: Callable[[int], None]) -> Block:
+    """Empty each text that is not UTF-8, and `report` its line."""
+    columns = list(block.texts)
+    for number, texts in enumerate(columns):
+        if not is_utf8(texts):
+            is_wrong = np.array([not is_utf8(texts[at : at + 1]) for at in range(len(texts))])
+            for line in block.lines[is_wrong].tolist():
+                report(line)
+            every = zip(texts.cast(pa.large_binary()).to_pylist(), is_wrong, strict=True)
+            columns[number] = column_of([b"" if wrong else text for text, wrong in every])
+    return Block(block.lines, tuple(columns))
 
 
 def part(block: Block, start: int, stop: int | None = None) -> Block:

@@ -24,6 +24,7 @@ class Cause(StrEnum):
     FORMAT = "a file of another format"
     JSON = "not valid JSON"
     NUMBER = "no number and tab before the sentence"
+    PAGE = "a page that cannot be unpacked, or is past a limit"
     QUOTE = "a stray or open quote"
     RECORD = "a record that lacks its text, or has another shape"
     SURROGATE = "half of a surrogate pair"

@@ -26,13 +26,13 @@ from corpusmill.readers.arrow_places import (
 )
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import part as block_part
+from corpusmill.readers.blocks import with_valid_utf8
 from corpusmill.readers.conversations import conversation_of, from_arrow
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.records import RecordFormat
 from corpusmill.readers.storage import open_file
 from corpusmill.readers.streams import opened
-from corpusmill.readers.text import is_utf8
 from loaders.errors import InputError
 
 _MAGIC = b"PAR1"
@@ -253,15 +253,7 @@ def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:
     size = np.sum([lengths(texts) for texts in block.texts], axis=0)  # [rows]
     for at in np.flatnonzero(size > limits.MAX_ROW_BYTES)[:1]:
         raise limits.too_large(f"{path}, row {block.lines[at]}", _SPLIT_IT)
-    columns = list(block.texts)
-    for number, texts in enumerate(columns):
-        if not is_utf8(texts):
-            is_wrong = np.array([not is_utf8(texts[at : at + 1]) for at in range(len(texts))])
-            for row in block.lines[is_wrong].tolist():
-                report(row, _NOT_UTF8, Cause.ENCODING)
-            every = zip(texts.cast(pa.large_binary()).to_pylist(), is_wrong, strict=True)
-            columns[number] = pa.array([b"" if no else x for x, no in every], pa.large_string())
-    block = Block(block.lines, tuple(columns))
+    block = with_valid_utf8(block, lambda row: report(row, _NOT_UTF8, Cause.ENCODING))
     cuts = np.flatnonzero(np.diff(np.cumsum(size) // limits.BLOCK_BYTES)) + 1
     for start, stop in pairwise([0, *cuts, len(size)]):
         yield block_part(block, start, stop)

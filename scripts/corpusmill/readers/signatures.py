@@ -27,11 +27,7 @@ class _Signature:
 
 
 _SIGNATURES = (
-    _Signature(
-        rb"WARC/\d\.\d+\r?\n",
-        "a WARC or WET file",
-        "No format reads it: write the text of its pages as JSON Lines, as with warcio.",
-    ),
+    _Signature(rb"WARC/\d\.\d+\r?\n", "a WARC or WET file", "Read it with `format: warc`.", "warc"),
     _Signature(_PROLOG + rb"<(?:\w+:)?tmx[\s>]", "TMX", "Read it with `format: tmx`.", "tmx"),
     _Signature(
         _PROLOG + rb"(?:<(?:mteval|srcset|refset|tstset)[\s>]|<seg id=|<doc\s[^>]*docid="
