@@ -16,6 +16,7 @@ from loaders.plans.runs import expand
 from loaders.plans.spans import BatchRows
 
 _TENTH = 2**64 // 10
+_SPECIAL = 2**32 - 1  # the score of a special token, where one of text has its draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +47,11 @@ class MaskedBuilder:
 
     def __init__(self, layout: MaskedLayout, data: RowColumns) -> None:
         self._layout, self._data = layout, data
-        self._is_text = np.ones(layout.vocabulary, bool)
-        self._is_text[layout.special] = False
-        self._text = np.flatnonzero(self._is_text)
+        is_text = np.ones(layout.vocabulary, bool)
+        is_text[layout.special] = False
+        self._text = np.flatnonzero(is_text)
+        runs = np.split(layout.special, 1 + np.flatnonzero(np.diff(layout.special) > 1))
+        self._special_runs = [(int(run[0]), int(run[-1])) for run in runs]
 
     def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         layout, spans, stored = self._layout, rows.spans, rows.spans.rows
@@ -80,20 +83,25 @@ class MaskedBuilder:
 
         Where a row has only special tokens, those between its BOS and EOS stand in for text.
         """
-        framing = self._layout.framing
-        chosen = np.flatnonzero(draws < int(self._layout.probability * 2**32))
-        chosen = chosen[self._is_text.take(ids.take(chosen))]  # padding is special too
-        counts = np.diff(chosen.searchsorted(grid.starts), append=len(chosen))
-        rows = np.flatnonzero((counts == 0) & (grid.lengths > framing.count))
-        if not (len(rows) and self._layout.probability):
+        framing, threshold = self._layout.framing, int(self._layout.probability * 2**32)
+        if not (self._layout.probability and len(ids)):
+            return np.empty(0, np.int64)
+        is_special = np.zeros(len(ids), bool)  # padding is special too
+        for first, last in self._special_runs:  # comparing is several times faster than looking up
+            is_special |= (ids >= first) & (ids <= last)
+        scores = draws | np.negative(is_special, dtype=np.uint32)
+        lowest = np.minimum.reduceat(scores, grid.starts)
+        # The pieces of a whole word share their draw, and so are chosen together.
+        highest_chosen = np.minimum(np.maximum(lowest, max(threshold - 1, 0)), _SPECIAL - 1)
+        chosen = np.flatnonzero(scores <= highest_chosen.repeat(grid.widths))
+
+        rows = np.flatnonzero((lowest == _SPECIAL) & (grid.lengths > framing.count))
+        if not len(rows):
             return chosen
         lengths = grid.lengths[rows] - framing.count
         places = expand(grid.starts[rows] + (framing.bos is not None), lengths)
-        is_special = ~self._is_text.take(ids.take(places))
-        scores = draws.take(places) + is_special * 2**32  # any text comes before a special token
-        lowest = np.minimum.reduceat(scores, lengths.cumsum() - lengths)
-        # The pieces of a whole word share their draw, and so are chosen together.
-        return np.concatenate([chosen, places[scores == lowest.repeat(lengths)]])
+        lowest = np.minimum.reduceat(draws[places], lengths.cumsum() - lengths)
+        return np.concatenate([chosen, places[draws[places] == lowest.repeat(lengths)]])
 
     def blank(self, batch: Arrays) -> None:
         batch["labels"][:] = NO_LOSS

@@ -89,22 +89,22 @@ def permute(indices: Array, size: int | Array, key: int | Array) -> Array:
     line, then every column, by a keyed amount. A turn is one-to-one whatever its length, so
     nothing lands outside and has to be retried, and each index may have its own size and key.
     """
-    one = np.uint64(1)
-    indices, last, keys = indices.astype(np.uint64), np.uint64(size) - one, np.uint64(key)
     bits = (np.frexp(size)[1] >> 1).astype(np.uint64)
-    width = one << bits
-    line: Array = indices >> bits
-    column: Array = indices & (width - one)
+    sizes, keys, width = np.uint64(size), np.uint64(key), np.uint64(1) << bits
+    line, column = np.divmod(indices.astype(np.uint64), width)
+    padded = sizes + (width - np.uint64(1))
     for turn in range(_ROUNDS):
         column += _amount(line, keys, 2 * turn)
-        column %= np.minimum(width, last + one - (line << bits))
+        column %= np.minimum(width, sizes - (line << bits))
         line += _amount(column, keys, 2 * turn + 1)
-        line %= ((last - column) >> bits) + one
+        line %= (padded - column) >> bits
     moved: Array = ((line << bits) | column).view(np.int64)
     return moved
 
 
 def _amount(values: Array, keys: np.uint64 | Array, turn: int) -> Array:
-    hashed = scramble((values + np.uint64(turn << 40)) ^ keys)
+    hashed = values + np.uint64(turn << 40)
+    hashed ^= keys
+    scramble(hashed)
     hashed >>= np.uint64(24)
     return hashed

@@ -28,6 +28,7 @@ class Reader:
         self._files, self._in_use = columns.segments, Lock()
         self._segments = self._ahead = self._unread = _NONE
         self._stop_reading = Event()
+        self._catching_up: tuple[Thread, Event] | None = None  # what reads the unread ones
 
     @property
     def has_limited_room(self) -> bool:
@@ -43,9 +44,9 @@ class Reader:
 
     def read_ahead(self, segments: Array | None) -> None:
         """Read the current window through if it is new, and these segments, which come next."""
-        if len(unread := self._unread):
-            self._unread = _NONE
-            self._bring(unread, Event())
+        if len(self._unread) and self._catching_up is None:
+            stop = Event()
+            self._catching_up = self._bring(self._unread, stop), stop
         if segments is not None and not np.array_equal(segments, self._ahead):
             self._stop_reading.set()
             self._ahead, self._stop_reading = segments, Event()
@@ -59,6 +60,7 @@ class Reader:
     def release(self) -> None:
         """A loop has ended. Without a limit on room, its window stays mapped for the next."""
         self._stop_reading.set()
+        self._stop_catching_up()
         self._ahead = _NONE
         if self.has_limited_room:
             self._let_go()
@@ -72,6 +74,7 @@ class Reader:
         files, reader = self._files, self.columns.reader
         if segments is not self._segments and not np.array_equal(segments, self._segments):
             reader.held = None
+            self._stop_catching_up()
             if not self.has_limited_room:
                 self._unread = np.setdiff1d(segments, np.append(self._segments, self._ahead))
         self._segments = segments
@@ -79,9 +82,19 @@ class Reader:
         if reader.held is None and len(segments) and files.fit(segments):
             reader.hold(segments)
 
-    def _bring(self, segments: Array, stop: Event) -> None:
+    def _bring(self, segments: Array, stop: Event) -> Thread:
         names = [self._files.names[number] for number in segments]
-        Thread(target=self._files.source.bring, args=(names, stop), daemon=True).start()
+        thread = Thread(target=self._files.source.bring, args=(names, stop), daemon=True)
+        thread.start()
+        return thread
+
+    def _stop_catching_up(self) -> None:
+        """A window that was not read to its end stays unread, for the next loop."""
+        if (reading := self._catching_up) is not None:
+            if not reading[0].is_alive():
+                self._unread = _NONE
+            reading[1].set()
+            self._catching_up = None
 
 
 @contextmanager
