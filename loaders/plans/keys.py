@@ -91,7 +91,8 @@ def permute(indices: Array, size: int | Array, key: int | Array) -> Array:
     """
     bits = (np.frexp(size)[1] >> 1).astype(np.uint64)
     sizes, keys, width = np.uint64(size), np.uint64(key), np.uint64(1) << bits
-    line, column = np.divmod(indices.astype(np.uint64), width)
+    line: Array = indices.astype(np.uint64) >> bits
+    column: Array = indices.astype(np.uint64) - (line << bits)
     padded = sizes + (width - np.uint64(1))
     for turn in range(_ROUNDS):
         column += _amount(line, keys, 2 * turn)
