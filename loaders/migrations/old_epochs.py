@@ -6,7 +6,7 @@ in its old windows under its old keys. Otherwise all that is left of the epoch i
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,14 @@ _BUDGET = {"batch_size", "max_tokens", "max_rows", "drop_last", "is_source"}
 _NONE = np.empty(0, np.int64)
 
 
+class FittedInPieces(FittedRows):
+    """A pair or a conversation that passed `seq_len` went on in further rows, as text does."""
+
+    @property
+    def slot_order(self) -> tuple[object, ...]:
+        return (*super().slot_order, "in pieces")
+
+
 @dataclass(frozen=True, eq=False)
 class _Loader:
     """One set of options over a split, as the old releases applied them: to every row."""
@@ -66,7 +74,12 @@ class _Loader:
     def layout(self) -> Layout:
         layout = self.batching.layout
         if isinstance(layout, FittedRows):
-            return replace(layout, extent=replace(layout.extent, limit=None))
+            lengths = layout.extent.whole(*self.split.classes[:, 1:-1].T)
+            if not (lengths > (layout.extent.limit or NEVER)).any():
+                return layout
+            given = {field.name: getattr(layout, field.name) for field in fields(layout)}
+            extent = replace(layout.extent, limit=None, is_divisible=True)
+            return FittedInPieces(**given | {"extent": extent})
         if isinstance(layout, PaddedRows) and self.by_row and layout.shuffle:
             return replace(layout, by_row=False, batch_size=1, bucket=True, drop_last=False)
         if isinstance(layout, PaddedRows) and layout.by_row:
@@ -378,29 +391,23 @@ def old_cursor(record: Json, split: Split, kind: type[Options], seed: int) -> Ol
     for loader, stop in zip(loaders[first + 1 :], stops[first:], strict=False):
         replay = replay.followed_by(loader, stop)
     rest = replay.rest_of(stops[-1]["epoch"])
-    loader, keys = rest.loader, rest.deal.keys
-    if rest.texts or rest.line or loader.quotas is not None:
-        return OldCursor(_listed(rest, stops[-1]), keys)
-    layout = loader.batching.layout
+    loader, keys, today = rest.loader, rest.deal.keys, rest.loader.batching
+    is_listed = rest.texts or rest.line or loader.quotas is not None
+    # Where the same options leave some rows out today, the others are in other slots.
+    can_go_on = not is_listed and today.usable.positions is None
+    order = None
+    if can_go_on or isinstance(rest.layout, FittedInPieces):
+        order = loader.options.slot_order(today.layout)
+    if is_listed:
+        return OldCursor(_listed(rest, stops[-1]), keys, slot_order=order)
     return OldCursor(
         rest.pass_,
         keys,
         *rest.unit_at(stops[-1]),
-        slot_order=_slot_order_of_today(loader),
+        slot_order=order,
         whole_windows=_Rest(loader, rest.epoch).pass_.windows,
-        is_drawn_singly=isinstance(layout, PaddedRows) and layout.is_spread,
+        is_drawn_singly=isinstance(today.layout, PaddedRows) and today.layout.is_spread,
     )
-
-
-def _slot_order_of_today(loader: _Loader) -> object:
-    """Return the slot order of the same options today, unless those leave out or cut some rows."""
-    today = loader.batching
-    layout = today.layout
-    lengths = layout.extent.whole(*loader.split.classes[:, 1:-1].T)
-    truncates = isinstance(layout, FittedRows) and (lengths > (layout.extent.limit or NEVER)).any()
-    if today.usable.positions is not None or truncates:
-        return None
-    return loader.options.slot_order(layout)
 
 
 def _listed(rest: _Rest, stop: Json) -> Pass:

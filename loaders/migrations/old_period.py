@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from loaders.errors import InputError
-from loaders.migrations.old_epochs import OldCursor, old_cursor
+from loaders.migrations.old_epochs import FittedInPieces, OldCursor, old_cursor
 from loaders.plans.passes import Pass
 from loaders.plans.source import Dealer, PassStart, Source
 from loaders.plans.stopped_pass import StoppedPass
@@ -48,18 +48,16 @@ class _OldStop(StoppedPass):
     is_same_mix: bool  # the run is a mix, and goes on with no change
 
     def in_the_same_slots(self, dealer: Dealer) -> Source | None:
+        if isinstance(self.pass_.layout, FittedInPieces):
+            return _SourceInOldPass(dealer, self.old)
         if self.is_same_mix and not self.skip:
             return _SourceOfOldMix(dealer, self.old)
         # Rows that were drawn singly lay in slots that no layout of today has.
         return None if self.old.is_drawn_singly else super().in_the_same_slots(dealer)
 
 
-class _SourceOfOldMix(Source):
-    """An epoch of a mix may have many passes of a source, and end within one.
-
-    So until its options change, the mix takes the units that it would have taken: all passes keep
-    their old order, and each turn gives one unit.
-    """
+class _SourceInOldPass(Source):
+    """Its first pass keeps its old layout, and all rows that this had."""
 
     def __init__(self, dealer: Dealer, old: OldCursor) -> None:
         super().__init__(dealer, PassStart(old.keys, old.pass_.windows, old.unit))
@@ -67,7 +65,16 @@ class _SourceOfOldMix(Source):
 
     @cached_property
     def first(self) -> Pass:
-        return Pass(self.dealer.rows, self._old.pass_.layout, self._old.pass_.windows)
+        old = self._old.pass_
+        return Pass(replace(self.dealer.rows, usable=old.source.usable), old.layout, old.windows)
+
+
+class _SourceOfOldMix(_SourceInOldPass):
+    """An epoch of a mix may have many passes of a source, and end within one.
+
+    So until its options change, the mix takes the units that it would have taken: all passes keep
+    their old order, and each turn gives one unit.
+    """
 
     @cached_property
     def later(self) -> Pass:

@@ -1,11 +1,12 @@
 """Building a rank's batches ahead of the loop, in a thread or in worker processes."""
 
-from collections import deque
+import atexit
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice, pairwise
+from queue import SimpleQueue
+from threading import Event, Semaphore, Thread
 
 import numpy as np
 import torch
@@ -23,13 +24,15 @@ from loaders.runtime.state import Position
 
 Chunks = Generator[list[Arrays], None, None]
 
-_CHUNK_BYTES = 3 << 20  # built at once: enough to hide the cost of a NumPy call
+_CHUNK_BYTES = 8 << 20  # built at once: enough to hide the cost of a NumPy call
 _OBJECT_BYTES = 2000  # a batch's Python objects
 _RANKS_IN_A_CHUNK = 16  # whose rows cost about as much to count as one rank's do to build
-_MOST_SCALE = 16  # of a chunk, where many readers each cost some calls in it
+_MOST_SCALE = 6  # of a chunk, where many readers each cost some calls in it
 # Each source costs some calls whenever spans are found, so those of several chunks are at once.
-_SPANS_OF_A_SOURCE, _MOST_SPANS = 1 << 15, 1 << 18
+_SPANS_OF_A_SOURCE, _MOST_SPANS = 1 << 16, 1 << 18
+_MOST_STEPS = 1024  # in a chunk: more save nothing, and a short loop would waste them
 _MOST_CHUNKS = 64
+_PATIENCE_SECONDS = 5  # for the chunk that is being built when its loop ends
 _GROWTH = 16  # from each of a mix's first chunks and blocks to the next
 
 
@@ -62,7 +65,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         )
         if self.with_step_tokens:
             steps //= -(-self.ranks[-1].world_size // _RANKS_IN_A_CHUNK)
-        return max(1, steps)
+        return max(1, min(steps, _MOST_STEPS))
 
     def built(self, worker: int = 0, workers: int = 1) -> Chunks:
         """Yield the batches of each of a worker's chunks."""
@@ -153,16 +156,37 @@ def feed(rest: RankEpoch, num_workers: int, prefetch: int) -> Chunks:
 
 
 def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
-    with closing(rest.built()) as chunks, ThreadPoolExecutor(1, "corpusmill-prefetch") as pool:
-        pending = deque([pool.submit(next, chunks, None)])
+    """An executor would keep the program alive after Ctrl-C for as long as a transfer stalls."""
+    wanted, stop = Semaphore(1), Event()
+    built: SimpleQueue[list[Arrays] | BaseException | None] = SimpleQueue()
+
+    def build() -> None:
         try:
-            while (batches := pending.popleft().result()) is not None:
-                pending.extend(pool.submit(next, chunks, None) for _ in range(ahead - len(pending)))
-                yield batches
-        finally:
-            # Not shutdown(cancel_futures=True), which fails while the interpreter exits.
-            for future in pending:
-                future.cancel()
+            with closing(rest.built()) as chunks:
+                while wanted.acquire() and not stop.is_set():
+                    built.put(next(chunks, None))
+        except BaseException as error:
+            built.put(error)
+
+    def end() -> None:
+        if not stop.is_set():
+            stop.set()
+            wanted.release()
+            thread.join(_PATIENCE_SECONDS)
+
+    thread, more = Thread(target=build, name="corpusmill-prefetch", daemon=True), ahead
+    thread.start()
+    atexit.register(end)
+    try:
+        while (batches := built.get()) is not None:
+            if isinstance(batches, BaseException):
+                raise batches
+            wanted.release(more)
+            more = 1
+            yield batches
+    finally:
+        atexit.unregister(end)
+        end()
 
 
 def _from_workers(rest: RankEpoch, workers: int, ahead: int) -> Chunks:

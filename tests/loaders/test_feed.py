@@ -197,3 +197,24 @@ def test_batches_copied_ahead_to_the_gpu_equal_those_on_the_cpu(kind):
     assert all(value.is_cuda for value in first.values() if torch.is_tensor(value))
     assert loader.state_dict()["batch"] == 0
     assert list(map(plain, loader)) == list(map(plain, LOADERS[kind]()))
+
+
+def test_a_loop_ends_while_its_next_chunk_stalls(monkeypatch):
+    monkeypatch.setattr("loaders.runtime.feed._PATIENCE_SECONDS", 0.01)
+    build, has_stalled, goes_on = PairBuilder.build, threading.Event(), threading.Event()
+
+    def stalling(self, rows, sizes):
+        if len(sizes) > 1:  # any chunk but the first
+            has_stalled.set()
+            goes_on.wait(30)
+        return build(self, rows, sizes)
+
+    monkeypatch.setattr(PairBuilder, "build", stalling)
+    loop = iter(PairLoader(pairs(120), batch_size=2))
+    next(loop)
+    assert has_stalled.wait(30)
+    loop.close()
+    (thread,) = (x for x in threading.enumerate() if x.name == "corpusmill-prefetch")
+    assert thread.daemon
+    goes_on.set()
+    thread.join()

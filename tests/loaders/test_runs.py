@@ -16,10 +16,12 @@ import loaders
 from loaders import CausalLoader, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
 from tests.building import build_in, lines, slow
 from tests.loaders.making import plain
+from tests.loaders.running import run
 from tests.segmented import corpora
 
 SIZES = {"deu": 90, "fra": 40, "ces": 7}
 LENGTHS = 4, 7, 11, 16
+BY_LENGTH = "max_tokens", "bucket"
 
 
 @pytest.fixture(scope="module")
@@ -217,24 +219,30 @@ def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
 
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.filterwarnings("ignore:.*are skipped")
 def test_no_word_comes_twice_in_a_batch_while_its_source_has_others(
     splits, name, seed, monkeypatch
 ):
+    monkeypatch.setattr("loaders.runtime.feed._MOST_STEPS", 16)
+    monkeypatch.setattr("loaders.runtime.feed._MOST_CHUNKS", 1)
     monkeypatch.setattr("loaders.plans.stream._RUN", 4)
     monkeypatch.setattr("loaders.plans.stream._BLOCK", 6)
     rng, (kind, has_pairs, draw) = random.Random(f"{name} {seed}"), KINDS[name]
     split = splits[has_pairs]
     special = Oracle(name, split).special
     for rows in 3, 8, 30:
-        options = {"batch_size": rng.choice([3, 6, 12]), "window_mb": rng.choice([0.002, 4096])}
-        options = draw(rng) | options | {"max_tokens": None, "bucket": False, "with_index": True}
-        if kind in (PackedLoader, WindowLoader):
-            del options["max_tokens"], options["bucket"]
         mix = Mix({"few": split[:rows], "other": split[50:70]}, {"few": 9, "other": 1}, tokens=1e9)
-        alone = kind(split[:rows], **options)
-        whole_pass = sum(len(batch["index"]) for batch in alone)
-        for batch in islice(kind(mix, **options), 60):
-            by_source = zip(batch["source_index"].tolist(), taught(batch, special), strict=True)
-            ours = [words for source, words in by_source if source == 0][:whole_pass]
-            words = [word for row in ours for word in row]
-            assert len(set(words)) == len(words)
+        state = None
+        for allowed in 0, 1:  # the pass that a change finds begun may end with what the next begins
+            options = {x: value for x, value in draw(rng).items() if x not in BY_LENGTH}
+            options |= {"batch_size": rng.choice([3, 6, 12]), "window_mb": rng.choice([0.002, 99])}
+            make = partial(kind, with_index=True, prefetch=0, **options)
+            whole_pass = sum(len(batch["index"]) for batch in make(split[:rows]))
+            batches, state = run(partial(make, mix), 1, state, 30)
+            repeats = 0
+            for batch in batches:
+                sources = zip(batch["source_index"].tolist(), taught(batch, special), strict=True)
+                ours = [words for source, words in sources if source == 0][:whole_pass]
+                words = [word for row in ours for word in row]
+                repeats += len(set(words)) < len(words)
+            assert repeats <= allowed

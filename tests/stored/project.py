@@ -248,3 +248,20 @@ def all_runs():
             "PackedLoader", "text", (packed, 3), (packed, 3, each_once({"text": 1}))
         ),
     }
+
+
+def later_runs():
+    """Return more runs on the store of format 2, which were recorded after it."""
+    uneven = mix({"text_segments": 3, "text/news": 1}, tokens=450)
+    whole = {"batch_size": 1, "seq_len": 12, "cut": False, "isolate": True, "bos": False}
+    longer = whole | {"seq_len": 14}
+    return {
+        "CausalLoader-uneven": run("CausalLoader", uneven, ({"batch_size": 3} | WINDOWS, 4)),
+        "MaskedLoader-uneven": run(
+            "MaskedLoader", uneven, ({"batch_size": 3, "shuffle": False} | WINDOWS, 4)
+        ),
+        "PackedLoader-long_chats": run("PackedLoader", "chats_segments", (whole | WINDOWS, 9)),
+        "PackedLoader-long_chats_changed": run(
+            "PackedLoader", "chats_segments", (whole, 3), (longer, 6)
+        ),
+    }

@@ -3,7 +3,8 @@
     PYTHONPATH=RELEASE:RELEASE/scripts python tests/stored/record.py FORMAT
 
 RELEASE is a checkout of the released commit. The project is built in /project, which must not
-exist, so that no private path enters the manifests.
+exist, so that no private path enters the manifests. With `later` for FORMAT, it records
+`project.later_runs` on the store of format 2.
 """
 
 import gzip
@@ -68,9 +69,12 @@ def record(folder, config, files, runs):
 
 
 if __name__ == "__main__":
-    number = int(sys.argv[1])
-    folder = Path(__file__).parent / f"format{number}"
-    if number == 1:
+    folder = Path(__file__).parent / f"format{sys.argv[1]}"
+    if sys.argv[1] == "later":
+        store, runs = folder.with_name("format2") / "store", project.later_runs()
+        states = {name: record_run(store, **run) for name, run in runs.items()}
+        write_entries(folder.with_name("later_states.json.gz"), states)
+    elif sys.argv[1] == "1":
         record(folder, *project.first_project(), project.first_runs())
     else:
         record(folder, *project.whole_project(), project.all_runs())

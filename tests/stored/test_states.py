@@ -41,7 +41,7 @@ def continuing_arguments(store, run):
     except InputError as error:
         named = re.search(r"Pass (.*) to go on with that run", str(error))[1]
         return {name: ast.literal_eval(x) for name, x in re.findall(r"(\w+)=([\w']+)", named)}
-    return {}
+    return choices(run) if run["loader"] == "PackedLoader" else {}
 
 
 def tokens_of(batches, store, run):
