@@ -24,7 +24,6 @@ rule all:
 
 include: "workflow/rules/checkpoints.smk"
 include: "workflow/rules/text.smk"
-include: "workflow/rules/scores.smk"
-include: "workflow/rules/matching.smk"
+include: "workflow/rules/verdicts.smk"
 include: "workflow/rules/tokens.smk"
 include: "workflow/rules/artifact.smk"

@@ -18,8 +18,8 @@ from benchmarks.results import Result, report
 from benchmarks.timing import medians, run_peer
 
 WORDS, SHORT_WORDS, TEST_ROWS = 500, 40, 10_000
-NEAR = "sign", "match", "connect", "number_lines", "mask"
-OVERLAP = "index_eval", "find_overlap", "number_lines", "mask"
+NEAR = "annotate", "deduplicate", "fit", "decide"
+OVERLAP = "fit", "annotate", "decide"
 
 
 def pages(options: Options, size: int) -> Iterator[list[str]]:

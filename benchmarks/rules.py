@@ -23,8 +23,7 @@ from benchmarks.rule_inputs import MORE_NTREX, NTREX, PARACRAWL, caught, lines, 
 from benchmarks.timing import RELEASED, medians, released, run, run_peer
 from corpusmill.cleaning.alignment import learn
 from corpusmill.cleaning.language import wrong_language
-from corpusmill.cleaning.quality import poor_quality
-from corpusmill.config.quality import Quality
+from corpusmill.rules.quality import Quality, poor_quality
 
 
 def column(texts: list[str]) -> pa.Array:

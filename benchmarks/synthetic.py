@@ -24,7 +24,7 @@ from loaders.format.manifest import (
 )
 from loaders.format.reference import LAST
 from loaders.format.rows import classify, merged_classes
-from loaders.format.schema import ColumnSpec, Schema
+from loaders.format.schema import PAIR_ROWS, ColumnSpec
 from loaders.format.segment_file import CLASSES, head_digest, packed
 from loaders.text.engines import SETTINGS, WORDS, Settings
 from loaders.tokenizer import DICTIONARY, PIECE_IDS, Numbering
@@ -59,7 +59,7 @@ def _write(folder: Path, rows: int, name: str) -> str:
         reasons=(),
         splits={"train": (Account(0, rows, rows, {}, 0, 0, tokens, dict.fromkeys(COLUMNS, 0)),)},
         statistics={},
-        schema=Schema.of(COLUMNS).columns,
+        schema=PAIR_ROWS.columns,
         segments={f"{SPLITS}/train": segments},
         files={
             path.relative_to(folder).as_posix(): Stored(path.stat().st_size, digest(path))

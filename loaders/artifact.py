@@ -212,7 +212,7 @@ class Artifact(Mapping[str, "Split"]):
         tools: Sequence[Mapping[str, Any]] | None = None,
         arguments: Mapping[str, Any] | None = None,
     ) -> Sentence | None:
-        """A sentence's ids as the build would store them, or None if the hook drops it.
+        """A sentence's ids as the build would store them, or None if an edit or the hook drops it.
 
         A conversation that does not end with the assistant gets the generation prompt. `tools`
         and `arguments` go to the chat template, the latter over those of the dataset.
@@ -270,7 +270,9 @@ class Artifact(Mapping[str, "Split"]):
             )
         stored_hook = self._hook if hook else None
         groups, langs = list(self._manifest.groups), tuple(pair or ())
-        is_pair = len(langs) == 2 == len(self.tokenizers) and not isinstance(pair, str)
+        is_pair = (
+            self._manifest.row_schema.is_pair and len(langs) == 2 and not isinstance(pair, str)
+        )
         if is_pair and all(group.langs != langs for group in groups):
             about = self._recipe, list(self.tokenizers.values())
             groups += new_text.untrained_groups(groups, langs, corpus, *about)
@@ -280,7 +282,8 @@ class Artifact(Mapping[str, "Split"]):
             self._manifest.row_schema, source, target, fields, corpus_format
         )
         chats = partial(self._encode_chats, asks=asks)
-        return new_text.make_rows(texts, group, self.tokenizers, stored_hook, split, chats), group
+        steps = self._manifest.edits, stored_hook
+        return new_text.make_rows(texts, group, self.tokenizers, *steps, split, chats), group
 
     def _encode_chats(self, texts: list[str], asks: bool) -> tuple[Ragged, Ragged]:
         from loaders.text.chat import FramedRows

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,15 +37,20 @@ def write(folder, config=None, files=None):
     return folder / "config.yaml"
 
 
+def stage_name(task):
+    """Return "count_words" for a planned `CountWordsTask`."""
+    return "_".join(re.findall("[A-Z][a-z]+", task.stage)[:-1]).lower()
+
+
 def run_plan(plan, threads=1):
-    """Run the jobs that Snakemake would, and return the rule of each task."""
+    """Run the jobs that Snakemake would, and return the stage of each task."""
     run = BuildRun.create(plan)
     run.schedule(cores=1)
     with chdir(plan.work):
         for job in (job for job in run.jobs.values() if not job.is_done):
             run_job(run, job, threads)
     shutil.rmtree(run.folder)
-    return [task.rule for task in plan.pending()]
+    return list(map(stage_name, plan.pending()))
 
 
 def build_in(folder, config, files=None):

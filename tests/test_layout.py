@@ -4,8 +4,10 @@ import ast
 import re
 from collections import Counter
 from graphlib import TopologicalSorter
+from typing import get_args
 
 import loaders
+from corpusmill.shards.task import SnakemakeRule
 from tests.building import ROOT
 
 MODULES = {
@@ -51,12 +53,25 @@ def test_the_top_of_loaders_has_only_the_modules_of_public_names():
     assert len(public) == 13
 
 
-def test_stages_has_a_file_for_each_rule_with_its_task_and_nothing_else():
+def test_every_stage_runs_under_a_snakemake_rule_and_every_such_rule_has_one():
     rules = "".join(path.read_text() for path in (ROOT / "workflow/rules").iterdir())
-    stages = {name.split(".")[2]: path for name, path in MODULES.items() if ".stages." in name}
-    assert set(re.findall(r"^rule (\w+):", rules, re.MULTILINE)) == stages.keys()
-    for rule, path in stages.items():
-        assert f"\nclass {rule.title().replace('_', '')}Task(" in path.read_text()
+    names = re.findall(r"^(?:rule|use rule \w+ as) (\w+)", rules, re.MULTILINE)
+    code = "".join(path.read_text() for path in MODULES.values())
+    assert sorted(names) == sorted(get_args(SnakemakeRule))
+    assert set(names) == set(re.findall(r'^    rule = "(\w+)"', code, re.MULTILINE))
+
+
+def test_planning_the_config_and_the_stages_take_rules_and_edits_from_their_registries():
+    general = {"base", "reasons", "registry", "section", "sections"}
+    naming = {
+        name.removeprefix("corpusmill.")
+        for name, imported in IMPORTS.items()
+        for other in imported
+        if re.match(r"corpusmill\.(rules|edits)\.", other) and other.split(".")[2] not in general
+        if not re.match(r"corpusmill\.(rules|edits)\.", name)
+    }
+    # `keep` is checked against the fields, `holdout` makes splits, and warnings speak of rules.
+    assert naming <= {"config.datasets", "config.recipe", "inspection.counts", "stages.inspect"}
 
 
 def test_a_class_name_has_one_meaning_across_both_packages():

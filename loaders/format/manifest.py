@@ -58,6 +58,10 @@ class Account:
     tokens: dict[str, int]  # by side, in the kept rows
     unknown: dict[str, int]  # by side: how many of `tokens` are the unknown id
     changed_targets: int = 0  # kept rows whose target is stored only as the hook rewrote it
+    # By the key of an edit: the rows that it changed, and the bytes by which they grew or shrank.
+    # A row that `holdout` moved counts in train.
+    edited_rows: dict[str, int] = field(default_factory=dict)
+    edited_bytes: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,8 @@ class Manifest:
     # Where the rows are that dropped rows match: a corpus, and the language whose file is meant.
     match_sources: tuple[tuple[str, str], ...] = ()
     has_raw_text: bool = False  # its text is as read, and its dropped rows have theirs
+    # By key, in the order of running: the settings of an edit that new text gets too, else None.
+    edits: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def other_files(self) -> dict[str, Stored]:
@@ -113,8 +119,12 @@ class Manifest:
 
     @property
     def has_unhooked_text(self) -> bool:
-        """Whether there is a hook, and the stored text is from before it."""
-        return self.has_raw_text and self.hook is not None
+        """Whether there is an edit or a hook, and the stored text is from before it."""
+        return self.has_raw_text and self.rewrites_text
+
+    @property
+    def rewrites_text(self) -> bool:
+        return self.hook is not None or bool(self.edits)
 
     @cached_property
     def row_schema(self) -> Schema:

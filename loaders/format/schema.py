@@ -1,14 +1,19 @@
-"""What a row holds. Stages, exports and data frames go by the kinds of its columns."""
+"""What a row holds. Stages, exports and data frames go by its columns' kinds and roles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Final, Literal
 
 Kind = Literal["ids", "text", "spans", "field"]
 FieldType = Literal["text", "number", "integer"]
+# What a side's text is to a model. Rules, edits and stages ask for this, and never count sides.
+Role = Literal["text", "source", "target", "conversation"]
 
 # A side is a text that is read for each row, and has a language and a tokenizer.
-SOURCE, TARGET, TEXT = "source", "target", "text"
+SOURCE: Final = "source"
+TARGET: Final = "target"
+TEXT: Final = "text"
+CONVERSATION: Final = "conversation"  # a role: the text is a `Conversation` as JSON
 PROMPT = "prompt"
 LOSS = "loss"  # of a conversation: start, end, start, end, ... of the ids that a model learns
 ALIGNMENT = "alignment"  # the score that is built in
@@ -37,10 +42,11 @@ class ColumnSpec:
 
     name: str
     kind: Kind
-    side: str | None = None  # of ids: whose tokenizer, language and tags they have
+    side: str | None = None  # of ids and spans: whose tokenizer, language and tags they have
     type: FieldType | None = None  # of a field
     is_nullable: bool = False
     is_optional: bool = False  # stored only in a split where it holds something
+    role: Role | None = None  # of a side's text
 
     @property
     def is_ragged(self) -> bool:
@@ -64,22 +70,9 @@ class ColumnSpec:
 class Schema:
     columns: tuple[ColumnSpec, ...]
 
-    @classmethod
-    def of(
-        cls,
-        sides: Sequence[str],
-        fields: Mapping[str, FieldType] | None = None,
-        is_chat: bool = False,
-    ) -> "Schema":
-        # A hook may leave out a pair's source, and may give it a prompt.
-        columns = [ColumnSpec(side, "ids", side, is_nullable=side == SOURCE) for side in sides]
-        if TARGET in sides:
-            columns.append(ColumnSpec(PROMPT, "ids", TARGET, is_optional=True))
-        columns += [ColumnSpec(side, "text") for side in sides]
-        columns += [ColumnSpec(LOSS, "spans", TEXT)] * is_chat
-        for name, type in sorted((fields or {}).items()):
-            columns.append(ColumnSpec(name, "field", type=type, is_nullable=True))
-        return cls(tuple(columns))
+    def with_fields(self, fields: Mapping[str, FieldType]) -> "Schema":
+        added = (ColumnSpec(x, "field", type=fields[x], is_nullable=True) for x in sorted(fields))
+        return Schema((*self.columns, *added))
 
     def of_kind(self, kind: Kind) -> dict[str, ColumnSpec]:
         return {column.name: column for column in self.columns if column.kind == kind}
@@ -90,13 +83,47 @@ class Schema:
         return tuple(self.of_kind("text"))
 
     @property
+    def roles(self) -> tuple[Role, ...]:
+        """By side."""
+        return tuple(column.role for column in self.columns if column.role)
+
+    @property
+    def is_pair(self) -> bool:
+        return SOURCE in self.roles and TARGET in self.roles
+
+    @property
     def is_chat(self) -> bool:
-        """A row is then a whole conversation as its template frames it, BOS and all."""
-        return LOSS in self.of_kind("spans")
+        """A side is then a whole conversation as its template frames it, BOS and all."""
+        return CONVERSATION in self.roles
+
+    def spans_of(self, side: str) -> list[str]:
+        """Return the columns that mark parts of this side's ids."""
+        return [name for name, spec in self.of_kind("spans").items() if spec.side == side]
 
     def side_number(self, name: str) -> int:
         """Of a column of ids: its side's position in `sides`."""
         return self.sides.index(self.of_kind("ids")[name].side)
+
+
+# The kinds of row.
+TEXT_ROWS = Schema((ColumnSpec(TEXT, "ids", TEXT), ColumnSpec(TEXT, "text", role=TEXT)))
+PAIR_ROWS = Schema(
+    (
+        # A hook may leave out a pair's source, and may give it a prompt.
+        ColumnSpec(SOURCE, "ids", SOURCE, is_nullable=True),
+        ColumnSpec(TARGET, "ids", TARGET),
+        ColumnSpec(PROMPT, "ids", TARGET, is_optional=True),
+        ColumnSpec(SOURCE, "text", role=SOURCE),
+        ColumnSpec(TARGET, "text", role=TARGET),
+    )
+)
+CHAT_ROWS = Schema(
+    (
+        ColumnSpec(TEXT, "ids", TEXT),
+        ColumnSpec(TEXT, "text", role=CONVERSATION),
+        ColumnSpec(LOSS, "spans", TEXT),
+    )
+)
 
 
 def prefixed(column: str, what: str) -> str:

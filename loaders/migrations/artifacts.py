@@ -19,7 +19,7 @@ def current_manifest(document: Json) -> Json:
     if document["format"] >= 3:
         return document
     schema = document.get("schema") or _schema_of_format_1(document["columns"])
-    return document | {"schema": schema, "has_raw_text": True}
+    return document | {"schema": _with_roles(schema), "has_raw_text": True}
 
 
 def current_recipe(document: Json) -> Json:
@@ -48,7 +48,7 @@ def _add_unset_keys(recipe: Json) -> None:
         settings |= {key: value for key, value in defaults.items() if key not in settings}
 
     add(recipe, warnings=[])
-    add(recipe["dataset"], lang_names={}, template=None, chat=False, scores={})
+    add(recipe["dataset"], lang_names={}, template=None, chat=False, scores={}, edit={})
     add(recipe["dataset"]["clean"], quality=False, near_dedup=False, keep={})
     for corpus in recipe["corpora"].values():
         add(corpus, fields={}, clean=None, max_malformed=0)
@@ -74,6 +74,17 @@ def _name_former_defaults(recipe: Json) -> None:
             places = [*corpus["columns"].values(), *fields]
             if all(isinstance(place, int) for place in places):
                 corpus["header"] = False
+
+
+def _with_roles(schema: list[Json]) -> list[Json]:
+    """Formats 1 and 2 name a side after its role, but for a conversation, which has spans."""
+    is_chat = any(column["kind"] == "spans" for column in schema)
+    return [
+        column | {"role": "conversation" if is_chat else column["name"]}
+        if column["kind"] == "text"
+        else column
+        for column in schema
+    ]
 
 
 def _schema_of_format_1(sides: list[str]) -> list[Json]:

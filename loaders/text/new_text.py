@@ -54,7 +54,7 @@ class NewText:
             source = [_conversation(number, own) for number, own in enumerate(source)]
         first = _strings(schema.sides[0], source)
         texts = {schema.sides[0]: first}
-        if TARGET in schema.sides:
+        if schema.is_pair:
             texts[TARGET] = [""] * len(first) if target is None else _strings(TARGET, target)
             if (targets := len(texts[TARGET])) != len(first):
                 raise InputError(
@@ -125,6 +125,7 @@ def make_rows(
     new: NewText,
     group: Group,
     tokenizers: Mapping[str, Tokenizer],
+    edits: Mapping[str, Any],
     hook: Hook | None,
     split: str,
     encode_chats: Callable[[list[str]], tuple[Ragged, Ragged]],
@@ -133,7 +134,14 @@ def make_rows(
     schema, kept = new.schema, dict[int, Mapping[str, str | None]]()
     specs = schema.of_kind("field")
     template = PairTemplate.of(group.template) if group.template else None
-    for number, texts in enumerate(zip(*new.texts.values(), strict=True)):
+    sides, is_emptied = list(new.texts.values()), np.zeros(len(new.texts[schema.sides[0]]), bool)
+    if edits:
+        from loaders.text.edits.base import edited_new_text
+
+        sides, is_emptied = edited_new_text(edits, sides, group.langs, schema.roles)
+    for number, texts in enumerate(zip(*sides, strict=True)):
+        if is_emptied[number]:
+            continue
         row = dict(zip(schema.sides, texts, strict=True))
         fields = {name: values[number] for name, values in new.fields.items()}
         about = group.langs, split, group.corpus, fields, schema.is_chat

@@ -6,17 +6,15 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from loaders.errors import InputError
 from loaders.format.columns import Array
+from loaders.format.conditions import CONDITION_KEYS, meets
 from loaders.format.schema import FieldType
 from loaders.views.frames import field_values
 from loaders.views.view import View
 
 _AT_ONCE = 1 << 18  # rows
-_KEYS = "min", "max", "in", "not_in"
 
 Condition = dict[str, Any]
 
@@ -41,7 +39,7 @@ def meeting(split: View, where: object) -> Array:
             positions = parts.positions(np.array([part]), within)
             for name, condition in conditions.items():
                 values = field_values(split.rows.fields[name], split.stored(positions))
-                met[positions] &= _meets(values, condition)
+                met[positions] &= meets(values, condition)
     return met
 
 
@@ -62,8 +60,8 @@ def _refuse_corpora_without(split: View, field: str) -> None:
 def _condition(name: str, kind: FieldType | None, given: object) -> Condition:
     if not isinstance(given, Mapping):
         given = {"in": given if isinstance(given, list | tuple | set | frozenset) else [given]}
-    if not given or given.keys() - set(_KEYS):
-        raise InputError(f"where[{name!r}]={given!r}: give any of {', '.join(_KEYS)}.")
+    if not given or given.keys() - set(CONDITION_KEYS):
+        raise InputError(f"where[{name!r}]={given!r}: give any of {', '.join(CONDITION_KEYS)}.")
     condition: Condition = {}
     for key, value in given.items():
         is_bound = key in ("min", "max")
@@ -78,17 +76,3 @@ def _condition(name: str, kind: FieldType | None, given: object) -> Condition:
                 )
         condition[key] = value if is_bound else list(value)
     return condition
-
-
-def _meets(values: pa.Array, condition: Condition) -> Array:
-    met = values.is_valid().to_numpy(zero_copy_only=False)
-    for key, value in condition.items():
-        if key in ("in", "not_in"):
-            found = pc.is_in(values, pa.array(value, values.type))
-            met &= found.to_numpy(zero_copy_only=False) == (key == "in")
-        else:
-            # In NumPy, as Arrow refuses to compare a long id with a fraction.
-            own = values.drop_null().to_numpy(zero_copy_only=False)
-            valid = values.is_valid().to_numpy(zero_copy_only=False)
-            met[valid] &= own >= value if key == "min" else own <= value
-    return np.asarray(met)

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from corpusmill.cleaning.rules import judge
 from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.rules.base import RowTexts, TextRule
+from corpusmill.rules.sections import rules_that_are_on
+from corpusmill.stages.clean import judge
 
 
 def judged(clean, columns, langs):
     verdicts = Verdicts.keeping(len(columns[0]))
-    sides = ("source", "target") if len(columns) == 2 else ("text",)
-    judge(clean, dict(zip(sides, columns, strict=True)), langs, verdicts)
+    roles = ("source", "target") if len(columns) == 2 else ("text",)
+    rules = [x for x in rules_that_are_on({"clean": clean}) if set(x.roles) <= set(roles)]
+    judge([x for x in rules if isinstance(x, TextRule)], RowTexts(columns, langs, roles), verdicts)
     return np.array(verdicts.reasons)[verdicts.codes]

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 
 from benchmarks.rule_inputs import MORE_NTREX, NTREX, articles, spoiled, web_pages
 from corpusmill.cleaning.quality_kernels import MEASURES, MOST_BYTES, measured
-from corpusmill.config.clean import Clean
-from corpusmill.config.quality import QUALITY_REASONS, Quality
+from corpusmill.rules.quality import QUALITY_REASONS, Quality
+from corpusmill.rules.sections import Clean
 from tests.building import ROOT, sample, single
 from tests.cleaning.judging import judged
 from tests.store.running import WORDS, run

@@ -8,7 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from benchmarks.rule_inputs import MORE_NTREX, NTREX, ntrex
-from corpusmill.config.clean import Clean
+from corpusmill.rules.sections import Clean
 from loaders.errors import InputError
 from tests.cleaning.judging import judged
 

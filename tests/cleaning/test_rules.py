@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from corpusmill.cleaning.characters import folded
-from corpusmill.config.clean import Clean
-from corpusmill.config.reasons import EXPLANATIONS
+from corpusmill.rules.reasons import EXPLANATIONS
+from corpusmill.rules.sections import Clean
 from tests.cleaning.judging import judged
 
 

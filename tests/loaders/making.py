@@ -14,7 +14,7 @@ from loaders.dictionary import Dictionary, SpecialIds
 from loaders.format.columns import Ragged, narrowest
 from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
-from loaders.format.schema import Schema
+from loaders.format.schema import CHAT_ROWS, PAIR_ROWS, TEXT_ROWS
 from loaders.split import Split
 from loaders.text.engines import SETTINGS, Settings
 from loaders.tokenizer import DICTIONARY, Numbering, Tokenizer
@@ -57,7 +57,10 @@ def split_of(name="train", groups=None, vocabulary=None, version="v1", loss=None
         for corpus, lang in PAIRS[: 1 if groups is None else None]
     ]
     origins = np.zeros(rows, int), np.arange(rows) + 1
-    schema, spans = Schema.of(names, is_chat=loss is not None), loss and Ragged.from_rows(loss)
+    schema, spans = (
+        PAIR_ROWS if "target" in names else TEXT_ROWS if loss is None else CHAT_ROWS,
+        loss and Ragged.from_rows(loss),
+    )
     stored = Rows(schema, ids, {}, {}, *origins, *classify(numbers, lengths), spans)
     tokenizers = dict.fromkeys(names, vocabulary or tokenizer())
     return Split.from_rows(name, stored, names, known, tokenizers, version)

@@ -10,7 +10,7 @@ from loaders.errors import InputError
 from loaders.format.columns import MISSING, Ragged
 from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
-from loaders.format.schema import Schema
+from loaders.format.schema import PAIR_ROWS, TEXT_ROWS
 from loaders.plans.window_rows import SourceRows, StoredRows, UsableRows
 from loaders.split import Split
 
@@ -31,7 +31,14 @@ def numbered(sizes, seed=0):
     }
     classes, order = classify(groups, [source, target])
     rows = Rows(
-        Schema.of(list(ids)), ids, {}, {}, 0 * numbers, numbers + 1, classes, order.astype("u2")
+        PAIR_ROWS if "target" in ids else TEXT_ROWS,
+        ids,
+        {},
+        {},
+        0 * numbers,
+        numbers + 1,
+        classes,
+        order.astype("u2"),
     )
     return Split.from_rows("train", rows, ids, GROUPS, {}, "v"), groups, source, target
 

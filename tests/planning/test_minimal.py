@@ -16,7 +16,7 @@ import pytest
 import loaders
 from corpusmill.planning import code, digests
 from corpusmill.planning.freeze import plan_config
-from corpusmill.planning.packing import runs
+from corpusmill.shards.reduction import runs
 from loaders import InputError
 from loaders.text.engines import SENTENCEPIECE
 from tests.building import (
@@ -29,6 +29,7 @@ from tests.building import (
     phrases,
     run_plan,
     single,
+    stage_name,
     write,
 )
 from tests.segmented import column
@@ -141,10 +142,14 @@ def forget_code(monkeypatch):
         ("tokenizers/sentencepiece.py", CODE, "train_tokenizer"),
         ("readers/formats/parallel.py", CODE, "concatenate"),
         ("readers/text.py", CODE, "concatenate"),
-        ("cleaning/rules.py", CODE, "clean"),
+        ("rules/empty.py", CODE, "clean"),
+        ("rules/overlap.py", CODE, "index_eval"),
+        ("config/corpora.py", CODE, "concatenate"),
+        ("rules/quality.py", CODE, None),
+        ("rules/reasons.py", CODE, None),
         ("stages/filter.py", COMMENT, None),
-        ("config/clean.py", COMMENT, None),
-        ("config/clean.py", CODE, None),
+        ("rules/sections.py", COMMENT, None),
+        ("rules/sections.py", CODE, None),
         ("cleaning/language.py", CODE, None),
         ("readers/formats/tmx.py", CODE, None),
         ("tokenizers/encode.py", CODE, "tokenize"),
@@ -159,16 +164,24 @@ def test_edited_code_reruns_from_the_first_stage_that_runs_it(
     edited.write_text(original.read_text() + edit)
     monkeypatch.setattr(code, "_source", lambda m: edited if source(m) == original else source(m))
     pending = plan_config(tmp_path / "config.yaml").pending()
-    assert (pending[0].rule if pending else None) == first
+    assert (stage_name(pending[0]) if pending else None) == first
 
 
 def test_every_module_of_the_fast_paths_is_in_the_key_of_tokenize(monkeypatch):
     scanned, scan = set(), code._scan
     monkeypatch.setattr(code, "_scan", lambda path: scanned.add(path) or scan(path))
     for rule in ("tokenize", "count_words", "train_tokenizer", "build_dictionary"):
-        code.code_key.__wrapped__(rule, frozenset({"sentencepiece", "tokenizers"}))
+        code.code_key.__wrapped__(
+            frozenset({f"corpusmill.stages.{rule}", "sentencepiece", "tokenizers"})
+        )
     modules = set((ROOT / "scripts/corpusmill/tokenizers").rglob("*.py"))
-    others = {"__init__.py", "conversion.py", "overruling.py", "transformers_process.py"}
+    others = {
+        "__init__.py",
+        "config.py",
+        "conversion.py",
+        "overruling.py",
+        "transformers_process.py",
+    }
     assert {path.name for path in modules - scanned} <= others  # of the export, and of a warning
 
 
@@ -201,7 +214,7 @@ def test_another_version_of_a_library_changes_only_the_keys_of_tasks_that_use_it
     config, installed = write(tmp_path, phrases(**keys)), code.libraries()
     before = {task.key for task in plan_config(config).tasks}
     monkeypatch.setattr(code, "libraries", lambda: installed | {library: "0"})
-    changed = [task.rule for task in plan_config(config).tasks if task.key not in before]
+    changed = [stage_name(task) for task in plan_config(config).tasks if task.key not in before]
     assert next(iter(changed), None) == first
 
 
@@ -272,7 +285,7 @@ def test_no_stage_has_the_training_library_in_its_key(monkeypatch):
     scanned, scan = set(), code._scan
     monkeypatch.setattr(code, "_scan", lambda path: scanned.add(path.name) or scan(path))
     for path in (ROOT / "scripts/corpusmill/stages").glob("[a-z]*.py"):
-        code.code_key.__wrapped__(path.stem, frozenset())
+        code.code_key.__wrapped__(frozenset({f"corpusmill.stages.{path.stem}"}))
     assert "hook.py" in scanned and not scanned & {"loader.py", "staging.py", "artifact.py"}
 
 

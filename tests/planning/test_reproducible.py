@@ -44,7 +44,9 @@ def test_shards_threads_folder_compression_and_key_order_change_no_byte(tmp_path
     files |= {f"{p.name}.xz": lzma.compress(p.read_bytes()) for p in SAMPLE.glob("*.en")}
     config["corpora"]["phrases"]["splits"] = {split: split for split in ("test", "valid", "train")}
     plan = plan_config(write(tmp_path / "b", config | {"shard_mb": 0.001}, files))
-    assert {"count_tokens" if name != "artifact" else "mask", "deduplicate"} <= {*run_plan(plan, 3)}
+    assert {"count_tokens" if name != "artifact" else "decide", "deduplicate"} <= {
+        *run_plan(plan, 3)
+    }
     assert contents(plan.store) == plain
 
 

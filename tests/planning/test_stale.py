@@ -19,7 +19,7 @@ from corpusmill.errors import DamageError
 from corpusmill.planning import digests
 from corpusmill.planning.freeze import plan_config
 from corpusmill.shards import receipts
-from corpusmill.shards.unlisted import Watch
+from corpusmill.store.unlisted import Watch
 from corpusmill.store.verify import verify
 from tests.building import (
     build_in,
@@ -61,10 +61,11 @@ def rows(folder):
 
 
 def build_until_whole(folder):
-    """As `corpusmill build` does, in this process."""
+    """Build as `corpusmill build` does, in this process. Return the rule of each task."""
     for _ in range(50):
         try:
-            return run_plan(plan_config(folder / "config.yaml"))
+            run_plan(plan := plan_config(folder / "config.yaml"))
+            return [task.rule for task in plan.pending()]
         except DamageError:
             continue
     pytest.fail("the damage was never mended")
@@ -221,7 +222,7 @@ def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, m
     expected = loaders.load(build_in(tmp_path, config) / "mt").version
     work = tmp_path / "work"
     folders = [path for path in sorted(work.iterdir()) if any(path.glob("*"))]
-    assert {"tokenize", "deduplicate", "find_overlap"} < {folder.name for folder in folders}
+    assert {"tokenize", "deduplicate", "annotate"} < {folder.name for folder in folders}
     for path in [work / "digests.json", *(min(folder.iterdir()) for folder in folders)]:
         DAMAGE[kind](path)
         shutil.rmtree(tmp_path / "store")

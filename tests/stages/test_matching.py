@@ -6,11 +6,12 @@ import pytest
 import loaders
 from corpusmill.arrays import order_of_hashes
 from corpusmill.cleaning.components import lowest_connected
-from corpusmill.planning import matching, packing
+from corpusmill.matching import bands, clusters
 from corpusmill.planning.freeze import plan_config
 from corpusmill.report.page import render
 from corpusmill.report.summary import summary
-from corpusmill.stages import connect, match
+from corpusmill.rules import near_dedup
+from corpusmill.shards import reduction
 from corpusmill.store.record import Record
 from tests.building import SHARED, build_in, parallel, run_plan, write
 from tests.chats import chat_config, jsonl, model_files
@@ -64,10 +65,10 @@ def test_chains_are_one_cluster_for_any_shards_ranges_and_passes(more, tmp_path,
         for line, (chain, _) in enumerate(rows, 1)
         if line != firsts[chain]
     }
-    monkeypatch.setattr(matching, "SHARDS_PER_MATCH", 5)
-    monkeypatch.setattr(matching, "SHARDS_PER_CONNECT", 2)
-    monkeypatch.setattr(match, "PASS_KEYS", 300)
-    monkeypatch.setattr(connect, "PASS_LINKS", 20)
+    monkeypatch.setattr(near_dedup, "SHARDS_PER_MATCH", 5)
+    monkeypatch.setattr(clusters, "SHARDS_PER_TASK", 2)
+    monkeypatch.setattr(bands, "PASS_KEYS", 300)
+    monkeypatch.setattr(clusters, "PASS_LINKS", 20)
     cut = build_in(tmp_path / "cut", config | {"shard_mb": 0.025}, files)
     assert loaders.load(cut / "lm").version == whole.version
 
@@ -206,7 +207,7 @@ def test_overlap_with_held_out_and_test_rows_is_the_same_for_any_shards(tmp_path
     }
     ran = run_plan(plan_config(write(tmp_path / "cut", config | {"shard_mb": 0.003}, files)))
     assert (ran.count("index_eval"), ran.count("find_overlap") > 4) == (2, True)
-    monkeypatch.setattr(packing, "FAN_IN", 2)
+    monkeypatch.setattr(reduction, "FAN_IN", 2)
     for folder in ("cut", "rounds"):
         store = build_in(tmp_path / folder, config | {"shard_mb": 0.003}, files)
         assert loaders.load(store / "lm").version == whole.version

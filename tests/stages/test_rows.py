@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import loaders
-from corpusmill.cleaning.duplicates import RowKeys
+from corpusmill.matching import repeats
 from corpusmill.report.summary import summary
-from corpusmill.stages import deduplicate
 from loaders import InputError
 from loaders.format.manifest import Manifest
 from loaders.format.rows import classify
@@ -36,7 +35,7 @@ def dropped(data, split="train"):
 
 @pytest.mark.parametrize("seed", [0, *map(slow, range(1, 6))])
 def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypatch, seed):
-    monkeypatch.setattr(deduplicate, "PASS_ROWS", 20)
+    monkeypatch.setattr(repeats, "PASS_KEYS", 20)
     rng = random.Random(seed)
 
     def rows(count):
@@ -91,8 +90,8 @@ def test_random_corpora_keep_the_rows_that_a_plain_script_keeps(build, monkeypat
 
 def test_keys_that_share_their_first_half_are_told_apart():
     high, low = np.array([5, 5, 5, 1, 5], np.uint64), np.array([2, 1, 2, 2, 1], np.uint64)
-    _, repeats = RowKeys(high, low, np.arange(5)).originals_and_repeats()
-    assert sorted(repeats) == [2, 4]
+    found = repeats.ItemKeys(high, low, np.arange(5), 10 * np.arange(5)).repeats()
+    assert sorted(zip(found.rows, found.ids, found.places, strict=True)) == [(2, 0, 0), (4, 1, 10)]
 
 
 def test_loose_dedup_ignores_case_spacing_and_punctuation_but_not_the_pair(build):

@@ -5,8 +5,8 @@ import pytest
 import loaders
 from corpusmill.cli.diff import differences
 from corpusmill.execution.schedule import schedule
-from corpusmill.planning import packing
 from corpusmill.planning.freeze import plan_config
+from corpusmill.shards import reduction
 from corpusmill.store.record import Record
 from loaders import InputError
 from loaders.format.reference import resolve
@@ -132,7 +132,7 @@ def test_a_score_is_a_field_of_every_split_and_a_new_threshold_scores_nothing(mo
     assert list(data["train"].to_pandas()["size"]) == list(range(53, 200, 5))
     config["datasets"]["lm"]["clean"]["keep"]["size"] = {"top": 0.5}
     ran = run_plan(plan_config(write(tmp_path, config)))
-    assert "keep" in ran
+    assert "decide" in ran
     assert not {"score", "clean", "concatenate"} & set(ran)
     assert len(kept(tmp_path / "store")) == 20
 
@@ -243,7 +243,7 @@ def test_alignment_drops_shifted_pairs_the_same_for_any_shards(tmp_path, monkeyp
     assert sum(line % 10 == 1 for line in gone) >= 0.8 * len(rows) / 10
     assert len(gone) <= 0.16 * len(rows), "both directions drop the same pairs"
     assert data["valid"].to_pandas().alignment.notna().all()
-    monkeypatch.setattr(packing, "FAN_IN", 2)
+    monkeypatch.setattr(reduction, "FAN_IN", 2)
     cut = build_in(tmp_path / "cut", config | {"shard_mb": 0.01}, files)
     assert loaders.load(cut / "mt").version == data.version
 

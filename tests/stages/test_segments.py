@@ -17,18 +17,28 @@ from safetensors.numpy import load_file
 import loaders
 from corpusmill.cli import main
 from corpusmill.errors import DamageError
-from corpusmill.execution import job
+from corpusmill.execution.inputs import Inputs
 from corpusmill.formatting import size
-from corpusmill.keys import inputs_of
+from corpusmill.keys import inputs_read_whole
 from corpusmill.locks import lock_work
-from corpusmill.planning import digests, graph, masks, packing, segments
+from corpusmill.planning import digests, graph
 from corpusmill.planning.freeze import plan_config
-from corpusmill.shards import sorted_table
+from corpusmill.shards import reduction, sorted_table
 from corpusmill.shards.cuts import CutCandidates
 from corpusmill.stages import publish
 from corpusmill.store.room import room_taken
 from loaders import InputError
-from tests.building import build_in, corpusmill, lines, rot, run_plan, single, slow, write
+from tests.building import (
+    build_in,
+    corpusmill,
+    lines,
+    rot,
+    run_plan,
+    single,
+    slow,
+    stage_name,
+    write,
+)
 from tests.segmented import WORD, corpora, segment_path, sentences
 
 HOOK = """
@@ -131,9 +141,8 @@ def test_the_safetensors_library_reads_a_segment(both):
 def test_the_version_is_the_same_for_any_shards_and_compression(
     both, tmp_path, monkeypatch, shard_mb, packed
 ):
-    for module in (packing, segments):
-        monkeypatch.setattr(module, "FAN_IN", 5)
-    monkeypatch.setattr(masks, "_SHARDS_PER_RANGE", 30)
+    monkeypatch.setattr(reduction, "FAN_IN", 5)
+    monkeypatch.setattr("corpusmill.matching.repeats.SHARDS_PER_RANGE", 30)
     config, files = rich(0.004, shard_mb=shard_mb)
     if packed:
         files = {
@@ -212,13 +221,8 @@ def crawl(tmp_path, demo):
 
 @pytest.mark.parametrize("name", [slow("00"), "30x", slow("99")])
 def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatch, name, capsys):
-    ran, stage_of = Counter(), job.stage_of
-
-    def counting(rule):
-        stage, model = stage_of(rule)
-        return lambda *arguments: ran.update([rule]) or stage(*arguments), model
-
-    monkeypatch.setattr(job, "stage_of", counting)
+    ran, check = Counter(), Inputs.check  # a task that takes an earlier output checks no input
+    monkeypatch.setattr(Inputs, "check", lambda x, task: ran.update([task.rule]) or check(x, task))
     before = room_taken([tmp_path / "store"])
     repeats = sentences("f20x", 150)[:2]
     planned = Counter(
@@ -357,7 +361,7 @@ def test_a_small_dataset_has_no_jobs_for_its_segments_and_the_version_that_they_
 ):
     def built(folder):
         run_plan(plan := plan_config(write(tmp_path / folder, *rich(None))))
-        return {task.rule for task in plan.tasks}, plan.artifacts()["d"].name
+        return set(map(stage_name, plan.tasks)), plan.artifacts()["d"].name
 
     def planned_as_large(*arguments):
         return [replace(shard, size=2**30) for shard in scatter(*arguments)]
@@ -407,10 +411,6 @@ def test_no_task_but_those_of_the_manifest_reads_more_whole_files_as_the_corpus_
     most = Counter()
     for task in plan.tasks:
         own = plan.arguments[task.key]
-        most[task.rule] = max(most[task.rule], len(inputs_of(own, own.read_in_part)))
+        most[task.rule] = max(most[task.rule], len(inputs_read_whole(own, own.read_in_part)))
     assert sum(task.rule == "clean" for task in plan.tasks) > 600
-    # The tokenizer's counts are those of its sample.
-    assert {rule for rule, count in most.items() if count > 2 * packing.FAN_IN} == {
-        "publish",
-        "train_tokenizer",
-    }
+    assert {rule for rule, count in most.items() if count > 2 * reduction.FAN_IN} == {"publish"}

@@ -7,6 +7,7 @@ import pytest
 import sentencepiece as spm
 
 import loaders
+from corpusmill.planning.freeze import plan_config
 from corpusmill.shards.counts import SampleRates
 from loaders import InputError
 from tests.building import SAMPLE, decoded, hub, lines, parallel, phrases, sample, single
@@ -308,7 +309,11 @@ def test_training_takes_a_bounded_sample_chosen_by_content(build, tmp_path):
 
     texts = sample("train.de")
     assert model(texts) == model(texts[::-1])
-    rates = SampleRates.read(next((tmp_path / "work/sample").iterdir()))
+    rates = SampleRates.read(
+        tmp_path
+        / "work"
+        / next(x.output for x in plan_config(tmp_path / "config.yaml").tasks if "Sample" in x.stage)
+    )
     assert rates.shares["en"] == pytest.approx(0.005 * 2**20 / len("".join(texts).encode()))
 
 

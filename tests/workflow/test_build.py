@@ -70,7 +70,7 @@ def test_snakemake_runs_only_what_changed(tmp_path):
     ]
     assert loaders.load(tmp_path / "store/mt").version == first
     assert rules_run(snakemake(changed)) == ["filter", "inspect", "publish", "sort"]
-    assert rules_run(snakemake(write(tmp_path, phrases()))) == ["point"]
+    assert rules_run(snakemake(write(tmp_path, phrases()))) == ["publish"]
     assert loaders.load(tmp_path / "store/mt").version == first
     assert "Nothing to be done" in corpusmill_here("build", cwd=tmp_path).stderr
 

@@ -232,6 +232,7 @@ def everything(folder):
     for name in ("mt", "hooked"):
         own = {"scores": {"mine": "h.py:g"}, "clean": clean}
         config["datasets"][f"scored_{name}"] = config["datasets"][name] | own
+    config["datasets"]["lm"]["edit"] = {"dedup_lines": True}
     files = {"news-sentences.txt": "1\tEin Satz.\n", "h.py": "", "given.model": ""}
     return write(folder, config, files)
 
@@ -252,5 +253,5 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
         earlier[rule] = earlier.get(rule, set())
         earlier[rule] |= {x for before in earlier[rule] for x in earlier[before]}
     assert drawn <= waited
-    twice = {"preprocess", "mask", "index_eval"}
+    twice = {"preprocess", "annotate", "fit", "deduplicate", "decide", "count"}
     assert all(a in earlier[b] or a == b or twice & {a, b} for a, b in waited)

@@ -46,7 +46,7 @@ def test_a_sharded_build_gives_the_workstations_version_and_needs_no_retry(tmp_p
     for name in config["datasets"]:
         assert loaders.load(tmp_path / "store" / name).version == loaders.load(store / name).version
     assert len(list(tmp_path.glob("work/logs/clean/*"))) > 1
-    assert list(tmp_path.glob("work/logs/count_tokens/*"))
+    assert list(tmp_path.glob("work/logs/count/*"))
     states = [state for _, state, _ in submitted(tmp_path)]
     assert set(states) == {"COMPLETED"}
     assert len(states) < len(list(tmp_path.glob("work/receipts/*"))) / 2, "shards share SLURM jobs"

@@ -1,1 +1,1 @@
-"""The rules that drop rows, and their verdicts."""
+"""Verdicts, and the models and kernels that rules work with."""

@@ -16,7 +16,7 @@ class Known:
     """Hashes of sentences or of runs of words, each with a row that has it. Each array is [n]."""
 
     hashes: Array  # uint64
-    shards: Array
+    ids: Array  # of those rows
     places: Array
 
     @classmethod
@@ -24,10 +24,10 @@ class Known:
         """Sorted, and each hash with the first row that has it."""
         none = cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
         columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
-        hashes, shards, places = map(np.concatenate, columns)
-        order = np.lexsort((places, shards, hashes))
+        hashes, ids, places = map(np.concatenate, columns)
+        order = np.lexsort((ids, hashes))
         order = order[np.unique(hashes[order], return_index=True)[1]]
-        return cls(hashes[order], shards[order], places[order])
+        return cls(hashes[order], ids[order], places[order])
 
     def find(self, hashes: Array) -> Array:
         """int64: the position of each, or -1."""

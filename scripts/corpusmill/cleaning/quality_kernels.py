@@ -21,12 +21,19 @@ from corpusmill.cleaning.characters import (
     SYLLABLE,
     kinds,
 )
-from corpusmill.config.quality import QUALITY_REASONS
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from corpusmill.tokenizers.fast.utf8 import character_at
 from loaders.format.columns import Array
 
-MEASURES = tuple(reason for reason in QUALITY_REASONS if reason != "min_stop_words")
+# The columns of `measured`, each named after the threshold that it is compared with.
+MEASURES = (
+    *("min_words", "max_words", "min_mean_word_chars", "max_mean_word_chars"),
+    *("max_hash_signs", "max_ellipses", "max_bullet_lines", "max_ellipsis_lines"),
+    *("min_letter_words", "max_repeated_paragraphs", "max_repeated_paragraph_chars"),
+    *("max_repeated_lines", "max_repeated_line_chars"),
+    *(f"max_top_{n}grams" for n in range(2, 5)),
+    *(f"max_repeated_{n}grams" for n in range(5, 11)),
+)
 MOST_BYTES = 2**21  # a longer text is measured by its start, and its words are estimated
 
 # A word without spaces ends once it weighs this much: 2 Han, 3 kana, or 4 other letters.

@@ -4,8 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusmill.config.reasons import KEPT
 from loaders.format.columns import Array
+
+# The reasons that are no rule's own.
+KEPT = "kept"
+MALFORMED = "malformed"
+BY_HOOK = "hook"
+LEFT_OUT = "left_out"
+NO_ANSWER = "no_answer"
 
 
 @dataclass
@@ -40,8 +46,13 @@ class Verdicts:
         """`rows` are row numbers or a mask. One that is dropped already keeps its reason."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         if len(rows := rows[self.codes[rows] == 0]):
-            self.reasons += (reason,) * (reason not in self.reasons)
+            if reason not in self.reasons:
+                self.reasons += (reason,)
             self.codes[rows] = self.reasons.index(reason)
+
+    def dropped_as(self, reason: str) -> Array:
+        """Return bool [rows]."""
+        return np.asarray(np.array([why == reason for why in self.reasons])[self.codes])
 
     def dropped(self, among: Array) -> dict[str, int]:
         """By reason: how many of these rows it dropped, if any."""

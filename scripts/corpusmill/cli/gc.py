@@ -1,6 +1,5 @@
 """`corpusmill gc`: what can go from the work folder and the store, and deleting it."""
 
-import pkgutil
 import re
 import secrets
 import shutil
@@ -8,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
-from corpusmill import stages
-from corpusmill.config.tokenizers import ArtifactConfig
 from corpusmill.errors import explain
 from corpusmill.execution.run import RUNS
 from corpusmill.formatting import counted, size
@@ -19,12 +17,14 @@ from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import DOWNLOADS, LOGS
 from corpusmill.shards.receipts import RECEIPTS, Receipt, receipt_path
 from corpusmill.shards.reuse import EQUAL, noted_output
+from corpusmill.shards.task import SnakemakeRule
 from corpusmill.store.access import group_access
 from corpusmill.store.keeping import recent_use, reused_versions, unnamed_versions
 from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
 from corpusmill.system import find_room_for_caches
+from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.errors import InputError
 from loaders.format.manifest import POOL
 from loaders.format.reference import TAGS, resolve, versions
@@ -119,7 +119,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
 
 def _written(work: Path) -> tuple[list[Path], list[Path]]:
     """What builds have written under a key, and what they left half-written."""
-    rules = [module.name for module in pkgutil.iter_modules(stages.__path__)]
+    rules = get_args(SnakemakeRule)
     names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS)
     folders = [work / name for name in names]
     keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]

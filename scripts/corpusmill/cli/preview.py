@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from corpusmill.config.reasons import KEPT, in_order
+from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import counted, indented, percent, table
 from corpusmill.planning.freeze import Project
@@ -17,6 +17,9 @@ from corpusmill.preview.sampling import GroupSample
 from corpusmill.report.dropped import explanation
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.report.shown import ShownRow, row_lines
+from corpusmill.report.summary import edit_line
+from corpusmill.rules.base import TokenRule
+from corpusmill.rules.reasons import in_order
 from corpusmill.system import find_room_for_caches
 from loaders.format.manifest import Group
 
@@ -44,6 +47,13 @@ def _dataset(found: Preview, limit: int) -> Iterator[str]:
         runs = [run for run in found.runs if run.group == group]
         yield from [""] * bool(number)
         yield _heading(recipe, group, sample, sum(map(len, runs)))
+        for edit in recipe.dataset.edit.chain:
+            counts = [run.edit_counts() for run in runs]
+            rows, size = (
+                sum(x.rows.get(edit.key, 0) for x in counts),
+                sum(x.bytes.get(edit.key, 0) for x in counts),
+            )
+            yield f"  {edit_line(edit.key, rows, size)}"
         yield from _reasons(runs, limit)
         for distribution in distributions(runs, conditions, limit):
             yield from _distribution(distribution)
@@ -101,13 +111,12 @@ def _nearest(heading: str, rows: list[ShownRow]) -> Iterator[str]:
 
 
 def _notes(found: Preview) -> Iterator[str]:
-    dataset, notes = found.recipe.dataset, []
+    dataset, notes = found.recipe.dataset, list[str]()
     is_part = not all(sample.is_whole for sample in found.samples.values())
-    if is_part and (dataset.clean.dedup or dataset.clean.near_dedup):
-        notes.append("Rows were compared within the sample only: a build finds more duplicates.")
-    if any(limit is not None for _, limit in dataset.filter):
+    rules = dataset.rules()
+    if is_part:
+        notes += dict.fromkeys(rule.note_on_samples for rule in rules if rule.note_on_samples)
+    if any(isinstance(rule, TokenRule) and rule.key for rule in rules):
         notes.append("`filter` counts tokens, so only a build applies it.")
-    if is_part and dataset.holdout:
-        notes.append("`holdout` was left out, as it chooses from all rows.")
     notes += (f"warning: {warning}" for warning in found.warnings)
     yield from [""] * bool(notes) + notes

@@ -7,7 +7,6 @@ from tempfile import TemporaryDirectory
 from corpusmill.cli.progress import show_progress
 from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe
-from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.execution.drive import Execution, execute
 from corpusmill.formatting import indented, printable
 from corpusmill.locks import lock_work
@@ -21,6 +20,7 @@ from corpusmill.report.differing_rows import differing_rows
 from corpusmill.store.built_in import project_folders
 from corpusmill.store.record import Record
 from corpusmill.system import find_room_for_caches
+from corpusmill.tokenizers.config import PretrainedConfig
 from loaders.errors import HIDDEN, InputError
 from loaders.format.manifest import FORMAT, read_recipe
 

@@ -20,7 +20,8 @@ from pydantic import (
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticKnownError
 
-from corpusmill.config.base import (
+from corpusmill.cleaning.verdicts import KEPT
+from corpusmill.models import (
     Count,
     Model,
     Name,
@@ -29,8 +30,8 @@ from corpusmill.config.base import (
     Prefix,
     filled,
 )
-from corpusmill.config.clean import CorpusClean
-from corpusmill.config.reasons import EXPLANATIONS, KEPT
+from corpusmill.rules.reasons import EXPLANATIONS
+from corpusmill.rules.sections import CorpusClean
 from loaders.format.schema import OWN_NAMES, FieldType
 from loaders.text.white_space import WhiteSpace
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,25 +17,27 @@ from pydantic import (
     model_validator,
 )
 
-from corpusmill.config.base import (
+from corpusmill.config.corpora import BaseCorpus, free_names
+from corpusmill.config.functions import HookConfig, Preprocess, Score
+from corpusmill.edits.section import Edits
+from corpusmill.models import (
     TRAIN,
-    Count,
     Model,
     Name,
-    Natural,
     OneOrMore,
     Pair,
     Positive,
     Prefix,
-    Share,
     Text,
     long_or_short,
 )
-from corpusmill.config.clean import Clean, Dedup, EvalOverlap, NearDedup
-from corpusmill.config.corpora import BaseCorpus, free_names
-from corpusmill.config.functions import HookConfig, Preprocess, Score
-from corpusmill.config.keep import ALIGNMENT
-from corpusmill.config.tokenizers import (
+from corpusmill.rules.base import Rule
+from corpusmill.rules.holdout import HoldOut, Holdout, Holdouts
+from corpusmill.rules.keep import Condition, Keep
+from corpusmill.rules.registry import RULES
+from corpusmill.rules.sections import Clean, Filter, rules_that_are_on
+from corpusmill.shards.table import KeepText
+from corpusmill.tokenizers.config import (
     ArtifactConfig,
     ByteLevelConfig,
     Dictionaries,
@@ -48,28 +50,16 @@ from corpusmill.config.tokenizers import (
     TokenizerSides,
 )
 from loaders.format.manifest import Group
-from loaders.format.schema import SOURCE, TARGET, TEXT, FieldType, Schema
+from loaders.format.schema import (
+    CHAT_ROWS,
+    PAIR_ROWS,
+    TEXT_ROWS,
+    FieldType,
+    Schema,
+)
 from loaders.text.prefixes import group_of_pair
 
-KeepText = bool | Literal["raw"]
-
-
-class Filter(Model):
-    min_len: Natural | None = None
-    max_len: Count | None = None
-    max_ratio: Annotated[Positive, Field(ge=1)] | None = None
-    max_unknown_share: Share | None = None
-
-
-class Holdout(Model):
-    rows: Count
-    corpora: OneOrMore[Name] = ()  # by default, all
-    per: Literal["pair", "corpus"] = "pair"
-
-
-_Holdout = Annotated[
-    Annotated[Count, Tag("short")] | Annotated[Holdout, Tag("long")], Discriminator(long_or_short)
-]
+RuleKind = TypeVar("RuleKind", bound=Rule)
 
 
 class Chat(Model):
@@ -123,9 +113,10 @@ class Dataset(Model):
     lang_names: dict[Name, Text] = Field(default_factory=dict)
     template: Annotated[str, AfterValidator(_frames_a_pair)] | None = None
     chat: _Chat = False
+    edit: Edits = Field(default_factory=Edits)
     preprocess: Preprocess | None = None
     scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(default_factory=dict)
-    holdout: Annotated[dict[Name, _Holdout], Field(max_length=100)] = Field(default_factory=dict)
+    holdout: Holdouts = Field(default_factory=dict)
     clean: Clean = Field(default_factory=Clean)
     filter: Filter = Field(default_factory=Filter)
     keep_text: KeepText = False
@@ -147,13 +138,14 @@ class Dataset(Model):
             "`target_prefix`": self.target_prefix,
             "`lang_names`": self.lang_names,
             "`template`": self.template,
-            "`filter.max_ratio`": self.filter.max_ratio,
-            "`clean.dedup.side`": self.dedup and self.dedup.side != "both",
-            "`clean.drop_eval_overlap.side`": self.overlap.side in (SOURCE, TARGET),
-            "`clean.keep.alignment`": ALIGNMENT in self.clean.keep,
+            **{
+                f"`{x}`": True
+                for rule in rules_that_are_on(vars(self))
+                if (x := rule.key_that_needs_pairs())
+            },
         }
         for key, used in two_column_keys.items():
-            if used and self.lang:
+            if used and not self.row_kind.is_pair:
                 raise ValueError(f"{key} needs `pairs`: with `lang` there is one column")
         has_sides = isinstance(self.tokenizer, TokenizerSides)
         if self.template and (has_sides or isinstance(self.dictionary, DictionarySides)):
@@ -174,6 +166,12 @@ class Dataset(Model):
                     "train one here, set `type: bytelevel` and `chat: {template: FILE}`, and list "
                     "the template's special tokens under `symbols`"
                 )
+        for edit in self.edit.chain:
+            if not set(self.row_kind.roles) <= set(edit.roles):
+                raise ValueError(
+                    f"`edit.{edit.key}` edits only {' and '.join(edit.roles)}, and these rows have "
+                    f"a {self.row_kind.roles[0]}: delete it"
+                )
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         for split, rule in self.holdouts.items():
@@ -190,8 +188,15 @@ class Dataset(Model):
         return self
 
     @property
+    def row_kind(self) -> Schema:
+        """This is the one place where the config says what a row is. It has no fields."""
+        if self.pairs:
+            return PAIR_ROWS
+        return CHAT_ROWS if self.chat else TEXT_ROWS
+
+    @property
     def columns(self) -> tuple[str, ...]:
-        return (TEXT,) if self.lang else (SOURCE, TARGET)
+        return self.row_kind.sides
 
     @property
     def listed_pairs(self) -> tuple[Pair, ...]:
@@ -205,30 +210,28 @@ class Dataset(Model):
     def chat_settings(self) -> Chat:
         return self.chat if isinstance(self.chat, Chat) else Chat()
 
-    @property
-    def dedup(self) -> Dedup | None:
-        return Dedup() if self.clean.dedup is True else self.clean.dedup or None
+    def rules(self, corpus: BaseCorpus | None = None) -> list[Rule]:
+        """Return, in order, those that are on and that can judge its kind of row."""
+        rules = rules_that_are_on(vars(self), corpus.clean if corpus else None)
+        return [rule for rule in rules if set(rule.roles) <= set(self.row_kind.roles)]
 
-    @property
-    def near_dedup(self) -> NearDedup | None:
-        return NearDedup() if self.clean.near_dedup is True else self.clean.near_dedup or None
+    def rule(self, kind: type[RuleKind], corpus: BaseCorpus | None = None) -> RuleKind | None:
+        return next((x for x in self.rules(corpus) if type(x) is kind), None)
 
-    @property
-    def overlap(self) -> EvalOverlap:
-        """How train is compared with evaluation rows. With the rule off, matches are counted."""
-        rule = self.clean.drop_eval_overlap
-        return rule if isinstance(rule, EvalOverlap) else EvalOverlap()
+    def conditions(self, corpus: BaseCorpus | None = None) -> dict[str, Condition]:
+        """Return those of `keep` by name."""
+        keep = self.rule(Keep, corpus)
+        return dict(sorted(keep.setting.items())) if keep else {}
 
     @property
     def holdouts(self) -> dict[str, Holdout]:
-        """By split, in the order of their names."""
-        rules = sorted(self.holdout.items())
-        return {x: Holdout(rows=rule) if isinstance(rule, int) else rule for x, rule in rules}
+        return HoldOut.model_construct(setting=self.holdout).by_split
 
     @property
     def compared_corpora(self) -> tuple[str, ...]:
-        """Those that only `drop_eval_overlap` reads."""
-        return tuple(sorted(set(self.overlap.corpora) - set(self.corpora)))
+        """These are read only for rules to compare train with."""
+        named = {name for rule in self.rules() for name in rule.compared_corpora}
+        return tuple(sorted(named - set(self.corpora)))
 
     @property
     def functions(self) -> dict[str, HookConfig]:
@@ -273,7 +276,9 @@ class Dataset(Model):
         for name in self.corpora:
             corpus = corpora[name]
             if self.lang:
-                groups += [Group(name, (self.lang,), ((),))] * (self.lang in corpus.languages)
+                if self.lang in corpus.languages:
+                    sides = len(self.columns)
+                    groups.append(Group(name, (self.lang,) * sides, ((),) * sides))
                 continue
             every = corpus.pairs or tuple(permutations(corpus.languages, 2))
             settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)
@@ -295,15 +300,16 @@ class Dataset(Model):
         for name in (name for name in self.scores if name in types):
             raise ValueError(f"{name!r} is both a field and a score. Rename one")
         types |= dict.fromkeys(self.scores, "number")
-        conditions = (self.clean.conditions(corpora[name].clean) for name in self.corpora)
-        if self.pairs and any(ALIGNMENT in own for own in conditions):
-            types[ALIGNMENT] = "number"
-        return Schema.of(self.columns, types, bool(self.chat))
+        for rule in (rule for name in self.corpora for rule in self.rules(corpora[name])):
+            types |= dict.fromkeys(rule.scores, "number")
+        return self.row_kind.with_fields(types)
 
     def score_and_field_types(self, corpus: BaseCorpus) -> dict[str, FieldType]:
         """What `keep` can judge the rows of that corpus by."""
         scores: dict[str, FieldType] = dict.fromkeys(self.scores, "number")
-        scores |= {ALIGNMENT: "number"} if self.pairs else {}
+        for rule in RULES:
+            if set(rule.roles) <= set(self.row_kind.roles):
+                scores |= dict.fromkeys(rule.scores, "number")
         return {name: field.type for name, field in corpus.fields.items()} | scores
 
     def field_types(self, corpora: Mapping[str, BaseCorpus]) -> dict[str, FieldType]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
 
-from corpusmill.config.base import Count, Model, Natural, OneOrMore, Text, long_or_short
+from corpusmill.models import Count, Model, Natural, OneOrMore, Text, long_or_short
 
 
 class HookConfig(Model):

@@ -14,13 +14,13 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from corpusmill.config.base import TRAIN, Model, Name, Positive, Text
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.locations import Download
 from corpusmill.config.training_split import check_rules_have_train, check_split_names
+from corpusmill.models import TRAIN, Model, Name, Positive, Text
+from corpusmill.rules.registry import RULES
 from loaders.errors import InputError, without_url_secrets
-from loaders.format.schema import ALIGNMENT
 
 MAX_BYTES = 2**20
 MAX_DEPTH = 32
@@ -56,6 +56,11 @@ class Config(Model):
                         f"datasets.{name}.{key}: {corpus!r} has only train, and other splits are "
                         "compared. Give its split another name, such as test"
                     )
+            for corpus in dataset.corpora:
+                try:
+                    dataset.rules(self.corpora[corpus])
+                except ValueError as error:
+                    raise ValueError(f"corpora.{corpus}.clean, in {name}: {error}") from None
             groups = dataset.groups(self.corpora)
             dataset.row_schema(self.corpora)
             for corpus in dataset.corpora:
@@ -87,21 +92,17 @@ class Config(Model):
             for corpus, own in ((corpus, self.corpora[corpus]) for corpus in dataset.corpora):
                 types = dataset.score_and_field_types(own)
                 usable.setdefault(corpus, set()).update(types)
-                for field, condition in dataset.clean.conditions(own.clean).items():
+                for field, condition in dataset.conditions(own).items():
                     if field in types and (misfit := condition.misfit(types[field])):
                         raise ValueError(f"keep.{field}, for the corpus {corpus!r}: {misfit}")
-                try:
-                    dataset.clean.on_text(own.clean)
-                except ValidationError as error:
-                    problem = _problem(error.errors()[0])
-                    raise ValueError(f"corpora.{corpus}.clean, in {name}: {problem}") from None
             every = (dataset.score_and_field_types(self.corpora[x]) for x in dataset.corpora)
-            _check_names(f"datasets.{name}", dataset.clean.keep, {x for own in every for x in own})
+            _check_names(
+                f"datasets.{name}", dataset.conditions(), {x for own in every for x in own}
+            )
         for corpus, names in usable.items():
             if clean := self.corpora[corpus].clean:
-                _check_names(
-                    f"corpora.{corpus}", [x for x, own in clean.keep.items() if own], names
-                )
+                given = clean.model_dump().get("keep", {})
+                _check_names(f"corpora.{corpus}", [x for x in given if given[x]], names)
         for name, dataset in self.datasets.items():
             check_rules_have_train(name, dataset, self.corpora)
             for corpus in dataset.corpora:
@@ -111,8 +112,8 @@ class Config(Model):
 
 def _check_corpus_can_be_judged(key: str, dataset: Dataset, name: str, corpus: Corpus) -> None:
     """Refuse a condition on a field that a corpus lacks, as its rows could all go or all stay."""
-    known = {*dataset.score_and_field_types(corpus), ALIGNMENT}
-    unknown = [field for field in dataset.clean.conditions(corpus.clean) if field not in known]
+    known = {*dataset.score_and_field_types(corpus), *(x for rule in RULES for x in rule.scores)}
+    unknown = [field for field in dataset.conditions(corpus) if field not in known]
     if unknown and TRAIN in corpus.splits:
         raise ValueError(
             f"datasets.{key}: the corpus {name!r} has no field or score {unknown[0]!r} for `keep` "

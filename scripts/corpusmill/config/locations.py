@@ -13,7 +13,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from corpusmill.config.base import Model, Name, Some, Text
+from corpusmill.models import Model, Name, Some, Text
 from loaders.errors import hidden_url
 
 _WEB = ("http://", "https://")

@@ -3,12 +3,12 @@
 from functools import lru_cache
 from pathlib import Path
 
-from corpusmill.config.base import Model
-from corpusmill.config.clean import Clean
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
-from corpusmill.config.keep import Condition
 from corpusmill.keys import Unkeyed
+from corpusmill.models import Model
+from corpusmill.rules.base import Rule
+from corpusmill.rules.keep import Condition
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 from loaders.format.schema import Schema
@@ -85,13 +85,11 @@ class Recipe(Model):
     def row_schema(self) -> Schema:
         return self.dataset.row_schema(self.corpora)
 
-    def text_rules(self, corpus: str) -> Clean:
-        return self.dataset.clean.on_text(self.corpora[corpus].clean)
+    def rules(self, corpus: str) -> list[Rule]:
+        return self.dataset.rules(self.corpora[corpus])
 
     def conditions(self, corpus: str) -> dict[str, Condition]:
         """Those of `keep` that judge this corpus."""
         own = self.corpora[corpus]
         known = self.dataset.score_and_field_types(own)
-        return {
-            x: rule for x, rule in self.dataset.clean.conditions(own.clean).items() if x in known
-        }
+        return {x: rule for x, rule in self.dataset.conditions(own).items() if x in known}

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from corpusmill.config.base import TRAIN, Model
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.models import TRAIN, Model
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _TRAINING = re.compile(r"(pre|post)?train(ing|val|dev)?(set|data)?|trn")

@@ -22,8 +22,8 @@ def start(run: str, plan: BuildPlan) -> "subprocess.Popen[bytes]":
     sizes = Counter[str]()
     for task in plan.pending():
         sizes.update(dict.fromkeys(task.setup.modules, task.size))
-    rules = sorted({task.rule for task in plan.pending()})
-    needed = " ".join(rules), " ".join(name for name, size in sizes.items() if size > LITTLE_TEXT)
+    stages = sorted({task.stage for task in plan.pending()})
+    needed = " ".join(stages), " ".join(name for name, size in sizes.items() if size > LITTLE_TEXT)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address(run))
         listener.listen(4096)
@@ -46,12 +46,12 @@ def _serve(listener: socket.socket, rules: str, modules: str) -> None:
                 _run(launcher)
 
 
-def _load(rules: list[str], modules: list[str]) -> None:
+def _load(stages: list[str], modules: list[str]) -> None:
     from corpusmill.execution.job import quick_imports, stage_of
 
     with quick_imports():
-        for rule in rules:
-            stage_of(rule)
+        for stage in stages:
+            stage_of(stage)
         for module in ("pyarrow.compute", "numpy.ma", *modules):
             import_module(module)
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NoReturn
 
-from corpusmill.config.base import Model
 from corpusmill.errors import DamageError
-from corpusmill.keys import inputs_of
+from corpusmill.keys import inputs_read_whole
+from corpusmill.models import Model
 from corpusmill.shards.receipts import Receipt, receipt_path
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
@@ -32,7 +32,11 @@ class Inputs:
         own = [value for name, value in vars(task).items() if name not in task.read_in_part]
         slices = {(text.file, text.index, text.count) for text in _text_shards(own)}
         sliced = {file for file, _, _ in slices}
-        whole = [(name, 0, 1) for name in inputs_of(task, task.read_in_part) if name not in sliced]
+        whole = [
+            (name, 0, 1)
+            for name in inputs_read_whole(task, task.read_in_part)
+            if name not in sliced
+        ]
         self._check([*sorted(slices), *whole])
 
     def check_whole(self, names: Iterable[str]) -> None:

@@ -6,9 +6,8 @@ import resource
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import import_module
 from pathlib import Path
 
 from corpusmill.errors import DamageError, explain
@@ -16,7 +15,7 @@ from corpusmill.execution.inputs import Inputs
 from corpusmill.execution.run import BuildRun, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
-from corpusmill.keys import inputs_of
+from corpusmill.keys import class_at, inputs_of
 from corpusmill.planning.plan import LOGS
 from corpusmill.shards.cache import forget, until_the_job_ends
 from corpusmill.shards.receipts import (
@@ -32,12 +31,11 @@ from corpusmill.shards.task import Task
 from loaders.errors import InputError
 
 
-def stage_of(rule: str) -> tuple[Callable[..., Findings | None], type[Task]]:
-    """Its `run`, and the model of its task, ready to parse."""
-    stage = import_module(f"corpusmill.stages.{rule}").run
-    model = stage.__annotations__["task"]
-    model.model_rebuild()
-    return stage, model
+def stage_of(path: str) -> type[Task]:
+    """Return the class of a stage's tasks, ready to parse one."""
+    stage: type[Task] = class_at(path)
+    stage.model_rebuild()
+    return stage
 
 
 def run_job(run: BuildRun, job: Job, threads: int) -> None:
@@ -48,14 +46,14 @@ def run_job(run: BuildRun, job: Job, threads: int) -> None:
 
 
 def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
-    (stage, model), inputs, made = stage_of(job.rule), Inputs(threads), run.made()
+    stage, inputs, made = stage_of(job.stage), Inputs(threads), run.made()
     for key in (key for key in job.keys if key not in made):
         output, (code, names, arguments) = f"{job.rule}/{key}", run.task(key)
         receipt_path(Path(), output).unlink(missing_ok=True)
         upstream = list(inputs.receipts(names).values())
         with_upstream(Findings(), upstream)  # before the stage, which may publish
         try:
-            task = model.model_validate_json(arguments).narrowed()
+            task = stage.model_validate_json(arguments).narrowed()
             names += (own := inputs_of(task) if task.is_reusable else [])
             equal = EqualTasks.to(task, code, inputs.receipts(own)) if task.is_reusable else None
             # What is forced, or found to be damaged, is really made again.
@@ -63,7 +61,7 @@ def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
             if not found:
                 inputs.check(task)
                 with replacing(Path(output)) as scratch:
-                    findings = stage(task, scratch, threads) or Findings()
+                    findings = task.run(scratch, threads) or Findings()
                     found = Checksums.of(scratch), findings
         except DamageError:
             raise
@@ -111,7 +109,7 @@ def execute(marker: str, threads: str) -> int:
         os.chdir(run.work)
         run.set_status(job, Status("running", _killed(job)))
         with quick_imports():
-            stage_of(job.rule)
+            stage_of(job.stage)
         run_job(run, job, int(threads))
         run.note_done(job)
         run.set_status(job, None)

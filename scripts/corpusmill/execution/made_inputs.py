@@ -11,9 +11,9 @@ from typing import Any
 from snakemake.logging import logger
 
 from corpusmill.config.load import Config
-from corpusmill.config.tokenizers import PretrainedConfig
 from corpusmill.readers import named_files, paths
 from corpusmill.readers.streams import SUFFIXES
+from corpusmill.tokenizers.config import PretrainedConfig
 
 
 def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:

@@ -21,8 +21,9 @@ from typing import Any, Literal
 from corpusmill.execution.needs import Needs
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
-from corpusmill.planning.plan import LOGS, BuildPlan, JobSetup, PlannedTask
+from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
 from corpusmill.planning.stale import recorded_outputs
+from corpusmill.shards.task import Cost, JobSetup
 
 RUNS = "runs"
 RUN_VARIABLE = "CORPUSMILL_RUN"  # how `corpusmill build` gives Snakemake a run's folder
@@ -46,7 +47,7 @@ class BuildRun:
         head = {
             "store": str(plan.store),
             "shard_bytes": plan.shard_bytes,
-            "tasks": [vars(task) | {"setup": vars(task.setup)} for task in plan.tasks],
+            "tasks": plan.tasks,
             "stale": sorted(plan.stale),
             "targets": plan.targets,
         }
@@ -54,7 +55,7 @@ class BuildRun:
             f"{task.code} {' '.join(task.inputs)}\t{plan.arguments[task.key].model_dump_json()}\n"
             for task in plan.tasks
         ]
-        replace_text(run.folder / "plan", "".join([json.dumps(head), "\n", *lines]))
+        replace_text(run.folder / "plan", "".join([json.dumps(head, default=vars), "\n", *lines]))
         for name in ("made", "status"):
             (run.folder / name).mkdir()
         (plan.work / LOGS).mkdir(exist_ok=True)
@@ -74,10 +75,7 @@ class BuildRun:
         """Without the tasks' arguments."""
         with (self.folder / "plan").open("rb") as file:
             head = json.loads(file.readline())
-        tasks = tuple(
-            PlannedTask(**_with_tuples(task | {"setup": JobSetup(**_with_tuples(task["setup"]))}))
-            for task in head["tasks"]
-        )
+        tasks = tuple(map(_planned_task, head["tasks"]))
         store, stale = Path(head["store"]), frozenset(head["stale"])
         return BuildPlan(self.work, store, head["shard_bytes"], tasks, stale, head["targets"], {})
 
@@ -156,6 +154,11 @@ class BuildRun:
         for name in names_in(self.folder.parent) - {self.id}:
             if (self.folder.parent / name / "plan").is_file():
                 shutil.rmtree(self.folder.parent / name, ignore_errors=True)
+
+
+def _planned_task(fields: dict[str, Any]) -> PlannedTask:
+    setup, cost = JobSetup(**_with_tuples(fields["setup"])), Cost(**fields["cost"])
+    return PlannedTask(**_with_tuples(fields | {"setup": setup, "cost": cost}))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Tasks to Snakemake jobs. A job runs several tasks of one rule, one after another.
+"""Tasks to Snakemake jobs. A job runs several tasks of one stage, one after another.
 
 So a tokenizer is loaded, and a distinct word worked on, once a job and not once a shard, and
 Snakemake's graph stays small. Which job a task is in changes neither its key nor its output.
@@ -10,13 +10,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from corpusmill.execution.needs import Needs, needs, shards_per_job
+from corpusmill.execution.needs import Needs, needs
 from corpusmill.planning.plan import BuildPlan, PlannedTask
 
 
 @dataclass(frozen=True)
 class Job:
     rule: str
+    stage: str  # the path of its tasks' class
     keys: tuple[str, ...]  # of its tasks
     inputs: tuple[str, ...]  # the names of the jobs that it waits for
     needs: Needs
@@ -40,18 +41,18 @@ def schedule(plan: BuildPlan, cores: int | None) -> list[Job]:
         depths[task.output] = 1 + max(map(depths.__getitem__, waits[task.output]), default=0)
         # Scores share a job only with those of the same file, and the same needs.
         kind = f"{task.hook} {task.setup}" if task.rule == "score" else ""
-        rounds[depths[task.output], task.rule, is_done, kind].append(task)
+        rounds[depths[task.output], task.stage, is_done, kind].append(task)
     # The queue would take longer than the work of a build that fits in one shard.
     size = sum(task.size for task in plan.tasks if task.rule in ("filter", "hash_inputs"))
     is_small = size <= plan.shard_bytes and not any(task.setup.gpus for task in plan.tasks)
     group = "corpusmill" if cores is None and is_small else None
     jobs: list[Job] = []
     job_of: dict[str, str] = {}
-    for (_, rule, is_done, _), tasks in sorted(rounds.items()):
+    for (_, stage, is_done, _), tasks in sorted(rounds.items()):
         for own in _divided(tasks, _job_count(tasks, plan.shard_bytes, cores)):
             inputs = dict.fromkeys(job_of[output] for task in own for output in waits[task.output])
             keys = tuple(task.key for task in own)
-            jobs.append(Job(rule, keys, tuple(inputs), needs(own), group, is_done))
+            jobs.append(Job(own[0].rule, stage, keys, tuple(inputs), needs(own), group, is_done))
             job_of |= dict.fromkeys((task.output for task in own), jobs[-1].name)
     return jobs
 
@@ -59,14 +60,15 @@ def schedule(plan: BuildPlan, cores: int | None) -> list[Job]:
 def _job_count(tasks: list[PlannedTask], shard_bytes: float, cores: int | None) -> int:
     if cores is None:
         size = sum(task.size for task in tasks)
-        return max(1, math.ceil(size / shard_bytes / shards_per_job(tasks[0].rule)))
+        return max(1, math.ceil(size / shard_bytes / tasks[0].cost.shards))
     cores = 1 if tasks[0].setup.gpus else cores // (tasks[0].setup.threads or 1) or 1
     return min(cores, max(1, int(sum(task.size / 2**20 / task.setup.worth_mb for task in tasks))))
 
 
 def _divided(tasks: list[PlannedTask], count: int) -> Iterator[list[PlannedTask]]:
     """At most `count` lists, about equal in size."""
-    if tasks[0].rule == "preprocess":  # a hook gets a new process each time, as it may keep state
+    # A hook gets a new process each time, as it may keep state.
+    if tasks[0].rule == "preprocess" and tasks[0].hook:
         return ([task] for task in tasks)
     tasks = sorted(tasks, key=lambda task: task.affinity)
     total, before, numbers = sum(task.size + 1 for task in tasks), 0, {}

@@ -168,6 +168,6 @@ class Build:
         return self._run(wildcards).jobs[wildcards.corpusmill_job]
 
     def _last_jobs(self, run: BuildRun) -> list[str]:
-        rules = ("hash_inputs", "compare_tokenizer", "inspect", "publish", "point")
+        rules = ("hash_inputs", "inspect", "publish")
         last = (job for job in run.jobs.values() if job.rule in rules)
         return [self.path(f"{run.id}/{job.name}") for job in last]

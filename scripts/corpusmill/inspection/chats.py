@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
-from corpusmill.config.reasons import LEFT_OUT
+from corpusmill.cleaning.verdicts import LEFT_OUT
 from corpusmill.formatting import counted
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.shards.ids import IdsFile
-from loaders.format.schema import LOSS
 
 
 def left_out(every: Sequence[InspectedRows]) -> Iterator[Doubt]:
@@ -17,12 +17,16 @@ def left_out(every: Sequence[InspectedRows]) -> Iterator[Doubt]:
     counts, example = Counter[str](), ""
     for rows in every:
         for number, shard in enumerate(rows.filtered()):
-            if LEFT_OUT not in shard.verdicts.reasons:
+            is_lost = shard.verdicts.dropped_as(LEFT_OUT)
+            if not is_lost.any():
                 continue
-            is_lost = shard.verdicts.codes == shard.verdicts.reasons.index(LEFT_OUT)
             for destination, ids in enumerate(rows.shards[number].files.ids):
                 found = np.flatnonzero(is_lost & (shard.destination == destination))
-                counts.update(IdsFile.read_left_out(ids[LOSS]).take(found).to_pylist())
+                by_side = (
+                    IdsFile.read_left_out(ids[x]).take(found)
+                    for x in rows.recipe.dataset.row_kind.of_kind("spans")
+                )
+                counts.update(pc.coalesce(*by_side).to_pylist())
                 if len(found) and not example:
                     example = rows.place(number, int(found[0]))
     if counts:

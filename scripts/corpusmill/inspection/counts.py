@@ -4,13 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from corpusmill.config.base import TRAIN
-from corpusmill.config.reasons import EXPLANATIONS, MALFORMED, OVERLAP_CURE
+from corpusmill.cleaning.verdicts import MALFORMED
 from corpusmill.formatting import counted, percent
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.models import TRAIN
 from corpusmill.readers.labels import digits_for_names
-from corpusmill.shards.filtered import FilteredShard
+from corpusmill.rules.overlap import EVAL_OVERLAP, OVERLAP_CURE, Overlap
+from corpusmill.rules.reasons import cure_for
+from corpusmill.shards.numbering import NAMED_MATCHES
 from corpusmill.shards.text import cause_column, field_column
+from corpusmill.shards.verdicts import VERDICTS
+from loaders.format.schema import TARGET, TEXT
 
 DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
 LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
@@ -19,17 +23,6 @@ _STOCK_QUESTION = (
     "Where that is a stock phrase, and the task is in other messages, keep them with `clean: "
     "{drop_eval_overlap: false}`."
 )
-_CURES = {
-    MALFORMED: "mend them",
-    "hook": "correct the hook",
-    "empty": "check the corpus's `columns` or `langs`, and that its sides are aligned",
-    "duplicate": "remove `clean.dedup`. Else check that no file is listed twice",
-    "near_duplicate": "relax `clean.near_dedup`",
-    "eval_overlap": "relax `clean.drop_eval_overlap`",
-    "holdout_duplicate": "lower `holdout`",
-    "left_out": "name a template that writes all of them",
-    "no_answer": "check the corpus's `messages`",
-}
 
 
 def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
@@ -37,48 +30,52 @@ def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
     for reason, count in account.dropped.items():
         # `top` is a share that was asked for, and one language's blank lines only part its text.
         is_meant = reason in conditions and conditions[reason].top is not None
-        is_meant |= reason == "empty" and len(rows.group.langs) == 1
+        is_meant |= reason == "empty" and not rows.recipe.dataset.row_kind.is_pair
         is_much = count >= max(LEAST_DROPPED, DROPPED_SHARE * account.read) and not is_meant
         if not (is_much or reason == MALFORMED):
             continue
         shard = int(np.argmax([own.dropped.get(reason, 0) for own in rows.accounts]))
-        verdicts = FilteredShard.read(rows.shards[shard].files.filtered).verdicts
+        verdicts = VERDICTS.read(rows.shards[shard].files.filtered).verdicts
         row = int(np.argmax(verdicts.codes == verdicts.reasons.index(reason)))
-        side, rule = 0, "that rule" if reason in EXPLANATIONS else f"`clean.keep.{reason}`"
+        side = 0
         if reason == MALFORMED:
             table = rows.shards[shard].files.text.read()
-            causes = [table[cause_column(lang)][row].as_py() for lang in rows.group.langs]
+            causes = [
+                table[cause_column(name)][row].as_py()
+                for name in rows.shards[shard].files.text.columns
+            ]
             side = next(number for number, cause in enumerate(causes) if cause)
-        cure = _CURES.get(reason, f"relax {rule}")
         yield Doubt(
             (reason, rows.group.corpus, *sorted(rows.group.langs)),
             f"{count:,} of {account.read:,} rows of {rows.title} ({percent(count / account.read)}) "
             f"are dropped as {reason}, such as the one at {rows.place(shard, row, side)}. "
-            f"`corpusmill dropped` lists them. If they are wanted, {cure}.",
+            f"`corpusmill dropped` lists them. If they are wanted, {cure_for(reason)}.",
         )
 
 
 def labels_as_overlap(rows: InspectedRows) -> Iterator[Doubt]:
     """Refuse where a few evaluation rows match much of train, as one side's labels would."""
     dataset, account = rows.recipe.dataset, rows.account
-    count = account.dropped.get("eval_overlap", 0)
+    count = account.dropped.get(EVAL_OVERLAP, 0)
+    kind, rule = dataset.row_kind, dataset.rule(Overlap)
     if (
-        (dataset.lang and not dataset.chat)
-        or dataset.overlap.side
+        kind.roles == (TEXT,)
+        or (rule and rule.overlap.side)
         or count < max(LEAST_DROPPED, LABEL_SHARE * account.read)
     ):
         return
     matched, examples = set[tuple[int, ...]](), list[tuple[int, int]]()
     for number, shard in enumerate(rows.filtered()):
-        if shard.matches and "eval_overlap" in shard.verdicts.reasons:
-            code = shard.verdicts.reasons.index("eval_overlap")
-            is_overlap = shard.verdicts.codes[shard.matches.rows] == code
-            places = np.column_stack(list(vars(shard.matches.matched).values()))[is_overlap]
+        named = NAMED_MATCHES.read(rows.shards[number].files.filtered)
+        if (is_overlap := shard.verdicts.dropped_as(EVAL_OVERLAP)[named.rows]).any():
+            places = np.column_stack(list(vars(named.matched).values()))[is_overlap]
             matched.update(map(tuple, np.unique(places, axis=0).tolist()))
-            examples.append((number, int(shard.matches.rows[is_overlap][0])))
+            examples.append((number, int(named.rows[is_overlap][0])))
     if count >= ROWS_PER_LABEL * len(matched):
         shared, side, cure = (
-            ("a question", 0, _STOCK_QUESTION) if dataset.chat else ("a side", 1, OVERLAP_CURE)
+            ("a side", kind.roles.index(TARGET), OVERLAP_CURE)
+            if kind.is_pair
+            else ("a question", 0, _STOCK_QUESTION)
         )
         yield Doubt(
             ("labels as overlap", rows.group.corpus),

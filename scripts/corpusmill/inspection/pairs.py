@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy
-from corpusmill.config.base import TRAIN
-from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import counted
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.models import TRAIN
 from corpusmill.shards.text import TextShard
 from loaders.format.columns import Array
 from loaders.format.schema import PROMPT, SOURCE, TARGET
@@ -37,7 +36,7 @@ def source_refusal(
     `place` gives the file and line of a shard's row.
     """
     dataset = recipe.dataset
-    if not (dataset.pairs and dataset.preprocess):
+    if not (dataset.row_kind.is_pair and dataset.preprocess):
         return None
     if dataset.template:
         fault = "no source, or a prompt, but `template` makes the prompt from the source"
@@ -62,15 +61,7 @@ def source_refusal(
 
 def _rules_on_pairs(recipe: Recipe, corpus: str) -> list[str]:
     """Return the keys of the rules that judge a corpus's train, and need each side by itself."""
-    dataset, clean = recipe.dataset, recipe.text_rules(corpus)
-    rules = {
-        "clean.drop_untranslated": clean.drop_untranslated,
-        "clean.language": clean.language,
-        "clean.keep.alignment": ALIGNMENT in recipe.conditions(corpus),
-        "clean.dedup.side": dataset.dedup and dataset.dedup.side != "both",
-        "filter.max_ratio": dataset.filter.max_ratio,
-    }
-    return [key for key, is_on in rules.items() if is_on]
+    return [key for rule in recipe.rules(corpus) if (key := rule.key_that_needs_sources())]
 
 
 def _without_source(hooked: Sequence[TextShard], has_template: bool) -> Array:

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import TokenizerConfig
-from corpusmill.shards.filtered import FilteredShard, total
+from corpusmill.shards.filtered import KEPT_BY_LENGTH, total
 from corpusmill.shards.table import PlannedShard, with_lines
 from corpusmill.shards.text import FILE, LINE, TextShard
+from corpusmill.shards.verdicts import VERDICTS, JudgedShard
+from corpusmill.tokenizers.config import TokenizerConfig
 from loaders.format.columns import Array
 from loaders.format.manifest import Account, Group
 
@@ -48,13 +49,13 @@ class InspectedRows:
         own = next(x for x in dataset.vocabularies if dataset.columns[side] in x.columns)
         return dataset.tokenizers[own.tokenizer_key]
 
-    def filtered(self) -> Iterator[FilteredShard]:
-        return (FilteredShard.read(shard.files.filtered) for shard in self.shards)
+    def filtered(self) -> Iterator[JudgedShard]:
+        return (VERDICTS.read(shard.files.filtered) for shard in self.shards)
 
     @cached_property
     def accounts(self) -> list[Account]:
         """By shard."""
-        return [shard.kept[0].account for shard in self.filtered()]
+        return [KEPT_BY_LENGTH.read(shard.files.filtered)[0].account for shard in self.shards]
 
     @cached_property
     def account(self) -> Account:
@@ -62,7 +63,7 @@ class InspectedRows:
 
     def kept(self, shard: int) -> Array:
         """bool [rows]."""
-        return FilteredShard.read(self.shards[shard].files.filtered).stays
+        return VERDICTS.read(self.shards[shard].files.filtered).stays
 
     def example(self, shard: int, row: int, side: int = 0, text: str | None = None) -> str:
         """Return a row's text, by default as the hook left it, with its file and line.

@@ -114,7 +114,7 @@ def quotes(sample: Sample) -> Iterator[Doubt]:
 def _is_most_of_a_lines_file(sample: Sample, found: Array) -> bool:
     """Tell whether the rows suggest another format, and no hook can have made them so."""
     rows = sample.rows
-    is_as_read = rows.corpus.takes_any_line and not rows.recipe.dataset.preprocess
+    is_as_read = rows.corpus.takes_any_line and rows.prepared[0] == rows.shards[0].files.text
     return is_as_read and len(found) > max(1, FRAMED_SHARE * len(sample.texts))
 
 

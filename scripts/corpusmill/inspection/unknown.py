@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from corpusmill.arrays import to_ragged
-from corpusmill.config.base import TRAIN
 from corpusmill.formatting import percent
 from corpusmill.inspection.rows import Doubt, InspectedRows
+from corpusmill.models import TRAIN
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.tokenizer import TokenizerFile
 

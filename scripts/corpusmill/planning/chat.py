@@ -7,7 +7,6 @@ from pathlib import Path
 
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig
 from corpusmill.files import replacing
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.resources import hub_file
@@ -17,6 +16,7 @@ from corpusmill.readers import Located
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.tokenize_chats import TokenizeChatsTask
 from corpusmill.store.template import TOKENIZER_CONFIG, TOOL_USE
+from corpusmill.tokenizers.config import ArtifactConfig, PretrainedConfig
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
 
@@ -82,4 +82,4 @@ class PlannedChat:
             total_bytes=total,
         )
         setup = replace(engine.setup, memory_mb=2 * engine.setup.memory_mb, worth_mb=_JOB_MB)
-        return graph.add("tokenize_chats", task, size, uses=engine.library, setup=setup)
+        return graph.add(task, size, uses=engine.library, setup=setup)

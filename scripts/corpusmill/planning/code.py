@@ -24,6 +24,7 @@ LIBRARIES = (
     "numpy",
     "py3langid",
     "pyarrow",
+    "resiliparse",
     "sentencepiece",
     "spacy",
     "tokenizers",
@@ -33,18 +34,28 @@ LIBRARIES = (
 
 # Code that only some tasks of a stage run, by the word with which a task asks for it.
 _OPTIONAL = {
-    "language": ("corpusmill.cleaning.language",),
-    "quality": ("corpusmill.cleaning.quality",),
     "sentencepiece": ("corpusmill.tokenizers.sentencepiece", "sentencepiece"),
     "spacy": ("spacy",),
     "tokenizers": ("corpusmill.tokenizers.huggingface", "tokenizers", "gigatoken"),
 }
-# These decide no output. They describe a task, whose values are in its key, or find files.
+# These decide no output. They describe a task, whose values are in its key, or find files, or word
+# a message. The order of the rules is in a task's own fields.
 _NO_EFFECT = (
-    "corpusmill.config",
+    "corpusmill.config.datasets",
+    "corpusmill.config.load",
+    "corpusmill.config.locations",
+    "corpusmill.config.recipe",
+    "corpusmill.edits.registry",
+    "corpusmill.edits.section",
     "corpusmill.keys",
+    "corpusmill.models",
+    "corpusmill.readers.hub",
     "corpusmill.readers.locating",
+    "corpusmill.rules.reasons",
+    "corpusmill.rules.registry",
+    "corpusmill.rules.sections",
     "corpusmill.shards.receipts",
+    "corpusmill.tokenizers.config",
 )
 
 
@@ -61,14 +72,14 @@ def libraries() -> dict[str, str]:
 
 
 @cache
-def code_key(rule: str, uses: frozenset[str]) -> str:
-    """A digest of the stage, of all of ours that it imports, and of its libraries' versions.
+def code_key(uses: frozenset[str]) -> str:
+    """Return a digest of some modules, of all of ours that they import, and of libraries' versions.
 
-    `uses` holds words of _OPTIONAL, and modules that the stage imports by a computed name.
+    `uses` holds those modules, and words of _OPTIONAL.
     """
     unused = [module for word in _OPTIONAL.keys() - uses for module in _OPTIONAL[word]]
     left_out = tuple(f"{module}." for module in (*_NO_EFFECT, *unused))
-    pending = [f"corpusmill.stages.{rule}", *(uses - _OPTIONAL.keys())]
+    pending = list(uses - _OPTIONAL.keys())
     seen: dict[str, str | None] = {}
     while pending:
         module = pending.pop()

@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from corpusmill.config.base import Model
 from corpusmill.config.recipe import File
-from corpusmill.keys import key_and_inputs
+from corpusmill.keys import Keyed, class_path
 from corpusmill.planning.code import code_key
-from corpusmill.planning.plan import JobSetup, PlannedTask
+from corpusmill.planning.plan import PlannedTask
+from corpusmill.shards.task import JobSetup, Task
 
 
 @dataclass
 class Graph:
     tasks: dict[str, PlannedTask] = field(default_factory=dict)  # by output
-    arguments: dict[str, Model] = field(default_factory=dict)  # by key
+    arguments: dict[str, Task] = field(default_factory=dict)  # by key
     hooks: dict[str, str] = field(default_factory=dict)  # by digest: the first path that has it
 
     def copy_at(self, code: File) -> str | None:
@@ -29,8 +29,7 @@ class Graph:
 
     def add(
         self,
-        rule: str,
-        arguments: Model,
+        task: Task,
         size: int,
         *,
         uses: Iterable[str] = (),
@@ -40,11 +39,21 @@ class Graph:
         hook: str = "",
     ) -> str:
         """Return the task's output. `uses` names the optional code that it runs: see `code_key`."""
-        code = code_key(rule, frozenset(uses))
-        key, inputs = key_and_inputs(arguments, code)
-        task = PlannedTask(
-            rule, key, inputs, size, after, setup or JobSetup(), affinity, hook, code
+        keyed = Keyed.of(task)
+        code = code_key(frozenset({*keyed.modules, *uses}))
+        planned = PlannedTask(
+            rule=task.rule,
+            stage=class_path(type(task)),
+            key=keyed.key(code),
+            inputs=tuple(keyed.inputs),
+            size=size,
+            after=after,
+            setup=setup or JobSetup(),
+            cost=task.cost,
+            affinity=affinity,
+            hook=hook,
+            code=code,
         )
-        self.tasks.setdefault(task.output, task)
-        self.arguments.setdefault(key, arguments)
-        return task.output
+        self.tasks.setdefault(planned.output, planned)
+        self.arguments.setdefault(planned.key, task)
+        return planned.output

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from corpusmill.config.recipe import InputFiles, Recipe
-from corpusmill.config.tokenizers import (
+from corpusmill.planning.collect import Graph
+from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
+from corpusmill.shards.reduction import Branches, reduced
+from corpusmill.shards.task import JobSetup
+from corpusmill.shards.text import TextShard
+from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
+from corpusmill.stages.count_words import CountWordsTask, SumWordsTask
+from corpusmill.stages.sample import SampleTask
+from corpusmill.stages.train_tokenizer import TrainTokenizerTask
+from corpusmill.tokenizers.config import (
     ArtifactConfig,
     PretrainedConfig,
     Sampled,
@@ -13,14 +22,6 @@ from corpusmill.config.tokenizers import (
     TokenizerConfig,
     WordConfig,
 )
-from corpusmill.planning.collect import Graph
-from corpusmill.planning.plan import JobSetup
-from corpusmill.planning.vocabulary import PlannedEngine, TrainShard, columns_in_train, renumbers
-from corpusmill.shards.text import TextShard
-from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
-from corpusmill.stages.count_words import CountWordsTask
-from corpusmill.stages.sample import SampleTask
-from corpusmill.stages.train_tokenizer import TrainTokenizerTask
 from corpusmill.tokenizers.layouts import MODELS
 from corpusmill.tokenizers.overruling import transformers_version
 from loaders.dictionary import SpecialIds
@@ -58,23 +59,32 @@ def plan_engine(
                 f"{name} trains on the split `train`, which no corpus has. "
                 "Add it, or use a tokenizer of type pretrained or artifact."
             )
-        counts = _counts(graph, config, settings, columns, train, bool(dataset.chat))
-    task = TrainTokenizerTask(
-        name=name,
-        config=config,
-        options=config.model_dump_json(exclude={"path", "revision", "column"}),
-        source=source,
-        counts=tuple(counts),
-        verdicts=tuple(shard.verdicts.latest for shard in train if counts),
-        dictionaries=tuple(file for file in files if file and is_word),
-        special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
-        settings=settings,
-    )
+        counts = _counts(graph, config, settings, columns, train, dataset.row_kind.is_chat)
     size = sum(shard.size for shard in train) if counts else 0
     size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
-    output = graph.add("train_tokenizer", task, size, uses=library, setup=JobSetup(model_mb))
+
+    def add(branches: Branches[str]) -> str:
+        summed = (*branches.items, *branches.outputs)
+        if not branches.is_root:
+            return graph.add(
+                SumWordsTask(counts=summed), min(size, sum(graph.tasks[x].size for x in summed))
+            )
+        task = TrainTokenizerTask(
+            name=name,
+            config=config,
+            options=config.model_dump_json(exclude={"path", "revision", "column"}),
+            source=source,
+            counts=summed,
+            verdicts=tuple(shard.verdicts for shard in train if counts),
+            dictionaries=tuple(file for file in files if file and is_word),
+            special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
+            settings=settings,
+        )
+        return graph.add(task, size, uses=library, setup=JobSetup(model_mb))
+
+    output = reduced(counts, str, add)
     keeps_ids = isinstance(config, PretrainedConfig) and not all(map(renumbers, served))
     if source and keeps_ids and train and transformers_version():
         comparison = CompareTokenizerTask(
@@ -82,10 +92,10 @@ def plan_engine(
             engine=output,
             source=source,
             texts=_compared_texts(train, columns),
-            is_chat=bool(dataset.chat),
+            is_chat=dataset.row_kind.is_chat,
             transformers=transformers_version(),
         )
-        graph.add("compare_tokenizer", comparison, 0, uses=library, setup=JobSetup(3 * model_mb))
+        graph.add(comparison, 0, uses=library, setup=JobSetup(3 * model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
 
 
@@ -153,7 +163,7 @@ def _counts(
     sample = None
     if isinstance(config, Sampled):
         task = SampleTask(
-            verdicts=tuple(shard.verdicts.latest for shard in train),
+            verdicts=tuple(shard.verdicts for shard in train),
             langs=tuple(
                 tuple(lang if n in columns else None for n, lang in enumerate(shard.langs))
                 for shard in train
@@ -161,13 +171,12 @@ def _counts(
             temperature=config.temperature,
             bytes=config.sample_mb * 2**20,
         )
-        sample = graph.add("sample", task, 0)
+        sample = graph.add(task, 0)
     counted, is_spacy = columns_in_train(train, columns), settings.splitter == "spacy"
     counts_words = settings.library != "tokenizers" and not is_spacy
     total_bytes = sum(column.size for column in counted)
     return [
         graph.add(
-            "count_words",
             CountWordsTask(
                 text=column.text,
                 verdicts=column.verdicts,

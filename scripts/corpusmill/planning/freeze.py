@@ -6,18 +6,18 @@ from pathlib import Path
 
 from corpusmill.config.load import Config, load_config, nearest
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import ArtifactConfig
 from corpusmill.files import names_in
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.digests import MuchToHashError
 from corpusmill.planning.graph import plan_dataset
-from corpusmill.planning.packing import runs
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.stale import current_outputs
+from corpusmill.shards.reduction import runs
 from corpusmill.shards.version import version_in
 from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
+from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, check_files
 from loaders.format.reference import last
@@ -87,7 +87,7 @@ class Project:
             task = HashInputsTask(
                 stamps={str(path): stamp(much.files[path]) for path in paths[run]}
             )
-            graph.add("hash_inputs", task, sum(sizes[run]))
+            graph.add(task, sum(sizes[run]))
         tasks, stale = tuple(graph.tasks.values()), frozenset(graph.tasks)
         return BuildPlan(self.work, self.store, shard_bytes, tasks, stale, {}, graph.arguments)
 
@@ -110,8 +110,7 @@ def plan_recipes(
     # Nothing touches the store until every dataset has passed its checks.
     checks = tuple(dict.fromkeys(output for dataset in datasets for output in dataset.checks))
     targets = {
-        d.task.name: graph.add("publish", d.task, d.size, after=(*checks, *d.warners))
-        for d in datasets
+        d.task.name: graph.add(d.task, d.size, after=(*checks, *d.warners)) for d in datasets
     }
     current = set(current_outputs(work, store, list(graph.tasks.values())))
     for name, published in targets.items():
@@ -126,7 +125,7 @@ def plan_recipes(
         check_files(folder, Manifest.read(folder), digests=False)
         if folder.name != last(store / name):
             point = PointTask(store=str(store), name=name, published=published)
-            targets[name] = graph.add("point", point, 0, after=checks)
+            targets[name] = graph.add(point, 0, after=checks)
     stale = frozenset(graph.tasks.keys() - current)
     return BuildPlan(
         work, store, shard_bytes, tuple(graph.tasks.values()), stale, targets, graph.arguments

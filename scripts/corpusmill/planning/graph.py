@@ -1,17 +1,17 @@
 """The tasks of one dataset, in the order of the stages."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from corpusmill.config.base import TRAIN
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import ArtifactConfig
+from corpusmill.keys import class_path
 from corpusmill.planning.chat import PlannedChat
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.editing import plan_hook
 from corpusmill.planning.engines import plan_engine
-from corpusmill.planning.hooks import plan_hook
-from corpusmill.planning.masks import plan_masks
+from corpusmill.planning.judging import ShardOutcome, plan_judging
 from corpusmill.planning.resolve import split_order
 from corpusmill.planning.scatter import (
     Shard,
@@ -29,20 +29,23 @@ from corpusmill.planning.vocabulary import (
     renumbers,
 )
 from corpusmill.readers import has_statistics
+from corpusmill.rules.base import TokenRule
 from corpusmill.shards.counts import TrainIds
+from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, ShardFiles
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenized import tokenized_texts
-from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.binarize import BinarizeTask
+from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
 from corpusmill.stages.describe import DescribeTask
 from corpusmill.stages.filter import FilterTask
 from corpusmill.stages.inspect import InspectTask
 from corpusmill.stages.preprocess import LeavingRows
 from corpusmill.stages.publish import PooledShard, PublishTask, SmallDataset
+from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.format.manifest import Group
-from loaders.format.schema import LOSS, PROMPT, Schema
+from loaders.format.schema import PROMPT, TARGET, Schema
 from loaders.text.pair_template import PairTemplate
 
 
@@ -77,78 +80,29 @@ class _Numbering:
         if not self.renumbers:
             return pieces, pieces
         task = BinarizeTask(pieces=pieces, dictionary=self.dictionary)
-        return pieces, graph.add("binarize", task, size)
+        return pieces, graph.add(task, size)
 
 
 def plan_dataset(
     graph: Graph, recipe: Recipe, base: Path, store: Path, shard_bytes: float
 ) -> Unpublished:
     dataset, groups = recipe.dataset, recipe.dataset.groups(recipe.corpora)
-    shards = scatter(graph, recipe, groups, shard_bytes)
-    masks = plan_masks(graph, recipe, shards, scatter_compared(graph, recipe, shard_bytes))
-    prepared = masks.prepared
-    train = [
-        own for own in zip(shards, prepared, masks.verdicts, strict=True) if own[0].split == TRAIN
-    ]
-    size = sum(shard.size for shard in shards)
-    made_from = {(x.file, x.index): shard for x, shard in zip(prepared, shards, strict=True)}
+    sources = scatter(graph, recipe, groups, shard_bytes)
+    judged = plan_judging(graph, recipe, sources, scatter_compared(graph, recipe, shard_bytes))
+    schema, size = recipe.row_schema, sum(source.size for source in sources)
+    made_from = {(x.shard.prepared.file, x.shard.prepared.index): x.source for x in judged.shards}
+    train = [outcome for outcome in judged.shards if outcome.shard.is_train]
     numberings = _numberings(graph, recipe, groups, train, made_from, size)
-
-    schema, chat, planned = recipe.row_schema, dataset.chat_settings, []
-    for shard, text, verdicts, scores, overlaps in zip(
-        shards, prepared, masks.verdicts, masks.scores, masks.overlaps, strict=True
-    ):
-        is_train, group = shard.split == TRAIN, groups[shard.group]
-        held_splits = tuple(sorted(dataset.holdout)) if is_train else ()
-        ids = held_ids = _ids(graph, schema, numberings, group, shard, text, shard.size)
-        held_text = text
-        if held_splits and dataset.preprocess:
-            leaving = LeavingRows(verdicts=verdicts, splits=held_splits, prepared=text)
-            held_text = plan_hook(graph, recipe, shard, leaving)
-            made_from[held_text.file, held_text.index] = shard
-            held_ids = _ids(graph, schema, numberings, group, shard, held_text, 0)
-        hooked = (text, *[held_text] * len(held_splits))
-        every_ids, pair_ids = (ids, *[held_ids] * len(held_splits)), {}
-        if group.template and is_train:
-            pair = replace(group, template="")
-            pair_ids = _ids(graph, schema, numberings, pair, shard, text, shard.size)
-        task = FilterTask(
-            ids={side: ids[side] for side in schema.sides},
-            held_out_ids={side: held_ids[side] for side in schema.sides if held_ids != ids},
-            pair_ids={side: pair_ids[side] for side in schema.sides if pair_ids},
-            loss=ids.get(LOSS) if chat.learn != "none" else None,
-            left_out=tuple(x[LOSS] for x in every_ids if LOSS in x and chat.left_out != "accept"),
-            tags=dict(zip(schema.sides, group.prefixes, strict=True)),
-            verdicts=verdicts,
-            rules=dataset.filter if is_train else None,
-            overlaps=overlaps,
-            destinations=len(hooked),
-            targets=_targets(recipe, shard.text, hooked),
-        )
-        files = ShardFiles(
-            text=shard.text,
-            prepared=hooked,
-            filtered=graph.add("filter", task, shard.size),
-            ids=every_ids,
-            scores=scores,
-            first_file=shard.first_file,
-        )
-        planned.append(
-            PlannedShard(
-                files=files,
-                clean=verdicts.clean,
-                group=shard.group,
-                splits=(shard.split, *held_splits),
-                continues=shard.origin.part.index > 0,
-            )
-        )
+    token_rules = tuple(rule for rule in dataset.rules() if isinstance(rule, TokenRule))
+    tokenizing = _Tokenizing(graph, recipe, schema, groups, numberings, made_from, token_rules)
+    planned = list(map(tokenizing.filtered, judged.shards))
     dictionaries = {side: numberings[side].dictionary for side in schema.sides}
     segmenting = Segmenting(
         row_schema=schema,
         groups=tuple(groups),
         dictionaries=tuple(dictionaries.values()),
         keep_text=dataset.keep_text,
-        with_matches=bool(masks.match_sources),
+        with_matches=bool(judged.match_sources),
         segment_bytes=dataset.segment_bytes,
     )
     segments: SmallDataset | tuple[PooledShard, ...]
@@ -162,12 +116,12 @@ def plan_dataset(
         name=recipe.name,
         groups=tuple(groups),
         shards=tuple(planned),
-        prepared=tuple(prepared),
+        prepared=tuple(outcome.shard.prepared for outcome in judged.shards),
         dictionaries=tuple(dictionaries.values()),
-        accepts_unknown=dataset.filter.max_unknown_share is not None,
+        settings=_inspected_settings(recipe),
     )
-    earlier = graph.upstream(inspected := graph.add("inspect", inspect, 0))
-    comparisons = (x for x in graph.tasks.values() if x.rule == "compare_tokenizer")
+    earlier = graph.upstream(inspected := graph.add(inspect, 0))
+    comparisons = (x for x in graph.tasks.values() if x.stage == class_path(CompareTokenizerTask))
     warners = tuple(x.output for x in comparisons if earlier.issuperset(x.inputs))
     publish = PublishTask(
         recipe=recipe,
@@ -185,36 +139,124 @@ def plan_dataset(
         statistics=_statistics(graph, recipe),
         hook=recipe.resources.get("preprocess"),
         function=dataset.hook_function or None,
+        edits={
+            x.key: x.model_dump(mode="json") if x.is_for_all_text else None
+            for x in dataset.edit.chain
+        },
         template=recipe.resources.get("chat"),
         scorers={name: recipe.resources[f"scores.{name}"] for name in dataset.scores},
-        match_sources=masks.match_sources,
+        match_sources=judged.match_sources,
         earlier=tuple(x for x in graph.tasks if x in earlier or x in (*warners, inspected)),
     )
     return Unpublished(publish, size if is_small else 0, inspected, warners)
 
 
-def _targets(recipe: Recipe, read: TextShard, hooked: Sequence[TextShard]) -> tuple[TextShard, ...]:
-    """Return `FilterTask.targets`."""
-    dataset = recipe.dataset
-    if not (dataset.pairs and dataset.preprocess) or dataset.keep_text == "raw":
-        return ()
-    return tuple(text.column(text.columns[1]) for text in (read, *hooked))
+def _inspected_settings(recipe: Recipe) -> str:
+    dataset = recipe.dataset.model_dump(mode="json", include={"chat", "clean", "filter"})
+    corpora = [recipe.corpora[name].clean for name in recipe.dataset.corpora]
+    by_corpus = [clean and clean.model_dump(mode="json") for clean in corpora]
+    return json.dumps([dataset, by_corpus, recipe.only_warns], sort_keys=True)
+
+
+@dataclass(frozen=True)
+class _Tokenizing:
+    """It adds the tasks from a shard's prepared text to its rows by length."""
+
+    graph: Graph
+    recipe: Recipe
+    schema: Schema
+    groups: Sequence[Group]
+    numberings: dict[str, _Numbering]  # by side
+    made_from: dict[tuple[str, int], Shard]  # as for `PlannedChat`
+    rules: tuple[TokenRule, ...]
+
+    def filtered(self, outcome: ShardOutcome) -> PlannedShard:
+        shard, dataset, sides = outcome.shard, self.recipe.dataset, self.schema.sides
+        group, chat = self.groups[shard.group], dataset.chat_settings
+        ids = held_ids = self._ids(group, shard.prepared, shard.size)
+        held_splits, held_text = (
+            tuple(sorted(dataset.holdout)) if shard.is_train else (),
+            shard.prepared,
+        )
+        if held_splits and dataset.preprocess:
+            leaving = LeavingRows(
+                verdicts=outcome.verdicts, splits=held_splits, prepared=shard.prepared
+            )
+            held_text = plan_hook(self.graph, self.recipe, shard, outcome.source, leaving)
+            self.made_from[held_text.file, held_text.index] = outcome.source
+            held_ids = self._ids(group, held_text, 0)
+        # These two are by destination.
+        texts = (shard.prepared, *[held_text] * len(held_splits))
+        every_ids = (ids, *[held_ids] * len(held_splits))
+        pair_ids = {}
+        if group.template and shard.is_train:
+            pair_ids = self._ids(replace(group, template=""), shard.prepared, shard.size)
+        spans = [tuple(x[name] for name in self.schema.of_kind("spans")) for x in every_ids]
+        task = FilterTask(
+            ids={side: ids[side] for side in sides},
+            held_out_ids={side: held_ids[side] for side in sides if held_ids != ids},
+            pair_ids={side: pair_ids[side] for side in sides if pair_ids},
+            losses=spans[0] if shard.is_train and chat.learn != "none" else (),
+            left_out=() if chat.left_out == "accept" else tuple(spans),
+            tags=dict(zip(sides, group.prefixes, strict=True)),
+            verdicts=outcome.verdicts,
+            has_matches=outcome.has_matches,
+            rules=self.rules if shard.is_train else (),
+            overlaps=outcome.overlaps,
+            edited=None if shard.edited == shard.read else shard.edited.file,
+            destinations=len(texts),
+            targets=self._targets(shard, texts),
+        )
+        files = ShardFiles(
+            text=shard.read,
+            prepared=texts,
+            filtered=self.graph.add(task, shard.size),
+            ids=every_ids,
+            scores=shard.scores,
+            first_file=outcome.source.first_file,
+        )
+        return PlannedShard(
+            files=files,
+            clean=outcome.clean,
+            group=shard.group,
+            splits=(shard.split, *held_splits),
+            earlier_part=outcome.earlier_part,
+        )
+
+    def _ids(self, group: Group, prepared: TextShard, size: int) -> dict[str, str]:
+        """Return the outputs that hold the ids and the spans, by column."""
+        schema, ids = self.schema, dict[str, str]()
+        for name, text in tokenized_texts(schema, group, prepared).items():
+            side = schema.side_number(name)
+            share = size // (8 if schema.of_kind("ids")[name].is_optional else len(schema.sides))
+            numbering = self.numberings[schema.sides[side]]
+            pieces, ids[name] = numbering.ids(self.graph, text, group.langs[side], share)
+            ids |= dict.fromkeys(schema.spans_of(name), pieces)
+        return ids
+
+    def _targets(self, shard: DatasetShard, texts: Sequence[TextShard]) -> tuple[TextShard, ...]:
+        """Return `FilterTask.targets`."""
+        is_stored_as_read = shard.prepared == shard.read or self.recipe.dataset.keep_text == "raw"
+        if TARGET not in self.schema.roles or is_stored_as_read:
+            return ()
+        side = self.schema.roles.index(TARGET)
+        return tuple(text.column(text.columns[side]) for text in (shard.read, *texts))
 
 
 def _numberings(
     graph: Graph,
     recipe: Recipe,
     groups: Sequence[Group],
-    train: Sequence[tuple[Shard, TextShard, VerdictFiles]],
+    train: Sequence[ShardOutcome],
     made_from: dict[tuple[str, int], Shard],
     size: int,
 ) -> dict[str, _Numbering]:
-    """By side. `train` has each of its shards, with its text after the hook and its verdicts."""
+    """Return them by side."""
     dataset, numberings = recipe.dataset, dict[str, _Numbering]()
     schema, learnt, counted = recipe.row_schema, [], []
-    for shard, text, verdicts in train:
-        group, langs = groups[shard.group], shard.text.columns
-        texts = tokenized_texts(schema, group, shard.text, text)
+    for shard, verdicts in ((outcome.shard, outcome.verdicts) for outcome in train):
+        group, langs, text = groups[shard.group], shard.langs, shard.prepared
+        texts = tokenized_texts(schema, group, text)
         sides = tuple(texts[side] for side in dataset.columns)
         counted.append(TrainShard(sides, langs, verdicts, shard.size))
         if group.template:
@@ -240,26 +282,6 @@ def _numberings(
     return numberings
 
 
-def _ids(
-    graph: Graph,
-    schema: Schema,
-    numberings: dict[str, _Numbering],
-    group: Group,
-    shard: Shard,
-    text: TextShard,
-    size: int,
-) -> dict[str, str]:
-    """Return the outputs that hold the ids, by column."""
-    ids, specs = {}, schema.of_kind("ids")
-    for name, own in tokenized_texts(schema, group, shard.text, text).items():
-        number = schema.side_number(name)
-        share = size // (8 if specs[name].is_optional else len(schema.sides))
-        numbering, lang = numberings[schema.sides[number]], shard.text.columns[number]
-        pieces, ids[name] = numbering.ids(graph, own, lang, share)
-        ids |= dict.fromkeys(schema.of_kind("spans"), pieces)
-    return ids
-
-
 def _statistics(graph: Graph, recipe: Recipe) -> dict[str, str]:
     described = {}
     for name in recipe.dataset.corpora:
@@ -267,5 +289,5 @@ def _statistics(graph: Graph, recipe: Recipe) -> dict[str, str]:
         if has_statistics(corpus):
             task = DescribeTask(corpus=corpus, settings=reader_settings(corpus), sources=sources)
             size = sum(file.bytes for source in sources for file in source.files.values())
-            described[name] = graph.add("describe", task, size, uses=reader_code(corpus))
+            described[name] = graph.add(task, size, uses=reader_code(corpus))
     return described

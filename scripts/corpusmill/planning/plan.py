@@ -1,12 +1,13 @@
 """A plan: every task of a build, and which of them must run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from corpusmill.config.base import Model
 from corpusmill.files import names_in
+from corpusmill.models import Model
 from corpusmill.shards.receipts import findings_of, warnings_of
+from corpusmill.shards.task import Cost, JobSetup
 from corpusmill.shards.version import version_in
 
 LOGS = "logs"
@@ -14,28 +15,17 @@ DOWNLOADS = "downloads"
 
 
 @dataclass(frozen=True)
-class JobSetup:
-    """What a job pays once, before the first of its tasks. It decides no output."""
-
-    memory_mb: int = 0  # of a tokenizer or another model
-    modules: tuple[str, ...] = ()  # slow to import, and needed for much text only
-    worth_mb: int = 1  # the least text that is worth another job with this set-up
-    # For a score, as its config asks.
-    gpus: int = 0
-    threads: int = 0
-    minutes: int | None = None
-
-
-@dataclass(frozen=True)
 class PlannedTask:
     """One call of a stage, which writes one output."""
 
-    rule: str
+    rule: str  # Snakemake's
+    stage: str  # the path of its class
     key: str
     inputs: tuple[str, ...]  # other tasks' outputs
     size: int  # about how many bytes of text it is responsible for
     after: tuple[str, ...] = ()  # outputs that it waits for, but does not read
-    setup: JobSetup = JobSetup()
+    setup: JobSetup = field(default_factory=JobSetup)
+    cost: Cost = field(default_factory=Cost)
     affinity: str = ""  # tasks that agree in this gain from sharing a process
     hook: str = ""  # the path of the user's code that it runs
     code: str = ""  # the digest of our code and libraries that is in its key

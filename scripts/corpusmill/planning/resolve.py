@@ -6,9 +6,9 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
-from corpusmill.config.base import TRAIN
 from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
+from corpusmill.models import TRAIN
 from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import by_stamp, check_fetched, hash_files

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from corpusmill.config.datasets import Dataset
-from corpusmill.config.tokenizers import ArtifactConfig, PretrainedConfig, TokenizerSides
 from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
 from corpusmill.planning.functions import existing_file, locate_function
 from corpusmill.readers.base import Located
+from corpusmill.tokenizers.config import ArtifactConfig, PretrainedConfig, TokenizerSides
 from corpusmill.tokenizers.layouts import (
     ADDED_TOKENS,
     COMPANIONS,
@@ -51,7 +51,7 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
 def with_model_sides(dataset: Dataset, base: Path, cache: Path) -> Dataset:
     """An OPUS-MT folder is a tokenizer for each side, though the config names it once."""
     config = dataset.tokenizer
-    if not isinstance(config, PretrainedConfig) or dataset.lang:
+    if not isinstance(config, PretrainedConfig) or not dataset.row_kind.is_pair:
         return dataset
     if not _all_files("tokenizer", config, base, cache).files.keys() & SIDE_MODELS.values():
         return dataset

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from corpusmill.config.base import TRAIN
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles, Recipe
+from corpusmill.models import TRAIN
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.packing import runs
 from corpusmill.readers import FilePart, compression, is_divisible, side_role
 from corpusmill.readers.archives import is_zip
-from corpusmill.shards.origin import TextOrigin
+from corpusmill.readers.origin import TextOrigin
+from corpusmill.shards.reduction import runs
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.concatenate import ConcatenateTask
 from corpusmill.stages.count_malformed import CountMalformedTask
@@ -30,7 +30,8 @@ class Shard:
     group: int
     corpus: str
     split: str
-    text: TextShard  # as read
+    langs: tuple[str, ...]  # by side
+    text: TextShard  # as read, with a column for each side
     origin: TextOrigin
     first_file: int
     size: int
@@ -77,7 +78,11 @@ def scatter(
         own = []
         for x in read[key]:
             text = TextShard(file=x.file, index=x.index, count=x.count, columns=group.langs)
-            own.append(Shard(number, group.corpus, x.split, text, x.origin, x.first_file, x.size))
+            own.append(
+                Shard(
+                    number, group.corpus, x.split, group.langs, text, x.origin, x.first_file, x.size
+                )
+            )
         shards += _counted(graph, own, corpus.max_malformed)
     return shards
 
@@ -88,12 +93,12 @@ def _counted(graph: Graph, shards: list[Shard], max_malformed: float) -> list[Sh
         return shards
     texts, origins = tuple(x.text for x in train), tuple(x.origin for x in train)
     task = CountMalformedTask(texts=texts, origins=origins, most=max_malformed)
-    checks = (graph.add("count_malformed", task, 0),)
+    checks = (graph.add(task, 0),)
     return [replace(x, checks=checks) if x.split == TRAIN else x for x in shards]
 
 
 def scatter_compared(graph: Graph, recipe: Recipe, shard_bytes: float) -> list[Shard]:
-    """Each language of the corpora that only `drop_eval_overlap` names."""
+    """Each language of the corpora that rules only compare train with."""
     groups = [
         Group(name, (lang,), ((),))
         for name in recipe.dataset.compared_corpora
@@ -134,7 +139,7 @@ def _slices(
                     is_train=split == TRAIN,
                 )
                 read = int(size / pair_share / parts)
-                file = graph.add("concatenate", task, read, uses=reader_code(corpus))
+                file = graph.add(task, read, uses=reader_code(corpus))
                 origin = TextOrigin(corpus=corpus, sources=own, part=part)
                 for index in range(count // parts):
                     yield _Slice(

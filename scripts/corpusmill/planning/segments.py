@@ -5,11 +5,11 @@ from pathlib import Path
 
 from corpusmill.config.recipe import Recipe
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.packing import FAN_IN, narrowed_down, runs
-from corpusmill.planning.plan import JobSetup
 from corpusmill.shards.filtered import ShardRows
+from corpusmill.shards.reduction import Branches, reduced
 from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, rows_by_split
+from corpusmill.shards.task import JobSetup
 from corpusmill.stages.cut import CutTask
 from corpusmill.stages.publish import PooledShard
 from corpusmill.stages.segment import SegmentTask
@@ -22,11 +22,11 @@ def plan_segments(
     graph: Graph, segmenting: Segmenting, shards: Sequence[PlannedShard], store: Path
 ) -> tuple[PooledShard, ...]:
     """Add the tasks that write the segments of a dataset that is larger than one of them."""
-    cuts = graph.add("cut", CutTask(segmenting=segmenting, shards=tuple(shards)), 0)
+    cuts = graph.add(CutTask(segmenting=segmenting, shards=tuple(shards)), 0)
     setup, written = JobSetup(_MEMORY_PER_BYTE * segmenting.segment_bytes // 2**20), []
     for number, shard in enumerate(shards):
         task = SegmentTask(store=str(store), cuts=cuts, shard=number)
-        output = graph.add("segment", task, graph.tasks[shard.files.filtered].size, setup=setup)
+        output = graph.add(task, graph.tasks[shard.files.filtered].size, setup=setup)
         written.append(
             PooledShard(
                 written=output,
@@ -41,14 +41,14 @@ def plan_segments(
 def plan_totals(graph: Graph, recipe: Recipe, shards: Sequence[PlannedShard]) -> str:
     """Return the output that has each split's class table and accounts."""
 
-    def merge(own: Sequence[tuple[str, ShardRows]], merged: Sequence[str], is_last: bool) -> str:
-        name = f"datasets.{recipe.name}"
-        task = SortTask(name=name, shards=tuple(own), merged=tuple(merged), is_last=is_last)
-        return graph.add("sort", task, sum(graph.tasks[x.filtered].size for _, x in own))
+    def add(branches: Branches[tuple[str, ShardRows]]) -> str:
+        task = SortTask(
+            name=f"datasets.{recipe.name}",
+            shards=branches.items,
+            merged=branches.outputs,
+            is_root=branches.is_root,
+        )
+        return graph.add(task, sum(graph.tasks[rows.filtered].size for _, rows in branches.items))
 
-    every = [(split, rows) for split, own in rows_by_split(shards).items() for rows in own]
-    if len(every) <= FAN_IN:
-        return merge(every, (), True)
-    names = [rows.filtered for _, rows in every]
-    merged = [merge(every[run], (), False) for run in runs(names, [1] * len(names), FAN_IN)]
-    return merge((), narrowed_down(merged, lambda some: merge((), some, False)), True)
+    every = [(split, rows) for split, found in rows_by_split(shards).items() for rows in found]
+    return reduced(every, lambda item: item[1].filtered, add)

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 from corpusmill.config.datasets import Vocabulary
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.planning.collect import Graph
-from corpusmill.planning.packing import narrowed_down, runs
-from corpusmill.planning.plan import JobSetup
 from corpusmill.shards.counts import TrainIds
+from corpusmill.shards.reduction import Branches, reduced
+from corpusmill.shards.task import JobSetup
 from corpusmill.shards.text import TextShard
-from corpusmill.shards.verdicts import VerdictFiles
 from corpusmill.stages.build_dictionary import BuildDictionaryTask
 from corpusmill.stages.count_tokens import CountTokensTask
 from corpusmill.stages.tokenize import TokenizeTask
+from corpusmill.tokenizers.config import ArtifactConfig, DictionaryConfig, PretrainedConfig
 from corpusmill.tokenizers.layouts import SIDE_MODELS
 from loaders.errors import InputError
 from loaders.format.manifest import Group
@@ -29,7 +28,7 @@ _NO_DICTIONARY = DictionaryConfig.model_construct()
 class TrainShard:
     sides: tuple[TextShard, ...]  # one column each
     langs: tuple[str, ...]
-    verdicts: VerdictFiles
+    verdicts: str
     size: int
 
 
@@ -40,7 +39,7 @@ class TrainColumn:
     text: TextShard
     lang: str
     size: int
-    verdicts: tuple[VerdictFiles, ...]
+    verdicts: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -56,13 +55,11 @@ class PlannedEngine:
             name=self.name, text=text, engine=self.output, lang=lang, total_bytes=total
         )
         affinity = f"{self.output} {lang}"  # a job's cache of words serves one language best
-        return graph.add(
-            "tokenize", task, size, uses=self.library, setup=self.setup, affinity=affinity
-        )
+        return graph.add(task, size, uses=self.library, setup=self.setup, affinity=affinity)
 
 
 def columns_in_train(train: Sequence[TrainShard], columns: Sequence[int]) -> list[TrainColumn]:
-    found: dict[tuple[TextShard, str, int], list[VerdictFiles]] = {}
+    found: dict[tuple[TextShard, str, int], list[str]] = {}
     for shard in train:
         for number in columns:
             text, size = shard.sides[number], shard.size // len(shard.langs)
@@ -100,39 +97,38 @@ def plan_dictionary(
         )
     if config.path or isinstance(tokenizer, ArtifactConfig):
         tokens = ()  # the counts are given
-    files = [shard.file for shard in tokens]
-    counts = {
-        CountTokensTask(shards=tuple(tokens[run])): sum(graph.tasks[f].size for f in files[run])
-        for run in runs(files, [1] * len(files), _SHARDS_PER_COUNT)
-    }
-    # The dictionary's own task counts a small corpus, which saves a round of jobs.
-    own, size = counts.popitem() if len(counts) == 1 else (CountTokensTask(shards=()), 0)
-    counted = narrowed_down(
-        [graph.add("count_tokens", *count) for count in counts.items()],
-        lambda some: graph.add("count_tokens", CountTokensTask(shards=(), counted=tuple(some)), 0),
-    )
     is_pretrained = isinstance(tokenizer, PretrainedConfig) and config.min_count is None
-    tagged = (0, 1) if _has_one_numbering(recipe) and not renumbers(vocabulary) else columns
-    task = BuildDictionaryTask(
-        name=f"datasets.{recipe.name}.{key}",
-        engine=engine.output,
-        counted=tuple(counted),
-        uncounted=own.shards,
-        min_count=config.min_count,
-        file=recipe.resources[key] if config.path else None,
-        artifact=recipe.resources[key] if isinstance(tokenizer, ArtifactConfig) else None,
-        pad_to=config.pad_to,
-        special_ids=dataset.special_ids,
-        tags=tuple(dict.fromkeys(t for g in groups for c in tagged for t in g.prefixes[c])),
-        is_pretrained=is_pretrained,
-        prefixes={
-            dataset.columns[c]: tuple(dict.fromkeys(group.prefixes[c] for group in groups))
-            for c in columns
-            if is_pretrained and dataset.pairs
-        },
-        only_warns=recipe.only_warns,
+    tagged = (
+        range(len(dataset.columns))
+        if _has_one_numbering(recipe) and not renumbers(vocabulary)
+        else columns
     )
-    library = [name for name in engine.library if name != "spacy"]
-    return graph.add(
-        "build_dictionary", task, size, uses=library, setup=JobSetup(engine.setup.memory_mb)
-    )
+
+    def add(branches: Branches[TrainIds]) -> str:
+        """The dictionary is the root of the tree, so a small corpus needs no task of `count`."""
+        size = sum(graph.tasks[shard.file].size for shard in branches.items)
+        if not branches.is_root:
+            return graph.add(CountTokensTask(shards=branches.items, counted=branches.outputs), size)
+        task = BuildDictionaryTask(
+            name=f"datasets.{recipe.name}.{key}",
+            engine=engine.output,
+            counted=branches.outputs,
+            uncounted=branches.items,
+            min_count=config.min_count,
+            file=recipe.resources[key] if config.path else None,
+            artifact=recipe.resources[key] if isinstance(tokenizer, ArtifactConfig) else None,
+            pad_to=config.pad_to,
+            special_ids=dataset.special_ids,
+            tags=tuple(dict.fromkeys(t for g in groups for c in tagged for t in g.prefixes[c])),
+            is_pretrained=is_pretrained,
+            prefixes={
+                dataset.columns[c]: tuple(dict.fromkeys(group.prefixes[c] for group in groups))
+                for c in columns
+                if is_pretrained and dataset.row_kind.is_pair
+            },
+            only_warns=recipe.only_warns,
+        )
+        library = [name for name in engine.library if name != "spacy"]
+        return graph.add(task, size, uses=library, setup=JobSetup(engine.setup.memory_mb))
+
+    return reduced(tokens, lambda shard: shard.file, add, _SHARDS_PER_COUNT)

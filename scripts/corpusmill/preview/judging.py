@@ -1,8 +1,9 @@
-"""The build's stages from the hook to the last rule on text, run on a sample."""
+"""The build's stages from the first edit to the last rule on text, run on a sample."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,25 +11,23 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import to_numpy
-from corpusmill.config.base import TRAIN
-from corpusmill.config.keep import ALIGNMENT
 from corpusmill.config.recipe import Recipe
-from corpusmill.config.tokenizers import WordConfig
 from corpusmill.formatting import printable
 from corpusmill.inspection.pairs import source_refusal
+from corpusmill.models import TRAIN
 from corpusmill.planning.freeze import Project
-from corpusmill.planning.hooks import plan_hook
-from corpusmill.planning.masks import Masks, plan_masks
+from corpusmill.planning.judging import JudgedDataset, ShardOutcome, plan_judging
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.scatter import Shard, scatter_compared
-from corpusmill.planning.scores import plan_scores
 from corpusmill.preview.running import Runner
 from corpusmill.preview.sampling import GroupSample, sampled
 from corpusmill.report.shown import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
+from corpusmill.shards.numbering import NAMED_MATCHES
 from corpusmill.shards.scores import read_scores
-from corpusmill.shards.text import FILE, LINE, TextShard, field_column, recorded_text
-from corpusmill.shards.verdicts import NO_ROW, JudgedShard
+from corpusmill.shards.text import FILE, LINE, EditCounts, TextShard, field_column, recorded_text
+from corpusmill.shards.verdicts import NO_ROW, VERDICTS, JudgedShard
+from corpusmill.tokenizers.config import WordConfig
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
@@ -42,6 +41,7 @@ class SampledRun:
     group: Group
     shard: Shard
     table: pa.Table  # as read
+    edited: TextShard
     hooked: TextShard  # as the hook left it
     fields: dict[str, pa.ChunkedArray]  # with the scores
     judged: JudgedShard
@@ -65,11 +65,12 @@ class SampledRun:
 
     def shown(self, row: int) -> ShownRow:
         at = int(self.rows[row])
-        texts = [self.hooked.read()[column][at].as_py() for column in self.hooked.columns]
-        if all(text is None for text in texts) or not self.recipe.dataset.preprocess:
-            # The hook left nothing, and whoever tries it needs to see what it was given.
-            read = self.table.slice(at, 1)
-            texts = [recorded_text(read, lang)[0].as_py() for lang in self.group.langs]
+        # Whoever tries an edit or a hook that leaves nothing needs to see what it was given.
+        for text in (self.hooked, self.edited, self.shard.text):
+            table = text.read().slice(at, 1)
+            texts = [recorded_text(table, column)[0].as_py() for column in text.columns]
+            if any(texts) or (None not in texts and not self.shard.text.malformed()[at]):
+                break
         sides = tuple(
             Side.of(side, lang, self.file_of(at, lang), text or "")
             for side, lang, text in zip(
@@ -79,6 +80,9 @@ class SampledRun:
         line = self.line_of(at)
         fields = {name: values[at].as_py() for name, values in self.fields.items()}
         return ShownRow(TRAIN, self.group.corpus, line, sides, fields, self.matched.get(at))
+
+    def edit_counts(self) -> EditCounts:
+        return EditCounts() if self.edited == self.shard.text else EditCounts.read(self.edited.file)
 
     def file_of(self, at: int, lang: str) -> str:
         """Return the name of the file that has a row of the table."""
@@ -107,19 +111,18 @@ def previewed(project: Project, name: str, rows: int) -> Iterator[Preview]:
     with TemporaryDirectory(prefix="corpusmill-") as folder, chdir(folder):
         samples, evaluation = sampled(runner, recipe, groups, rows)
         train = [shard for sample in samples.values() for shard in sample.shards()]
-        judged = recipe
-        if not all(sample.is_whole for sample in samples.values()):
-            # It could take every row of a sample, and so make all others overlap with those.
-            dataset = recipe.dataset.model_copy(update={"holdout": {}})
-            judged = recipe.model_copy(update={"dataset": dataset})
+        is_sample = not all(sample.is_whole for sample in samples.values())
         shards = sorted([*train, *evaluation], key=lambda shard: shard.group)
         compared = scatter_compared(runner.graph, recipe, float("inf"))
-        masks = plan_masks(runner.graph, judged, shards, compared)
-        _align(runner, recipe, samples, shards, masks)
+        judged = plan_judging(runner.graph, recipe, shards, compared, is_sample=is_sample)
+        _score_by_all_rows(runner, recipe, samples, judged)
+        in_parts = {(x.corpus, x.first_file) for x in shards if x.origin.part.index}
         runs = [
-            _run(runner, recipe, groups[shard.group], shards, masks, number)
-            for number, shard in enumerate(shards)
-            if shard.split == TRAIN
+            _run(
+                runner, recipe, groups[outcome.shard.group], outcome, judged.match_sources, in_parts
+            )
+            for outcome in judged.shards
+            if outcome.shard.is_train
         ]
         for number in samples:
             _check_sources([run for run in runs if run.group == groups[number]])
@@ -150,41 +153,43 @@ def _recipe(project: Project, name: str) -> Recipe:
     return recipe.model_copy(update={"dataset": dataset})
 
 
-def _align(
-    runner: Runner,
-    recipe: Recipe,
-    samples: dict[int, GroupSample],
-    shards: list[Shard],
-    masks: Masks,
+def _score_by_all_rows(
+    runner: Runner, recipe: Recipe, samples: dict[int, GroupSample], judged: JudgedDataset
 ) -> None:
-    """Scores rise with the text that a model learns from, so it gets all rows that were read."""
+    """A rule's scores rise with the text that it learns from, so it gets all that was read."""
     for group, sample in samples.items():
-        own = [n for n, shard in enumerate(shards) if (shard.group, shard.split) == (group, TRAIN)]
-        if ALIGNMENT in masks.scores[own[0]] and (others := sample.others()):
-            every = [*(shards[n] for n in own), *others]
-            prepared = [plan_hook(runner.graph, recipe, shard) for shard in every]
-            scores = plan_scores(runner.graph, recipe, every, prepared)
-            for n, better in zip(own, scores, strict=False):
-                made = Path(runner.made(better[ALIGNMENT]))
-                if not (planned := Path(masks.scores[n][ALIGNMENT])).exists():
+        train = [x for x in judged.shards if x.shard.group == group and x.shard.is_train]
+        names = train[0].shard.scores.keys() - recipe.dataset.scores.keys()
+        if names and (others := sample.others()):
+            every = [*(outcome.source for outcome in train), *others]
+            better = plan_judging(runner.graph, recipe, every, is_sample=True).shards
+            for (outcome, with_others), name in product(zip(train, better, strict=False), names):
+                made = Path(runner.made(with_others.shard.scores[name]))
+                if not (planned := Path(outcome.shard.scores[name])).exists():
                     planned.hardlink_to(made)
 
 
 def _run(
-    runner: Runner, recipe: Recipe, group: Group, shards: list[Shard], masks: Masks, number: int
+    runner: Runner,
+    recipe: Recipe,
+    group: Group,
+    outcome: ShardOutcome,
+    match_sources: Sequence[tuple[str, str]],
+    in_parts: set[tuple[str, int]],
 ) -> SampledRun:
-    judged = JudgedShard.read(runner.made(masks.verdicts[number].latest))
-    table = shards[number].text.read()
+    """`in_parts` has the corpus and number of each file whose lines are not known."""
+    shard, judged = outcome.shard, VERDICTS.read(runner.made(outcome.verdicts))
+    table = shard.read.read()
     fields = {name: table[field_column(name)] for name in recipe.corpora[group.corpus].fields}
-    fields |= {name: read_scores(runner.made(x)) for name, x in masks.scores[number].items()}
+    fields |= {name: read_scores(runner.made(file)) for name, file in shard.scores.items()}
     matched = {}
-    if named := judged.matches:
-        in_parts = {(x.corpus, x.first_file) for x in shards if x.origin.part.index}
+    if outcome.has_matches:
+        named = NAMED_MATCHES.read(outcome.verdicts)
         arrays = (array.tolist() for array in (named.rows, *vars(named.matched).values()))
         for row, source, file, line in zip(*arrays, strict=True):
-            corpus, lang = masks.match_sources[source]
+            corpus, lang = match_sources[source]
             path = recipe.inputs[corpus][file].name_of(lang)
             matched[row] = MatchedRow(corpus, path, 0 if (corpus, file) in in_parts else line)
     rows = np.flatnonzero(judged.destination != NO_ROW)
-    hooked = masks.prepared[number]
-    return SampledRun(recipe, group, shards[number], table, hooked, fields, judged, rows, matched)
+    texts = shard.edited, shard.prepared
+    return SampledRun(recipe, group, outcome.source, table, *texts, fields, judged, rows, matched)

@@ -4,10 +4,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from corpusmill.execution.job import stage_of
 from corpusmill.planning.collect import Graph
 from corpusmill.shards.receipts import Findings, warnings_of
-from corpusmill.shards.task import Task
 
 
 @dataclass
@@ -22,10 +20,9 @@ class Runner:
             planned = self.graph.tasks[output]
             for needed in planned.inputs:
                 self.made(needed)
-            task, threads = self.graph.arguments[planned.key], len(os.sched_getaffinity(0))
-            assert isinstance(task, Task)
+            task = self.graph.arguments[planned.key].narrowed()
             path.parent.mkdir(exist_ok=True)
-            if findings := stage_of(planned.rule)[0](task.narrowed(), path, threads):
+            if findings := task.run(path, len(os.sched_getaffinity(0))):
                 self._findings.append(findings)
         return output
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.config.base import TRAIN
 from corpusmill.config.recipe import Recipe
+from corpusmill.models import TRAIN
 from corpusmill.planning.scatter import Shard, scatter
 from corpusmill.preview.running import Runner
 from corpusmill.shards.arrow import read_footer, read_table, write_blocks
@@ -95,7 +95,7 @@ def _start_of(runner: Runner, shard: Shard, rows: int) -> Shard:
     task = runner.graph.arguments[runner.graph.tasks[shard.text.file].key]
     assert isinstance(task, ConcatenateTask)
     shorter = task.model_copy(update={"max_rows": min(task.max_rows or rows, rows)})
-    file = runner.made(runner.graph.add("concatenate", shorter, 0))
+    file = runner.made(runner.graph.add(shorter, 0))
     return replace(shard, text=TextShard(file=file, columns=shard.text.columns))
 
 

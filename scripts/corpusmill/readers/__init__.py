@@ -5,7 +5,6 @@ from pathlib import Path
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.errors import printable_errors
-from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located, side_role
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import typed
@@ -13,6 +12,7 @@ from corpusmill.readers.format import Format, ReadRequest
 from corpusmill.readers.locating import Places, refuse_shared_field_files
 from corpusmill.readers.paths import Tree
 from corpusmill.readers.streams import compression
+from corpusmill.shards.file_ends import FileEnd
 from loaders.errors import InputError
 
 __all__ = [

@@ -7,13 +7,13 @@ from typing import Annotated, ClassVar
 
 from pydantic import AfterValidator
 
-from corpusmill.config.base import Name, filled
 from corpusmill.config.corpora import BaseCorpus, ByName
 from corpusmill.config.locations import Locations
-from corpusmill.readers.alignment import FileEnd
+from corpusmill.models import Name, filled
 from corpusmill.readers.base import WHOLE_FILE, Block, FilePart, Located
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.locating import Places, local_names
+from corpusmill.shards.file_ends import FileEnd
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import filled_rows, part, stripped
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.text import file_lines
+from corpusmill.shards.file_ends import FileEnd
 
 
 class LineReader:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from corpusmill.config.base import Model, Name, OneOrMore, Some, Text, known_keys, long_or_short
+from corpusmill.models import Model, Name, OneOrMore, Some, Text, known_keys, long_or_short
 from corpusmill.readers.format import Format
 from loaders.text.conversation import ARGUMENTS, MEDIA_KEYS, SYSTEM
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from corpusmill.config.corpora import BaseCorpus
 from corpusmill.readers import paths
-from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.base import Block, side_role
 from corpusmill.readers.faults import Faults
 from corpusmill.readers.fields import null_if_empty
 from corpusmill.readers.line_reader import LineReader
+from corpusmill.shards.file_ends import FileEnd
 from loaders.errors import InputError
 
 SUFFIX_PLACES = "the suffix of a file with a line for each row"

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import text_hashes
-from corpusmill.config.reasons import KEPT
+from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.formatting import counted
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import StoredRun, stored_runs

@@ -9,11 +9,11 @@ from itertools import islice
 
 import numpy as np
 
-from corpusmill.config.reasons import EXPLANATIONS, in_order
 from corpusmill.formatting import counted
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.shown import MatchedRow, RowPlace, ShownRow, Side, row_lines
 from corpusmill.report.summary import dropped_by_reason
+from corpusmill.rules.reasons import EXPLANATIONS, in_order
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import python_values

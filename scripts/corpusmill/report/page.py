@@ -9,8 +9,8 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from corpusmill.config.base import TRAIN
 from corpusmill.formatting import counted, percent, setting, size
+from corpusmill.models import TRAIN
 from corpusmill.report import charts, tokens
 from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
 from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
@@ -18,7 +18,7 @@ from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import stored_runs
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
-from corpusmill.report.summary import is_compared
+from corpusmill.report.summary import edit_lines, is_compared
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE, TARGET
@@ -85,6 +85,7 @@ def render(record: Record) -> str:
             main=main,
             is_compared=is_compared(manifest),
             dropped=dropped,
+            edits=edit_lines(manifest),
             samples=samples,
             scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
             has_more_scores=len(scores) > MOST_SCORES,

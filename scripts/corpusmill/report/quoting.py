@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from corpusmill.config.reasons import BY_HOOK
+from corpusmill.cleaning.verdicts import BY_HOOK
 from corpusmill.report.shown import RowPlace, ShownRow, Side
 from corpusmill.report.text_sources import InputText, RowText, WorkText
 from corpusmill.store.built_in import project_folders
@@ -22,19 +22,20 @@ class Quoter:
         self._record, self._is_shared = record, is_shared
         manifest = record.manifest
         self._is_stored = manifest.has_raw_text and not (is_shared and manifest.has_unhooked_text)
+        self._textless = {BY_HOOK: "the hook", **{key: f"edit.{key}" for key in manifest.edits}}
         self._found: dict[RowPlace, RowText | None] = {}
         self._has_missed = False
 
     def look_up(self, rows: Iterable[ShownRow]) -> None:
         """Find the text of rows that come in any order, in one pass over the files."""
         if not self._is_stored:
-            places = [row.place for row in rows if row.reason not in (None, BY_HOOK)]
+            places = [row.place for row in rows if row.reason not in (None, *self._textless)]
             self._found = {place: self._find(place) for place in sorted(filter(None, places))}
             self._has_missed |= not all(place and self._found[place] for place in places)
 
     def quoted(self, row: ShownRow) -> ShownRow:
-        if row.reason == BY_HOOK and (self._is_shared or not self._is_stored):
-            return self._unquoted(row, "the hook left no text")
+        if row.reason in self._textless and (self._is_shared or not self._is_stored):
+            return self._unquoted(row, f"{self._textless[row.reason]} left no text")
         if row.reason and not self._is_stored:
             if not (found := row.place and self._find(row.place)):
                 self._has_missed = True
@@ -52,7 +53,7 @@ class Quoter:
         if not self._has_missed:
             return
         where = "neither in the work folder nor in an unchanged input"
-        if self._record.manifest.hook:
+        if self._record.manifest.rewrites_text:
             where = "not in the work folder, which alone has it as the hook left it"
         cure = "Build this version again, and it can be shown."
         if self._record.manifest.has_raw_text:
@@ -74,6 +75,6 @@ class Quoter:
         record = self._record
         projects = list(dict.fromkeys(project_folders(record.folder)))
         work = [WorkText(record, project.work) for project in projects]
-        if record.manifest.hook:
+        if record.manifest.rewrites_text:
             return [*work]
         return [*work, *(InputText(record, project.base) for project in projects)]

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from corpusmill.config.reasons import KEPT
+from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.report.dropped import dropped_row
 from corpusmill.report.shown import ShownRow, Side
 from corpusmill.store.record import Record

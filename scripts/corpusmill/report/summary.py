@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from corpusmill.config.reasons import in_order
 from corpusmill.formatting import counted, indented, table
 from corpusmill.planning.plan import BuildPlan
+from corpusmill.rules.reasons import in_order
+from corpusmill.shards.filtered import total
 from loaders.format.manifest import Account, Manifest
 
 
@@ -34,6 +35,7 @@ def summary(folder: Path) -> str:
             notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
         for group in (manifest.groups[a.group] for a in split if a.read and not a.kept):
             notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.langs)}")
+    notes += edit_lines(manifest)
     if reasons := dropped_by_reason(accounts):
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))
     if is_compared(manifest):
@@ -41,6 +43,16 @@ def summary(folder: Path) -> str:
         notes.append(f"overlap with evaluation splits: {counted(overlap, 'train row')}")
     lines = [*table(rows), *notes]
     return "\n".join([f"{folder.parent.name}@{manifest.version}", *indented(lines)])
+
+
+def edit_lines(manifest: Manifest) -> list[str]:
+    whole = total([account for split in manifest.splits.values() for account in split])
+    rows, size = whole.edited_rows, whole.edited_bytes
+    return [edit_line(key, rows.get(key, 0), size.get(key, 0)) for key in manifest.edits]
+
+
+def edit_line(key: str, rows: int, size: int) -> str:
+    return f"edit.{key} changed {counted(rows, 'row')}, by {counted(size, 'byte')}"
 
 
 def is_compared(manifest: Manifest) -> bool:

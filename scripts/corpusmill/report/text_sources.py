@@ -116,7 +116,10 @@ class WorkText:
         """Return each shard that has rows, with the position of its last one."""
         if not all(self._is_intact(x.clean) and self._is_intact(x.files.text.file) for x in shards):
             return []
-        placed = [x.model_copy(update={"clean": str(self._work / x.clean)}) for x in shards]
+        parts = (x.earlier_part and str(self._work / x.earlier_part) for x in shards)
+        placed = [
+            x.model_copy(update={"earlier_part": y}) for x, y in zip(shards, parts, strict=True)
+        ]
         found = []
         for shard, files in zip(shards, with_lines(placed), strict=True):
             if len(self._placed(files.text).read()):

@@ -1,1 +1,1 @@
-"""The files that stages pass on in the work folder: a class for each, which reads and writes it."""
+"""The files that stages pass on in the work folder, and the tasks and trees that pass them."""

@@ -1,17 +1,21 @@
-"""The two forms of a file in the work folder: blocks of rows, and a dataclass of arrays."""
+"""The forms of a file in the work folder: blocks of rows, a dataclass of arrays, named columns."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Any, Self, get_args, get_origin
+from typing import Any, Generic, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_hexdigest
 
 from loaders.format.columns import Array
+
+T = TypeVar("T")
+
+_WHOLE = "whole"
 
 
 def read_table(path: str | Path) -> pa.Table:
@@ -48,22 +52,35 @@ def read_footer(path: str | Path) -> Any:
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """Its fields are arrays, JSON values, and tuples and dataclasses of those.
-
-    Arrays are mapped, not read. A class reads the file of any of its subclasses.
-    """
+    """Its fields are arrays, which are mapped, JSON values, and tuples and dataclasses of those."""
 
     def write(self, path: Path) -> None:
-        arrays: list[Array] = []
-        outline = _outline(self, arrays)
-        columns = [pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for a in arrays]
-        schema = pa.schema((str(number), own.type) for number, own in enumerate(columns))
-        write_blocks(path, schema, [columns] if columns else [], lambda: outline)
+        write_columns(path, {_WHOLE: self})
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
-        found: Self = _filled(cls, read_footer(path), read_table(path))
+        return NamedColumn[Self](_WHOLE, cls).read(path)
+
+
+@dataclass(frozen=True)
+class NamedColumn(Generic[T]):
+    """One of several values in a file, each of which may be whatever an `ArrayFile` may hold."""
+
+    name: str
+    kind: Any  # the type T
+
+    def read(self, path: str | Path) -> T:
+        found: T = _filled(self.kind, read_footer(path)[self.name], read_table(path))
         return found
+
+
+def write_columns(path: Path, values: Mapping[str, Any]) -> None:
+    """`values` is by the name of a `NamedColumn`."""
+    arrays: list[Array] = []
+    outline = {name: _outline(value, arrays) for name, value in values.items()}
+    columns = [pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for a in arrays]
+    schema = pa.schema((str(number), own.type) for number, own in enumerate(columns))
+    write_blocks(path, schema, [columns] if columns else [], lambda: outline)
 
 
 def _outline(value: Any, arrays: list[Array]) -> Any:

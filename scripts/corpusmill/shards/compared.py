@@ -6,7 +6,8 @@ from itertools import islice
 import pyarrow as pa
 
 from corpusmill.arrays import normalized
-from corpusmill.config.base import Model
+from corpusmill.models import Model
+from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.text import TextBlock, TextShard
 from loaders.text.conversation import INSTRUCTORS, USER, Conversation
 from loaders.text.engines import NormalForm
@@ -32,6 +33,10 @@ class ComparedText(Model):
     normalize: NormalForm | None
     is_chat: bool
 
+    @classmethod
+    def of(cls, shard: DatasetShard, text: TextShard) -> "ComparedText":
+        return cls(text=text, normalize=shard.normalize, is_chat=shard.schema.is_chat)
+
     def wholes(self, is_evaluation: bool) -> Iterator[TextBlock]:
         """Yield the texts that overlap if they are equal, in one column or more.
 
@@ -41,10 +46,13 @@ class ComparedText(Model):
         if not self.is_chat:
             yield from self.blocks()
             return
-        for rows, (texts,) in self.text.blocks():
-            columns = zip(*map(_questions, texts.to_pylist()), strict=True)
+        for rows, sides in self.text.blocks():
             arrays = (
-                pa.array(x, pa.large_string()) for x in islice(columns, 1 if is_evaluation else 3)
+                pa.array(column, pa.large_string())
+                for texts in sides
+                for column in islice(
+                    zip(*map(_questions, texts.to_pylist()), strict=True), 1 if is_evaluation else 3
+                )
             )
             yield rows, [normalized(array, self.normalize) for array in arrays]
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy, to_ragged
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
+from corpusmill.models import Model
 from corpusmill.shards.arrow import ArrayFile, read_table, write_blocks
 from corpusmill.shards.ids import IdsFile
-from corpusmill.shards.verdicts import VerdictFiles, times_in_train
+from corpusmill.shards.verdicts import times_in_train
 from loaders.format.columns import Array
 
 _WORDS = pa.schema([("text", pa.large_string()), ("count", pa.float64())])
@@ -69,7 +69,7 @@ class WordCounts:
 
 class TrainIds(Model):
     file: Output
-    verdicts: tuple[VerdictFiles, ...]  # a row counts once for each pair that keeps it
+    verdicts: tuple[Output, ...]  # a row counts once for each group that keeps it
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,12 @@
-"""A shard's final verdicts, and its kept rows by length: what `filter` writes."""
+"""Kept rows by length, and their accounts: what `filter` adds to a shard, and `sort` adds up."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from corpusmill.config.base import Model
-from corpusmill.config.reasons import cure_for_no_rows
 from corpusmill.keys import Output
-from corpusmill.shards.arrow import ArrayFile
-from corpusmill.shards.verdicts import JudgedShard
-from loaders.errors import InputError
+from corpusmill.models import Model
+from corpusmill.shards.arrow import ArrayFile, NamedColumn
 from loaders.format.columns import Array
 from loaders.format.manifest import Account
 
@@ -22,9 +19,8 @@ class KeptByLength:
     classes: Array
 
 
-@dataclass(frozen=True)
-class FilteredShard(JudgedShard):
-    kept: tuple[KeptByLength, ...]  # by destination
+# By destination.
+KEPT_BY_LENGTH = NamedColumn[tuple[KeptByLength, ...]]("kept_by_length", tuple[KeptByLength, ...])
 
 
 class ShardRows(Model):
@@ -35,7 +31,7 @@ class ShardRows(Model):
     destination: int
 
     def kept(self) -> KeptByLength:
-        return FilteredShard.read(self.filtered).kept[self.destination]
+        return KEPT_BY_LENGTH.read(self.filtered)[self.destination]
 
 
 @dataclass(frozen=True)
@@ -50,14 +46,6 @@ class Totals(ArrayFile):
     """What `sort` writes."""
 
     splits: tuple[SplitTotals, ...]
-
-
-def check_not_empty(dataset: str, split: str, accounts: Sequence[Account]) -> None:
-    if not (whole := total(accounts)).kept:
-        cure = cure_for_no_rows(whole.dropped)
-        raise InputError(
-            f"{dataset}: the split {split!r} ends up empty ({whole.read:,} rows read). {cure}"
-        )
 
 
 def total(accounts: Sequence[Account]) -> Account:
@@ -77,4 +65,6 @@ def total(accounts: Sequence[Account]) -> Account:
         tokens=summed([a.tokens for a in accounts]),
         unknown=summed([a.unknown for a in accounts]),
         changed_targets=sum(a.changed_targets for a in accounts),
+        edited_rows=summed([a.edited_rows for a in accounts]),
+        edited_bytes=summed([a.edited_bytes for a in accounts]),
     )

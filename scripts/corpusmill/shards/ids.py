@@ -1,4 +1,4 @@
-"""One column of a shard as ids: what `tokenize`, `tokenize_chats` and `binarize` write."""
+"""One column of a shard as ids: what `tokenize` and `binarize` write."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

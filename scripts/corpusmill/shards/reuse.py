@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from corpusmill.files import link_or_copy, read_checked, replacing, write_checked
-from corpusmill.keys import content_key, short_digest
+from corpusmill.keys import Keyed, short_digest
 from corpusmill.shards.receipts import Checksums, Findings, Receipt
 from corpusmill.shards.task import Task
 
@@ -22,7 +22,7 @@ class EqualTasks:
     def to(cls, task: Task, code: str, inputs: Mapping[str, Receipt]) -> "EqualTasks":
         chunks = {name: "".join(own.checksums.chunks).encode() for name, own in inputs.items()}
         contents = {name: short_digest(own) for name, own in chunks.items()}
-        return cls(Path(EQUAL, content_key(task, code, contents)))
+        return cls(Path(EQUAL, Keyed.of(task, contents).key(code)))
 
     def reuse(self, output: str, store: Path) -> tuple[Checksums, Findings] | None:
         """Make `output` a link to the last one, if that is intact."""

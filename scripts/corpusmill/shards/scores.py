@@ -1,4 +1,4 @@
-"""A number for each row of a shard: what `score` and `align` write."""
+"""A number for each row of a shard: what `score` writes."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
+from corpusmill.models import Model
 from corpusmill.shards.arrow import read_table, write_blocks
 from corpusmill.shards.text import TextShard, field_column
 from loaders.format.columns import Array

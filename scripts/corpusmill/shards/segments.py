@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
 
-from corpusmill.config.base import Model
-from corpusmill.config.datasets import KeepText
 from corpusmill.files import read_checked, write_checked
 from corpusmill.keys import Output
+from corpusmill.models import Model
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.cuts import CutCandidates
-from corpusmill.shards.table import PlannedShard, ShardFiles, TableLayout, with_lines
+from corpusmill.shards.table import KeepText, PlannedShard, ShardFiles, TableLayout, with_lines
 from corpusmill.shards.tokenizer import TokenizerFile
-from corpusmill.shards.verdicts import CleanedShard
+from corpusmill.shards.verdicts import CUT_CANDIDATES
 from loaders.format.manifest import Group, Stored
 from loaders.format.schema import Schema
 
@@ -73,7 +72,7 @@ def _assignments(
     shards: Sequence[PlannedShard], layouts: tuple[TableLayout, ...], segment_bytes: int
 ) -> Iterator[Assignment]:
     """One for each shard of a group's split."""
-    candidates = [CleanedShard.read(shard.clean).cut_candidates for shard in shards]
+    candidates = [CUT_CANDIDATES.read(shard.clean) for shard in shards]
     cuts = CutCandidates.joined(candidates).cuts(segment_bytes)
     edges, files = [0, *accumulate(own.size for own in candidates)], list(with_lines(shards))
     for number, shard in enumerate(files):

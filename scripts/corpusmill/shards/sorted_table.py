@@ -1,6 +1,8 @@
 """Columns in the order of the first, of which a task can read one range and trust it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from xxhash import xxh3_64
@@ -43,6 +45,12 @@ class SortedTable:
         blocks = max(start - 1, 0) // _BLOCK, min(stop // _BLOCK + 1, len(self.checksums))
         if not np.array_equal(_checksums(self.columns, *blocks), self.checksums[slice(*blocks)]):
             raise ValueError("A sorted table does not match its checksums.")
+
+
+def key_ranges(index: int, count: int, passes: int) -> Iterator[tuple[int, int]]:
+    """Yield the lowest and the highest 64-bit key of each pass of one of `count` tasks."""
+    steps = range(index * passes, (index + 1) * passes + 1)
+    return ((a, b - 1) for a, b in pairwise(2**64 * n // (count * passes) for n in steps))
 
 
 def _checksums(columns: tuple[Array, ...], first: int, end: int) -> Array:

@@ -1,27 +1,29 @@
 """A shard's rows with all their columns, from the files of several stages, as they are stored."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import lengths, to_numpy, to_ragged
 from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.base import TRAIN, Model
-from corpusmill.config.datasets import KeepText
 from corpusmill.keys import Output
-from corpusmill.shards.filtered import FilteredShard, ShardRows
+from corpusmill.models import TRAIN, Model
+from corpusmill.shards.filtered import ShardRows
 from corpusmill.shards.ids import IdsFile
+from corpusmill.shards.numbering import NAMED_MATCHES, lines_before
 from corpusmill.shards.scores import read_scores
 from corpusmill.shards.text import FIELD_TYPES, FILE, LINE, TextShard, field_column, recorded_text
 from corpusmill.shards.tokenizer import TokenizerFile
-from corpusmill.shards.verdicts import lines_before
+from corpusmill.shards.verdicts import VERDICTS
 from loaders.format.columns import SCALAR_TYPES, Array, Ragged, narrowest
 from loaders.format.manifest import Group
-from loaders.format.rows import MATCH, Matched
+from loaders.format.rows import MATCH
 from loaders.format.schema import ColumnSpec, Schema
+
+KeepText = bool | Literal["raw"]
 
 
 class ShardFiles(Model):
@@ -43,7 +45,7 @@ class PlannedShard(Model):
     clean: Output
     group: int
     splits: tuple[str, ...]  # by destination
-    continues: bool  # its lines count from the end of the shard before it
+    earlier_part: Output | None  # as for `lines_before`
 
 
 def rows_by_split(shards: Sequence[PlannedShard]) -> dict[str, tuple[ShardRows, ...]]:
@@ -60,7 +62,7 @@ def rows_by_split(shards: Sequence[PlannedShard]) -> dict[str, tuple[ShardRows, 
 
 def with_lines(shards: Sequence[PlannedShard]) -> Iterator[ShardFiles]:
     """Each shard's files, with the lines before it."""
-    every = lines_before((shard.clean, shard.continues) for shard in shards)
+    every = lines_before([shard.earlier_part for shard in shards])
     for shard, before in zip(shards, every, strict=True):
         yield shard.files.model_copy(update={"lines_before": before})
 
@@ -165,7 +167,7 @@ class ShardTable:
         cls, files: ShardFiles, layout: TableLayout, destination: int, are_kept: bool
     ) -> "ShardTable":
         """A destination's kept rows, or its dropped ones."""
-        judged, read = FilteredShard.read(files.filtered), files.text.read()
+        judged, read = VERDICTS.read(files.filtered), files.text.read()
         chosen = (judged.destination == destination) & (judged.verdicts.kept == are_kept)
         numbers = {
             "file": to_numpy(read[FILE]) + files.first_file,
@@ -173,10 +175,11 @@ class ShardTable:
         }
         if not are_kept:
             numbers["repeat"] = files.text.repeats()
-        for own in fields(Matched) if layout.with_matches and not are_kept else ():
-            numbers[f"{MATCH}{own.name}"] = values = np.zeros(len(chosen), np.int64)
-            if judged.matches:
-                values[judged.matches.rows] = getattr(judged.matches.matched, own.name)
+        if layout.with_matches and not are_kept:
+            named = NAMED_MATCHES.read(files.filtered)
+            for name, values in vars(named.matched).items():
+                numbers[f"{MATCH}{name}"] = np.zeros(len(chosen), np.int64)
+                numbers[f"{MATCH}{name}"][named.rows] = values
         specs = (spec for spec in layout.row_schema.columns if layout.stores(spec, are_kept))
         columns = [_column(spec, layout, files, destination, read) for spec in specs]
         return cls(chosen, judged.verdicts, numbers, columns)

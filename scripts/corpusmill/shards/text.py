@@ -1,18 +1,20 @@
-"""Rows of text: what `concatenate` and `preprocess` write."""
+"""Rows of text: what `concatenate`, the edits and the hook write."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import repeats, string, to_numpy
-from corpusmill.config.base import Model
 from corpusmill.keys import Output
-from corpusmill.readers.alignment import FileEnd, check_aligned
+from corpusmill.models import Model
 from corpusmill.shards.arrow import read_footer, read_table, write_blocks
+from corpusmill.shards.file_ends import FileEnd, check_aligned
 from loaders.format.columns import Array
 from loaders.format.schema import FieldType
 from loaders.text.pair_template import Parts
@@ -22,6 +24,7 @@ RUN_BYTES = 80 * 2**20
 
 # No language's name starts with a dot.
 FILE, LINE, NO_COLUMN = ".file", ".line", ".none"
+REASON = ".reason"  # after an edit or the hook: why a row has no text left, or null
 FIELD_TYPES: dict[str | None, pa.DataType] = {
     "text": pa.large_string(),
     "number": pa.float64(),
@@ -56,9 +59,32 @@ def recorded_text(table: pa.Table, lang: str) -> pa.ChunkedArray:
     return pc.coalesce(table[cause_column(lang)], table[lang]) if has_causes else table[lang]
 
 
-def write_prepared(path: Path, names: Iterable[str], blocks: Iterable[Iterable[pa.Array]]) -> None:
-    """A row that the hook dropped is null in every column."""
-    write_blocks(path, pa.schema((name, pa.large_string()) for name in names), blocks)
+@dataclass(frozen=True)
+class EditCounts:
+    """The footer of an edited file. Each dict is by the key of an edit."""
+
+    rows: dict[str, int] = field(default_factory=dict)  # that it has changed
+    bytes: dict[str, int] = field(default_factory=dict)  # by which those grew or shrank
+
+    @classmethod
+    def read(cls, path: str) -> "EditCounts":
+        return cls(**read_footer(path))
+
+    def add(self, key: str, rows: int, size: int) -> None:
+        if rows:
+            self.rows[key] = self.rows.get(key, 0) + rows
+            self.bytes[key] = self.bytes.get(key, 0) + size
+
+
+def write_prepared(
+    path: Path,
+    names: Iterable[str],
+    blocks: Iterable[Iterable[pa.Array]],
+    footer: Callable[[], Any] = lambda: None,
+) -> None:
+    """A block has these columns and then REASON. A dropped row is null in all the former."""
+    schema = pa.schema((name, pa.large_string()) for name in (*names, REASON))
+    write_blocks(path, schema, blocks, footer)
 
 
 class TextShard(Model):
@@ -67,7 +93,10 @@ class TextShard(Model):
     file: Output
     index: int = 0
     count: int = 1
-    columns: tuple[str, ...]  # languages as read; the schema's names after a hook
+    columns: tuple[str, ...]  # the reader's names as read; the schema's after an edit or the hook
+    others: tuple[
+        str, ...
+    ] = ()  # the schema's columns of ids that are no sides, if the file has any
     prefixes: tuple[str, ...] = ()  # by column, if any has one: text to put before each row
     null_is_empty: bool = False  # and so gets the prefix too
     is_prompt: bool = False  # the start of a row, and not a whole one
@@ -147,6 +176,13 @@ class TextShard(Model):
                 run, size = [], 0
         if run:
             yield run
+
+    def reasons(self) -> pa.Array:
+        """Return, by row, the edit or the hook that has left it no text, or null."""
+        table = self.read()
+        if REASON not in table.column_names:
+            return pa.nulls(len(table), pa.large_string())
+        return table[REASON].combine_chunks()
 
     def malformed(self) -> Array:
         """bool [rows]."""

@@ -6,9 +6,7 @@ from loaders.format.schema import PROMPT, SOURCE, TARGET, Schema
 from loaders.text.pair_template import PairTemplate
 
 
-def tokenized_texts(
-    schema: Schema, group: Group, read: TextShard, prepared: TextShard
-) -> dict[str, TextShard]:
+def tokenized_texts(schema: Schema, group: Group, prepared: TextShard) -> dict[str, TextShard]:
     """Return the text of each column of ids that has any.
 
     Only a hook, a prefix or a template gives text to a column that is not a side.
@@ -21,12 +19,11 @@ def tokenized_texts(
             TARGET: prepared.joined(template.row).after(prefix),
             PROMPT: prepared.joined(template.prompt).as_prompt().after(prefix),
         }
-    as_read, texts = dict(zip(schema.sides, read.columns, strict=True)), {}
+    columns, texts = dict(zip(schema.sides, prepared.columns, strict=True)), {}
     for name in schema.of_kind("ids"):
-        side = schema.sides[schema.side_number(name)]
-        column, prefix = as_read.get(name) if prepared == read else name, prefixes.get(side, "")
-        if column and name == side:
-            texts[name] = prepared.column(column).after(prefix)
-        elif column or prefix:
-            texts[name] = prepared.prompt(column, prefix)
+        prefix = prefixes.get(schema.sides[schema.side_number(name)], "")
+        if name in columns:
+            texts[name] = prepared.column(columns[name]).after(prefix)
+        elif name in prepared.others or prefix:
+            texts[name] = prepared.prompt(name if name in prepared.others else None, prefix)
     return texts

@@ -1,4 +1,4 @@
-"""The first line of what `publish` and `point` write: a version."""
+"""The first line of what `publish` writes: a version."""
 
 from pathlib import Path
 

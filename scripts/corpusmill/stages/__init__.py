@@ -1,4 +1,4 @@
-"""A file for each rule: what its task is told, and `run(task, output, threads)`.
+"""A file for each stage: a `Task`, with all that its result depends on and the code that makes it.
 
-A task holds all that its result depends on, and so all that its key hashes.
+The stages that only one rule or one edit needs are in the file of that rule or edit.
 """

@@ -19,13 +19,17 @@ class BinarizeTask(Task):
     pieces: Output
     dictionary: Output
 
+    rule = "binarize"
 
-def run(task: BinarizeTask, output: Path, threads: int) -> None:
-    piece_ids = np.load(io.BytesIO(TokenizerFile.files(task.dictionary, PIECE_IDS)[PIECE_IDS]))
+    def run(self, output: Path, threads: int) -> None:
+        piece_ids = np.load(io.BytesIO(TokenizerFile.files(self.dictionary, PIECE_IDS)[PIECE_IDS]))
 
-    def numbered(pieces: pa.Array) -> pa.Array:
-        rows, absent = to_ragged(pieces), to_numpy(pieces.is_null()) if pieces.null_count else None
-        return to_lists(Ragged(piece_ids[rows.values], rows.offsets), absent)
+        def numbered(pieces: pa.Array) -> pa.Array:
+            rows, absent = (
+                to_ragged(pieces),
+                to_numpy(pieces.is_null()) if pieces.null_count else None,
+            )
+            return to_lists(Ragged(piece_ids[rows.values], rows.offsets), absent)
 
-    blocks = map(numbered, IdsFile.read(task.pieces).rows.chunks)
-    IdsFile.write(output, piece_ids.dtype, blocks, TokenizerFile.read(task.dictionary).unknown)
+        blocks = map(numbered, IdsFile.read(self.pieces).rows.chunks)
+        IdsFile.write(output, piece_ids.dtype, blocks, TokenizerFile.read(self.dictionary).unknown)

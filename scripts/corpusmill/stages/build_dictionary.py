@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from corpusmill.config.recipe import InputFiles
-from corpusmill.config.tokenizers import SpecialIdsConfig
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import PieceCounts, TrainIds
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.task import Task
 from corpusmill.shards.tokenizer import TokenizerFile, Unknown
 from corpusmill.tokenizers.advice import grown_by_fillers, grown_by_symbols
+from corpusmill.tokenizers.config import SpecialIdsConfig
 from corpusmill.tokenizers.listing import open_listed
 from corpusmill.tokenizers.numbering import Numbered, by_count, from_file, own_ids
 from corpusmill.tokenizers.tags import (
@@ -46,25 +46,28 @@ class BuildDictionaryTask(Task):
     prefixes: dict[str, tuple[tuple[str, ...], ...]]
     only_warns: bool
 
+    rule = "build_dictionary"
 
-def run(task: BuildDictionaryTask, output: Path, threads: int) -> Findings:
-    files = TokenizerFile.files(task.engine)
-    try:
-        numbered = _numbered(task, engine := open_listed(files))
-        warnings = _complete(task, numbered, engine.settings.symbols)
-        if numbered.dictionary.special_ids.eos is None:
-            raise InputError("the tokenizer has no EOS. Name one with `special_ids: {eos: ...}`.")
-    except InputError as error:
-        raise InputError(f"{task.name}: {error}") from None
-    dictionary, control = numbered.dictionary, tuple(sorted(numbered.control_ids))
-    with TemporaryDirectory(output.name, ".", output.parent) as name:
-        folder = Path(name)
-        dictionary.save(folder / DICTIONARY)
-        np.save(folder / PIECE_IDS, numbered.piece_ids.astype(narrowest(len(dictionary) - 1)))
-        Numbering(len(dictionary), dictionary.special_ids, control).write(folder)
-        files |= {path.name: path.read_bytes() for path in folder.iterdir()}
-    _described(task, numbered, engine).write(output, files)
-    return Findings([f"{task.name}: {warning}" for warning in warnings])
+    def run(self, output: Path, threads: int) -> Findings:
+        files = TokenizerFile.files(self.engine)
+        try:
+            numbered = _numbered(self, engine := open_listed(files))
+            warnings = _complete(self, numbered, engine.settings.symbols)
+            if numbered.dictionary.special_ids.eos is None:
+                raise InputError(
+                    "the tokenizer has no EOS. Name one with `special_ids: {eos: ...}`."
+                )
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        dictionary, control = numbered.dictionary, tuple(sorted(numbered.control_ids))
+        with TemporaryDirectory(output.name, ".", output.parent) as name:
+            folder = Path(name)
+            dictionary.save(folder / DICTIONARY)
+            np.save(folder / PIECE_IDS, numbered.piece_ids.astype(narrowest(len(dictionary) - 1)))
+            Numbering(len(dictionary), dictionary.special_ids, control).write(folder)
+            files |= {path.name: path.read_bytes() for path in folder.iterdir()}
+        _described(self, numbered, engine).write(output, files)
+        return Findings([f"{self.name}: {warning}" for warning in warnings])
 
 
 def _complete(task: BuildDictionaryTask, numbered: Numbered, symbols: Sequence[str]) -> list[str]:

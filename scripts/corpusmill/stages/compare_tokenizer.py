@@ -44,23 +44,26 @@ class CompareTokenizerTask(Task):
     is_chat: bool
     transformers: str | None  # the installed version
 
+    rule = "inspect"
 
-def run(task: CompareTokenizerTask, output: Path, threads: int) -> Findings:
-    engine = open_engine(TokenizerFile.files(task.engine))
-    warnings: list[str] = []
-    if folder := _model_folder(task.source):
-        theirs = overruling(folder, whole=TOKENIZER_JSON not in engine.files)
-        if theirs.error:  # then it gives no ids that could differ
-            print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
-        elif theirs.changes:
-            special, size = special_tokens(engine), _SEARCHED_BYTES // len(task.texts)
-            rows = pa.concat_arrays([_start(text, size) for text in task.texts])
-            # These are known to differ: `inspect` tells of the first, and the others are asked for.
-            known = re.compile(any_of([*special.values(), *engine.settings.symbols]) or "(?!)")
-            texts = [text for text in _sample(rows, task.is_chat, engine) if not known.search(text)]
-            warnings += _differences(task, engine, theirs, texts)
-    output.write_text(json.dumps(warnings), "ascii")
-    return Findings([f"{task.name}: {printable(warning)}" for warning in warnings])
+    def run(self, output: Path, threads: int) -> Findings:
+        engine = open_engine(TokenizerFile.files(self.engine))
+        warnings: list[str] = []
+        if folder := _model_folder(self.source):
+            theirs = overruling(folder, whole=TOKENIZER_JSON not in engine.files)
+            if theirs.error:  # then it gives no ids that could differ
+                print(f"transformers does not load {folder}: {theirs.error}", file=sys.stderr)
+            elif theirs.changes:
+                special, size = special_tokens(engine), _SEARCHED_BYTES // len(self.texts)
+                rows = pa.concat_arrays([_start(text, size) for text in self.texts])
+                # These differ as expected: `inspect` tells of the first, and the rest is asked for.
+                known = re.compile(any_of([*special.values(), *engine.settings.symbols]) or "(?!)")
+                texts = [
+                    text for text in _sample(rows, self.is_chat, engine) if not known.search(text)
+                ]
+                warnings += _differences(self, engine, theirs, texts)
+        output.write_text(json.dumps(warnings), "ascii")
+        return Findings([f"{self.name}: {printable(warning)}" for warning in warnings])
 
 
 def _start(shard: TextShard, size: int) -> pa.Array:
@@ -113,5 +116,5 @@ def _differences(
     yield (
         f"{theirs.class_name} of transformers {task.transformers} gives other ids than the "
         f"tokenizer's own file to {len(differing):,} of {len(texts):,} sampled texts. The log in "
-        f"logs/compare_tokenizer of the work folder quotes one. We store the file's ids. {cure}"
+        f"logs/inspect of the work folder quotes one. We store the file's ids. {cure}"
     )

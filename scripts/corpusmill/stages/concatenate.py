@@ -12,11 +12,11 @@ from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import FilePart, lines_before, read
-from corpusmill.readers.alignment import FileEnd
 from corpusmill.readers.archives import is_zip, kept_open
 from corpusmill.readers.faults import RowError, too_many
 from corpusmill.shards.arrow import read_table, write_blocks
-from corpusmill.shards.task import Task
+from corpusmill.shards.file_ends import FileEnd
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import FILE, as_read_schema
 from loaders.errors import InputError
 
@@ -38,17 +38,19 @@ class ConcatenateTask(Task):
     max_malformed: int | float = 0
     is_train: Unkeyed[bool] = True
 
+    rule = "concatenate"
+    cost = Cost(100, 4)
 
-def run(task: ConcatenateTask, output: Path, threads: int) -> None:
-    ends: _Ends = {}
-    fields = {name: field.type for name, field in task.corpus.fields.items()}
-    schema = as_read_schema(task.langs, fields, with_causes=bool(task.max_malformed))
-    try:
-        with kept_open(), TemporaryDirectory(output.name, ".", output.parent) as scratch:
-            blocks = _in_order(task, ends, schema, Path(scratch, "rows"))
-            write_blocks(output, schema, _joined(_first(blocks, task.max_rows)), lambda: ends)
-    except RowError as error:
-        raise InputError(f"{error}{_about_skipping(task)}") from None
+    def run(self, output: Path, threads: int) -> None:
+        ends: _Ends = {}
+        fields = {name: field.type for name, field in self.corpus.fields.items()}
+        schema = as_read_schema(self.langs, fields, with_causes=bool(self.max_malformed))
+        try:
+            with kept_open(), TemporaryDirectory(output.name, ".", output.parent) as scratch:
+                blocks = _in_order(self, ends, schema, Path(scratch, "rows"))
+                write_blocks(output, schema, _joined(_first(blocks, self.max_rows)), lambda: ends)
+        except RowError as error:
+            raise InputError(f"{error}{_about_skipping(self)}") from None
 
 
 def _about_skipping(task: ConcatenateTask) -> str:

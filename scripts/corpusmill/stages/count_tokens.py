@@ -11,8 +11,8 @@ class CountTokensTask(Task):
     shards: tuple[TrainIds, ...]
     counted: tuple[Output, ...] = ()  # by earlier tasks of this stage
 
+    rule = "count"
     is_reusable = True
 
-
-def run(task: CountTokensTask, output: Path, threads: int) -> None:
-    sum(map(PieceCounts.read, task.counted), PieceCounts.of(task.shards)).write(output)
+    def run(self, output: Path, threads: int) -> None:
+        sum(map(PieceCounts.read, self.counted), PieceCounts.of(self.shards)).write(output)

@@ -11,9 +11,9 @@ from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.counts import SampleRates, WordCounts
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
-from corpusmill.shards.verdicts import VerdictFiles, times_in_train
+from corpusmill.shards.verdicts import times_in_train
 from corpusmill.tokenizers.counting import count_words
 from loaders.format.columns import Array
 from loaders.text.engines import Settings, splitter
@@ -23,16 +23,28 @@ _Weighted = tuple[pa.Array, Array]  # rows, and how often each counts
 
 class CountWordsTask(Task):
     text: TextShard  # one column
-    verdicts: tuple[VerdictFiles, ...]  # a row counts once for each pair that keeps it
+    verdicts: tuple[Output, ...]  # a row counts once for each group that keeps it
     lang: str
     is_chat: bool = False
     settings: Settings
     sample: Output | None
     total_bytes: Unkeyed[int]  # of all such tasks
 
+    rule = "count"
+    cost = Cost(5, 10)  # spaCy
 
-def run(task: CountWordsTask, output: Path, threads: int) -> None:
-    WordCounts.write(output, _counts(task))
+    def run(self, output: Path, threads: int) -> None:
+        WordCounts.write(output, _counts(self))
+
+
+class SumWordsTask(Task):
+    counts: tuple[Output, ...]
+
+    rule = "count"
+    cost = Cost(50, 16, held_mb=1024)
+
+    def run(self, output: Path, threads: int) -> None:
+        WordCounts.write(output, [WordCounts.read(self.counts)])
 
 
 def _counts(task: CountWordsTask) -> Iterator[WordCounts]:

@@ -11,8 +11,8 @@ class CutTask(Task):
     segmenting: Segmenting
     shards: tuple[PlannedShard, ...]
 
+    rule = "segment"
     read_in_part = frozenset({"shards"})
 
-
-def run(task: CutTask, output: Path, threads: int) -> None:
-    Assignment.write_all(output, list(task.segmenting.assignments(task.shards)))
+    def run(self, output: Path, threads: int) -> None:
+        Assignment.write_all(output, list(self.segmenting.assignments(self.shards)))

@@ -15,7 +15,8 @@ class DescribeTask(Task):
     settings: str  # those of the corpus's settings that its reader uses
     sources: tuple[InputFiles, ...]
 
+    rule = "count"
 
-def run(task: DescribeTask, output: Path, threads: int) -> None:
-    found = statistics(task.corpus, [source.checked() for source in task.sources])
-    output.write_text(json.dumps(found), "ascii")
+    def run(self, output: Path, threads: int) -> None:
+        found = statistics(self.corpus, [source.checked() for source in self.sources])
+        output.write_text(json.dumps(found), "ascii")

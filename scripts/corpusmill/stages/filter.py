@@ -1,24 +1,25 @@
 """Judge a shard's rows by their token counts, and class the rows that stay by length."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy, to_ragged
-from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.datasets import Filter
-from corpusmill.config.reasons import LEFT_OUT
-from corpusmill.keys import Output
-from corpusmill.shards.filtered import FilteredShard, KeptByLength
+from corpusmill.cleaning.verdicts import BY_HOOK, LEFT_OUT, NO_ANSWER
+from corpusmill.keys import AnyOf, Output, PartlyRead
+from corpusmill.rules.base import TokenCounts, TokenRule
+from corpusmill.shards.arrow import write_columns
+from corpusmill.shards.filtered import KEPT_BY_LENGTH, KeptByLength
 from corpusmill.shards.ids import IdsFile
-from corpusmill.shards.places import Matches
-from corpusmill.shards.task import Task
-from corpusmill.shards.text import TextShard
-from corpusmill.shards.verdicts import VerdictFiles
+from corpusmill.shards.links import THIS_SHARD, read_matches
+from corpusmill.shards.numbering import NAMED_MATCHES, NamedMatches
+from corpusmill.shards.task import Cost, Task
+from corpusmill.shards.text import EditCounts, TextShard
+from corpusmill.shards.verdicts import VERDICTS, JudgedShard
 from loaders.format.columns import MISSING, Array
 from loaders.format.manifest import Account
 from loaders.format.rows import classify
@@ -28,82 +29,107 @@ class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
     pair_ids: dict[str, Output]  # the same before a template, if there is one: rules judge these
-    loss: Output | None = None  # of tokenize_chats, where a row of train needs an answer
-    left_out: tuple[Output, ...] = ()  # the same by destination, where a row must be whole
+    losses: tuple[Output, ...]  # of conversations in train, each of which needs an answer
+    left_out: tuple[tuple[Output, ...], ...]  # by destination: conversations that must be whole
     tags: dict[str, tuple[str, ...]]  # by side
-    verdicts: VerdictFiles
-    rules: Filter | None  # None outside train
-    overlaps: tuple[Output, ...] = ()  # of find_overlap: its rows are counted, dropped or not
+    verdicts: Output
+    has_matches: bool  # `verdicts` has NAMED_MATCHES
+    rules: tuple[AnyOf[TokenRule], ...]  # none outside train
+    overlaps: tuple[Output, ...]  # links whose rows are counted, dropped or not
+    edited: PartlyRead | None  # the file with the shard's `EditCounts`
     destinations: int  # the shard's own split, then those that holdout fills, by name
-    # Where the hook's targets are stored in place of those that were read: the latter, and then
-    # the former by destination.
-    targets: tuple[TextShard, ...] = ()
+    # Where prepared targets are stored in place of those that were read: the latter, and then the
+    # former by destination.
+    targets: tuple[TextShard, ...]
 
+    rule = "filter"
+    cost = Cost(1000, 3, held_mb=math.inf, shards=32)
     is_reusable = True
+
+    def run(self, output: Path, threads: int) -> None:
+        earlier = VERDICTS.read(self.verdicts)
+        shard = JudgedShard(earlier.verdicts.copy(), earlier.destination)
+        sides = held_out = self._counts(self.ids)
+        self._judge(shard, self._counts(self.pair_ids) or sides)
+        if self.held_out_ids:
+            held_out = self._counts(self.held_out_ids)
+            is_held_out = (shard.destination > 0) & (shard.destination < self.destinations)
+            has_no_text = np.all([side.length == MISSING for side in held_out.values()], 0)
+            shard.verdicts.drop(BY_HOOK, has_no_text & is_held_out)
+        kept = (self._kept(shard, n, held_out if n else sides) for n in range(self.destinations))
+        named = NAMED_MATCHES.read(self.verdicts) if self.has_matches else NamedMatches.none()
+        columns = {
+            VERDICTS.name: shard,
+            NAMED_MATCHES.name: named,
+            KEPT_BY_LENGTH.name: tuple(kept),
+        }
+        write_columns(output, columns)
+
+    def _counts(self, ids: Mapping[str, str]) -> dict[str, "_Counts"]:
+        return {side: _counts(file, self.tags[side]) for side, file in ids.items()}
+
+    def _judge(self, shard: JudgedShard, sides: Mapping[str, "_Counts"]) -> None:
+        by_side = ((side.length, side.unknown, side.is_empty) for side in sides.values())
+        counts, is_own = (
+            TokenCounts(*map(np.array, zip(*by_side, strict=True))),
+            shard.destination == 0,
+        )
+        for rule in self.rules:
+            for reason, fails in rule.judge(counts).items():
+                shard.verdicts.drop(reason, fails & is_own)
+        for destination, files in enumerate(self.left_out):
+            for file in files:
+                is_incomplete = to_numpy(IdsFile.read_left_out(file).is_valid())
+                shard.verdicts.drop(LEFT_OUT, is_incomplete & (shard.destination == destination))
+        for file in self.losses:
+            spans = to_numpy(pc.list_value_length(IdsFile.read_loss(file)))
+            shard.verdicts.drop(NO_ANSWER, (spans == 0) & is_own)
+
+    def _kept(
+        self, shard: JudgedShard, destination: int, sides: Mapping[str, "_Counts"]
+    ) -> KeptByLength:
+        read = shard.destination == destination
+        kept = read & shard.verdicts.kept
+        rows = int(kept.sum())
+        classes, _ = classify(np.zeros(rows, np.int64), [x.length[kept] for x in sides.values()])
+        account = Account(
+            group=0,
+            read=int(read.sum()),
+            kept=rows,
+            dropped=shard.verdicts.dropped(read),
+            held_out=int(read.sum()) if destination else 0,
+            eval_overlap=0,
+            tokens={name: int(side.length[kept].clip(0).sum()) for name, side in sides.items()},
+            unknown={name: int(side.unknown[kept].sum()) for name, side in sides.items()},
+        )
+        if self.targets:
+            is_changed = _differ(self.targets[0], self.targets[1 + destination])
+            account = replace(account, changed_targets=int((is_changed & kept).sum()))
+        if not destination:
+            overlaps = np.unique(read_matches(self.overlaps, THIS_SHARD).rows)
+            edits = EditCounts.read(self.edited) if self.edited else EditCounts()
+            account = replace(
+                account,
+                eval_overlap=int(read[overlaps].sum()),
+                edited_rows=edits.rows,
+                edited_bytes=edits.bytes,
+            )
+        return KeptByLength(account, classes)
 
 
 @dataclass(frozen=True)
 class _Counts:
-    """One side. int64 [rows] each."""
+    """One side of `TokenCounts`."""
 
-    length: Array  # with its tags; MISSING where it is null
+    length: Array
     unknown: Array
-    is_empty: Array  # bool: it has no token but its tags
-
-
-def run(task: FilterTask, output: Path, threads: int) -> None:
-    shard = task.verdicts.read()
-    verdicts, destination = shard.verdicts.copy(), shard.destination
-    sides = held_out = {side: _counts(file, task.tags[side]) for side, file in task.ids.items()}
-    judged = [_counts(file, task.tags[side]) for side, file in task.pair_ids.items()]
-    for reason, fails in _failures(task.rules, judged or [*sides.values()]) if task.rules else ():
-        verdicts.drop(reason, fails & (destination == 0))
-    for number, file in enumerate(task.left_out):
-        is_incomplete = to_numpy(IdsFile.read_left_out(file).is_valid())
-        verdicts.drop(LEFT_OUT, is_incomplete & (destination == number))
-    if task.rules and task.loss:
-        spans = to_numpy(pc.list_value_length(IdsFile.read_loss(task.loss)))
-        verdicts.drop("no_answer", (spans == 0) & (destination == 0))
-    if task.held_out_ids:
-        held_out = {side: _counts(f, task.tags[side]) for side, f in task.held_out_ids.items()}
-        by_hook = np.all([side.length == MISSING for side in held_out.values()], 0)
-        verdicts.drop("hook", by_hook & (destination > 0) & (destination < task.destinations))
-    overlaps = np.zeros(len(verdicts), bool)
-    for file in task.overlaps:
-        overlaps[Matches.read(file).rows] = True
-    kept = [_by_length(verdicts, destination == 0, sides, overlaps)]
-    kept += [_by_length(verdicts, destination == n, held_out) for n in range(1, task.destinations)]
-    for number, prepared in enumerate(task.targets[1:]):
-        changed = _differ(task.targets[0], prepared) & verdicts.kept & (destination == number)
-        account = replace(kept[number].account, changed_targets=int(changed.sum()))
-        kept[number] = replace(kept[number], account=account)
-    FilteredShard(verdicts, destination, tuple(kept), matches=shard.matches).write(output)
+    is_empty: Array
 
 
 def _differ(one: TextShard, other: TextShard) -> Array:
     """Return bool [rows], for two shards of one column each."""
     first, second = (text.read()[text.columns[0]] for text in (one, other))
     return to_numpy(pc.not_equal(first, second).fill_null(True))
-
-
-def _by_length(
-    verdicts: Verdicts, read: Array, sides: Mapping[str, _Counts], overlaps: Array | None = None
-) -> KeptByLength:
-    """`read` are the rows of one destination. Those that were held out have no `overlaps`."""
-    kept = read & verdicts.kept
-    rows = int(kept.sum())
-    classes, _ = classify(np.zeros(rows, np.int64), [s.length[kept] for s in sides.values()])
-    account = Account(
-        group=0,
-        read=int(read.sum()),
-        kept=rows,
-        dropped=verdicts.dropped(read),
-        held_out=int(read.sum()) if overlaps is None else 0,
-        eval_overlap=0 if overlaps is None else int(overlaps[read].sum()),
-        tokens={name: int(side.length[kept].clip(0).sum()) for name, side in sides.items()},
-        unknown={name: int(side.unknown[kept].sum()) for name, side in sides.items()},
-    )
-    return KeptByLength(account, classes)
 
 
 def _counts(file: str, tags: tuple[str, ...]) -> _Counts:
@@ -120,21 +146,3 @@ def _counts(file: str, tags: tuple[str, ...]) -> _Counts:
         unknown=np.concatenate(unknown) + tagged * tags.count(ids.unknown.tag),
         is_empty=bare == 0,
     )
-
-
-def _failures(rules: Filter, sides: list[_Counts]) -> Iterator[tuple[str, Any]]:
-    """Each rule's reason and the rows that fail it. A null side fails none."""
-    lengths = np.array([side.length for side in sides])  # [sides, rows]
-    present = lengths != MISSING
-    # Text can be more than white space and still have no token, if a normalizer removes it.
-    yield "empty", np.any([side.is_empty for side in sides], 0)
-    if rules.min_len is not None:
-        yield "min_len", (present & (lengths < rules.min_len)).any(0)
-    if rules.max_len is not None:
-        yield "max_len", (lengths > rules.max_len).any(0)
-    if rules.max_ratio is not None:
-        ratio = lengths.max(0) / lengths.min(0).clip(1)
-        yield "max_ratio", present.all(0) & (ratio > rules.max_ratio)
-    if rules.max_unknown_share is not None:
-        share = np.array([side.unknown for side in sides]) / lengths.clip(1)
-        yield "max_unknown_share", (share > rules.max_unknown_share).any(0)

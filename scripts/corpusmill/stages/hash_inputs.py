@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from corpusmill.files import write_checked
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 from loaders.format.stamps import stamp
@@ -12,13 +12,15 @@ from loaders.format.stamps import stamp
 class HashInputsTask(Task):
     stamps: dict[str, str]  # by path
 
+    rule = "hash_inputs"
+    cost = Cost(2000, 0, max_threads=8, one_thread_mb=1024)
 
-def run(task: HashInputsTask, output: Path, threads: int) -> None:
-    """The output has the form of planning's own cache of digests."""
-    found = {}
-    for path, planned in task.stamps.items():
-        found[path] = planned, digest(Path(path), threads)
-        # Not by its inode, which another node may number differently.
-        if stamp(Path(path).stat()).split(":")[1:] != planned.split(":")[1:]:
-            raise InputError(f"{path} changed during the build. Build again.")
-    write_checked(output, found)
+    def run(self, output: Path, threads: int) -> None:
+        """The output has the form of planning's own cache of digests."""
+        found = {}
+        for path, planned in self.stamps.items():
+            found[path] = planned, digest(Path(path), threads)
+            # Not by its inode, which another node may number differently.
+            if stamp(Path(path).stat()).split(":")[1:] != planned.split(":")[1:]:
+                raise InputError(f"{path} changed during the build. Build again.")
+        write_checked(output, found)

@@ -10,6 +10,7 @@ from corpusmill.inspection import chats, counts, pairs, text
 from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.inspection.unknown import unknown_tokens
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.rules.token_counts import MaxUnknownShare
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.table import PlannedShard
 from corpusmill.shards.task import Task
@@ -17,6 +18,7 @@ from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.errors import InputError
 from loaders.format.manifest import Group
+from loaders.format.schema import TARGET
 from loaders.text.pair_template import PairTemplate
 
 
@@ -27,25 +29,25 @@ class InspectTask(Task):
     shards: tuple[PlannedShard, ...]
     prepared: tuple[TextShard, ...]  # by shard
     dictionaries: tuple[Output, ...]  # by side
-    accepts_unknown: bool
+    settings: str  # those of the recipe that decide a warning or a refusal, and no input's key
 
+    rule = "inspect"
     read_in_part = frozenset({"shards", "prepared", "dictionaries"})
 
-
-def run(task: InspectTask, output: Path, threads: int) -> Findings:
-    every = []
-    both = zip(task.shards, task.prepared, strict=True)
-    for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
-        shards, prepared = map(list, zip(*own, strict=True))
-        every.append(InspectedRows(task.recipe, task.groups[group], shards, prepared))
-    told: dict[tuple[str, ...], str] = {}
-    for doubt in _doubts(task, every):
-        message = f"datasets.{task.name}: {printable(doubt.text)}"
-        if doubt.is_refusal and not task.recipe.only_warns:
-            raise InputError(message)
-        told.setdefault(doubt.subject, message)
-    output.write_text("\n".join(told.values()), "utf-8")
-    return Findings(list(told.values()))
+    def run(self, output: Path, threads: int) -> Findings:
+        every = []
+        both = zip(self.shards, self.prepared, strict=True)
+        for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
+            shards, prepared = map(list, zip(*own, strict=True))
+            every.append(InspectedRows(self.recipe, self.groups[group], shards, prepared))
+        told: dict[tuple[str, ...], str] = {}
+        for doubt in _doubts(self, every):
+            message = f"datasets.{self.name}: {printable(doubt.text)}"
+            if doubt.is_refusal and not self.recipe.only_warns:
+                raise InputError(message)
+            told.setdefault(doubt.subject, message)
+        output.write_text("\n".join(told.values()), "utf-8")
+        return Findings(list(told.values()))
 
 
 def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
@@ -58,10 +60,11 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
         yield from counts.labels_as_overlap(rows)
     # `tokenize_chats` judges the text of conversations.
     for rows in () if schema.is_chat else every:
-        is_hooked = rows.prepared[0] != rows.shards[0].files.text
-        for name in schema.of_kind("ids") if is_hooked else schema.sides:
+        first = rows.prepared[0]
+        for name, column in zip(
+            (*schema.sides, *first.others), (*first.columns, *first.others), strict=True
+        ):
             side = schema.side_number(name)
-            column = name if is_hooked else rows.group.langs[side]
             if (key := (rows.group.corpus, rows.split, rows.group.langs[side], column)) not in seen:
                 seen.add(key)
                 sample = text.Sample.of(rows, [x.column(column) for x in rows.prepared], side)
@@ -70,9 +73,10 @@ def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:
                 yield from text.special_tokens(sample, tokenizers[side])
         if rows.group.template:
             parts = PairTemplate.of(rows.group.template).row
-            framed = text.Sample.of(rows, [x.joined(parts) for x in rows.prepared], side=1)
-            yield from text.special_tokens(framed, tokenizers[1])
-    if not task.accepts_unknown:
+            target = schema.roles.index(TARGET)
+            framed = text.Sample.of(rows, [x.joined(parts) for x in rows.prepared], target)
+            yield from text.special_tokens(framed, tokenizers[target])
+    if task.recipe.dataset.rule(MaxUnknownShare) is None:
         for rows, (side, tokenizer) in product(every, enumerate(tokenizers)):
             yield from unknown_tokens(rows, side, tokenizer)
     for check in (counts.class_labels, counts.dropped_rows):

@@ -13,8 +13,9 @@ class PointTask(Task):
     name: str
     published: Output
 
+    rule = "publish"
 
-def run(task: PointTask, output: Path, threads: int) -> None:
-    version = version_in(Path(task.published))
-    point(Path(task.store) / task.name, version)
-    output.write_text(version, "ascii")
+    def run(self, output: Path, threads: int) -> None:
+        version = version_in(Path(self.published))
+        point(Path(self.store) / self.name, version)
+        output.write_text(version, "ascii")

@@ -9,16 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.base import Model
+from corpusmill.arrays import string, to_numpy
+from corpusmill.cleaning.verdicts import BY_HOOK
 from corpusmill.config.recipe import InputFiles
-from corpusmill.keys import Unkeyed
-from corpusmill.shards.origin import TextOrigin
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.models import Model
+from corpusmill.readers.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard, field_column, write_prepared
-from corpusmill.shards.unlisted import Watch, watching
-from corpusmill.shards.verdicts import VerdictFiles
+from corpusmill.shards.verdicts import VERDICTS
 from corpusmill.store.hook_files import as_original, copy_hook
+from corpusmill.store.unlisted import Watch, watching
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import Schema
@@ -28,18 +30,20 @@ from loaders.text.hook import HOOK_ROLE, Hook, load_hook
 class LeavingRows(Model):
     """The rows that `holdout` takes from a shard of train."""
 
-    verdicts: VerdictFiles
+    verdicts: Output
     splits: tuple[str, ...]  # by destination, from 1
     prepared: TextShard  # what the hook made of them as rows of train
 
     def destinations(self) -> Array:
-        destination = self.verdicts.read().destination
+        destination = VERDICTS.read(self.verdicts).destination
         return np.asarray(destination * (destination <= len(self.splits)))
 
 
 class PreprocessTask(Task):
     row_schema: Schema
-    text: TextShard
+    langs: tuple[str, ...]  # by side
+    text: TextShard  # as read
+    edited: TextShard
     hook: InputFiles
     copy_at: str | None  # of a second hook with the same text, which may find other files beside it
     function: str
@@ -48,23 +52,26 @@ class PreprocessTask(Task):
     leaving: LeavingRows | None = None  # only these rows, each as a row of its new split
     origin: Unkeyed[TextOrigin]
 
+    rule = "preprocess"
+    cost = Cost(5, 8)  # the user's code
 
-def run(task: PreprocessTask, output: Path, threads: int) -> Findings:
-    original = task.hook.files[HOOK_ROLE].checked()
-    with TemporaryDirectory(output.name, ".", output.parent) as scratch:
-        # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
-        with_files = len(task.hook.files) > 1
-        path = copy_hook(task.hook, Path(scratch).absolute()) if with_files else original
-        with as_original(path, original), watching(Watch(task.hook)) as watch:
-            hook = load_hook(path, task.function, with_files=with_files)
-            write_prepared(output, task.row_schema.of_kind("ids"), _prepared(task, hook))
-            watch.note_imports(hook)
-    return watch.findings()
+    def run(self, output: Path, threads: int) -> Findings:
+        original = self.hook.files[HOOK_ROLE].checked()
+        with TemporaryDirectory(output.name, ".", output.parent) as scratch:
+            # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
+            with_files = len(self.hook.files) > 1
+            path = copy_hook(self.hook, Path(scratch).absolute()) if with_files else original
+            with as_original(path, original), watching(Watch(self.hook)) as watch:
+                hook = load_hook(path, self.function, with_files=with_files)
+                write_prepared(output, self.row_schema.of_kind("ids"), _prepared(self, hook))
+                watch.note_imports(hook)
+        return watch.findings()
 
 
 def _prepared(task: PreprocessTask, hook: Hook) -> Iterator[list[pa.Array]]:
     if not task.leaving:
-        return _blocks(task, hook, [task.split], task.text.readable())
+        is_shown = task.text.readable() & to_numpy(task.edited.reasons().is_null())
+        return _blocks(task, hook, [task.split], is_shown)
     if "split" in hook.extras:
         return _blocks(task, hook, task.leaving.splits, task.leaving.destinations())
     return _as_in_train(task.leaving)
@@ -82,12 +89,13 @@ def _blocks(
     task: PreprocessTask, hook: Hook, splits: Sequence[str], numbers: Array
 ) -> Iterator[list[pa.Array]]:
     """`numbers` has each row's position in `splits`, from 1. The hook does not see a row with 0."""
-    schema, langs = task.row_schema, task.text.columns
+    schema, langs = task.row_schema, task.langs
     sides, names = schema.sides, schema.of_kind("field") if "fields" in hook.extras else {}
-    for own, block in task.text.batches():
+    reasons = task.edited.reasons().fill_null(BY_HOOK)
+    for (own, block), (_, edited) in zip(task.text.batches(), task.edited.blocks(), strict=True):
         rows = np.flatnonzero(numbers[own])
         columns: dict[str, list[Any]] = {x: [None] * len(block) for x in schema.of_kind("ids")}
-        texts = zip(*(block[lang].take(rows).to_pylist() for lang in langs), strict=True)
+        texts = zip(*(side.take(rows).to_pylist() for side in edited), strict=True)
         fields = {name: _field(block, name) for name in names}
         for row, number, read in zip(
             rows.tolist(), numbers[own][rows].tolist(), texts, strict=True
@@ -104,7 +112,9 @@ def _blocks(
                 cure = "" if isinstance(error, InputError) else ". Return valid text from the hook."
                 where = task.origin.of_row(task.text, own.start + row)
                 raise InputError(f"{where}: {error}{cure}") from None
-        yield [pa.array(column, pa.large_string()) for column in columns.values()]
+        arrays = [pa.array(column, pa.large_string()) for column in columns.values()]
+        is_dropped = np.all([to_numpy(array.is_null()) for array in arrays], 0)
+        yield [*arrays, pc.if_else(is_dropped, reasons[own], string(None))]
 
 
 def _field(block: pa.RecordBatch, name: str) -> list[Any]:

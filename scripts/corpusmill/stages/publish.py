@@ -4,6 +4,7 @@ A small dataset's segments are written here. Others are in the store already, an
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,21 +13,22 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from pydantic import JsonValue
 
-from corpusmill.config.base import Model
-from corpusmill.config.datasets import KeepText
-from corpusmill.config.reasons import KEPT
+from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.config.recipe import InputFiles, Recipe
 from corpusmill.errors import DamageError
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.models import Model
 from corpusmill.shards.filtered import Totals
 from corpusmill.shards.published import write_published
 from corpusmill.shards.receipts import findings_of, warnings_of
 from corpusmill.shards.segments import Segmenting, WrittenSegment, WrittenSegments
 from corpusmill.shards.table import (
+    KeepText,
     PlannedShard,
 )
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.built_in import ProjectFolders, note_folders
 from corpusmill.store.hook_files import copy_hook
@@ -85,53 +87,60 @@ class PublishTask(Task):
     statistics: dict[str, Output]
     hook: InputFiles | None
     function: str | None
+    edits: dict[str, JsonValue]  # as in the manifest
     template: InputFiles | None
     scorers: dict[str, InputFiles]
     match_sources: tuple[tuple[str, str], ...]
     earlier: Unkeyed[tuple[str, ...]]  # the outputs of all tasks whose warnings it records
 
+    rule = "publish"
+    cost = Cost(1000, 8, held_mb=math.inf)
     read_in_part = frozenset({"shards"})
 
-
-def run(task: PublishTask, output: Path, threads: int) -> None:
-    schema, store = task.row_schema, Path(task.store)
-    with building(store / task.name) as folder, ThreadPoolExecutor(threads) as pool:
-        accounts = _write_classes(task.totals, folder)
-        (folder / SEGMENTS).mkdir()
-        segments = list(_segments(task, folder))
-        if task.hook:
-            copy_hook(task.hook, folder)
-        for name, scorer in task.scorers.items():
-            copy_hook(scorer, folder / SCORES / name)
-        if task.template:
-            copy_template(task.template, folder)
-        tokenizers = _write_tokenizers(task, folder / TOKENIZERS)
-        files = seal(folder, threads)
-        share_equal_files(folder, files, store)
-        in_pool = {segment_name(x.stored): x.stored for x in segments}
-        in_pool = {name: in_pool[name] for name in sorted(in_pool.keys() - files.keys())}
-        list(pool.map(partial(_link, folder, store), in_pool.values()))
-        manifest = Manifest(
-            format=FORMAT,
-            columns=schema.sides,
-            tokenizers=tokenizers,
-            hook=task.function,
-            groups=task.groups,
-            reasons=_reasons(accounts),
-            splits={split: accounts[split] for split in task.splits},
-            statistics={x: json.loads(Path(f).read_bytes()) for x, f in task.statistics.items()},
-            files=files | in_pool,
-            schema=schema.columns,
-            segments=_lists(segments),
-            match_sources=task.match_sources,
-            has_raw_text=task.keep_text == "raw",
-        )
-        warnings = warnings_of(findings_of(Path(), task.earlier))
-        recipe = task.recipe.model_copy(update={"warnings": tuple(warnings)})
-        publish(folder, manifest, with_relative_paths(recipe.model_dump(mode="json"), task.base))
-        note_folders(store / task.name, ProjectFolders(Path(task.base), Path.cwd()))
-        point(store / task.name, manifest.version)
-    write_published(output, manifest.version, task.shards)
+    def run(self, output: Path, threads: int) -> None:
+        schema, store = self.row_schema, Path(self.store)
+        with building(store / self.name) as folder, ThreadPoolExecutor(threads) as pool:
+            accounts = _write_classes(self.totals, folder)
+            (folder / SEGMENTS).mkdir()
+            segments = list(_segments(self, folder))
+            if self.hook:
+                copy_hook(self.hook, folder)
+            for name, scorer in self.scorers.items():
+                copy_hook(scorer, folder / SCORES / name)
+            if self.template:
+                copy_template(self.template, folder)
+            tokenizers = _write_tokenizers(self, folder / TOKENIZERS)
+            files = seal(folder, threads)
+            share_equal_files(folder, files, store)
+            in_pool = {segment_name(x.stored): x.stored for x in segments}
+            in_pool = {name: in_pool[name] for name in sorted(in_pool.keys() - files.keys())}
+            list(pool.map(partial(_link, folder, store), in_pool.values()))
+            manifest = Manifest(
+                format=FORMAT,
+                columns=schema.sides,
+                tokenizers=tokenizers,
+                hook=self.function,
+                groups=self.groups,
+                reasons=_reasons(accounts),
+                splits={split: accounts[split] for split in self.splits},
+                statistics={
+                    x: json.loads(Path(f).read_bytes()) for x, f in self.statistics.items()
+                },
+                files=files | in_pool,
+                schema=schema.columns,
+                segments=_lists(segments),
+                match_sources=self.match_sources,
+                has_raw_text=self.keep_text == "raw",
+                edits=self.edits,
+            )
+            warnings = warnings_of(findings_of(Path(), self.earlier))
+            recipe = self.recipe.model_copy(update={"warnings": tuple(warnings)})
+            publish(
+                folder, manifest, with_relative_paths(recipe.model_dump(mode="json"), self.base)
+            )
+            note_folders(store / self.name, ProjectFolders(Path(self.base), Path.cwd()))
+            point(store / self.name, manifest.version)
+        write_published(output, manifest.version, self.shards)
 
 
 def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:

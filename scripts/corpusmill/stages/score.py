@@ -13,14 +13,14 @@ import pyarrow as pa
 from corpusmill.arrays import normalized, string, to_numpy
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Unkeyed
+from corpusmill.readers.origin import TextOrigin
 from corpusmill.shards.cache import once_a_job, until_the_job_ends
-from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
 from corpusmill.shards.scores import write_scores
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import FIELD_TYPES, TextShard, field_column
-from corpusmill.shards.unlisted import Watch, watching
 from corpusmill.store.hook_files import as_original, copy_hook
+from corpusmill.store.unlisted import Watch, watching
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import FieldType, prefixed
@@ -33,6 +33,7 @@ BLOCK_ROWS, BLOCK_BYTES = 4096, 2**22
 class ScoreTask(Task):
     key: Unkeyed[str]  # in the config
     sides: tuple[str, ...]
+    langs: tuple[str, ...]  # by side
     fields: dict[str, FieldType]
     text: TextShard  # as read
     prepared: TextShard  # after the hook
@@ -42,12 +43,14 @@ class ScoreTask(Task):
     function: str
     origin: Unkeyed[TextOrigin]
 
+    rule = "score"
+    cost = Cost(1, 0)  # the user's model
 
-def run(task: ScoreTask, output: Path, threads: int) -> Findings:
-    scorer = _scorer(task.key, task.files.model_dump_json(), task.function)
-    with scorer.running():
-        write_scores(output, _blocks(task, scorer))
-    return scorer.watch.findings()
+    def run(self, output: Path, threads: int) -> Findings:
+        scorer = _scorer(self.key, self.files.model_dump_json(), self.function)
+        with scorer.running():
+            write_scores(output, _blocks(self, scorer))
+        return scorer.watch.findings()
 
 
 class _Scorer:
@@ -78,7 +81,9 @@ def _blocks(task: ScoreTask, scorer: _Scorer) -> Iterator[Array]:
     is_row = task.text.readable()
     for (own, read), (_, texts) in zip(task.text.batches(), task.prepared.blocks(), strict=True):
         table, scores = _table(task, read, texts), np.full(len(read), np.nan)
-        is_dropped = np.all([to_numpy(column.is_null()) for column in texts], 0)  # by the hook
+        is_dropped = np.all(
+            [to_numpy(column.is_null()) for column in texts], 0
+        )  # by an edit or the hook
         every = np.flatnonzero(is_row[own] & ~is_dropped)
         count = max(-(-len(every) // BLOCK_ROWS), -(-table.nbytes // BLOCK_BYTES))
         for rows in filter(len, np.array_split(every, max(count, 1))):
@@ -94,7 +99,7 @@ def _blocks(task: ScoreTask, scorer: _Scorer) -> Iterator[Array]:
 
 def _table(task: ScoreTask, read: pa.RecordBatch, texts: list[pa.Array]) -> pa.Table:
     columns = {x: normalized(own, task.normalize) for x, own in zip(task.sides, texts, strict=True)}
-    for side, lang in zip(task.sides, task.text.columns, strict=True):
+    for side, lang in zip(task.sides, task.langs, strict=True):
         columns[prefixed(side, "lang")] = pa.repeat(string(lang), len(read))
     for name, type in task.fields.items():
         is_read = field_column(name) in read.schema.names  # another corpus may have it

@@ -11,7 +11,7 @@ from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.receipts import Findings
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.tokenizers.encode import Encoder, encoder, slow_reason
@@ -26,30 +26,33 @@ class TokenizeTask(Task):
     lang: str
     total_bytes: Unkeyed[int]  # of all such tasks
 
+    rule = "tokenize"
+    cost = Cost(5, 10)
 
-def run(task: TokenizeTask, output: Path, threads: int) -> Findings:
-    engine = TokenizerFile.read(task.engine)
-    dtype = narrowest(engine.size - 1)
-    encode, final_eos, why_slow = _loaded(task.engine, task.total_bytes)
+    def run(self, output: Path, threads: int) -> Findings:
+        engine = TokenizerFile.read(self.engine)
+        dtype = narrowest(engine.size - 1)
+        encode, final_eos, why_slow = _loaded(self.engine, self.total_bytes)
 
-    def blocks() -> Iterator[pa.Array]:
-        for _, (texts,) in task.text.blocks():
-            filled = texts.fill_null("")
-            if final_eos and not task.text.is_prompt:
-                filled = pc.replace_substring_regex(filled, final_eos, "")
-            ids = encode(filled, task.lang)
-            rows = Ragged(ids.values.astype(dtype, copy=False), ids.offsets)
-            yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
+        def blocks() -> Iterator[pa.Array]:
+            for _, (texts,) in self.text.blocks():
+                filled = texts.fill_null("")
+                if final_eos and not self.text.is_prompt:
+                    filled = pc.replace_substring_regex(filled, final_eos, "")
+                ids = encode(filled, self.lang)
+                rows = Ragged(ids.values.astype(dtype, copy=False), ids.offsets)
+                yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
 
-    IdsFile.write(output, dtype, blocks(), engine.unknown)
-    if not why_slow:
-        return Findings()
-    return Findings(
-        [
-            f"{task.name} takes the slow path, as {why_slow}. Its ids are right, but tokenizing "
-            "takes many times as long. Give the build more cores, or choose another tokenizer."
-        ]
-    )
+        IdsFile.write(output, dtype, blocks(), engine.unknown)
+        if not why_slow:
+            return Findings()
+        return Findings(
+            [
+                f"{self.name} takes the slow path, as {why_slow}. Its ids are right, but "
+                "tokenizing takes many times as long. Give the build more cores, or choose "
+                "another tokenizer."
+            ]
+        )
 
 
 @once_a_job

@@ -9,11 +9,11 @@ import pyarrow as pa
 from corpusmill.arrays import to_lists, to_numpy
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Output, Unkeyed
+from corpusmill.readers.origin import TextOrigin
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.ids import IdsFile
-from corpusmill.shards.origin import TextOrigin
 from corpusmill.shards.receipts import Findings
-from corpusmill.shards.task import Task
+from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.template import template_source
@@ -40,45 +40,51 @@ class TokenizeChatsTask(Task):
     origin: Unkeyed[TextOrigin]
     total_bytes: Unkeyed[int]  # of all such tasks
 
+    rule = "tokenize"
+    cost = Cost(5, 10)
 
-def run(task: TokenizeChatsTask, output: Path, threads: int) -> Findings:
-    engine, spelling_rows = TokenizerFile.read(task.engine), []
-    dtype = narrowest(engine.size - 1)
-    try:
-        source = template_source(task.template)
-        chat, encode = _loaded(task.engine, source, task.learn, task.arguments, task.total_bytes)
-    except InputError as error:
-        paths = " and ".join(file.path for file in task.template.files.values())
-        raise InputError(f"{task.name}.chat, from {paths}: {error}") from None
+    def run(self, output: Path, threads: int) -> Findings:
+        engine, spelling_rows = TokenizerFile.read(self.engine), []
+        dtype = narrowest(engine.size - 1)
+        try:
+            source = template_source(self.template)
+            chat, encode = _loaded(
+                self.engine, source, self.learn, self.arguments, self.total_bytes
+            )
+        except InputError as error:
+            paths = " and ".join(file.path for file in self.template.files.values())
+            raise InputError(f"{self.name}.chat, from {paths}: {error}") from None
 
-    def blocks() -> Iterator[list[pa.Array]]:
-        for own, (texts,) in task.text.blocks():
-            rows = FramedRows()
-            for row, text in enumerate(texts.to_pylist(), own.start):
-                try:
-                    chat.add(rows, text or "")
-                except InputError as error:
-                    raise InputError(f"{task.origin.of_row(task.read, row)}: {error}") from None
-            ids, loss = chat.encode(rows, lambda x: encode(pa.array(x, pa.large_string()), None))
-            absent = to_numpy(texts.is_null()) if texts.null_count else None
-            spelling_rows.append(rows.spelling_rows)
-            pieces = to_lists(Ragged(ids.values.astype(dtype), ids.offsets), absent)
-            yield [pieces, to_lists(loss), pa.array(rows.left_out, pa.string())]
+        def blocks() -> Iterator[list[pa.Array]]:
+            for own, (texts,) in self.text.blocks():
+                rows = FramedRows()
+                for row, text in enumerate(texts.to_pylist(), own.start):
+                    try:
+                        chat.add(rows, text or "")
+                    except InputError as error:
+                        raise InputError(f"{self.origin.of_row(self.read, row)}: {error}") from None
+                ids, loss = chat.encode(
+                    rows, lambda x: encode(pa.array(x, pa.large_string()), None)
+                )
+                absent = to_numpy(texts.is_null()) if texts.null_count else None
+                spelling_rows.append(rows.spelling_rows)
+                pieces = to_lists(Ragged(ids.values.astype(dtype), ids.offsets), absent)
+                yield [pieces, to_lists(loss), pa.array(rows.left_out, pa.string())]
 
-    IdsFile.write_with_loss(output, dtype, blocks(), engine.unknown)
-    warnings = []
-    if why_slow := slow_reason(chat.engine):
-        warnings.append(
-            f"{task.name}.tokenizer takes the slow path, as {why_slow}. Use more cores."
-        )
-    if chat.template.asks_the_date:
-        warnings.append(
-            f"{task.name}: the chat template asks for today's date, and gets {TODAY:%d %B %Y}, so "
-            "that the version does not depend on the day. For another, write it in a copy of the "
-            "template, and name that with `chat: {template: FILE}`."
-        )
-    counted = {f"{task.name}: {_SPELLED}": sum(spelling_rows)} if any(spelling_rows) else {}
-    return Findings(warnings, counted=counted)
+        IdsFile.write_with_loss(output, dtype, blocks(), engine.unknown)
+        warnings = []
+        if why_slow := slow_reason(chat.engine):
+            warnings.append(
+                f"{self.name}.tokenizer takes the slow path, as {why_slow}. Use more cores."
+            )
+        if chat.template.asks_the_date:
+            warnings.append(
+                f"{self.name}: the chat template asks for today's date, and gets "
+                f"{TODAY:%d %B %Y}, so that the version does not depend on the day. For another, "
+                "write it in a copy of the template, and name that with `chat: {template: FILE}`."
+            )
+        counted = {f"{self.name}: {_SPELLED}": sum(spelling_rows)} if any(spelling_rows) else {}
+        return Findings(warnings, counted=counted)
 
 
 @once_a_job

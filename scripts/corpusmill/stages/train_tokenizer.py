@@ -9,9 +9,14 @@ import pyarrow as pa
 import corpusmill.tokenizers.huggingface as huggingface
 import corpusmill.tokenizers.sentencepiece as sentencepiece
 import corpusmill.tokenizers.word as word
-from corpusmill.config.reasons import cure_for_no_rows
 from corpusmill.config.recipe import InputFiles
-from corpusmill.config.tokenizers import (
+from corpusmill.keys import Output, Unkeyed
+from corpusmill.rules.reasons import cure_for_no_rows
+from corpusmill.shards.counts import WordCounts
+from corpusmill.shards.task import Cost, Task
+from corpusmill.shards.tokenizer import TokenizerFile, Unknown
+from corpusmill.shards.verdicts import STAYING, VERDICTS
+from corpusmill.tokenizers.config import (
     ByteLevelConfig,
     PretrainedConfig,
     SentencePieceConfig,
@@ -19,11 +24,6 @@ from corpusmill.config.tokenizers import (
     TokenizerConfig,
     WordConfig,
 )
-from corpusmill.keys import Output, Unkeyed
-from corpusmill.shards.counts import WordCounts
-from corpusmill.shards.task import Task
-from corpusmill.shards.tokenizer import TokenizerFile, Unknown
-from corpusmill.shards.verdicts import MaskedShard
 from corpusmill.tokenizers.listing import gives_unknown, open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
@@ -42,21 +42,23 @@ class TrainTokenizerTask(Task):
     special_ids: SpecialIdsConfig
     settings: Settings
 
+    rule = "train_tokenizer"
+    cost = Cost(5, 16, held_mb=1024, max_threads=8, one_thread_mb=4)
 
-def run(task: TrainTokenizerTask, output: Path, threads: int) -> None:
-    try:
-        if isinstance(task.config, PretrainedConfig):
-            files, settings, new = _pretrained(task)
-        else:
-            (files, settings), new = _engine(task), []
-        files[SETTINGS] = settings.to_bytes()
-        engine = open_listed(files)
-        pieces = engine.pieces()
-        check_range(settings.special_ids, len(pieces))
-    except InputError as error:
-        raise InputError(f"{task.name}: {error}") from None
-    unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids), gives_unknown(engine))
-    TokenizerFile(len(pieces), unknown, new).write(output, files)
+    def run(self, output: Path, threads: int) -> None:
+        try:
+            if isinstance(self.config, PretrainedConfig):
+                files, settings, new = _pretrained(self)
+            else:
+                (files, settings), new = _engine(self), []
+            files[SETTINGS] = settings.to_bytes()
+            engine = open_listed(files)
+            pieces = engine.pieces()
+            check_range(settings.special_ids, len(pieces))
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        unknown = Unknown.of(Dictionary(pieces, None, settings.special_ids), gives_unknown(engine))
+        TokenizerFile(len(pieces), unknown, new).write(output, files)
 
 
 def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
@@ -85,8 +87,9 @@ def _counts(task: TrainTokenizerTask) -> pa.Table:
 
 def _why_no_text(task: TrainTokenizerTask) -> str:
     dropped = Counter[str]()
-    for shard in map(MaskedShard.read, task.verdicts):
-        if shard.staying_rows:
+    for file in task.verdicts:
+        shard = VERDICTS.read(file)
+        if STAYING.read(file).rows:
             return "Check that the hook leaves this side text, and that `sample_mb` holds a row."
         dropped.update(shard.verdicts.dropped(shard.destination == 0))
     return f"The split `train` ends up empty. {cure_for_no_rows(dropped)}"

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
-from corpusmill.config.base import TRAIN
 from corpusmill.formatting import counted, size
+from corpusmill.models import TRAIN
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket

@@ -5,8 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from corpusmill.cleaning.verdicts import Verdicts
-from corpusmill.config.reasons import KEPT
+from corpusmill.cleaning.verdicts import KEPT, Verdicts
 from corpusmill.shards.cuts import row_sizes
 from corpusmill.shards.segments import Assignment, WrittenSegment
 from corpusmill.shards.table import ShardTable

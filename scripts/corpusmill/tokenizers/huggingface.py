@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from corpusmill.config.tokenizers import ByteLevelConfig
+from corpusmill.tokenizers.config import ByteLevelConfig
 from corpusmill.tokenizers.layouts import Adapted
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, owners, place
 from loaders.dictionary import SpecialIds

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from corpusmill.config.tokenizers import SpecialIdsConfig
+from corpusmill.tokenizers.config import SpecialIdsConfig
 from corpusmill.tokenizers.listing import special_tokens
 from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
 from loaders.dictionary import FAIRSEQ_IDS, FAIRSEQ_TOKENS, Dictionary, filler

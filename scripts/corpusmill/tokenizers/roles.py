@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from corpusmill.config.tokenizers import SpecialIdsConfig
+from corpusmill.tokenizers.config import SpecialIdsConfig
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
 

@@ -15,7 +15,7 @@ from sentencepiece import sentencepiece_model_pb2 as schema
 
 import corpusmill.tokenizers.layouts as layouts
 from corpusmill.arrays import string, text_hashes, to_numpy, uniform
-from corpusmill.config.tokenizers import SentencePieceConfig
+from corpusmill.tokenizers.config import SentencePieceConfig
 from corpusmill.tokenizers.layouts import Adapted
 from corpusmill.tokenizers.roles import SPELLINGS, check_range, owners
 from loaders.dictionary import SpecialIds

@@ -6,8 +6,8 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.config.base import TRAIN, Some, Text
 from corpusmill.config.corpora import ByName
+from corpusmill.models import TRAIN, Some, Text
 from corpusmill.readers.base import Block, Located
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.hub import HubDataset, snapshot

@@ -6,10 +6,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from corpusmill.config.base import Some
 from corpusmill.config.corpora import ByName
 from corpusmill.config.locations import PrefixOrSides
-from corpusmill.readers.alignment import FileEnd, check_aligned
+from corpusmill.models import Some
 from corpusmill.readers.base import Block, Located
 from corpusmill.readers.blocks import without_blank_end
 from corpusmill.readers.format import ReadRequest, SeveralLanguages
@@ -24,6 +23,7 @@ from corpusmill.readers.locating import (
 )
 from corpusmill.readers.side_files import SUFFIX_PLACES, side_file_names, with_side_files
 from corpusmill.readers.text import strings
+from corpusmill.shards.file_ends import FileEnd, check_aligned
 
 
 class Parallel(SeveralLanguages):

@@ -7,9 +7,9 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from corpusmill.config.base import Some, Text
 from corpusmill.config.corpora import ByName
 from corpusmill.config.locations import Download, FileOrSides
+from corpusmill.models import Some, Text
 from corpusmill.readers import wmt_sides, wmt_xml
 from corpusmill.readers.base import Block, Located
 from corpusmill.readers.blocks import gathered

@@ -1,0 +1,1 @@
+"""The edits of `train`, a file for each. `registry` also lists those that new text gets too."""

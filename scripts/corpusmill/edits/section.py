@@ -1,0 +1,33 @@
+"""The config's section `edit`, which has a key for each edit of the registry."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator, Discriminator, Tag, create_model
+
+from corpusmill.edits.registry import EDITS
+from corpusmill.models import Model, refuse_unknown_keys
+from loaders.text.edits.base import Edit
+
+
+def _key(edit: Any) -> tuple[Any, bool]:
+    """Return the type and the default of a key that is `true`, `false` or the edit's settings."""
+    settings: Any = Annotated[
+        edit, BeforeValidator(partial(refuse_unknown_keys, edit)), Tag("long")
+    ]
+    form = Discriminator(lambda value: "short" if isinstance(value, bool) else "long")
+    return Annotated[Annotated[bool, Tag("short")] | settings, form], False
+
+
+if TYPE_CHECKING:
+    _EditKeys = Model
+else:
+    _EditKeys = create_model("EditKeys", __base__=Model, **{x.key: _key(x) for x in EDITS})
+
+
+class Edits(_EditKeys):
+    @property
+    def chain(self) -> list[Edit]:
+        """These are the edits that are on, in order."""
+        given = ((edit, getattr(self, edit.key)) for edit in EDITS)
+        return [edit() if value is True else value for edit, value in given if value is not False]
