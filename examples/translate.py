@@ -4,8 +4,11 @@ Each language pair and corpus gets its own BLEU.
 
 python examples/translate.py store/mt --minutes 15
 torchrun --nproc-per-node 2 examples/translate.py store/mt --steps 5000 --checkpoint mt.pt
+python examples/translate.py store/mt --steps 2500 --subword-dropout 0.1 --upper 0.07 --upper-test
 """
 
+import argparse
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import loaders
+from loaders import transforms
 
 Batch = dict[str, Tensor]
 
@@ -116,15 +120,35 @@ def translate_split(model: Translator, loader: loaders.PairLoader) -> list[str]:
     return [found[index] for index in sorted(found) if index >= 0]  # -1 is a spare rank's repeat
 
 
+def noise(options: argparse.Namespace) -> Iterator[transforms.Casing | transforms.SubwordDropout]:
+    """What makes the training rows differ in each epoch."""
+    if options.upper or options.title:
+        yield transforms.Casing(upper=options.upper, title=options.title)
+    if options.subword_dropout:
+        yield transforms.SubwordDropout(options.subword_dropout)
+
+
+def in_upper_case(data: loaders.Artifact, split: loaders.Split) -> Iterator[loaders.Split]:
+    """A split for each corpus and pair, whose references are in upper case too."""
+    frame = split.to_pandas()
+    for (corpus, *pair), rows in frame.groupby(["corpus", "source_lang", "target_lang"]):
+        sides = ([text.upper() for text in rows[x]] for x in ("source_text", "target_text"))
+        yield data.make_split(*sides, corpus=corpus, pair=pair, hook=False)
+
+
 def main() -> None:
     parser = training.parser(__doc__, learning_rate=3e-3)
     parser.add_argument("--max-tokens", type=int, default=768, help="the size of each rank's batch")
     parser.add_argument("--test", default="test", help="the split to score")
     parser.add_argument("--hypotheses", type=Path, help="a file for its translations, one a line")
+    parser.add_argument("--subword-dropout", type=float, default=0, help="for a BPE, such as 0.1")
+    parser.add_argument("--upper", type=float, default=0, help="the share of rows in upper case")
+    parser.add_argument("--title", type=float, default=0, help="the share of rows in title case")
+    parser.add_argument("--upper-test", action="store_true", help="also score in upper case")
     options = parser.parse_args()
     with training.ranks(options.seed) as device:
         data = loaders.load(options.reference, stage=options.stage)
-        train, test = data["train"], data[options.test]
+        train, test = data["train"].transform(*noise(options)), data[options.test]
         training.say(repr(data))
         model = Translator(data, options.width, options.layers).to(device)
         common = {"max_tokens": options.max_tokens, "device": device}
@@ -143,6 +167,12 @@ def main() -> None:
         if options.hypotheses and training.rank() == 0:
             lines = (" ".join(text.splitlines()) + "\n" for text in hypotheses)
             options.hypotheses.write_text("".join(lines), "utf-8")
+        for upper in in_upper_case(data, test) if options.upper_test else ():
+            hypotheses = translate_split(
+                model, loaders.PairLoader(upper, distribute=True, **common)
+            )
+            for name, (_, details) in bleu.scores(upper, hypotheses).items():
+                training.say(f"{name} in upper case: {details}")
 
 
 if __name__ == "__main__":

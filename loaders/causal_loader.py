@@ -21,12 +21,12 @@ from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.mix import Mix
-from loaders.plans.chunks import Chunking, may_need_chunks
+from loaders.plans.chunks import Chunking
 from loaders.plans.padded_rows import Measures
 from loaders.runtime.batching import Batching, Role
 from loaders.runtime.loader import Loader
 from loaders.runtime.options import Common, optional_boolean, optional_int
-from loaders.runtime.padded_options import PaddedOptions, checked_sizes
+from loaders.runtime.padded_options import PaddedOptions, checked_sizes, may_need_chunks
 from loaders.runtime.usable_rows import checked_overlong, saved_overlong, usable_causal_rows
 from loaders.split import Split
 
@@ -99,10 +99,13 @@ class CausalOptions(PaddedOptions):
     def batching(self, split: Split, role: Role) -> Batching:
         framing, max_len = causal_framing(split, self.bos, self.LOADER), self.checked_max_len(2)
         rows, chunking = CausalRows(framing, RowColumns.of(split.rows)), None
-        if self.chunk and max_len and is_plain_text(split):
+        budget, places = self.budget(split, role, partial(causal_lengths, framing)), max_len
+        if budget and max_len and is_plain_text(split):
+            places = replace(budget, limit=max_len).longest_text() + framing.count
+        if self.chunk and places and is_plain_text(split):
             # What is shared out is the labels: all of a row but its first token.
-            chunking = Chunking(max_len - 1, overlap=1, extra=framing.count - 1)
-        limit = None if chunking else max_len
+            chunking = Chunking(places - 1, overlap=1, extra=framing.count - 1)
+        limit = None if chunking else places
         return self.padded(
             usable_causal_rows(split, rows, "max_len", max_len, self.overlong),
             role,
@@ -111,6 +114,7 @@ class CausalOptions(PaddedOptions):
             measure=partial(self._measure, framing),
             token_bytes=24,
             chunking=chunking,
+            budget=budget,
         )
 
     def _builder(self, framing: Framing, columns: RowColumns) -> CausalBuilder:

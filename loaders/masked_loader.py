@@ -16,13 +16,13 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.mix import Mix
-from loaders.plans.chunks import Chunking, may_need_chunks
+from loaders.plans.chunks import Chunking
 from loaders.plans.padded_rows import Measures
 from loaders.plans.window_rows import Extent
 from loaders.runtime.batching import Batching, Role
 from loaders.runtime.loader import Loader
 from loaders.runtime.options import Common, boolean, number_between, optional_boolean, optional_int
-from loaders.runtime.padded_options import PaddedOptions, checked_sizes
+from loaders.runtime.padded_options import PaddedOptions, checked_sizes, may_need_chunks
 from loaders.runtime.usable_rows import usable_rows
 from loaders.split import Split
 
@@ -116,6 +116,9 @@ class MaskedOptions(PaddedOptions):
     def batching(self, split: Split, role: Role) -> Batching:
         layout, text = self.batch_layout(split), split.rows.ids[TEXT]
         room = layout.max_len and layout.max_len - layout.framing.count  # for a row's own ids
+        budget = self.budget(split, role, partial(np.add, layout.framing.count))
+        if budget and room:
+            room = replace(budget, limit=layout.max_len).longest_text()
         has_empty_rows = (split.classes[:, 1] == 0).any()
         return self.padded(
             usable_rows(split, (lambda x: text.lengths(x) > 0) if has_empty_rows else None, None),
@@ -125,6 +128,7 @@ class MaskedOptions(PaddedOptions):
             measure=partial(_measure, layout),
             token_bytes=16,
             chunking=Chunking(room) if self.chunk and room else None,
+            budget=budget,
         )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Self, Unpack
 
-from loaders.batches.builder import Arrays
+from loaders.batches.builder import Arrays, Builder
 from loaders.batches.causal_rows import (
     CausalRows,
     causal_extent,
@@ -13,6 +13,7 @@ from loaders.batches.causal_rows import (
     is_plain_text,
     shared_bos,
 )
+from loaders.batches.drawn import DrawnRows
 from loaders.batches.packed import PackedBuilder, PackedLayout
 from loaders.batches.padding import Framing
 from loaders.batches.row_columns import RowColumns
@@ -30,7 +31,10 @@ from loaders.runtime.notices import refuse, warn
 from loaders.runtime.options import Common, boolean, int_at_least, optional_boolean
 from loaders.runtime.usable_rows import checked_overlong, saved_overlong, usable_causal_rows
 from loaders.split import Split
+from loaders.transforms.budget import Budget
 from loaders.views.view import View
+
+_LEAST_FILLED = 0.6  # of a row, below which the room for transforms is warned of
 
 
 class PackedLoader(Loader):
@@ -103,7 +107,13 @@ class PackedOptions(Options):
     def resolved(self, splits: Sequence[Split], train: bool) -> Self:
         """Unless they are given, only plain text to train on is cut and not kept apart."""
         is_text = all(map(is_plain_text, splits))
-        cut = is_text and train if self.cut is None else self.cut
+        is_drawn = any(split.drawing for split in splits)
+        if self.cut and is_drawn:
+            raise InputError(
+                "cut=True fills each row with stored tokens, and leaves no room for what a "
+                "transform adds. Leave cut out: long texts then go on in further rows."
+            )
+        cut = is_text and train and not is_drawn if self.cut is None else self.cut
         isolate = not (is_text and train) if self.isolate is None else self.isolate
         int_at_least("seq_len", self.seq_len, 1 if cut else 2)
         if self.overlong and (cut or is_text):
@@ -126,6 +136,7 @@ class PackedOptions(Options):
         framing, seq_len = causal_framing(split, self.bos, self.LOADER), self.seq_len
         is_text, usable, shuffle = is_plain_text(split), UsableRows(split), bool(self.shuffle)
         layout: Layout
+        budget = None
         if self.cut:
             layout = CutStream(
                 extent=causal_extent(framing, None, overlap=0, is_divisible=True),
@@ -140,7 +151,13 @@ class PackedOptions(Options):
             usable = usable_causal_rows(split, rows, "seq_len", seq_len, self.overlong)
             limit = None if is_text else seq_len  # only plain text goes on in a later row
             extent = causal_extent(framing, limit, overlap=1, is_divisible=is_text)
-            layout = FittedRows(extent=extent, shuffle=shuffle, width=seq_len)
+            piece = seq_len
+            if split.drawing:
+                budget = Budget(split.drawing, extent.whole, seq_len, role.train)
+                piece = budget.longest_text() + framing.count if is_text else seq_len
+            layout = FittedRows(
+                extent=extent, shuffle=shuffle, growth=budget, width=seq_len, piece=piece
+            )
 
         isolate = bool(self.isolate)
         packed = PackedLayout(
@@ -153,13 +170,31 @@ class PackedOptions(Options):
         )
         mean_length = max(_tokens(usable.view, layout) // max(len(usable.view), 1), 1)
         has_even_labels = is_text and self.cut and not (isolate or self.shift)
+        builder: Callable[[RowColumns], Builder] = partial(_builder, packed, framing)
+        if budget:
+            builder = DrawnRows(budget, layout.extent, split.group_of, builder)
+            _warn_of_padding(budget, usable.view, layout)
         return Batching(
             layout,
             usable,
-            partial(_builder, packed, framing),
+            builder,
             batch_bytes=int(self.batch_size * seq_len * packed.token_bytes(mean_length, is_text)),
             batch_spans=self.batch_size * (1 + seq_len / mean_length),
             row_labels=seq_len - 1 if has_even_labels else None,
+        )
+
+
+def _warn_of_padding(budget: Budget, view: View, layout: Layout) -> None:
+    """Every document gets the room of its longest draws, however rare those are."""
+    mean, most = (
+        layout.extent.used(*table[:, 1:-1].T) @ table[:, -1]
+        for table in (budget.mean(view.classes), budget.most(view.classes))
+    )
+    if mean < _LEAST_FILLED * most:
+        warn(
+            f"The transforms need so much room that {1 - mean / most:.0%} of each row will be "
+            f"padding. If few rows need it, as with Casing(upper=0.05), mix the plain split with "
+            f"one that transforms every row."
         )
 
 

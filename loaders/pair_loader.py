@@ -3,9 +3,9 @@
 import math
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 import numpy as np
 
@@ -20,8 +20,9 @@ from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array
 from loaders.format.manifest import Group
-from loaders.format.schema import PROMPT, SOURCE, TARGET
+from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
 from loaders.mix import Mix
+from loaders.plans.chunks import Chunking
 from loaders.plans.padded_rows import Measures
 from loaders.plans.sampling import quotas
 from loaders.plans.window_rows import Extent, UsableRows
@@ -123,6 +124,7 @@ class PairLoader(Loader):
 @dataclass(frozen=True, kw_only=True)
 class PairOptions(PaddedOptions):
     LOADER = "PairLoader"
+    TAKES_DENOISERS = True
     UNSAVED = PaddedOptions.UNSAVED | {"pad_id", "with_reference"}
     KEEPING_SLOTS = PaddedOptions.KEEPING_SLOTS | {"time_major", "temperature", "weights"}
 
@@ -139,6 +141,18 @@ class PairOptions(PaddedOptions):
 
     def saved(self) -> dict[str, Any]:
         return super().saved() | {"overlong": saved_overlong(self.overlong)}
+
+    def resolved(self, splits: Sequence[Split], train: bool) -> Self:
+        """Refuse denoising without tags beside pairs that have some, unless that is stated."""
+        tags = [x for split in splits for group in split.groups for x in sum(group.prefixes, ())]
+        for denoiser in (split.drawing.denoiser for split in splits if split.drawing):
+            if tags and denoiser and denoiser.source_prefix is denoiser.target_prefix is None:
+                raise InputError(
+                    f"The pairs of this mix start with tags, such as {tags[0]!r}, and the rows of "
+                    f"{type(denoiser).__name__} with none. Give it a source_prefix or a "
+                    f"target_prefix as the pairs have, or source_prefix=[] for no tags."
+                )
+        return super().resolved(splits, train)
 
     def role(self, splits: Sequence[Split], train: bool, is_mixed: bool) -> Role:
         if self.mix_pairs:
@@ -169,24 +183,35 @@ class PairOptions(PaddedOptions):
         return Merging.of(split, self.time_major, self.pad_id)
 
     def batch_layout(self, split: Split) -> PairLayout | Seq2SeqLayout:
+        if split.drawing and split.drawing.denoiser:  # both sides are framed as its text would be
+            tokenizers = dict.fromkeys([SOURCE, TARGET], split.tokenizers[TEXT])
+            split = replace(split, columns=(SOURCE, TARGET), tokenizers=tokenizers)
         require_columns(split, self.LOADER, SOURCE, TARGET)
         return self._seq2seq_layout(split) if self.style else self._own_layout(split)
 
     def batching(self, split: Split, role: Role) -> Batching:
         layout, usable = self.batch_layout(split), UsableRows(split)
+        budget, chunking = self.budget(split, role, layout.whole_width), None
+        extent = Extent(partial(_tokens, layout))
         if self.with_reference:
-            split.require_references()
-        if layout.max_len is not None:
+            _require_references(split)
+        if budget and budget.drawing.denoiser:
+            extent, chunking = Extent(np.copy, is_divisible=True), Chunking(budget.longest_text())
+        elif layout.max_len is not None:
             limit = LengthLimit("max_len", layout.max_len, self.overlong, layout.whole_width)
             usable = usable_rows(split, self._label_test(split, layout), limit)
         return self.padded(
             usable,
             role,
             partial(self._builder, layout, split if role.with_languages else None),
-            extent=Extent(partial(_tokens, layout)),
+            extent=extent,
             measure=partial(self._measure, layout),
             token_bytes=32 if self.source_as_prompt else 8,
             pools=None if self.mix_pairs else _pair_numbers(split.groups),
+            chunking=chunking,
+            budget=budget,
+            labels_are_target=not self.source_as_prompt,
+            sorts=self.bucket,
         )
 
     def _builder(
@@ -277,6 +302,15 @@ class PairOptions(PaddedOptions):
             falling_source=self.bucket,
             multiple=self.pad_to_multiple_of,
         )
+
+
+def _require_references(split: Split) -> None:
+    if split.drawing and split.drawing.edits_text(TARGET):
+        raise InputError(
+            "with_reference gives each target as it was read, and this view's transforms change "
+            "it. Decode the batch's target, or change the texts first and pass them to make_split."
+        )
+    split.require_references()
 
 
 def _tokens(layout: PairLayout | Seq2SeqLayout, source: Array, target: Array) -> Array:

@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
+from loaders.errors import InputError
 from loaders.format.columns import Array, one_row
 from loaders.format.manifest import Group
 from loaders.format.resident import ResidentSegments
 from loaders.format.rows import Rows, StoredArrays
 from loaders.format.segments import SegmentedRows
 from loaders.tokenizer import Tokenizer
+from loaders.transforms.drawing import Drawing, described
+from loaders.transforms.transform import Transform
 from loaders.views.prompts import with_shared_prompts
 from loaders.views.selection import Listed, Ranges, Selection, chosen_groups
 from loaders.views.view import StoredDataset, View
@@ -29,6 +32,8 @@ Row = dict[str, torch.Tensor | None]
 @dataclass(frozen=True, eq=False, repr=False)
 class Split(View, Dataset[Row]):
     """`split[i]` is a row's bare ids by column. A slice, a list or a mask gives a view."""
+
+    drawing: Drawing | None = None  # its transforms
 
     @classmethod
     def from_rows(
@@ -83,6 +88,16 @@ class Split(View, Dataset[Row]):
         met = meeting(view, where)
         return view if met.all() else view[met]
 
+    def transform(self, *steps: Transform) -> "Split":
+        """The view whose rows a loader draws anew in each epoch, by these steps in turn.
+
+        They follow any that this view has. docs/transforms.md describes them.
+        """
+        if not steps:
+            return self
+        earlier = self.drawing.steps if self.drawing else ()
+        return replace(self, drawing=Drawing.of(self, [*earlier, *steps]))
+
     def to_arrow(self) -> "pyarrow.Table":
         """Each row's ids, lengths, text, languages, origin and fields, in memory."""
         from loaders.views.frames import to_table
@@ -102,18 +117,25 @@ class Split(View, Dataset[Row]):
     def __repr__(self) -> str:
         whole = self.spans == (range(len(self.rows)),) or not len(self.rows)
         count = f"{len(self):,}" if whole else f"{len(self):,} of {len(self.rows):,}"
-        return f"<Split {self.name} of {self.version}: {count} rows of {', '.join(self.rows.ids)}>"
+        rows = f"{count} rows of {', '.join(self.rows.ids)}"
+        drawn = f", drawn by {described(self.drawing.saved)}" if self.drawing else ""
+        return f"<Split {self.name} of {self.version}: {rows}{drawn}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._artifact is not None:
-            return _reopen, (self._artifact, self.name, self._selection)
+            return _reopen, (self._artifact, self.name, self._selection, self.drawing)
         stored = self.name, self.rows, self.columns, self.groups, self.tokenizers, self.version
-        return Split, (*stored, self._selection, None)
+        return Split, (*stored, self._selection, None, self.drawing)
 
     def _view(self, selection: Selection) -> "Split":
         return replace(self, _selection=selection)
 
     def _row(self, position: int) -> Row:
+        if self.drawing:
+            raise InputError(
+                "A transformed row depends on a seed and an epoch, so only a loader can give it. "
+                "Loop over one, or call its peek(). For the stored row, use the plain split."
+            )
         stored = int(self.stored(np.asarray(position)))
         columns = with_shared_prompts(self.rows.ids)
         rows = ((name, one_row(column, stored)) for name, column in columns.items())
@@ -122,8 +144,12 @@ class Split(View, Dataset[Row]):
         }
 
 
-def _reopen(artifact: StoredDataset, name: str, selection: Selection) -> View:
-    return replace(artifact[name], _selection=selection)
+def _reopen(
+    artifact: StoredDataset, name: str, selection: Selection, drawing: Drawing | None
+) -> Split:
+    split = artifact[name]
+    assert isinstance(split, Split)
+    return replace(split, _selection=selection, drawing=drawing)
 
 
 def _positions(index: Any, size: int) -> Array:

@@ -113,6 +113,11 @@ class WindowOptions(Options):
 
 
 def _require_plain_text(split: Split) -> None:
+    if split.drawing:
+        raise InputError(
+            "A window is full of stored tokens, and has no room for what a transform adds. Use "
+            "PackedLoader or CausalLoader, or the plain split."
+        )
     if split.columns != (TEXT,) or split.rows.schema.is_chat:
         rows = "conversations" if split.rows.schema.is_chat else "pairs"
         raise InputError(

@@ -147,7 +147,8 @@ class PairBuilder:
             text = self.data.text[TARGET]
             found["reference"] = [strings(text, rows) for rows in per_batch(stored, sizes)]
         if self.languages is not None:
-            groups = self.languages.group_of(stored[edges_of(sizes)[:-1]])
+            firsts, origins = stored[edges_of(sizes)[:-1]], self.data.stored
+            groups = self.languages.group_of(firsts if origins is None else origins[firsts])
             langs = [self.languages.groups[group].langs for group in groups]
-            found["source_lang"], found["target_lang"] = map(list, zip(*langs, strict=True))
+            found["source_lang"], found["target_lang"] = ([x[n] for x in langs] for n in (0, -1))
         return found

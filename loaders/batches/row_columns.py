@@ -9,7 +9,7 @@ import numpy as np
 from loaders.batches.fields import Fields, chosen_fields
 from loaders.errors import InputError
 from loaders.format.columns import Array, Column, Gathered, Ragged
-from loaders.format.schema import PROMPT, TARGET
+from loaders.format.schema import PROMPT
 from loaders.format.segments import SegmentedRows
 from loaders.split import Split
 
@@ -20,6 +20,7 @@ class RowColumns:
     text: Mapping[str, Column]
     fields: Fields  # those that a batch is to have
     loss: Column | None = None  # of conversations
+    stored: Array | None = None  # each row's stored number, where these rows are draws of those
 
     @classmethod
     def of(
@@ -27,7 +28,7 @@ class RowColumns:
     ) -> "RowColumns":
         """With `with_prompt`, pairs that have no prompts get empty ones."""
         ids: dict[str, Column] = dict(rows.ids)
-        if with_prompt and TARGET in ids:
+        if with_prompt:
             ids.setdefault(PROMPT, EmptyRows())
         return cls(ids, rows.text, chosen_fields(rows.fields, fields), rows.loss)
 

@@ -68,6 +68,8 @@ def _most_documents(split: Split, seq_len: int, cut: bool) -> int:
     if is_plain_text(split) and not cut:
         # The rest of a long text is packed as a document. The text has EOS, and perhaps BOS.
         lengths = np.minimum(*(_last_piece(stored + ends, seq_len) for ends in (1, 2)))
+    if is_plain_text(split) and split.drawing:  # its pieces are shorter than a row
+        lengths = np.minimum(lengths, 2)
     room, fitting = seq_len, 0
     for length, count in enumerate(np.bincount(lengths, counts).astype(int).tolist()):
         taken = min(count, room // length) if count else 0

@@ -1,6 +1,6 @@
 """A long row as several chunks, each of which is a row of a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +8,6 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.runs import edges_of, locate
 from loaders.plans.spans import Spans
-from loaders.views.view import View
-
-
-def may_need_chunks(splits: Sequence[View], max_len: int | None) -> bool:
-    """Return whether any text would pass `max_len` with BOS and EOS. It is `chunk`'s default."""
-    return max_len is not None and any((x.classes[:, 1] + 2 > max_len).any() for x in splits)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from loaders.plans.window_rows import WindowRows
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FittedRows(Layout):
     width: int  # the places in a row
+    piece: int  # those of a document that fill one: fewer, where a transform needs room
 
     def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Fitted(self, rows)
@@ -33,14 +34,19 @@ class _Fitted(Arrangement):
 
     def __init__(self, layout: FittedRows, rows: WindowRows) -> None:
         super().__init__(rows)
-        self._width = width = layout.width
+        self._piece, width, growth = layout.piece, layout.width, layout.growth
         self._shuffle = layout.shuffle
         lengths, counts = layout.extent.used(*rows.table[:, 1:-1].T), rows.table[:, -1]
         self._tokens, self._ordinals = int(lengths @ counts), edges_of(counts)
-        self._full = np.maximum(lengths - 2, 0) // (width - 1)  # [classes] pieces but the last
+        self._full = np.maximum(lengths - 2, 0) // (self._piece - 1)  # [classes] all but the last
         self._full_edges = edges_of(self._full * counts)
         # The last pieces lie in a line, by length. Those of one length make a cell.
-        last = lengths - self._full * (width - 1)
+        last = self._last = lengths - self._full * (self._piece - 1)
+        if growth:  # a piece takes the room of a whole document that is as long
+            pieces = rows.table.copy()
+            pieces[:, -2] -= lengths - last
+            last = layout.extent.used(*growth.most(pieces)[:, 1:-1].T).clip(0, width)
+            self._tokens = int(layout.extent.used(*growth.mean(rows.table)[:, 1:-1].T) @ counts)
         self._classes = last.argsort(kind="stable")
         self._class_edges = edges_of(counts[self._classes])
         self._cells = self._class_edges[last[self._classes].searchsorted(np.arange(width + 2))]
@@ -70,7 +76,7 @@ class _Fitted(Arrangement):
         counts = np.ones_like(rows)
         counts[~is_full] = shared
         is_last = ~is_full.repeat(counts)
-        ordinals, numbers, sizes = (np.full(len(is_last), self._width) for _ in range(3))
+        ordinals, numbers, sizes = (np.full(len(is_last), self._piece) for _ in range(3))
 
         classes, within = locate(self._full_edges, rows[is_full])
         document, numbers[~is_last] = np.divmod(within, self._full[classes])
@@ -85,8 +91,8 @@ class _Fitted(Arrangement):
             self._ordinals[classes] + document,
             self._full[classes],
         )
-        sizes[is_last] = lengths
-        return Spans(self.rows.by_class(ordinals), numbers * (self._width - 1), sizes, counts)
+        sizes[is_last] = self._last[classes]
+        return Spans(self.rows.by_class(ordinals), numbers * (self._piece - 1), sizes, counts)
 
 
 class _Patterns:

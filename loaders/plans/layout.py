@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.plans.growth import Growth
 from loaders.plans.keys import Keys
 from loaders.plans.runs import expand
 from loaders.plans.slots_left import SlotsLeft
@@ -33,6 +34,7 @@ class Layout(ABC):
     reach: int = 1  # the length that it reads from there on
     unit_tokens: int | None = None  # if all units have as many
     draws: str = "masks"  # names the key that its builder gets for random draws
+    growth: Growth | None = None  # of rows that are transformed
 
     @abstractmethod
     def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> "Arrangement":

@@ -14,6 +14,7 @@ from loaders.format.columns import Array
 from loaders.plans.chunks import Chunking
 from loaders.plans.cuts import Cuts, cut_by_rows, cut_by_tokens
 from loaders.plans.even_order import in_halves, spread
+from loaders.plans.growth import CaseSlots
 from loaders.plans.keys import Keys, below, keys_for, permute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import changes, edges_of, locate
@@ -83,6 +84,7 @@ class _Classes:
     major: Array
     minor: Array
     spans_at: Callable[[Array], Spans]  # from ordinals in these classes, end to end
+    cases: CaseSlots | None = None  # which then gives the spans
 
 
 class _Padded(Arrangement):
@@ -103,8 +105,9 @@ class _Padded(Arrangement):
 
     @cached_property
     def tokens(self) -> int:
-        counts = self._table[:, -1]
-        tokens = int(self._layout.measure(self._table).tokens @ counts)
+        growth, counts = self._layout.growth, self._table[:, -1]
+        table = growth.mean(self._table) if growth else self._table
+        tokens = int(self._layout.measure(table).tokens @ counts)
         if self._slots_left is None:
             return tokens
         return tokens * self.size // int(counts.sum())
@@ -133,6 +136,8 @@ class _Padded(Arrangement):
             slots = in_halves(spread, slots, self.length, keys.of("halves"))
         if (order := self._last_order) is None or order.key != key:
             order = self._last_order = _CellOrder(self._cells, key)
+        if (cases := self._classes.cases) is not None:
+            return cases.spans(order.ordinals(slots), keys), None
         return self._classes.spans_at(order.ordinals(slots)), None
 
     def _in_order(self, slots: Array) -> Spans:
@@ -160,12 +165,18 @@ class _Padded(Arrangement):
             groups, counts = rows.group_runs
             zeros = np.zeros_like(counts)
             return _Classes(counts, layout.pools[groups], zeros, zeros, partial(_at, rows.in_order))
-        table, measures = self._table, layout.measure(self._table)
+        table, cases = self._table, None
         spans_at: Callable[[Array], Spans] = partial(_at, rows.by_class)
         if layout.chunking:
             spans_at = layout.chunking.by_class(rows.table, rows.by_class)
+        if layout.growth and layout.by_length and not layout.by_row:
+            cases = CaseSlots(layout.growth, table, spans_at)
+            table = cases.table
+        elif layout.growth:
+            table = layout.growth.mean(table)
+        measures, pools = layout.measure(table), layout.pools[table[:, 0]]
         major = measures.major if layout.by_length else np.zeros_like(measures.major)
-        return _Classes(table[:, -1], layout.pools[table[:, 0]], major, measures.minor, spans_at)
+        return _Classes(table[:, -1], pools, major, measures.minor, spans_at, cases)
 
     @cached_property
     def _cells(self) -> "_Cells":

@@ -24,6 +24,7 @@ class Spans:
     starts: Array  # [spans]
     lengths: Array  # [spans]
     counts: Array | None = None  # [rows of the batches]: the spans in each, unless each has one
+    chances: Array | None = None  # [spans], where a slot decides how a transform draws its row
 
     @classmethod
     def whole(cls, rows: Array) -> "Spans":
@@ -34,16 +35,18 @@ class Spans:
         if len(parts) == 1:
             return parts[0]
         counts = [part.counts for part in parts if part.counts is not None]
+        chances = [part.chances for part in parts if part.chances is not None]
         return cls(
             np.concatenate([part.rows for part in parts]),
             np.concatenate([part.starts for part in parts]),
             np.concatenate([part.lengths for part in parts]),
             np.concatenate(counts) if counts else None,
+            np.concatenate(chances) if chances else None,
         )
 
     def of_rows(self, rows: Array) -> "Spans":
         """Return the same spans, with their rows numbered in another way."""
-        return Spans(rows, self.starts, self.lengths, self.counts)
+        return Spans(rows, self.starts, self.lengths, self.counts, self.chances)
 
     @cached_property
     def edges(self) -> Array:
@@ -53,7 +56,10 @@ class Spans:
     def __getitem__(self, chosen: Array | slice) -> "Spans":
         """Return the spans of these rows of the batches."""
         if self.counts is None:
-            return Spans(self.rows[chosen], self.starts[chosen], self.lengths[chosen])
+            chances = None if self.chances is None else self.chances[chosen]
+            return Spans(
+                self.rows[chosen], self.starts[chosen], self.lengths[chosen], None, chances
+            )
         counts = self.counts[chosen]
         spans: Array | slice
         if isinstance(chosen, slice):

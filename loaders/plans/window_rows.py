@@ -248,7 +248,8 @@ class ListedRows(WindowRows):
         if parts is None:
             return spans.of_rows(self.positions[rows])
         lengths = np.minimum(spans.lengths, parts.lengths[rows] - spans.starts)
-        return Spans(self.positions[rows], parts.starts[rows] + spans.starts, lengths, spans.counts)
+        starts = parts.starts[rows] + spans.starts
+        return Spans(self.positions[rows], starts, lengths, spans.counts, spans.chances)
 
     @cached_property
     def _view_order(self) -> Array:

@@ -47,6 +47,7 @@ class Options(ABC):
     LOADER: ClassVar[str]
     HAS_FIXED_SHAPE: ClassVar[bool] = False  # all rows of all batches are equally wide
     COUNTS_LABELS: ClassVar[bool] = True  # lengths and loss spans decide them
+    TAKES_DENOISERS: ClassVar[bool] = False  # the transforms that make a pair of a text
     # These add to a batch or dress it, and may differ at any resume.
     UNSAVED: ClassVar[frozenset[str]] = frozenset({"with_fields"})
     # These move no row to another slot of its window. Any other is taken to move them.
@@ -81,7 +82,8 @@ class Options(ABC):
     def slot_order(self, layout: Layout) -> object:
         """Return a value that is equal for two layouts if they put the same rows in each slot."""
         saved = self.saved()
-        return {name: saved[name] for name in saved.keys() - self.KEEPING_SLOTS}, layout.slot_order
+        moving = {name: saved[name] for name in saved.keys() - self.KEEPING_SLOTS}
+        return moving, layout.slot_order, layout.growth and layout.growth.identity
 
     @property
     def sampling(self) -> object | None:

@@ -9,6 +9,7 @@ from loaders.plans.keys import derive
 from loaders.runtime.notices import quietly, warn
 from loaders.runtime.setup import Setup
 from loaders.runtime.state import History, KnownSplit, Period, State
+from loaders.transforms.drawing import described
 
 
 def new_history(setup: Setup) -> History:
@@ -31,6 +32,7 @@ def resumed_history(setup: Setup, state: State, strict: bool) -> History:
     )
     if period.mix:
         changes += _differences(last.mix or period.mix | {"sources": None}, period.mix)
+    changes += _changed_transforms(setup, last, period)
     _check_fit(setup, state, data, changes, strict)
     if last.can_go_on_as(period):
         return state.history
@@ -55,7 +57,21 @@ def earlier_setup(setup: Setup, history: History, number: int) -> Setup:
 
 def _period(setup: Setup, members: tuple[int, ...]) -> Period:
     settings = setup.mix.settings() if setup.mix else None
-    return Period(setup.options.saved(), settings, members, setup.role.by_row, setup.train)
+    period = Period(setup.options.saved(), settings, members, setup.role.by_row, setup.train)
+    drawings = zip(members, (split.drawing for split in setup.splits), strict=True)
+    return replace(period, transforms={str(n): x.saved for n, x in drawings if x is not None})
+
+
+def _changed_transforms(setup: Setup, last: Period, period: Period) -> list[str]:
+    changes = []
+    for name, number in zip(setup.names, period.members, strict=True):
+        then, now = (x.transforms.get(str(number)) for x in (last, period))
+        if number in last.members and then != now:
+            change = f"the transforms were {described(then)} and are {described(now)}"
+            if described(then) == described(now):
+                change = f"the transforms {described(now)} draw other rows than they did"
+            changes.append(f"in source {name!r}, {change}" if setup.mix else change)
+    return changes
 
 
 def _known(setup: Setup, member: int) -> KnownSplit:

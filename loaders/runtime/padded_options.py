@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 
 from loaders.batches.builder import Builder
+from loaders.batches.drawn import DrawnRows
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
@@ -17,8 +18,10 @@ from loaders.runtime.batching import Batching, Options, Role
 from loaders.runtime.notices import warn
 from loaders.runtime.options import boolean, optional_int
 from loaders.split import Split
+from loaders.transforms.budget import Budget
 
 _ROW_BYTES = 120  # a row's offsets, keys and lengths while its batch is built
+_DRAWING_BYTES = 8  # more for each place, where rows are transformed
 
 
 class Sizes(TypedDict):
@@ -53,6 +56,13 @@ def checked_sizes(
     )
 
 
+def may_need_chunks(splits: Sequence[Split], max_len: int | None) -> bool:
+    """Return whether any text could pass `max_len` with BOS and EOS. It is `chunk`'s default."""
+    return max_len is not None and any(
+        split.drawing or (split.classes[:, 1] + 2 > max_len).any() for split in splits
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class PaddedOptions(Options):
     max_tokens: int | None = None
@@ -77,6 +87,16 @@ class PaddedOptions(Options):
             )
         return max_len
 
+    def budget(self, split: Split, role: Role, width: Callable[..., Array]) -> Budget | None:
+        """Return the split's transforms, if it has any, within `max_len` and `max_tokens`."""
+        if split.drawing is None:
+            return None
+        limits = [self.max_len]
+        if self.max_tokens is not None:
+            limits.append(self.max_tokens - self.max_tokens % self.pad_to_multiple_of)
+        limit = min((x for x in limits if x is not None), default=None)
+        return Budget(split.drawing, width, limit, role.train)
+
     def padded(
         self,
         usable: UsableRows,
@@ -88,11 +108,18 @@ class PaddedOptions(Options):
         token_bytes: int,
         chunking: Chunking | None = None,
         pools: Array | None = None,
+        budget: Budget | None = None,
+        labels_are_target: bool = False,
+        sorts: bool = False,
     ) -> Batching:
-        """`token_bytes` is roughly the memory that it takes to build one padded place."""
+        """`token_bytes` is roughly the memory that it takes to build one padded place.
+
+        The last two arguments are for `DrawnRows`.
+        """
         view = usable.view
         layout = PaddedRows(
             extent=extent,
+            growth=budget,
             shuffle=bool(self.shuffle),
             by_row=role.by_row,
             measure=measure,
@@ -106,11 +133,14 @@ class PaddedOptions(Options):
             is_mixed=role.is_mixed,
         )
         table = chunking.classes(view.classes) if chunking else view.classes
-        widths, counts = measure(table).widths, table[:, -1]
-        budget = self.max_tokens
-        if budget is not None and (over := int(counts[widths > budget].sum())):
+        if budget is not None:
+            builder = DrawnRows(budget, extent, view.group_of, builder, labels_are_target, sorts)
+            token_bytes += _DRAWING_BYTES
+            table = budget.most(table) if budget.drawing.denoiser else table
+        widths, counts, most = measure(table).widths, table[:, -1], self.max_tokens
+        if most is not None and (over := int(counts[widths > most].sum())):
             warn(
-                f"{over:,} rows of {view.name} are over max_tokens={budget:,} (the longest has "
+                f"{over:,} rows of {view.name} are over max_tokens={most:,} (the longest has "
                 f"{widths[counts > 0].max():,} tokens), and each is a batch of its own. "
                 f"Set max_len to keep within it."
             )

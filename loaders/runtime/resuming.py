@@ -82,7 +82,9 @@ class SplitHistory:
         options = self.kind(**period.options)
         role = Role(period.train, period.by_row, bool(period.mix) or cursor.group is not None)
         if number not in self._batchings:
-            self._batchings[number] = options.batching(self.split, role)
+            self._batchings[number] = options.batching(
+                period.transformed(self.split, self._number), role
+            )
         spec = SourceSpec(0, self.split, cursor.group, cursor.window_bytes)
         dealer = spec.dealer(options, self._batchings[number], role, self.seed, self.split.rows)
         if cursor.is_inherited:

@@ -83,6 +83,7 @@ class Setup:
         for name, split in zip(self.names, self.splits, strict=True):
             with about_source(name) if self.mix else nullcontext():
                 chosen_fields(split.rows.fields, options.with_fields)
+                _check_denoising(split, options)
                 self.batchings.append(options.batching(split, self.role))
         self._check_field_types()
         self.finishing = options.finishing(self.splits)
@@ -115,8 +116,9 @@ class Setup:
         sharing: dict[object, list[int]] = {}
         for number, spec in enumerate(self.specs):
             is_small = self.used[number] and is_one_window(spec.sizes, spec.window_bytes)
-            sharing.setdefault(spec.split.rows.segments if is_small else number, []).append(number)
-        with_prompt = any(PROMPT in split.rows.ids for split in self.splits)
+            alike = spec.split.rows.segments, spec.split.drawing
+            sharing.setdefault(alike if is_small else number, []).append(number)
+        with_prompt = any(map(_has_prompts, self.splits))
         readers: dict[int, Reader] = {}
         for key, numbers in sharing.items():
             specs = [self.specs[number] for number in numbers]
@@ -162,6 +164,20 @@ class Setup:
                     f"with_fields names {field!r}, whose type is {types}. Give it one `type` in "
                     f"the corpora's `fields`."
                 )
+
+
+def _check_denoising(split: Split, options: Options) -> None:
+    if split.drawing and split.drawing.denoiser and not options.TAKES_DENOISERS:
+        raise InputError(
+            f"{type(split.drawing.denoiser).__name__} makes a source and a target, which "
+            f"{options.LOADER} does not take from it. Use PairLoader, with source_as_prompt=True "
+            f"for a decoder-only model."
+        )
+
+
+def _has_prompts(split: Split) -> bool:
+    denoiser = split.drawing and split.drawing.denoiser
+    return PROMPT in split.rows.ids or bool(denoiser and denoiser.target_prefix)
 
 
 def _parts(split: Split, group: int | None) -> Array:

@@ -6,7 +6,7 @@ ended. For the last period, that is where they stand now.
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from loaders.errors import InputError
@@ -14,6 +14,7 @@ from loaders.mix import Mix
 from loaders.plans.phases import Clock
 from loaders.runtime.options import boolean, int_at_least
 from loaders.split import Split
+from loaders.transforms.drawing import Drawing
 
 if TYPE_CHECKING:
     from loaders.plans.stopped_pass import StoppedPass
@@ -94,13 +95,23 @@ class Period:
     begins: tuple[int, int] = 0, 0  # its first epoch and batch
     ranks: tuple[RankChange, ...] = ()
     end: PeriodEnd = field(default_factory=PeriodEnd)
+    transforms: Json = field(default_factory=dict)  # by the number of each split that has any
 
     def can_go_on_as(self, other: "Period") -> bool:
         """Return whether a loader that would begin the other period can go on with this one."""
-        return (self.options, self.mix) == (other.options, other.mix)
+        settings = other.options, other.mix, other.transforms
+        return (self.options, self.mix, self.transforms) == settings
+
+    def transformed(self, split: Split, number: int) -> Split:
+        """Return the known split with this number under the transforms that it had then."""
+        saved = self.transforms.get(str(number))
+        if saved == (split.drawing and split.drawing.saved):
+            return split
+        return replace(split, drawing=Drawing.from_saved(split, saved) if saved else None)
 
     def data(self, splits: Sequence[Split]) -> Split | Mix:
         """Return what its loader was given, from the splits of its members."""
+        splits = list(map(self.transformed, splits, self.members))
         if self.mix is None:
             return splits[0]
         return Mix.from_settings(dict(zip(self.mix["sources"], splits, strict=True)), self.mix)

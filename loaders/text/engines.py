@@ -122,7 +122,12 @@ class SentencePiece(Engine):
         return rows
 
     def _encode_stretches(self, texts: list[str]) -> list[list[int]]:
-        return list(self.model.encode(texts))
+        return self._by_library(texts, int)
+
+    def _by_library(self, texts: list[str], out_type: type) -> list[Any]:
+        if len(texts) == 1:  # for a list, the library starts a thread
+            return [self.model.encode(texts[0], out_type=out_type)]
+        return list(self.model.encode(texts, out_type=out_type))
 
     def decode(self, ids: list[int]) -> str:
         return _decode_around(self.special_symbols, ids, self._decode_stretch)
@@ -161,7 +166,7 @@ class SentencePieceWithVocab(SentencePiece):
 
     def _encode_stretches(self, texts: list[str]) -> list[list[int]]:
         # By spelling: what this side's model does not know may be a piece of the other side's.
-        return list(map(self.ids_of, self.model.encode(texts, out_type=str)))
+        return list(map(self.ids_of, self._by_library(texts, str)))
 
     def _decode_stretch(self, ids: list[int]) -> str:
         # The model leaves a piece that it does not know as it is, with its mark for a space.
@@ -207,6 +212,8 @@ class HuggingFaceEngine(Engine):
         return model
 
     def _encode(self, texts: list[str], lang: str | None) -> Sequence[Sequence[int]]:
+        if len(texts) == 1:  # for a list, the library wakes its threads
+            return [self._encoder.encode(texts[0], add_special_tokens=False).ids]
         return [row.ids for row in self._encoder.encode_batch_fast(texts, add_special_tokens=False)]
 
     def tokens_within(self, start: str, rest: str) -> int:

@@ -1,0 +1,100 @@
+"""SpanCorruption: the objective that T5 was trained with."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count, takewhile
+
+import numpy as np
+
+from loaders.errors import InputError
+from loaders.format.columns import Array
+from loaders.format.schema import SOURCE, TARGET, TEXT
+from loaders.runtime.options import number_between
+from loaders.tokenizer import Tokenizer
+from loaders.transforms.chance import partitioned, rekeyed
+from loaders.transforms.denoiser import Denoiser
+from loaders.transforms.pieces_of_rows import ID, flat, in_line, numbered
+from loaders.transforms.transform import Drafts, Sides, strings_of, symbol_id
+from loaders.views.view import View
+
+
+@dataclass(frozen=True)
+class SpanCorruption(Denoiser):
+    """The source has a sentinel in place of each span. The target has each sentinel and its span.
+
+    `density` is the share of the ids that is in spans. `sentinels` are by default the tokenizer's
+    `<extra_id_0>`, `<extra_id_1>` and so on.
+    """
+
+    density: float = 0.15
+    mean_span: float = 3.0
+    sentinels: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "density", number_between("density", self.density, 0.001, 0.999))
+        object.__setattr__(self, "mean_span", number_between("mean_span", self.mean_span, 1, 1000))
+        if self.sentinels is not None:
+            object.__setattr__(self, "sentinels", strings_of("sentinels", self.sentinels))
+
+    def check(self, view: View) -> None:
+        super().check(view)
+        _sentinel_ids(view.tokenizers[TEXT], self.sentinels)
+
+    def lengths(self, text: Array) -> tuple[Array, Array]:
+        noise, spans = self._counts(text)
+        return text - noise + spans, noise + spans
+
+    def longest_text(self, tokenizer: Tokenizer) -> int:
+        """Each span needs a sentinel of its own."""
+        sentinels = len(_sentinel_ids(tokenizer, self.sentinels))
+        rate = min(self.density, 1 - self.density) / self.mean_span
+        beyond = int((sentinels + 2) / rate)
+        nearby = np.arange(max(beyond - int(4 / rate), 0), beyond)
+        return int(nearby[self._counts(nearby)[1] <= sentinels].max())
+
+    def draw(self, rows: Drafts, variant: int) -> Sides:
+        text = rows.sides[TEXT]
+        noise, spans = self._counts(text.lengths)
+        # A row is a kept run, a span, a kept run and so on. One without a span is one kept run.
+        has_spans, runs = spans > 0, np.maximum(spans, 1)
+        is_span = has_spans.repeat(runs)
+        lengths = np.zeros((len(is_span), 2), np.int64)
+        lengths[~is_span, 0] = text.lengths[~has_spans]
+        for column, totals in enumerate([text.lengths - noise, noise]):
+            keys = rekeyed(rows.keys[has_spans], column)
+            lengths[is_span, column] = partitioned(keys, spans[has_spans], totals[has_spans])
+        firsts = lengths.cumsum()[::2][is_span]
+        sentinels = _sentinel_ids(rows.tokenizers[TEXT], self.sentinels)[numbered(spans)]
+
+        # A sentinel takes the place of its span's first id in the source, and of the id before
+        # that in the target.
+        source = flat(text)
+        target = source.copy()
+        in_target = np.tile([False, True], len(lengths)).repeat(lengths.ravel())
+        in_source = ~in_target
+        source[firsts], in_source[firsts] = sentinels, True
+        target[firsts - 1], in_target[firsts - 1] = sentinels, True
+        return {
+            SOURCE: in_line(source[in_source], text.lengths - noise + spans),
+            TARGET: in_line(target[in_target], noise + spans),
+        }
+
+    def _counts(self, lengths: Array) -> tuple[Array, Array]:
+        """Return the ids that are noise, and their spans. A text of one id has neither."""
+        noise = np.minimum(np.rint(lengths * self.density).clip(1), (lengths - 1).clip(0))
+        spans = np.rint(np.minimum(noise, lengths - noise) / self.mean_span).clip(1)
+        return noise.astype(np.int64), np.minimum(spans, noise).astype(np.int64)
+
+
+@lru_cache(8)
+def _sentinel_ids(tokenizer: Tokenizer, listed: tuple[str, ...] | None) -> Array:
+    if listed is None:
+        spellings = (f"<extra_id_{number}>" for number in count())
+        listed = tuple(takewhile(tokenizer.dictionary.__contains__, spellings))
+    if not listed or len(set(listed)) < len(listed):
+        raise InputError(
+            "SpanCorruption needs sentinels that all differ. List <extra_id_0>, <extra_id_1> and "
+            "so on under the dataset's `symbols`, or name other tokens with `sentinels`."
+        )
+    return np.array([symbol_id(tokenizer, symbol, "SpanCorruption") for symbol in listed], ID)
