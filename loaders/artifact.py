@@ -277,10 +277,8 @@ class Artifact(Mapping[str, "Split"]):
             about = self._recipe, list(self.tokenizers.values())
             groups += new_text.untrained_groups(groups, langs, corpus, *about)
         group = new_text.choose_group(groups, pair, corpus, stored_hook)
-        corpus_format = self._recipe["corpora"][group.corpus]["format"]
-        texts = new_text.NewText.of(
-            self._manifest.row_schema, source, target, fields, corpus_format
-        )
+        white_space = self._recipe["white_space"][group.corpus]
+        texts = new_text.NewText.of(self._manifest.row_schema, source, target, fields, white_space)
         chats = partial(self._encode_chats, asks=asks)
         steps = self._manifest.edits, stored_hook
         return new_text.make_rows(texts, group, self.tokenizers, *steps, split, chats), group

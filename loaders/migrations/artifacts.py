@@ -12,6 +12,10 @@ Json = dict[str, Any]
 
 # A warning's example: a row's text as Python spells a string, and then its place in brackets.
 _QUOTED_ROW = re.compile(r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") \((.+?, \w+ \d+)\)""")
+_WHITE_SPACE = {
+    "documents": "kept_with_lf",
+    **dict.fromkeys(["jsonl", "json", "parquet", "huggingface"], "kept"),
+}
 
 
 def current_manifest(document: Json) -> Json:
@@ -30,6 +34,10 @@ def current_recipe(document: Json) -> Json:
     recipe = deepcopy(recipe)
     _add_unset_keys(recipe)
     _name_former_defaults(recipe)
+    recipe["white_space"] = {
+        name: _WHITE_SPACE.get(corpus["format"], "stripped")
+        for name, corpus in recipe["corpora"].items()
+    }
     if warnings := recipe["warnings"]:
         # They quoted rows as read, also those that a hook or a rule had removed.
         recipe["warnings"] = [_QUOTED_ROW.sub(r"\1", warning) for warning in warnings]

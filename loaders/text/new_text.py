@@ -21,10 +21,9 @@ from loaders.text.conversation_forms import read_conversation, read_messages
 from loaders.text.hook import Hook
 from loaders.text.pair_template import PairTemplate
 from loaders.text.prefixes import group_of_pair
+from loaders.text.white_space import WhiteSpace, as_read
 from loaders.tokenizer import Tokenizer
 from loaders.views.selection import choices, fitting_groups
-
-RECORD_FORMATS = ("jsonl", "json", "parquet", "huggingface")  # their text is taken as it stands
 
 _PYTHON_TYPES: dict[str | None, type] = {
     "text": str,
@@ -48,7 +47,7 @@ class NewText:
         source: Iterable[Any],
         target: Iterable[str] | None,
         fields: Mapping[str, Iterable[Any]],
-        corpus_format: str,
+        white_space: WhiteSpace,
     ) -> "NewText":
         if schema.is_chat:
             source = [_conversation(number, own) for number, own in enumerate(source)]
@@ -65,10 +64,7 @@ class NewText:
             raise InputError(
                 "This dataset has one column of text. Give one list of strings, not two."
             )
-        if corpus_format == "documents":
-            texts = {side: [t.replace("\r\n", "\n") for t in own] for side, own in texts.items()}
-        elif corpus_format not in RECORD_FORMATS:
-            texts = {side: [text.strip() for text in own] for side, own in texts.items()}
+        texts = {side: [as_read(text, white_space) for text in own] for side, own in texts.items()}
         specs = schema.of_kind("field")
         for name in fields.keys() - specs.keys():
             raise InputError(f"This dataset has no field {name!r}. It has: {[*specs] or 'none'}.")

@@ -2,10 +2,13 @@ import gzip
 import random
 import sys
 import zlib
+from importlib.metadata import version
 
 import pytest
 
 import loaders
+from corpusmill.config.corpora import model_of
+from corpusmill.planning import code
 from corpusmill.readers import limits, web_pages
 from loaders import InputError
 from tests.building import build_in
@@ -139,7 +142,7 @@ def test_other_damage_is_refused(read, monkeypatch):
         read("warc", WET)
 
 
-def test_only_html_needs_the_extra(read, monkeypatch, tmp_path, pytestconfig):
+def test_only_html_needs_the_extra(read, monkeypatch):
     monkeypatch.setattr(web_pages, "has_extractor", lambda: False)
     monkeypatch.setitem(sys.modules, "resiliparse", None)
     monkeypatch.setitem(sys.modules, "fastwarc", None)
@@ -167,6 +170,20 @@ def test_a_build_has_the_same_version_for_any_shard_size(tmp_path):
     frame = small["train"].to_pandas().sort_values(["file", "line"])
     assert frame["text"].tolist() == [f"Mills {text}" for text in texts]
     assert frame["url"].tolist() == [f"http://{n}.test/" for n in range(12)]
+
+
+def test_the_extractors_version_is_in_the_readers_key_and_in_the_recipe(tmp_path, monkeypatch):
+    store = build_in(tmp_path, crawl("a.warc"), {"a.warc": response(page())})
+    recorded = loaders.load(store / "web").manifest["recipe"]["libraries"]
+    assert recorded["resiliparse"] == version("resiliparse")
+
+    def keys():
+        names = ({model_of(format).__module__} for format in ("warc", "jsonl"))
+        return [code.code_key.__wrapped__(frozenset(modules)) for modules in names]
+
+    before = keys()
+    monkeypatch.setattr(code, "libraries", lambda: recorded | {"resiliparse": "99"})
+    assert [old == new for old, new in zip(before, keys(), strict=True)] == [False, True]
 
 
 def test_the_real_files_give_their_pages(shared):

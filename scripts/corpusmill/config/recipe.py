@@ -2,6 +2,9 @@
 
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+from pydantic import Field
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
@@ -13,6 +16,7 @@ from loaders.errors import InputError
 from loaders.format.manifest import digest
 from loaders.format.schema import Schema
 from loaders.format.stamps import is_settled, stamp
+from loaders.text.white_space import WhiteSpace
 
 
 @lru_cache(16)
@@ -69,6 +73,10 @@ class SplitFiles(InputFiles):
     split: Unkeyed[str]
 
 
+def _white_space(recipe: dict[str, Any]) -> dict[str, WhiteSpace]:
+    return {name: corpus.white_space for name, corpus in recipe["corpora"].items()}
+
+
 class Recipe(Model):
     name: str
     dataset: Dataset
@@ -80,6 +88,8 @@ class Recipe(Model):
     only_warns: bool = False
     # In an artifact: those of the build that published it.
     warnings: tuple[str, ...] = ()
+    # By corpus. It is for `loaders`, which knows no formats, and treats new text alike.
+    white_space: dict[str, WhiteSpace] = Field(default_factory=_white_space)
 
     @property
     def row_schema(self) -> Schema:
