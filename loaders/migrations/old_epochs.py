@@ -78,8 +78,8 @@ class _Loader:
             if not (lengths > (layout.extent.limit or NEVER)).any():
                 return layout
             given = {field.name: getattr(layout, field.name) for field in fields(layout)}
-            extent = replace(layout.extent, limit=None, is_divisible=True)
-            return FittedInPieces(**given | {"extent": extent})
+            given["extent"] = replace(layout.extent, limit=None, is_divisible=True)
+            return FittedInPieces(**given)
         if isinstance(layout, PaddedRows) and self.by_row and layout.shuffle:
             return replace(layout, by_row=False, batch_size=1, bucket=True, drop_last=False)
         if isinstance(layout, PaddedRows) and layout.by_row:

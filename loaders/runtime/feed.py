@@ -169,10 +169,9 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
             built.put(error)
 
     def end() -> None:
-        if not stop.is_set():
-            stop.set()
-            wanted.release()
-            thread.join(_PATIENCE_SECONDS)
+        stop.set()
+        wanted.release()
+        thread.join(_PATIENCE_SECONDS)
 
     thread, more = Thread(target=build, name="corpusmill-prefetch", daemon=True), ahead
     thread.start()
@@ -185,8 +184,9 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
             more = 1
             yield batches
     finally:
-        atexit.unregister(end)
-        end()
+        if not stop.is_set():  # or else the program is ending, and its modules may be gone
+            atexit.unregister(end)
+            end()
 
 
 def _from_workers(rest: RankEpoch, workers: int, ahead: int) -> Chunks:
