@@ -10,7 +10,7 @@ from loaders.migrations.old_epochs import FittedInPieces, OldCursor, old_cursor
 from loaders.plans.passes import Pass
 from loaders.plans.source import Dealer, PassStart, Source
 from loaders.plans.stopped_pass import StoppedPass
-from loaders.runtime.resuming import SplitHistory
+from loaders.runtime.resuming import SplitHistory, stopped_pass
 from loaders.runtime.state import Cursor, Json, Period
 from loaders.split import Split
 
@@ -30,11 +30,13 @@ class OldPeriod(Period):
             "that run's state in the release that saved it."
         )
 
-    def stopped_pass(self, cursor: Cursor, history: SplitHistory) -> StoppedPass:
-        record = self.records[self.end.cursors.index(cursor)]
-        old = old_cursor(record, history.split, history.kind, history.seed)
-        is_same_mix = self.mix is not None and super().can_go_on_as(history.periods[1])
-        return _OldStop(old.pass_, old.keys, old.unit, old.skip, old.slot_order, old, is_same_mix)
+
+@stopped_pass.register
+def _old_stop(period: OldPeriod, cursor: Cursor, history: SplitHistory) -> StoppedPass:
+    record = period.records[period.end.cursors.index(cursor)]
+    old = old_cursor(record, history.split, history.kind, history.seed)
+    is_same_mix = period.mix is not None and Period.can_go_on_as(period, history.periods[1])
+    return _OldStop(old.pass_, old.keys, old.unit, old.skip, old.slot_order, old, is_same_mix)
 
 
 def period_of(**fields: Any) -> Period:

@@ -5,6 +5,7 @@ laid out again, and its current window gives up what it has left. Later windows 
 If the pass was itself inherited, the same is first done for the period before.
 """
 
+from functools import singledispatch
 from itertools import zip_longest
 
 import numpy as np
@@ -73,7 +74,7 @@ class SplitHistory:
     def _stop(self, period: int, cursor: Cursor) -> StoppedPass:
         if (period, cursor.group) not in self._stops:
             with quietly():
-                self._stops[period, cursor.group] = self.periods[period].stopped_pass(cursor, self)
+                self._stops[period, cursor.group] = stopped_pass(self.periods[period], cursor, self)
         return self._stops[period, cursor.group]
 
     def laid_out_again(self, period: Period, cursor: Cursor) -> StoppedPass:
@@ -94,6 +95,12 @@ class SplitHistory:
         pass_ = source.first if cursor.epoch == source.epoch else source.later
         keys = pass_.own_keys(source.start_of(cursor.epoch).keys)
         return StoppedPass(pass_, keys, cursor.units, cursor.skip, options.slot_order(pass_.layout))
+
+
+@singledispatch
+def stopped_pass(period: Period, cursor: Cursor, history: SplitHistory) -> StoppedPass:
+    """Return the pass that a cursor is in. A subclass of `Period` may register its own way."""
+    return history.laid_out_again(period, cursor)
 
 
 def _listed_anew(

@@ -7,7 +7,7 @@ ended. For the last period, that is where they stand now.
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from loaders.errors import InputError
 from loaders.mix import Mix
@@ -15,10 +15,6 @@ from loaders.plans.phases import Clock
 from loaders.runtime.options import boolean, int_at_least
 from loaders.split import Split
 from loaders.transforms.drawing import Drawing
-
-if TYPE_CHECKING:
-    from loaders.plans.stopped_pass import StoppedPass
-    from loaders.runtime.resuming import SplitHistory
 
 Json = dict[str, Any]
 
@@ -115,10 +111,6 @@ class Period:
         if self.mix is None:
             return splits[0]
         return Mix.from_settings(dict(zip(self.mix["sources"], splits, strict=True)), self.mix)
-
-    def stopped_pass(self, cursor: Cursor, history: "SplitHistory") -> "StoppedPass":
-        """Return the pass that one of its cursors is in."""
-        return history.laid_out_again(self, cursor)
 
 
 @dataclass(frozen=True)
