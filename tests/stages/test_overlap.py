@@ -145,4 +145,4 @@ def test_no_rule_takes_one_number_for_another(build):
     train = [frame("2.5"), frame("25"), frame("-25"), frame("2.50"), frame("2.5").upper()]
     clean = {"dedup": {"match": "loose"}, "near_dedup": True, **NGRAM}
     store = build(*records({"a": {"train": train, "test": [frame("250")]}}, clean=clean))
-    assert dropped(store / "lm") == {("a", 5): ("duplicate",)}
+    assert dropped(store / "lm") == {("a", 5): ("duplicate", "a.train.jsonl", 1)}

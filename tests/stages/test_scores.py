@@ -70,7 +70,7 @@ def test_top_is_exact_for_any_shards_and_breaks_ties_by_content(seed, tmp_path):
 def test_a_copy_stays_if_the_earlier_one_fails_a_condition(shard_mb, build):
     rows = [{"text": "the same " * 9, "x": x} for x in (0.1, 0.9, 0.8)]
     store = build(*with_fields(rows, {"x": {"min": 0.5}}, {"shard_mb": shard_mb}, dedup=True))
-    assert dropped(store / "lm") == {("a", 1): ("x",), ("a", 3): ("duplicate",)}
+    assert dropped(store / "lm") == {("a", 1): ("x",), ("a", 3): ("duplicate", "a.train.jsonl", 2)}
 
 
 def test_a_corpus_overrides_key_by_key(build):

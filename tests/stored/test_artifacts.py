@@ -26,7 +26,11 @@ def test_rows_tokenizers_and_dropped_records_read_back(store, name, expected):
     for split, rows in expected["splits"].items():
         assert with_keys_of(found["splits"][split], rows) == rows
     assert found["tokenizers"] == expected["tokenizers"]
-    assert with_keys_of(found["dropped"], expected["dropped"]) == expected["dropped"]
+    # Reasons are listed in the order of today's rules.
+    listed, recorded = (
+        sorted(x["dropped"], key=lambda row: row["reason"]) for x in (found, expected)
+    )
+    assert with_keys_of(listed, recorded) == recorded
     assert main(["verify", str(store / name)]) == 0
 
 

@@ -50,7 +50,8 @@ use rule concatenate as deduplicate with:
 use rule concatenate as decide with:
     input:
         verdicts=build.jobs_of("clean", "decide"),
-        fields=build.jobs_of("concatenate", "score"),
+        text=build.jobs_of("concatenate", "preprocess"),
+        scores=build.jobs_of("score"),
         found=build.jobs_of("annotate", "fit", "deduplicate"),
     output:
         verdicts=build.output("decide"),

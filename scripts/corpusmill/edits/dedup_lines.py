@@ -1,5 +1,6 @@
 """The edit `dedup_lines`: a line that stood earlier anywhere in train is removed."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,7 @@ class HashLinesTask(Task):
     min_chars: int
 
     rule = "annotate"
-    cost = Cost(100, 6, held_mb=float("inf"))
+    cost = Cost(100, 6, held_mb=math.inf)
 
     def run(self, output: Path, threads: int) -> None:
         hashes, numbers, count = [np.empty((0, 2), np.uint64)], [np.empty(0, np.int64)], 0

@@ -88,7 +88,7 @@ class _SplitText:
 
     def write(self, out: Path) -> None:
         for langs, groups in self._files.items():
-            pair = langs if len(langs) == 2 else None
+            pair = langs if self.split.rows.schema.is_pair else None
             start = f"{self.split.name}.{'-'.join(pair)}" if pair else self.split.name
             ends = langs if len(set(langs)) == len(langs) else self.split.columns
             with ExitStack() as stack:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from corpusmill.files import names_in
-from corpusmill.models import Model
 from corpusmill.shards.receipts import findings_of, warnings_of
-from corpusmill.shards.task import Cost, JobSetup
+from corpusmill.shards.task import Cost, JobSetup, Task
 from corpusmill.shards.version import version_in
 
 LOGS = "logs"
@@ -48,7 +47,7 @@ class BuildPlan:
     tasks: tuple[PlannedTask, ...]  # each after its inputs
     stale: frozenset[str]  # the outputs that must be made
     targets: dict[str, str]  # by dataset: the output that holds its version
-    arguments: Mapping[str, Model]  # by key: what the stage is told
+    arguments: Mapping[str, Task]  # by key: what the stage is told
     waiting: tuple[str, ...] = ()  # datasets that can be planned only once this plan has run
 
     def pending(self) -> list[PlannedTask]:

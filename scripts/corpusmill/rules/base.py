@@ -107,8 +107,9 @@ class RowTexts:
         """By side: uint64 [rows, 2]."""
         return [text_hashes(column) for column in self.columns]
 
+    @cached_property
     def content_hashes(self) -> Array:
-        """Return uint64 [rows]. It is a sum, and so does not depend on the direction of a pair."""
+        """uint64 [rows]. It is a sum, and so does not depend on the direction of a pair."""
         return np.asarray(np.sum([side[:, 1] for side in self.hashes], 0, np.uint64))
 
 

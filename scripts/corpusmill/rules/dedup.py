@@ -99,7 +99,7 @@ class DropRepeatsInShard(Decision):
 
     def decide(self, shard: OpenShard) -> None:
         rows = np.flatnonzero(shard.judged.stays)
-        high, low, places = np.ascontiguousarray(shard.get(RowKeys.column)[rows].T)
+        high, low, places = (column[rows] for column in shard.get(RowKeys.column).T)
         distinct, repeats = ItemKeys(high, low, rows, places.view(np.int64)).within_shard()
         shard.drop_matches(DUPLICATE, repeats)
         shard.put(DISTINCT_KEYS, distinct)

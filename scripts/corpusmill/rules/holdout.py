@@ -132,7 +132,7 @@ class ContentHashes(Annotation):
     column = NamedColumn[Array]("content_hashes", Array)
 
     def annotate(self, read: RowTexts, prepared: RowTexts, places: Array) -> Array:
-        hashes = read.content_hashes(), prepared.content_hashes()
+        hashes = read.content_hashes, prepared.content_hashes
         return np.column_stack([*hashes, places.view(np.uint64)])
 
 

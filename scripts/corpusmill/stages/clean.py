@@ -60,7 +60,7 @@ class CleanTask(Task):
                 parts.append(annotation.annotate(read, prepared, places(table[rows])))
             sizes.append(np.array(list(map(lengths, prepared.columns)), np.uint32))
             # Not the bits that choose the held-out rows or the tokenizer's sample.
-            priorities = read.content_hashes().byteswap()
+            priorities = read.content_hashes.byteswap()
             candidates.append(CutCandidates.of(row_sizes(as_read), priorities, self.segment_bytes))
         shard = OpenShard(JudgedShard(verdicts, self.read.padding() * np.uint8(NO_ROW)))
         shard.put(TEXT_BYTES, np.concatenate(sizes, 1))
