@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from loaders.format.manifest import Manifest
 from loaders.tokenizer import Tokenizer
@@ -35,6 +35,19 @@ def flat_metadata(
         key: value if isinstance(value, Scalar) else json.dumps(value, ensure_ascii=False)
         for key, value in flattened(nested).items()
     }
+
+
+class Credit(NamedTuple):
+    """What the config says of a corpus's terms and authors. None is what it leaves out."""
+
+    license: str | None
+    citation: str | None
+
+
+def corpus_credits(recipe: Mapping[str, Any]) -> dict[str, Credit]:
+    """Return each corpus's licence and citation, by its name."""
+    corpora = recipe["corpora"].items()
+    return {name: Credit(x.get("license"), x.get("citation")) for name, x in corpora}
 
 
 def input_path(recipe: Mapping[str, Any], corpus: str, file: int, lang: str) -> str:

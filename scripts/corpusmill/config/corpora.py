@@ -28,6 +28,7 @@ from corpusmill.models import (
     Natural,
     Pair,
     Prefix,
+    Text,
     filled,
 )
 from corpusmill.rules.reasons import EXPLANATIONS
@@ -127,6 +128,9 @@ class BaseCorpus(Model):
     fields: Fields = Field(default_factory=dict)
     clean: CorpusClean | None = None
     max_malformed: CountOrShare = 0
+    # Text for people, which decides no row.
+    license: Text | None = None
+    citation: Text | None = None
 
     # What a field's `from` names in this format. None if the format has no place for one.
     field_places: ClassVar[str | None] = None

@@ -17,6 +17,7 @@ from corpusmill.shards.reduction import runs
 from corpusmill.shards.version import version_in
 from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
+from corpusmill.store.publish import has_credits
 from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, check_files
@@ -113,7 +114,8 @@ def plan_recipes(
         d.task.name: graph.add(d.task, d.size, after=(*checks, *d.warners)) for d in datasets
     }
     current = set(current_outputs(work, store, list(graph.tasks.values())))
-    for name, published in targets.items():
+    for recipe in recipes:
+        name, published = recipe.name, targets[recipe.name]
         if published not in current:
             continue
         folder = store / name / version_in(work / published)
@@ -123,7 +125,9 @@ def plan_recipes(
             current -= {published, *segments}
             continue
         check_files(folder, Manifest.read(folder), digests=False)
-        if folder.name != last(store / name):
+        if not has_credits(folder, recipe.model_dump(mode="json", include={"corpora"})):
+            current.remove(published)
+        elif folder.name != last(store / name):
             point = PointTask(store=str(store), name=name, published=published)
             targets[name] = graph.add(point, 0, after=checks)
     stale = frozenset(graph.tasks.keys() - current)

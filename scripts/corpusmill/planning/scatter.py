@@ -53,6 +53,7 @@ class _Slice:
 
 def reader_settings(corpus: Corpus) -> str:
     unread = {"splits", "pairs", "max_rows", "source_prefix", "target_prefix", "clean"}
+    unread |= {"license", "citation"}
     unread.add("max_malformed")  # the task has it, in train alone
     return json.dumps(corpus.model_dump(mode="json", exclude=unread), sort_keys=True)
 

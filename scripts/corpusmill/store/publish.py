@@ -1,5 +1,7 @@
 """How a version enters the store: whole, or not at all."""
 
+import json
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,7 +12,16 @@ from typing import Any
 from corpusmill.files import replacing, sync
 from corpusmill.locks import is_locked, lock, lock_dataset
 from corpusmill.store.access import group_access
-from loaders.format.manifest import MANIFEST, Manifest, Stored, check_files, digest
+from loaders.format.manifest import (
+    MANIFEST,
+    Manifest,
+    Stored,
+    check_files,
+    digest,
+    read_document,
+    read_recipe,
+)
+from loaders.format.metadata import corpus_credits
 from loaders.format.reference import LAST
 from loaders.format.usage import create_mark
 
@@ -51,7 +62,7 @@ def freeze(path: Path) -> None:
 
 
 def publish(folder: Path, manifest: Manifest, recipe: dict[str, Any]) -> None:
-    """Rename a folder from `building` to its version, unless that version is there already."""
+    """Rename a folder from `building` to its version. One that is there only gets the credits."""
     dataset = folder.parent.parent
     target = dataset / manifest.version
     manifest.write(folder, recipe)
@@ -66,6 +77,27 @@ def publish(folder: Path, manifest: Manifest, recipe: dict[str, Any]) -> None:
             sync(dataset.parent)
             return
     check_files(target, Manifest.read(target), digests=True)
+    with lock_dataset(dataset):
+        _update_credits(target, recipe)
+
+
+def has_credits(version: Path, recipe: dict[str, Any]) -> bool:
+    """Tell whether a stored version has this recipe's licences and citations."""
+    stored, wanted = corpus_credits(read_recipe(version)), corpus_credits(recipe)
+    return all(stored[name] == wanted[name] for name in stored.keys() & wanted.keys())
+
+
+def _update_credits(version: Path, recipe: dict[str, Any]) -> None:
+    """They change no version, and so this is how a corrected licence reaches the data card."""
+    if has_credits(version, recipe):
+        return
+    document, built = read_document(version), (version / MANIFEST).stat()
+    for name, credit in corpus_credits(recipe).items():
+        document["recipe"]["corpora"].get(name, {}).update(credit._asdict())
+    with replacing(version / MANIFEST) as scratch:
+        scratch.write_text(json.dumps(document, indent=1) + "\n", "utf-8")
+        os.utime(scratch, ns=(built.st_atime_ns, built.st_mtime_ns))  # `list` shows that time
+        freeze(scratch)
 
 
 def point(dataset: Path, version: str) -> None:
