@@ -63,6 +63,9 @@ class PassStart:
     keys: Keys  # with the pass's epoch
     windows: Sequence[Window] | None = None  # if it is inherited from before a change
     taken: int = 0  # its units that were given before
+    has_other_order: bool = (
+        False  # the new options may leave out what the old ones would have given
+    )
 
 
 class Source:

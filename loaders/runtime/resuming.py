@@ -5,6 +5,7 @@ laid out again, and its current window gives up what it has left. Later windows 
 If the pass was itself inherited, the same is first done for the period before.
 """
 
+from dataclasses import replace
 from functools import singledispatch
 from itertools import zip_longest
 
@@ -46,6 +47,39 @@ class SplitHistory:
 
     def source(self, period: int, group: int | None, dealer: Dealer, options: Options) -> Source:
         """Return the source of the split, or of one group of it, at the start of a period."""
+        if self._ends_sampling_between_epochs(period):
+            return Source.at_epoch(dealer, self.periods[period].begins[0])
+        source = self._going_on(period, group, dealer, options)
+        if group is None or (waiting := self._waiting_pass(period, group)) is None:
+            return source
+        begun = [] if source.start.windows is None else source.first.windows
+        rest = _listed_anew([waiting], dealer, source.epoch, True, True)
+        return Source(dealer, replace(source.start, windows=[*begun, *rest]))
+
+    def _ends_sampling_between_epochs(self, period: int) -> bool:
+        """Return whether a period of the plain split begins an epoch, after one that sampled.
+
+        That epoch must have each row once. So the passes that the groups were in wait until the
+        split is sampled again.
+        """
+        now, (_, cursors) = self.periods[period], self.last_cursors(period, None)
+        was_sampled = bool(cursors) and cursors[0].group is not None
+        is_plain = was_sampled and not now.mix and self.kind(**now.options).sampling is None
+        return is_plain and not now.begins[1]
+
+    def _waiting_pass(self, period: int, group: int) -> StoppedPass | None:
+        """Return the pass of a group that has waited for this period to sample again, if any."""
+        for earlier in reversed(range(period)):
+            if any(cursor.group is not None for cursor in self.periods[earlier].end.cursors):
+                _, cursors = self.last_cursors(earlier + 1, group)
+                has_waited = self._ends_sampling_between_epochs(earlier + 1)
+                if has_waited and cursors and cursors[0].has_begun:
+                    return self._stop(earlier, cursors[0])
+                break
+        return None
+
+    def _going_on(self, period: int, group: int | None, dealer: Dealer, options: Options) -> Source:
+        """Return the source that goes on from the last cursors on its rows."""
         earlier, cursors = self.last_cursors(period, group)
         if not cursors:
             return Source.at_epoch(dealer, 0)
@@ -60,8 +94,8 @@ class SplitHistory:
         stops = [self._stop(earlier, cursor) for cursor in owing]
         window_mb = self.periods[earlier].options["window_mb"]
         has_shrunk = options.window_mb < window_mb or dealer.window_bytes < owing[0].window_bytes
-        slot_order = options.slot_order(dealer.layout)
-        keeps_slots = owing[0].group == group and stops[0].slot_order == slot_order
+        has_same_order = stops[0].slot_order == options.slot_order(dealer.layout)
+        keeps_slots = owing[0].group == group and has_same_order
         if keeps_slots and has_shrunk:
             keeps_slots = all(_fits(window, dealer) for window in stops[0].pass_.windows)
         if keeps_slots and (source := stops[0].in_the_same_slots(dealer)):
@@ -69,7 +103,8 @@ class SplitHistory:
         windows = _listed_anew(
             stops, dealer, epoch, has_shrunk or joins_groups, owing[0].group == group
         )
-        return Source(dealer, PassStart(Keys(dealer.seed, epoch), windows))
+        start = PassStart(Keys(dealer.seed, epoch), windows, has_other_order=not has_same_order)
+        return Source(dealer, start)
 
     def _stop(self, period: int, cursor: Cursor) -> StoppedPass:
         if (period, cursor.group) not in self._stops:

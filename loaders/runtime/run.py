@@ -168,8 +168,7 @@ class Run:
 
     def left_out(self) -> int:
         """Return the tokens that the change found left of its epoch, and that now fit no row."""
-        relaid = (x for x in self.sources if x.start.windows is not None and not x.start.taken)
-        return sum(source.first.left_out() for source in relaid)
+        return sum(x.first.left_out() for x in self.sources if x.start.has_other_order)
 
     def passed(self, steps: Steps, number: int | None) -> None:
         """Note that a loop has come to the batch with this number, or else to its epoch's end."""

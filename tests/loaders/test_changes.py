@@ -82,6 +82,26 @@ def test_when_sampling_ends_the_epoch_has_the_corpora_that_gave_no_row_yet(budge
     assert sorted(indexes(first + rest)) == list(range(120))
 
 
+@pytest.mark.parametrize("budget", [{"batch_size": 10}, {"max_tokens": 100}])
+def test_after_a_sampled_epoch_a_plain_one_has_each_row_once_and_the_counts_stay_level(budget):
+    make = partial(PairLoader, pairs([100, 30, 50, 7]), with_index=True, **budget)
+    seen, state = [], None
+    for temperature in 5, 1, 1, 3, 1, 5, 2, 1:
+        batches, state = run(partial(make, temperature=temperature), 1, state)
+        assert temperature != 1 or sorted(indexes(batches)) == list(range(187))
+        seen += indexes(batches)
+        assert max(map(np.ptp, np.split(counts(seen, 187), [100, 130, 180]))) <= 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_another_window_alone_skips_no_token_and_warns_of_none(numbered_corpora):
+    split = numbered_corpora[False, True]["train"]
+    make = partial(PackedLoader, split, batch_size=64, seq_len=97, with_index=True)
+    first, state = run(make, steps=2)
+    rest, _ = run(partial(make, window_mb=0.02), 1, state)
+    assert len(indexes(first + rest)) == len(indexes(make()))
+
+
 def test_assigning_to_an_argument_of_a_mix_is_refused():
     mix = Mix({"a": texts(9)})
     for name in "sources", "weights", "schedule", "max_epochs", "tokens", "temperature", "unit":

@@ -89,7 +89,20 @@ class Oracle:
             self.rows |= dict.fromkeys(ids, (row["corpus"], row["line"]))
             self.words.setdefault(row["corpus"], set()).update(ids)
         self.left = {corpus: set(words) for corpus, words in self.words.items()}
-        self.given = Counter()
+        self.waiting = {corpus: [] for corpus in self.words}  # passes that come before a new one
+        self.set_aside, self.given = {}, Counter()
+
+    def change(self, was_sampled, is_sampled, is_between_epochs):
+        """If sampling ends between epochs, the passes that it had begun wait for its return."""
+        if was_sampled and not is_sampled and is_between_epochs:
+            for corpus, left in self.left.items():
+                begun = [left] if left and left != self.words[corpus] else []
+                self.set_aside[corpus] = begun + self.waiting[corpus]
+                self.left[corpus], self.waiting[corpus] = set(), []
+        if is_sampled:
+            for corpus, passes in self.set_aside.items():
+                self.waiting[corpus] += passes
+            self.set_aside = {}
 
     def take(self, batch):
         """Check that no word comes again before its corpus's others, and return their origins."""
@@ -99,7 +112,8 @@ class Oracle:
                 corpus = self.rows[word][0]
                 if word not in self.left[corpus]:
                     assert len(self.left[corpus]) <= self.allowed_loss(corpus)
-                    self.left[corpus] = set(self.words[corpus])
+                    waiting = self.waiting[corpus]
+                    self.left[corpus] = waiting.pop(0) if waiting else set(self.words[corpus])
                 self.left[corpus].remove(word)
                 self.given[word] += 1
                 origins.add((row, *self.rows[word]))
@@ -116,7 +130,8 @@ def data_of(rng, shape, split, has_begun):
     """Return a loader's data, and its options for sampling."""
     if shape == "sampled":
         weights = {rng.choice(list(SIZES)): rng.choice([1, 1, 0, 0.3, 4])}
-        return split, {"temperature": rng.choice([1, 1, 3, float("inf")]), "weights": weights}
+        sampling = {"temperature": rng.choice([1, 3, float("inf")]), "weights": weights}
+        return split, rng.choice([sampling, sampling, {}])
     if shape == "split":
         return split, {}
     if shape == "split to mix":
@@ -137,7 +152,7 @@ def data_of(rng, shape, split, has_begun):
     return mix, {}
 
 
-def go_on(make, world_size, state, steps, strict):
+def go_on(make, world_size, state, steps, strict, stops_with_epoch=False):
     """Return each batch of so many steps under its epoch and number, and the state after them."""
     ranks = [make(rank=rank, world_size=world_size) for rank in range(world_size)]
     for loader in ranks if state else ():
@@ -148,6 +163,8 @@ def go_on(make, world_size, state, steps, strict):
         step = [next(loop) for loop in loops]
         for rank, batch in enumerate(step):
             batches[before["epoch"], before["batch"] + rank] = batch
+        if stops_with_epoch and ranks[0].epoch > before["epoch"]:
+            break
     states = [loader.state_dict() for loader in ranks]
     assert all(state == states[0] for state in states)
     return batches, states[0]
@@ -160,15 +177,18 @@ def check_run(splits, name, shape, seed):
         shuffled = rng.sample(range(len(split)), 90)
         split = rng.choice([split, split[9:-3], split[::-1], split[shuffled]])
     oracle, origins, state = Oracle(name, split), {}, None
-    shuffles = shape == "sampled" or rng.random() < 0.8
+    shuffles, is_sampled = shape == "sampled" or rng.random() < 0.8, False
     for _ in range(4):
         data, sampling = data_of(rng, shape, split, state is not None and bool(origins))
         options = draw(rng) | sampling | {"accumulate": rng.choice([None, None, 3])}
         options |= {"window_mb": rng.choice([0.002, 0.005, 4096]), "shuffle": shuffles}
         make = partial(kind, data, with_index=True, prefetch=0, **options)
+        was_sampled, is_sampled = is_sampled, make()._options.sampling is not None
+        oracle.change(was_sampled, is_sampled, state is not None and not state["batch"])
         for strict in [False, True][: rng.choice([1, 2])]:  # the second resume changes only ranks
             world_size, steps, before = rng.randint(1, 3), rng.randint(1, 10), state
-            batches, state = go_on(make, world_size, before, steps, strict)
+            stops_with_epoch = rng.random() < 0.5
+            batches, state = go_on(make, world_size, before, steps, strict, stops_with_epoch)
             assert list(state) == ["format", "loader", "epoch", "batch", "ended", "run"]
             for number, batch in batches.items():
                 assert number not in origins, "a number names one batch"
