@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from corpusmill.cli.init import init
-from tests import building
+from tests import building, s3
 from tests.building import SHARED, build_in
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -45,6 +45,14 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the real corpora in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="module")
+def s3_server(tmp_path_factory):
+    if not s3.is_installed():
+        pytest.skip("needs SeaweedFS, whose command is `weed`")
+    with s3.seaweed(tmp_path_factory.mktemp("s3")) as port:
+        yield port
 
 
 @pytest.fixture

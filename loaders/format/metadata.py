@@ -56,8 +56,9 @@ def input_path(recipe: Mapping[str, Any], corpus: str, file: int, lang: str) -> 
 
 
 def input_name(file: Mapping[str, Any]) -> str:
-    """A member's path leads through its archive."""
-    return f"{file['path']}/{file['member']['name']}" if file["member"] else str(file["path"])
+    """A remote file goes by its address, and a member's path leads through its archive."""
+    path: str = file["origin"]["url"] if file.get("origin") else file["path"]
+    return f"{path}/{file['member']['name']}" if file["member"] else path
 
 
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -47,14 +47,6 @@ def expected(data):
     return list(map(digest, PackedLoader(data["train"], **OPTIONS)))
 
 
-@pytest.fixture(scope="module")
-def s3_server(tmp_path_factory):
-    if not s3.is_installed():
-        pytest.skip("needs SeaweedFS, whose command is `weed`")
-    with s3.seaweed(tmp_path_factory.mktemp("s3")) as port:
-        yield port
-
-
 @pytest.fixture
 def proxy(s3_server, monkeypatch):
     with s3.Proxy(s3_server) as proxy:

@@ -15,6 +15,7 @@ from corpusmill.formatting import counted, size
 from corpusmill.locks import is_locked, lock_dataset, lock_work
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.plan import DOWNLOADS, LOGS
+from corpusmill.remote.addresses import OBJECTS
 from corpusmill.shards.receipts import RECEIPTS, Receipt, receipt_path
 from corpusmill.shards.reuse import EQUAL, noted_output
 from corpusmill.shards.task import SnakemakeRule
@@ -123,7 +124,8 @@ def _written(work: Path) -> tuple[list[Path], list[Path]]:
     names = (*rules, *(f"{LOGS}/{rule}" for rule in rules), RECEIPTS, RUNS)
     folders = [work / name for name in names]
     keyed = [path for folder in folders for path in folder.glob("*") if _KEY.fullmatch(path.name)]
-    return keyed, _scratch([work, work / EQUAL, *folders, *(work / DOWNLOADS).glob("*/*")])
+    fetched = {*(work / DOWNLOADS).glob("*/*"), *(work / DOWNLOADS / OBJECTS).glob("**/")}
+    return keyed, _scratch([work, work / EQUAL, *folders, *sorted(fetched)])
 
 
 def _used(project: Project) -> set[Path]:

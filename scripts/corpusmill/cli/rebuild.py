@@ -1,6 +1,7 @@
 """`corpusmill rebuild`: build an artifact again from its own record, and compare."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,9 @@ from corpusmill.planning.freeze import plan_recipes
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import from_hub
 from corpusmill.readers import locate
+from corpusmill.remote.addresses import copy_path
+from corpusmill.remote.copies import fetch
+from corpusmill.remote.service import StateGoneError
 from corpusmill.report.differing_rows import differing_rows
 from corpusmill.store.built_in import project_folders
 from corpusmill.store.record import Record
@@ -92,16 +96,24 @@ class _Finder:
                 self._take([place, *place.absolute().rglob("*")])
         for paths in self._fetched():
             self._take(paths)
-        for file in self.missing.values():
-            fault = "has changed" if (self.base / file.path).is_file() else "is missing"
-            raise InputError(
-                f"The input {file.path} {fault}. The build read {file.bytes:,} bytes with BLAKE3 "
-                f"{file.blake3}. Name a folder that holds that file with --inputs."
-            )
+        if self.missing:
+            raise self._refusal(next(iter(self.missing.values())))
         inputs = {name: tuple(map(self._moved, own)) for name, own in self.recipe.inputs.items()}
         resources = {key: self._moved(source) for key, source in self.recipe.resources.items()}
         update = {"inputs": inputs, "resources": resources, "libraries": libraries()}
         return self.recipe.model_copy(update=update)
+
+    def _refusal(self, file: File) -> InputError:
+        if file.origin:
+            fault = f"{file.origin.url} has changed or is gone"
+        elif (self.base / file.path).is_file():
+            fault = f"{file.path} has changed"
+        else:
+            fault = f"{file.path} is missing"
+        return InputError(
+            f"The input {fault}. The build read {file.bytes:,} bytes with BLAKE3 {file.blake3}. "
+            "Name a folder that holds that file with --inputs."
+        )
 
     def _take(self, paths: Sequence[Path]) -> None:
         sizes = {file.bytes for file in self.missing.values()}
@@ -111,11 +123,22 @@ class _Finder:
                 self.found[file.blake3] = file
 
     def _lacks(self, source: InputFiles) -> bool:
-        return any(f.blake3 in self.missing for f in source.files.values())
+        return any(f.blake3 in self.missing and not f.origin for f in source.files.values())
+
+    def _objects(self, cache: Path) -> list[Path]:
+        """Fetch the remote files that are missing. A new ETag need not mean new content."""
+        files = {x.origin.url: (x, x.origin) for x in self.missing.values() if x.origin}
+        objects = {copy_path(url, cache): replace(x, etag="") for url, (_, x) in files.items()}
+        try:
+            fetch(objects)
+        except StateGoneError as error:
+            raise self._refusal(files[error.wanted.url][0]) from None
+        return list(objects)
 
     def _fetched(self) -> Iterator[list[Path]]:
-        """What came from a hub or a URL, at the recorded revision."""
+        """What came from a bucket, a hub or a URL, at the recorded revision."""
         cache = self.work / DOWNLOADS
+        yield self._objects(cache)
         for key, config in self.recipe.dataset.tokenizers.items():
             source = self.recipe.resources.get(key)
             is_hub = source and source.revision
@@ -145,7 +168,8 @@ class _Finder:
         """A moved file is linked under its recorded path: its name says how to open it."""
         files = {}
         for role, file in source.files.items():
-            found = self.found[file.blake3].model_copy(update={"member": file.member})
+            recorded = {"member": file.member, "origin": file.origin}
+            found = self.found[file.blake3].model_copy(update=recorded)
             files[role] = found
             if Path(found.path) != self.base / file.path:
                 parts = (part for part in Path(file.path).parts if part not in ("/", ".."))

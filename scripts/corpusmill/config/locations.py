@@ -1,4 +1,4 @@
-"""How a split names its files: by path, by URL, or within an archive."""
+"""How a split names its files: by path or remote address, by URL, or within an archive."""
 
 import re
 from typing import Annotated, Any
@@ -14,12 +14,15 @@ from pydantic import (
 )
 
 from corpusmill.models import Model, Name, Some, Text
+from corpusmill.remote.addresses import Address, is_remote
 from loaders.errors import hidden_url
 
 _WEB = ("http://", "https://")
 
 
 def _url(url: str) -> str:
+    if is_remote(url):
+        raise ValueError("such an address needs no `url` or `sha256`: write it in place of a path")
     if not url.lower().startswith(_WEB):
         raise ValueError("a url starts with http:// or https://")
     try:
@@ -44,9 +47,12 @@ def _path(value: Any) -> str:
         raise ValueError(
             f"a URL needs its checksum: write {{url: {hidden_url(value)}, sha256: ...}}"
         )
-    if re.match(r"[a-zA-Z][\w+.-]*://", value):
+    if is_remote(value):
+        Address.parse(value)
+    elif re.match(r"[a-zA-Z][\w+.-]*://", value):
         raise ValueError(
-            f"{hidden_url(value)} is neither a path nor an HTTP URL. Fetch it, and name its path"
+            f"{hidden_url(value)} is neither a path nor an address with http://, https://, s3://, "
+            "gs:// or hf://. Fetch it, and name its path"
         )
     return value
 

@@ -10,6 +10,8 @@ from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.keys import Unkeyed
 from corpusmill.models import Model
+from corpusmill.remote.addresses import RemoteObject
+from corpusmill.remote.copies import fetch
 from corpusmill.rules.base import Rule
 from corpusmill.rules.keep import Condition
 from loaders.errors import InputError
@@ -38,15 +40,29 @@ class File(Model):
     blake3: str
     stamp: Unkeyed[str] = ""
     member: Member | None = None  # if only this is read
+    origin: Unkeyed[RemoteObject | None] = None  # if `path` is the copy of a remote object
+
+    @classmethod
+    def listed(cls, copy: Path, origin: RemoteObject) -> "File":
+        """Return an object that is fetched only if it is read, for outputs that are not kept."""
+        return cls(path=str(copy), bytes=origin.bytes, blake3=origin.state, origin=origin)
 
     @property
     def name(self) -> str:
         """Of what is read. A member's path leads through its archive."""
         return f"{self.path}/{self.member.name}" if self.member else self.path
 
+    @property
+    def shown_name(self) -> str:
+        """As `name`, but a copy goes by the address of its object."""
+        return self.origin.url + self.name.removeprefix(self.path) if self.origin else self.name
+
     def checked(self) -> Path:
         """The name, once it is sure that the file still has the digest that keys were made of."""
         path = Path(self.path)
+        if self.origin and self.blake3 == self.origin.state:
+            fetch({path: self.origin})
+            return Path(self.name)
         status = path.stat()
         if stamp(status) != self.stamp and self.blake3 != (
             _digest_once(path, stamp(status)) if is_settled(status) else digest(path)
@@ -65,8 +81,8 @@ class InputFiles(Model):
         return {role: file.checked() for role, file in self.files.items()}
 
     def name_of(self, lang: str) -> str:
-        """Of the file that holds this language."""
-        return self.files.get(lang, next(iter(self.files.values()))).name
+        """Return what people call the file that holds this language."""
+        return self.files.get(lang, next(iter(self.files.values()))).shown_name
 
 
 class SplitFiles(InputFiles):

@@ -16,7 +16,8 @@ from corpusmill.execution.run import BuildRun, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
 from corpusmill.keys import class_at, inputs_of
-from corpusmill.planning.plan import LOGS
+from corpusmill.planning.plan import DOWNLOADS, LOGS
+from corpusmill.remote.addresses import naming_objects
 from corpusmill.shards.cache import forget, until_the_job_ends
 from corpusmill.shards.receipts import (
     Checksums,
@@ -41,7 +42,7 @@ def stage_of(path: str) -> type[Task]:
 def run_job(run: BuildRun, job: Job, threads: int) -> None:
     """A retry goes on after the tasks that the first attempt finished."""
     forget()
-    with until_the_job_ends:
+    with until_the_job_ends, naming_objects(run.work / DOWNLOADS):
         _run_tasks(run, job, threads)
 
 

@@ -13,6 +13,7 @@ from snakemake.logging import logger
 from corpusmill.config.load import Config
 from corpusmill.readers import named_files, paths
 from corpusmill.readers.streams import SUFFIXES
+from corpusmill.remote.addresses import is_remote
 from corpusmill.tokenizers.config import PretrainedConfig
 
 
@@ -21,6 +22,8 @@ def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:
     fixed = [str(out) for rule in rules for out in rule.output if not out.contains_wildcard()]
     found, disk = dict[str, None](), paths.Tree(base)
     for names in _named_files(config) if rules else ():
+        if is_remote(names[0]):
+            continue
         own = [os.path.normpath(disk.absolute(name)) for name in names]
         found |= dict.fromkeys(x for path in own for x in fixed if _overlap(path, x))
         there = [x for name in names for x in disk.globbed(name)]

@@ -9,6 +9,7 @@ from corpusmill.config.datasets import Dataset
 from corpusmill.config.recipe import Recipe
 from corpusmill.files import replacing
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.files import existing_file
 from corpusmill.planning.resources import hub_file
 from corpusmill.planning.scatter import Shard
 from corpusmill.planning.vocabulary import PlannedEngine
@@ -23,14 +24,12 @@ from loaders.format.manifest import CHAT_TEMPLATE
 _JOB_MB = 16  # a template takes longer over this much text than a tokenizer takes to load
 
 
-def locate_template(dataset: Dataset, resources: Mapping[str, Located], base: Path) -> Located:
+def locate_template(
+    dataset: Dataset, resources: Mapping[str, Located], base: Path, cache: Path
+) -> Located:
     """`resources` has the tokenizer's files."""
     if named := dataset.chat_settings.template:
-        if not (path := base / Path(named).expanduser()).is_file():
-            raise InputError(
-                f"chat.template: there is no file {path}. Paths are relative to the config file."
-            )
-        return Located({CHAT_TEMPLATE: path})
+        return Located({CHAT_TEMPLATE: existing_file("chat.template", named, base, cache)})
     ((key, config),) = dataset.tokenizers.items()
     tokenizer = resources[key]
     folder = next(iter(tokenizer.files.values())).parent

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +10,8 @@ from pathlib import Path
 from corpusmill.config.recipe import File
 from corpusmill.files import names_in, read_checked, write_checked
 from corpusmill.readers.streams import refuse_pointer
+from corpusmill.remote.addresses import RemoteObject
+from corpusmill.remote.copies import FetchNote, discard, fetch_if_little
 from loaders.errors import InputError
 from loaders.format.manifest import digest
 from loaders.format.stamps import SETTLED_SECONDS, stamp
@@ -72,6 +74,32 @@ def hash_files(paths: Iterable[Path], work: Path, here: bool = True) -> dict[Pat
         )
         for path, found in status.items()
     }
+
+
+def hash_copies(
+    objects: Mapping[Path, RemoteObject], work: Path, here: bool = True
+) -> dict[Path, File]:
+    """Return the copies of remote objects, which were hashed as they came.
+
+    What is missing, or has been damaged or edited since, is fetched or left to jobs.
+    """
+    fetch_if_little(objects)
+    notes = {path: note for path in objects if (note := FetchNote.of(path))}
+    files = {}
+    for path, note in notes.items():
+        if note.origin.bytes < _POINTER_BYTES:
+            refuse_pointer(path)
+        if note.holds_for(now := stamp(path.stat())):
+            files[path] = File(
+                path=_nameable(path), bytes=note.origin.bytes, blake3=note.blake3, stamp=now
+            )
+    files |= hash_files(notes.keys() - files.keys(), work, here)
+    files = {path: file for path, file in files.items() if file.blake3 == notes[path].blake3}
+    if damaged := {path: wanted for path, wanted in objects.items() if path not in files}:
+        for path in damaged:
+            discard(path)
+        files |= hash_copies(damaged, work, here)
+    return {path: file.model_copy(update={"origin": objects[path]}) for path, file in files.items()}
 
 
 def by_stamp(path: Path) -> File:

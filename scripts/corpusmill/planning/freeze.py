@@ -7,14 +7,17 @@ from pathlib import Path
 from corpusmill.config.load import Config, load_config, nearest
 from corpusmill.config.recipe import Recipe
 from corpusmill.files import names_in
+from corpusmill.formatting import counted
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.digests import MuchToHashError
 from corpusmill.planning.graph import plan_dataset
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.stale import current_outputs
+from corpusmill.remote.copies import MuchToFetchError
 from corpusmill.shards.reduction import runs
 from corpusmill.shards.version import version_in
+from corpusmill.stages.fetch import FetchTask
 from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
 from corpusmill.store.publish import has_credits
@@ -25,6 +28,7 @@ from loaders.format.reference import last
 from loaders.format.stamps import stamp
 
 _HASHED_SHARDS = 32  # by one task
+_REQUEST_BYTES = 2**18  # these could have come while one request waits for its reply
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,10 @@ class Project:
         return [name for name in known if name in datasets or not datasets]
 
     def plan(self, datasets: Sequence[str] = (), *, hash_here: bool = False) -> BuildPlan:
-        """Where much input is new, the plan only hashes it, unless `hash_here`."""
+        """Where much input is new, the plan only fetches or hashes it.
+
+        With `hash_here` the plan is always the whole one, so much to fetch is refused.
+        """
         names = self.named(datasets)
         # One that reuses the last build of another must wait until that build is the current one.
         ready = [name for name in names if not self._reuses(name) & set(names)] or names
@@ -74,14 +81,19 @@ class Project:
             try:
                 recipes = resolve(self.config, ready, self.base, self.work, hash_here)
             except MuchToHashError as much:
-                return replace(self._hashing(much), waiting=tuple(names))
+                return self._before(names, self._hashing(much))
+            except MuchToFetchError as much:
+                if hash_here:
+                    count = counted(len(much.objects), "remote file")
+                    raise InputError(f"it has yet to fetch {count}. Build first.") from None
+                return self._before(names, self._fetching(much))
             plan = plan_recipes(recipes, self.base, self.work, self.store, self.config.shard_mb)
             waiting = [name for name in names if name not in ready]
             if not waiting or plan.pending():
                 return replace(plan, waiting=tuple(waiting))
             ready += [name for name in waiting if not self._reuses(name) & set(waiting)] or waiting
 
-    def _hashing(self, much: MuchToHashError) -> BuildPlan:
+    def _hashing(self, much: MuchToHashError) -> Graph:
         graph, shard_bytes, paths = Graph(), self.config.shard_mb * 2**20, sorted(much.files)
         sizes = [much.files[path].st_size for path in paths]
         for run in runs(list(map(str, paths)), sizes, _HASHED_SHARDS * shard_bytes):
@@ -89,8 +101,28 @@ class Project:
                 stamps={str(path): stamp(much.files[path]) for path in paths[run]}
             )
             graph.add(task, sum(sizes[run]))
-        tasks, stale = tuple(graph.tasks.values()), frozenset(graph.tasks)
-        return BuildPlan(self.work, self.store, shard_bytes, tasks, stale, {}, graph.arguments)
+        return graph
+
+    def _fetching(self, much: MuchToFetchError) -> Graph:
+        graph, paths = Graph(), sorted(much.objects)
+        sizes = [much.objects[path].bytes + _REQUEST_BYTES for path in paths]
+        for run in runs(list(map(str, paths)), sizes, self.config.shard_mb * 2**20):
+            task = FetchTask(objects={str(path): much.objects[path] for path in paths[run]})
+            graph.add(task, sum(sizes[run]))
+        return graph
+
+    def _before(self, datasets: Sequence[str], graph: Graph) -> BuildPlan:
+        """Return a round that must end before the datasets can be planned."""
+        return BuildPlan(
+            work=self.work,
+            store=self.store,
+            shard_bytes=self.config.shard_mb * 2**20,
+            tasks=tuple(graph.tasks.values()),
+            stale=frozenset(graph.tasks),
+            targets={},
+            arguments=graph.arguments,
+            waiting=tuple(datasets),
+        )
 
     def _reuses(self, name: str) -> set[str]:
         """The other datasets of this store whose last build gives `name` a tokenizer."""

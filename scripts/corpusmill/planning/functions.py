@@ -5,14 +5,21 @@ import os
 from pathlib import Path
 
 from corpusmill.config.functions import HookConfig
+from corpusmill.planning.files import existing_file
 from corpusmill.readers.base import Located
+from corpusmill.remote.addresses import is_remote
 from loaders.errors import InputError
 from loaders.format.manifest import HOOK
 from loaders.text.hook import HOOK_ROLE, noun
 
 
 def locate_function(key: str, function: HookConfig, base: Path, cache: Path) -> Located:
-    hook = existing_file(key, function.path, base)
+    if any(map(is_remote, (function.path, *function.files))):
+        raise InputError(
+            f"{key}: the build runs this code, and takes it and its files only from the disk. "
+            "Fetch them, and name their paths."
+        )
+    hook = existing_file(key, function.path, base, cache)
     folder = _normal(hook).parent
     files = {}
     for name in function.files:
@@ -55,10 +62,3 @@ def _listed(key: str, name: str, base: Path, cache: Path) -> list[Path]:
 def _normal(path: Path) -> Path:
     """Absolute and without `..`, but with its links, whose names the hook knows."""
     return Path(os.path.normpath(path.absolute()))
-
-
-def existing_file(key: str, name: str, base: Path) -> Path:
-    path = base / Path(name).expanduser()
-    if not path.is_file():
-        raise InputError(f"{key}: there is no file {path}. Paths are relative to the config file.")
-    return path

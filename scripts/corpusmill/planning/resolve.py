@@ -11,10 +11,12 @@ from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
 from corpusmill.models import TRAIN
 from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
-from corpusmill.planning.digests import by_stamp, check_fetched, hash_files
+from corpusmill.planning.digests import by_stamp, check_fetched, hash_copies, hash_files
+from corpusmill.planning.files import with_origins
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resources import locate_resources, with_model_sides
 from corpusmill.readers import Located, locate
+from corpusmill.remote.addresses import naming_objects
 from loaders.errors import InputError
 
 _FETCHES = 8  # at once
@@ -47,6 +49,23 @@ def _refuse_repeats(split: Sequence[Located]) -> None:
         seen[identity] = paths[0]
 
 
+def _hashed(sources: Sequence[Located], work: Path, here: bool) -> dict[Path, File]:
+    objects = {path: found for source in sources for path, found in source.objects.items()}
+    copies = hash_copies(objects, work, here)
+    local = {path for source in sources for path in source.files.values()} - objects.keys()
+    hashed = hash_files(local, work, here)
+    check_fetched(hashed.values(), work / DOWNLOADS)
+    return hashed | copies
+
+
+def _unread(sources: Sequence[Located]) -> dict[Path, File]:
+    return {
+        path: File.listed(path, source.objects[path]) if path in source.objects else by_stamp(path)
+        for source in sources
+        for path in source.files.values()
+    }
+
+
 def resolve(
     config: Config,
     names: Sequence[str],
@@ -55,7 +74,22 @@ def resolve(
     hash_here: bool,
     hash_corpora: bool = True,
 ) -> list[Recipe]:
-    """Without `hash_corpora`, the recipes are good only for outputs that are not kept."""
+    """Without `hash_corpora`, the recipes are good only for outputs that are not kept.
+
+    It raises `MuchToFetchError` and, unless `hash_here`, `MuchToHashError` for what jobs should do.
+    """
+    with naming_objects(work / DOWNLOADS):
+        return _recipes(config, names, base, work, hash_here, hash_corpora)
+
+
+def _recipes(
+    config: Config,
+    names: Sequence[str],
+    base: Path,
+    work: Path,
+    hash_here: bool,
+    hash_corpora: bool,
+) -> list[Recipe]:
     wanted: dict[str, dict[str, _Request]] = {name: {} for name in names}  # by dataset and corpus
     datasets, resources = {}, {}
     for name in names:
@@ -71,7 +105,9 @@ def resolve(
             datasets[name] = dataset = with_model_sides(dataset, base, work / DOWNLOADS)
             resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
             if dataset.chat:
-                resources[name]["chat"] = locate_template(dataset, resources[name], base)
+                resources[name]["chat"] = locate_template(
+                    dataset, resources[name], base, work / DOWNLOADS
+                )
         except InputError as error:
             raise InputError(f"datasets.{name}: {error}") from None
 
@@ -91,11 +127,16 @@ def resolve(
     requests = list(dict.fromkeys(request for own in wanted.values() for request in own.values()))
     with ThreadPool(_FETCHES) as pool:  # unlike an executor, it does not hold up Ctrl-C
         inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
-    corpora = {path for found in inputs.values() for _, x in found for path in x.files.values()}
-    paths = {path for own in resources.values() for x in own.values() for path in x.files.values()}
-    hashed = hash_files(paths | corpora if hash_corpora else paths, work, hash_here)
-    check_fetched(hashed.values(), work / DOWNLOADS)
-    hashed |= {path: by_stamp(path) for path in corpora - hashed.keys()}
+    of_corpora = [located for found in inputs.values() for _, located in found]
+    of_datasets = [
+        with_origins(located, work / DOWNLOADS)
+        for own in resources.values()
+        for located in own.values()
+    ]
+    if hash_corpora:
+        hashed = _hashed([*of_datasets, *of_corpora], work, hash_here)
+    else:
+        hashed = _unread(of_corpora) | _hashed(of_datasets, work, hash_here)
 
     def files(located: Located) -> dict[str, File]:
         own = {role: hashed[path] for role, path in located.files.items()}

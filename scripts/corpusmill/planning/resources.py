@@ -8,8 +8,10 @@ from pathlib import Path
 from corpusmill.config.datasets import Dataset
 from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
-from corpusmill.planning.functions import existing_file, locate_function
+from corpusmill.planning.files import existing_file, local_path, missing_file
+from corpusmill.planning.functions import locate_function
 from corpusmill.readers.base import Located
+from corpusmill.store.template import TOOL_USE
 from corpusmill.tokenizers.config import ArtifactConfig, PretrainedConfig, TokenizerSides
 from corpusmill.tokenizers.layouts import (
     ADDED_TOKENS,
@@ -24,10 +26,15 @@ from corpusmill.tokenizers.layouts import (
 from loaders.dictionary import notes_path
 from loaders.errors import InputError
 from loaders.format.checking import check_once
-from loaders.format.manifest import TOKENIZERS, Manifest, check_files
+from loaders.format.manifest import CHAT_TEMPLATE, TOKENIZERS, Manifest, check_files
 from loaders.format.reference import resolve
 from loaders.format.schema import TARGET
 from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, VOCAB
+
+# All that may be read of a pretrained tokenizer's folder.
+_TOKENIZER_FILES = (
+    TOKENIZER_JSON, *COMPANIONS, MODEL_CONFIG, *WITHOUT_JSON, CHAT_TEMPLATE, TOOL_USE
+)  # fmt: skip
 
 
 def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
@@ -39,9 +46,8 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
             yield key, _artifact(key, config, base)
     for vocabulary in dataset.vocabularies:
         if vocabulary.dictionary and vocabulary.dictionary.path:
-            path = existing_file(
-                f"{vocabulary.dictionary_key}.path", vocabulary.dictionary.path, base
-            )
+            key, name = f"{vocabulary.dictionary_key}.path", vocabulary.dictionary.path
+            path = existing_file(key, name, base, cache, [notes_path(Path(name)).name])
             notes = {"notes": notes_path(path)} if notes_path(path).is_file() else {}
             yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
     for key, function in dataset.functions.items():
@@ -79,13 +85,14 @@ def _pretrained(key: str, config: PretrainedConfig, base: Path, cache: Path) -> 
 
 
 def _all_files(key: str, config: PretrainedConfig, base: Path, cache: Path) -> Located:
-    path = base / Path(config.path).expanduser()
+    path = local_path(config.path, base, cache, _TOKENIZER_FILES)
     is_name = config.path.count("/") <= 1 and config.path[0] not in "./~"
     if is_name and not path.exists() and path.suffix not in (".json", ".model", ".spm"):
         return from_hub(config.path, config.revision, cache)
     if path.is_dir():
         return Located(_in_folder(path, f"{key}.path: {path}"))
-    path = existing_file(f"{key}.path", str(path), base)
+    if not path.is_file():
+        raise missing_file(f"{key}.path", config.path, path)
     if path.suffix != ".json":
         return Located({SENTENCEPIECE: path})
     beside = _present(path.parent, COMPANIONS) if path.name == TOKENIZER_JSON else {}

@@ -17,10 +17,13 @@ from corpusmill.inspection.pairs import source_refusal
 from corpusmill.models import TRAIN
 from corpusmill.planning.freeze import Project
 from corpusmill.planning.judging import JudgedDataset, ShardOutcome, plan_judging
+from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.planning.resolve import resolve
 from corpusmill.planning.scatter import Shard, scatter_compared
 from corpusmill.preview.running import Runner
 from corpusmill.preview.sampling import GroupSample, sampled
+from corpusmill.remote.addresses import naming_objects
+from corpusmill.remote.copies import MuchToFetchError, fetch
 from corpusmill.report.shown import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
 from corpusmill.shards.numbering import NAMED_MATCHES
@@ -108,7 +111,11 @@ def previewed(project: Project, name: str, rows: int) -> Iterator[Preview]:
     recipe, runner = _recipe(project, name), Runner()
     groups = recipe.dataset.groups(recipe.corpora)
     forget()
-    with TemporaryDirectory(prefix="corpusmill-") as folder, chdir(folder):
+    with (
+        naming_objects(project.work / DOWNLOADS),
+        TemporaryDirectory(prefix="corpusmill-") as folder,
+        chdir(folder),
+    ):
         samples, evaluation = sampled(runner, recipe, groups, rows)
         train = [shard for sample in samples.values() for shard in sample.shards()]
         is_sample = not all(sample.is_whole for sample in samples.values())
@@ -149,8 +156,14 @@ def _recipe(project: Project, name: str) -> Recipe:
     config = project.config.model_copy(
         update={"datasets": {name: dataset.model_copy(update=plain)}}
     )
-    (recipe,) = resolve(config, [name], project.base, project.work, True, hash_corpora=False)
-    return recipe.model_copy(update={"dataset": dataset})
+    while True:
+        try:
+            (recipe,) = resolve(
+                config, [name], project.base, project.work, True, hash_corpora=False
+            )
+            return recipe.model_copy(update={"dataset": dataset})
+        except MuchToFetchError as much:  # archives, whose members must be known
+            fetch(much.objects)
 
 
 def _score_by_all_rows(

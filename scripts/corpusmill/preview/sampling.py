@@ -22,6 +22,7 @@ WHOLE_BYTES = 2**27  # a corpus of up to so much text is read whole
 PLACES = 32  # a larger one is read at so many places,
 READ_TIMES = 10  # for so many times the rows of the sample
 ROW_BYTES = 8000  # a sample of longer rows has fewer of them
+FETCHED_BYTES = 2**30  # about the most of a remote corpus that is fetched for a sample
 
 _PROBE_ROWS = 20
 
@@ -78,13 +79,24 @@ def _drawn(runner: Runner, shards: list[Shard], rows: int, places: int) -> Group
 
 def _starts(runner: Runner, shards: list[Shard], rows: int) -> tuple[list[Shard], bool]:
     """The first rows of evenly spaced shards, and whether any row may be left out."""
-    chosen = np.unique(np.linspace(0, len(shards) - 1, PLACES).round().astype(int)).tolist()
+    chosen = np.unique(
+        np.linspace(0, len(shards) - 1, _places(shards)).round().astype(int)
+    ).tolist()
     probes = [_start_of(runner, shards[n], _PROBE_ROWS) for n in chosen[:: len(chosen) // 4 + 1]]
     row_bytes = _row_bytes([read_table(probe.text.file) for probe in probes])
     most = math.ceil(min(rows, max(WHOLE_BYTES, rows * 1000) / row_bytes) / len(chosen))
     starts = [_start_of(runner, shards[n], most) for n in chosen]
     is_full = any(len(read_table(shard.text.file)) == most for shard in starts)
     return starts, is_full or len(chosen) < len(shards)
+
+
+def _places(shards: list[Shard]) -> int:
+    """A remote file is fetched whole to read its start, so large ones are read at fewer places."""
+    firsts = {x.path: x for shard in shards for x in shard.origin.sources[0].files.values()}
+    fetched = sum(file.bytes for file in firsts.values() if file.origin)
+    if fetched <= FETCHED_BYTES:
+        return PLACES
+    return min(PLACES, max(1, len(shards) * FETCHED_BYTES // fetched))
 
 
 def _row_bytes(tables: list[pa.Table]) -> float:

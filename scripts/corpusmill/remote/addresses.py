@@ -5,6 +5,8 @@ keep their suffixes and their neighbours, and all that reads a local file can re
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -35,6 +37,11 @@ class RemoteObject:
     bytes: int
     etag: str  # on the hub, the hash of its blob, which other files' commits leave as it is
     commit: str | None = None  # on the hub
+
+    @property
+    def state(self) -> str:
+        """It stands in for the digest of an object that has not been fetched."""
+        return f"{self.url} {self.etag}"
 
 
 @dataclass(frozen=True)
@@ -86,8 +93,13 @@ def copy_path(url: str, downloads: Path) -> Path:
     return downloads.absolute() / OBJECTS / url.replace("://", "/", 1)
 
 
-def with_urls(message: str, downloads: Path) -> str:
-    """Return the message with each copy named by the address that the user knows."""
-    for folder in (downloads.absolute(), downloads.resolve()):
-        message = re.sub(rf"{re.escape(str(folder / OBJECTS))}/(s3|gs|hf)/", r"\1://", message)
-    return message
+@contextmanager
+def naming_objects(downloads: Path) -> Iterator[None]:
+    """Within this, a refusal names each copy by the address that the user knows."""
+    try:
+        yield
+    except InputError as error:
+        for folder in (downloads.absolute(), downloads.resolve()):
+            copies = rf"{re.escape(str(folder / OBJECTS))}/(s3|gs|hf)/"
+            error.args = (re.sub(copies, r"\1://", str(error)),)
+        raise

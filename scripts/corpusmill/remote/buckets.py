@@ -8,7 +8,7 @@ from threading import Lock
 from typing import Any, ClassVar
 
 from corpusmill.remote.addresses import RemoteObject
-from corpusmill.remote.service import changed
+from corpusmill.remote.service import StateGoneError
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket, ChangedObjectError, NoObjectError
 
@@ -67,7 +67,7 @@ class BucketService:
         try:
             self._bucket.download(key, target, wanted.etag)
         except (ChangedObjectError, NoObjectError):
-            raise changed(wanted) from None
+            raise StateGoneError(wanted) from None
         self._bucket.is_known_to_work = True
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from corpusmill.files import names_in, read_checked, replacing, sync, write_checked
 from corpusmill.remote.addresses import Address, RemoteObject
-from corpusmill.remote.service import Service, changed
+from corpusmill.remote.service import Service, StateGoneError
 from loaders.format.manifest import digest
 from loaders.format.stamps import stamp
 
@@ -37,6 +37,10 @@ class FetchNote:
         if not (fields := read_checked(_note_path(copy))):
             return None
         return cls(RemoteObject(**fields["origin"]), fields["blake3"], fields["stamp"])
+
+    def holds_for(self, copy_stamp: str) -> bool:
+        """Tell whether the copy is untouched. Another node may number its inode differently."""
+        return copy_stamp.split(":")[1:] == self.stamp.split(":")[1:]
 
 
 def connect(home: str) -> Service:
@@ -72,7 +76,7 @@ def fetch(objects: Mapping[Path, RemoteObject]) -> None:
         with replacing(path) as scratch:
             service(address.home).download(address.key, wanted, scratch)
             if scratch.stat().st_size != wanted.bytes:
-                raise changed(wanted)
+                raise StateGoneError(wanted)
             sync(scratch)
             found = digest(scratch)
             _note_path(path).unlink(missing_ok=True)  # it must not stand beside the new copy

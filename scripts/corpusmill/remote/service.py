@@ -15,8 +15,12 @@ class Service(Protocol):
         """Yield each key that starts with `prefix`, and its object. A folder has none."""
 
     def download(self, key: str, wanted: RemoteObject, target: Path) -> None:
-        """Write that state of the object, or raise `changed`. Without an ETag any state will do."""
+        """Write that state, or raise `StateGoneError`. Without an ETag any state will do."""
 
 
-def changed(wanted: RemoteObject) -> InputError:
-    return InputError(f"{wanted.url} changed during the build. Build again.")
+class StateGoneError(InputError):
+    """An object has been replaced or deleted since it was listed."""
+
+    def __init__(self, wanted: RemoteObject) -> None:
+        super().__init__(f"{wanted.url} changed during the build. Build again.")
+        self.wanted = wanted
