@@ -13,7 +13,7 @@ QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
 FULL = (
     *QUICK[:-1],
     *("long_row", "chats", "rules", "matching", "misaligned", "batches", "mixing"),
-    *("small", "scale", "segments", "memory", "chart"),
+    *("small", "scale", "segments", "search", "memory", "chart"),
 )
 
 

@@ -1,5 +1,6 @@
 """A split, or a view of one, as a torch Dataset over memory-mapped rows."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, overload
@@ -97,6 +98,19 @@ class Split(View, Dataset[Row]):
             return self
         earlier = self.drawing.steps if self.drawing else ()
         return replace(self, drawing=Drawing.of(self, [*earlier, *steps]))
+
+    def search(self, text: str) -> "pandas.DataFrame":
+        """A line for each row whose ids spell this text, however it was cut into pieces.
+
+        docs/tracing.md describes the columns. `split[hits["index"]]` is the view of those rows.
+        """
+        from loaders.views.frames import as_pandas
+        from loaders.views.search import TextSearch, hits_table
+
+        search = TextSearch(self, text)
+        if not (hits := list(search.hits())) and search.doubt:
+            warnings.warn(search.doubt, stacklevel=2)
+        return as_pandas(hits_table(self, hits))
 
     def to_arrow(self) -> "pyarrow.Table":
         """Each row's ids, lengths, text, languages, origin and fields, in memory."""

@@ -126,5 +126,11 @@ class Tokenizer:
     def _decode(self, pieces: list[int], continues: bool) -> str:
         # Each library drops the space before a first word in its own way; none does so
         # after another word.
-        before = list(self._engine.encode(["a"], "xx")[0]) if continues else []
-        return self._engine.decode(before + pieces)[len(self._engine.decode(before)) :]
+        before, characters = self._first_word if continues else ([], 0)
+        return self._engine.decode(before + pieces)[characters:]
+
+    @cached_property
+    def _first_word(self) -> tuple[list[int], int]:
+        """The pieces of some word, and the length of their text."""
+        pieces = list(self._engine.encode(["a"], "xx")[0])
+        return pieces, len(self._engine.decode(pieces))
