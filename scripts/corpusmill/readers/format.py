@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from pydantic import AfterValidator
 
@@ -34,7 +34,8 @@ class ReadRequest:
 class Format(BaseCorpus):
     """A corpus that can be read. Most formats need only their keys and `read`."""
 
-    splits: ByName[Locations]
+    if not TYPE_CHECKING:  # a subclass may name its files in another way, as by language
+        splits: ByName[Locations]
 
     takes_folders: ClassVar[bool] = False
     has_statistics: ClassVar[bool] = False

@@ -93,7 +93,8 @@ def _without_string_values(data: Array) -> pa.Array:
 def _parsed(data: Array, sample: Any, wanted: Wanted) -> list[pa.Array]:
     """Return the records' columns, if they are nested like `sample`. Else raise an error."""
     places = (*wanted.texts, *wanted.fields)
-    types = (*("text" for _ in wanted.texts), *wanted.field_types)
+    types: list[FieldType] = ["text"] * len(wanted.texts)
+    types += wanted.field_types
     row_types = (_arrow_type(sample, x.split("."), y) for x, y in zip(places, types, strict=True))
     schema = pa.unify_schemas([pa.schema(row_type) for row_type in row_types])
     table = pyarrow.json.read_json(

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import ClassVar
+from typing import Any, ClassVar
 from urllib.parse import unquote
 
 from huggingface_hub import HfApi
@@ -58,8 +58,9 @@ class RepositoryService:
     @cached_property
     def _commit(self) -> str:
         """What the revision means now. Every listing is of this commit."""
+        only: Any = ["sha"]  # or the reply lists every file. The library mistypes this argument
         found = self._api.repo_info(
-            self._name, revision=self._revision, repo_type=self._kind, expand=["sha"]
+            self._name, revision=self._revision, repo_type=self._kind, expand=only
         )
         return str(found.sha)
 
