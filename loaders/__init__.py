@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from loaders.mix import Mix
     from loaders.packed_loader import PackedLoader
     from loaders.pair_loader import PairLoader
+    from loaders.preference_loader import PreferenceLoader
     from loaders.split import Split
     from loaders.tokenizer import Tokenizer
     from loaders.window_loader import WindowLoader
@@ -29,6 +30,7 @@ __all__ = [
     "Mix",
     "PackedLoader",
     "PairLoader",
+    "PreferenceLoader",
     "Split",
     "Tokenizer",
     "WindowLoader",
@@ -45,6 +47,7 @@ _MODULES = {
     "Mix": "mix",
     "PackedLoader": "packed_loader",
     "PairLoader": "pair_loader",
+    "PreferenceLoader": "preference_loader",
     "Split": "split",
     "Tokenizer": "tokenizer",
     "WindowLoader": "window_loader",

@@ -34,6 +34,7 @@ from loaders.format.usage import mark_as_loaded
 from loaders.migrations.artifacts import current_recipe, former_hook_file
 from loaders.text import new_text
 from loaders.text.hook import Hook, load_hook
+from loaders.text.preferences import without_rejected
 from loaders.tokenizer import PIECE_IDS, Tokenizer
 from loaders.views.segment_cache import SegmentCache
 from loaders.views.selection import Ranges
@@ -197,7 +198,7 @@ class Artifact(Mapping[str, "Split"]):
     def __repr__(self) -> str:
         splits = self._manifest.splits.items()
         rows = ", ".join(f"{name} {sum(a.kept for a in accounts):,}" for name, accounts in splits)
-        langs = ", ".join(dict.fromkeys("-".join(g.langs) for g in self._manifest.groups))
+        langs = ", ".join(dict.fromkeys("-".join(g.languages) for g in self._manifest.groups))
         staged = f"; staged in {self._stage}" if self._stage else ""
         return f"<Artifact {self._title}: {langs}; rows: {rows}{staged}>"
 
@@ -228,7 +229,7 @@ class Artifact(Mapping[str, "Split"]):
         rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test", asks=True)
         if not len(rows):
             return None
-        first = one_row(rows.ids[self._manifest.columns[0]], 0)
+        first = one_row(rows.ids[rows.schema.sides[0]], 0)
         prompt = rows.ids[PROMPT][0].tolist() if PROMPT in rows.ids else []
         return Sentence(None if first is None else first.tolist(), prompt)
 
@@ -248,9 +249,13 @@ class Artifact(Mapping[str, "Split"]):
 
         rows, group = self._make_rows(source, target, fields or {}, pair, corpus, hook, name)
         version = new_text.content_version(rows, group, self.version)
-        return Split.from_rows(
-            name, rows, self._manifest.columns, [group], self.tokenizers, version
-        )
+        tokenizers = self._tokenizers_of_new_text
+        return Split.from_rows(name, rows, rows.schema.sides, [group], tokenizers, version)
+
+    @property
+    def _tokenizers_of_new_text(self) -> dict[str, Tokenizer]:
+        sides = self._manifest.row_schema.with_one_answer().sides
+        return dict(zip(sides, self.tokenizers.values(), strict=False))
 
     def _make_rows(
         self,
@@ -270,18 +275,19 @@ class Artifact(Mapping[str, "Split"]):
             )
         stored_hook = self._hook if hook else None
         groups, langs = list(self._manifest.groups), tuple(pair or ())
-        is_pair = (
-            self._manifest.row_schema.is_pair and len(langs) == 2 and not isinstance(pair, str)
-        )
+        schema, tokenizers = self._manifest.row_schema, self._tokenizers_of_new_text
+        if schema.is_preference:
+            schema, groups = schema.with_one_answer(), list(map(without_rejected, groups))
+        is_pair = schema.is_pair and len(langs) == 2 and not isinstance(pair, str)
         if is_pair and all(group.langs != langs for group in groups):
-            about = self._recipe, list(self.tokenizers.values())
+            about = self._recipe, list(tokenizers.values())
             groups += new_text.untrained_groups(groups, langs, corpus, *about)
         group = new_text.choose_group(groups, pair, corpus, stored_hook)
         white_space = self._recipe["white_space"][group.corpus]
-        texts = new_text.NewText.of(self._manifest.row_schema, source, target, fields, white_space)
+        texts = new_text.NewText.of(schema, source, target, fields, white_space)
         chats = partial(self._encode_chats, asks=asks)
         steps = self._manifest.edits, stored_hook
-        return new_text.make_rows(texts, group, self.tokenizers, *steps, split, chats), group
+        return new_text.make_rows(texts, group, tokenizers, *steps, split, chats), group
 
     def _encode_chats(self, texts: list[str], asks: bool) -> tuple[Ragged, Ragged]:
         from loaders.text.chat import FramedRows
@@ -295,7 +301,7 @@ class Artifact(Mapping[str, "Split"]):
                     "that from the conversation, or build with `chat: {left_out: accept}`."
                 )
         pieces, loss = self._chat.encode(rows)
-        ids = np.load(self.tokenizers[TEXT].path / PIECE_IDS, allow_pickle=False)
+        ids = np.load(self._tokenizers_of_new_text[TEXT].path / PIECE_IDS, allow_pickle=False)
         return Ragged(ids[pieces.values], pieces.offsets), loss
 
     @cached_property
@@ -307,7 +313,10 @@ class Artifact(Mapping[str, "Split"]):
     def _chat(self) -> "ChatFormat":
         from loaders.text.chat import ChatFormat
 
-        files = {file.name: file.read_bytes() for file in self.tokenizers[TEXT].path.iterdir()}
+        files = {
+            file.name: file.read_bytes()
+            for file in self._tokenizers_of_new_text[TEXT].path.iterdir()
+        }
         source = (self.path / CHAT_TEMPLATE).read_bytes().decode("utf-8-sig")
         settings = self._chat_settings
         return ChatFormat(

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from loaders.errors import InputError
-from loaders.format.schema import TEXT
+from loaders.format.schema import SOURCE
 from loaders.plans.runs import expand
 from loaders.runtime.options import number_between
 from loaders.split import Split
@@ -225,13 +225,16 @@ def _stored_size(split: Split, unit: str) -> int:
         return len(split)
     if unit == "tokens" or not len(split):
         return _stored_tokens(split)
-    if (loss := split.rows.loss) is None:
-        return int(split.classes[:, -2] @ split.classes[:, -1])
-    stored = split.stored(np.arange(min(len(split), 4096)))
-    values, starts, lengths = loss.gather(stored)
-    edges = values[expand(starts, lengths)].astype(np.int64)
-    share = (edges[1::2] - edges[::2]).sum() / split.rows.ids[TEXT].lengths(stored).sum()
-    return round(float(share) * _stored_tokens(split))
+    if not split.rows.spans:
+        is_learnt = np.array(split.rows.schema.roles) != SOURCE
+        return int(split.classes[:, 1:-1][:, is_learnt].sum(axis=1) @ split.classes[:, -1])
+    stored, labels = split.stored(np.arange(min(len(split), 4096))), 0
+    for spans in split.rows.spans.values():
+        values, starts, lengths = spans.gather(stored)
+        edges = values[expand(starts, lengths)].astype(np.int64)
+        labels += int((edges[1::2] - edges[::2]).sum())
+    tokens = sum(int(split.rows.ids[side].lengths(stored).sum()) for side in split.columns)
+    return round(labels / tokens * _stored_tokens(split))
 
 
 def _check_vocabularies(sources: Mapping[str, Split]) -> None:

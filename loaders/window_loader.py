@@ -73,10 +73,11 @@ class WindowOptions(Options):
     tail: str | None = None
 
     def resolved(self, splits: Sequence[Split], train: bool) -> Self:
+        options = super().resolved(splits, train)
         _require_plain_text(splits[0])
         separators = Separators.of(self.sep_padding, splits[0], self.seq_len)
         sep_padding = asdict(separators) if separators else None
-        return replace(super().resolved(splits, train), sep_padding=sep_padding)
+        return replace(options, sep_padding=sep_padding)
 
     def saved(self) -> dict[str, Any]:
         """A loader that was not refused without `tail` drops what fills no window."""

@@ -50,7 +50,7 @@ def test_the_top_of_loaders_has_only_the_modules_of_public_names():
     public = {getattr(loaders, name).__module__ for name in loaders.__all__}
     public.add("loaders.trainer")  # imported by its own name, as it needs transformers
     assert {f"loaders.{path.stem}" for path in (ROOT / "loaders").glob("[a-z]*.py")} == public
-    assert len(public) == 13
+    assert len(public) == 14
 
 
 def test_every_stage_runs_under_a_snakemake_rule_and_every_such_rule_has_one():

@@ -28,6 +28,7 @@ class Merging:
         if pad_id is not None:
             first = last = pad_id
         pads = {SOURCE: first, "input_ids": first, "attention_mask": 0, "labels": NO_LOSS}
+        pads["completion_mask"] = 0
         return cls(pads | dict.fromkeys([TARGET, "target_input", PROMPT], last), time_major)
 
     def batch(self, parts: Parts, rows: int) -> Arrays:
@@ -35,7 +36,7 @@ class Merging:
         if len(parts) == 1:
             return parts[0][1]
         # Packed labels may be the ids themselves.
-        is_shared = "input_ids" in parts[0][1] and all(
+        is_shared = parts[0][1].keys() >= {"input_ids", "labels"} and all(
             np.may_share_memory(part["labels"], part["input_ids"]) for _, part in parts
         )
         whole: Arrays = {}

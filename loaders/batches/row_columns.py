@@ -1,7 +1,7 @@
 """Where a builder of rows reads them: a split, or the items that a DataLoader took from one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class RowColumns:
     fields: Fields  # those that a batch is to have
     loss: Column | None = None  # of conversations
     stored: Array | None = None  # each row's stored number, where these rows are draws of those
+    spans: Mapping[str, Column] = field(default_factory=dict)  # `loss`, or those of each side
 
     @classmethod
     def of(
@@ -30,7 +31,7 @@ class RowColumns:
         ids: dict[str, Column] = dict(rows.ids)
         if with_prompt:
             ids.setdefault(PROMPT, EmptyRows())
-        return cls(ids, rows.text, chosen_fields(rows.fields, fields), rows.loss)
+        return cls(ids, rows.text, chosen_fields(rows.fields, fields), rows.loss, spans=rows.spans)
 
     @classmethod
     def of_items(cls, items: Sequence[Mapping[str, Any]]) -> "RowColumns":

@@ -41,6 +41,11 @@ class Group:
     texts: tuple[str, ...] = ()  # by side, if any has one: what was put before each row's text
     template: str = ""  # the dataset's, with the languages filled in
 
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Each language once, as people are shown them."""
+        return tuple(dict.fromkeys(self.langs))
+
 
 @dataclass(frozen=True)
 class Account:

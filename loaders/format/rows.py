@@ -1,12 +1,12 @@
 """The rows of one segment, or of new text in memory, as columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
 from loaders.format.columns import Array, Ragged, Scalars, narrowest
-from loaders.format.schema import LOSS, ColumnSpec, Kind, Schema
+from loaders.format.schema import ColumnSpec, Kind, Schema
 from loaders.format.segment_file import CLASSES
 
 MATCH = "match_"  # before the name of each array of `Matched`, in a file's name
@@ -24,7 +24,7 @@ class Rows:
     line: Array  # [rows] from 1
     classes: Array  # int64 [classes, 2 + sides]: group, each side's length, rows; sorted
     order: Array  # [rows] the rows of class 0 ascending, then those of class 1, ...
-    loss: Ragged | None = None  # of conversations
+    spans: dict[str, Ragged] = field(default_factory=dict)  # of conversations
     segment_name: str = ""  # of their file, if they have one. Equal names mean equal rows
 
     def __len__(self) -> int:
@@ -105,9 +105,8 @@ class StoredArrays:
     @classmethod
     def of(cls, rows: Rows) -> "StoredArrays":
         arrays = {"file.npy": rows.file, "line.npy": rows.line, "order.npy": rows.order}
-        by_kind: dict[Kind, Mapping[str, Ragged | Scalars | None]]
-        by_kind = {"ids": rows.ids, "text": rows.text, "field": rows.fields}
-        by_kind["spans"] = {LOSS: rows.loss}
+        by_kind: dict[Kind, Mapping[str, Ragged | Scalars]]
+        by_kind = {"ids": rows.ids, "text": rows.text, "field": rows.fields, "spans": rows.spans}
         for spec in rows.schema.columns:
             if (column := by_kind[spec.kind].get(spec.name)) is not None:
                 arrays |= column_arrays(spec, column)
@@ -125,8 +124,8 @@ class StoredArrays:
         arrays = (self.arrays[f"{name}.npy"] for name in ("file", "line", "classes", "order"))
         file, line, classes, order = arrays
         columns = self._ragged("ids"), self._ragged("text"), self._fields()
-        loss = self._ragged("spans").get(LOSS)
-        return Rows(self.schema, *columns, file, line, classes, order, loss, self.segment_name)
+        spans = self._ragged("spans")
+        return Rows(self.schema, *columns, file, line, classes, order, spans, self.segment_name)
 
     def dropped(self, group: Array) -> Dropped:
         file, line, reason = (self.arrays[f"{name}.npy"] for name in ("file", "line", "reason"))

@@ -14,6 +14,8 @@ SOURCE: Final = "source"
 TARGET: Final = "target"
 TEXT: Final = "text"
 CONVERSATION: Final = "conversation"  # a role: the text is a `Conversation` as JSON
+CHOSEN: Final = "chosen"
+REJECTED: Final = "rejected"  # a preference's last side. The one before it has the better answer
 PROMPT = "prompt"
 LOSS = "loss"  # of a conversation: start, end, start, end, ... of the ids that a model learns
 ALIGNMENT = "alignment"  # the score that is built in
@@ -96,6 +98,17 @@ class Schema:
         """A side is then a whole conversation as its template frames it, BOS and all."""
         return CONVERSATION in self.roles
 
+    @property
+    def is_preference(self) -> bool:
+        return REJECTED in self.sides
+
+    def with_one_answer(self) -> "Schema":
+        """Return the schema of a preference's plain rows, such as new text gives. Others stay."""
+        if not self.is_preference:
+            return self
+        plain = CHAT_ROWS if self.is_chat else PAIR_ROWS
+        return Schema((*plain.columns, *self.of_kind("field").values()))
+
     def spans_of(self, side: str) -> list[str]:
         """Return the columns that mark parts of this side's ids."""
         return [name for name, spec in self.of_kind("spans").items() if spec.side == side]
@@ -122,6 +135,25 @@ CHAT_ROWS = Schema(
         ColumnSpec(TEXT, "ids", TEXT),
         ColumnSpec(TEXT, "text", role=CONVERSATION),
         ColumnSpec(LOSS, "spans", TEXT),
+    )
+)
+# Each side is a whole conversation, and the two start alike.
+CHAT_PREFERENCE_ROWS = Schema(
+    tuple(
+        column
+        for side in (CHOSEN, REJECTED)
+        for column in (
+            ColumnSpec(side, "ids", side),
+            ColumnSpec(side, "text", role=CONVERSATION),
+            ColumnSpec(f"{side}_{LOSS}", "spans", side),
+        )
+    )
+)
+PAIR_PREFERENCE_ROWS = Schema(
+    (
+        *PAIR_ROWS.columns,
+        ColumnSpec(REJECTED, "ids", REJECTED),
+        ColumnSpec(REJECTED, "text", role=TARGET),
     )
 )
 

@@ -159,7 +159,8 @@ class SegmentedRows:
         }
         self.ids: Mapping[str, Column] = ragged["ids"]
         self.text: Mapping[str, Column] = ragged["text"]
-        self.loss: Column | None = ragged["spans"].get(LOSS)
+        self.spans: Mapping[str, Column] = ragged["spans"]
+        self.loss = self.spans.get(LOSS)
         self.fields: Mapping[str, Field] = {
             x.name: SegmentedRagged(reader, x) if x.is_ragged else SegmentedScalars(reader, x)
             for x in stored

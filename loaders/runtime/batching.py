@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from loaders.batches.builder import Arrays, Builder
 from loaders.batches.merging import Merging
 from loaders.batches.row_columns import RowColumns
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.plans.dealing import DEFAULT_WINDOW_MB
 from loaders.plans.layout import Layout
@@ -48,6 +49,7 @@ class Options(ABC):
     HAS_FIXED_SHAPE: ClassVar[bool] = False  # all rows of all batches are equally wide
     COUNTS_LABELS: ClassVar[bool] = True  # lengths and loss spans decide them
     TAKES_DENOISERS: ClassVar[bool] = False  # the transforms that make a pair of a text
+    READS_PREFERENCES: ClassVar[bool] = False  # and then nothing else
     # These add to a batch or dress it, and may differ at any resume.
     UNSAVED: ClassVar[frozenset[str]] = frozenset({"with_fields"})
     # These move no row to another slot of its window. Any other is taken to move them.
@@ -69,6 +71,16 @@ class Options(ABC):
 
     def resolved(self, splits: Sequence[Split], train: bool) -> Self:
         """Return the options with the defaults filled in that depend on a loader's splits."""
+        for split in splits:
+            if split.rows.schema.is_preference != self.READS_PREFERENCES:
+                raise InputError(
+                    f"{self.LOADER} needs a rejected answer in each row, and {split.name} has "
+                    "none. Give the corpus `rejected`, or use CausalLoader."
+                    if self.READS_PREFERENCES
+                    else f"Each row of {split.name} has a chosen and a rejected answer, and "
+                    f"{self.LOADER} takes one. Use PreferenceLoader. To learn the chosen answers "
+                    "alone, build them as a corpus without `rejected`."
+                )
         return replace(self, shuffle=train if self.shuffle is None else self.shuffle)
 
     def role(self, splits: Sequence[Split], train: bool, is_mixed: bool) -> Role:

@@ -11,10 +11,11 @@ from typing import Any
 
 from loaders.errors import InputError
 from loaders.format.manifest import HOOK, HOOK_FOLDER
-from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
+from loaders.format.schema import PROMPT, REJECTED, SOURCE, TARGET, TEXT
 from loaders.text.conversation import Conversation
 from loaders.text.conversation_forms import read_messages
 from loaders.text.hook_imports import module_with_siblings
+from loaders.text.preferences import for_each_answer
 
 HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
 PREPROCESS = "preprocess"
@@ -49,6 +50,9 @@ class Hook:
         is_chat: bool = False,
     ) -> dict[str, str | None] | None:
         """From the text of each side to that of each column of ids. None drops the row."""
+        if REJECTED in row:
+            about = langs[:-1], split, corpus, fields, is_chat
+            return for_each_answer(row, lambda plain: self.apply(plain, *about))
         offered = {"split": split, "corpus": corpus, **({"fields": fields} if fields else {})}
         extras = {name: value for name, value in offered.items() if name in self.extras}
         conversation = Conversation.from_text(row[TEXT] if is_chat else "")

@@ -15,7 +15,7 @@ from loaders.errors import InputError
 from loaders.format.columns import SCALAR_TYPES, Ragged, Scalars, python_values
 from loaders.format.manifest import Group
 from loaders.format.rows import Rows, classify
-from loaders.format.schema import PROMPT, TARGET, TEXT, ColumnSpec, Schema
+from loaders.format.schema import LOSS, PROMPT, TARGET, TEXT, ColumnSpec, Schema
 from loaders.text.conversation import ARGUMENTS
 from loaders.text.conversation_forms import read_conversation, read_messages
 from loaders.text.hook import Hook
@@ -163,9 +163,9 @@ def make_rows(
             for text in texts
         )
 
-    ids, loss = {}, None
+    ids, spans = {}, {}
     if schema.is_chat:
-        ids[TEXT], loss = encode_chats([row[TEXT] or "" for row in kept.values()])
+        ids[TEXT], spans[LOSS] = encode_chats([row[TEXT] or "" for row in kept.values()])
     else:
         columns = ((spec, encoded(spec)) for spec in schema.of_kind("ids").values())
         ids = {spec.name: own for spec, own in columns if len(own.values) or not spec.is_optional}
@@ -178,7 +178,7 @@ def make_rows(
         np.zeros(len(kept), np.int64),
         np.array(list(kept), np.int64) + 1,
         *classify(np.zeros(len(kept), np.int64), lengths),
-        loss,
+        spans,
     )
 
 

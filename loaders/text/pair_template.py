@@ -42,5 +42,10 @@ class PairTemplate:
         return {SOURCE: None, TARGET: _joined(self.row, sides), PROMPT: _joined(self.prompt, sides)}
 
 
+def for_rejected(parts: Parts) -> Parts:
+    """Return these parts with a preference's third side in place of its target."""
+    return tuple(2 if part == _SIDES["{target}"] else part for part in parts)
+
+
 def _joined(parts: Parts, sides: Sequence[str]) -> str:
     return "".join(part if isinstance(part, str) else sides[part] for part in parts)

@@ -37,8 +37,8 @@ def _table(split: View, stored: Array, decoded: bool) -> pa.Table:
             table[prefixed(name, "text")] = _strings(rows.text[name], stored)
         else:
             table[prefixed(name, "text")] = _decoded(split, name, ids, groups)
-    if rows.loss is not None:
-        table["loss_spans"] = _lists(rows.loss, stored).cast(pa.large_list(pa.int64()))
+    for name, spans in rows.spans.items():
+        table[f"{name}_spans"] = _lists(spans, stored).cast(pa.large_list(pa.int64()))
     for number, side in enumerate(split.columns):
         langs = [group.langs[number] for group in split.groups]
         table[prefixed(side, "lang")] = pa.array(langs, pa.large_string()).take(groups)

@@ -115,7 +115,7 @@ def fitting_groups(
     numbers = [
         number
         for number, group in enumerate(groups)
-        if (pair is None or tuple(pair) == group.langs) and corpus in (None, group.corpus)
+        if (pair is None or tuple(pair) == group.langs[:2]) and corpus in (None, group.corpus)
     ]
     if not numbers:
         raise InputError(f"Nothing has {pair=}, {corpus=}. Choose from: {choices(groups)}.")
@@ -135,7 +135,7 @@ def chosen_groups(groups: Sequence[Group], pair: Any, corpus: Any) -> list[int]:
 
 
 def choices(groups: Sequence[Group]) -> str:
-    return "; ".join(f"pair={group.langs}, corpus={group.corpus!r}" for group in groups)
+    return "; ".join(f"pair={group.langs[:2]}, corpus={group.corpus!r}" for group in groups)
 
 
 def _between(run: range, low: int, high: int) -> range:

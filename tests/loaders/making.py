@@ -59,7 +59,7 @@ def split_of(name="train", groups=None, vocabulary=None, version="v1", loss=None
     origins = np.zeros(rows, int), np.arange(rows) + 1
     schema, spans = (
         PAIR_ROWS if "target" in names else TEXT_ROWS if loss is None else CHAT_ROWS,
-        loss and Ragged.from_rows(loss),
+        {"loss": Ragged.from_rows(loss)} if loss else {},
     )
     stored = Rows(schema, ids, {}, {}, *origins, *classify(numbers, lengths), spans)
     tokenizers = dict.fromkeys(names, vocabulary or tokenizer())

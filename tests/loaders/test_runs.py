@@ -13,15 +13,26 @@ from itertools import count, islice
 import pytest
 
 import loaders
-from loaders import CausalLoader, MaskedLoader, Mix, PackedLoader, PairLoader, WindowLoader
+from loaders import (
+    CausalLoader,
+    MaskedLoader,
+    Mix,
+    PackedLoader,
+    PairLoader,
+    PreferenceLoader,
+    WindowLoader,
+)
 from tests.building import build_in, lines, slow
+from tests.chats import jsonl
 from tests.loaders.making import plain
 from tests.loaders.running import run
+from tests.preferences import pair_votes
 from tests.segmented import corpora
 
 SIZES = {"deu": 90, "fra": 40, "ces": 7}
 LENGTHS = 4, 7, 11, 16
 BY_LENGTH = "max_tokens", "bucket"
+VOTES = "pairs with a rejected target"
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +47,20 @@ def splits(tmp_path_factory):
                 files[name] = lines(" ".join(islice(words, rng.randint(2, 14))) for _ in rows)
         store = build_in(tmp_path_factory.mktemp("runs"), config, files)
         found[has_pairs] = loaders.load(store / "d")["train"]
+    found[VOTES] = votes_in(tmp_path_factory.mktemp("runs"), rng)
     return found
+
+
+def votes_in(folder, rng):
+    config, words = pair_votes(corpora=list(SIZES), segment_mb=0.0006), (f"w{n}" for n in count())
+    corpus, files = config["corpora"].pop("votes"), {}
+    for name, size in SIZES.items():
+        config["corpora"][name] = corpus | {"splits": {"train": f"{name}.jsonl"}}
+        files[f"{name}.jsonl"] = jsonl(
+            {key: " ".join(islice(words, rng.randint(1, 9))) for key in ("source", "good", "bad")}
+            for _ in range(size)
+        )
+    return loaders.load(build_in(folder, config, files) / "dpo")["train"]
 
 
 def budget(rng):
@@ -60,6 +84,7 @@ KINDS = {
     ),
     "causal": (CausalLoader, False, lambda rng: budget(rng) | {"max_len": rng.choice(LENGTHS)}),
     "causal pairs": (CausalLoader, True, budget),
+    "preferences": (PreferenceLoader, VOTES, budget),
     "cut": (PackedLoader, False, lambda rng: fixed(rng) | {"bos": rng.random() < 0.5}),
     "whole": (PackedLoader, False, lambda rng: fixed(rng) | {"cut": False}),
     "padded windows": (WindowLoader, False, lambda rng: fixed(rng) | {"tail": "pad"}),
@@ -71,6 +96,8 @@ def taught(batch, special):
     """Return, for each row of a batch, the words that a model learns from it."""
     if "tokens" in batch:
         matrix = batch["tokens"][:, 0, 1:]
+    elif "completion_mask" in batch:
+        matrix = batch["input_ids"].where(batch["completion_mask"] == 1, -100).chunk(2)[1]
     elif "target" in batch:
         matrix = batch["target"]
     else:
@@ -86,6 +113,7 @@ class Oracle:
         self.rows, self.words = {}, {}
         for row, sides in zip(split.to_arrow().to_pylist(), split, strict=True):
             ids = sides[split.columns[-1]].tolist()[int("windows" in name) :]
+            ids = ids[row["prompt_len"] :] if name == "preferences" else ids
             self.rows |= dict.fromkeys(ids, (row["corpus"], row["line"]))
             self.words.setdefault(row["corpus"], set()).update(ids)
         self.left = {corpus: set(words) for corpus, words in self.words.items()}
@@ -194,6 +222,8 @@ def check_run(splits, name, shape, seed):
                 assert number not in origins, "a number names one batch"
                 origins[number] = oracle.take(batch)
                 rows, width = next(iter(batch.values())).shape[:2]
+                if name == "preferences":
+                    rows, width = rows // 2, width * 2
                 assert rows <= options.get("batch_size", rows)
                 assert rows * width <= options.get("max_tokens", rows * width) or rows == 1
             # Until an epoch's last batches are split, one rank gives what any number does.

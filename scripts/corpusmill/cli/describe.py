@@ -68,7 +68,7 @@ def description(record: Record) -> list[str]:
         for a in listed:
             group = manifest.groups[a.group]
             counts = a.read, a.read - a.kept, a.kept
-            accounts.append([split, group.corpus, "-".join(group.langs), *counts])
+            accounts.append([split, group.corpus, "-".join(group.languages), *counts])
     sections = {
         "Warnings": list(map(printable, record.warnings)),
         "Artifact": table(

@@ -94,7 +94,7 @@ def _totals(manifest: Manifest, split: str) -> Counter[str]:
         group = manifest.groups[account.group]
         totals["rows read"] += account.read
         totals["rows kept"] += account.kept
-        totals[f"rows kept of {group.corpus} {'-'.join(group.langs)}"] += account.kept
+        totals[f"rows kept of {group.corpus} {'-'.join(group.languages)}"] += account.kept
         totals["rows held out of train"] += account.held_out
         totals["rows that overlap evaluation"] += account.eval_overlap
         totals.update({f"rows dropped as {why}": n for why, n in account.dropped.items()})

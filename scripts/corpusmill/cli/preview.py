@@ -61,7 +61,7 @@ def _dataset(found: Preview, limit: int) -> Iterator[str]:
 
 
 def _heading(recipe: Recipe, group: Group, sample: GroupSample, rows: int) -> str:
-    title = f"{recipe.name}: {group.corpus} {'-'.join(group.langs)}"
+    title = f"{recipe.name}: {group.corpus} {'-'.join(group.languages)}"
     if sample.is_whole:
         return f"{title}, all {counted(rows, 'row')} of train"
     where = "in train"

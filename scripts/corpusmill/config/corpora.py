@@ -38,6 +38,8 @@ from loaders.text.white_space import WhiteSpace
 
 T = TypeVar("T")
 
+REJECTED_COLUMN = ".rejected"  # what a reader is asked for in place of a language
+
 # Each format's name, and its model in `readers/formats/`. A model is imported when a config first
 # names it, so that a task's key holds the code of its own format alone.
 FORMATS = {
@@ -162,6 +164,21 @@ class BaseCorpus(Model):
     @property
     def languages(self) -> tuple[str, ...]:
         raise NotImplementedError
+
+    @property
+    def has_rejected(self) -> bool:
+        """Whether each row has a second, worse answer."""
+        return False
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """All that its reader can be asked for."""
+        return (*self.languages, REJECTED_COLUMN) if self.has_rejected else self.languages
+
+    def columns_of(self, langs: tuple[str, ...]) -> tuple[str, ...]:
+        """Return the reader's column for each side, from the sides' languages."""
+        has_both_answers = self.has_rejected and len(langs) > 1
+        return (*langs[:-1], REJECTED_COLUMN) if has_both_answers else langs
 
     @model_validator(mode="after")
     def _pairs_are_of_its_languages(self) -> Self:

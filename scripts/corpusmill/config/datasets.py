@@ -16,6 +16,7 @@ from pydantic import (
     Tag,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from corpusmill.config.corpora import BaseCorpus, free_names
 from corpusmill.config.functions import HookConfig, Preprocess, Score
@@ -51,12 +52,15 @@ from corpusmill.tokenizers.config import (
 )
 from loaders.format.manifest import Group
 from loaders.format.schema import (
+    CHAT_PREFERENCE_ROWS,
     CHAT_ROWS,
+    PAIR_PREFERENCE_ROWS,
     PAIR_ROWS,
     TEXT_ROWS,
     FieldType,
     Schema,
 )
+from loaders.text.preferences import with_rejected
 from loaders.text.prefixes import group_of_pair
 
 RuleKind = TypeVar("RuleKind", bound=Rule)
@@ -121,6 +125,7 @@ class Dataset(Model):
     filter: Filter = Field(default_factory=Filter)
     keep_text: KeepText = False
     segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] = 64.0
+    has_rejected: SkipJsonSchema[bool] = False  # no key: `Config` takes it from the corpora
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -190,6 +195,8 @@ class Dataset(Model):
     @property
     def row_kind(self) -> Schema:
         """This is the one place where the config says what a row is. It has no fields."""
+        if self.has_rejected:
+            return PAIR_PREFERENCE_ROWS if self.pairs else CHAT_PREFERENCE_ROWS
         if self.pairs:
             return PAIR_ROWS
         return CHAT_ROWS if self.chat else TEXT_ROWS
@@ -208,12 +215,15 @@ class Dataset(Model):
 
     @property
     def chat_settings(self) -> Chat:
-        return self.chat if isinstance(self.chat, Chat) else Chat()
+        settings = self.chat if isinstance(self.chat, Chat) else Chat()
+        # An earlier answer belongs to a preference's prompt, and all after that is learnt.
+        is_all = self.has_rejected and settings.learn == "last"
+        return settings.model_copy(update={"learn": "all"}) if is_all else settings
 
     def rules(self, corpus: BaseCorpus | None = None) -> list[Rule]:
         """Return, in order, those that are on and that can judge its kind of row."""
         rules = rules_that_are_on(vars(self), corpus.clean if corpus else None)
-        return [rule for rule in rules if set(rule.roles) <= set(self.row_kind.roles)]
+        return [rule for rule in rules if rule.judges(self.row_kind)]
 
     def rule(self, kind: type[RuleKind], corpus: BaseCorpus | None = None) -> RuleKind | None:
         return next((x for x in self.rules(corpus) if type(x) is kind), None)
@@ -251,7 +261,7 @@ class Dataset(Model):
         one = self.tokenizer
         if isinstance(one, TokenizerSides):
             return {"tokenizer.source": one.source, "tokenizer.target": one.target}
-        if isinstance(one, ArtifactConfig):
+        if isinstance(one, ArtifactConfig) and not self.has_rejected:
             return {f"tokenizer.{column}": one for column in self.columns}
         return {"tokenizer": one}
 
@@ -277,8 +287,7 @@ class Dataset(Model):
             corpus = corpora[name]
             if self.lang:
                 if self.lang in corpus.languages:
-                    sides = len(self.columns)
-                    groups.append(Group(name, (self.lang,) * sides, ((),) * sides))
+                    groups.append(Group(name, (self.lang,), ((),)))
                 continue
             every = corpus.pairs or tuple(permutations(corpus.languages, 2))
             settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)
@@ -293,7 +302,7 @@ class Dataset(Model):
                 for langs in (dict.fromkeys(every) if self.pairs == "all" else self.pairs)
                 if set(langs) <= set(corpus.languages) and langs in (corpus.pairs or [langs])
             )
-        return groups
+        return list(map(with_rejected, groups)) if self.has_rejected else groups
 
     def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
         types = self.field_types(corpora)
@@ -308,7 +317,7 @@ class Dataset(Model):
         """What `keep` can judge the rows of that corpus by."""
         scores: dict[str, FieldType] = dict.fromkeys(self.scores, "number")
         for rule in RULES:
-            if set(rule.roles) <= set(self.row_kind.roles):
+            if rule.judges(self.row_kind):
                 scores |= dict.fromkeys(rule.scores, "number")
         return {name: field.type for name, field in corpus.fields.items()} | scores
 

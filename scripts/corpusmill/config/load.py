@@ -7,7 +7,14 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, StrictBool, ValidationError, model_validator
+from pydantic import (
+    Field,
+    StrictBool,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
@@ -17,6 +24,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.locations import Download
+from corpusmill.config.preferences import check_preferences, with_kind_of_corpora
 from corpusmill.config.training_split import check_rules_have_train, check_split_names
 from corpusmill.models import TRAIN, Model, Name, Positive, Text
 from corpusmill.rules.registry import RULES
@@ -36,6 +44,14 @@ class Config(Model):
     fork_server: StrictBool = True
     corpora: dict[Name, Corpus]
     datasets: Annotated[dict[Name, Dataset], Field(min_length=1)]
+
+    @field_validator("datasets")
+    @classmethod
+    def _with_their_kinds(
+        cls, datasets: dict[str, Dataset], info: ValidationInfo
+    ) -> dict[str, Dataset]:
+        corpora = info.data.get("corpora", {})
+        return {name: with_kind_of_corpora(x, corpora) for name, x in datasets.items()}
 
     @model_validator(mode="after")
     def _names_train_plainly(self) -> Self:
@@ -61,6 +77,7 @@ class Config(Model):
                     dataset.rules(self.corpora[corpus])
                 except ValueError as error:
                     raise ValueError(f"corpora.{corpus}.clean, in {name}: {error}") from None
+            check_preferences(name, dataset, self.corpora)
             groups = dataset.groups(self.corpora)
             dataset.row_schema(self.corpora)
             for corpus in dataset.corpora:
@@ -78,7 +95,7 @@ class Config(Model):
                         "supplies nothing. Correct the languages or leave it out"
                     )
             for pair in dataset.listed_pairs:
-                if all(group.langs != pair for group in groups):
+                if all(group.langs[:2] != pair for group in groups):
                     raise ValueError(
                         f"datasets.{name}.pairs: no corpus supplies [{', '.join(pair)}]. Add one "
                         "that does or leave the pair out"

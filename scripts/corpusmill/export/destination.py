@@ -41,6 +41,11 @@ def export(folder: Path, format: str, out: Path, **options: bool | None) -> list
         _check_free(target, folder)
         # No digest travels with an export, so this is the last chance to notice damage.
         record = Record.open(folder, digests=True)
+        if record.manifest.row_schema.is_preference and format not in ("parquet", "tokenizer"):
+            raise InputError(
+                f"{record.title} has chosen and rejected answers, and --format {format} cannot "
+                "tell a trainer which is which. Use --format parquet."
+            )
         target.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:
             unfinished = Path(scratch, "export")  # not `scratch` itself, which only we may read

@@ -41,7 +41,7 @@ class InspectedRows:
 
     @property
     def title(self) -> str:
-        pair = f" {'-'.join(self.group.langs)}" if len(self.corpus.languages) > 2 else ""
+        pair = f" {'-'.join(self.group.languages)}" if len(self.corpus.languages) > 2 else ""
         return f"{self.group.corpus}{pair} {self.split}"
 
     def tokenizer(self, side: int) -> TokenizerConfig:

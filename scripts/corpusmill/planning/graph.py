@@ -46,7 +46,7 @@ from corpusmill.stages.publish import PooledShard, PublishTask, SmallDataset
 from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.format.manifest import Group
 from loaders.format.schema import PROMPT, TARGET, Schema
-from loaders.text.pair_template import PairTemplate
+from loaders.text.pair_template import PairTemplate, for_rejected
 
 
 @dataclass(frozen=True)
@@ -261,7 +261,10 @@ def _numberings(
         counted.append(TrainShard(sides, langs, verdicts, shard.size))
         if group.template:
             # Each language is then sampled by its own rows, as it is without a template.
-            sides = texts[PROMPT], text.joined(PairTemplate.of(group.template).answer)
+            answer = PairTemplate.of(group.template).answer
+            sides = texts[PROMPT], text.joined(answer)
+            if schema.is_preference:
+                sides += (text.joined(for_rejected(answer)),)
         learnt.append(TrainShard(sides, langs, verdicts, shard.size))
     engines = {key: plan_engine(graph, recipe, key, learnt) for key in dataset.tokenizers}
     for v in dataset.vocabularies:

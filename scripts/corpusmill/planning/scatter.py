@@ -73,12 +73,12 @@ def scatter(
         # each pairing of its wordings, and max_rows counts past blank ends that only some have.
         alone = corpus.rows_depend_on_pair or corpus.max_rows
         together = [group] if alone else [g for g in groups if g.corpus == group.corpus]
-        key = group.corpus, frozenset(tuple(sorted(g.langs)) for g in together)
+        key = group.corpus, frozenset(tuple(sorted(corpus.columns_of(g.langs))) for g in together)
         if key not in read:
             read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
-        own = []
+        own, columns = [], corpus.columns_of(group.langs)
         for x in read[key]:
-            text = TextShard(file=x.file, index=x.index, count=x.count, columns=group.langs)
+            text = TextShard(file=x.file, index=x.index, count=x.count, columns=columns)
             own.append(
                 Shard(
                     number, group.corpus, x.split, group.langs, text, x.origin, x.first_file, x.size

@@ -1,42 +1,101 @@
-"""A record's conversation, wherever `messages` says that it is."""
+"""A record's conversation, or the two of a preference, wherever the config says they are."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
-from corpusmill.readers.records import HISTORY, MessagePlaces
+from corpusmill.config.corpora import REJECTED_COLUMN
+from corpusmill.readers.records import HISTORY, ChatPlaces, MessagePlaces
 from loaders.errors import InputError
 from loaders.text.conversation import ASSISTANT, INSTRUCTORS, SYSTEM, USER, Message
 from loaders.text.conversation_forms import read_conversation, read_messages, read_transcript
+from loaders.text.preferences import as_prompt, first_question, with_common_prompt
+
+LIST_OF_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content|from|value)"')  # as JSON
+
+_Find = Callable[[str], Any]  # gives a record's value at a place
 
 
-def conversation_of(
-    places: str | MessagePlaces, find: Callable[[str], Any], beside: Mapping[str, Any]
-) -> str:
-    """Return a row's text. `find` gives the record's value at a place.
+def conversations_of(
+    places: ChatPlaces, columns: Sequence[str], find: _Find, beside: Mapping[str, Any]
+) -> list[str]:
+    """Return a row's text in each of these columns of the reader.
 
     `beside` has those of the corpus's `keys_beside_messages` that the record has.
     """
+    if places.answers:
+        chosen, rejected = _preference(places, find, beside)
+    else:
+        assert places.messages
+        chosen = rejected = _messages(places.messages, find, beside)
+    by_column = (rejected if column == REJECTED_COLUMN else chosen for column in columns)
+    return [read_conversation(messages, beside).to_text() for messages in by_column]
+
+
+def _messages(places: str | MessagePlaces, find: _Find, beside: Mapping[str, Any]) -> list[Message]:
     if isinstance(places, str):
         if isinstance(given := find(places), dict) and given:
             raise InputError(
                 f"{places!r} is one object, {given!r:.60}. In `messages`, name a list of messages."
             )
-        return read_conversation(read_messages(given), beside).to_text()
+        return read_messages(given)
     messages = _of_role(SYSTEM, list(map(find, places.system or ())))
     for history in map(find, places.history) if places.history else [beside.get(HISTORY)]:
         messages += _of_history(history)
     messages += _of_role(USER, list(map(find, places.user)))
-    answer = _of_role(ASSISTANT, list(map(find, places.assistant)))
-    # Some data sets repeat the prompt at the start of each answer.
-    instructions = [x for x in messages if x.role in INSTRUCTORS]
-    for repeated in (messages, messages[len(instructions) :]):
+    return messages + _new_in(_of_role(ASSISTANT, list(map(find, places.assistant))), messages)
+
+
+def _preference(
+    places: ChatPlaces, find: _Find, beside: Mapping[str, Any]
+) -> Sequence[list[Message]]:
+    """Return the chosen conversation and the rejected one, each with its prompt."""
+    answers = list(map(find, places.answers))
+    if places.messages is None:
+        try:
+            chosen, rejected = map(read_messages, answers)
+        except InputError as error:
+            raise InputError(
+                f"in `chosen` or `rejected`, {error} If they are only answers, name their prompt "
+                "with `messages`."
+            ) from None
+        questions = {first_question(messages) for messages in (chosen, rejected) if messages}
+        if len(questions) > 1 or None in questions:
+            raise InputError(
+                "`chosen` and `rejected` do not start with the same question. If they are only "
+                "answers, name their prompt with `messages`."
+            )
+        return with_common_prompt(chosen, rejected)
+    given = find(places.messages) if isinstance(places.messages, str) else None
+    if _is_spelt_list(given):  # a table that holds its prompts as JSON may hold the answers so too
+        answers = [json.loads(x, strict=False) if _is_spelt_list(x) else x for x in answers]
+    if isinstance(given, str) and not (_is_spelt_list(given) or read_transcript(given)):
+        prompt = _of_role(USER, [given])
+    else:
+        prompt = _messages(places.messages, find, beside)
+    both = []
+    for place, answer in zip(places.answers, answers, strict=True):
+        try:
+            both.append(as_prompt(prompt) + _new_in(_of_role(ASSISTANT, [answer]), prompt))
+        except InputError as error:
+            raise InputError(f"the answer {place!r}: {error}") from None
+    return both
+
+
+def _is_spelt_list(value: Any) -> bool:
+    return isinstance(value, str) and bool(LIST_OF_MESSAGES.match(value))
+
+
+def _new_in(answer: list[Message], prompt: list[Message]) -> list[Message]:
+    """Some data sets repeat the prompt at the start of each answer."""
+    instructions = [x for x in prompt if x.role in INSTRUCTORS]
+    for repeated in (prompt, prompt[len(instructions) :]):
         if answer[: len(repeated)] == repeated:
-            answer = answer[len(repeated) :]
-            break
-    return read_conversation(messages + answer, beside).to_text()
+            return answer[len(repeated) :]
+    return answer
 
 
 def _of_role(role: str, values: Sequence[Any]) -> list[Message]:

@@ -44,7 +44,7 @@ def snapshot(source: HubDataset, split: str, disk: paths.Tree, cache: Path) -> L
     origin = [folder, _state(folder, cache)] if local else [source.name, source.revision]
     home = cache.absolute() / "huggingface" / _key(origin)
     corpus = source.corpus
-    places = sorted(corpus.places(corpus.languages) + corpus.keys_beside_messages)
+    places = sorted(corpus.places(corpus.text_columns) + corpus.keys_beside_messages)
     if corpus.records:
         places.append(f"records: {corpus.records}")
     if source.max_rows:
@@ -141,7 +141,7 @@ def _take_cells_as_spelt(builder: Any, split: str) -> None:
 
 def _labels(corpus: RecordFormat, features: Mapping[str, Any]) -> dict[str, list[str]]:
     """The names of each wanted `ClassLabel`, by its place."""
-    every, wanted = flattened(features), sorted(corpus.places(corpus.languages))
+    every, wanted = flattened(features), sorted(corpus.places(corpus.text_columns))
     return {x: names for x in wanted if (names := getattr(every.get(x), "names", None))}
 
 
@@ -180,7 +180,7 @@ def _save(batches: Iterator[Any], source: HubDataset, split: str, path: Path) ->
     first = next(batches, None)
     if first is None:
         raise InputError(f"{where} has no rows in its split {split!r}. Correct `splits`.")
-    places = find_columns(corpus, corpus.languages, first.schema, where).starting_at_table()
+    places = find_columns(corpus, corpus.text_columns, first.schema, where).starting_at_table()
     names = first.schema.names
     if all(place.steps for place in places):
         names = sorted({place.steps[0] for place in places})

@@ -1,16 +1,15 @@
 """One JSON record, through Python's parser. This defines what a record means."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from corpusmill.readers import limits
-from corpusmill.readers.conversations import conversation_of
+from corpusmill.readers.conversations import LIST_OF_MESSAGES, conversations_of
 from corpusmill.readers.faults import Cause, RowError
-from corpusmill.readers.records import ITSELF, MessagePlaces, RecordFormat, list_index
+from corpusmill.readers.records import ITSELF, ChatPlaces, RecordFormat, list_index
 from loaders.errors import InputError
 from loaders.format.schema import FieldType
 
@@ -22,7 +21,6 @@ _NO_OBJECT = (
     "If this is the text, name it `.`, as in {en: .}; the items of a list are '0', '1' and so on. "
     "For a list of rows, use `format: json`, or with one on each line set `records: .`."
 )
-_LIST_OF_MESSAGES = re.compile(r'\[\s*\{\s*"(role|content|from|value)"')
 MAX_COMMAS = 10_000_000  # a parsed value takes many times the memory of its spelling
 _TWICE = object()  # stands for the values of a key that an object has more than once
 
@@ -47,7 +45,7 @@ class Wanted:
 
     texts: tuple[str, ...]  # each must be there, and may be a list of strings
     fields: tuple[str, ...] = ()  # each is one value as it is spelt, or null
-    messages: str | MessagePlaces | None = None  # if there is one text, a conversation
+    messages: ChatPlaces | None = None  # of conversations. `texts` are then the reader's columns
     needs_object: bool = True
     beside_messages: tuple[str, ...] = ()  # keys that a record may have
     field_types: tuple[FieldType, ...] = ()
@@ -60,9 +58,9 @@ class Wanted:
     def of(cls, corpus: RecordFormat, langs: Sequence[str]) -> "Wanted":
         texts = corpus.text_places(langs)
         return cls(
-            texts=tuple(texts[: len(langs)]),
+            texts=tuple(langs if corpus.is_chat else texts),
             fields=tuple(corpus.places(langs)[len(texts) :]),
-            messages=corpus.messages,
+            messages=corpus.chat_places,
             needs_object=corpus.needs_object,
             beside_messages=tuple(corpus.keys_beside_messages),
             field_types=tuple(field.type for field in corpus.fields.values()),
@@ -73,12 +71,12 @@ def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
     """The UTF-8 of all that is wanted of a record, such as a stripped line that is not blank."""
     try:
         if wanted.messages:
-            if wanted.needs_object and _LIST_OF_MESSAGES.match(line):
+            if wanted.needs_object and LIST_OF_MESSAGES.match(line):
                 raise InputError("this is a list of messages, under no key. Set `messages: .`.")
             record = checked_record(line, _parse_values, wanted.needs_object)
             keys = wanted.beside_messages if isinstance(record, dict) else ()
             beside = {key: record[key] for key in keys if key in record}
-            texts = [conversation_of(wanted.messages, partial(_part, record), beside)]
+            texts = conversations_of(wanted.messages, wanted.texts, partial(_part, record), beside)
             record = _parse(line) if wanted.fields else None
         else:
             record = checked_record(line, _parse, wanted.needs_object)

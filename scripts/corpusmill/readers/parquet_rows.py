@@ -27,7 +27,7 @@ from corpusmill.readers.arrow_places import (
 from corpusmill.readers.base import Block, FilePart
 from corpusmill.readers.blocks import part as block_part
 from corpusmill.readers.blocks import with_valid_utf8
-from corpusmill.readers.conversations import conversation_of, from_arrow
+from corpusmill.readers.conversations import conversations_of, from_arrow
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.records import RecordFormat
@@ -93,8 +93,8 @@ def _blocks(corpus: RecordFormat, request: ReadRequest) -> Iterator[Block]:
                 row, items_before = items_before, items_before + len(records)
                 stop = items_before
             values = [(name, values_at(records, place.steps)) for name, place in columns.texts]
-            if corpus.messages:
-                texts = [_conversations(corpus, dict(values), row, report)]
+            if corpus.is_chat:
+                texts = _conversations(corpus, langs, dict(values), row, report)
             else:
                 texts = [joined_text(column, if_null=b"") for _, column in values]
             texts += (spelt(values_at(records, place.steps)) for place in columns.fields)
@@ -234,18 +234,24 @@ def _batches(
 
 
 def _conversations(
-    corpus: RecordFormat, columns: Mapping[str, pa.Array], first: int, report: _Report
-) -> pa.Array:
-    texts, beside_keys = [], [key for key in corpus.keys_beside_messages if key in columns]
+    corpus: RecordFormat,
+    langs: Sequence[str],
+    columns: Mapping[str, pa.Array],
+    first: int,
+    report: _Report,
+) -> list[pa.Array]:
+    rows, beside_keys = [], [key for key in corpus.keys_beside_messages if key in columns]
+    places = corpus.chat_places
+    assert places
     for row in pa.table(columns).to_pylist(maps_as_pydicts="lossy"):
         try:
             record = {place: from_arrow(x, columns[place].type) for place, x in row.items()}
             beside = {key: record[key] for key in beside_keys}
-            texts.append(conversation_of(corpus.messages or "", record.get, beside).encode())
+            rows.append([x.encode() for x in conversations_of(places, langs, record.get, beside)])
         except ValueError as error:
-            report(first + len(texts) + 1, str(error), Cause.RECORD)
-            texts.append(b"")
-    return pa.array(texts, pa.large_string())
+            report(first + len(rows) + 1, str(error), Cause.RECORD)
+            rows.append([b""] * len(langs))
+    return [pa.array([row[n] for row in rows], pa.large_string()) for n in range(len(langs))]
 
 
 def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:

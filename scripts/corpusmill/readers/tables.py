@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import StrictBool, model_validator
 
-from corpusmill.config.corpora import ByName, Column
+from corpusmill.config.corpora import REJECTED_COLUMN, ByName, Column
 from corpusmill.formatting import counted
 from corpusmill.readers.base import Block
 from corpusmill.readers.faults import Cause, RowError
@@ -24,6 +24,7 @@ MAX_CELLS = 10_000
 
 class TableFormat(Format):
     columns: ByName[Column]
+    rejected: Column | None = None  # a second target
     header: StrictBool | None = None  # by default, there is one if the columns are named
     field_places = "a column"
     parses_markup = False
@@ -34,17 +35,22 @@ class TableFormat(Format):
         return tuple(self.columns)
 
     @property
+    def has_rejected(self) -> bool:
+        return self.rejected is not None
+
+    @property
     def has_header(self) -> bool:
-        is_named = any(isinstance(place, str) for place in self.places(self.languages))
+        is_named = any(isinstance(place, str) for place in self.places(self.text_columns))
         return bool(self.header) or is_named
 
     def places(self, langs: Sequence[str]) -> list[int | str]:
         """Of these languages, then of the fields."""
-        return [*(self.columns[x] for x in langs), *(x.place for x in self.fields.values())]
+        named = self.columns | ({} if self.rejected is None else {REJECTED_COLUMN: self.rejected})
+        return [*(named[x] for x in langs), *(x.place for x in self.fields.values())]
 
     @model_validator(mode="after")
     def _names_have_a_header(self) -> Self:
-        if self.header is False and any(isinstance(c, str) for c in self.places(self.languages)):
+        if self.header is False and any(isinstance(c, str) for c in self.places(self.text_columns)):
             raise ValueError(
                 "with `header: false`, give `columns` and `fields` as positions from 0"
             )

@@ -29,8 +29,9 @@ def differing_rows(old: Record, new: Record) -> Iterator[str]:
             if len(places):
                 first = places[:NAMED].tolist()
                 named = [f"{old.origin(corpus, file, langs[0])}:{line}" for file, line, _ in first]
+                languages = "-".join(dict.fromkeys(langs))
                 yield (
-                    f"{split}, {corpus} {'-'.join(langs)}: {counted(len(places), 'row')} {kind}: "
+                    f"{split}, {corpus} {languages}: {counted(len(places), 'row')} {kind}: "
                     f"{', '.join(named)}{', ...' if len(places) > NAMED else ''}"
                 )
 
@@ -73,7 +74,7 @@ def _contents(run: StoredRun) -> Array:
     rows = run.stored
     assert isinstance(rows, Rows)
     total = np.zeros(len(run), np.uint64)
-    columns = {**rows.ids, **rows.fields, **({".loss": rows.loss} if rows.loss else {})}
+    columns = {**rows.ids, **rows.fields, **{f".{x}": y for x, y in rows.spans.items()}}
     for name, column in columns.items():
         total += _hashes(column, run.rows, xxh3_64_intdigest(name.encode()))
     return total

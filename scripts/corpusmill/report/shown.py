@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.format.schema import CHOSEN, REJECTED
 
 MOST_CHARS = 300
+_PROMPT_CHARS = 120  # of a preference's long prompt, at either end
 
 
 class RowPlace(NamedTuple):
@@ -31,6 +34,10 @@ class Side:
     @classmethod
     def of(cls, column: str, lang: str, file: str, text: str) -> "Side":
         return cls(column, lang, file, np.frombuffer(text.encode(), np.uint8))
+
+    @property
+    def label(self) -> str:
+        return self.column if self.column in (CHOSEN, REJECTED) else self.lang
 
     def text(self) -> str:
         return self.utf8.tobytes().decode()
@@ -62,6 +69,16 @@ class ShownRow:
     place: RowPlace | None = None
     unquoted: str = ""  # why its sides hold no text, if they do not
 
+    def side_excerpts(self) -> list[str]:
+        """Return the start of each side, or of a preference the place where its answers part."""
+        excerpts = [side.excerpt() for side in self.sides]
+        if self.sides[-1].column == REJECTED:
+            texts = [side.text() for side in self.sides[-2:]]
+            if (shared := len(commonprefix(texts))) > 2 * _PROMPT_CHARS:  # noqa: RUF071
+                rests = (_excerpt(text[shared - _PROMPT_CHARS :]) for text in texts)
+                excerpts[-2:] = (f"{texts[0][:_PROMPT_CHARS]}…{rest}" for rest in rests)
+        return excerpts
+
     def excerpts(self) -> dict[str, str]:
         """Return the start of each field that is not null."""
         return {name: _excerpt(str(x)) for name, x in self.fields.items() if x is not None}
@@ -72,7 +89,8 @@ def row_lines(row: ShownRow) -> Iterator[str]:
     if row.unquoted:
         yield f"    ({row.unquoted})"
     else:
-        yield from (f"    {side.lang}: {side.excerpt()}" for side in row.sides)
+        for side, excerpt in zip(row.sides, row.side_excerpts(), strict=True):
+            yield f"    {side.label}: {excerpt}"
     yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
     if other := row.matched:
         yield f"    matches {_where(other.file, other.line)} ({other.corpus})"

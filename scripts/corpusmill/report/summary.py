@@ -34,7 +34,7 @@ def summary(folder: Path) -> str:
         if held_out := sum(a.held_out for a in split):
             notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
         for group in (manifest.groups[a.group] for a in split if a.read and not a.kept):
-            notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.langs)}")
+            notes.append(f"{name}: NO ROW IS LEFT of {group.corpus} {'-'.join(group.languages)}")
     notes += edit_lines(manifest)
     if reasons := dropped_by_reason(accounts):
         notes.append("dropped: " + ", ".join(f"{n:,} {reason}" for reason, n in reasons.items()))

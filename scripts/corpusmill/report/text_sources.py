@@ -182,8 +182,9 @@ class InputText:
             self._checked[key] = self._unchanged(self._recipe.inputs[group.corpus][file])
         if (files := self._checked[key]) is None:
             return
-        corpus, langs = self._recipe.corpora[group.corpus], sorted(set(group.langs))
-        sides, texts = [langs.index(lang) for lang in group.langs], _text_fields(self._record)
+        corpus = self._recipe.corpora[group.corpus]
+        langs = sorted(set(columns := corpus.columns_of(group.langs)))
+        sides, texts = list(map(langs.index, columns)), _text_fields(self._record)
         last_line, times = 0, 0  # how many rows so far have started on that line
         block: Block
         for block in read(corpus, files, langs, allow_faults=True):

@@ -84,7 +84,8 @@ class PairShard(Model):
 
     @classmethod
     def of(cls, shard: DatasetShard) -> "PairShard":
-        read, prepared = shard.read, shard.prepared
+        roles = shard.schema.roles
+        read, prepared = (x.with_roles(roles, SOURCE, TARGET) for x in (shard.read, shard.prepared))
         if prepared == read:  # both directions then share their tasks
             read = prepared = read.model_copy(update={"columns": tuple(sorted(read.columns))})
         return cls(read=read, prepared=prepared, normalize=shard.normalize)

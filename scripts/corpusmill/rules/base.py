@@ -22,7 +22,7 @@ from corpusmill.shards.links import read_matches
 from corpusmill.shards.planned import DatasetShard, TaskPlan
 from corpusmill.shards.verdicts import OpenShard
 from loaders.format.columns import Array
-from loaders.format.schema import Role
+from loaders.format.schema import Role, Schema
 
 Failures = Mapping[
     str, Array
@@ -54,6 +54,11 @@ class Rule(Model):
     @property
     def is_on(self) -> bool:
         return self.setting is not None and self.setting is not False
+
+    @classmethod
+    def judges(cls, schema: Schema) -> bool:
+        """Return whether it is for this kind of row."""
+        return set(cls.roles) <= set(schema.roles)
 
     @classmethod
     def overridden(cls, setting: Any, by_corpus: Any) -> Any:
@@ -89,6 +94,7 @@ class RowTexts:
         return len(self.columns[0])
 
     def of_role(self, role: Role) -> pa.Array:
+        """Of a preference's two targets, this is the chosen one."""
         return self.columns[self.roles.index(role)]
 
     def take(self, rows: Array) -> "RowTexts":
@@ -116,6 +122,7 @@ class RowTexts:
 class TextRule(Rule):
     is_per_corpus = True
     memory_mb: ClassVar[int] = 0  # of a model that it loads
+    takes_json: ClassVar[bool] = False  # it gets a conversation whole, not what that says
 
     def judge(self, rows: RowTexts) -> Failures:
         """It gets only rows that no earlier rule has dropped, and what a conversation says."""

@@ -80,13 +80,13 @@ class RowKeys(Annotation):
             compared = prepared.hashes
         else:
             compared = [text_hashes(characters.folded(texts)) for texts in prepared.columns]
-        by_role = dict(zip(prepared.roles, compared, strict=True))
+        targets = [x for x, role in zip(compared, prepared.roles, strict=True) if role == TARGET]
         if self.dedup.side == TARGET:
-            compared = [by_role[TARGET]]
+            compared = targets
         elif self.dedup.side == SOURCE:
             # Rows without a source repeat each other only by their targets.
             has_none = to_numpy(prepared.of_role(SOURCE).is_null())
-            compared = [by_role[SOURCE], by_role[TARGET] * has_none[:, None]]
+            compared = [compared[prepared.roles.index(SOURCE)], targets[0] * has_none[:, None]]
         # Rows of other languages never repeat these.
         keys = text_hashes(pa.array([" ".join(prepared.langs)], pa.large_string()))
         for side in compared:

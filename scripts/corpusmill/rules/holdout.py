@@ -211,8 +211,9 @@ class HoldOutTask(Task):
             free = free[np.unique(hashes[free], return_index=True)[1][: quota.rows]]
             if len(free) < quota.rows:
                 where = f" in {', '.join(quota.corpora)}" if quota.corpora else ""
+                languages = "-".join(dict.fromkeys(quota.langs))
                 raise InputError(
-                    f"holdout.{quota.split} asks for {quota.rows:,} rows of {'-'.join(quota.langs)}"
+                    f"holdout.{quota.split} asks for {quota.rows:,} rows of {languages}"
                     f"{where}, but train has only {len(free):,} distinct ones left. Lower it."
                 )
             destinations[free], taken[quota.langs] = quota.destination, np.r_[of_pair, hashes[free]]

@@ -14,12 +14,14 @@ from corpusmill.rules.long_words import MaxWordChars
 from corpusmill.rules.near_dedup import NearDuplicates
 from corpusmill.rules.overlap import Overlap, OverlapWithHeldOut
 from corpusmill.rules.quality import PoorQuality
+from corpusmill.rules.same_answers import SameAnswers
 from corpusmill.rules.token_counts import MaxLen, MaxRatio, MaxUnknownShare, MinLen
 from corpusmill.rules.untranslated import DropUntranslated
 
 RULES: list[type[Rule]] = [
     # On a row's own text. Cheap ones come first.
     Empty,
+    SameAnswers,
     DropControl,
     MinChars,
     MaxChars,

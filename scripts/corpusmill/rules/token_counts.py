@@ -42,8 +42,9 @@ class MaxRatio(TokenRule):
         return self.key
 
     def judge(self, counts: TokenCounts) -> Failures:
-        ratio = counts.lengths.max(0) / counts.lengths.min(0).clip(1)
-        return {"max_ratio": (counts.lengths != MISSING).all(0) & (ratio > self.setting)}
+        lengths = counts.lengths[:2]  # a rejected answer may be bad by its length
+        ratio = lengths.max(0) / lengths.min(0).clip(1)
+        return {"max_ratio": (lengths != MISSING).all(0) & (ratio > self.setting)}
 
 
 class MaxUnknownShare(TokenRule):

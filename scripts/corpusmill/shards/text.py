@@ -16,7 +16,7 @@ from corpusmill.models import Model
 from corpusmill.shards.arrow import read_footer, read_table, write_blocks
 from corpusmill.shards.file_ends import FileEnd, check_aligned
 from loaders.format.columns import Array
-from loaders.format.schema import FieldType
+from loaders.format.schema import FieldType, Role
 from loaders.text.pair_template import Parts
 
 # A job takes this much text at a time, however large its shard is.
@@ -105,6 +105,11 @@ class TextShard(Model):
     def column(self, name: str) -> "TextShard":
         prefix = self.prefixes[self.columns.index(name)] if self.prefixes else ""
         return self.model_copy(update={"columns": (name,), "prefixes": (prefix,) * bool(prefix)})
+
+    def with_roles(self, roles: Sequence[Role], *wanted: Role) -> "TextShard":
+        """Return the first side that has each of the wanted roles. `roles` is by side."""
+        columns = tuple(self.columns[roles.index(role)] for role in wanted)
+        return self.model_copy(update={"columns": columns})
 
     def after(self, *prefixes: str) -> "TextShard":
         return self.model_copy(update={"prefixes": prefixes if any(prefixes) else ()})

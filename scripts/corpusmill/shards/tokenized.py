@@ -2,8 +2,8 @@
 
 from corpusmill.shards.text import NO_COLUMN, TextShard
 from loaders.format.manifest import Group
-from loaders.format.schema import PROMPT, SOURCE, TARGET, Schema
-from loaders.text.pair_template import PairTemplate
+from loaders.format.schema import PROMPT, REJECTED, SOURCE, TARGET, Schema
+from loaders.text.pair_template import PairTemplate, for_rejected
 
 
 def tokenized_texts(schema: Schema, group: Group, prepared: TextShard) -> dict[str, TextShard]:
@@ -14,11 +14,14 @@ def tokenized_texts(schema: Schema, group: Group, prepared: TextShard) -> dict[s
     prefixes = dict(zip(schema.sides, group.texts, strict=False))
     if group.template:
         template, prefix = PairTemplate.of(group.template), prefixes.get(TARGET, "")
-        return {
+        texts = {
             SOURCE: prepared.column(NO_COLUMN),
             TARGET: prepared.joined(template.row).after(prefix),
             PROMPT: prepared.joined(template.prompt).as_prompt().after(prefix),
         }
+        if schema.is_preference:
+            texts[REJECTED] = prepared.joined(for_rejected(template.row)).after(prefix)
+        return texts
     columns, texts = dict(zip(schema.sides, prepared.columns, strict=True)), {}
     for name in schema.of_kind("ids"):
         prefix = prefixes.get(schema.sides[schema.side_number(name)], "")

@@ -100,13 +100,15 @@ def judge(rules: Sequence[TextRule], texts: RowTexts, verdicts: Verdicts, first:
 
     `texts` are the rows of `verdicts` from `first` on.
     """
+    spoken = texts
     if any(rule.key for rule in rules):  # parsing is slow, and an empty conversation has no JSON
         sides = zip(texts.columns, texts.roles, strict=True)
-        texts = replace(
+        spoken = replace(
             texts, columns=[spoken_text(x) if role == CONVERSATION else x for x, role in sides]
         )
     for rule in rules:
         if len(rows := np.flatnonzero(verdicts.codes[first : first + len(texts)] == 0)):
-            failures = rule.judge(texts if len(rows) == len(texts) else texts.take(rows))
+            given = texts if rule.takes_json else spoken
+            failures = rule.judge(given if len(rows) == len(given) else given.take(rows))
             for reason, fails in failures.items():
                 verdicts.drop(reason, first + rows[fails])
