@@ -46,10 +46,13 @@ use rule concatenate as build_dictionary with:
         build.log("build_dictionary"),
 
 
-# A column's piece ids -> the ids of a dictionary that numbers them anew.
+# A column's piece ids -> the ids of a dictionary that numbers them anew. Or a corpus's own
+# ids -> those, checked, and the text that is stored with them.
 use rule concatenate as binarize with:
     input:
         pieces=build.jobs_of("tokenize"),
+        given=build.jobs_of("concatenate", "binarize"),
+        held_out=build.jobs_of("decide"),
         dictionary=build.jobs_of("build_dictionary"),
     output:
         ids=build.output("binarize"),

@@ -55,6 +55,8 @@ FORMATS = {
     "tmx": "tmx.Tmx",
     "wmt": "wmt.Wmt",
     "warc": "warc.Warc",
+    "megatron": "megatron.Megatron",
+    "fairseq": "fairseq.Fairseq",
     "huggingface": "huggingface.HuggingFace",
 }
 
@@ -143,6 +145,9 @@ class BaseCorpus(Model):
     can_skip_rows: ClassVar[bool] = True  # by `max_malformed`
     is_on_hub: ClassVar[bool] = False  # its `splits` name the hub's splits, at a `revision`
     parses_markup: ClassVar[bool] = True  # so markup that is left in a row is its text
+    has_ids: ClassVar[bool] = (
+        False  # its rows are ids, which are spelt in digits and never tokenized
+    )
     has_cells: ClassVar[bool] = False
     settles_quotes: ClassVar[bool] = False  # its reader decides whether quotes are text
     takes_any_line: ClassVar[bool] = False  # so a file of another format reads without a fault

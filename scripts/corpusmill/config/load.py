@@ -23,6 +23,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.config.given_ids import check_given_ids
 from corpusmill.config.locations import Download
 from corpusmill.config.preferences import check_preferences, with_kind_of_corpora
 from corpusmill.config.training_split import check_rules_have_train, check_split_names
@@ -122,6 +123,7 @@ class Config(Model):
                 _check_names(f"corpora.{corpus}", [x for x in given if given[x]], names)
         for name, dataset in self.datasets.items():
             check_rules_have_train(name, dataset, self.corpora)
+            check_given_ids(name, dataset, self.corpora)
             for corpus in dataset.corpora:
                 _check_corpus_can_be_judged(name, dataset, corpus, self.corpora[corpus])
         return self

@@ -40,7 +40,7 @@ def _checksum(digest: str) -> str:
     return digest.lower()
 
 
-def _path(value: Any) -> str:
+def path_or_address(value: Any) -> str:
     if not isinstance(value, str) or not value or "\0" in value:
         raise ValueError("expected a path or a glob (in quotes, if need be), or {url: , sha256: }")
     if value.lower().startswith(_WEB):
@@ -65,7 +65,7 @@ class Download(Model):
 
 
 class InArchive(Model):
-    path: Annotated[str, AfterValidator(_path)]
+    path: Annotated[str, AfterValidator(path_or_address)]
     member: Text
 
 
@@ -74,7 +74,7 @@ def _location(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
     if isinstance(value, dict):
         is_local = "url" not in value and value.keys() & {"path", "member"}
         return (InArchive if is_local else Download).model_validate(value)
-    return value if isinstance(value, Download | InArchive) else _path(value)
+    return value if isinstance(value, Download | InArchive) else path_or_address(value)
 
 
 Location = Annotated[Text | Download | InArchive, WrapValidator(_location)]

@@ -8,11 +8,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from corpusmill.readers.indexed_ids import MAGIC
 from loaders.format.columns import Array, Ragged
 from loaders.format.segments import SegmentedRows
 
 BLOCK = 1 << 22  # ids or rows
-MAGIC = b"MMIDIDX\0\0"
 TYPE_CODES = {np.dtype("<u2"): 8, np.dtype("<i4"): 4}
 
 

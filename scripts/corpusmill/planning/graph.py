@@ -11,6 +11,7 @@ from corpusmill.planning.chat import PlannedChat
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.editing import plan_hook
 from corpusmill.planning.engines import plan_engine
+from corpusmill.planning.given_ids import plan_stored_texts, plan_taking
 from corpusmill.planning.judging import ShardOutcome, plan_judging
 from corpusmill.planning.resolve import split_order
 from corpusmill.planning.scatter import (
@@ -91,7 +92,7 @@ def plan_dataset(
     judged = plan_judging(graph, recipe, sources, scatter_compared(graph, recipe, shard_bytes))
     schema, size = recipe.row_schema, sum(source.size for source in sources)
     made_from = {(x.shard.prepared.file, x.shard.prepared.index): x.source for x in judged.shards}
-    train = [outcome for outcome in judged.shards if outcome.shard.is_train]
+    train = [x for x in judged.shards if x.shard.is_train and not x.source.origin.corpus.has_ids]
     numberings = _numberings(graph, recipe, groups, train, made_from, size)
     token_rules = tuple(rule for rule in dataset.rules() if isinstance(rule, TokenRule))
     tokenizing = _Tokenizing(graph, recipe, schema, groups, numberings, made_from, token_rules)
@@ -207,6 +208,15 @@ class _Tokenizing:
             destinations=len(texts),
             targets=self._targets(shard, texts),
         )
+        if outcome.source.origin.corpus.has_ids:
+            texts = plan_stored_texts(
+                self.graph,
+                outcome,
+                ids,
+                {side: self.numberings[side].dictionary for side in sides},
+                destinations=len(texts),
+                keeps_text=bool(dataset.keep_text),
+            )
         files = ShardFiles(
             text=shard.read,
             prepared=texts,
@@ -230,6 +240,9 @@ class _Tokenizing:
             side = schema.side_number(name)
             share = size // (8 if schema.of_kind("ids")[name].is_optional else len(schema.sides))
             numbering = self.numberings[schema.sides[side]]
+            if (source := self.made_from[text.file, text.index]).origin.corpus.has_ids:
+                ids[name] = plan_taking(self.graph, source, text, numbering.dictionary, share)
+                continue
             pieces, ids[name] = numbering.ids(self.graph, text, group.langs[side], share)
             ids |= dict.fromkeys(schema.spans_of(name), pieces)
         return ids

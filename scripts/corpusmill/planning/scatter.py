@@ -20,6 +20,7 @@ from corpusmill.stages.count_malformed import CountMalformedTask
 from loaders.format.manifest import Group
 
 _PACKING = 3  # text is about this many times its compressed size
+_PACKED = (".parquet", ".bin")  # ids grow as much when they are spelt
 _ROW_BYTES = 1000  # a guess that only bounds the number of shards under max_rows
 
 
@@ -183,6 +184,6 @@ def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFi
 def _text_bytes(source: InputFiles) -> int:
     return sum(
         (file.member or file).bytes
-        * (_PACKING if compression(file.name) or file.name.endswith(".parquet") else 1)
+        * (_PACKING if compression(file.name) or file.name.endswith(_PACKED) else 1)
         for file in source.files.values()
     )

@@ -93,7 +93,7 @@ def lines_before(corpus: Corpus, files: Mapping[str, Path], part: FilePart) -> i
     """What to add to the lines of a part that has rows. This may read all the parts before it."""
     if not part.index or not is_divisible(corpus, str(files.get("data"))):
         return 0
-    return _format(corpus).lines_before(files["data"], part)
+    return _format(corpus).lines_before(next(iter(files.values())), part)
 
 
 def has_statistics(corpus: Corpus) -> bool:

@@ -49,3 +49,8 @@ class Block:
 def side_role(field: str) -> str:
     """Of a field's own file. No language's name starts with a dot."""
     return f".{field}"
+
+
+def dictionary_role(lang: str) -> str:
+    """Return the role of the dictionary that lies beside a language's ids."""
+    return f"{lang}.dict"
