@@ -15,7 +15,7 @@ _WITHOUT_TEXT = ("", *_OF_COPIES, _OVERLAP, "holdout", "clean.keep")
 
 
 def check_given_ids(name: str, dataset: Dataset, corpora: Mapping[str, BaseCorpus]) -> None:
-    """Raise ValueError if the dataset would take ids for text, or for those of another tokenizer."""
+    """Raise ValueError if the dataset would take ids for text, or for another tokenizer's."""
     used = {x: corpora[x] for x in (*dataset.corpora, *dataset.compared_corpora)}
     with_ids = [x for x, corpus in used.items() if corpus.has_ids]
     for corpus in (x for x in with_ids if x in dataset.corpora):

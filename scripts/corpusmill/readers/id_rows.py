@@ -1,4 +1,4 @@
-"""What the formats of ids share. A row is its ids in digits, so rules compare it as they do text."""
+"""What the formats of ids share. A row is its ids in digits, which rules compare like text."""
 
 import glob
 from collections.abc import Iterator, Sequence
