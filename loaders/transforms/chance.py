@@ -3,19 +3,13 @@
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import keys_for
-from loaders.plans.runs import edges_of
-from loaders.transforms.pieces_of_rows import numbered, sums
+from loaders.plans.keys import keys_along, keys_for
+from loaders.plans.runs import edges_of, expand
 
 
 def rekeyed(keys: Array, use: int) -> Array:
     """Return keys for another use, which are independent of these."""
     return keys_for(use + 1 << 40, keys)
-
-
-def keys_within(keys: Array, counts: Array) -> Array:
-    """Return so many keys for each key, end to end."""
-    return keys_for(keys.repeat(counts), numbered(counts))
 
 
 def uniform(keys: Array) -> Array:
@@ -27,26 +21,24 @@ def uniform(keys: Array) -> Array:
 def chosen(keys: Array, counts: Array, sizes: Array) -> Array:
     """Return a mask with `counts` of each row's `sizes` places, end to end. All are as likely.
 
-    A row draws as many places as it still lacks, until it has enough different ones. One that is
-    to have most places draws those that it leaves out.
+    This is Floyd's way, for all draws at once. A row's draws reach up to each of its last `counts`
+    places in turn, and one that hits a taken place takes the highest that it could reach instead.
     """
-    is_inverted = 2 * counts > sizes
-    wanted = np.where(is_inverted, sizes - counts, counts)
     edges = edges_of(sizes)
-    mask, rows, turn = np.zeros(edges[-1], bool), np.flatnonzero(wanted), 0
-    last_drawn = np.empty(edges[-1], np.int32)
-    lacking = wanted[rows]
-    while len(rows):
-        fractions = uniform(keys_within(rekeyed(keys[rows], turn), lacking))
-        places = (fractions * sizes[rows].repeat(lacking)).astype(np.int64)
-        places += edges[rows].repeat(lacking)
-        # Of the draws that hit one place, one is left in `last_drawn`, and counts.
-        last_drawn[places] = draws = np.arange(len(places), dtype=np.int32)
-        is_new = (last_drawn[places] == draws) & ~mask[places]
-        mask[places] = True
-        lacking = lacking - sums(is_new, lacking)
-        rows, lacking, turn = rows[lacking > 0], lacking[lacking > 0], turn + 1
-    return mask ^ is_inverted.repeat(sizes) if is_inverted.any() else mask
+    starts, highest = edges[:-1].repeat(counts), expand(edges[1:] - counts, counts)
+    places = starts + (keys_along(keys, counts) * (highest - starts + 1) >> 32)
+    draws = np.arange(len(places), dtype=np.int32)
+    first_hits = np.full(edges[-1], len(draws), np.int32)  # by place: the first draw that hits it
+    np.minimum.at(first_hits, places, draws)
+    mask = first_hits < len(draws)
+    # A place that is taken instead turns away the draw that hits it, which can only be a later one.
+    turned_away = np.flatnonzero(first_hits.take(places) != draws)
+    while len(turned_away):
+        instead = highest.take(turned_away)
+        mask[instead] = True
+        turned_away = first_hits.take(instead)
+        turned_away = turned_away[turned_away < len(draws)]
+    return mask
 
 
 def partitioned(keys: Array, counts: Array, totals: Array) -> Array:

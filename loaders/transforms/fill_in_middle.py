@@ -141,13 +141,14 @@ class _Text:
         return np.split(ids, self.characters[first:end].searchsorted(cuts))
 
     def _measure(self, ids: Array) -> tuple[int, int]:
-        return self._sizes[ids].sum(), np.count_nonzero(ids == self._unknown)
+        return int(self._sizes[ids].sum()), int(np.count_nonzero(ids == self._unknown))
 
 
 @lru_cache(8)
 def _tokens(tokenizer: Tokenizer) -> tuple[Array, Array, Array]:
     """Return for each id its characters, whether it starts a word, and whether it may end one."""
     tokens, file = tokenizer.dictionary.tokens, tokenizer.path / TOKENIZER_JSON
+    blanks: tuple[str, ...]
     if file.exists() and "ByteLevel" in json.dumps(json.loads(file.read_bytes())["decoder"]):
         space, blanks = "Ġ", ("Ġ", "Ċ", "ĉ", "č", " ", "\n", "\t")
         sizes = np.array([len(_LATER_BYTES.sub("", token)) for token in tokens])

@@ -12,6 +12,7 @@ from loaders.plans.runs import edges_of, expand
 ID = np.int32
 
 _SHORT = 12  # ids in a row, from which copying whole blocks is the faster way
+_LONG = 256  # and from which copying each row at once is
 
 
 def in_line(values: Array, lengths: Array) -> Gathered:
@@ -24,12 +25,26 @@ def from_lists(rows: Sequence[Sequence[int]]) -> Gathered:
     return in_line(np.fromiter(chain.from_iterable(rows), ID, lengths.sum()), lengths)
 
 
-def flat(rows: Gathered) -> Array:
-    """Return a copy of the rows' ids, end to end. A missing row has none."""
+def end_to_end(rows: Gathered) -> Array:
+    """Return the rows' values in the type that they have. It may be a view, so do not write to it.
+
+    A missing row has none.
+    """
     lengths = rows.lengths.clip(0)
-    if lengths.sum() < _SHORT * len(lengths):
-        return rows.values.take(expand(rows.starts, lengths)).astype(ID, copy=False)
-    return copy_short(rows.values, rows.starts, lengths).astype(ID, copy=False)
+    edges = edges_of(lengths)
+    if np.array_equal(rows.starts, edges[:-1]):
+        return rows.values[: edges[-1]]
+    if edges[-1] < _SHORT * len(lengths):
+        return rows.values.take(expand(rows.starts, lengths))
+    if edges[-1] < _LONG * len(lengths):
+        return copy_short(rows.values, rows.starts, lengths)
+    spans = zip(rows.starts.tolist(), (rows.starts + lengths).tolist(), strict=True)
+    return np.concatenate([rows.values[start:end] for start, end in spans])
+
+
+def flat(rows: Gathered) -> Array:
+    """Return `end_to_end` in a type that can take any id, and a negative mark."""
+    return end_to_end(rows).astype(ID, copy=False)
 
 
 def taken(rows: Gathered, numbers: Array) -> Gathered:

@@ -9,11 +9,12 @@ import numpy as np
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET, TEXT
+from loaders.plans.runs import edges_of, expand
 from loaders.runtime.options import number_between
 from loaders.tokenizer import Tokenizer
 from loaders.transforms.chance import partitioned, rekeyed
 from loaders.transforms.denoiser import Denoiser
-from loaders.transforms.pieces_of_rows import ID, flat, in_line, numbered
+from loaders.transforms.pieces_of_rows import ID, end_to_end, in_line, numbered
 from loaders.transforms.transform import Drafts, Sides, strings_of, symbol_id
 from loaders.views.view import View
 
@@ -56,28 +57,27 @@ class SpanCorruption(Denoiser):
     def draw(self, rows: Drafts, variant: int) -> Sides:
         text = rows.sides[TEXT]
         noise, spans = self._counts(text.lengths)
-        # A row is a kept run, a span, a kept run and so on. One without a span is one kept run.
-        has_spans, runs = spans > 0, np.maximum(spans, 1)
-        is_span = has_spans.repeat(runs)
-        lengths = np.zeros((len(is_span), 2), np.int64)
-        lengths[~is_span, 0] = text.lengths[~has_spans]
-        for column, totals in enumerate([text.lengths - noise, noise]):
-            keys = rekeyed(rows.keys[has_spans], column)
-            lengths[is_span, column] = partitioned(keys, spans[has_spans], totals[has_spans])
-        firsts = lengths.cumsum()[::2][is_span]
-        sentinels = _sentinel_ids(rows.tokenizers[TEXT], self.sentinels)[numbered(spans)]
+        # A row is a kept run, a span, a kept run and so on. One without a span stays as it is.
+        has_spans = spans > 0
+        kept, hidden = (
+            partitioned(rekeyed(rows.keys[has_spans], use), spans[has_spans], totals[has_spans])
+            for use, totals in enumerate([text.lengths - noise, noise])
+        )
+        passed_over = (text.lengths * ~has_spans).cumsum().repeat(spans)
+        firsts = (kept + hidden).cumsum() - hidden + passed_over
+        sentinels = _sentinel_ids(rows.tokenizers[TEXT], self.sentinels).take(numbered(spans))
 
         # A sentinel takes the place of its span's first id in the source, and of the id before
         # that in the target.
-        source = flat(text)
-        target = source.copy()
-        in_target = np.tile([False, True], len(lengths)).repeat(lengths.ravel())
-        in_source = ~in_target
-        source[firsts], in_source[firsts] = sentinels, True
-        target[firsts - 1], in_target[firsts - 1] = sentinels, True
+        ids, places = end_to_end(text), expand(firsts - 1, hidden + 1)
+        in_source = np.ones(len(ids), bool)
+        in_source[places] = False
+        in_source[firsts] = in_source[firsts - 1] = True
+        source, target = ids[in_source], ids.take(places)
+        source[firsts - edges_of(hidden - 1)[:-1]] = target[edges_of(hidden + 1)[:-1]] = sentinels
         return {
-            SOURCE: in_line(source[in_source], text.lengths - noise + spans),
-            TARGET: in_line(target[in_target], noise + spans),
+            SOURCE: in_line(source, text.lengths - noise + spans),
+            TARGET: in_line(target, noise + spans),
         }
 
     def _counts(self, lengths: Array) -> tuple[Array, Array]:

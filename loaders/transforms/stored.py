@@ -11,7 +11,7 @@ from loaders.format.manifest import Group
 from loaders.format.schema import TARGET, TEXT
 from loaders.plans.runs import edges_of
 from loaders.tokenizer import Tokenizer
-from loaders.transforms.pieces_of_rows import flat, from_lists, sums, taken
+from loaders.transforms.pieces_of_rows import end_to_end, flat, from_lists, sums, taken
 from loaders.transforms.transform import Drafts, Sides
 from loaders.views.prompts import prompt_lengths
 
@@ -79,7 +79,7 @@ class Drafting:
 
 
 def _copied(rows: Gathered) -> Gathered:
-    return Gathered(flat(rows), edges_of(rows.lengths.clip(0))[:-1], rows.lengths)
+    return Gathered(end_to_end(rows), edges_of(rows.lengths.clip(0))[:-1], rows.lengths)
 
 
 def _parted(rows: Gathered, fixed: Array) -> tuple[Gathered, Gathered]:

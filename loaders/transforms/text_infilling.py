@@ -6,18 +6,21 @@ from functools import lru_cache
 
 import numpy as np
 
+from loaders.batches.padding import read
 from loaders.batches.words import WordMarks
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET, TEXT
-from loaders.plans.keys import below
-from loaders.plans.runs import edges_of
+from loaders.plans.keys import below, keys_along
+from loaders.plans.runs import edges_of, expand
 from loaders.runtime.options import boolean, number_between
-from loaders.transforms.chance import chosen, keys_within, rekeyed, uniform
+from loaders.transforms.chance import chosen, rekeyed, uniform
 from loaders.transforms.denoiser import Denoiser
-from loaders.transforms.pieces_of_rows import flat, in_line, numbered, sums
+from loaders.transforms.pieces_of_rows import end_to_end, in_line, sums
 from loaders.transforms.transform import Drafts, Sides
 from loaders.views.view import View
+
+_BITS = 14  # that decide a span's length
 
 _word_marks = lru_cache(8)(WordMarks.of)
 
@@ -60,7 +63,7 @@ class TextInfilling(Denoiser):
 
     def draw(self, rows: Drafts, variant: int) -> Sides:
         tokenizer, lengths = rows.tokenizers[TEXT], rows.sides[TEXT].lengths
-        ids, edges = flat(rows.sides[TEXT]), edges_of(lengths)
+        ids, edges = end_to_end(rows.sides[TEXT]), edges_of(lengths)
         if self.whole_words:
             firsts = _word_marks(tokenizer).firsts(ids, edges[:-1][lengths > 0])
             words = np.append(np.flatnonzero(firsts == np.arange(len(ids))), len(ids))
@@ -69,10 +72,11 @@ class TextInfilling(Denoiser):
         else:
             starts, ends, counts = self._spans(rows.keys, lengths)
 
-        runs = np.diff(np.column_stack([starts, ends]).ravel(), prepend=0, append=len(ids))
-        kept = ids[(np.arange(len(runs)) % 2 == 0).repeat(runs)]
-        assert tokenizer.mask_id is not None
-        source = np.insert(kept, runs[:-1:2].cumsum(), tokenizer.mask_id)
+        # Each run of kept ids is read with the id after it, whose place the mask then takes.
+        run_starts = np.append(0, ends)
+        runs = np.append(starts + 1, len(ids)) - run_starts
+        source = read(ids, expand(run_starts, runs))
+        source[runs[:-1].cumsum() - 1] = tokenizer.mask_id
         source_lengths = lengths - sums(ends - starts, counts) + counts
         return {SOURCE: in_line(source, source_lengths), TARGET: in_line(ids, lengths)}
 
@@ -83,9 +87,9 @@ class TextInfilling(Denoiser):
         gaps = sizes - masked + 1  # before each id that stays, and at the end
         lengths, counts = self._span_lengths(keys, masked, np.minimum(masked, gaps))
         # The last length is cut short, so each row's lengths are turned by a random amount.
-        turns = below(rekeyed(keys, 1), counts.clip(1)).repeat(counts)
-        places = (numbered(counts) + turns) % counts.repeat(counts)
-        lengths = lengths[edges_of(counts)[:-1].repeat(counts) + places]
+        turns, firsts = below(rekeyed(keys, 1), counts.clip(1)), edges_of(counts)[:-1]
+        halves = np.column_stack([firsts + turns, firsts]), np.column_stack([counts - turns, turns])
+        lengths = lengths.take(expand(*map(np.ravel, halves)))
         kept_before = np.flatnonzero(chosen(rekeyed(keys, 2), counts, gaps))
         ends = kept_before - np.arange(len(sizes)).repeat(counts) + lengths.cumsum()
         return ends - lengths, ends, counts
@@ -94,17 +98,18 @@ class TextInfilling(Denoiser):
         """Return lengths that add up to each row's total, and how many each row has."""
         expected = totals / self.mean_span
         draws = np.minimum(expected + 4 * np.sqrt(expected / self.mean_span) + 3, most).astype(int)
-        fractions = uniform(keys_within(rekeyed(keys, 3), draws))
-        lengths = _poisson(self.mean_span).searchsorted(fractions, "right")
+        lengths = _poisson(self.mean_span).take(keys_along(rekeyed(keys, 3), draws) >> 32 - _BITS)
         edges = edges_of(draws)
         lengths[edges[1:][draws > 0] - 1] = totals[draws > 0]  # the last takes whatever is left
         before = edges_of(lengths)
         left = (totals + before[edges[:-1]]).repeat(draws) - before[:-1]
-        return np.minimum(lengths, left)[left > 0], sums(left > 0, draws)
+        counts = np.minimum(before.searchsorted(totals + before[edges[:-1]]) - edges[:-1], draws)
+        return np.minimum(lengths, left)[left > 0], counts.clip(0)
 
 
 @lru_cache(8)
 def _poisson(mean: float) -> Array:
-    """Return the chance of at most 0, at most 1 and so on."""
+    """Return a count for each value of _BITS random bits, so that the counts are Poisson's."""
     counts = range(int(mean + 8 * math.sqrt(mean)) + 8)
-    return np.cumsum([math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in counts])
+    at_most = np.cumsum([math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in counts])
+    return at_most.searchsorted((np.arange(2**_BITS) + 0.5) / 2**_BITS, "right")

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from loaders import CausalLoader, InputError, Mix, PairLoader
+from loaders.plans.keys import keys_for
 from loaders.transforms import SpanCorruption, SubwordDropout, TextInfilling
-from loaders.transforms.chance import chosen, keys_within
+from loaders.transforms.chance import chosen
 from tests.building import slow
 from tests.loaders.making import EOS, MASK, TEXT, counting, tokenizer
 from tests.loaders.transforms.drawing import distance, drawn_pairs, pair_rows, pairs, texts
@@ -46,8 +47,8 @@ def masked_spans(source, target):
 
 
 def test_every_choice_of_places_is_as_likely():
-    keys = keys_within(np.array([7], np.uint64), np.array([6000]))
-    for count in 2, 3:
+    keys = keys_for(7, np.arange(6000))
+    for count in 1, 2, 3, 4, 5:
         masks = chosen(keys, np.full(6000, count), np.full(6000, 5)).reshape(-1, 5)
         found = Counter(tuple(np.flatnonzero(mask)) for mask in masks)
         assert distance(found, Counter(combinations(range(5), count))) < 0.03
