@@ -2,6 +2,7 @@
 
 from corpusmill.rules.alignment import Alignment
 from corpusmill.rules.base import Rule
+from corpusmill.rules.char_ratio import MaxCharRatio
 from corpusmill.rules.chars import MaxChars, MinChars
 from corpusmill.rules.control import DropControl
 from corpusmill.rules.dedup import Duplicates
@@ -15,6 +16,7 @@ from corpusmill.rules.near_dedup import NearDuplicates
 from corpusmill.rules.overlap import Overlap, OverlapWithHeldOut
 from corpusmill.rules.quality import PoorQuality
 from corpusmill.rules.same_answers import SameAnswers
+from corpusmill.rules.same_numbers import SameNumbers
 from corpusmill.rules.token_counts import MaxLen, MaxRatio, MaxUnknownShare, MinLen
 from corpusmill.rules.untranslated import DropUntranslated
 
@@ -28,6 +30,8 @@ RULES: list[type[Rule]] = [
     MaxWordChars,
     MinLetterShare,
     DropUntranslated,
+    MaxCharRatio,
+    SameNumbers,
     PoorQuality,
     WrongLanguage,
     # On fields, scores and other rows.
