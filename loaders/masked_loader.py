@@ -97,6 +97,10 @@ class MaskedOptions(PaddedOptions):
         chunk = may_need_chunks(splits, self.max_len) if self.chunk is None else self.chunk
         return replace(super().resolved(splits, train), chunk=chunk)
 
+    @property
+    def has_batches_of_one_shape(self) -> bool:
+        return self.pad_to_max_len
+
     def batch_layout(self, split: Split) -> MaskedLayout:
         require_columns(split, self.LOADER, TEXT)
         tokenizer = split.tokenizers[TEXT]

@@ -20,10 +20,13 @@ class Builder(Protocol):
         """Make the batch carry no loss."""
 
     def label_counts(self, rows: BatchRows) -> Array | None:
-        """Return the labels that a model scores in each row, or None if masks decide them."""
+        """Return the labels that a model scores in each span, or None if masks decide them."""
+
+    def token_counts(self, rows: BatchRows) -> Array:
+        """Return the tokens that a batch has of each span: with BOS and EOS, and of all sides."""
 
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
-        """Return the row of one batch that holds each of its spans, and that span's stored row."""
+        """Return, for one batch's spans as it has them, each one's row and its index in `rows`."""
 
 
 def as_batches(columns: Mapping[str, Sequence[Any]]) -> list[Arrays]:

@@ -39,6 +39,9 @@ class CausalBuilder:
     def label_counts(self, rows: BatchRows) -> Array:
         return self.rows.label_counts(*self._pieces(rows.spans), is_context=True)
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        return self._pieces(rows.spans)[2]
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         return rows.contents()
 

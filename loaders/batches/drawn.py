@@ -54,12 +54,15 @@ class _DrawingBuilder:
         data = RowColumns({SOURCE: blank, TARGET: blank}, {}, {})
         return self._how.builder(data).label_counts(numbered)
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        builder, drawn = self._drawn(rows)
+        return builder.token_counts(drawn)
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         if not self._how.sorts:
             return rows.contents()
         builder, drawn = self._drawn(rows)
-        within, spans = builder.contents(drawn)
-        return within, rows.spans.rows[spans]
+        return builder.contents(drawn)
 
     def _known_lengths(self, spans: Spans) -> Array | None:
         """Return each target's length, if that decides the labels and needs no draw."""
@@ -73,11 +76,12 @@ class _DrawingBuilder:
     def _drawn(self, rows: BatchRows) -> tuple[Builder, BatchRows]:
         """Return a builder whose rows are the spans' draws, and the spans that name those."""
         spans = rows.spans
-        keys = rows.keys if spans.counts is None else rows.keys.repeat(spans.counts)
-        keys = keys_for(keys_for(keys, spans.rows), spans.starts)
+        keys = keys_for(keys_for(spans.for_each(rows.keys), spans.rows), spans.starts)
         chances = uniform(rekeyed(keys, 2000)) if spans.chances is None else spans.chances
         cases = self._drawing.chain.cases(chances)
         names = np.concatenate([keys.view(np.int64), cases, spans.lengths, spans.edges, rows.index])
+        if spans.is_erased is not None:
+            names = np.append(names, spans.is_erased)
         if (last := self._last) is not None and np.array_equal(last[0], names):
             return last[1]
 
@@ -94,7 +98,8 @@ class _DrawingBuilder:
         numbers = np.arange(len(keys))
         # A builder adds each row's number to its key, and a mask must not depend on that.
         row_keys = (rekeyed(keys, 3000) - numbers.astype(np.uint64))[spans.edges[:-1]]
-        drawn = BatchRows(Spans(numbers, starts, lengths, spans.counts), rows.index, row_keys)
+        drawn_spans = Spans(numbers, starts, lengths, spans.counts, is_erased=spans.is_erased)
+        drawn = BatchRows(drawn_spans, rows.index, row_keys)
         self._last = last = names, (self._how.builder(data), drawn)
         return last[1]
 

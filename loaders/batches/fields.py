@@ -11,6 +11,7 @@ from loaders.batches.padding import in_rows
 from loaders.errors import InputError
 from loaders.format.columns import Array, Field, ScalarColumn, strings
 from loaders.plans.runs import edges_of
+from loaders.plans.spans import Spans
 
 Fields = Mapping[str, Field]
 
@@ -36,17 +37,18 @@ def by_row(fields: Fields, stored: Array, sizes: Array) -> dict[str, list[Any]]:
     return {name: _cut(_values(field, stored), sizes) for name, field in fields.items()}
 
 
-def by_piece(
-    fields: Fields, stored: Array, lengths: Array, counts: Array, seq_len: int, sizes: Array
-) -> dict[str, list[Any]]:
-    """For rows of `seq_len` that are each packed from `counts` pieces of these rows and lengths.
+def by_piece(fields: Fields, pieces: Spans, seq_len: int, sizes: Array) -> dict[str, list[Any]]:
+    """For rows of `seq_len` that are packed from these pieces.
 
     A number is repeated for each token, and is null on padding. A text is listed once for each
     piece of a row.
     """
-    columns = {}
+    columns, lengths, counts = {}, pieces.lengths, pieces.counts
+    assert counts is not None
     for name, field in fields.items():
-        values = _values(field, stored)
+        values = _values(field, pieces.rows)
+        if pieces.is_erased is not None:
+            values = _with_nulls(values, pieces.is_erased)
         if isinstance(values, list):
             columns[name] = _cut(_cut(values, counts), sizes)
         else:
@@ -63,6 +65,12 @@ def _values(field: Field, stored: Array) -> Array | list[str | None]:
     values, missing = field.take(stored)
     values[missing] = null_of(values)
     return values
+
+
+def _with_nulls(values: Array | list[str | None], is_null: Array) -> Array | list[str | None]:
+    if isinstance(values, list):
+        return [None if null else value for value, null in zip(values, is_null, strict=True)]
+    return np.where(is_null, null_of(values), values)
 
 
 def null_of(values: Array) -> float:

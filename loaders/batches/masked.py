@@ -109,5 +109,9 @@ class MaskedBuilder:
     def label_counts(self, rows: BatchRows) -> None:
         return None
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        left = self._data.ids[TEXT].lengths(rows.spans.rows) - rows.spans.starts
+        return self._layout.lengths(np.minimum(left, rows.spans.lengths))
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         return rows.contents()

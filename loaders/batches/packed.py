@@ -52,6 +52,10 @@ class PackedBuilder:
         ids = labels = documents.ids(stored, skips, lengths)
         if layout.isolate or not (layout.cut and documents.is_all_labels):
             labels = documents.labels(ids, stored, skips, lengths, self._is_context(skips))
+        if (is_erased := rows.spans.is_erased) is not None:
+            is_padding = is_erased.repeat(lengths)
+            ids = np.where(is_padding, np.int32(documents.framing.pad), ids)
+            labels = np.where(is_padding, np.int32(NO_LOSS), labels)
         matrices = {
             "input_ids": in_rows(ids, used, seq_len, documents.framing.pad),
             "labels": in_rows(labels, used, seq_len, NO_LOSS),
@@ -59,6 +63,8 @@ class PackedBuilder:
         if layout.shift:
             lasts = edges[1:] - 1
             after = self._labels_after(stored[lasts], skips[lasts] + lengths[lasts])
+            if is_erased is not None:
+                after[is_erased[lasts]] = NO_LOSS
             matrices["labels"] = np.column_stack([matrices["labels"][:, 1:], after])
         columns: dict[str, list[Any]] = {}
         if layout.with_positions or layout.with_documents or layout.isolate:
@@ -72,7 +78,7 @@ class PackedBuilder:
             columns = isolating(runs, sizes * seq_len) if layout.isolate else {}
         columns = {name: per_batch(matrix, sizes) for name, matrix in matrices.items()} | columns
         columns["index"] = per_batch(rows.index, sizes)
-        columns |= by_piece(documents.data.fields, stored, lengths, counts, seq_len, sizes)
+        columns |= by_piece(documents.data.fields, rows.spans, seq_len, sizes)
         return as_batches(columns)
 
     def blank(self, batch: Arrays) -> None:
@@ -80,17 +86,18 @@ class PackedBuilder:
 
     def label_counts(self, rows: BatchRows) -> Array:
         layout = self.layout
-        if layout.cut and self.documents.is_all_labels and not (layout.isolate or layout.shift):
-            return np.full(len(rows), layout.seq_len - 1)
         stored, skips, lengths, counts = self._pieces(rows)
         edges, is_context = edges_of(counts), self._is_context(skips)
         is_context[edges[:-1]] = True  # any shift drops a row's first label
         labels = self.documents.label_counts(stored, skips, lengths, is_context)
-        by_row: Array = np.add.reduceat(labels, edges[:-1])
         if layout.shift:
             lasts = edges[1:] - 1
-            by_row += self._labels_after(stored[lasts], skips[lasts] + lengths[lasts]) != NO_LOSS
-        return by_row
+            after = self._labels_after(stored[lasts], skips[lasts] + lengths[lasts])
+            labels[lasts] += after != NO_LOSS
+        return labels
+
+    def token_counts(self, rows: BatchRows) -> Array:
+        return rows.spans.lengths
 
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         return rows.contents()

@@ -57,10 +57,10 @@ class PairLayout:
         return lengths
 
 
-def by_falling_source(data: RowColumns, rows: BatchRows, sizes: Array) -> BatchRows:
-    """Return each batch's rows in that order."""
+def by_falling_source(data: RowColumns, rows: BatchRows, sizes: Array) -> Array:
+    """Return the indices that put each batch's rows in that order."""
     lengths = data.ids[SOURCE].lengths(rows.spans.rows)
-    return rows[np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)])]
+    return np.asarray(np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)]))
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class PairBuilder:
     def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         layout, ids = self.layout, self.data.ids
         if layout.falling_source:
-            rows = by_falling_source(self.data, rows, sizes)
+            rows = rows[by_falling_source(self.data, rows, sizes)]
         stored = rows.spans.rows
         sources, targets = ids[SOURCE].gather(stored), ids[TARGET].gather(stored)
         source_len, target_len = layout.lengths(sources.lengths, targets.lengths)
@@ -115,16 +115,19 @@ class PairBuilder:
 
     def label_counts(self, rows: BatchRows) -> Array:
         """`target_len`, without a BOS. A prompt counts, as it is part of `target`."""
-        stored = rows.spans.rows
-        _, lengths = self.layout.lengths(
-            *(self.data.ids[x].lengths(stored) for x in (SOURCE, TARGET))
-        )
-        return lengths - (self.layout.target.bos is not None)
+        return self._lengths(rows)[1] - (self.layout.target.bos is not None)
+
+    def token_counts(self, rows: BatchRows) -> Array:
+        return np.asarray(np.add(*self._lengths(rows)))
 
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
-        if self.layout.falling_source:
-            rows = by_falling_source(self.data, rows, np.array([len(rows)]))
-        return rows.contents()
+        if not self.layout.falling_source:
+            return rows.contents()
+        return np.arange(len(rows)), by_falling_source(self.data, rows, np.array([len(rows)]))
+
+    def _lengths(self, rows: BatchRows) -> tuple[Array, Array]:
+        sides = (self.data.ids[side].lengths(rows.spans.rows) for side in (SOURCE, TARGET))
+        return self.layout.lengths(*sides)
 
     def _shifted(self, target: Array, grid: Grid) -> Array:
         shifted = np.empty_like(target)

@@ -72,6 +72,9 @@ class PreferenceBuilder:
     def label_counts(self, rows: BatchRows) -> Array:
         return np.asarray(self.completion_lengths(rows.spans.rows).sum(axis=1))
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        return np.asarray(self._lengths(rows.spans.rows).sum(axis=1))
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         return rows.contents()
 

@@ -51,7 +51,7 @@ class Seq2SeqBuilder:
 
     def build(self, rows: BatchRows, sizes: Array) -> list[Arrays]:
         if self.layout.falling_source:
-            rows = by_falling_source(self.data, rows, sizes)
+            rows = rows[by_falling_source(self.data, rows, sizes)]
         stored = rows.spans.rows
         (source, ids), (target, labels) = (self._side(x, stored, sizes) for x in (SOURCE, TARGET))
         labels = labels.astype(np.int32)
@@ -75,10 +75,14 @@ class Seq2SeqBuilder:
     def label_counts(self, rows: BatchRows) -> Array:
         return self.layout.length(TARGET, self.data.ids[TARGET].lengths(rows.spans.rows))
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        sources = self.layout.length(SOURCE, self.data.ids[SOURCE].lengths(rows.spans.rows))
+        return np.asarray(sources + self.label_counts(rows))
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
-        if self.layout.falling_source:
-            rows = by_falling_source(self.data, rows, np.array([len(rows)]))
-        return rows.contents()
+        if not self.layout.falling_source:
+            return rows.contents()
+        return np.arange(len(rows)), by_falling_source(self.data, rows, np.array([len(rows)]))
 
     def _side(self, side: str, stored: Array, sizes: Array) -> tuple[Grid, Array]:
         layout, (before, after) = self.layout, self.layout.around[side]

@@ -81,6 +81,9 @@ class WindowBuilder:
             lengths = np.logical_and.accumulate(marks != _PADDING, axis=1).sum(axis=1)
         return lengths - 1
 
+    def token_counts(self, rows: BatchRows) -> Array:
+        return self.label_counts(rows) + 1
+
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
         return rows.contents()
 

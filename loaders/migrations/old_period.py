@@ -19,6 +19,8 @@ from loaders.split import Split
 class OldPeriod(Period):
     """It has ended. Its cursors only name their splits, and `records` says where those stand."""
 
+    CAN_BE_LOOKED_UP = False
+
     records: list[Json]  # for each cursor, as `old_epochs` reads it
 
     def can_go_on_as(self, other: Period) -> bool:

@@ -104,6 +104,10 @@ class DrawnWindow(Window):
     seed: int = 0
     by_length: bool = False
 
+    @property
+    def is_whole(self) -> bool:
+        return False
+
     def rows(self, source: SourceRows, extent: Extent) -> ListedRows:
         assert self.before is not None and self.counts is not None
         is_flat, key = source.split.rows.segments.is_resident, derive(self.seed, "turns")

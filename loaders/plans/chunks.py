@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.runs import edges_of, locate
+from loaders.plans.runs import edges_of, expand, locate
 from loaders.plans.spans import Spans
 
 
@@ -48,3 +48,11 @@ class Chunking:
             )
 
         return chunks_at
+
+    def ordinals_of(self, table: Array, ordinals: Array) -> Array:
+        """Return the ordinals in `classes(table)` of all chunks of the rows at these in `table`."""
+        chunk_edges = edges_of(self.classes(table)[:, -1])
+        classes, row = locate(edges_of(table[:, -1]), ordinals)
+        full = self.counts(table[classes, 1]) - 1
+        lasts = chunk_edges[2 * classes + 1] + row
+        return np.append(expand(chunk_edges[2 * classes] + row * full, full), lasts)

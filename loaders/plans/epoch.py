@@ -80,6 +80,14 @@ class EpochPlan:
             limits = in_epoch[0] + skips, np.minimum(in_epoch[1], in_epoch[0] + ends)
         return Units(indices, sources, units, limits)
 
+    def batches_of(self, source: int, units: Array, rows: Array) -> tuple[Array, Array]:
+        """Return the batch that holds a row of each of a source's units, and its row there."""
+        entries = self.schedule.entries_of(source, units)
+        if self._batch_size:
+            return np.divmod(entries, self._batch_size)
+        in_epoch = self.schedule.row_limits(np.full_like(units, source), units)
+        return entries, rows - in_epoch[0] if in_epoch else rows
+
     def _entries_up_to(self, wanted: int) -> int:
         wanted = min(wanted, NEVER)
         if self._entries < wanted and not self._is_counted:

@@ -18,10 +18,20 @@ _CANDIDATES = 48
 
 def spread(indices: Array, size: int, key: int) -> Array:
     """Where the key's permutation of range(size) sends each index: a fixed stride, round a ring."""
-    stride = _stride(size, key)
+    return _strides(indices, _stride(size, key), derive(key, "first") % size, size)
+
+
+def unspread(moved: Array, size: int, key: int) -> Array:
+    """Return the index that `spread` sends to each of these."""
+    inverse = pow(_stride(size, key), -1, size)
+    return _strides(moved, inverse, -derive(key, "first") * inverse % size, size)
+
+
+def _strides(counts: Array, stride: int, first: int, size: int) -> Array:
+    """Return (first + count * stride) % size for each count."""
     # The product may wrap round in 64 bits. Less nearly all its laps of the ring, it is exact.
-    laps = (indices * (stride / size)).astype(np.int64)
-    moved: Array = (indices * stride - laps * size + derive(key, "first") % size) % size
+    laps = (counts * (stride / size)).astype(np.int64)
+    moved: Array = (counts * stride - laps * size + first) % size
     return moved
 
 
@@ -35,6 +45,17 @@ def in_halves(
             within = order(indices[half] - parity * evens, count, derive(key, parity))
             moved[half] = 2 * within + parity
     return moved
+
+
+def out_of_halves(
+    undo: Callable[[Array, int, int], Array], moved: Array, size: int, key: int
+) -> Array:
+    """Return the index that `in_halves` sends to each of these, given its order's inverse."""
+    evens, indices = (size + 1) // 2, np.empty_like(moved)
+    for parity, count in enumerate([evens, size - evens]):
+        if len(half := np.flatnonzero(moved % 2 == parity)):
+            indices[half] = parity * evens + undo(moved[half] // 2, count, derive(key, parity))
+    return indices
 
 
 @lru_cache(1024)

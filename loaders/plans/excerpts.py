@@ -37,6 +37,14 @@ class Excerpts(Layout):
     def in_order(self) -> bool:
         return not self.shuffle
 
+    def given_of(self, table: Array) -> tuple[Array, Array]:
+        lengths = table[:, 1]
+        excerpts, labels = _measure(self, self.share, lengths) / self.step, self.labels(lengths)
+        given = excerpts * (self.width - 1)
+        if self.pads:  # a document's last excerpt is short
+            given = given * labels / (self.counts(lengths) * self.stride).clip(1)
+        return given / labels.clip(1), given + excerpts
+
     def labels(self, lengths: Array) -> Array:
         """Return the tokens that each document has to predict, which its first is not."""
         return (self.extent.used(lengths) - 1).clip(0)

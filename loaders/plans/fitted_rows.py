@@ -11,8 +11,8 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.best_fit import best_fit
-from loaders.plans.even_order import in_halves
-from loaders.plans.keys import Keys, derive, keys_for, permute
+from loaders.plans.even_order import in_halves, out_of_halves
+from loaders.plans.keys import Keys, derive, keys_for, permute, unpermute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import edges_of, expand, locate
 from loaders.plans.slots_left import SlotsLeft
@@ -27,6 +27,11 @@ class FittedRows(Layout):
 
     def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Fitted(self, rows)
+
+    def given_of(self, table: Array) -> tuple[Array, Array]:
+        shares, places = super().given_of(self.growth.mean(table) if self.growth else table)
+        repeated = (self.extent.used(*table[:, 1:-1].T) - 2).clip(0) // (self.piece - 1)
+        return shares, places + repeated
 
 
 class _Fitted(Arrangement):
@@ -69,6 +74,28 @@ class _Fitted(Arrangement):
             key = keys.of("packs")
             numbers = permute(slots, self.length, derive(key, "rows"))
         return self._pieces(numbers, key), start + numbers
+
+    def slots_of(self, positions: Array, keys: Keys, start: int) -> Array:
+        ordinals = self.rows.ordinals_of(positions, self.rows.by_class)
+        if keys.in_halves:
+            rows = self._rows_of(ordinals, keys.lasting("packs"))
+            return out_of_halves(unpermute, rows, self.length, keys.of("halves"))
+        if not self._shuffle:
+            return self._rows_of(ordinals, None)
+        key = keys.of("packs")
+        return unpermute(self._rows_of(ordinals, key), self.length, derive(key, "rows"))
+
+    def _rows_of(self, ordinals: Array, key: int | None) -> Array:
+        """Undo `_pieces`: return the rows that hold the documents at these ordinals."""
+        classes, document = locate(self._ordinals, ordinals)
+        full = self._full[classes]
+        filled = expand(self._full_edges[classes] + document * full, full)
+        in_line = self._class_edges[self._classes.argsort()[classes]] + document
+        lengths, in_cell = locate(self._cells, in_line[in_line >= self._cells[1]])
+        if key is not None:
+            in_cell = unpermute(in_cell, np.diff(self._cells)[lengths], keys_for(key, lengths))
+        shared = self._patterns.rows_of(self._cells[lengths] + in_cell, self._cells)
+        return np.append(filled, self._full_edges[-1] + shared)
 
     def _pieces(self, rows: Array, key: int | None) -> Spans:
         is_full = rows < self._full_edges[-1]
@@ -119,6 +146,15 @@ class _Patterns:
         lengths, times, before = self._entries[expand(first, entries)].T
         in_cell = expand(before + turn.repeat(entries) * times, times)
         return lengths.repeat(times), in_cell, np.diff(edges_of(times)[edges_of(entries)])
+
+    def rows_of(self, pieces: Array, cells: Array) -> Array:
+        """Return the rows of some pieces of a line, in which each length starts at its `cells`."""
+        lengths, times, before = self._entries.T
+        firsts = cells[lengths] + before
+        order = firsts.argsort()
+        found, within = locate(firsts[order], pieces)
+        pattern, _ = locate(self._entry_edges, order[found])
+        return np.asarray(self.row_edges[pattern] + within // times[order[found]])
 
 
 @lru_cache(4)

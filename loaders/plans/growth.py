@@ -61,11 +61,23 @@ class CaseSlots:
         starts = self._growth.case_starts
         if len(starts) == 1:
             return self._spans_at(ordinals)
-        key = derive(keys.seed, keys.epoch if self._growth.train else 0, "cases")
         classes, slots = locate(self._class_edges, ordinals)
-        class_keys, counts = keys_for(key, self._names[classes]), self._counts[classes]
+        class_keys, counts = self._class_keys(classes, keys), self._counts[classes]
         rows = (slots + below(class_keys, counts)) % counts
         chances = (slots + below(keys_for(class_keys, rows), 2**20) / 2**20) / counts
         lowest = starts[self._cases[locate(self._edges, ordinals)[0]]]  # whatever the rounding
         spans = self._spans_at(self._class_edges[classes] + rows)
         return replace(spans, chances=np.maximum(chances, lowest))
+
+    def ordinals_of(self, ordinals: Array, keys: Keys) -> Array:
+        """Return the ordinals in `self.table` of the rows at these in the table that was given."""
+        if len(self._growth.case_starts) == 1:
+            return ordinals
+        classes, rows = locate(self._class_edges, ordinals)
+        counts = self._counts[classes]
+        slots = (rows - below(self._class_keys(classes, keys), counts)) % counts
+        return np.asarray(self._class_edges[classes] + slots)
+
+    def _class_keys(self, classes: Array, keys: Keys) -> Array:
+        key = derive(keys.seed, keys.epoch if self._growth.train else 0, "cases")
+        return keys_for(key, self._names[classes])

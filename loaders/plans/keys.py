@@ -103,6 +103,21 @@ def permute(indices: Array, size: int | Array, key: int | Array) -> Array:
     return moved
 
 
+def unpermute(moved: Array, size: int | Array, key: int | Array) -> Array:
+    """Return the index that `permute` sends to each of these. It undoes the turns, last first."""
+    bits = (np.frexp(size)[1] >> 1).astype(np.uint64)
+    sizes, keys, width = np.uint64(size), np.uint64(key), np.uint64(1) << bits
+    line: Array = moved.astype(np.uint64) >> bits
+    column: Array = moved.astype(np.uint64) - (line << bits)
+    for turn in reversed(range(_ROUNDS)):
+        lines = (sizes + (width - np.uint64(1)) - column) >> bits
+        line = (line + lines - _amount(column, keys, 2 * turn + 1) % lines) % lines
+        columns = np.minimum(width, sizes - (line << bits))
+        column = (column + columns - _amount(line, keys, 2 * turn) % columns) % columns
+    indices: Array = ((line << bits) | column).view(np.int64)
+    return indices
+
+
 def _amount(values: Array, keys: np.uint64 | Array, turn: int) -> Array:
     hashed = values + np.uint64(turn << 40)
     hashed ^= keys

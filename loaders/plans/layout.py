@@ -44,6 +44,13 @@ class Layout(ABC):
         batches from those slots alone, if they are given.
         """
 
+    def given_of(self, table: Array) -> tuple[Array, Array]:
+        """Return, for one row of each class, the share of it that a pass gives, and its tokens.
+
+        `account` estimates whole windows from this, without reading a row.
+        """
+        return np.ones(len(table)), self.extent.used(*table[:, 1:-1].T)
+
     @property
     def in_order(self) -> bool:
         """Whether the rows come in the order of their view."""
@@ -98,6 +105,14 @@ class Arrangement(ABC):
     def slots(self, units: Array, keys: Keys) -> tuple[Array, Array]:
         """Return each unit's first slot, and its number of rows."""
         return units, np.ones_like(units)
+
+    def slots_of(self, positions: Array, keys: Keys, start: int) -> Array:
+        """Return the slots that hold the rows at these positions in the split, and perhaps others.
+
+        `steps_of` looks at each slot that this returns, so the inverse of `spans` makes it fast.
+        The slot -1 is a unit that runs on into this window.
+        """
+        return np.arange(self.size)
 
     def spans_left(self, units: Array, skip: int, keys: Keys, start: int) -> Spans:
         """Return what these units have to give, less the first `skip` rows of the first."""

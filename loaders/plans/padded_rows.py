@@ -13,11 +13,11 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.chunks import Chunking
 from loaders.plans.cuts import Cuts, cut_by_rows, cut_by_tokens
-from loaders.plans.even_order import in_halves, spread
+from loaders.plans.even_order import in_halves, out_of_halves, spread, unspread
 from loaders.plans.growth import CaseSlots
-from loaders.plans.keys import Keys, below, keys_for, permute
+from loaders.plans.keys import Keys, below, keys_for, permute, unpermute
 from loaders.plans.layout import Arrangement, Layout
-from loaders.plans.runs import changes, edges_of, locate
+from loaders.plans.runs import changes, edges_of, expand, locate
 from loaders.plans.slots_left import SlotsLeft
 from loaders.plans.spans import Spans
 from loaders.plans.stream import Stream
@@ -50,6 +50,14 @@ class PaddedRows(Layout):
 
     def arrange(self, rows: WindowRows, slots_left: SlotsLeft | None) -> Arrangement:
         return _Padded(self, rows, slots_left)
+
+    def given_of(self, table: Array) -> tuple[Array, Array]:
+        rows = table.copy()
+        rows[:, -1] = 1
+        chunks = self.chunking.classes(rows) if self.chunking else rows
+        tokens = self.measure(self.growth.mean(chunks) if self.growth else chunks).tokens
+        by_chunk = (tokens * chunks[:, -1]).reshape(len(table), 2 if self.chunking else 1)
+        return np.ones(len(table)), by_chunk.sum(axis=1)
 
     @property
     def is_spread(self) -> bool:
@@ -130,15 +138,38 @@ class _Padded(Arrangement):
             slots = self._slots_left.slots(slots)
         if layout.in_order:
             return self._in_order(slots), None
-        key = keys.of("rows") if layout.shuffle else None
         if layout.is_spread:
-            key = keys.lasting("rows")
             slots = in_halves(spread, slots, self.length, keys.of("halves"))
+        ordinals = self._cell_order(keys).ordinals(slots)
+        if (cases := self._classes.cases) is not None:
+            return cases.spans(ordinals, keys), None
+        return self._classes.spans_at(ordinals), None
+
+    def slots_of(self, positions: Array, keys: Keys, start: int) -> Array:
+        layout, rows = self._layout, self.rows
+        is_by_class = not layout.in_order and (layout.by_length or layout.chunking)
+        ordinals = rows.ordinals_of(positions, rows.by_class if is_by_class else rows.in_order)
+        if not len(ordinals):
+            return ordinals
+        if layout.in_order:
+            slots = expand(*self._chunk_stream.find(ordinals)) if layout.chunking else ordinals
+        else:
+            if layout.chunking:
+                ordinals = layout.chunking.ordinals_of(rows.table, ordinals)
+            if (cases := self._classes.cases) is not None:
+                ordinals = cases.ordinals_of(ordinals, keys)
+            slots = self._cell_order(keys).slots(ordinals)
+        if layout.is_spread:
+            slots = out_of_halves(unspread, slots, self.length, keys.of("halves"))
+        return slots if self._slots_left is None else self._slots_left.below(slots)
+
+    def _cell_order(self, keys: Keys) -> "_CellOrder":
+        key = keys.of("rows") if self._layout.shuffle else None
+        if self._layout.is_spread:
+            key = keys.lasting("rows")
         if (order := self._last_order) is None or order.key != key:
             order = self._last_order = _CellOrder(self._cells, key)
-        if (cases := self._classes.cases) is not None:
-            return cases.spans(order.ordinals(slots), keys), None
-        return self._classes.spans_at(order.ordinals(slots)), None
+        return order
 
     def _in_order(self, slots: Array) -> Spans:
         if (chunking := self._layout.chunking) is None:
@@ -241,6 +272,12 @@ class _Cells:
             cells, within = locate(self._class_edges, self.edges.take(cells) + within)
         return np.asarray(self._first_ordinals.take(cells) + within)
 
+    def find(self, ordinals: Array) -> tuple[Array, Array]:
+        """Undo `ordinals`: return each one's cell, and its number within that."""
+        by_ordinal = self._first_ordinals.argsort()
+        classes, within = locate(self._first_ordinals[by_ordinal], ordinals)
+        return locate(self.edges, self._class_edges[by_ordinal[classes]] + within)
+
 
 class _CellOrder:
     """The order of a window's rows under one key.
@@ -266,6 +303,14 @@ class _CellOrder:
         if self._keys is not None:
             within = permute(within, self._sizes.take(run), self._keys.take(run))
         return self._cells.ordinals(self._order.take(run), within)
+
+    def slots(self, ordinals: Array) -> Array:
+        """Return the slot of the row at each ordinal."""
+        cells, within = self._cells.find(ordinals)
+        run = self._order.argsort()[cells]
+        if self._keys is not None:
+            within = unpermute(within, self._sizes[run], self._keys[run])
+        return np.asarray(self._edges[run] + within)
 
 
 def _narrow_lexsort(*keys: Array) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from loaders.format.columns import Array
 from loaders.plans.keys import Keys
 from loaders.plans.layout import Arrangement, Layout
-from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand
+from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand, locate
 from loaders.plans.spans import Spans
 from loaders.plans.window_rows import ListedRows, SourceRows
 from loaders.plans.windows import Portion, Window
@@ -104,6 +104,20 @@ class Pass:
             if not self.layout.by_row:
                 slots = expand(slots, sizes)
             yield *self._spans(window, slots, keys), sizes
+
+    def units_of(self, window: int, positions: Array, keys: Keys) -> tuple[Array, Array]:
+        """Return units that may hold these rows of a window, and which row of each unit that is."""
+        arrangement, keys = self.arrangement(window), self.keys_of(window, keys)
+        slots, first = np.empty(0, np.int64), self.first_unit(window)
+        if arrangement.length:
+            slots = np.unique(arrangement.slots_of(positions, keys, self.edges.start(window)))
+        if self.layout.by_row or not len(slots):
+            return first + slots, np.zeros_like(slots)
+        firsts, sizes = arrangement.slots(np.arange(arrangement.length), keys)
+        order = firsts.argsort()
+        found, rows = locate(firsts[order], slots)
+        is_in_unit = (found >= 0) & (rows < sizes[order[found]])  # `drop_last` leaves gaps
+        return first + order[found[is_in_unit]], rows[is_in_unit]
 
     def _slots(self, window: int, units: Array, keys: Keys) -> tuple[Array, Array]:
         within = units - self.first_unit(window)

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from threading import Lock
 
 import numpy as np
@@ -44,6 +45,10 @@ class Phase:
             return self.had
         return self.had + self.interleaving.before(self.clock.turn + turn - self.first)
 
+    @cached_property
+    def had_at_first(self) -> Array:
+        return self.had_before(self.first)
+
     def clock_at(self, turn: int) -> Clock:
         clock, turns = self.clock, turn - self.first
         return Clock(clock.tokens + turns * self.mean, clock.rates, clock.turn + turns)
@@ -74,6 +79,14 @@ class Phases:
     def holding(self, turn: int) -> Phase:
         return self._first_that(lambda phase: turn < phase.end)
 
+    def turn_of(self, source: int, had: int) -> int:
+        """Return the turn that a source has after so many. It lies before one that was asked of."""
+        phases = self._phases[:]
+        phase = phases[bisect_right(phases, had, key=lambda x: x.had_at_first[source]) - 1]
+        assert phase.interleaving
+        needed = phase.interleaving.needed(source, had + 1 - int(phase.had[source]))
+        return phase.first + needed - 1 - phase.clock.turn
+
     def turn_at(self, tokens: float, at_most: int = NEVER) -> int:
         """The turn that is nearest to this time, or else the end of the last source."""
         phase = self._first_that(
@@ -87,7 +100,7 @@ class Phases:
         self.holding(turn)
         was_spent = self.limits <= 0
         for phase in (phase for phase in self._phases[1:] if phase.first <= turn):
-            is_spent = phase.had_before(phase.first) >= self.limits
+            is_spent = phase.had_at_first >= self.limits
             yield from ((int(n), phase.clock.tokens) for n in np.flatnonzero(is_spent & ~was_spent))
             was_spent = is_spent
 

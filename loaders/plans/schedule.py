@@ -11,7 +11,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.passes import RowLimits
-from loaders.plans.runs import expand
+from loaders.plans.runs import equal_runs, expand
 from loaders.plans.source import Source
 from loaders.plans.spans import TO_THE_END
 
@@ -33,6 +33,10 @@ class Schedule(ABC):
     def next_units(self, entry: int) -> tuple[Array, Array]:
         """Return each source's next unit from an entry on, and how many of its rows are taken."""
 
+    @abstractmethod
+    def entries_of(self, source: int, units: Array) -> Array:
+        """Undo `at`: return the entry of each of these units of a source, which ascend."""
+
     def row_limits(self, sources: Array, units: Array) -> RowLimits | None:
         """Return which rows of these units the epoch has, unless it has them all."""
         return None
@@ -52,6 +56,9 @@ class OnePass(Schedule):
 
     def next_units(self, entry: int) -> tuple[Array, Array]:
         return np.array([entry]), np.array([0])
+
+    def entries_of(self, source: int, units: Array) -> Array:
+        return units
 
 
 class Quotas(Schedule):
@@ -101,6 +108,15 @@ class Quotas(Schedule):
         return np.where(is_done, self._ends[:, 0], units), np.where(
             is_done, self._ends[:, 1], skips
         )
+
+    def entries_of(self, source: int, units: Array) -> Array:
+        before, entries = units - self._starts[source, 0], np.empty_like(units)
+        # This is the last block before which `_had` gives the source no more than `before`.
+        blocks = (2 * self._blocks * before + self._blocks - 1) // (2 * self._counts[source])
+        for block, run in equal_runs(blocks):
+            had, sources, _ = self._block(block)
+            entries[run] = had.sum() + np.flatnonzero(sources == source)[before[run] - had[source]]
+        return entries
 
     def row_limits(self, sources: Array, units: Array) -> RowLimits:
         starts, ends = self._starts[sources], self._ends[sources]

@@ -87,6 +87,20 @@ class MixOrder:
             sources[indices], units[indices], done = block.sources[within], block.units[within], end
         return sources, units
 
+    def entries_of(self, source: int, units: Array) -> Array:
+        """Return the entry of each of these units of a source, which ascend."""
+        entries, done = np.empty_like(units), 0
+        while done < len(units):
+            had = int(units[done])  # the source's turns before the one that gives this unit
+            if source in self._unsteady:
+                had = self._unsteady[source][0].turns_for(had + 1) - 1
+            block = self._block(self.phases.turn_of(source, had) // _BLOCK)
+            ours, before = np.flatnonzero(block.sources == source), block.before[source]
+            end = int(units.searchsorted(before + len(ours)))
+            assert end > done
+            entries[done:end], done = block.first + ours[units[done:end] - before], end
+        return entries
+
     def _block_of(self, entry: int) -> _Block:
         """Search from the last block, by the guess that a turn gives one unit, and then by half."""
         low, high, number, tries = 0, NEVER, self._last_block, 0
@@ -158,6 +172,9 @@ class Shares(Schedule):
     def next_units(self, entry: int) -> tuple[Array, Array]:
         units = self._order.units_before(self._first + entry)
         return units, np.zeros_like(units)
+
+    def entries_of(self, source: int, units: Array) -> Array:
+        return self._order.entries_of(source, units) - self._first
 
     def clock(self, entry: int) -> tuple[Clock, float]:
         """Return the clock at an entry, and the tokens that the epoch has had by then."""

@@ -68,6 +68,21 @@ class PassStart:
     )
 
 
+@dataclass(frozen=True)
+class PassUnits:
+    """The units from `first` up to `end` of a source's pass, in each of some epochs."""
+
+    pass_: Pass
+    epochs: range
+    first: int
+    end: int
+
+    def windows(self) -> range:
+        """Return the numbers of the windows that they read."""
+        firsts, lasts = self.pass_.windows_of(np.array([self.first, self.end - 1]))
+        return range(firsts[0], lasts[1] + 1)
+
+
 class Source:
     """Its units count from 0 at its start. Only the first pass may be partial."""
 
@@ -112,6 +127,26 @@ class Source:
             return self.epoch + 1, 0
         passes, within = divmod(unit - left, len(self.later))
         return self.epoch + 1 + passes, within
+
+    def unit_of(self, epoch: int, within: int) -> int:
+        """Undo `locate`."""
+        if epoch == self.epoch:
+            return within - self.start.taken
+        passes = epoch - self.epoch - 1
+        return self.left() + (passes and passes * len(self.later)) + within
+
+    def passes_between(self, first: int, end: int) -> list[PassUnits]:
+        """Return a run of units as the rest of a pass, some whole ones, and the start of one."""
+        (epoch, low), (last_epoch, last) = self.locate(first), self.locate(end - 1)
+        pass_ = self.first if epoch == self.epoch else self.later
+        if epoch == last_epoch:
+            return [PassUnits(pass_, range(epoch, epoch + 1), low, last + 1)]
+        found = [
+            PassUnits(pass_, range(epoch, epoch + 1), low, len(pass_)),
+            PassUnits(self.later, range(epoch + 1, last_epoch), 0, len(self.later)),
+            PassUnits(self.later, range(last_epoch, last_epoch + 1), 0, last + 1),
+        ]
+        return [units for units in found if units.epochs]
 
     def by_pass(self, units: Array) -> Iterator[tuple[Pass, Keys, slice, Array]]:
         """Yield each run of units of one pass: the pass, its keys, the run, and its numbers."""

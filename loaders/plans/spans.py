@@ -25,6 +25,7 @@ class Spans:
     lengths: Array  # [spans]
     counts: Array | None = None  # [rows of the batches]: the spans in each, unless each has one
     chances: Array | None = None  # [spans], where a slot decides how a transform draws its row
+    is_erased: Array | None = None  # bool [spans], where padding takes the place of excluded rows
 
     @classmethod
     def whole(cls, rows: Array) -> "Spans":
@@ -66,7 +67,13 @@ class Spans:
             spans = slice(self.edges[chosen.start], self.edges[chosen.stop])
         else:
             spans = expand(self.edges[chosen], counts)
-        return Spans(self.rows[spans], self.starts[spans], self.lengths[spans], counts)
+        is_erased = None if self.is_erased is None else self.is_erased[spans]
+        starts, lengths = self.starts[spans], self.lengths[spans]
+        return Spans(self.rows[spans], starts, lengths, counts, is_erased=is_erased)
+
+    def for_each(self, by_row: Array) -> Array:
+        """Return each span's value, given one for each row of the batches."""
+        return by_row if self.counts is None else by_row.repeat(self.counts)
 
 
 @dataclass(frozen=True)
@@ -94,5 +101,5 @@ class BatchRows:
         return BatchRows(self.spans[chosen], self.index[chosen], self.keys[chosen])
 
     def contents(self) -> tuple[Array, Array]:
-        """Return, for each span, the row of the batches that holds it, and its stored row."""
-        return np.arange(len(self)).repeat(np.diff(self.spans.edges)), self.spans.rows
+        """Return `Builder.contents` for a builder that leaves the rows in their order."""
+        return self.spans.for_each(np.arange(len(self))), np.arange(len(self.spans.rows))

@@ -13,7 +13,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.epoch import EpochPlan
-from loaders.plans.runs import expand
+from loaders.plans.runs import expand, locate
 from loaders.plans.spans import TO_THE_END
 
 
@@ -21,6 +21,7 @@ from loaders.plans.spans import TO_THE_END
 class Chunk:
     """Consecutive steps, built together. Each array is [batches]."""
 
+    numbers: Array  # among the steps' batches
     batches: Array  # of the plan
     skips: Array  # each one's first rows that are not taken
     ends: Array  # and the row before which it ends
@@ -71,6 +72,24 @@ class Steps:
             return self._whole(np.array([number]), slice(None))
         return self._pieces(np.array([piece]), slice(None))
 
+    def numbers_of(self, batches: Array, rows: Array) -> tuple[Array, Array]:
+        """Undo `batch`, for one row of each of some of the plan's batches.
+
+        It returns the number of each batch that has such a row, and the index of that row among
+        those given. Spare ranks make a row come several times.
+        """
+        numbers, indices = batches - self.first, np.arange(len(batches))
+        if self._is_whole(int(numbers.max()) // self.round):
+            return numbers, indices
+        last, counts = self._last_round, np.ones_like(numbers)
+        is_last, starts = batches >= last.batches[0], (last.batches - last.batches[0]) * TO_THE_END
+        wanted = (batches[is_last] - last.batches[0]) * TO_THE_END + rows[is_last]
+        pieces, _ = locate(starts + last.skips, wanted)
+        numbers[is_last] = last.numbers[pieces]
+        counts[is_last] = -((pieces - self.round) // len(last.batches))
+        repeats = expand(np.zeros_like(counts), counts)
+        return numbers.repeat(counts) + repeats * len(last.batches), indices.repeat(counts)
+
     def chunks(
         self, number: int, rank: int, steps: int, growth: int, all_ranks: bool
     ) -> Iterator[Chunk]:
@@ -104,12 +123,13 @@ class Steps:
 
     def _whole(self, numbers: Array, of_rank: slice) -> Chunk:
         skips, ends = self.skip * (numbers == 0), np.full(len(numbers), TO_THE_END)
-        return Chunk(self.first + numbers, skips, ends, of_rank)
+        return Chunk(numbers, self.first + numbers, skips, ends, of_rank)
 
     def _pieces(self, pieces: Array, of_rank: slice) -> Chunk:
         last = self._last_round
         chosen, spare = pieces % len(last.batches), int((pieces >= len(last.batches)).sum())
-        return Chunk(last.batches[chosen], last.skips[chosen], last.ends[chosen], of_rank, spare)
+        numbers, skips, ends = last.numbers[0] + pieces, last.skips[chosen], last.ends[chosen]
+        return Chunk(numbers, last.batches[chosen], skips, ends, of_rank, spare)
 
     @cached_property
     def _last_round(self) -> Chunk:
@@ -122,6 +142,5 @@ class Steps:
             parts[np.argmax(sizes / parts)] += 1
         batches, sizes, counts = batches.repeat(parts), sizes.repeat(parts), parts.repeat(parts)
         places, skips = expand(np.zeros_like(parts), parts), self.skip * (batches == self.first)
-        return Chunk(
-            batches, skips + sizes * places // counts, skips + sizes * (places + 1) // counts
-        )
+        starts, ends = (skips + sizes * (places + more) // counts for more in (0, 1))
+        return Chunk(batches[0] - self.first + np.arange(len(batches)), batches, starts, ends)

@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import Keys, derive, permute
+from loaders.plans.keys import Keys, derive, permute, unpermute
 from loaders.plans.layout import Arrangement, Layout
 from loaders.plans.runs import NEVER, LazyEdges, edges_of, equal_runs, expand, locate, overlaps
 from loaders.plans.spans import Spans
@@ -35,16 +35,17 @@ class Stream:
         self, rows: WindowRows, measure: Measure, key: int | None, halves_key: int | None = None
     ) -> None:
         self._key, self._in_halves = key, halves_key is not None
-        blocks_key = key if halves_key is None else halves_key
-        measured = lru_cache(1)(partial(_measured, rows, measure, blocks_key))
+        self._rows, self._blocks_key = rows, key if halves_key is None else halves_key
+        measured = lru_cache(1)(partial(_measured, rows, measure, self._blocks_key))
         blocks = -(-rows.count // (_RUN * _BLOCK))
         self.block_edges = LazyEdges(blocks, lambda block: int(measured(block)[1].sum()))
         self._block = lru_cache(2)(partial(_shuffled_block, measured, key, self._in_halves))
 
-    def shuffled(self, slots: Array, end: int, step: int, start: int) -> Array:
+    def shuffled(self, slots: Array, end: int, step: int, start: int, undo: bool = False) -> Array:
         """Return the number of the row in each slot. Rows and slots from `end` on have no part.
 
         Row k starts at the offset k * step of a longer stream, in which this one is at `start`.
+        With `undo`, it goes from rows to their slots.
         """
         if self._key is None or not len(slots):
             return slots
@@ -56,8 +57,8 @@ class Stream:
             firsts = np.sort(np.concatenate([firsts, *inner]))
         block, within = locate(firsts, slots)
         keys = np.uint64(derive(self._key, "rows")) + (block.astype(np.uint64) << np.uint64(48))
-        first = firsts[block]
-        return np.asarray(first + permute(within, firsts[block + 1] - first, keys))
+        first, order = firsts[block], unpermute if undo else permute
+        return np.asarray(first + order(within, firsts[block + 1] - first, keys))
 
     def pieces(self, starts: Array, lengths: Array | int) -> Spans:
         """Return the stretches of these lengths at `starts`, cut where documents end."""
@@ -69,6 +70,19 @@ class Stream:
             which, skips, piece_lengths = overlaps(document_edges, lows[run], sizes[run])
             found.append(Spans(documents[which], skips, piece_lengths))
         return Spans.joined(found)
+
+    def find(self, ordinals: Array) -> tuple[Array, Array]:
+        """Return the start and the length of the documents at these ordinals, in any order."""
+        runs, wanted, found = ordinals // _RUN, self._rows.in_order(ordinals), []
+        if self._blocks_key is not None:
+            runs = unpermute(runs, -(-self._rows.count // _RUN), derive(self._blocks_key, "runs"))
+        for block in np.unique(runs // _BLOCK).tolist():
+            first = self.block_edges.start(block)
+            documents, edges = self._block(block)
+            here = np.flatnonzero(np.isin(documents, wanted))
+            found.append([first + edges[here], edges[here + 1] - edges[here]])
+        starts, lengths = np.concatenate(found, axis=1)
+        return starts, lengths
 
 
 def _measured(
@@ -124,6 +138,18 @@ class StreamArrangement(Arrangement):
         is_inside = numbers < end
         numbers[is_inside] = self.stream(keys).shuffled(numbers[is_inside], end, step, start)
         return numbers
+
+    def slots_of(self, positions: Array, keys: Keys, start: int) -> Array:
+        step, reach, stream = self._layout.step, self._layout.reach, self.stream(keys)
+        if not len(ordinals := self.rows.ordinals_of(positions, self.rows.in_order)):
+            return ordinals
+        offsets, lengths = stream.find(ordinals)
+        firsts = (start + offsets - reach) // step + 1
+        numbers = expand(firsts, -(-(start + offsets + lengths) // step) - firsts)
+        first, end = -(-start // step), (start + self.length) // step
+        is_inside = (first <= numbers) & (numbers < end)
+        numbers[is_inside] = stream.shuffled(numbers[is_inside], end, step, start, undo=True)
+        return numbers - first
 
     def portion_starts(self, units: int, count: int, keys: Keys, start: int) -> Array:
         """A portion is some whole blocks, so that the pieces of a document stay together."""

@@ -11,7 +11,7 @@ from loaders.format.columns import Array
 from loaders.format.rows import classify
 from loaders.format.run_index import RunIndex
 from loaders.format.segments import SegmentedRows
-from loaders.plans.runs import changes, edges_of
+from loaders.plans.runs import changes, edges_of, expand
 from loaders.plans.spans import Spans
 from loaders.views.view import View
 
@@ -31,6 +31,16 @@ class Extent:
     def used(self, *sides: Array) -> Array:
         places = self.whole(*sides)
         return places if self.limit is None else np.minimum(places, self.limit)
+
+    def offsets(self, spans: Spans, sides: list[Array]) -> tuple[Array, Array]:
+        """Return where spans start and end among their rows' stored ids, all sides end to end."""
+        ids = np.sum([side.clip(0) for side in sides], axis=0)
+        ends = np.minimum(spans.starts + spans.lengths, self.used(*sides))
+        offsets = np.array([spans.starts, ends]) - self.has_bos
+        if len(sides) > 1:  # EOS follows a source, unless that is missing
+            offsets -= (offsets > sides[0]) & (sides[0] >= 0)
+        offsets = offsets.clip(0, ids)
+        return offsets[0], np.where(ends < self.whole(*sides), offsets[1], ids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +114,16 @@ class WindowRows(ABC):
     def resolved(self, spans: Spans) -> Spans:
         """Return these spans as spans of whole rows, named by their positions in the split."""
 
+    def ordinals_of(self, positions: Array, rows_at: Callable[[Array], Array]) -> Array:
+        """Return the ordinals at which `in_order` or `by_class` has these rows of the split."""
+        ordinals = self._ordinals_near(positions)
+        if not len(ordinals):
+            return ordinals
+        return ordinals[np.isin(self.resolved(Spans.whole(rows_at(ordinals))).rows, positions)]
+
+    def _ordinals_near(self, positions: Array) -> Array:
+        return np.arange(self.count)
+
     def used_places(self, rows: Array, extent: Extent) -> Array:
         """Return the places that are used of the whole stored row of each."""
         return extent.used(*self.sides(rows))
@@ -172,6 +192,14 @@ class StoredRows(WindowRows):
 
     def resolved(self, spans: Spans) -> Spans:
         return spans
+
+    def _ordinals_near(self, positions: Array) -> Array:
+        """Both orders go part by part, so only the parts that hold the rows are looked at."""
+        if self._is_scattered:
+            return super()._ordinals_near(positions)
+        segments = self._usable.rows.segments.number_of(self.stored(positions))
+        is_near = np.isin(self._usable.segments[self._parts], segments)
+        return expand(edges_of(self._counts)[:-1][is_near], self._counts[is_near])
 
     def _locate(self, ordinals: Array) -> tuple[Array, Array]:
         """Return which of the window's parts holds each ordinal, and how far into it that lies."""

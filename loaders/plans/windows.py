@@ -38,6 +38,11 @@ class Window:
     left: Mapping[int, RowsLeft] = field(default_factory=dict)  # for the parts that were begun
     slots_left: SlotsLeft | None = None  # if a change of budget found some slots taken
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it gives each row of its parts once."""
+        return not self.left and self.slots_left is None
+
     def only(self, parts: Array) -> "Window":
         """Return the window of these of its parts."""
         left = {part: self.left[part] for part in parts.tolist() if part in self.left}
@@ -98,6 +103,10 @@ class Portion(Window):
     """Some of what a change found left of a large window. It is listed only while it is in use."""
 
     listing: Callable[[], Window]
+
+    @property
+    def is_whole(self) -> bool:
+        return False
 
     def in_memory(self) -> Window:
         return self.listing()

@@ -98,6 +98,11 @@ class Options(ABC):
         return moving, layout.slot_order, layout.growth and layout.growth.identity
 
     @property
+    def has_batches_of_one_shape(self) -> bool:
+        """Whether a batch must keep its number of rows when some are excluded."""
+        return self.HAS_FIXED_SHAPE
+
+    @property
     def sampling(self) -> object | None:
         """The options by which a split's groups are sampled, if they are."""
         return None

@@ -1,17 +1,17 @@
 """From an epoch's batches to arrays: find their spans, source by source, and build them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
-from loaders.batches.builder import Arrays
+from loaders.batches.builder import Arrays, Builder
 from loaders.format.columns import Array
 from loaders.plans.epoch import EpochPlan, Units
 from loaders.plans.runs import changes, edges_of, expand, indices_by_value
 from loaders.plans.source import Source
-from loaders.plans.spans import BatchRows
+from loaders.plans.spans import BatchRows, Spans
 from loaders.plans.windows import Window
 from loaders.runtime.reader import Reader
 from loaders.runtime.setup import Setup
@@ -22,6 +22,7 @@ class FoundRows:
     """The rows that one reader gives to some batches, in their order there."""
 
     reader: Reader
+    builder: Builder  # one of the reader's
     segments: Array  # that they are read from
     ahead: Array | None  # the segments that come next
     rows: BatchRows
@@ -30,9 +31,7 @@ class FoundRows:
 
     def chosen(self, rows: Array | slice, indices: Array) -> "FoundRows":
         """Return some of the rows, which then have these indices."""
-        return FoundRows(
-            self.reader, self.segments, self.ahead, self.rows[rows], indices, self.sources[rows]
-        )
+        return replace(self, rows=self.rows[rows], indices=indices, sources=self.sources[rows])
 
 
 @dataclass(frozen=True)
@@ -74,8 +73,12 @@ class Stretch:
         by_row = np.empty(int(self.sizes.sum()), np.int64)
         for found in self.by_reader:
             with found.reader.holding(found.segments):
-                labels = found.reader.builder.label_counts(found.rows)
+                labels, spans = found.builder.label_counts(found.rows), found.rows.spans
             assert labels is not None
+            if spans.is_erased is not None:
+                labels = labels * ~spans.is_erased
+            if spans.counts is not None:
+                labels = np.add.reduceat(labels, spans.edges[:-1])
             by_row[found.indices] = labels
         return np.add.reduceat(by_row, edges_of(self.sizes)[:-1])
 
@@ -99,13 +102,17 @@ class Stretch:
                 by_batch[numbers[low]].append((indices[low:high], part))
         return list(map(merging.batch, by_batch, sizes.tolist()))
 
-    def contents(self) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each source of one batch, with its spans' rows in the batch and stored rows."""
+    def contents(self) -> Iterator[tuple[int, Array, Spans]]:
+        """Yield each source of one batch, with the row in the batch of each span, and the spans."""
         for found in self.by_reader:
             with found.reader.holding(found.segments):
-                within, stored = found.reader.builder.contents(found.rows)
-            for source, spans in indices_by_value(found.sources[within]):
-                yield source, found.indices[within[spans]], stored[spans]
+                within, order = found.builder.contents(found.rows)
+            spans = found.rows.spans
+            if spans.is_erased is not None:
+                within, order = within[~spans.is_erased[order]], order[~spans.is_erased[order]]
+            listed = Spans(spans.rows[order], spans.starts[order], spans.lengths[order])
+            for source, chosen in indices_by_value(found.sources[within]) if len(within) else ():
+                yield source, found.indices[within[chosen]], listed[chosen]
 
     def read_ahead(self) -> None:
         for found in self.by_reader:
@@ -113,7 +120,7 @@ class Stretch:
 
     def _built(self, found: FoundRows, sizes: Array) -> list[Arrays]:
         with found.reader.holding(found.segments):
-            batches = found.reader.builder.build(found.rows, sizes)
+            batches = found.builder.build(found.rows, sizes)
         if self.setup.mix:
             for batch, (low, high) in zip(batches, pairwise(edges_of(sizes).tolist()), strict=True):
                 batch["source_index"] = found.sources[low:high]
@@ -142,10 +149,9 @@ def _stretch(setup: Setup, plan: EpochPlan, units: Units) -> Stretch:
 
     unit_sizes, found = np.empty(len(units.numbers), np.int64), []
     for reader, members in sharing.items():
-        segments, ahead, parts = reader.fixed_segments, None, []
-        if segments is None:
-            ((number, indices),) = members
-            segments, ahead = _segments(plan.schedule.sources[number], units.numbers[indices])
+        (number, indices), parts = members[0], []  # a reader that has windows has one source
+        source = plan.schedule.sources[number]
+        segments, ahead = segments_read(reader, source, units.numbers[indices])
         with reader.holding(segments):
             for number, indices in members:
                 chosen = units[indices]
@@ -165,12 +171,14 @@ def _stretch(setup: Setup, plan: EpochPlan, units: Units) -> Stretch:
         if units.limits is not None:  # a unit is a batch
             sizes = unit_sizes[indices]
             sources, indices = sources.repeat(sizes), expand(edges[indices], sizes)
-        by_reader.append(FoundRows(reader, segments, ahead, rows, indices, sources))
+        by_reader.append(FoundRows(reader, reader.builder, segments, ahead, rows, indices, sources))
     return Stretch(setup, np.diff(edges[changes(units.batches)]), by_reader)
 
 
-def _segments(source: Source, units: Array) -> tuple[Array, Array | None]:
+def segments_read(reader: Reader, source: Source, units: Array) -> tuple[Array, Array | None]:
     """Return the segments that these units are read from, and those to read ahead."""
+    if reader.fixed_segments is not None:
+        return reader.fixed_segments, None
     parts = source.dealer.rows.split.parts
 
     def segments_of(windows: list[Window]) -> Array:

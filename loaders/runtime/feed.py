@@ -18,6 +18,8 @@ from loaders.plans.epoch import EpochPlan
 from loaders.plans.runs import NEVER, edges_of
 from loaders.plans.steps import Chunk
 from loaders.runtime.building import stretches
+from loaders.runtime.excluding import without_excluded
+from loaders.runtime.omissions import Omissions
 from loaders.runtime.reader import in_use
 from loaders.runtime.run import Ranks, Run
 from loaders.runtime.state import Position
@@ -44,6 +46,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
     ranks: Ranks
     position: Position
     rank: int
+    omissions: Omissions
 
     def __iter__(self) -> Chunks:
         """Yield a worker's chunks. Workers take turns, and DataLoader reads them in turn."""
@@ -78,7 +81,7 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         most, size = self._block_chunks(), 1
         with in_use(setup.readers):
             while block := list(islice(chunks, size)):
-                built = self._block(steps.plan, block)
+                built = self._block(steps.plan, block, self.position.batch - number)
                 for chunk, (batches, labels) in zip(block, built, strict=True):
                     yield self._finished(chunk, batches, labels, steps.round)
                 if not setup.mix or len(block[-1].batches) >= chunk_steps // 2:
@@ -94,11 +97,15 @@ class RankEpoch(IterableDataset[list[Arrays]]):
         return max(1, min(fitting, _MOST_CHUNKS))
 
     def _block(
-        self, plan: EpochPlan, block: Sequence[Chunk]
+        self, plan: EpochPlan, block: Sequence[Chunk], offset: int
     ) -> Iterator[tuple[list[Arrays], Array]]:
-        """Yield each chunk's batches of this rank, and the labels in each of all its batches."""
+        """Yield each chunk's batches of this rank, and the labels in each of all its batches.
+
+        `offset` is a batch's number in the epoch, less its number in a chunk.
+        """
         setup, edges = self.run.setup, edges_of(np.array([len(chunk.batches) for chunk in block]))
         numbers = np.concatenate([chunk.batches for chunk in block])
+        in_epoch = offset + np.concatenate([chunk.numbers for chunk in block])
         skips = np.concatenate([chunk.skips for chunk in block])
         ends = np.concatenate([chunk.ends for chunk in block])
         is_own, labels = np.zeros(len(numbers), bool), np.zeros(len(numbers), np.int64)
@@ -107,7 +114,8 @@ class RankEpoch(IterableDataset[list[Arrays]]):
 
         # The other ranks' spans are needed only to count labels that differ from row to row.
         row_labels = {batching.row_labels for batching in setup.batchings}
-        counts_labels = self.with_step_tokens and (len(row_labels) > 1 or None in row_labels)
+        are_even = len(row_labels) == 1 and None not in row_labels and not self.omissions.exclusions
+        counts_labels = self.with_step_tokens and not are_even
         if self.with_step_tokens and not counts_labels:
             labels = (np.minimum(plan.sizes(numbers), ends) - skips) * row_labels.pop()
         wanted = np.arange(len(numbers)) if counts_labels else np.flatnonzero(is_own)
@@ -121,6 +129,8 @@ class RankEpoch(IterableDataset[list[Arrays]]):
             within = chunk_ends[(first < chunk_ends) & (chunk_ends < end)].tolist()
             for low, high in pairwise([first, *within, end]):
                 part = stretch.between(low - first, high - first)
+                names = self.position.epoch, in_epoch[wanted[low:high]]
+                part = without_excluded(part, self.omissions, *names)
                 if counts_labels:
                     labels[low:high] = part.label_counts()
                 batches += part.only(is_own[wanted[low:high]]).build()

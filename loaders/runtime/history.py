@@ -42,17 +42,17 @@ def resumed_history(setup: Setup, state: State, strict: bool) -> History:
 
 
 def earlier_setup(setup: Setup, history: History, number: int) -> Setup:
-    """Return the setup of an earlier period, from the splits that the loader has now."""
+    """Return the setup of an earlier period, with the loader's splits and unsaved options."""
     period = history.periods[number]
     splits = dict(zip(history.periods[-1].members, setup.splits, strict=True))
     if gone := [member for member in period.members if member not in splits]:
         raise InputError(
-            f"That batch is from before {_called(history.splits[gone[0]])} was taken out. "
-            f"To trace it, put that source in the mix again, with a weight of 0."
+            f"That needs a batch from before {_called(history.splits[gone[0]])} was taken out. "
+            f"Put that source in the mix again, with a weight of 0."
         )
     data = period.data([splits[member] for member in period.members])
     with quietly():
-        return Setup(data, type(setup.options)(**period.options))
+        return Setup(data, replace(setup.options, **period.options))
 
 
 def _period(setup: Setup, members: tuple[int, ...]) -> Period:

@@ -7,21 +7,25 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
 from loaders.batches.builder import Arrays
 from loaders.batches.fields import field_names
 from loaders.errors import InputError
+from loaders.lookups.timeline import Timeline
 from loaders.migrations.states import current_state
 from loaders.mix import Mix
 from loaders.plans.dealing import DEFAULT_WINDOW_MB
+from loaders.plans.runs import NEVER
 from loaders.plans.shares import Shares
 from loaders.runtime.batching import Options
 from loaders.runtime.device import Batch, checked_device, on_device
 from loaders.runtime.feed import RankEpoch, feed
 from loaders.runtime.history import new_history, resumed_history
 from loaders.runtime.notices import warn
+from loaders.runtime.omissions import Exclusion, Number, Omissions
 from loaders.runtime.options import (
     boolean,
     found_ranks,
@@ -90,6 +94,7 @@ class Loader:
         self._run = Run(setup, new_history(setup))
         self._run.check()
         self._progress = Progress()
+        self._omissions = Omissions()
         self._began = Position()  # where this loader's own ranks took over
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -135,8 +140,7 @@ class Loader:
             position = Position(self.epoch + 1)
         if not self._has_step(position):
             raise self._no_batch("there is none to peek at")
-        with closing(self._rank_epoch(position).built()) as chunks:
-            return next(self._batches([next(chunks)]))
+        return self._first_batch(self._rank_epoch(position))
 
     def forever(self) -> Generator[Batch, None, None]:
         """Epoch after epoch, until a mix runs out.
@@ -167,20 +171,55 @@ class Loader:
             return
         if epoch == self.epoch:  # an open loop is in that epoch, and the last step was not
             progress.last_step = progress.position
-        else:
-            self._go_to_start(epoch)
+            return
+        if self._setup.train and progress.last_step.batch and epoch > self.epoch:
+            self._note_skip(progress.last_step, Position(progress.last_step.epoch + 1))
+        self._go_to_start(epoch)
+
+    def skip(self, steps: int) -> None:
+        """Pass over the next batches, so many on each rank, also within a loop. None is built."""
+        first = end = self._clamped(self._progress.position)
+        left = int_at_least("steps", steps, 0)
+        while left:
+            in_epoch, number = self._run.steps(self._rank_changes(end), end)
+            size, accumulate = in_epoch.world_size, in_epoch.accumulate
+            if in_epoch.has(number + left * size):
+                _require_whole_steps(steps, (number // size + left) % accumulate, accumulate)
+                end, left = Position(end.epoch, end.batch + left * size), 0
+            elif self._has_run_out(end.epoch, "there is none to skip"):
+                break
+            else:
+                left -= len(in_epoch) - number // size
+                end = Position(end.epoch + 1, ended=True)
+        if end != first:
+            self._run.note_ranks(self._rank_changes(first))
+            self._note_skip(first, end)
+            self._began = end
+            self._progress.skip_to(end)
+
+    def exclude(self, index: Any, source: str | None = None) -> None:
+        """Leave rows out from the next batch on, also within a loop. No other row moves.
+
+        `index` has their numbers in the split, or in that source of a mix. They leave every source
+        that has them. All ranks must make the same call at the same step.
+        """
+        member, positions = self._setup.rows_named(index, source)
+        split, now = self._setup.splits[member], self._clamped(self._progress.position)[:2]
+        exclusion = Exclusion(now, split.version, split.name, np.unique(split.stored(positions)))
+        self._omissions = self._omissions.going_on_from(now).excluding(exclusion)
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the loop's last batch: small, JSON-safe, equal on ranks."""
         run, position = self._run, self._clamped(self._progress.position)
         period = run.period_up_to(self._rank_changes(position), position)
         history = replace(run.history, periods=(*run.history.periods[:-1], period))
-        return to_dict(State(self._options.LOADER, position, history))
+        return to_dict(State(self._options.LOADER, position, history, self._omissions))
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next loop go on from a state, at any world size and worker count.
 
         With `strict=False`, the options and a mix's sources may have changed. No row is repeated.
+        The rows that this loader excludes stay out, beside those that the state does.
         """
         strict = boolean("strict", strict)
         saved = current_state(state, self._setup, self._given, strict)
@@ -192,7 +231,10 @@ class Loader:
             position = _after_change(run, position)
         elif position[:2] != run.period.begins:
             _check_within(run, position)
-        self._run, self._began = run, position
+        omissions = saved.omissions.going_on_from(position[:2])
+        for exclusion in self._omissions.exclusions:
+            omissions = omissions.excluding(replace(exclusion, begins=position[:2]))
+        self._run, self._began, self._omissions = run, position, omissions
         self._progress.jump(position, is_restored=True)
 
     def trace(self, batch: int, epoch: int | None = None) -> "pandas.DataFrame":
@@ -201,17 +243,68 @@ class Loader:
         `batch` counts the batches of all ranks from the start of `epoch`, by default the epoch of
         the last batch taken. Nothing moves, and no batch is built.
         """
-        from loaders.runtime.trace import traced
+        from loaders.lookups.trace import traced
 
+        return traced(self._timeline(), self._named(batch, epoch))
+
+    def batch(self, batch: int, epoch: int | None = None) -> Batch:
+        """Any rank's batch, by the number that `trace` takes, as it came or will. Nothing moves."""
+        position = self._named(batch, epoch)
+        run, ranks = self._timeline().holding(position)
+        steps, number = run.steps(ranks, position)
+        rank = number % steps.world_size
+        step = position._replace(batch=position.batch - rank)
+        omissions = self._omissions.known_at(position[:2])
+        return self._first_batch(RankEpoch(run, ranks, step, rank, omissions))
+
+    def steps_of(
+        self,
+        index: Any,
+        source: str | None = None,
+        *,
+        epoch: int | None = None,
+        batches: range | None = None,
+    ) -> "pandas.DataFrame":
+        """A line for each time that a batch has one of these rows, or a piece of one.
+
+        `index` has their numbers in the split, or in that source of a mix. It looks from the run's
+        start to the end of the last batch's epoch, or else in that `epoch` or those `batches`.
+        """
+        from loaders.lookups.steps_of import steps_of
+
+        member, positions = self._setup.rows_named(index, source)
+        asked = self._named(0, epoch).epoch
+        first: Number = (0 if epoch is None else asked, 0)
+        end: Number = (asked + 1, 0)
+        if batches is not None:
+            if not isinstance(batches, range) or batches.step != 1 or batches.start < 0:
+                raise InputError(f"batches={batches!r:.80}: give a range, such as range(100, 200).")
+            first, end = (asked, batches.start), min((asked, batches.stop), (asked, NEVER))
+        return steps_of(self._timeline(), member, positions, first, end)
+
+    def account(self) -> "pandas.DataFrame":
+        """What all ranks have had so far of each source and corpus, with its licence."""
+        from loaders.lookups.account import account
+
+        return account(self._timeline(), self._clamped(self._progress.position)[:2])
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self._run, self._rank_changes(self._began), self._omissions)
+
+    def _named(self, batch: int, epoch: int | None) -> Position:
+        """Return the batch that a user names. Its epoch is by default that of the last one."""
         now = self._progress.position
         epoch = now.epoch - now.ended if epoch is None else int_at_least("epoch", epoch, 0)
-        position = Position(epoch, int_at_least("batch", batch, 0))
-        return traced(self._run, self._rank_changes(self._began), position)
+        return Position(epoch, int_at_least("batch", batch, 0))
+
+    def _note_skip(self, first: Position, end: Position) -> None:
+        self._omissions = self._omissions.going_on_from(first[:2]).skipping(first[:2], end[:2])
 
     def _go_to_start(self, epoch: int) -> None:
         if epoch < self._run.begins.epoch:
             self._run = Run(self._setup, new_history(self._setup))
-        self._began = Position(epoch)
+        self._began = min(self._began, Position(epoch))
+        self._omissions = self._omissions.going_on_from(self._clamped(Position(epoch))[:2])
         self._progress.jump(Position(epoch))
 
     def _sharing_ranks(self) -> tuple[int, int]:
@@ -235,10 +328,13 @@ class Loader:
         return self._run.ranks_from(began, self._sharing_ranks()[1])
 
     def _rank_epoch(self, position: Position) -> RankEpoch:
-        position = self._clamped(position)
-        return RankEpoch(
-            self._run, self._rank_changes(position), position, self._sharing_ranks()[0]
-        )
+        position, rank = self._clamped(position), self._sharing_ranks()[0]
+        omissions = self._omissions.going_on_from(position[:2])
+        return RankEpoch(self._run, self._rank_changes(position), position, rank, omissions)
+
+    def _first_batch(self, rest: RankEpoch) -> Batch:
+        with closing(rest.built()) as chunks:
+            return next(self._batches([next(chunks)]))
 
     def _has_step(self, position: Position) -> bool:
         position = self._clamped(position)
@@ -252,7 +348,7 @@ class Loader:
             f"or drop_last=False."
         )
 
-    def _has_run_out(self, epoch: int) -> bool:
+    def _has_run_out(self, epoch: int, consequence: str = "forever() would hang") -> bool:
         """Whether a mix has nothing left for this epoch. Any other empty epoch is refused."""
         run = self._run
         if self._has_step(Position(epoch)):
@@ -261,7 +357,7 @@ class Loader:
             return True
         if len(run.history.periods) > 1 and epoch == run.begins.epoch:
             return False  # what a change left of an epoch may be too little for a step
-        raise self._no_batch("forever() would hang")
+        raise self._no_batch(consequence)
 
     def _new_loop(self) -> AbstractContextManager[Loop]:
         # Only a loader that a worker makes for itself, with a rank, can differ among workers.
@@ -282,25 +378,40 @@ class Loader:
             yield from self._rest_of_epoch(loop)
 
     def _rest_of_epoch(self, loop: Loop) -> Generator[Batch, None, None]:
-        progress, run, rest = self._progress, self._run, self._rank_epoch(loop.position)
+        progress, rest = self._progress, self._rank_epoch(loop.position)
         if progress.follows(loop):  # an evaluation starts again, perhaps before a loaded state
-            self._began = min(self._began, rest.position)
+            self._began, self._omissions = min(self._began, rest.position), rest.omissions
+        end = Position(rest.position.epoch + 1, ended=True)
+        # After exclude() or skip(), what was built ahead is stale, and the feed starts anew.
+        while (
+            yield from self._until_omissions_change(loop, rest)
+        ) and loop.position.epoch < end.epoch:
+            omissions = self._omissions.going_on_from(loop.position[:2])
+            rest = replace(rest, position=loop.position, omissions=omissions)
+        progress.end_epoch(loop, max(end, loop.position))
+
+    def _until_omissions_change(self, loop: Loop, rest: RankEpoch) -> Generator[Batch, None, bool]:
+        """Yield the rest of an epoch, and return whether that was cut short."""
+        progress, run, omissions = self._progress, rest.run, self._omissions
         steps, number = run.steps(rest.ranks, rest.position)
         epoch, batch, ranks = rest.position.epoch, rest.position.batch, steps.world_size
         end, is_limited = Position(epoch + 1, ended=True), run.mixing and run.mixing.max_epochs
-        if steps.has(number):
-            with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
-                for tensors in self._batches(chunks):
-                    if loop.taken == 1 and loop.lone_batches > 1 and ranks > 1:
-                        _warn_of_lone_steps(loop.lone_batches)
-                    number, batch = number + ranks, batch + ranks
-                    # The epoch ends with its last batch: a framework that trusts len() stops there.
-                    goes_on = steps.has(number)
-                    progress.take_batch(loop, Position(epoch, batch) if goes_on else end)
-                    if is_limited and progress.follows(loop):
-                        run.passed(steps, number if goes_on else None)
-                    yield tensors
-        progress.end_epoch(loop, end)
+        if not steps.has(number):
+            return False
+        with closing(feed(rest, self._num_workers, self._prefetch)) as chunks:
+            for tensors in self._batches(chunks):
+                if loop.taken == 1 and loop.lone_batches > 1 and ranks > 1:
+                    _warn_of_lone_steps(loop.lone_batches)
+                number, batch = number + ranks, batch + ranks
+                # The epoch ends with its last batch: a framework that trusts len() stops there.
+                goes_on = steps.has(number)
+                progress.take_batch(loop, Position(epoch, batch) if goes_on else end)
+                if is_limited and progress.follows(loop):
+                    run.passed(steps, number if goes_on else None)
+                yield tensors
+                if self._omissions is not omissions:
+                    return True
+        return False
 
     def _batches(self, chunks: Iterable[list[Arrays]]) -> Iterator[Batch]:
         arrays = chain.from_iterable(chunks)
@@ -315,6 +426,16 @@ def _warn_of_lone_steps(count: int) -> None:
         f"and this loop goes on from them. Unless all ranks did that, they are now out of step. "
         f"Use peek() to look at a batch."
     )
+
+
+def _require_whole_steps(steps: int, beyond: int, accumulate: int) -> None:
+    """Refuse a skip that ends so many batches into an optimizer step."""
+    if beyond:
+        raise InputError(
+            f"skip({steps:,}) counts each rank's batches, and would end within an optimizer step "
+            f"of accumulate={accumulate}, whose step_tokens would then be wrong. The next step "
+            f"begins after skip({steps + accumulate - beyond:,})."
+        )
 
 
 def _after_change(run: Run, position: Position) -> Position:

@@ -2,12 +2,14 @@
 
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TypedDict
 
+import numpy as np
 import torch
 
 from loaders.errors import InputError
+from loaders.format.columns import Array
 
 
 class Common(TypedDict, total=False):
@@ -53,6 +55,26 @@ def boolean(name: str, value: object) -> bool:
 
 def optional_boolean(name: str, value: object) -> bool | None:
     return None if value is None else boolean(name, value)
+
+
+def row_numbers(index: object, rows: int) -> Array:
+    """Return a row's number, some numbers or a mask as numbers. None counts from the end."""
+    if isinstance(index, Set):
+        index = list(index)
+    given = np.atleast_1d(np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index))
+    if given.dtype == bool and given.shape == (rows,):
+        return np.flatnonzero(given)
+    if given.ndim > 1 or (given.size and given.dtype.kind not in "iu"):
+        raise InputError(
+            f"index={index!r:.80}: give the numbers of rows, such as a frame's column `index`, or "
+            f"a mask of all {rows:,}."
+        )
+    if len(outside := given[(given < 0) | (given >= rows)]):
+        raise InputError(
+            f"There is no row {outside[0]:,} among that source's {rows:,}. Give numbers from 0 in "
+            f"the split or view that the loader has."
+        )
+    return given.astype(np.int64)
 
 
 def stated_ranks(rank: object, world_size: object) -> tuple[int, int] | None:

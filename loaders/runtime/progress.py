@@ -62,6 +62,13 @@ class Progress:
         self.last_step, self.is_restored, self.skips_a_loop = position, is_restored, False
         self.jumps, self.lone_batches, self.loops = self.jumps + 1, 0, []
 
+    def skip_to(self, position: Position) -> None:
+        """The running loop goes on from this position, or else the next one does."""
+        if self.loops:
+            self._move(self.loops[-1], position, is_step=True)
+        else:
+            self.jump(position, is_restored=True)
+
     def follows(self, loop: Loop) -> bool:
         """Whether the loader's position still moves with this loop."""
         return loop.jumps == self.jumps

@@ -22,9 +22,14 @@ class Reader:
     """
 
     def __init__(
-        self, columns: SegmentedRows, builder: Builder, fixed_segments: Array | None
+        self,
+        columns: SegmentedRows,
+        builder: Builder,
+        filler: Builder,
+        fixed_segments: Array | None,
     ) -> None:
         self.columns, self.builder, self.fixed_segments = columns, builder, fixed_segments
+        self.filler = filler  # builds what takes the place of an excluded row
         self._files, self._in_use = columns.segments, Lock()
         self._segments = self._ahead = self._unread = _NONE
         self._stop_reading = Event()

@@ -200,6 +200,11 @@ class Run:
         steps, number = self.steps(ranks, position)
         return *ranks, RankChange(*position[:2], world_size, *steps.taken_before(number))
 
+    def note_ranks(self, ranks: Ranks) -> None:
+        """Keep these changes of ranks as a loaded state's are kept, whatever ranks go on."""
+        self.period = replace(self.period, ranks=ranks)
+        self.history = replace(self.history, periods=(*self.history.periods[:-1], self.period))
+
     def period_up_to(self, ranks: Ranks, position: Position) -> Period:
         """Return the period as a state has it that is saved at this position."""
         ranks = ranks[:1] + tuple(x for x in ranks[1:] if (x.epoch, x.batch) < position[:2])

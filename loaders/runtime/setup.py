@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from loaders.batches.fields import chosen_fields
+from loaders.batches.fillers import FillerBuilder
 from loaders.batches.row_columns import RowColumns
 from loaders.errors import InputError
 from loaders.format.columns import Array
@@ -22,6 +23,7 @@ from loaders.plans.source import Dealer
 from loaders.plans.window_rows import SourceRows
 from loaders.runtime.batching import Batching, Options, Role
 from loaders.runtime.notices import about_source
+from loaders.runtime.options import row_numbers
 from loaders.runtime.reader import Reader
 from loaders.split import Split
 
@@ -127,10 +129,21 @@ class Setup:
             # These columns have a mapping of their own, which no other loader of the split moves.
             columns = SegmentedRows(rows.segments, rows.classes)
             wanted = RowColumns.of(columns, self.options.with_fields, with_prompt)
-            builder = self.batchings[specs[0].member].builder(wanted)
+            builder = self.batchings[specs[0].member].builder
+            filler = FillerBuilder(builder, wanted, specs[0].split)
             fixed = None if isinstance(key, int) else np.unique(np.concatenate(segments))
-            readers |= dict.fromkeys(numbers, Reader(columns, builder, fixed))
+            readers |= dict.fromkeys(numbers, Reader(columns, builder(wanted), filler, fixed))
         return [readers[number] for number in range(len(self.specs))]
+
+    def rows_named(self, index: object, source: object) -> tuple[int, Array]:
+        """Return the number of the split that a user names, and the positions of its rows."""
+        if source is None and len(self.names) == 1:
+            source = self.names[0]
+        if source not in self.names:
+            names = ", ".join(map(repr, self.names))
+            raise InputError(f"source={source!r}: give the source that has those rows: {names}.")
+        member = self.names.index(str(source))
+        return member, row_numbers(index, len(self.splits[member]))
 
     def check_room(self) -> None:
         """Refuse a stage that cannot hold two windows. Sources of one artifact share its stage."""

@@ -7,11 +7,12 @@ ended. For the last period, that is where they stand now.
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field, fields, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from loaders.errors import InputError
 from loaders.mix import Mix
 from loaders.plans.phases import Clock
+from loaders.runtime.omissions import Omissions
 from loaders.runtime.options import boolean, int_at_least
 from loaders.split import Split
 from loaders.transforms.drawing import Drawing
@@ -83,6 +84,8 @@ class PeriodEnd(NamedTuple):
 
 @dataclass(frozen=True)
 class Period:
+    CAN_BE_LOOKED_UP: ClassVar[bool] = True  # its batches can be planned again
+
     options: Json
     mix: Json | None  # its settings
     members: tuple[int, ...]  # the number of each of its splits among the known ones
@@ -124,6 +127,7 @@ class State:
     loader: str
     position: Position
     history: History
+    omissions: Omissions = field(default_factory=Omissions)
 
 
 def to_dict(state: State) -> Json:
@@ -136,7 +140,7 @@ def to_dict(state: State) -> Json:
         end = period.end.cursors, astuple(period.end.clock), period.end.in_epoch
         periods.append({x.name: getattr(period, x.name) for x in fields(period)} | {"end": end})
     run = {"ordering": ORDERING, "splits": state.history.splits, "periods": periods}
-    text = json.dumps(run, separators=(",", ":"), allow_nan=False)
+    text = json.dumps(run | state.omissions.to_json(), separators=(",", ":"), allow_nan=False)
     return {"format": STATE_FORMAT, "loader": state.loader, **state.position._asdict(), "run": text}
 
 
@@ -152,9 +156,10 @@ def from_dict(saved: Mapping[str, Any], make_period: Callable[..., Period]) -> S
             )
         splits = tuple(KnownSplit(*split) for split in run["splits"])
         history = History(splits, tuple(make_period(**_typed(x)) for x in run["periods"]))
+        omissions = Omissions.from_json(run)
     except (json.JSONDecodeError, KeyError, TypeError):
         raise not_a_state(saved) from None
-    return State(saved["loader"], read_position(saved), history)
+    return State(saved["loader"], read_position(saved), history, omissions)
 
 
 def _typed(saved: Json) -> Json:

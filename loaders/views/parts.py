@@ -70,6 +70,13 @@ class ViewParts:
         self._classify(np.setdiff1d(parts, [*tables, *self._classified]).astype(np.int64))
         return [tables[n] if n in tables else self._classified[n][0] for n in parts.tolist()]
 
+    def id_counts(self) -> Array:
+        """Return the stored ids of each part. The manifest has those of a whole segment."""
+        counts, partial = self.rows.segments.tokens[self.segments], np.flatnonzero(~self.is_whole)
+        tables = self.tables(partial) if len(partial) else []
+        counts[partial] = [table[:, 1:-1].sum(axis=1) @ table[:, -1] for table in tables]
+        return counts
+
     def _classify(self, parts: Array) -> None:
         """`parts` ascend."""
         files, sides = self.rows.segments, self.rows.schema.sides

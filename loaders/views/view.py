@@ -11,11 +11,12 @@ from blake3 import blake3
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
+from loaders.format.metadata import corpus_credits
 from loaders.format.schema import ALIGNMENT
 from loaders.format.segments import SegmentedRows
 from loaders.tokenizer import Tokenizer
 from loaders.views.parts import ViewParts
-from loaders.views.selection import Selection, selection_digest
+from loaders.views.selection import Listed, Selection, selection_digest
 
 
 class StoredDataset(Protocol):
@@ -71,6 +72,22 @@ class View:
     def stored(self, positions: Array) -> Array:
         """Positions in the view -> stored row numbers."""
         return self._selection.stored(positions)
+
+    def positions_of(self, stored: Array) -> Array:
+        """Return, ascending, every position at which the view has one of these stored rows."""
+        if isinstance(self._selection, Listed):
+            return np.flatnonzero(np.isin(self._selection.rows, stored))
+        found, first, stored = [np.empty(0, np.int64)], 0, np.unique(stored)
+        for run in self._selection.ranges:
+            within, rest = np.divmod(stored - run.start, run.step)
+            found.append(first + within[(rest == 0) & (within >= 0) & (within < len(run))])
+            first += len(run)
+        return np.sort(np.concatenate(found))
+
+    def license_of(self, corpus: str) -> str | None:
+        """Return what the config said of a corpus's licence, if anything."""
+        credits = corpus_credits(self._artifact._recipe) if self._artifact else {}
+        return credits[corpus].license if corpus in credits else None
 
     def file_path(self, corpus: str, file: int, lang: str) -> str | None:
         """As Artifact.file_path. None for a split that was made from lists."""

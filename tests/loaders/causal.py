@@ -44,4 +44,6 @@ def planned(loader):
     for batch in range(len(plan)):
         units = plan.units(np.array([batch]), (np.array([0]), np.array([TO_THE_END])))
         rows, _ = plan.schedule.sources[0].batch_rows(units.numbers, units.limits)
-        yield builder.label_counts(rows), builder.contents(rows)
+        labels = np.add.reduceat(builder.label_counts(rows), rows.spans.edges[:-1])
+        within, order = builder.contents(rows)
+        yield labels, (within, rows.spans.rows[order])

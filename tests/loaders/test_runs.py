@@ -22,10 +22,12 @@ from loaders import (
     PreferenceLoader,
     WindowLoader,
 )
+from loaders.transforms import OnText
 from tests.building import build_in, lines, slow
 from tests.chats import jsonl
 from tests.loaders.making import plain
 from tests.loaders.running import run
+from tests.loaders.twin import Twin
 from tests.preferences import pair_votes
 from tests.segmented import corpora
 
@@ -38,12 +40,14 @@ VOTES = "pairs with a rejected target"
 @pytest.fixture(scope="module")
 def splits(tmp_path_factory):
     """By whether its rows are pairs: a split of some twenty segments."""
-    found, rng = {}, random.Random(0)
+    found, rng, numbers = {}, random.Random(0), count()
     for has_pairs in False, True:
         (config, files), words = corpora(SIZES, 0.0004, has_pairs), (f"w{n}" for n in count())
         for name in files:
-            if name.split(".")[1] not in ("n", "note"):
-                rows = files[name].splitlines()
+            rows = files[name].splitlines()
+            if name.endswith(".n"):
+                files[name] = lines(islice(numbers, len(rows)))
+            elif not name.endswith(".note"):
                 files[name] = lines(" ".join(islice(words, rng.randint(2, 14))) for _ in rows)
         store = build_in(tmp_path_factory.mktemp("runs"), config, files)
         found[has_pairs] = loaders.load(store / "d")["train"]
@@ -53,11 +57,13 @@ def splits(tmp_path_factory):
 
 def votes_in(folder, rng):
     config, words = pair_votes(corpora=list(SIZES), segment_mb=0.0006), (f"w{n}" for n in count())
-    corpus, files = config["corpora"].pop("votes"), {}
+    corpus, files, numbers = config["corpora"].pop("votes"), {}, count()
+    field = {"n": {"from": "n", "type": "integer"}}
     for name, size in SIZES.items():
-        config["corpora"][name] = corpus | {"splits": {"train": f"{name}.jsonl"}}
+        config["corpora"][name] = corpus | {"splits": {"train": f"{name}.jsonl"}, "fields": field}
         files[f"{name}.jsonl"] = jsonl(
             {key: " ".join(islice(words, rng.randint(1, 9))) for key in ("source", "good", "bad")}
+            | {"n": next(numbers)}
             for _ in range(size)
         )
     return loaders.load(build_in(folder, config, files) / "dpo")["train"]
@@ -90,6 +96,30 @@ KINDS = {
     "padded windows": (WindowLoader, False, lambda rng: fixed(rng) | {"tail": "pad"}),
     "windows": (WindowLoader, False, lambda rng: fixed(rng) | {"tail": "drop", "seq_len": 3}),
 }
+
+
+def with_longer_source(texts, generator):
+    return {side: f"{text} {text}" for side, text in texts.items() if side == "source"}
+
+
+# These kinds also run on a transformed view, whose rows keep the words to learn.
+DRAWN = {
+    "drawn pairs": KINDS["pairs"],
+    "drawn whole": (
+        PackedLoader,
+        False,
+        lambda rng: fixed(rng) | {"seq_len": rng.choice([11, 16])},
+    ),
+}
+
+
+def dressing(rng, kind, options):
+    """Return options that change no row."""
+    if kind is PackedLoader:
+        return {"shift": "bos" not in options and rng.random() < 0.5, "static": rng.random() < 0.3}
+    if kind is MaskedLoader and options["max_len"]:
+        return {"pad_to_max_len": rng.random() < 0.5}
+    return {}
 
 
 def taught(batch, special):
@@ -198,19 +228,22 @@ def go_on(make, world_size, state, steps, strict, stops_with_epoch=False):
     return batches, states[0]
 
 
-def check_run(splits, name, shape, seed):
-    rng, (kind, has_pairs, draw) = random.Random(f"{name} {shape} {seed}"), KINDS[name]
+def check_run(splits, name, shape, seed, has_twin):
+    rng, (kind, has_pairs, draw) = random.Random(f"{name} {shape} {seed}"), (KINDS | DRAWN)[name]
     split = splits[has_pairs]
     if shape == "split":
         shuffled = rng.sample(range(len(split)), 90)
         split = rng.choice([split, split[9:-3], split[::-1], split[shuffled]])
-    oracle, origins, state = Oracle(name, split), {}, None
+    oracle, origins, state, twin = Oracle(name, split), {}, None, Twin(split, rng)
+    if name in DRAWN:
+        split = split.transform(OnText(with_longer_source, 0.3))
     shuffles, is_sampled = shape == "sampled" or rng.random() < 0.8, False
     for _ in range(4):
         data, sampling = data_of(rng, shape, split, state is not None and bool(origins))
         options = draw(rng) | sampling | {"accumulate": rng.choice([None, None, 3])}
         options |= {"window_mb": rng.choice([0.002, 0.005, 4096]), "shuffle": shuffles}
-        make = partial(kind, data, with_index=True, prefetch=0, **options)
+        options |= dressing(random.Random(f"{shape} {seed}"), kind, options)  # the same each time
+        make = partial(kind, data, with_index=True, with_fields=["n"], prefetch=0, **options)
         was_sampled, is_sampled = is_sampled, make()._options.sampling is not None
         oracle.change(was_sampled, is_sampled, state is not None and not state["batch"])
         for strict in [False, True][: rng.choice([1, 2])]:  # the second resume changes only ranks
@@ -218,6 +251,8 @@ def check_run(splits, name, shape, seed):
             stops_with_epoch = rng.random() < 0.5
             batches, state = go_on(make, world_size, before, steps, strict, stops_with_epoch)
             assert list(state) == ["format", "loader", "epoch", "batch", "ended", "run"]
+            if has_twin:
+                twin.follow(make, world_size, strict, batches)
             for number, batch in batches.items():
                 assert number not in origins, "a number names one batch"
                 origins[number] = oracle.take(batch)
@@ -231,6 +266,8 @@ def check_run(splits, name, shape, seed):
                 alone, _ = go_on(make, 1, before, len(batches), strict)
                 assert list(map(plain, alone.values())) == list(map(plain, batches.values()))
 
+    if has_twin:
+        twin.check_answers(are_rows_whole=bool(has_pairs))
     loader = make()
     loader.load_state_dict(state)
     for epoch, number in rng.sample(sorted(origins), min(4, len(origins))):
@@ -246,7 +283,7 @@ def check_run(splits, name, shape, seed):
 
 
 RUNS = [(name, shape) for name in KINDS for shape in ("split", "mix", "split to mix")]
-RUNS += [("pairs", "sampled")]
+RUNS += [("pairs", "sampled"), ("drawn pairs", "mix"), ("drawn whole", "split")]
 
 
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
@@ -264,7 +301,7 @@ def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(over max_tokens|are skipped|drops out)")
         for part in range(4 if shape == "sampled" else 1):
-            check_run(splits, name, shape, (seed, part))
+            check_run(splits, name, shape, (seed, part), has_twin=True)
 
 
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])

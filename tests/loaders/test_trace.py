@@ -58,7 +58,8 @@ def test_its_files_and_lines_hold_the_batchs_text(numbered_corpora, in_segments)
     data = numbered_corpora[True, in_segments]
     loader = PairLoader(data["train"], batch_size=30, mix_pairs=True)
     batch, frame = loader.peek(), loader.trace(0)
-    assert list(frame) == ["row", "source", "corpus", "file", "target_file", "line", "n", "note"]
+    origin = ["source", "corpus", "file", "target_file", "line", "index", "start", "end"]
+    assert list(frame) == ["row", *origin, "n", "note"]
     assert set(frame["source"]) == {"train"} and len(set(frame["corpus"])) > 1
     for line in frame.itertuples():
         for column, file in ("source", line.file), ("target", line.target_file):

@@ -2,14 +2,17 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
-from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TARGET
+from loaders.lookups.timeline import Timeline
+from loaders.plans.spans import Spans
 from loaders.runtime.building import stretches
+from loaders.runtime.excluding import without_excluded
 from loaders.runtime.reader import in_use
-from loaders.runtime.run import Ranks, Run
+from loaders.runtime.setup import Setup
 from loaders.runtime.state import Position
 from loaders.split import Split
 from loaders.views.frames import as_pandas, field_values
@@ -18,28 +21,20 @@ if TYPE_CHECKING:
     import pandas
 
 
-def traced(run: Run, ranks: Ranks, position: Position) -> "pandas.DataFrame":
-    """Return a line for each span of a batch. `ranks` are those of the run's last period."""
-    begun = [n for n, period in enumerate(run.history.periods) if period.begins <= position[:2]]
-    if begun[-1] < len(run.history.periods) - 1:
-        run = run.earlier(begun[-1])
-        ranks = run.period.ranks
+def traced(timeline: Timeline, position: Position) -> "pandas.DataFrame":
+    """Return a line for each span of a batch."""
+    run, ranks = timeline.holding(position)
     setup, (steps, number) = run.setup, run.steps(ranks, position)
-    if not steps.has(number):
-        raise InputError(
-            f"Epoch {position.epoch} has no batch {position.batch:,}. Batches count from 0 in each "
-            f"epoch, over all ranks: step s of rank r is batch s * world_size + r."
-        )
-    batch = steps.batch(number)
+    batch, numbers = steps.batch(number), np.array([position.batch])
     with in_use(setup.readers):
         units = steps.plan.units(batch.batches, (batch.skips, batch.ends))
         (stretch,) = stretches(setup, steps.plan, units)
-        contents = list(stretch.contents())
-    tables = []
-    for source, indices, stored in contents:
-        member = setup.specs[source].member
-        tables.append(_table(setup.names[member], setup.splits[member], indices, stored))
-    return _frame(tables)
+        left = without_excluded(stretch, timeline.omissions, position.epoch, numbers)
+        contents, rows = list(left.contents()), slice(None)
+        if not contents:  # all its rows are excluded, and the frame still has their columns
+            contents, rows = list(stretch.contents()), slice(0)
+    tables = [_table(setup, source, indices, spans) for source, indices, spans in contents]
+    return _frame(tables)[rows]
 
 
 def _frame(tables: list[pa.Table]) -> "pandas.DataFrame":
@@ -61,7 +56,11 @@ def _frame(tables: list[pa.Table]) -> "pandas.DataFrame":
     return as_pandas(table)
 
 
-def _table(name: str, split: Split, indices: Array, stored: Array) -> pa.Table:
+def _table(setup: Setup, source: int, indices: Array, spans: Spans) -> pa.Table:
+    member, stored = setup.specs[source].member, spans.rows
+    name, split = setup.names[member], setup.splits[member]
+    sides = [split.rows.ids[side].lengths(stored) for side in split.columns]
+    starts, ends = setup.batchings[member].layout.extent.offsets(spans, sides)
     groups = [split.groups[number] for number in split.group_of(stored)]
     files = split.rows.file[stored].tolist()
 
@@ -78,5 +77,15 @@ def _table(name: str, split: Split, indices: Array, stored: Array) -> pa.Table:
         "file": paths(0),
         **({"target_file": paths(1)} if TARGET in split.columns else {}),
         "line": pa.array(split.rows.line[stored], pa.int64()),
+        "index": _first_positions(split, stored),
+        "start": starts,
+        "end": ends,
     }
     return pa.table(table | {x: field_values(y, stored) for x, y in split.rows.fields.items()})
+
+
+def _first_positions(split: Split, stored: Array) -> Array:
+    """Return the position of each row in a view, which may have it several times."""
+    positions = split.positions_of(stored)
+    rows, firsts = np.unique(split.stored(positions), return_index=True)
+    return positions[firsts[rows.searchsorted(stored)]]

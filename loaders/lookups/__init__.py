@@ -1,0 +1,1 @@
+"""Questions about a run, which move nothing: what was in a batch, when a row came, how much."""
