@@ -7,7 +7,7 @@ import pytest
 
 from corpusmill.readers.locating import Places
 from corpusmill.readers.paths import Tree
-from corpusmill.remote.addresses import Address, with_urls
+from corpusmill.remote.addresses import Address, naming_objects
 from loaders.errors import InputError
 from tests.building import write
 from tests.remote.servers import SECRET, every_service, on_the_hub
@@ -96,7 +96,9 @@ def test_a_wrong_bucket_or_repository_gets_one_message(server, tmp_path):
 def test_a_model_and_a_revision_can_be_named(server, tmp_path, home):
     server.put({"d/a.txt": "x"})
     (file,) = Places(Tree(tmp_path), tmp_path).files(f"{home}/d/*")
-    assert Address.parse(with_urls(file, tmp_path)) == Address.parse(f"{home}/d/a.txt")
+    with pytest.raises(InputError) as refusal, naming_objects(tmp_path):
+        raise InputError(file)
+    assert Address.parse(str(refusal.value)) == Address.parse(f"{home}/d/a.txt")
 
 
 @pytest.mark.parametrize(
