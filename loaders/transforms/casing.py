@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE
 from loaders.runtime.options import number_between
-from loaders.transforms.text_edit import TextEdit, Texts
+from loaders.transforms.text_transform import Texts, TextTransform
 
 _UPPER = 0  # the variant
 _WORD_START = re.compile(r"(?<!\S)\S")
@@ -15,7 +15,7 @@ _DOTTED_I = {"tr", "tur", "az", "aze", "azj"}  # the languages in which i become
 
 
 @dataclass(frozen=True)
-class Casing(TextEdit):
+class Casing(TextTransform):
     """`upper` and `title` are the shares of the rows that get each, on all sides.
 
     A side stays as it is if most of its letters have no case. If that is the source, so does the

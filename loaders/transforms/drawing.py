@@ -19,7 +19,7 @@ from loaders.transforms.denoiser import Denoiser
 from loaders.transforms.pieces_of_rows import from_lists, side_by_side, taken
 from loaders.transforms.room import Room, measured_room
 from loaders.transforms.stored import Drafting, Originals
-from loaders.transforms.text_edit import TextEdit
+from loaders.transforms.text_transform import TextTransform
 from loaders.transforms.transform import Sides, Transform
 from loaders.views.view import View
 
@@ -69,7 +69,7 @@ class Drawing:
 
     def edits_text(self, side: str) -> bool:
         """Return whether a side of a drawn row may be another text than the stored one."""
-        edits = (step for step in self.steps if isinstance(step, TextEdit | Denoiser))
+        edits = (step for step in self.steps if isinstance(step, TextTransform | Denoiser))
         return any(step.changes(side) for step in edits)
 
     def lengths(self, chained: Array, groups: Array, on_average: bool = False) -> Array:

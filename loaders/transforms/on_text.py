@@ -7,11 +7,11 @@ import numpy as np
 
 from loaders.errors import InputError
 from loaders.runtime.options import number_between
-from loaders.transforms.text_edit import TextEdit, Texts
+from loaders.transforms.text_transform import Texts, TextTransform
 
 
 @dataclass(frozen=True)
-class OnText(TextEdit):
+class OnText(TextTransform):
     """Calls `function(texts, generator)` for this share of the rows.
 
     `texts` has `source` and `target`, or `text`. The function returns a dict of those that it

@@ -9,7 +9,7 @@ from typing import TypeVar
 from loaders.errors import InputError
 from loaders.format.schema import TARGET
 from loaders.runtime.options import number_between
-from loaders.transforms.text_edit import TextEdit, Texts
+from loaders.transforms.text_transform import Texts, TextTransform
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ _PLACES = {kind: re.compile(f"(?=({pattern}))") for kind, (pattern, _) in _KINDS
 
 
 @dataclass(frozen=True)
-class Typos(TextEdit):
+class Typos(TextTransform):
     """In this share of the rows, each kind of typo is made once with its chance in `kinds`.
 
     By default all nine kinds have a chance of 0.1. A target is never changed.

@@ -41,15 +41,16 @@ def tokenizer(roles=ROLES, size=1000):
     return Tokenizer(folder)
 
 
+def _narrow(rows):
+    ids = Ragged.from_rows(rows)
+    return replace(ids, values=ids.values.astype(narrowest(ids.values.max(initial=0))))
+
+
 def split_of(name="train", groups=None, vocabulary=None, version="v1", loss=None, **columns):
     """From lists of ids by column. `groups` numbers each row's entry in PAIRS, ascending."""
     names = [column for column in columns if column != "prompt"]
     rows = len(columns[names[0]])
-    ids = {c: Ragged.from_rows(v) for c, v in columns.items()}
-    ids = {
-        c: replace(r, values=r.values.astype(narrowest(r.values.max(initial=0))))
-        for c, r in ids.items()
-    }
+    ids = {c: v if isinstance(v, Ragged) else _narrow(v) for c, v in columns.items()}
     lengths = [ids[c].lengths(np.arange(rows)) for c in names]
     numbers = np.zeros(rows, int) if groups is None else np.array(groups, int)
     known = [

@@ -175,8 +175,8 @@ def test_an_option_for_another_kind_of_row_is_refused(kind, rows, options, messa
         # Earlier releases gave row 4 a place in the batches: [0, 1], [2, 3], [4, 5].
         ("causal", 1, [301, 302, 303, 304, 404, 405, 601, 602]),
         ("causal", 2, [601, 602]),
-        # They first gave the three full pieces of rows 1 and 4, which then cannot go on.
-        ("packed", 3, FITTING),
+        # They first gave the three full pieces of rows 1 and 4. The ends of those are still due.
+        ("packed", 3, sorted([*FITTING, 206, 207, 208, 511])),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*fit no row")

@@ -215,8 +215,8 @@ def test_special_ids_past_sixteen_bits_survive_beside_narrow_rows():
 def test_rows_past_four_billion_tokens_are_read_from_the_right_place(tmp_path):
     values = np.memmap(tmp_path / "sparse", np.uint16, "w+", shape=2**32 + 9)
     values[2**32 :] = np.arange(10, 19)
-    split = split_of(source=[[5] * 3] * 2, target=[[6]] * 2)
-    split.rows.ids["source"] = Ragged(np.asarray(values), 2**32 + np.array([1, 4, 7]))
+    far = Ragged(np.asarray(values), 2**32 + np.array([1, 4, 7]))
+    split = split_of(source=far, target=[[6]] * 2)
     (batch,) = PairLoader(split, batch_size=2, shuffle=False)
     assert batch["source"].tolist() == [[11, 12, 13, EOS], [14, 15, 16, EOS]]
 

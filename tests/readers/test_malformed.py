@@ -183,6 +183,7 @@ def test_artifacts_store_these_causes():
         "a file of another format",
         "not valid JSON",
         "no number and tab before the sentence",
+        "a page that cannot be unpacked, or is past a limit",
         "a stray or open quote",
         "a record that lacks its text, or has another shape",
         "half of a surrogate pair",

@@ -36,7 +36,7 @@ def test_an_epoch_keeps_its_size_and_has_the_asked_shares(batching, options, sha
 
 def test_an_undersampled_pair_keeps_its_mix_of_lengths():
     split = pairs([4000, 10], longest=20)
-    lengths = np.diff(split.rows.ids["source"].offsets)
+    lengths = split.rows.ids["source"].lengths(np.arange(len(split)))
     loader = PairLoader(split, max_tokens=400, weights={("de", "en"): 0.001}, with_index=True)
     for _ in range(3):
         rows = [row for row in indexes(loader) if row < 4000]

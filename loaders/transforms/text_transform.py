@@ -19,7 +19,7 @@ Texts = dict[str, str]  # by side. A source that a row lacks has no entry
 
 
 @dataclass(frozen=True)
-class TextEdit(Transform):
+class TextTransform(Transform):
     # Noise is blind to what it changes. So it never sees a symbol, and adds no unknown id to a
     # target. A user's function may do both.
     IS_NOISE: ClassVar[bool] = True
