@@ -12,7 +12,7 @@ from benchmarks.options import ROOT, parse
 QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
 FULL = (
     *QUICK[:-1],
-    *("long_row", "chats", "rules", "matching", "misaligned", "batches", "mixing"),
+    *("long_row", "chats", "rules", "matching", "edits", "web", "misaligned", "batches", "mixing"),
     *("small", "scale", "segments", "search", "memory", "chart"),
 )
 

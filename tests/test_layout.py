@@ -62,7 +62,7 @@ def test_every_stage_runs_under_a_snakemake_rule_and_every_such_rule_has_one():
 
 
 def test_planning_the_config_and_the_stages_take_rules_and_edits_from_their_registries():
-    general = {"base", "reasons", "registry", "section", "sections"}
+    general = {"base", "examples", "reasons", "registry", "section", "sections"}
     naming = {
         name.removeprefix("corpusmill.")
         for name, imported in IMPORTS.items()

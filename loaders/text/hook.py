@@ -1,6 +1,7 @@
 """The user's `preprocess` function, called the same way in the build and at inference."""
 
 import inspect
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,11 +20,19 @@ from loaders.text.preferences import for_each_answer
 
 HOOK_ROLE = "hook"  # of the hook's own file; each of its other files has `hook/<relative path>`
 PREPROCESS = "preprocess"
+_REASON = re.compile(r"[\w-]{1,40}")  # an artifact stores it, so it has no room for a row's text
 
 
 def noun(key: str) -> str:
     """What messages call the function under that config key."""
     return "hook" if key == PREPROCESS else "score"
+
+
+@dataclass(frozen=True)
+class NamedDrop:
+    """The hook has dropped a row, and given its reason."""
+
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Hook:
         corpus: str,
         fields: Mapping[str, Any],
         is_chat: bool = False,
-    ) -> dict[str, str | None] | None:
+    ) -> dict[str, str | None] | NamedDrop | None:
         """From the text of each side to that of each column of ids. None drops the row."""
         if REJECTED in row:
             about = langs[:-1], split, corpus, fields, is_chat
@@ -62,6 +71,13 @@ class Hook:
         match result:
             case None:
                 return None
+            case {"drop": str() as reason} if len(result) == 1 and _REASON.fullmatch(reason):
+                return NamedDrop(reason)
+            case {"drop": _}:
+                raise InputError(
+                    f"The hook in {self.path} returned {result!r:.80}. To give a reason, return "
+                    'just {"drop": NAME}, with up to 40 letters, digits, _ or - as the name.'
+                )
             case list() if is_chat:
                 return {
                     TEXT: conversation._replace(messages=tuple(read_messages(result))).to_text()

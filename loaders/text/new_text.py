@@ -142,7 +142,7 @@ def make_rows(
         fields = {name: values[number] for name, values in new.fields.items()}
         about = group.langs, split, group.corpus, fields, schema.is_chat
         prepared = hook.apply(row, *about) if hook else row
-        if prepared is not None:
+        if isinstance(prepared, dict):
             kept[number] = template.apply(prepared) if template else prepared
 
     def encoded(spec: ColumnSpec) -> Ragged:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from loaders.errors import InputError
 from loaders.format.manifest import Group
 from loaders.format.schema import CHOSEN, REJECTED, SOURCE, TARGET, TEXT
 from loaders.text.conversation import ASSISTANT, USER, Conversation, Message
 
+Drop = TypeVar("Drop")  # what a hook gives for a row that it drops
 Texts = dict[str, str | None]  # by column
 
 
@@ -34,16 +36,18 @@ def first_question(messages: Sequence[Message]) -> str | None:
 
 
 def for_each_answer(
-    row: Mapping[str, str], hook: Callable[[Mapping[str, str]], Texts | None]
-) -> Texts | None:
+    row: Mapping[str, str], hook: Callable[[Mapping[str, str]], Texts | Drop]
+) -> Texts | Drop:
     """Give a hook the plain row of each answer, and join its results. Either may drop the row."""
     if CHOSEN in row:
         plain = [{TEXT: row[side]} for side in (CHOSEN, REJECTED)]
     else:
         plain = [{SOURCE: row[SOURCE], TARGET: row[side]} for side in (TARGET, REJECTED)]
     chosen, rejected = map(hook, plain)
-    if chosen is None or rejected is None:
-        return None
+    if not isinstance(chosen, dict):
+        return chosen
+    if not isinstance(rejected, dict):
+        return rejected
     if CHOSEN in row:
         first, second = (Conversation.from_text(x[TEXT] or "") for x in (chosen, rejected))
         if len({first_question(x.messages) for x in (first, second) if x.messages}) > 1:

@@ -19,6 +19,7 @@ from corpusmill.rules.quality import QUALITY_REASONS, Quality
 from corpusmill.rules.sections import Clean
 from tests.building import ROOT, sample, single
 from tests.cleaning.judging import judged
+from tests.edits.editing import by_peer
 from tests.store.running import WORDS, run
 
 # In their own order, the sample's words repeat whole phrases.
@@ -65,12 +66,45 @@ SPOILED = {
 }
 
 
-@pytest.mark.parametrize("reason", QUALITY_REASONS)
+FINEWEB = {"min_ended_lines": 0.12, "max_short_lines": 0.67, "max_line_breaks": 0.3}
+
+
+@pytest.mark.parametrize("reason", [why for why in QUALITY_REASONS if why not in FINEWEB])
 def test_each_rule_drops_its_own_fault_under_its_own_reason(reason):
     off, texts = dict.fromkeys(QUALITY_REASONS), [PAGE, SPOILED[reason]]
     assert reasons(texts, **off | {reason: getattr(Quality(), reason)}) == ["kept", reason]
     assert reasons(texts, **off) == ["kept", "kept"]
     assert reasons(texts)[1] != "kept"
+
+
+def test_finewebs_thresholds_are_off_until_they_are_named():
+    spoilt = {
+        "min_ended_lines": "\n".join(f"{line} and" for line in LINES),
+        "max_short_lines": "\n".join(
+            [f"{PAGE}.", *(f"Page {a}{b}." for a in "abcdef" for b in "abcde")]
+        ),
+        "max_line_breaks": ("." + "\n" * 30).join(LINES),
+    }
+    texts = [".\r\n".join(LINES), *spoilt.values()]
+    assert reasons(texts, **FINEWEB) == ["kept", *spoilt]
+    assert reasons(texts) == ["kept"] * 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lang", NTREX + MORE_NTREX)
+def test_finewebs_thresholds_keep_news_in_every_language(shared, lang):
+    found = reasons(articles(shared / "data", lang), lang, **FINEWEB)
+    assert sum(why in FINEWEB for why in found) <= 0.05 * len(found)
+
+
+@pytest.mark.slow
+def test_finewebs_verdicts_are_nearly_all_datatroves(shared, tmp_path):
+    pages = web_pages(shared / "data")[:300]
+    pages += [page.replace(" ", "\n", n) for n, page in enumerate(pages)]
+    limits = dict.fromkeys(QUALITY_REASONS) | FINEWEB | {"max_repeated_line_chars": 0.01}
+    ours = np.array(reasons(pages, **limits)) == "kept"
+    theirs = np.array(by_peer("fineweb", pages, tmp_path))
+    assert np.mean(ours == theirs) >= 0.99 and 0.2 < theirs.mean() < 0.8
 
 
 @pytest.mark.parametrize(

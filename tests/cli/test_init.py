@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+import loaders
+from benchmarks.inputs import write_wet
 from corpusmill.cli import main
 from corpusmill.cli.init import TEMPLATES, init
-from tests.building import ROOT, build_in, write
+from tests.building import ROOT, build_in, corpusmill, decoded, sample, write
 from tests.store.running import run
 
 
@@ -35,7 +37,36 @@ def test_the_manual_shows_their_preview(tmp_path):
 
 def test_the_settings_for_web_pages_drop_the_copy_the_spam_and_the_menu(tmp_path):
     found = {row["line"]: row["reason"] for row in dropped(tmp_path, "web")}
-    assert found == {6: "near_duplicate", 7: "max_repeated_lines", 8: "min_words"}
+    assert found == {6: "near_duplicate", 7: "max_repeated_lines", 8: "drop_lines"}
+
+
+@pytest.mark.slow
+def test_the_recipe_for_a_crawl_goes_from_gzipped_wet_to_tokens_with_those_settings(tmp_path):
+    page = (ROOT / "docs/recipes.md").read_text("utf-8").partition("## From a crawl")[2]
+    config = YAML(typ="safe").load(page.split("```yaml\n")[1].split("```")[0])
+    recipe = config["datasets"]["web"]
+    template = YAML(typ="safe").load(TEMPLATES / "web.yaml")["datasets"]["web"]
+    assert (recipe["edit"], recipe["clean"]) == (template["edit"], template["clean"])
+
+    pages = [json.loads(line)["text"] for line in sample("pages.jsonl")]
+    crawled = [
+        f"Home\n{text}\nCafÃ© &amp; bar: ask ann{n}@mail.test.\nWe use cookies here."
+        for n, text in enumerate(pages)
+    ]
+    (tmp_path / "crawl").mkdir()
+    write_wet(tmp_path / "crawl/0.warc.wet.gz", crawled[:4])
+    write_wet(tmp_path / "crawl/1.warc.wet.gz", [*crawled[4:], crawled[0]])
+    # Only the sizes are the sample's.
+    recipe |= {key: template[key] for key in ("tokenizer", "holdout")}
+    write(tmp_path, config)
+    done = corpusmill("build", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    data = loaders.load(tmp_path / "store/web")
+    texts = [row for split in ("train", "valid") for (row,) in decoded(data, split)]
+    expected = (re.sub("\n+", "\n", f"{x}\nCafé & bar: ask email@example.com.") for x in pages[:5])
+    assert sorted(texts) == sorted(expected)
+    store = build_in(tmp_path, config | {"shard_mb": 0.002, "store": "other"})
+    assert loaders.load(store / "web").version == data.version
 
 
 def test_the_settings_for_code_keep_the_sample(tmp_path):

@@ -19,6 +19,7 @@ from tests.building import (
     write,
 )
 from tests.chats import model_files
+from tests.curating import records
 from tests.readers.test_real_corpora import CORPORA, model
 
 WORDS = {"type": "word"}
@@ -161,6 +162,18 @@ def test_a_rule_that_drops_much_is_named_with_a_row_of_any_shard(tmp_path, layou
     assert int(warning.partition("train.txt, line ")[2].partition(".")[0]) > 500
     assert "too long" not in warning
     assert warnings_in(tmp_path, single(WORDS, filter={"max_len": 9}, **layout)) == []
+
+
+def test_few_rows_with_much_of_the_text_are_warned_of_and_so_is_an_edit_that_takes_much(tmp_path):
+    books = [f"{n} {'word ' * 8000}" for n in range(3)]
+    files = {"train.txt": lines([*books, *["a short row."] * 97])}
+    (warning,) = warnings_in(tmp_path, single(WORDS, clean={"max_chars": 99}), files)
+    assert "3 of 100 rows of text train (3.0%, with 99.04% of its bytes) are dropped as" in warning
+    corpora = {"a": {"train": [f"{book}\nThat is the end." for book in books]}}
+    (warning,) = warnings_in(tmp_path, *records(corpora, edit={"drop_lines": True}))
+    assert "edit.drop_lines changes the size of a train by 99.96%" in warning
+    relaxed = {"drop_lines": {"end_punctuation": False}}
+    assert warnings_in(tmp_path, *records(corpora, edit=relaxed)) == []
 
 
 def test_a_share_that_was_asked_for_and_blank_lines_are_no_mistake(tmp_path):

@@ -25,6 +25,8 @@ class Edit(BaseModel):
     roles: ClassVar[tuple[Role, ...]] = get_args(Role)  # rows with another side are refused
     # Unset, it edits train alone. Set, it also edits new text, so its file must be in this folder.
     is_for_all_text: ClassVar[bool] = False
+    is_concealing: ClassVar[bool] = False  # what it removes is never shown. It edits line by line
+    listed_setting: ClassVar[str] = ""  # the config may give this setting alone, as a list
 
 
 class TextEdit(Edit):

@@ -64,29 +64,29 @@ def wrong_language(langs: Sequence[str | None], columns: Sequence[pa.Array]) -> 
     for labels, texts in checked:
         rows = np.flatnonzero(~failed & (lengths(texts) > 0))
         for block in np.split(rows, range(_BLOCK_ROWS, len(rows), _BLOCK_ROWS)):
-            failed[block] = _is_other(_excerpts(texts.take(block)), labels)
+            # The model takes Headings In Title Case for other languages.
+            failed[block] = _is_other(list(map(str.lower, excerpts(texts.take(block)))), labels)
     return failed
 
 
-def _excerpts(texts: pa.Array) -> list[str]:
+def excerpts(texts: pa.Array) -> list[str]:
     rows: list[str] = to_numpy(texts).tolist()
     for row in np.flatnonzero(lengths(texts) > EXCERPT).tolist():
         start = max(len(rows[row]) - EXCERPT, 0) // 2
         rows[row] = rows[row][start : start + EXCERPT]
-    # The model takes Headings In Title Case for other languages.
-    return list(map(str.lower, rows))
+    return rows
 
 
-def _is_other(excerpts: list[str], labels: Sequence[str]) -> Array:
+def _is_other(lowered: list[str], labels: Sequence[str]) -> Array:
     """The library itself judges a text whose verdict could depend on rounding."""
-    texts = pa.array(excerpts, pa.large_string())
-    composed = list(map(partial(unicodedata.normalize, "NFC"), excerpts))  # as the library does
-    same = composed == excerpts
+    texts = pa.array(lowered, pa.large_string())
+    composed = list(map(partial(unicodedata.normalize, "NFC"), lowered))  # as the library does
+    same = composed == lowered
     leads, errors = _tables().leads(texts if same else pa.array(composed, texts.type), labels)
     beyond = leads - MARGIN * np.sqrt(lengths(texts))
     failed = beyond > 0
     for row in np.flatnonzero(abs(beyond) <= errors).tolist():
-        failed[row] = _margin(excerpts[row], labels) > MARGIN
+        failed[row] = _margin(lowered[row], labels) > MARGIN
     return failed
 
 
@@ -112,7 +112,10 @@ def _labels(lang: str) -> tuple[str, ...]:
     known: dict[str | None, str] = {_canonical(name): name for name in _identifier().labels}
     known |= {"nb": "no", "bo": "bo"}  # the model's Norwegian is Bokmål: it has Nynorsk apart
     code, *subtags = re.split("[-_.+]", lang)
-    skip = f"leave it unchecked with `language: {{skip: [{lang}]}}`."
+    skip = (
+        "name a fastText model that has it as `language.model`, or leave it unchecked with "
+        f"`language: {{skip: [{lang}]}}`."
+    )
     if not tag_is_valid(code) or _canonical(code) not in known:
         raise InputError(
             f"clean.language cannot check {lang!r}: py3langid knows no such language. Name it by "

@@ -33,6 +33,7 @@ MEASURES = (
     *("max_repeated_lines", "max_repeated_line_chars"),
     *(f"max_top_{n}grams" for n in range(2, 5)),
     *(f"max_repeated_{n}grams" for n in range(5, 11)),
+    "max_line_breaks",
 )
 MOST_BYTES = 2**21  # a longer text is measured by its start, and its words are estimated
 
@@ -322,3 +323,4 @@ def _measure(
         _repeated_runs(count, own, tokens, keys, runs, slots, found[13:])
         for column in range(13, 22):
             found[column] /= chars
+        found[22] = (lines - 1) / max(count, 1)

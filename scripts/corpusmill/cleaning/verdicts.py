@@ -9,9 +9,13 @@ from loaders.format.columns import Array
 # The reasons that are no rule's own.
 KEPT = "kept"
 MALFORMED = "malformed"
-BY_HOOK = "hook"
+BY_HOOK = "hook"  # a reason that the hook names follows this and a colon, which no field's name has
 LEFT_OUT = "left_out"
 NO_ANSWER = "no_answer"
+
+
+def is_by_hook(reason: str) -> bool:
+    return reason.partition(":")[0] == BY_HOOK
 
 
 @dataclass

@@ -14,12 +14,12 @@ from corpusmill.formatting import counted, indented, percent, table
 from corpusmill.planning.freeze import Project
 from corpusmill.preview.judging import Preview, SampledRun, previewed
 from corpusmill.preview.sampling import GroupSample
-from corpusmill.report.dropped import explanation
+from corpusmill.report.edit_examples import change_lines
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.report.shown import ShownRow, row_lines
 from corpusmill.report.summary import edit_line
 from corpusmill.rules.base import TokenRule
-from corpusmill.rules.reasons import in_order
+from corpusmill.rules.reasons import explanation, in_order
 from corpusmill.system import find_room_for_caches
 from loaders.format.manifest import Group
 
@@ -55,6 +55,10 @@ def _dataset(found: Preview, limit: int) -> Iterator[str]:
             )
             yield f"  {edit_line(edit.key, rows, size)}"
         yield from _reasons(runs, limit)
+        for edit in recipe.dataset.edit.chain:
+            if changes := list(islice((x for run in runs for x in run.changes(edit.key)), limit)):
+                yield from ("", f"edit.{edit.key}: lines that went (-) and came (+)")
+                yield from change_lines(changes)
         for distribution in distributions(runs, conditions, limit):
             yield from _distribution(distribution)
     yield from _notes(found)

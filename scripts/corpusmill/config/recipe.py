@@ -112,7 +112,16 @@ class Recipe(Model):
         return self.dataset.row_schema(self.corpora)
 
     def rules(self, corpus: str) -> list[Rule]:
-        return self.dataset.rules(self.corpora[corpus])
+        """Return those that judge this corpus, each with its files."""
+
+        def file(key: str) -> File:
+            found = self.resources.get(f"corpora.{corpus}.{key}") or self.resources[key]
+            return found.files["file"]
+
+        return [
+            rule.model_copy(update={"files": {key: file(key) for key in rule.named_files}})
+            for rule in self.dataset.rules(self.corpora[corpus])
+        ]
 
     def conditions(self, corpus: str) -> dict[str, Condition]:
         """Those of `keep` that judge this corpus."""

@@ -10,11 +10,19 @@ from corpusmill.models import Model, refuse_unknown_keys
 from loaders.text.edits.base import Edit
 
 
+def _spelt_out(edit: type[Edit], value: Any) -> Any:
+    if edit.listed_setting and isinstance(value, list | str):
+        return {edit.listed_setting: [value] if isinstance(value, str) else value}
+    return refuse_unknown_keys(edit, value)
+
+
 def _key(edit: Any) -> tuple[Any, bool]:
     """Return the type and the default of a key that is `true`, `false` or the edit's settings."""
-    settings: Any = Annotated[
-        edit, BeforeValidator(partial(refuse_unknown_keys, edit)), Tag("long")
-    ]
+    written = edit
+    if edit.listed_setting:
+        written = edit | edit.model_fields[edit.listed_setting].annotation
+    spelt_out = BeforeValidator(partial(_spelt_out, edit), json_schema_input_type=written)
+    settings: Any = Annotated[edit, spelt_out, Tag("long")]
     form = Discriminator(lambda value: "short" if isinstance(value, bool) else "long")
     return Annotated[Annotated[bool, Tag("short")] | settings, form], False
 

@@ -1,9 +1,12 @@
 """Doubts that the counts of all rows raise."""
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
+from corpusmill.arrays import lengths
 from corpusmill.cleaning.verdicts import MALFORMED
 from corpusmill.formatting import counted, percent
 from corpusmill.inspection.rows import Doubt, InspectedRows
@@ -16,7 +19,8 @@ from corpusmill.shards.text import cause_column, field_column
 from corpusmill.shards.verdicts import VERDICTS
 from loaders.format.schema import TARGET, TEXT
 
-DROPPED_SHARE, LEAST_DROPPED = 0.3, 20
+DROPPED_SHARE, LEAST_DROPPED, LEAST_DROPPED_BYTES = 0.3, 20, 100_000
+WEIGHED_SHARDS = 64  # of more, the bytes are estimated
 LABEL_SHARE, ROWS_PER_LABEL = 0.05, 10
 
 _STOCK_QUESTION = (
@@ -27,13 +31,19 @@ _STOCK_QUESTION = (
 
 def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
     account, conditions = rows.account, rows.recipe.conditions(rows.group.corpus)
+    sizes = _bytes_by_reason(rows)
+    much = max(LEAST_DROPPED_BYTES, DROPPED_SHARE * sizes.total())
     for reason, count in account.dropped.items():
         # `top` is a share that was asked for, and one language's blank lines only part its text.
         is_meant = reason in conditions and conditions[reason].top is not None
         is_meant |= reason == "empty" and not rows.recipe.dataset.row_kind.is_pair
-        is_much = count >= max(LEAST_DROPPED, DROPPED_SHARE * account.read) and not is_meant
-        if not (is_much or reason == MALFORMED):
+        is_many = count >= max(LEAST_DROPPED, DROPPED_SHARE * account.read)
+        is_much = sizes[reason] >= much
+        if not (((is_many or is_much) and not is_meant) or reason == MALFORMED):
             continue
+        shares = percent(count / account.read)
+        if is_much:
+            shares += f", with {percent(sizes[reason] / sizes.total())} of its bytes"
         shard = int(np.argmax([own.dropped.get(reason, 0) for own in rows.accounts]))
         verdicts = VERDICTS.read(rows.shards[shard].files.filtered).verdicts
         row = int(np.argmax(verdicts.codes == verdicts.reasons.index(reason)))
@@ -47,10 +57,32 @@ def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
             side = next(number for number, cause in enumerate(causes) if cause)
         yield Doubt(
             (reason, rows.group.corpus, *sorted(rows.group.langs)),
-            f"{count:,} of {account.read:,} rows of {rows.title} ({percent(count / account.read)}) "
+            f"{count:,} of {account.read:,} rows of {rows.title} ({shares}) "
             f"are dropped as {reason}, such as the one at {rows.place(shard, row, side)}. "
             f"`corpusmill dropped` lists them. If they are wanted, {cure_for(reason)}.",
         )
+    for key, size in account.edited_bytes.items():
+        if size >= much:
+            yield Doubt(
+                (key, rows.group.corpus, *sorted(rows.group.langs)),
+                f"edit.{key} changes the size of {rows.title} by {percent(size / sizes.total())}. "
+                f"`corpusmill preview` shows how. If that text is wanted, {cure_for(key)}.",
+            )
+
+
+def _bytes_by_reason(rows: InspectedRows) -> Counter[str]:
+    """Return the bytes of the rows as they were read, by their verdict."""
+    sizes = Counter[str]()
+    if not (rows.account.dropped or rows.account.edited_bytes):
+        return sizes
+    weighed = rows.shards[:: math.ceil(len(rows.shards) / WEIGHED_SHARDS)]
+    for shard in weighed:
+        verdicts = VERDICTS.read(shard.files.filtered).verdicts
+        for block, columns in shard.files.text.blocks():
+            row_bytes = np.sum(list(map(lengths, columns)), 0)
+            found = np.bincount(verdicts.codes[block], row_bytes, len(verdicts.reasons))
+            sizes.update(dict(zip(verdicts.reasons, found.astype(int).tolist(), strict=True)))
+    return Counter({why: size * len(rows.shards) // len(weighed) for why, size in sizes.items()})
 
 
 def labels_as_overlap(rows: InspectedRows) -> Iterator[Doubt]:

@@ -17,6 +17,8 @@ from corpusmill.user_cache import remembered
 # Those that can change a result, by the name that code imports.
 LIBRARIES = (
     "datasets",
+    "fasttext",
+    "ftfy",
     "gigatoken",
     "jinja2",
     "langcodes",
@@ -31,6 +33,7 @@ LIBRARIES = (
     "unicodedata",
     "xxhash",
 )
+_DISTRIBUTIONS = {"fasttext": "fasttext-community"}  # where pip knows one by another name
 
 # Code that only some tasks of a stage run, by the word with which a task asks for it.
 _OPTIONAL = {
@@ -65,7 +68,7 @@ def libraries() -> dict[str, str]:
     found = {"python": platform.python_version(), "unicodedata": unicodedata.unidata_version}
     for name in ("corpusmill", *LIBRARIES):
         try:
-            found[name] = found.get(name) or version(name)
+            found[name] = found.get(name) or version(_DISTRIBUTIONS.get(name, name))
         except PackageNotFoundError:
             continue
     return found

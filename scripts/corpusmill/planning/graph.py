@@ -196,6 +196,7 @@ class _Tokenizing:
         task = FilterTask(
             ids={side: ids[side] for side in sides},
             held_out_ids={side: held_ids[side] for side in sides if held_ids != ids},
+            held_out_text=held_text if held_ids != ids else None,
             pair_ids={side: pair_ids[side] for side in sides if pair_ids},
             losses=spans[0] if shard.is_train and chat.learn != "none" else (),
             left_out=() if chat.left_out == "accept" else tuple(spans),

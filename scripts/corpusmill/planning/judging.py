@@ -155,7 +155,8 @@ class _Judging:
                 annotations=tuple(filter(None, annotations)),
                 decisions=tuple(self._pending.pop(shard, ())),
             )
-            setup = JobSetup(sum(rule.memory_mb for rule in task.rules))
+            loaded = sum(file.bytes for rule in task.rules for file in rule.files.values())
+            setup = JobSetup(sum(rule.memory_mb for rule in task.rules) + loaded // 2**20)
             output = self._graph.add(
                 task, shard.size, after=self._sources[shard].checks, setup=setup
             )

@@ -14,7 +14,7 @@ from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import by_stamp, check_fetched, hash_copies, hash_files
 from corpusmill.planning.files import with_origins
 from corpusmill.planning.plan import DOWNLOADS
-from corpusmill.planning.resources import locate_resources, with_model_sides
+from corpusmill.planning.resources import locate_resources, locate_rule_files, with_model_sides
 from corpusmill.readers import Located, locate
 from corpusmill.remote.addresses import naming_objects
 from loaders.errors import InputError
@@ -104,6 +104,9 @@ def _recipes(
         try:
             datasets[name] = dataset = with_model_sides(dataset, base, work / DOWNLOADS)
             resources[name] = dict(locate_resources(dataset, base, work / DOWNLOADS))
+            resources[name].update(
+                locate_rule_files(dataset, config.corpora, base, work / DOWNLOADS)
+            )
             if dataset.chat:
                 resources[name]["chat"] = locate_template(
                     dataset, resources[name], base, work / DOWNLOADS

@@ -2,9 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from corpusmill.config.corpora import BaseCorpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.files import replace_text, replacing
 from corpusmill.keys import short_digest
@@ -52,6 +53,19 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
             yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
     for key, function in dataset.functions.items():
         yield key, locate_function(key, function, base, cache)
+
+
+def locate_rule_files(
+    dataset: Dataset, corpora: Mapping[str, BaseCorpus], base: Path, cache: Path
+) -> Iterator[tuple[str, Located]]:
+    """Yield each with its config key, which is a corpus's where that names a file of its own."""
+    paths = {key: path for rule in dataset.rules() for key, path in rule.named_files.items()}
+    for name in dataset.corpora:
+        for rule in dataset.rules(corpora[name]):
+            named = rule.named_files.items()
+            paths |= {f"corpora.{name}.{key}": x for key, x in named if x != paths.get(key)}
+    for key, path in paths.items():
+        yield key, Located({"file": existing_file(key, path, base, cache)})
 
 
 def with_model_sides(dataset: Dataset, base: Path, cache: Path) -> Dataset:

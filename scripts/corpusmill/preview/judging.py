@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from corpusmill.arrays import to_numpy
 from corpusmill.config.recipe import Recipe
+from corpusmill.edits.examples import concealed
 from corpusmill.formatting import printable
 from corpusmill.inspection.pairs import source_refusal
 from corpusmill.models import TRAIN
@@ -24,6 +25,7 @@ from corpusmill.preview.running import Runner
 from corpusmill.preview.sampling import GroupSample, sampled
 from corpusmill.remote.addresses import naming_objects
 from corpusmill.remote.copies import MuchToFetchError, fetch
+from corpusmill.report.edit_examples import ShownChange
 from corpusmill.report.shown import MatchedRow, ShownRow, Side
 from corpusmill.shards.cache import forget
 from corpusmill.shards.numbering import NAMED_MATCHES
@@ -74,6 +76,9 @@ class SampledRun:
             texts = [recorded_text(table, column)[0].as_py() for column in text.columns]
             if any(texts) or (None not in texts and not self.shard.text.malformed()[at]):
                 break
+        if text is self.shard.text and text != self.edited:
+            chain, both = self.recipe.dataset.edit.chain, zip(texts, self.group.langs, strict=True)
+            texts = [concealed(as_read or "", lang, chain) for as_read, lang in both]
         sides = tuple(
             Side.of(side, lang, self.file_of(at, lang), text or "")
             for side, lang, text in zip(
@@ -86,6 +91,13 @@ class SampledRun:
 
     def edit_counts(self) -> EditCounts:
         return EditCounts() if self.edited == self.shard.text else EditCounts.read(self.edited.file)
+
+    def changes(self, key: str) -> Iterator[ShownChange]:
+        """Yield examples of what one edit did."""
+        for example in self.edit_counts().examples.get(key, ()):
+            lang = self.group.langs[example.side]
+            place = self.file_of(example.row, lang), self.line_of(example.row)
+            yield ShownChange.of(example, *place, lang, self.recipe.dataset.edit.chain)
 
     def file_of(self, at: int, lang: str) -> str:
         """Return the name of the file that has a row of the table."""

@@ -13,7 +13,7 @@ from corpusmill.formatting import counted
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.shown import MatchedRow, RowPlace, ShownRow, Side, row_lines
 from corpusmill.report.summary import dropped_by_reason
-from corpusmill.rules.reasons import EXPLANATIONS, in_order
+from corpusmill.rules.reasons import EXPLANATIONS, explanation, in_order
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import python_values
@@ -51,11 +51,6 @@ class DroppedChoice:
         """By reason, without the reasons that took no row."""
         accounts = [a for s in self.splits for a in manifest.splits[s] if a.group in self.groups]
         return {why: n for why, n in dropped_by_reason(accounts).items() if why in self.reasons}
-
-
-def explanation(reason: str) -> str:
-    """A reason that is not one of ours is the name of a field or a score."""
-    return EXPLANATIONS.get(reason, f"The row's {reason} is null, or fails clean.keep.{reason}.")
 
 
 def dropped_rows(

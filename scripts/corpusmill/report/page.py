@@ -13,12 +13,14 @@ from corpusmill.formatting import counted, percent, setting, size
 from corpusmill.models import TRAIN
 from corpusmill.report import charts, tokens
 from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
-from corpusmill.report.dropped import DroppedChoice, dropped_rows, explanation
+from corpusmill.report.dropped import DroppedChoice, dropped_rows
+from corpusmill.report.edit_examples import reported_changes
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import stored_runs
 from corpusmill.report.scores import Distribution, distributions, numeric_conditions, rounded
 from corpusmill.report.summary import edit_lines, is_compared
+from corpusmill.rules.reasons import explanation
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE, TARGET
@@ -86,6 +88,7 @@ def render(record: Record) -> str:
             is_compared=is_compared(manifest),
             dropped=dropped,
             edits=edit_lines(manifest),
+            changes=reported_changes(record, SAMPLES),
             samples=samples,
             scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
             has_more_scores=len(scores) > MOST_SCORES,

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from corpusmill.cleaning.verdicts import BY_HOOK
+from corpusmill.cleaning.verdicts import is_by_hook
+from corpusmill.report.exclusions import Exclusions
 from corpusmill.report.shown import RowPlace, ShownRow, Side
 from corpusmill.report.text_sources import InputText, RowText, WorkText
 from corpusmill.store.built_in import project_folders
@@ -22,7 +23,9 @@ class Quoter:
         self._record, self._is_shared = record, is_shared
         manifest = record.manifest
         self._is_stored = manifest.has_raw_text and not (is_shared and manifest.has_unhooked_text)
-        self._textless = {BY_HOOK: "the hook", **{key: f"edit.{key}" for key in manifest.edits}}
+        self._textless = {key: f"edit.{key}" for key in manifest.edits}
+        self._textless |= dict.fromkeys(filter(is_by_hook, manifest.reasons), "the hook")
+        self._exclusions = Exclusions(record)
         self._found: dict[RowPlace, RowText | None] = {}
         self._has_missed = False
 
@@ -43,9 +46,8 @@ class Quoter:
             both = zip(row.sides, found.sides, strict=True)
             sides = tuple(Side.of(x.column, x.lang, x.file, text) for x, text in both)
             row = replace(row, sides=sides, fields=row.fields | found.fields)
-        for name, values in self._record.excluded_values[row.corpus].items():
-            if self._is_shared and row.fields.get(name) in values:
-                return self._unquoted(row, f"not quoted, as its {name} is under not_in")
+        if self._is_shared and (why := self._exclusions.why_unquoted(row)):
+            return self._unquoted(row, why)
         return row
 
     def notes(self) -> Iterator[str]:

@@ -4,7 +4,7 @@ Both are fastest when they are asked for rows in the order of reading.
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,16 @@ from corpusmill.report.shown import RowPlace
 from corpusmill.shards.published import published_shards
 from corpusmill.shards.receipts import Receipt
 from corpusmill.shards.table import PlannedShard, ShardFiles, with_lines
-from corpusmill.shards.text import FILE, LINE, TextShard, cause_column, field_column
+from corpusmill.shards.text import (
+    FILE,
+    LINE,
+    EditCounts,
+    EditExample,
+    TextShard,
+    cause_column,
+    field_column,
+)
+from corpusmill.shards.verdicts import VERDICTS
 from corpusmill.shards.version import version_in
 from corpusmill.store.record import Record
 from loaders.errors import InputError
@@ -91,6 +100,21 @@ class WorkText:
                 return None
             self._open = (id(shard), place.split), self._rows(shard.files, prepared)
         return self._open[1].text_at(wanted)
+
+    def edit_examples(self, key: str) -> Iterator[tuple[EditExample, int, int, int]]:
+        """Yield those of kept rows, each with its group, file and line. There must be no hook."""
+        for (group, _), shards in self._shards.items():
+            for _, shard in self._by_last_row(shards):
+                files, edited = shard.files, shard.files.prepared[0]
+                if edited == files.text or not all(
+                    map(self._is_intact, (edited.file, files.filtered))
+                ):
+                    continue
+                is_kept = VERDICTS.read(self._work / files.filtered).verdicts.kept
+                rows = self._rows(files, edited)
+                for example in EditCounts.read(self._placed(edited).file).examples.get(key, ()):
+                    if is_kept[example.row]:
+                        yield example, group, *rows.position(example.row)[:2]
 
     @cached_property
     def _shards(self) -> dict[tuple[int, int], list[PlannedShard]]:

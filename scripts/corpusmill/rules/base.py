@@ -8,14 +8,16 @@ shard, fits something over all shards, and decides on each shard.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from corpusmill.arrays import text_hashes
-from corpusmill.keys import PartlyRead
+from corpusmill.keys import AnyOf, PartlyRead
 from corpusmill.models import Model
 from corpusmill.shards.arrow import NamedColumn
 from corpusmill.shards.links import read_matches
@@ -33,10 +35,21 @@ class SettingError(ValueError):
     """A rule cannot be planned as it is set. The message starts with its key."""
 
 
+class CheckedFile(Protocol):
+    """A file that a setting names. Its digest enters the key of each task that has it."""
+
+    @property
+    def bytes(self) -> int: ...
+
+    def checked(self) -> Path:
+        """Return its path, once it is sure that the file still has that digest."""
+
+
 class Rule(Model):
     """A rule with its setting. A subclass gives `setting` the type and default of its key."""
 
     setting: Any = True
+    files: dict[str, AnyOf[CheckedFile]] = Field(default_factory=dict)  # its `named_files`, found
 
     key: ClassVar[str] = (
         ""  # within a dataset, such as clean.min_chars. Without one it is always on
@@ -75,6 +88,11 @@ class Rule(Model):
     def key_that_needs_sources(self) -> str | None:
         """Return the key that is refused where a hook leaves out the sources of pairs."""
         return self.key_that_needs_pairs()
+
+    @property
+    def named_files(self) -> dict[str, str]:
+        """These are the paths in its setting, by config key. The recipe records their digests."""
+        return {}
 
     @property
     def compared_corpora(self) -> tuple[str, ...]:

@@ -2,23 +2,24 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
+    Discriminator,
     Field,
+    Tag,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
 )
 
-from corpusmill.models import (
-    Model,
-    Name,
-    OneOrMore,
-    Share,
-)
+from corpusmill.keys import AnyOf, Output
+from corpusmill.matching.value_lists import ListKind, ValueList
+from corpusmill.models import Model, Name, OneOrMore, Share, Text, long_or_short
 from corpusmill.rules.base import (
+    CheckedFile,
     Decision,
     JudgingPlan,
     PlannedRule,
@@ -26,6 +27,7 @@ from corpusmill.rules.base import (
 from corpusmill.rules.top import TopRows, plan_top
 from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.scores import FieldValues
+from corpusmill.shards.task import JobSetup, Task
 from corpusmill.shards.verdicts import OpenShard
 from loaders.format.conditions import meets
 from loaders.format.schema import FieldType
@@ -44,7 +46,31 @@ def _value(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
 
 
 _Number = Annotated[int | float, WrapValidator(_number)]
-_Values = OneOrMore[Annotated[str | int | float, WrapValidator(_value)]]
+_MEMORY_PER_BYTE = 12  # of a list's file, which may be compressed, while its hashes are sorted
+
+
+class ListFile(Model):
+    """A file with a value on each line."""
+
+    file: Text | None = None
+    hosts: Text | None = None  # the field is a URL, and a host stands for its subdomains too
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if (self.file is None) == (self.hosts is None):
+            raise ValueError("give either `file` or `hosts`")
+        return self
+
+    @property
+    def path(self) -> str:
+        return self.file or self.hosts or ""
+
+
+_Values = Annotated[
+    Annotated[OneOrMore[Annotated[str | int | float, WrapValidator(_value)]], Tag("short")]
+    | Annotated[ListFile, Tag("long")],
+    Discriminator(long_or_short),
+]
 
 
 class Condition(Model):
@@ -64,9 +90,18 @@ class Condition(Model):
             raise ValueError("min is above max, so no row could be kept")
         return self
 
+    @property
+    def list_files(self) -> dict[str, ListFile]:
+        """They are by their keys, `in` and `not_in`."""
+        given = {"in": self.one_of, "not_in": self.not_in}
+        return {key: value for key, value in given.items() if isinstance(value, ListFile)}
+
     def misfit(self, type: FieldType) -> str | None:
         """Why it cannot judge a field of that type, and the cure."""
-        listed = (*(self.one_of or ()), *(self.not_in or ()))
+        given = (self.one_of, self.not_in)
+        listed = [value for values in given if isinstance(values, tuple) for value in values]
+        if type != "text" and any(file.hosts for file in self.list_files.values()):
+            return "`hosts` needs a field of URLs, and this one is a number. Write {file: ...}"
         if type == "text" and (self.min, self.max, self.top) != (None, None, None):
             return "the field is text. Give it `type: number`, as in {from: ..., type: number}"
         for value in listed:
@@ -92,6 +127,14 @@ class Keep(PlannedRule):
     def overridden(cls, setting: Any, by_corpus: Any) -> Any:
         return {name: condition for name, condition in (setting | by_corpus).items() if condition}
 
+    @property
+    def named_files(self) -> dict[str, str]:
+        return {
+            f"{self.key}.{name}.{key}": file.path
+            for name, condition in self.setting.items()
+            for key, file in condition.list_files.items()
+        }
+
     def plan(self, plan: JudgingPlan, shards: Sequence[DatasetShard]) -> None:
         for _, group in groupby((x for x in shards if x.is_train), lambda shard: shard.group):
             train = list(group)
@@ -103,20 +146,44 @@ class Keep(PlannedRule):
         condition = self.setting[name]
         values = {x: FieldValues(name=name, text=x.read, scores=x.scores.get(name)) for x in train}
         tops = plan_top(plan, values, condition.top) if condition.top else {}
+        field, lists = train[0].schema.of_kind("field").get(name), {}
+        for key, listed in condition.list_files.items():
+            file = self.files[f"{self.key}.{name}.{key}"]
+            kind: ListKind = "hosts" if listed.hosts else (field and field.type) or "number"
+            setup = JobSetup(_MEMORY_PER_BYTE * file.bytes // 2**20)
+            lists[key] = plan.add(HashListTask(file=file, kind=kind), file.bytes, setup=setup)
         for shard in train:
-            failing = DropFailing(values=values[shard], condition=condition, top=tops.get(shard))
+            failing = DropFailing(
+                values=values[shard], condition=condition, lists=lists, top=tops.get(shard)
+            )
             plan.decide(shard, failing)
+
+
+class HashListTask(Task):
+    """It reads a list once, so that each shard only maps its hashes."""
+
+    file: AnyOf[CheckedFile]
+    kind: ListKind
+
+    rule = "fit"
+
+    def run(self, output: Path, threads: int) -> None:
+        ValueList.of_file(self.file.checked(), self.kind).write(output)
 
 
 class DropFailing(Decision):
     values: FieldValues
     condition: Condition
+    lists: dict[str, Output]  # for the condition's `list_files`
     top: TopRows | None
 
     names_matches = False
 
     def decide(self, shard: OpenShard) -> None:
-        is_met = meets(self.values.read(), self.condition.model_dump())
+        values = self.values.read()
+        is_met = meets(values, self.condition.model_dump() | dict.fromkeys(self.lists))
+        for key, file in self.lists.items():
+            is_met &= ValueList.read(file).has(values) == (key == "in")
         if self.top:
             is_top = np.zeros_like(is_met)
             is_top[self.top.rows()] = True

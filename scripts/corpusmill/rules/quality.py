@@ -1,4 +1,7 @@
-"""The rule `clean.quality`: the measures and thresholds of Gopher's rules (Rae et al., 2021)."""
+"""The rule `clean.quality`: the measures and thresholds of Gopher's rules (Rae et al., 2021).
+
+FineWeb's further ones (Penedo et al., 2024) are off unless they are named.
+"""
 
 import re
 from collections.abc import Sequence
@@ -42,6 +45,9 @@ class Quality(Model):
     max_repeated_8grams: Share | None = 0.12
     max_repeated_9grams: Share | None = 0.11
     max_repeated_10grams: Share | None = 0.1
+    min_ended_lines: Share | None = None
+    max_short_lines: Share | None = None
+    max_line_breaks: Positive | None = None
     # By language. English has Gopher's eight, and a language with none is not checked.
     stop_words: dict[Name, OneOrMore[Text]] = Field(default_factory=dict)
 
@@ -83,6 +89,9 @@ _FAULTS = {
         f"max_repeated_{n}grams": f"The share of characters in repeated runs of {n} words is above"
         for n in range(5, 11)
     },
+    "min_ended_lines": "The share of lines that end as a sentence does is below",
+    "max_short_lines": "The share of short lines is above",
+    "max_line_breaks": "A text has more line breaks per word than",
 }
 
 # In the order in which they are tried.
@@ -118,6 +127,10 @@ def poor_quality(
         words = limits.stop_words.get(lang, ENGLISH_STOP_WORDS if is_english else ())
         if limits.min_stop_words and words:
             values["min_stop_words"] = _count_found(words, limits.min_stop_words, texts)
+        if limits.min_ended_lines is not None or limits.max_short_lines is not None:
+            from corpusmill.cleaning.lines import line_shares
+
+            values["min_ended_lines"], values["max_short_lines"] = line_shares(texts)
         present = to_numpy(texts.is_valid())
         for reason, own in values.items():
             if (limit := getattr(limits, reason)) is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from corpusmill.cleaning.verdicts import BY_HOOK, LEFT_OUT, MALFORMED, NO_ANSWER
+from corpusmill.cleaning.verdicts import BY_HOOK, LEFT_OUT, MALFORMED, NO_ANSWER, is_by_hook
 from corpusmill.edits.registry import EDITS
 from corpusmill.rules.base import TokenRule
 from corpusmill.rules.registry import RULES
@@ -30,15 +30,25 @@ _CURES = {
 }
 
 
+def explanation(reason: str) -> str:
+    if reason not in EXPLANATIONS and is_by_hook(reason):
+        return "The preprocess hook gave this reason."
+    return EXPLANATIONS.get(reason, f"The row's {reason} is null, or fails clean.keep.{reason}.")
+
+
+def _kind(reason: str) -> str:
+    return BY_HOOK if is_by_hook(reason) else reason
+
+
 def cure_for(reason: str) -> str:
     """Return the end of the sentence "If they are wanted, ..."."""
-    return _CURES.get(reason, f"relax `clean.keep.{reason}`")
+    return _CURES.get(_kind(reason), f"relax `clean.keep.{reason}`")
 
 
 def in_order(reasons: Iterable[str]) -> list[str]:
     """Return each once, as people are shown them: those above in their order, then the rest."""
-    found = set(reasons)
-    return [why for why in EXPLANATIONS if why in found] + sorted(found - EXPLANATIONS.keys())
+    places = {why: place for place, why in enumerate(EXPLANATIONS)}
+    return sorted(set(reasons), key=lambda why: (places.get(_kind(why), len(places)), why))
 
 
 def cure_for_no_rows(dropped: Mapping[str, int]) -> str:
@@ -47,7 +57,7 @@ def cure_for_no_rows(dropped: Mapping[str, int]) -> str:
         return "Check its files."
     counts = ", ".join(f"{rows:,} for {why}" for why, rows in dropped.items())
     cure = f"Dropped: {counts}. Relax that rule."
-    if dropped.keys() - EXPLANATIONS.keys():
+    if set(map(_kind, dropped)) - EXPLANATIONS.keys():
         cure += " A null fails any condition of `keep`, so check where its field is taken from."
     cures = (_RULE_OF[why].cure_for_no_rows for why in dropped if why in _RULE_OF)
     return " ".join([cure, *filter(None, cures)])

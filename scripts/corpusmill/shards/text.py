@@ -60,15 +60,28 @@ def recorded_text(table: pa.Table, lang: str) -> pa.ChunkedArray:
 
 
 @dataclass(frozen=True)
+class EditExample:
+    """Some lines that an edit took from one side of a row, and some that it put there."""
+
+    row: int  # of the shard
+    side: int
+    removed: list[str]
+    added: list[str]
+
+
+@dataclass(frozen=True)
 class EditCounts:
     """The footer of an edited file. Each dict is by the key of an edit."""
 
     rows: dict[str, int] = field(default_factory=dict)  # that it has changed
     bytes: dict[str, int] = field(default_factory=dict)  # by which those grew or shrank
+    examples: dict[str, list[EditExample]] = field(default_factory=dict)  # no artifact has these
 
     @classmethod
     def read(cls, path: str) -> "EditCounts":
-        return cls(**read_footer(path))
+        footer = read_footer(path)
+        examples = {key: [EditExample(**x) for x in own] for key, own in footer["examples"].items()}
+        return cls(footer["rows"], footer["bytes"], examples)
 
     def add(self, key: str, rows: int, size: int) -> None:
         if rows:

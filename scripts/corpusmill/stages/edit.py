@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import string
 from corpusmill.edits.base import EditedRows, ShardEdit
+from corpusmill.edits.examples import ROWS_PER_SHARD, example_of
 from corpusmill.keys import AnyOf
+from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.task import Cost, Task
-from corpusmill.shards.text import EditCounts, TextShard, write_prepared
-from loaders.format.schema import Role
+from corpusmill.shards.text import EditCounts, EditExample, TextShard, write_prepared
+from loaders.format.schema import CONVERSATION, Role
 from loaders.text.edits.base import EditOutcome
 
 
@@ -40,7 +43,21 @@ class EditTask(Task):
                 outcome = EditOutcome.of(before, columns)
                 is_counted = outcome.is_changed & is_readable[rows]
                 counts.add(key, int(is_counted.sum()), int(outcome.bytes[is_counted].sum()))
+                examples = counts.examples.setdefault(key, [])
+                for row in np.flatnonzero(is_counted)[: ROWS_PER_SHARD - len(examples)].tolist():
+                    examples += self._examples(before, columns, row, rows.start)[:1]
                 if outcome.is_emptied.any():
                     columns = [pc.if_else(outcome.is_emptied, string(None), x) for x in columns]
                     reasons = pc.if_else(outcome.is_emptied, string(key), reasons)
             yield [*columns, reasons]
+
+    def _examples(
+        self, before: list[pa.Array], after: list[pa.Array], row: int, first: int
+    ) -> list[EditExample]:
+        """Return one for each side that shows a change. The block starts at the row `first`."""
+        found = []
+        for side, role in enumerate(self.roles):
+            both = pa.concat_arrays([before[side][row : row + 1], after[side][row : row + 1]])
+            texts = (spoken_text(both) if role == CONVERSATION else both).to_pylist()
+            found.append(example_of(first + row, side, *texts))
+        return list(filter(None, found))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from corpusmill.arrays import to_numpy, to_ragged
-from corpusmill.cleaning.verdicts import BY_HOOK, LEFT_OUT, NO_ANSWER
+from corpusmill.cleaning.verdicts import LEFT_OUT, NO_ANSWER
 from corpusmill.keys import AnyOf, Output, PartlyRead
 from corpusmill.rules.base import TokenCounts, TokenRule
 from corpusmill.shards.arrow import write_columns
@@ -28,6 +28,7 @@ from loaders.format.rows import classify
 class FilterTask(Task):
     ids: dict[str, Output]  # by side: of binarize, or of tokenize where that renumbers nothing
     held_out_ids: dict[str, Output]  # the same of the rows that leave train, if there is a hook
+    held_out_text: TextShard | None  # what the hook made of those
     pair_ids: dict[str, Output]  # the same before a template, if there is one: rules judge these
     losses: tuple[Output, ...]  # of conversations in train, each of which needs an answer
     left_out: tuple[tuple[Output, ...], ...]  # by destination: conversations that must be whole
@@ -51,11 +52,13 @@ class FilterTask(Task):
         shard = JudgedShard(earlier.verdicts.copy(), earlier.destination)
         sides = held_out = self._counts(self.ids)
         self._judge(shard, self._counts(self.pair_ids) or sides)
-        if self.held_out_ids:
+        if self.held_out_text:
             held_out = self._counts(self.held_out_ids)
             is_held_out = (shard.destination > 0) & (shard.destination < self.destinations)
-            has_no_text = np.all([side.length == MISSING for side in held_out.values()], 0)
-            shard.verdicts.drop(BY_HOOK, has_no_text & is_held_out)
+            reasons = self.held_out_text.reasons()
+            for reason in sorted(reasons.filter(is_held_out).drop_null().unique().to_pylist()):
+                has_it = to_numpy(pc.equal(reasons, reason).fill_null(False))
+                shard.verdicts.drop(reason, has_it & is_held_out)
         kept = (self._kept(shard, n, held_out if n else sides) for n in range(self.destinations))
         named = NAMED_MATCHES.read(self.verdicts) if self.has_matches else NamedMatches.none()
         columns = {

@@ -24,7 +24,9 @@ from corpusmill.store.unlisted import Watch, watching
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import Schema
-from loaders.text.hook import HOOK_ROLE, Hook, load_hook
+from loaders.text.hook import HOOK_ROLE, Hook, NamedDrop, load_hook
+
+MOST_REASONS = 100  # that the hook may name in one shard
 
 
 class LeavingRows(Model):
@@ -91,11 +93,12 @@ def _blocks(
     """`numbers` has each row's position in `splits`, from 1. The hook does not see a row with 0."""
     schema, langs = task.row_schema, task.langs
     sides, names = schema.sides, schema.of_kind("field") if "fields" in hook.extras else {}
-    reasons = task.edited.reasons().fill_null(BY_HOOK)
+    reasons, names_so_far = task.edited.reasons(), set[str]()
     for (own, block), (_, edited) in zip(task.text.batches(), task.edited.blocks(), strict=True):
         rows = np.flatnonzero(numbers[own])
         columns: dict[str, list[Any]] = {x: [None] * len(block) for x in schema.of_kind("ids")}
         texts = zip(*(side.take(rows).to_pylist() for side in edited), strict=True)
+        named = [BY_HOOK] * len(block)
         fields = {name: _field(block, name) for name in names}
         for row, number, read in zip(
             rows.tolist(), numbers[own][rows].tolist(), texts, strict=True
@@ -106,7 +109,10 @@ def _blocks(
                 result = hook.apply(
                     given, langs, splits[number - 1], task.corpus, values, schema.is_chat
                 )
-                for name, text in result.items() if result else ():
+                if isinstance(result, NamedDrop):
+                    named[row] = f"{BY_HOOK}:{result.reason}"
+                    _note_reason(result.reason, names_so_far)
+                for name, text in result.items() if isinstance(result, dict) else ():
                     columns[name][row] = None if text is None else text.encode()
             except (InputError, UnicodeEncodeError) as error:
                 cure = "" if isinstance(error, InputError) else ". Return valid text from the hook."
@@ -114,7 +120,17 @@ def _blocks(
                 raise InputError(f"{where}: {error}{cure}") from None
         arrays = [pa.array(column, pa.large_string()) for column in columns.values()]
         is_dropped = np.all([to_numpy(array.is_null()) for array in arrays], 0)
-        yield [*arrays, pc.if_else(is_dropped, reasons[own], string(None))]
+        why = pc.coalesce(reasons[own], pa.array(named, pa.large_string()))
+        yield [*arrays, pc.if_else(is_dropped, why, string(None))]
+
+
+def _note_reason(reason: str, earlier: set[str]) -> None:
+    earlier.add(reason)
+    if len(earlier) > MOST_REASONS:
+        raise InputError(
+            f"The hook has given more than {MOST_REASONS} reasons, such as {reason!r}. Name a kind "
+            "of row, and not the row itself."
+        )
 
 
 def _field(block: pa.RecordBatch, name: str) -> list[Any]:

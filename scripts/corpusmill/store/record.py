@@ -1,7 +1,6 @@
 """An artifact as the commands read it: its manifest, and the recipe beside it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,19 +63,6 @@ class Record:
             clean = corpus.get("clean") or {}  # where a null is given, and turns a rule off
             given = clean | {f"keep.{x}": own for x, own in clean.get("keep", {}).items()}
             found |= {f"corpora.{name}.clean.{x}": None for x, own in given.items() if own is None}
-        return found
-
-    @cached_property
-    def excluded_values(self) -> dict[str, dict[str, frozenset[Any]]]:
-        """By corpus and field: the values that `clean.keep` lists under `not_in`."""
-        common, found = self.recipe["dataset"].get("clean", {}).get("keep", {}), {}
-        for name, corpus in self.recipe["corpora"].items():
-            keep = common | (corpus.get("clean") or {}).get("keep", {})
-            found[name] = {
-                field: frozenset(condition["not_in"])
-                for field, condition in keep.items()
-                if condition and condition.get("not_in")
-            }
         return found
 
     def inputs(self) -> list[Input]:
