@@ -272,6 +272,7 @@ def with_plain_corpus():
         (votes({"chosen": None}), "give both `chosen` and `rejected`"),
         (votes({"messages": {"user": "q", "assistant": "a"}}), "delete `messages.assistant`"),
         (votes({"fields": {"chosen": "id"}}), "Rename that field"),
+        (votes(has_rejected=True), "has_rejected: unknown key"),
         (votes(chat=False), "need `chat: true`"),
         (votes(chat={"learn": "none"}), "keeps no answer"),
         (with_plain_corpus(), "its corpus 'talks' has none"),

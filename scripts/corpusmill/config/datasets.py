@@ -16,7 +16,6 @@ from pydantic import (
     Tag,
     model_validator,
 )
-from pydantic.json_schema import SkipJsonSchema
 
 from corpusmill.config.corpora import BaseCorpus, free_names
 from corpusmill.config.functions import HookConfig, Preprocess, Score
@@ -125,7 +124,7 @@ class Dataset(Model):
     filter: Filter = Field(default_factory=Filter)
     keep_text: KeepText = False
     segment_mb: Annotated[Positive, Field(ge=0.0001, le=4096)] = 64.0
-    has_rejected: SkipJsonSchema[bool] = False  # no key: `Config` takes it from the corpora
+    _has_rejected: bool = False  # no key says so, but `of_corpora` does
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -191,6 +190,16 @@ class Dataset(Model):
             if reused and (vocabulary.dictionary or self.special_ids != SpecialIdsConfig()):
                 raise ValueError("`type: artifact` keeps its ids: drop `dictionary`, `special_ids`")
         return self
+
+    def of_corpora(self, corpora: Mapping[str, BaseCorpus]) -> Self:
+        """Return the dataset with what these corpora say of its kind of row."""
+        dataset = self.model_copy()
+        dataset._has_rejected = any(corpora[x].has_rejected for x in self.corpora if x in corpora)
+        return dataset
+
+    @property
+    def has_rejected(self) -> bool:
+        return self._has_rejected
 
     @property
     def row_kind(self) -> Schema:
@@ -287,7 +296,8 @@ class Dataset(Model):
             corpus = corpora[name]
             if self.lang:
                 if self.lang in corpus.languages:
-                    groups.append(Group(name, (self.lang,), ((),)))
+                    sides = len(self.columns)
+                    groups.append(Group(name, (self.lang,) * sides, ((),) * sides))
                 continue
             every = corpus.pairs or tuple(permutations(corpus.languages, 2))
             settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)
@@ -302,7 +312,7 @@ class Dataset(Model):
                 for langs in (dict.fromkeys(every) if self.pairs == "all" else self.pairs)
                 if set(langs) <= set(corpus.languages) and langs in (corpus.pairs or [langs])
             )
-        return list(map(with_rejected, groups)) if self.has_rejected else groups
+        return list(map(with_rejected, groups)) if self.has_rejected and self.pairs else groups
 
     def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
         types = self.field_types(corpora)

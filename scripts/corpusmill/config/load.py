@@ -25,7 +25,7 @@ from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
 from corpusmill.config.given_ids import check_given_ids
 from corpusmill.config.locations import Download
-from corpusmill.config.preferences import check_preferences, with_kind_of_corpora
+from corpusmill.config.preferences import check_preferences
 from corpusmill.config.training_split import check_rules_have_train, check_split_names
 from corpusmill.models import TRAIN, Model, Name, Positive, Text
 from corpusmill.rules.registry import RULES
@@ -52,7 +52,7 @@ class Config(Model):
         cls, datasets: dict[str, Dataset], info: ValidationInfo
     ) -> dict[str, Dataset]:
         corpora = info.data.get("corpora", {})
-        return {name: with_kind_of_corpora(x, corpora) for name, x in datasets.items()}
+        return {name: x.of_corpora(corpora) for name, x in datasets.items()}
 
     @model_validator(mode="after")
     def _names_train_plainly(self) -> Self:

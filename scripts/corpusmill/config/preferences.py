@@ -16,13 +16,6 @@ _OWN_NAMES = {
 }
 
 
-def with_kind_of_corpora(dataset: Dataset, corpora: Mapping[str, BaseCorpus]) -> Dataset:
-    has_rejected = any(corpora[name].has_rejected for name in dataset.corpora if name in corpora)
-    if has_rejected == dataset.has_rejected:
-        return dataset
-    return dataset.model_copy(update={"has_rejected": has_rejected})
-
-
 def check_preferences(name: str, dataset: Dataset, corpora: Mapping[str, BaseCorpus]) -> None:
     if dataset.has_rejected and (fault := _fault(dataset, corpora)):
         raise ValueError(f"datasets.{name} has rejected answers, {fault}")

@@ -4,7 +4,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
@@ -95,8 +95,8 @@ def _white_space(recipe: dict[str, Any]) -> dict[str, WhiteSpace]:
 
 class Recipe(Model):
     name: str
-    dataset: Dataset
     corpora: dict[str, Corpus]
+    dataset: Dataset
     inputs: dict[str, tuple[SplitFiles, ...]]  # by corpus; a row's file number indexes this
     resources: dict[str, InputFiles]  # by config key: tokenizer, dictionary.source, preprocess, ...
     libraries: dict[str, str]  # name -> version
@@ -106,6 +106,11 @@ class Recipe(Model):
     warnings: tuple[str, ...] = ()
     # By corpus. It is for `loaders`, which knows no formats, and treats new text alike.
     white_space: dict[str, WhiteSpace] = Field(default_factory=_white_space)
+
+    @field_validator("dataset")
+    @classmethod
+    def _with_its_kind(cls, dataset: Dataset, info: ValidationInfo) -> Dataset:
+        return dataset.of_corpora(info.data.get("corpora", {}))
 
     @property
     def row_schema(self) -> Schema:

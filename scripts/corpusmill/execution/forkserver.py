@@ -1,4 +1,9 @@
-"""A process that has done the jobs' imports, and forks for each job that `launch` asks for."""
+"""A process that has done the jobs' imports, and forks for each job that `launch` asks for.
+
+The standard library's fork server takes orders only from its parent, and Snakemake starts each job
+as a command. With it, a socket would still be needed, and each command would import
+`multiprocessing`, which makes a job's start half as costly again.
+"""
 
 import os
 import select
