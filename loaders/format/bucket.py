@@ -88,6 +88,13 @@ class Bucket:
     def write(self, key: str, content: bytes) -> None:
         self._request(key, lambda client: client.put_object(**self._address(key), Body=content))
 
+    def delete(self, key: str) -> None:
+        self._request(key, lambda client: client.delete_object(**self._address(key)))
+
+    def every_key(self) -> list[str]:
+        listed = (item for page in self.pages("") for item in page.get("Contents", ()))
+        return [item["Key"].removeprefix(self._prefix) for item in listed]
+
     def sizes(self, folder: str) -> dict[str, int]:
         listed = (item for page in self.pages(f"{folder}/") for item in page.get("Contents", ()))
         return {item["Key"].removeprefix(self._prefix): item["Size"] for item in listed}

@@ -12,6 +12,8 @@ MALFORMED = "malformed"
 BY_HOOK = "hook"  # a reason that the hook names follows this and a colon, which no field's name has
 LEFT_OUT = "left_out"
 NO_ANSWER = "no_answer"
+# That of `clean.block`, which other code must know: such a row is never stored, shown or moved.
+BLOCKED = "blocked"
 
 
 def is_by_hook(reason: str) -> bool:

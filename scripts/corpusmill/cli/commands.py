@@ -52,6 +52,27 @@ def add_commands(subparsers: Any) -> None:
         "--limit", type=_natural, metavar="N", help="as --rows, with N of each kind (default: 10)"
     )
 
+    parser = add("compare", _compare, "put the counts of any number of artifacts in one table")
+    parser.add_argument("refs", nargs="+", metavar="REF", help=REFERENCE)
+    parser.add_argument("--format", default="text", choices=["text", "csv", "json"])
+
+    parser = add("search", _search, "find the rows that hold a text, kept or dropped", "ref")
+    parser.add_argument("text", metavar="TEXT", help="after --, if it starts with a hyphen")
+    parser.add_argument("--json", action="store_true", help="print an array")
+    parser.add_argument(
+        "--limit", type=_natural, metavar="N", help="rows shown (default: 20; all with --json)"
+    )
+    parser.add_argument(
+        "--block", type=Path, metavar="FILE", help="add their hashes to this file, for clean.block"
+    )
+
+    parser = add("purge", _purge, "list all that holds a blocked row, and delete it with --yes")
+    parser.add_argument("file", type=Path, metavar="FILE", help="as `search --block` wrote it")
+    parser.add_argument(
+        "store", nargs="?", default="store", metavar="STORE", help="or its URL (default: store)"
+    )
+    parser.add_argument("--yes", action="store_true", help="delete what is listed")
+
     add("verify", _verify, "check each file of an artifact against its digest", "ref")
 
     parser = add("gc", _gc, "say what can be freed, and free it with --yes")
@@ -72,8 +93,13 @@ def add_commands(subparsers: Any) -> None:
         "--limit", type=_natural, metavar="N", help="rows per reason (default: 10; all with --json)"
     )
 
-    parser = add("report", _report, "write an artifact's account as one HTML page", "ref")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME-VERSION.html")
+    parser = add("report", _report, "write an artifact's account as one page", "ref")
+    parser.add_argument(
+        "--format", default="html", choices=["html", "card"], help="card: a data card in Markdown"
+    )
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: NAME-VERSION.html, or .md for a card"
+    )
 
     parser = add("export", _export, "write an artifact in another tool's format", "ref")
     formats = ["fairseq", "megatron", "parquet", "text", "tokenizer"]
@@ -164,6 +190,28 @@ def _diff(args: Args) -> None:
         _print(changed_rows(old, new, 10 if args.limit is None else args.limit))
 
 
+def _compare(args: Args) -> None:
+    from corpusmill.cli.compare import comparison
+    from corpusmill.store.record import Record
+
+    _print(comparison([Record.open(resolve(ref)) for ref in args.refs], args.format))
+
+
+def _search(args: Args) -> None:
+    from corpusmill.cli.search import search
+    from corpusmill.store.record import Record
+
+    record = Record.open(resolve(args.ref))
+    limit = 20 if args.limit is None and not args.json else args.limit
+    _print(search(record, args.text, as_json=args.json, limit=limit, block=args.block))
+
+
+def _purge(args: Args) -> None:
+    from corpusmill.cli.purge import purge
+
+    _print(purge(args.file, args.store, delete=args.yes))
+
+
 def _verify(args: Args) -> None:
     from corpusmill.store.verify import verify
 
@@ -191,7 +239,7 @@ def _dropped(args: Args) -> None:
 def _report(args: Args) -> None:
     from corpusmill.report.page import write_report
 
-    _print([f"Wrote {write_report(resolve(args.ref), args.out)}"])
+    _print([f"Wrote {write_report(resolve(args.ref), args.out, args.format)}"])
 
 
 def _push(args: Args) -> None:

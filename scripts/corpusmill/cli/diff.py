@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import Any
 
 from corpusmill.formatting import counted, indented, setting, size
+from corpusmill.report.comparability import objections
 from corpusmill.store.record import Input, Record
 from loaders.format.manifest import SEGMENTS, Manifest
 
@@ -35,6 +36,8 @@ def differences(old: Record, new: Record) -> list[str]:
         names = sorted(name for name in dict(files) if not name.startswith(f"{SEGMENTS}/"))
         names += [counted(n, "segment") for n in [len(dict(files)) - len(names)] if n]
         lines += ["", "Files that differ", *indented(names or ["manifest.json"])]
+    if found := objections([old, new]):
+        lines += ["", "To compare models on both", *indented(found)]
     return lines
 
 

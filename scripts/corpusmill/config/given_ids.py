@@ -11,7 +11,7 @@ from corpusmill.tokenizers.config import ArtifactConfig, PretrainedConfig, WordC
 _OVERLAP = "clean.drop_eval_overlap"
 _OF_COPIES = ("clean.dedup", "clean.near_dedup")
 # These only compare rows with each other, or judge their scores. Any other rule reads text.
-_WITHOUT_TEXT = ("", *_OF_COPIES, _OVERLAP, "holdout", "clean.keep")
+_WITHOUT_TEXT = ("", *_OF_COPIES, _OVERLAP, "holdout", "clean.keep", "clean.block")
 
 
 def check_given_ids(name: str, dataset: Dataset, corpora: Mapping[str, BaseCorpus]) -> None:

@@ -12,7 +12,7 @@ _TRAINING = re.compile(r"(pre|post)?train(ing|val|dev)?(set|data)?|trn")
 _EVALUATION = re.compile(r"dev|eval(uation)?|held|holdout|test|val(id|idation)?")
 
 # These also have a meaning outside train.
-_OF_EVERY_SPLIT = {"normalize", "max_unknown_share"}
+_OF_EVERY_SPLIT = {"normalize", "block", "max_unknown_share"}
 
 
 def check_split_names(name: str, corpus: Corpus) -> None:

@@ -72,7 +72,7 @@ def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
         if equal:
             equal.remember(output, *found)
         findings = with_upstream(found[1], upstream)
-        Receipt(run.id, lineage(upstream), found[0], findings).write(Path(), output)
+        Receipt(run.id, lineage(upstream), found[0], findings, names).write(Path(), output)
         run.note_made(key)
 
 

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from corpusmill.formatting import counted, percent, setting, size
 from corpusmill.models import TRAIN
 from corpusmill.report import charts, tokens
+from corpusmill.report.card import render_card
 from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
 from corpusmill.report.dropped import DroppedChoice, dropped_rows
 from corpusmill.report.edit_examples import reported_changes
@@ -32,14 +33,15 @@ CLUSTERS, COPIES = 10, 2
 MOST_SCORES = 40  # distributions
 
 
-def write_report(folder: Path, out: Path | None) -> Path:
-    record = Record.open(folder)
-    out = (out or Path(f"{record.title.replace('@', '-')}.html")).expanduser()
+def write_report(folder: Path, out: Path | None, format: str = "html") -> Path:
+    record, is_card = Record.open(folder), format == "card"
+    name = f"{record.title.replace('@', '-')}.{'md' if is_card else 'html'}"
+    out = (out or Path(name)).expanduser()
     if out.is_dir():
-        out /= f"{record.title.replace('@', '-')}.html"
+        out /= name
     if out.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"{out} is inside the artifact, which never changes. Name another --out.")
-    page = render(record)
+    page = render_card(record) if is_card else render(record)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_text(page, "utf-8")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from corpusmill.cleaning.verdicts import is_by_hook
+from corpusmill.cleaning.verdicts import BLOCKED, is_by_hook
 from corpusmill.report.exclusions import Exclusions
 from corpusmill.report.shown import RowPlace, ShownRow, Side
 from corpusmill.report.text_sources import InputText, RowText, WorkText
@@ -32,11 +32,15 @@ class Quoter:
     def look_up(self, rows: Iterable[ShownRow]) -> None:
         """Find the text of rows that come in any order, in one pass over the files."""
         if not self._is_stored:
-            places = [row.place for row in rows if row.reason not in (None, *self._textless)]
+            places = [
+                row.place for row in rows if row.reason not in (None, BLOCKED, *self._textless)
+            ]
             self._found = {place: self._find(place) for place in sorted(filter(None, places))}
             self._has_missed |= not all(place and self._found[place] for place in places)
 
     def quoted(self, row: ShownRow) -> ShownRow:
+        if row.reason == BLOCKED:
+            return self._unquoted(row, "a blocked row is not quoted")
         if row.reason in self._textless and (self._is_shared or not self._is_stored):
             return self._unquoted(row, f"{self._textless[row.reason]} left no text")
         if row.reason and not self._is_stored:

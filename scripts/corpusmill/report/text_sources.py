@@ -14,6 +14,9 @@ import pyarrow as pa
 
 from corpusmill.arrays import repeats, to_numpy
 from corpusmill.config.recipe import InputFiles, Recipe
+from corpusmill.keys import Keyed
+from corpusmill.models import TRAIN
+from corpusmill.planning.scatter import reader_settings
 from corpusmill.readers import Block, read
 from corpusmill.report.shown import RowPlace
 from corpusmill.shards.published import published_shards
@@ -44,7 +47,7 @@ class RowText:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class RowsAsBuilt:
     """Consecutive rows, at least one. The arrays are [rows], and ascend together."""
 
     files: Array
@@ -53,6 +56,7 @@ class _Rows:
     sides: Sequence[pa.Array | pa.ChunkedArray]
     causes: Sequence[pa.Array | pa.ChunkedArray]  # by side, if rows may be malformed
     fields: dict[str, pa.Array | pa.ChunkedArray]
+    name: str  # all rows under one name have the same text
 
     def position(self, row: int) -> _Position:
         return int(self.files[row]), int(self.lines[row]), int(self.repeats[row])
@@ -81,19 +85,17 @@ class WorkText:
         self._record, self._work = record, work
         self._intact: dict[str, bool] = {}
         self._slices: dict[tuple[int, int], list[tuple[_Position, PlannedShard]]] = {}
-        self._open: tuple[tuple[int, str], _Rows] | None = None
+        self._open: tuple[tuple[int, str], RowsAsBuilt] | None = None
 
     def find(self, place: RowPlace) -> RowText | None:
         firsts = self._first_files.get(place.group)
         if not firsts:
             return None
         key, wanted = (place.group, firsts[bisect_right(firsts, place.file) - 1]), place[1:4]
-        if key not in self._slices:
-            self._slices[key] = self._by_last_row(self._shards[key])
-        number = bisect_left(self._slices[key], wanted, key=lambda item: item[0])
-        if number == len(self._slices[key]):
+        slices = self._slices_of(key)
+        if (number := bisect_left(slices, wanted, key=lambda item: item[0])) == len(slices):
             return None
-        shard = self._slices[key][number][1]
+        shard = slices[number][1]
         if not self._open or self._open[0] != (id(shard), place.split):
             prepared = shard.files.prepared[shard.splits.index(place.split)]
             if not self._is_intact(prepared.file):
@@ -115,6 +117,26 @@ class WorkText:
                 for example in EditCounts.read(self._placed(edited).file).examples.get(key, ()):
                     if is_kept[example.row]:
                         yield example, group, *rows.position(example.row)[:2]
+
+    def has_group(self, group: int) -> bool:
+        """Tell whether `scan` can give all rows of a group."""
+        firsts = self._first_files.get(group, [])
+        shards = [shard for first in firsts for shard in self._shards[group, first]]
+        texts = (text.file for x in shards for text in (x.files.text, *x.files.prepared))
+        return bool(shards) and all(map(self._is_intact, [*texts, *(x.clean for x in shards)]))
+
+    def scan(self, group: int, *, with_prepared: bool) -> Iterator[RowsAsBuilt]:
+        """Yield each shard's rows as they were read, and perhaps in each form that differs."""
+        for first in self._first_files[group]:
+            for _, shard in self._slices_of((group, first)):
+                prepared = shard.files.prepared if with_prepared else ()
+                for text in dict.fromkeys([shard.files.text, *prepared]):
+                    yield self._rows(shard.files, text)
+
+    def _slices_of(self, key: tuple[int, int]) -> list[tuple[_Position, PlannedShard]]:
+        if key not in self._slices:
+            self._slices[key] = self._by_last_row(self._shards[key])
+        return self._slices[key]
 
     @cached_property
     def _shards(self) -> dict[tuple[int, int], list[PlannedShard]]:
@@ -151,18 +173,19 @@ class WorkText:
                 found.append((last, shard.model_copy(update={"files": files})))
         return found
 
-    def _rows(self, files: ShardFiles, prepared: TextShard) -> _Rows:
+    def _rows(self, files: ShardFiles, prepared: TextShard) -> RowsAsBuilt:
         text = self._placed(files.text)
         as_read, table = text.read(), self._placed(prepared).read()
         causes = map(cause_column, text.columns)
         fields = {name: field_column(name) for name in _text_fields(self._record)}
-        return _Rows(
+        return RowsAsBuilt(
             files=to_numpy(as_read[FILE]) + files.first_file,
             lines=to_numpy(as_read[LINE]) + files.lines_before,
             repeats=text.repeats(),
             sides=[table[column] for column in prepared.columns],
             causes=[as_read[x] for x in causes if x in as_read.column_names],
             fields={name: as_read[x] for name, x in fields.items() if x in as_read.column_names},
+            name=prepared.model_dump_json(),
         )
 
     def _placed(self, text: TextShard) -> TextShard:
@@ -182,14 +205,14 @@ class InputText:
     def __init__(self, record: Record, base: Path) -> None:
         self._record, self._base = record, base
         self._checked: dict[tuple[str, int], dict[str, Path] | None] = {}
-        self._reading: Generator[_Rows] | None = None
-        self._open: tuple[int, _Rows] | None = None  # with its group
+        self._reading: Generator[RowsAsBuilt] | None = None
+        self._open: tuple[int, RowsAsBuilt] | None = None  # with its group
 
     def find(self, place: RowPlace) -> RowText | None:
         wanted, (group, rows) = place[1:4], self._open or (None, None)
         is_ahead = rows and group == place.group and rows.position(0) <= wanted
         if not (rows and is_ahead and rows.files[0] == place.file):
-            self._reading = self._blocks(place.group, place.file)
+            self._reading = self.scan(place.group, place.file)
             rows = next(self._reading, None)
         while rows and self._reading and rows.position(-1) < wanted:
             rows = next(self._reading, None)
@@ -200,30 +223,42 @@ class InputText:
     def _recipe(self) -> Recipe:
         return Recipe.model_validate(self._record.recipe)
 
-    def _blocks(self, number: int, file: int) -> Generator[_Rows]:
+    def unchanged(self, corpus: str, file: int) -> dict[str, Path] | None:
+        """Return an input's files by role, if they still are what the build read."""
+        if (corpus, file) not in self._checked:
+            self._checked[corpus, file] = self._unchanged(self._recipe.inputs[corpus][file])
+        return self._checked[corpus, file]
+
+    def scan(self, number: int, file: int) -> Generator[RowsAsBuilt]:
+        """Yield the rows that a group has of one input, if that is unchanged."""
         group = self._record.manifest.groups[number]
-        if (key := (group.corpus, file)) not in self._checked:
-            self._checked[key] = self._unchanged(self._recipe.inputs[group.corpus][file])
-        if (files := self._checked[key]) is None:
+        if (files := self.unchanged(group.corpus, file)) is None:
             return
         corpus = self._recipe.corpora[group.corpus]
         langs = sorted(set(columns := corpus.columns_of(group.langs)))
         sides, texts = list(map(langs.index, columns)), _text_fields(self._record)
         last_line, times = 0, 0  # how many rows so far have started on that line
         block: Block
+        source = self._recipe.inputs[group.corpus][file]
+        name = repr((reader_settings(corpus), columns, Keyed.of(source).fields))
+        most, count = corpus.max_rows if source.split == TRAIN else None, 0
         for block in read(corpus, files, langs, allow_faults=True):
             if len(block.lines):
                 repeated = repeats(block.lines) + times * (block.lines == last_line)
                 last_line, times = block.lines[-1], repeated[-1] + 1
                 fields = zip(corpus.fields, block.fields, strict=True)
-                yield _Rows(
+                yield RowsAsBuilt(
                     files=np.full(len(block.lines), file),
                     lines=block.lines,
                     repeats=repeated,
                     sides=[block.texts[side] for side in sides],
                     causes=[block.causes[side] for side in sides],
-                    fields={name: values for name, values in fields if name in texts},
+                    fields={field: values for field, values in fields if field in texts},
+                    name=f"{name} {count} {len(block.lines)}",
                 )
+            count += len(block.lines)
+            if most and count >= most:
+                return
 
     def _unchanged(self, source: InputFiles) -> dict[str, Path] | None:
         try:

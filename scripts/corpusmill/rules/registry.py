@@ -2,6 +2,7 @@
 
 from corpusmill.rules.alignment import Alignment
 from corpusmill.rules.base import Rule
+from corpusmill.rules.block import Blocking
 from corpusmill.rules.char_ratio import MaxCharRatio
 from corpusmill.rules.chars import MaxChars, MinChars
 from corpusmill.rules.control import DropControl
@@ -35,6 +36,7 @@ RULES: list[type[Rule]] = [
     PoorQuality,
     WrongLanguage,
     # On fields, scores and other rows.
+    Blocking,
     Alignment,
     Keep,
     Duplicates,

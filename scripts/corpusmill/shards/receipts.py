@@ -152,6 +152,7 @@ class Receipt:
     made_from: str  # `lineage` of its inputs' receipts
     checksums: Checksums
     findings: Findings
+    inputs: list[str] | None = None  # by which `purge` follows a row. Older releases left them out
 
     def write(self, work: Path, output: str) -> None:
         write_checked(receipt_path(work, output), asdict(self))
@@ -161,7 +162,7 @@ class Receipt:
         if (fields := read_checked(receipt_path(work, output))) is None:
             return None
         checksums, findings = Checksums(**fields["checksums"]), Findings(**fields["findings"])
-        return cls(fields["run"], fields["made_from"], checksums, findings)
+        return cls(fields["run"], fields["made_from"], checksums, findings, fields.get("inputs"))
 
 
 def findings_of(work: Path, outputs: Iterable[str]) -> list[Findings]:

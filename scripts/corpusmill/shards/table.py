@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, to_numpy, to_ragged
-from corpusmill.cleaning.verdicts import Verdicts
+from corpusmill.cleaning.verdicts import BLOCKED, Verdicts
 from corpusmill.keys import Output
 from corpusmill.models import TRAIN, Model
 from corpusmill.shards.filtered import ShardRows
@@ -114,6 +115,14 @@ class ShardColumn:
     dtype: np.dtype[Any]  # as stored
     tags: Sequence[int] = ()  # stored before each row that is not null
 
+    def without_text(self, is_withheld: Array) -> "ShardColumn":
+        """Return the column with a null in these rows, if it is one of text."""
+        if not (pa.types.is_large_string(self.rows.type) and is_withheld.any()):
+            return self
+        texts = pc.if_else(is_withheld, pa.scalar(None, self.rows.type), self.rows)
+        # It is copied, as Arrow may keep the bytes of a string that has become null.
+        return replace(self, rows=texts.take(np.arange(len(texts))))
+
     def chunks(self, chosen: Array) -> Iterator[tuple[pa.Array, Array]]:
         """Each chunk that has chosen rows, and which those are."""
         start = 0
@@ -182,6 +191,8 @@ class ShardTable:
                 numbers[f"{MATCH}{name}"][named.rows] = values
         specs = (spec for spec in layout.row_schema.columns if layout.stores(spec, are_kept))
         columns = [_column(spec, layout, files, destination, read) for spec in specs]
+        if not are_kept:
+            columns = [x.without_text(judged.verdicts.dropped_as(BLOCKED)) for x in columns]
         return cls(chosen, judged.verdicts, numbers, columns)
 
     def __getitem__(self, rows: slice) -> "ShardTable":

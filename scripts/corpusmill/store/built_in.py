@@ -21,9 +21,12 @@ def note_folders(dataset: Path, folders: ProjectFolders) -> None:
     write_checked(dataset / _NOTE, list(paths))
 
 
+def noted_folders(dataset: Path) -> ProjectFolders | None:
+    noted = read_checked(dataset / _NOTE)
+    return ProjectFolders(*((dataset / path).resolve() for path in noted)) if noted else None
+
+
 def project_folders(artifact: Path) -> list[ProjectFolders]:
     """Return where an artifact's inputs and intermediates may be: as noted, or else here."""
-    dataset, here = artifact.resolve().parent, ProjectFolders(Path.cwd(), Path.cwd() / "work")
-    if noted := read_checked(dataset / _NOTE):
-        return [ProjectFolders(*((dataset / path).resolve() for path in noted)), here]
-    return [here]
+    here = ProjectFolders(Path.cwd(), Path.cwd() / "work")
+    return [noted, here] if (noted := noted_folders(artifact.resolve().parent)) else [here]

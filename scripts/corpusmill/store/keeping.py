@@ -1,9 +1,11 @@
-"""Which versions `corpusmill gc` keeps: those that are named, reused or loaded."""
+"""Which versions `gc` keeps (those that are named, reused or loaded), and how one is deleted."""
 
 import fcntl
 import os
+import secrets
+import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -94,3 +96,19 @@ def _past_use(seconds_ago: float) -> str | None:
     if seconds_ago < _DAY_SECONDS:
         return "it was loaded within a day"
     return f"it was loaded {counted(int(seconds_ago // _DAY_SECONDS), 'day')} ago"
+
+
+def withdraw(folder: Path) -> Path:
+    """One rename ends a version. If deleting then stops half way, it is a dead build's folder."""
+    return folder.rename(folder.with_name(f".building-{secrets.token_hex(4)}"))
+
+
+def delete_paths(paths: Iterable[Path]) -> None:
+    """Delete these files and folders in their order. One that is missing is no fault."""
+    for path in paths:
+        # A build that shares the store may be clearing the same dead folder.
+        with suppress(FileNotFoundError):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

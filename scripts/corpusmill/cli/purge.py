@@ -1,0 +1,140 @@
+"""`corpusmill purge`: list all that holds a blocked row, and delete it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from corpusmill.errors import explain
+from corpusmill.formatting import counted, indented
+from corpusmill.locks import lock_work
+from corpusmill.planning.plan import DOWNLOADS
+from corpusmill.remote.copies import discard
+from corpusmill.removal.holdings import BlockedRows, Holdings, RawRow
+from corpusmill.removal.intermediates import Intermediates
+from corpusmill.removal.stores import PurgedStore, StoredVersion, opened_store
+from corpusmill.store.keeping import delete_paths
+from loaders.errors import InputError
+from loaders.format.reference import LAST, TAGS
+
+_MOST_LINES = 10  # that are named of one raw file
+
+
+@dataclass
+class _Findings:
+    versions: dict[StoredVersion, Holdings] = field(default_factory=dict)  # that hold a row
+    segments: set[str] = field(default_factory=set)  # of the pool
+    intermediates: list[Intermediates] = field(default_factory=list)
+    downloads: set[Path] = field(default_factory=set)
+    raw: set[RawRow] = field(default_factory=set)
+    searched: int = 0  # versions
+    notes: list[str] = field(default_factory=list)  # on what could not be searched in full
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of the work folders."""
+        outputs = (found.work / output for found in self.intermediates for output in found.holding)
+        return [*sorted(outputs), *sorted(self.downloads)]
+
+
+def purge(block_list: Path, place: str, *, delete: bool) -> Iterator[str]:
+    if not block_list.is_file():
+        raise InputError(f"There is no file {block_list}. `corpusmill search --block` writes one.")
+    blocked = BlockedRows(block_list)
+    with opened_store(place) as store, ExitStack() as locks:
+        for work in store.work_folders() if delete else ():
+            locks.enter_context(lock_work(work))  # so no build adds to what is found
+        found = _findings(store, blocked)
+        lines = list(_listing(store, found))
+        if delete:  # before anything is printed, as a closed pipe would end this
+            store.delete(found.segments, found.versions)
+            for copy in found.downloads:
+                discard(copy)
+            delete_paths(path for own in found.intermediates for path in own.files())
+    yield from lines
+    yield _outcome(found, place, delete)
+    yield from _raw_files(found.raw)
+    yield from found.notes
+    if found.failures:
+        raise InputError("\n".join(found.failures))
+
+
+def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
+    found, listed, staying = _Findings(), set[str](), set[str]()
+    for version in store.versions():
+        try:
+            record = store.record(version)
+            holdings = blocked.holdings(record)
+        except (InputError, OSError) as error:
+            found.failures.append(f"{version} was not searched: {explain(error, 'It') or error}")
+            continue
+        found.searched += 1
+        found.raw |= holdings.raw
+        listed |= record.manifest.files.keys()
+        if holdings.rows:
+            found.versions[version] = holdings
+            found.segments |= holdings.segments
+        else:
+            staying |= record.manifest.files.keys()
+        if holdings.doubt:
+            found.notes.append(f"{version} may still hold a blocked row: {holdings.doubt}.")
+    found.segments = (found.segments & store.pooled()) - staying
+    if not found.failures and (strays := [*store.leftovers(), *sorted(store.pooled() - listed)]):
+        found.notes.append(
+            f"Not searched, as no version has them: {strays[0]}{_more(len(strays) - 1)}. "
+            f"{store.cure_for_leftovers}."
+        )
+    for work in store.work_folders():
+        found.intermediates.append(own := Intermediates.of(work, blocked.block_list))
+        paths = (row.path.resolve() for row in found.raw if row.path)
+        found.downloads |= {path for path in paths if path.is_relative_to(work / DOWNLOADS)}
+        if own.unsearched:
+            found.notes.append(
+                f"Not searched, as it is not known what they were made of: {own.unsearched[0]}"
+                f"{_more(len(own.unsearched) - 1)} in {work}. That folder is safe to delete."
+            )
+    return found
+
+
+def _listing(store: PurgedStore, found: _Findings) -> Iterator[str]:
+    for version, holdings in found.versions.items():
+        yield f"{version} holds {counted(holdings.rows, 'blocked row')}"
+        lines, pointers = sorted(holdings.segments), store.pointers(version)
+        lines += (f"the tag {x.removeprefix(f'{TAGS}/')} goes too" for x in pointers if x != LAST)
+        if LAST in pointers:
+            lines.append(f"it is the last build, so {version.dataset} has none until you build")
+        lines += filter(None, [store.recent_use(version)])
+        yield from indented(lines)
+    if found.files:
+        yield "Intermediates with a blocked row's text, ids or words"
+        yield from indented(map(str, found.files))
+
+
+def _outcome(found: _Findings, place: str, delete: bool) -> str:
+    if not (found.versions or found.files):
+        return f"Found no blocked row in {place}, which has {counted(found.searched, 'version')}."
+    segments = {name for holdings in found.versions.values() for name in holdings.segments}
+    what = (
+        f"{len(found.versions):,} of {counted(found.searched, 'version')}, with "
+        f"{counted(len(segments), 'segment')} that held one, and "
+        f"{counted(len(found.files), 'intermediate')}"
+    )
+    return f"Deleted {what}." if delete else f"Would delete {what}. Pass --yes to do so."
+
+
+def _raw_files(rows: set[RawRow]) -> Iterator[str]:
+    unchanged = {row.name for row in rows if row.path}
+    if rows:
+        yield "Raw files are yours to edit or delete. Until then, a build copies them to `work`."
+    for name in sorted({row.name for row in rows}):
+        lines = sorted(
+            {x.line for x in rows if x.name == name and (x.path or name not in unchanged)}
+        )
+        shown = ", ".join(map(str, lines[:_MOST_LINES])) + _more(len(lines) - _MOST_LINES)
+        state = "" if name in unchanged else " (when it was read: it has changed or is not here)"
+        yield f"  {name}: {'line' if len(lines) == 1 else 'lines'} {shown}{state}"
+
+
+def _more(count: int) -> str:
+    return f" and {count:,} more" if count > 0 else ""

@@ -1,0 +1,1 @@
+"""Finding the rows that hold a text, blocking them, and deleting all that holds one."""

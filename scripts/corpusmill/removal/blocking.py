@@ -1,0 +1,134 @@
+"""The lines of a block list for the rows that a search has found.
+
+A row gets a line for each form that its text has: as read, as prepared, and as its ids spell it. A
+build knows the first two, and `purge` may have only the last.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from corpusmill.matching.blocklist import Fingerprints
+from corpusmill.removal.finding import FoundRow, said
+from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
+from corpusmill.report.clusters import NEAR_DUPLICATE
+from corpusmill.report.fates import RowOrigin, keys_by_group, line_keys, rows_on_lines
+from corpusmill.report.runs import stored_runs
+from corpusmill.store.record import Record
+from loaders.errors import InputError
+from loaders.format.columns import Array
+from loaders.format.rows import Dropped
+
+
+class _Form(NamedTuple):
+    """One form of one row's text. Each list is by side."""
+
+    repeat: int
+    is_decoded: bool
+    is_framed: bool
+    holds_text: list[bool]
+    lines: list[list[str]]  # of the block list: one, or none for an empty side
+
+    @property
+    def has_it_unframed(self) -> bool:
+        return any(self.holds_text) and not self.is_framed
+
+
+def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[str]:
+    """Only the sides that hold the text are blocked, as another may be a common label."""
+    sides = {row.origin: row.side for row in found}
+    copies = dict(_near_copies(record, sides))
+    texts, lines = VersionText(record), list[str]()
+    forms = _forms(texts, text, copies | sides)
+    holders = {x for x, own in forms.items() if any(form.has_it_unframed for form in own)}
+    if texts.has_context and holders:  # the other rows only start with those
+        sides = {origin: side for origin, side in sides.items() if origin[:3] in holders}
+        copies = dict(_near_copies(record, sides))
+    for origin, side in (copies | sides).items():
+        chosen = list(_chosen(record, origin, side, forms[origin[:3]]))
+        if all(form.is_framed for form, _ in chosen):
+            group = record.manifest.groups[origin.group]
+            name = record.origin(group.corpus, origin.file, group.langs[side])
+            raise InputError(
+                f"{name}, line {origin.line}: a build could not tell this row by its ids, and its "
+                "own text is neither in the work folder nor in an unchanged input. Nothing was "
+                "blocked. Build again, and search that version."
+            )
+        lines += (line for form, side in chosen for line in form.lines[side])
+    return lines
+
+
+def _near_copies(record: Record, sides: dict[RowOrigin, int]) -> Iterator[tuple[RowOrigin, int]]:
+    """Yield the rows that were dropped as near copies of these, and would take their places."""
+    manifest = record.manifest
+    by_source: dict[tuple[int, int, int], int] = {}
+    if NEAR_DUPLICATE not in manifest.reasons:
+        return
+    # A match names only a line, so it is followed only where that line has one row.
+    sharing = Counter(origin[:3] for origin, _ in rows_on_lines(record, sides))
+    for origin, side in sides.items():
+        if sharing[origin[:3]] == 1:
+            group = manifest.groups[origin.group]
+            source = manifest.match_sources.index((group.corpus, group.langs[0]))
+            by_source[source, origin.file, origin.line] = side
+    code, lines = manifest.reasons.index(NEAR_DUPLICATE), [line for _, _, line in by_source]
+    for _, run in stored_runs(record, list(manifest.splits)):
+        if isinstance(dropped := run.stored, Dropped) and (matched := dropped.matched):
+            is_near = (run.own(dropped.reason) == code) & np.isin(run.own(matched.line), lines)
+            for row in run.rows.start + np.flatnonzero(is_near):
+                first = int(matched.source[row]), int(matched.file[row]), int(matched.line[row])
+                if first in by_source:
+                    place = [int(x[row]) for x in (dropped.group, dropped.file, dropped.line)]
+                    repeat = 0 if dropped.repeat is None else int(dropped.repeat[row])
+                    yield RowOrigin._make([*place, repeat]), by_source[first]
+
+
+def _forms(
+    texts: VersionText, text: str, origins: dict[RowOrigin, int]
+) -> dict[tuple[int, ...], list[_Form]]:
+    """Return all forms of the rows that start on these lines, by group, file and line."""
+    wanted = keys_by_group(origins)
+
+    def is_wanted(group: int, files: Array, lines: Array) -> Array:
+        return np.isin(line_keys(files, lines), wanted.get(group, []))
+
+    runs = chain(*map(texts.as_built, wanted), texts.as_stored(is_wanted, with_decoded=True))
+    forms: dict[tuple[int, ...], list[_Form]] = defaultdict(list)
+    for run in runs:
+        for row in np.flatnonzero(is_wanted(run.group, run.files, run.lines)).tolist():
+            forms[run.origin(row)[:3]].append(_form(run, row, text))
+    return forms
+
+
+def _form(run: TextRun, row: int, text: str) -> _Form:
+    sides: list[pa.Array] = [texts[row : row + 1] for texts in run.sides]
+    kind = {"is_chat": run.is_chat, "is_framed": run.is_framed}
+    return _Form(
+        repeat=int(run.repeats[row]),
+        is_decoded=run.is_decoded,
+        is_framed=run.is_framed,
+        holds_text=[text in (x[0].as_py() or "") for x in said(sides, is_chat=run.is_chat)],
+        lines=[Fingerprints.of(texts, **kind).lines() for texts in sides],
+    )
+
+
+def _chosen(
+    record: Record, origin: RowOrigin, side: int, forms: list[_Form]
+) -> Iterator[tuple[_Form, int]]:
+    """Yield the forms that are of this row, each with a side to block."""
+    repeats = {form.repeat for form in forms} - {KEPT_ROW}
+    if len(repeats) > 1 or sum(form.is_decoded for form in forms) > 1:
+        # Several rows start on this line, and only its text tells which a kept one is.
+        own = {form.repeat for form in forms if any(form.holds_text)} | {origin.repeat}
+        forms = [x for x in forms if any(x.holds_text) or x.repeat in own - {KEPT_ROW}]
+    plain = [form for form in forms if not form.is_framed]
+    count = len(record.manifest.columns)
+    sides = {number for form in plain for number in range(count) if form.holds_text[number]}
+    if not sides:  # the ids spell it in another way, or across the sides of a template
+        sides = set(range(count)) if record.manifest.groups[origin.group].template else {side}
+    for form in forms:
+        yield from ((form, x) for x in sorted(sides | {side} if form.is_framed else sides))

@@ -1,0 +1,124 @@
+"""`corpusmill purge` deletes all that holds a blocked row, and nothing else."""
+
+import secrets
+import shutil
+
+import numpy as np
+import pytest
+
+import loaders
+from corpusmill.planning.freeze import plan_config
+from loaders.format.bucket import Bucket
+from tests import s3
+from tests.building import build_in, corpusmill_here, write
+from tests.leaks.searching import found_in
+from tests.removal.pages import NAME, SECRET, config, files, run
+
+pytestmark = pytest.mark.slow
+
+BYTELEVEL = {"type": "bytelevel", "vocab_size": 300}
+WORDS = ["Zebulon", "ZEBULON", "Quaxley", "Vexford"]
+
+
+def every_file(folder):
+    return {str(x.relative_to(folder)): x.read_bytes() for x in folder.rglob("*") if x.is_file()}
+
+
+def holding(folder, id_runs):
+    """Return the files that have one of the words, or one of these runs of ids in any width."""
+    needles = [np.array(ids, kind).tobytes() for ids in id_runs for kind in ("<u2", "<u4", "<i8")]
+    by_ids = {name for name, x in every_file(folder).items() if any(n in x for n in needles)}
+    return by_ids.union(*found_in(folder, WORDS).values())
+
+
+def ids_around_the_name(data):
+    (hit,) = data["train"].search(NAME).itertuples()
+    return data["train"][hit.index]["text"][hit.start - 3 : hit.start + 12].tolist()
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    endpoint = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_server}"}
+    for name, value in (s3.ENVIRONMENT | endpoint).items():
+        monkeypatch.setenv(name, value)
+    return Bucket(f"s3://{s3.BUCKET}/{secrets.token_hex(4)}")
+
+
+def mirrored(bucket, folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    write(folder, None, {key: bucket.read(key) for key in bucket.every_key()})
+    return folder
+
+
+def test_afterwards_neither_the_text_nor_its_ids_are_in_the_store_the_work_folder_or_the_bucket(
+    tmp_path, bucket
+):
+    project, id_runs = tmp_path / "project", []
+    renumbered = {"tokenizer": BYTELEVEL, "dictionary": {"min_count": 1}, "keep_text": True}
+    for tag, keys in {"words": {}, "bytes": renumbered}.items():
+        store = build_in(project, config(**keys), files())
+        id_runs.append(ids_around_the_name(loaders.load(store / "web")))
+        run(project, "tag", "store/web", tag)
+        run(project, "push", "store/web", bucket.url)
+    run(project, "search", "store/web", NAME, "--block", "blocked.txt")
+    build_in(project, config("blocked.txt", tokenizer=BYTELEVEL))
+    for name in ("web", "other"):
+        run(project, "push", f"store/{name}", bucket.url)
+    places = [store, project / "work", mirrored(bucket, tmp_path / "mirror")]
+    assert all(holding(place, id_runs) for place in places)
+    before = list(map(every_file, places))
+
+    listed = run(project, "purge", "blocked.txt")
+    assert "Would delete 2 of 4 versions" in listed
+    assert "the tag words goes too" in listed and "the tag bytes goes too" in listed
+    assert "  train.jsonl: lines 5, 40, 41\n  valid.jsonl: line 2\n" in listed
+    assert "the tag words goes too" in run(project, "purge", "blocked.txt", bucket.url)
+    mirrored(bucket, places[2])
+    assert list(map(every_file, places)) == before
+
+    assert "Deleted 2 of 4 versions" in run(project, "purge", "blocked.txt", "--yes")
+    write(project, None, files(with_secret=False))  # so the bucket's rows are known by ids alone
+    assert "Deleted 2 of 4" in run(project, "purge", "blocked.txt", bucket.url, "--yes")
+    mirrored(bucket, places[2])
+    assert [holding(place, id_runs) for place in places] == [set()] * 3
+    for name in ("web", "other"):
+        run(project, "verify", f"store/{name}")
+        pushed = loaders.load(f"{bucket.url}/{name}", tmp_path / "stage")
+        assert pushed == loaders.load(store / name) and pushed["train"].search("river").size
+    assert not list(store.glob("web/tags/*")) and not list(places[2].glob("web/tags/*"))
+    for place in ("store", bucket.url):
+        assert run(project, "purge", "blocked.txt", place).startswith("Found no blocked row")
+
+    build_in(project, None)
+    assert [holding(place, id_runs) for place in places[:2]] == [set()] * 2
+
+
+def test_only_what_holds_a_blocked_row_goes(tmp_path):
+    store = build_in(tmp_path, config(), files())
+    data = loaders.load(store / "web")
+    segments = {x.name: x.read_bytes() for x in (store / ".segments").glob("*.safetensors")}
+    ids = np.array(data.tokenizers["text"].encode("lives at Vexford Wharf"), "<u2").tobytes()
+    with_row = {name for name, x in segments.items() if ids in x or b"ZEBULON" in x}
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    said = run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert "a program has it loaded" in said and "it is the last build" in said
+    left = {path.name for path in (store / ".segments").glob("*.safetensors")}
+    assert left == segments.keys() - with_row and len(left) > len(with_row) > 1
+    assert not data.path.exists()
+    only_other = config()
+    del only_other["datasets"]["web"]
+    assert not plan_config(write(tmp_path, only_other)).pending()
+    build_in(tmp_path, config("blocked.txt"))
+    assert SECRET not in loaders.load(store / "web")["train"].to_pandas().text.tolist()
+
+
+def test_a_version_that_cannot_be_read_is_named_and_stays(tmp_path):
+    store = build_in(tmp_path, config(), files())
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    other = loaders.load(store / "other").path
+    (other / "splits/train/classes.npy").unlink()
+    done = corpusmill_here("purge", "blocked.txt", "--yes", cwd=tmp_path)
+    assert done.returncode == 1 and f"other@{other.name} was not searched" in done.stderr
+    assert other.exists() and "Deleted 1 of 1 version" in done.stdout
+    for words in (["missing.txt"], ["blocked.txt", "store/other"], ["blocked.txt", "nowhere"]):
+        assert corpusmill_here("purge", *words, cwd=tmp_path).returncode == 1
