@@ -104,10 +104,18 @@ class _Given:
         return self._counts(np.arange(self._units.start, self._units.stop))
 
     def estimated(self, budget: int) -> Array:
-        """Return the counts of the whole windows, plus those of a sample of the others."""
-        times, partial = np.zeros(len(self._split.parts)), []
+        """Return the counts of the whole windows, plus those of samples of the others."""
+        times = np.zeros(len(self._split.parts))  # that each part came in a whole window
+        to_sample: list[tuple[range, int]] = []  # units, and how many passes they stand for
+        last_window = self._units
         for among in self._passes:
             pass_, offset = among.pass_, self.source.unit_of(among.epochs[0], 0)
+            cost = (among.end - among.first) * self._unit_cost + len(among.windows()) * _WINDOW_COST
+            if cost <= budget / len(self._passes):
+                to_sample.append(
+                    (range(offset + among.first, offset + among.end), len(among.epochs))
+                )
+                continue
             for number in among.windows():
                 first, end = pass_.first_unit(number), pass_.first_unit(number + 1)
                 end = min(end, pass_.count_up_to(end))
@@ -115,14 +123,14 @@ class _Given:
                 if (low, high) == (first, end) and pass_.windows[number].is_whole:
                     np.add.at(times, pass_.windows[number].parts, len(among.epochs))
                 elif low < high:
-                    partial.append(range(offset + low, offset + high))
-                if low < high:  # the last is in use, so reading it fetches nothing
-                    last_window = range(offset + first, offset + end)
-        budget //= len(partial) + 1
-        counts = sum((self._sampled(units, budget) for units in partial), self._no_counts())
+                    to_sample.append((range(offset + low, offset + high), len(among.epochs)))
+                if low < high:  # the last is the likeliest to be at hand
+                    last_window = range(max(offset + first, 0), offset + end)
+        counts, budget = self._no_counts(), budget // (len(to_sample) + bool(times.any()) or 1)
+        for units, passes in to_sample:
+            counts += passes * self._sampled(units, budget)
         if times.any():
-            inside = range(max(last_window.start, 0), last_window.stop)
-            counts += self._of_parts(times, self._sampled(inside, budget))
+            counts += self._of_parts(times, self._sampled(last_window, budget))
         return counts
 
     @cached_property
@@ -170,10 +178,10 @@ class _Given:
                 rows, _ = source.batch_rows(chosen, limits)
                 spans = rows.spans
                 sides = (reader.columns.ids[side].lengths(spans.rows) for side in split.columns)
-                used = extent.used(*sides).clip(1)
+                used = extent.used(*sides)
                 tokens, labels = reader.builder.token_counts(rows), _labels(reader.builder, rows)
             places = np.minimum(spans.lengths, used - spans.starts)
-            shares = (places - extent.overlap * (spans.starts > 0)) / used
+            shares = (places - extent.overlap).clip(1) / (used - extent.overlap).clip(1)
             is_given, groups = ~self._is_excluded(spans.rows), split.group_of(spans.rows)
             for column, values in enumerate([shares, tokens, labels]):
                 counts[:, column] += np.bincount(groups, values * is_given, len(counts))

@@ -274,9 +274,14 @@ class _Cells:
 
     def find(self, ordinals: Array) -> tuple[Array, Array]:
         """Undo `ordinals`: return each one's cell, and its number within that."""
-        by_ordinal = self._first_ordinals.argsort()
-        classes, within = locate(self._first_ordinals[by_ordinal], ordinals)
-        return locate(self.edges, self._class_edges[by_ordinal[classes]] + within)
+        first_ordinals, first_slots = self._by_ordinal
+        classes, within = locate(first_ordinals, ordinals)
+        return locate(self.edges, first_slots[classes] + within)
+
+    @cached_property
+    def _by_ordinal(self) -> tuple[Array, Array]:
+        order = self._first_ordinals.argsort()
+        return self._first_ordinals[order], self._class_edges[order]
 
 
 class _CellOrder:

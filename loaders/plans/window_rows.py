@@ -76,6 +76,7 @@ class WindowRows(ABC):
     """
 
     is_rest = False  # it holds what a change of options found left
+    _last_found: tuple[Array, str, Array] | None = None  # each pass asks for the same ordinals
 
     @property
     @abstractmethod
@@ -116,10 +117,13 @@ class WindowRows(ABC):
 
     def ordinals_of(self, positions: Array, rows_at: Callable[[Array], Array]) -> Array:
         """Return the ordinals at which `in_order` or `by_class` has these rows of the split."""
-        ordinals = self._ordinals_near(positions)
-        if not len(ordinals):
-            return ordinals
-        return ordinals[np.isin(self.resolved(Spans.whole(rows_at(ordinals))).rows, positions)]
+        if (last := self._last_found) and last[0] is positions and last[1] == rows_at.__name__:
+            return last[2]
+        if len(ordinals := self._ordinals_near(positions)):
+            rows = self.resolved(Spans.whole(rows_at(ordinals))).rows
+            ordinals = ordinals[np.isin(rows, positions)]
+        self._last_found = positions, rows_at.__name__, ordinals
+        return ordinals
 
     def _ordinals_near(self, positions: Array) -> Array:
         return np.arange(self.count)

@@ -31,6 +31,8 @@ def changed_and_in_mid_step(make, **ranks):
     first, loader = make(batch_size=3, **ranks), make(batch_size=4, **ranks)
     list(islice(first, 4))
     loader.load_state_dict(first.state_dict(), strict=False)
+    loader.exclude(range(0, 200, 3), "a" if isinstance(make.args[0], Mix) else None)
+    loader.skip(2)
     list(islice(loader, 3))
     return loader
 

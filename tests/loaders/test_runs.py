@@ -1,6 +1,7 @@
 """Random runs against a plain oracle: any loader, data, windows, ranks and chain of changes.
 
-No word of the data comes twice, so the ids in a batch say exactly which part of it they are.
+No word of the data comes twice, so the ids in a batch say exactly which part of it they are. Some
+runs have a twin, which leaves rows and steps out, and is then asked what it has had.
 """
 
 import json
@@ -283,7 +284,8 @@ def check_run(splits, name, shape, seed, has_twin):
 
 
 RUNS = [(name, shape) for name in KINDS for shape in ("split", "mix", "split to mix")]
-RUNS += [("pairs", "sampled"), ("drawn pairs", "mix"), ("drawn whole", "split")]
+RUNS += [("pairs", "sampled"), slow("drawn pairs", "mix"), slow("drawn whole", "split")]
+QUICK_TWINS = ("pairs", "split"), ("cut", "mix"), ("windows", "split")  # a twin doubles the time
 
 
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])
@@ -301,7 +303,8 @@ def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*(over max_tokens|are skipped|drops out)")
         for part in range(4 if shape == "sampled" else 1):
-            check_run(splits, name, shape, (seed, part), has_twin=True)
+            has_twin = not part and (seed == 1 or (not seed and (name, shape) in QUICK_TWINS))
+            check_run(splits, name, shape, (seed, part), has_twin)
 
 
 @pytest.mark.parametrize("seed", [0, slow(1), slow(2), slow(3)])

@@ -1,4 +1,4 @@
-"""What was in a batch, down to file, line and fields."""
+"""Questions about a run, and leaving out. test_runs.py asks them of random runs."""
 
 from functools import partial
 from itertools import islice
@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from loaders import InputError, Mix, PackedLoader, PairLoader
+from loaders import CausalLoader, InputError, Mix, PackedLoader, PairLoader, load
 from loaders.batches.packed import PackedBuilder
-from tests.loaders.making import pairs, plain, texts
-from tests.loaders.running import run
+from tests.building import slow
+from tests.loaders.making import indexes, pairs, plain, texts
+from tests.loaders.running import rows_by_source, run
 from tests.loaders.test_mix import KINDS
+from tests.segmented import corpora
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(over max_tokens|too short|are skipped)")
 
@@ -123,3 +125,84 @@ def test_a_number_names_its_batch_after_other_ranks_and_a_change_in_the_last_ste
     for number, batch in enumerate(batches + rest):
         lines = (loader.trace(number, epoch=0)["line"] - 1).tolist()
         assert batch["index"].tolist() in (lines, [-1])
+
+
+@pytest.mark.parametrize("name", ["tokens", "chunks", "packed", "whole", "windows"])
+def test_a_long_runs_account_is_estimated_closely(numbered_corpora, name, monkeypatch):
+    kind, has_pairs, options = KINDS[name]
+    split = numbered_corpora[has_pairs, True]["train"]
+    mix = Mix({"all": split, "some": split[2000:3000]}, tokens=10**9)
+    loader = kind(mix, window_mb=0.08, **options)
+    loader.exclude(range(0, 3500, 7), "all")
+    loader.load_state_dict(loader.state_dict() | {"batch": len(kind(split, **options)) * 5})
+    exact = loader.account()
+    monkeypatch.setattr("loaders.lookups.account._BUDGET", 1)
+    monkeypatch.setattr("loaders.lookups.account._LEAST_SAMPLE", 4000)
+    estimated = loader.account()
+    assert exact["is_exact"].all() and not estimated["is_exact"].any()
+    for column in "rows", "tokens", "labels", "epochs":
+        assert estimated[column].tolist() == pytest.approx(exact[column].tolist(), rel=0.03)
+
+
+def test_an_account_has_each_corpus_with_its_licence_and_not_an_epochs_rest_that_was_cut(build):
+    config, files = corpora({"deu": 30, "fra": 10})
+    config["corpora"]["fra"]["license"] = "CC0-1.0"
+    loader = CausalLoader(load(build(config, files) / "d")["train"], batch_size=4, shuffle=False)
+    list(loader), list(islice(loader, 3))
+    loader.set_epoch(2)
+    account = loader.account().fillna("")
+    assert account[["source", "corpus", "rows", "epochs", "license"]].values.tolist() == [
+        ["train", "deu", 42, 1.4, ""],
+        ["train", "fra", 10, 1.0, "CC0-1.0"],
+    ]
+
+
+@pytest.mark.parametrize("workers", [0, slow(2)])
+def test_a_running_loop_leaves_out_what_it_had_built_ahead(workers):
+    make = partial(PairLoader, pairs(60), batch_size=4, with_index=True)
+    whole, loader, seen = list(islice(make().forever(), 30)), make(num_workers=workers), []
+    gone = indexes(whole[3:5])[1:]
+    for step, batch in enumerate(loader):
+        seen.append(batch)
+        if step == 0:
+            loader.exclude(gone)
+        if step == 6:
+            loader.skip(11)  # into the next epoch, which ends this loop
+    wanted = [[x for x in indexes([batch]) if x not in gone] or [-1] for batch in whole]
+    assert [indexes([batch]) for batch in [*seen, *loader]] == wanted[:7] + wanted[18:]
+
+
+@pytest.mark.parametrize("name", ["train", "valid"])
+def test_no_excluded_row_comes_back(name):
+    split = pairs(20, name=name)
+    mix = Mix({"a": split, "b": split[::-1]})
+    loader = PairLoader(mix, batch_size=4, with_index=True)
+    state = loader.state_dict()
+    list(loader), list(islice(loader, 3))
+    loader.exclude(5, "a")
+    for go_back in loader.restart, partial(loader.load_state_dict, state), lambda: None:
+        go_back()
+        first, second = rows_by_source(loader, 2)
+        assert {*range(20)} - {*first} == {5} and {*range(20)} - {*second} == {14}
+    assert loader.steps_of(5, "a").empty
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: x.exclude([1]), "source=None: give the source .*'a', 'b'"),
+        (lambda x: x.exclude([3, -1], "a"), "no row -1 among that source's 9"),
+        (lambda x: x.steps_of([0.5], "a"), "give the numbers of rows"),
+        (lambda x: x.steps_of(0, "a"), r"comes [\d,]+ times.*batches=range"),
+        (lambda x: x.steps_of(0, "a", batches=5), "give a range"),
+        (lambda x: x.skip(5), r"accumulate=4.*after skip\(8\)"),
+        (lambda x: x.batch(10**15), "Epoch 0 has no batch"),
+    ],
+)
+def test_a_wrong_question_is_refused_and_changes_nothing(call, message):
+    mix = Mix({"a": texts(9), "b": texts(9, version="v2")}, tokens=10**12)
+    loader = PackedLoader(mix, batch_size=2, seq_len=8, accumulate=4)
+    state = loader.state_dict()
+    with pytest.raises(InputError, match=message):
+        call(loader)
+    assert loader.state_dict() == state
