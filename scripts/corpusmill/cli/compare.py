@@ -56,7 +56,9 @@ def _measures(records: Sequence[Record]) -> dict[_Measure, list[Any]]:
     for measure in sorted(names, key=lambda measure: _SECTIONS.index(measure[0])):
         absent = 0 if measure[0] == _DROPPED else None
         values = [measures.get(measure, absent) for measures in every]
-        if measure[0] != _SETTING or any(value != values[0] for value in values):
+        # An older recipe lacks the keys that came later, which were off in its build.
+        distinct = {json.dumps(False if value is None else value) for value in values}
+        if measure[0] != _SETTING or len(distinct) > 1:
             found[measure] = values
     return found
 
