@@ -45,6 +45,8 @@ def write_tokenizer(record: Record, out: Path) -> list[str]:
 def _write(own: StoredTokenizer, out: Path) -> list[str]:
     if own.template:
         (out / CHAT_TEMPLATE).write_bytes(own.template.encode())
+    if new_tokens := own.engine.files.get(layouts.NEW_TOKENS):
+        (out / layouts.NEW_TOKENS).write_bytes(new_tokens)
     if own.class_name == layouts.MARIAN:
         return _write_marian(own, own, out)
     if own.class_name == layouts.M2M_100:

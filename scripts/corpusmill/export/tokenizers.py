@@ -84,7 +84,10 @@ class StoredTokenizer:
         config["additional_special_tokens"] = others
         # As ours do, unless text has to spell a tag, a template's markers or a special token.
         is_bare = self.engine.settings.library == "sentencepiece"
-        is_spelled = others or self.template or self.engine.special_symbols
+        groups = self._record.manifest.groups
+        tags = {tag for group in groups for prefix in group.prefixes for tag in prefix}
+        spelled = others if is_bare else tags.intersection(others)
+        is_spelled = spelled or self.template or self.engine.special_symbols
         if (is_bare or self._stated.get("split_special_tokens")) and not is_spelled:
             config["split_special_tokens"] = True
         return config

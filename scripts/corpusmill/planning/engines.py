@@ -14,8 +14,10 @@ from corpusmill.stages.compare_tokenizer import CompareTokenizerTask
 from corpusmill.stages.count_words import CountWordsTask, SumWordsTask
 from corpusmill.stages.sample import SampleTask
 from corpusmill.stages.train_tokenizer import TrainTokenizerTask
+from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.config import (
     ArtifactConfig,
+    ByteLevelConfig,
     PretrainedConfig,
     Sampled,
     SpecialIdsConfig,
@@ -38,6 +40,8 @@ _COMPARED_LANGUAGES = 16
 _GIGATOKEN = ("awkward", "gigatoken.gigatoken_rs")
 _WORD_CACHE = ("corpusmill.tokenizers.fast.cache",)
 _WORD_TABLE = ("corpusmill.tokenizers.fast.table",)
+_PATTERNS = ("corpusmill.tokenizers.bpe.pattern_kernels",)
+_MERGES = ("corpusmill.tokenizers.bpe.merges",)
 _STEP = re.compile(rb'"type":\s*"(\w+)"')
 
 
@@ -50,18 +54,21 @@ def plan_engine(
     settings = _settings(recipe, config)
     files = [recipe.resources.get(vocabulary.dictionary_key) for vocabulary in served]
     # A word tokenizer whose dictionaries are given has nothing to learn.
-    is_word = isinstance(config, WordConfig)
+    is_word, is_bytelevel = isinstance(config, WordConfig), isinstance(config, ByteLevelConfig)
     counts: list[str] = []
     columns = [dataset.columns.index(column) for v in served for column in v.columns]
-    if isinstance(config, Sampled) or (is_word and not all(files)):
+    extended = _extended(name, config, source)
+    sampling = _sampling(config)
+    if sampling or (is_word and not all(files)):
         if not train:
             raise InputError(
                 f"{name} trains on the split `train`, which no corpus has. "
-                "Add it, or use a tokenizer of type pretrained or artifact."
+                "Add it, or use a tokenizer of type pretrained or artifact as it is."
             )
-        counts = _counts(graph, config, settings, columns, train, dataset.row_kind.is_chat)
+        is_chat = dataset.row_kind.is_chat
+        counts = _counts(graph, name, config, settings, extended, columns, train, is_chat)
     size = sum(shard.size for shard in train) if counts else 0
-    size = min(size, int(config.sample_mb * 2**20)) if isinstance(config, Sampled) else size
+    size = min(size, int(sampling.sample_mb * 2**20)) if sampling else size
     library = _library(config, source, settings)
     model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
 
@@ -81,12 +88,14 @@ def plan_engine(
             dictionaries=tuple(file for file in files if file and is_word),
             special_ids=SpecialIdsConfig() if all(map(renumbers, served)) else dataset.special_ids,
             settings=settings,
+            has_two_sides=is_bytelevel and dataset.row_kind.is_pair and not dataset.template,
         )
-        return graph.add(task, size, uses=library, setup=JobSetup(model_mb))
+        kernels = _MERGES if is_bytelevel or extended else ()
+        return graph.add(task, size, uses=library, setup=JobSetup(model_mb, kernels))
 
     output = reduced(counts, str, add)
     keeps_ids = isinstance(config, PretrainedConfig) and not all(map(renumbers, served))
-    if source and keeps_ids and train and transformers_version():
+    if source and keeps_ids and not extended and train and transformers_version():
         comparison = CompareTokenizerTask(
             name=name,
             engine=output,
@@ -97,6 +106,25 @@ def plan_engine(
         )
         graph.add(comparison, 0, uses=library, setup=JobSetup(3 * model_mb))
     return PlannedEngine(output, name, library, _setup(source, library, model_mb))
+
+
+def _sampling(config: TokenizerConfig) -> Sampled | None:
+    """Return how it learns tokens from a sample of the text, if it does."""
+    if isinstance(config, PretrainedConfig):
+        return config.extension
+    return config if isinstance(config, Sampled) else None
+
+
+def _extended(name: str, config: TokenizerConfig, source: InputFiles | None) -> InputFiles | None:
+    """Return the files of a pretrained tokenizer that is to learn more tokens."""
+    if not (source and isinstance(config, PretrainedConfig) and config.extend):
+        return None
+    if TOKENIZER_JSON not in source.files:
+        raise InputError(
+            f"{name}: `extend` needs a {TOKENIZER_JSON}, and {config.path} has none. Name a folder "
+            "that save_pretrained() has written one to, or leave `extend` out."
+        )
+    return source
 
 
 def _compared_texts(train: Sequence[TrainShard], columns: list[int]) -> tuple[TextShard, ...]:
@@ -148,32 +176,41 @@ def _model_mb(config: TokenizerConfig, source: InputFiles | None) -> int:
         for name in (SENTENCEPIECE, TOKENIZER_JSON, WORDS, *MODELS)
         if name in files
     )
-    size += config.vocab_size * _BYTES_PER_PIECE if isinstance(config, Sampled) else 0
+    if sampling := _sampling(config):
+        size += sampling.tokens_to_learn * _BYTES_PER_PIECE
     return _MEMORY_PER_BYTE * size // 2**20
 
 
 def _counts(
     graph: Graph,
+    name: str,
     config: TokenizerConfig,
     settings: Settings,
+    extended: InputFiles | None,
     columns: list[int],
     train: Sequence[TrainShard],
     is_chat: bool,
 ) -> list[str]:
     sample = None
-    if isinstance(config, Sampled):
+    if sampling := _sampling(config):
         task = SampleTask(
             verdicts=tuple(shard.verdicts for shard in train),
             langs=tuple(
                 tuple(lang if n in columns else None for n, lang in enumerate(shard.langs))
                 for shard in train
             ),
-            temperature=config.temperature,
-            bytes=config.sample_mb * 2**20,
+            temperature=sampling.temperature,
+            bytes=sampling.sample_mb * 2**20,
         )
         sample = graph.add(task, 0)
     counted, is_spacy = columns_in_train(train, columns), settings.splitter == "spacy"
-    counts_words = settings.library != "tokenizers" and not is_spacy
+    pattern, setup = None, JobSetup(0, _WORD_TABLE)
+    if isinstance(config, ByteLevelConfig):
+        pattern = Pattern(name=config.pattern, digits=config.digits)
+        setup = JobSetup(0, _PATTERNS)
+    elif extended or is_spacy:
+        setup = JobSetup(_model_mb(config, extended) + _SPACY_MB * is_spacy)
+    uses = ["tokenizers"] if pattern or extended else ["spacy"] * is_spacy
     total_bytes = sum(column.size for column in counted)
     return [
         graph.add(
@@ -183,12 +220,15 @@ def _counts(
                 lang=column.lang,
                 is_chat=is_chat,
                 settings=settings,
+                name=name,
+                pattern=pattern,
+                extended=extended,
                 sample=sample,
                 total_bytes=total_bytes,
             ),
             column.size,
-            uses=["spacy"] * is_spacy,
-            setup=JobSetup(_SPACY_MB * is_spacy, _WORD_TABLE if counts_words else ()),
+            uses=uses,
+            setup=setup,
         )
         for column in counted
     ]

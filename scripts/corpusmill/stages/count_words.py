@@ -8,13 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from corpusmill.arrays import normalized, text_hashes, to_numpy, uniform
+from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.counts import SampleRates, WordCounts
 from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import times_in_train
+from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.counting import count_words
+from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.text.engines import Settings, splitter
 
@@ -27,6 +30,9 @@ class CountWordsTask(Task):
     lang: str
     is_chat: bool = False
     settings: Settings
+    name: Unkeyed[str]  # of the tokenizer
+    pattern: Pattern | None = None  # of a byte-level BPE
+    extended: InputFiles | None = None  # a pretrained BPE that is to learn more
     sample: Output | None
     total_bytes: Unkeyed[int]  # of all such tasks
 
@@ -34,7 +40,10 @@ class CountWordsTask(Task):
     cost = Cost(5, 10)  # spaCy
 
     def run(self, output: Path, threads: int) -> None:
-        WordCounts.write(output, _counts(self))
+        try:
+            WordCounts.write(output, _counts(self))
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
 
 
 class SumWordsTask(Task):
@@ -66,9 +75,10 @@ def _sampled(task: CountWordsTask, texts: pa.Array, times: Array, share: float) 
 
 
 def _count(task: CountWordsTask, blocks: Iterable[_Weighted]) -> WordCounts:
-    """Whole rows for `tokenizers`, which splits them itself, and words for the others."""
     settings = task.settings
-    by_row = settings.library == "tokenizers" or settings.splitter == "spacy"
+    if task.pattern or task.extended:
+        return WordCounts.of(*_bpe_words(task, blocks))
+    by_row = settings.splitter == "spacy"
     if by_row or any(" " in symbol for symbol in settings.symbols):
         counts = WordCounts.summed(WordCounts.of(*block) for block in blocks)
     else:
@@ -80,3 +90,15 @@ def _count(task: CountWordsTask, blocks: Iterable[_Weighted]) -> WordCounts:
         for word in split(text):
             words[word] += count
     return WordCounts.of(list(words), np.array(list(words.values())))
+
+
+def _bpe_words(task: CountWordsTask, blocks: Iterable[_Weighted]) -> tuple[pa.Array, Array]:
+    from corpusmill.tokenizers.bpe.words import count_new_words, count_pretrained_words
+    from corpusmill.tokenizers.huggingface import load
+
+    symbols = task.settings.symbols
+    if task.pattern:
+        return count_new_words(blocks, task.pattern, symbols, task.total_bytes)
+    assert task.extended
+    tokenizer, _ = load(task.extended.checked(), symbols)
+    return count_pretrained_words(blocks, tokenizer, symbols)

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from corpusmill.keys import Output
-from corpusmill.shards.counts import SampleRates
+from corpusmill.shards.counts import WEIGHT_STEPS, SampleRates
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import STAYING
 
@@ -34,7 +34,9 @@ class SampleTask(Task):
         scale = self.bytes / max(sum(size[lang] * boost[lang] for lang in boost), 1)
         share = {lang: min(1.0, scale * boost[lang]) for lang in boost}
         weight = {lang: boost[lang] / share[lang] for lang in boost}
-        # In whole sixteenths, so that sums are exact and do not depend on the shards.
         least = min(weight.values())
-        rounded = {lang: round(16 * min(weight[lang] / least, MAX_WEIGHT)) / 16 for lang in boost}
+        rounded = {
+            lang: round(WEIGHT_STEPS * min(weight[lang] / least, MAX_WEIGHT)) / WEIGHT_STEPS
+            for lang in boost
+        }
         SampleRates(share, rounded).write(output)

@@ -24,6 +24,7 @@ from corpusmill.tokenizers.config import (
     TokenizerConfig,
     WordConfig,
 )
+from corpusmill.tokenizers.layouts import NEW_TOKENS
 from corpusmill.tokenizers.listing import gives_unknown, open_listed
 from corpusmill.tokenizers.roles import assigned, check_range
 from loaders.dictionary import Dictionary
@@ -41,6 +42,7 @@ class TrainTokenizerTask(Task):
     dictionaries: tuple[InputFiles, ...]  # a `word` tokenizer's words, in place of counts
     special_ids: SpecialIdsConfig
     settings: Settings
+    has_two_sides: bool  # its rows are pairs for an encoder and a decoder
 
     rule = "train_tokenizer"
     cost = Cost(5, 16, held_mb=1024, max_threads=8, one_thread_mb=4)
@@ -48,7 +50,7 @@ class TrainTokenizerTask(Task):
     def run(self, output: Path, threads: int) -> None:
         try:
             if isinstance(self.config, PretrainedConfig):
-                files, settings, new = _pretrained(self)
+                files, settings, new = _pretrained(self, self.config)
             else:
                 (files, settings), new = _engine(self), []
             files[SETTINGS] = settings.to_bytes()
@@ -68,8 +70,11 @@ def _engine(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings]:
             roles = assigned(sentencepiece.DEFAULT_IDS, task.special_ids)
             files = {SENTENCEPIECE: sentencepiece.train(config, _counts(task), roles, symbols)}
         case ByteLevelConfig():
-            roles = assigned(huggingface.DEFAULT_IDS, task.special_ids)
-            files = huggingface.train(config, _counts(task), roles, symbols)
+            from corpusmill.tokenizers.bpe.training import train  # it loads kernels
+
+            files, roles = train(
+                config, _counts(task), task.special_ids, symbols, task.has_two_sides
+            )
         case WordConfig():
             roles = assigned(word.DEFAULT_IDS, task.special_ids)
             files = {WORDS: word.vocabulary(_words(task, config), roles, symbols)}
@@ -106,12 +111,21 @@ def _words(task: TrainTokenizerTask, config: WordConfig) -> list[str]:
     return words
 
 
-def _pretrained(task: TrainTokenizerTask) -> tuple[dict[str, bytes], Settings, list[str]]:
+def _pretrained(
+    task: TrainTokenizerTask, config: PretrainedConfig
+) -> tuple[dict[str, bytes], Settings, list[str]]:
     """With the symbols that it lacked."""
     assert task.source
     paths, settings = task.source.checked(), task.settings
     if TOKENIZER_JSON in paths:
-        adapted = huggingface.adapt(paths, settings.symbols)
+        tokenizer, named = huggingface.load(paths, settings.symbols)
+        if extension := config.extension:
+            from corpusmill.tokenizers.bpe.extending import extended  # it loads kernels
+
+            tokenizer, listed = extended(tokenizer, _counts(task), extension.tokens)
+        adapted = huggingface.adapt(paths, tokenizer, named, settings.symbols)
+        if extension:
+            adapted.files[NEW_TOKENS] = listed
     elif path := paths.get(SENTENCEPIECE):
         adapted = sentencepiece.adapt(path.read_bytes(), str(path), settings.symbols)
         settings = replace(settings, library="sentencepiece")

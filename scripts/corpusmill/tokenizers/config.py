@@ -1,10 +1,11 @@
 """The models under a dataset's `tokenizer`, `dictionary` and `special_ids`."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from corpusmill.models import Count, Model, Natural, Positive, Text
+from corpusmill.models import Count, Model, Natural, OneOrMore, Positive, Text, long_or_short
 
 # Far above any model's, and low enough that a slip of the finger costs no memory.
 Size = Annotated[Count, Field(le=10_000_000)]
@@ -12,22 +13,64 @@ Id = Annotated[Natural, Field(lt=10_000_000)]
 
 
 class Sampled(Model):
-    """A tokenizer that trains on a sample of the rows, chosen by their content."""
+    """Tokens are learnt from a sample of the rows, chosen by their content."""
 
-    vocab_size: Size
     temperature: Positive = 1.0
     sample_mb: Positive = 256.0
 
+    @property
+    def tokens_to_learn(self) -> int:
+        raise NotImplementedError
 
-class SentencePieceConfig(Sampled):
+
+class Trained(Sampled):
+    vocab_size: Size
+
+    @property
+    def tokens_to_learn(self) -> int:
+        return self.vocab_size
+
+
+class SentencePieceConfig(Trained):
     type: Literal["sentencepiece"]
     model: Literal["bpe", "unigram"] = "bpe"
     normalize: Literal["nmt_nfkc", "nmt_nfkc_cf", "nfkc", "nfkc_cf"] | None = None
 
 
-class ByteLevelConfig(Sampled):
+class SpecialTokens(Model):
+    """How each role is spelled. A tokenizer has only those that are named."""
+
+    bos: Text | None = None
+    pad: Text | None = None
+    eos: Text
+    unk: Text | None = None
+    mask: Text | None = None
+    extra: OneOrMore[Text] = ()  # tokens without a role
+
+    def by_role(self) -> dict[str, str]:
+        return self.model_dump(exclude={"extra"}, exclude_none=True)
+
+
+class ByteLevelConfig(Trained):
     type: Literal["bytelevel"]
     min_count: Count = 2
+    pattern: Literal["gpt2", "gpt4"] = "gpt2"
+    digits: Annotated[Count, Field(le=3)] | None = None
+    special: SpecialTokens | None = None
+    reserved: Annotated[Natural, Field(le=100_000)] = 0
+
+    @property
+    def reserved_tokens(self) -> list[str]:
+        return [f"<|reserved_{number}|>" for number in range(self.reserved)]
+
+    @model_validator(mode="after")
+    def _has_each_token_once(self) -> Self:
+        if self.special:
+            roles = set(self.special.by_role().values())
+            counts = Counter([*roles, *self.special.extra, *self.reserved_tokens])
+            if twice := [token for token, count in counts.items() if count > 1]:
+                raise ValueError(f"the special token {twice[0]!r} is there twice: delete one")
+        return self
 
 
 class WordConfig(Model):
@@ -37,10 +80,28 @@ class WordConfig(Model):
     min_count: Count = 1
 
 
+class Extension(Sampled):
+    tokens: Size
+
+    @property
+    def tokens_to_learn(self) -> int:
+        return self.tokens
+
+
+_Extend = Annotated[
+    Annotated[Size, Tag("short")] | Annotated[Extension, Tag("long")], Discriminator(long_or_short)
+]
+
+
 class PretrainedConfig(Model):
     type: Literal["pretrained"]
     path: Text
     revision: Text | None = None
+    extend: _Extend | None = None
+
+    @property
+    def extension(self) -> Extension | None:
+        return Extension(tokens=self.extend) if isinstance(self.extend, int) else self.extend
 
 
 class ArtifactConfig(Model):

@@ -21,22 +21,17 @@ def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa
 
 
 def _by_table(blocks: Iterable[tuple[pa.Array, Array]]) -> tuple[pa.Array, Array]:
-    from corpusmill.tokenizers.fast.table import PaddedText, WordTable, add_weights, with_room
+    from corpusmill.tokenizers.fast.table import PaddedText, WordCounter
 
-    table, counts = WordTable(first_apart=False), np.empty(0, np.int64)
+    counter = WordCounter()
     for texts, weights in blocks:
         if not weights.all():
             texts, weights = texts.filter(weights > 0), weights[weights > 0]
         for part in slices(texts, 2**20):
-            block, known = PaddedText(part), len(table)
-            bounds, first_words = block.cut(np.empty(0, np.uint8))
-            codes = table.codes(block, bounds)
-            counts = with_room(counts, known, len(table) - known)
-            counts[known : len(table)] = 0
-            add_weights(codes, first_words, weights[: len(part)].astype(np.int64), counts)
+            block = PaddedText(part)
+            counter.add(block, *block.cut(np.empty(0, np.uint8)), weights[: len(part)])
             weights = weights[len(part) :]
-    is_word = lengths(table.texts()) > 0
-    return table.texts().filter(is_word), counts[: len(table)][is_word]
+    return counter.totals()
 
 
 def _by_arrow(blocks: Iterable[tuple[pa.Array, Array]]) -> tuple[pa.Array, Array]:

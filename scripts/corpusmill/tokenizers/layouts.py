@@ -13,6 +13,7 @@ from loaders.text.engines import VOCAB
 TOKENIZER_CONFIG = "tokenizer_config.json"
 COMPANIONS = ("special_tokens_map.json", TOKENIZER_CONFIG)
 MODEL_CONFIG = "config.json"
+NEW_TOKENS = "new_tokens.json"  # those that `extend` has learnt
 
 SIDE_MODELS = {"source": "source.spm", "target": "target.spm"}  # OPUS-MT
 TARGET_VOCAB = "target_vocab.json"

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from corpusmill.arrays import to_ragged
+from corpusmill.arrays import lengths, to_ragged
 from corpusmill.tokenizers.fast.compiling import helper, kernel, unsigned
 from corpusmill.tokenizers.fast.pipeline import FOLLOWS, SAFE, UNSEEN
 from corpusmill.tokenizers.fast.utf8 import character_at
@@ -121,6 +121,27 @@ class WordTable:
                 return codes
             old, self._slots = self._slots, np.zeros(2 * len(self._slots), np.int64)
             _move(old, np.empty(len(self), np.int64), self._slots)
+
+
+class WordCounter:
+    """Sums the weights of the rows in which each distinct word occurs."""
+
+    def __init__(self) -> None:
+        self._table = WordTable(first_apart=False)
+        self._counts: Array = np.empty(0, np.int64)
+
+    def add(self, block: PaddedText, bounds: Array, first_words: Array, weights: Array) -> None:
+        known = len(self._table)
+        codes = self._table.codes(block, bounds)
+        self._counts = with_room(self._counts, known, len(self._table) - known)
+        self._counts[known : len(self._table)] = 0
+        _add_weights(codes, first_words, weights.astype(np.int64), self._counts)
+
+    def totals(self) -> tuple[pa.Array, Array]:
+        """Return the words, but for the empty one, and their int64 counts."""
+        words = self._table.texts()
+        is_word = lengths(words) > 0
+        return words.filter(is_word), self._counts[: len(words)][is_word]
 
 
 @intrinsic
@@ -294,7 +315,7 @@ def _move(old: Array, places: Array, slots: Array) -> None:
 
 
 @kernel("void(i4[], i8[], i8[], i8[])")
-def add_weights(codes: Array, first_words: Array, weights: Array, counts: Array) -> None:
+def _add_weights(codes: Array, first_words: Array, weights: Array, counts: Array) -> None:
     """Add each row's weight to the count of each of its words."""
     for row in range(len(weights)):
         for word in range(first_words[row], first_words[row + 1]):

@@ -1,0 +1,275 @@
+"""Learning merges from counted words. They are those that the trainer of `tokenizers` learns.
+
+All words lie in one line of cells, one for each symbol that they start with. A token covers a run
+of cells, so a merge moves nothing, and takes the same time in a long word as in a short one.
+
+    word        l    o    w    .        `.` is a gap between words
+    TOKEN       lo   lo   w    GAP      in a token's first and last cell
+    PAIR        7    -    -    -        in its first cell: the pair of it and the next token
+
+Each pair has a list of the cells where it has ever started. Every new pair holds the newest token,
+so a pair's list is complete after the merge that made it, and its count can then only fall.
+"""
+
+from collections.abc import Container, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from corpusmill.arrays import to_numpy
+from corpusmill.tokenizers.fast.compiling import helper, kernel, unsigned
+from corpusmill.tokenizers.fast.table import prefetch, with_room
+from loaders.errors import InputError
+from loaders.format.columns import Array, Ragged
+
+GAP = -1  # in place of a token: nothing is merged across it
+_LONGEST_WORD = 2**14  # symbols; a longer word is cut, so that no token is longer
+_NO_PAIR = -1
+_AHEAD = 8  # so many cells are fetched from memory before their turn
+
+# A cell has three int32.
+_TOKEN, _PAIR, _WEIGHT, _CELL = range(4)
+# A pair has four int64: its count, its two tokens, and its stretch of the list of cells.
+_COUNT, _TOKENS, _START, _STOP, _RECORD = range(5)
+# The learner's sizes, which kernels change.
+_PAIRS, _LISTED, _QUEUED = range(3)
+
+
+def learn_merges(
+    words: Ragged,
+    counts: Array,
+    tokens: Sequence[str],
+    *,
+    wanted: int,
+    min_count: int,
+    taken: Container[str],
+) -> list[tuple[int, int]]:
+    """Return up to `wanted` merges. The n-th makes the token `len(tokens) + n`.
+
+    `words` holds indices of `tokens`, or GAP, and `counts` is int64 [words]. The most frequent
+    pair is merged first, and of equals the one with the lowest tokens. A pair is passed over if
+    it spells something in `taken`.
+    """
+    line = _Line(words, counts, len(tokens) + wanted, min_count)
+    spellings, merges = list(tokens), list[tuple[int, int]]()
+    while len(merges) < wanted and (pair := line.pop_best()) != _NO_PAIR:
+        left, right = line.tokens_of(pair)
+        spelling = spellings[left] + spellings[right]
+        if spelling not in taken:
+            line.merge(pair, len(spellings))
+            spellings.append(spelling)
+            merges.append((left, right))
+    return merges
+
+
+class _Line:
+    """The cells of all words, their pairs, and a queue of the pairs by count."""
+
+    def __init__(self, words: Ragged, counts: Array, size: int, min_count: int) -> None:
+        self._min_count = min_count
+        self._weights, weight_of_word = np.unique(counts, return_inverse=True)
+        room = len(words.values) + len(words) + len(words.values) // _LONGEST_WORD + 1
+        if room >= 2**30:
+            raise InputError("its distinct words have over a billion symbols. Lower `sample_mb`.")
+        self._cells = np.full(_CELL * room, GAP, np.int32)
+        self._made = np.empty(0, np.int32)  # each new pair's number and cell, in turns
+        starts, keys = np.empty(len(words.values), np.int32), np.empty(len(words.values), np.int64)
+        count = _lay_out(
+            words.values.astype(np.int32),
+            words.offsets.astype(np.int64),
+            weight_of_word.astype(np.int32),
+            self._cells,
+            starts,
+            keys,
+        )
+        coded = pc.dictionary_encode(pa.array(keys[:count]))
+        del keys
+        self._pairs = np.zeros(_RECORD * len(coded.dictionary), np.int64)
+        self._pairs[_TOKENS::_RECORD] = to_numpy(coded.dictionary)
+        self._widths = np.ones(size, np.int64)  # by token: how many cells it covers
+        self._newest = np.full(2 * size, _NO_PAIR, np.int64)  # by neighbouring token and side
+        self._listed = np.empty(2 * count, np.int32)
+        self._queue = np.empty(2 * len(coded.dictionary), np.int64)  # a count and a pair, in turns
+        self._sizes = np.array([len(coded.dictionary), 0, 0], np.int64)
+        made = np.stack([to_numpy(coded.indices), starts[:count]], axis=1).ravel()
+        _count_first(made, self._cells, self._weights, self._pairs)
+        self._enter(made, 0)
+
+    def tokens_of(self, pair: int) -> tuple[int, int]:
+        return divmod(int(self._pairs[_RECORD * pair + _TOKENS]), 2**32)
+
+    def pop_best(self) -> int:
+        return _pop_best(self._pairs, self._queue, self._sizes, self._min_count)
+
+    def merge(self, pair: int, token: int) -> None:
+        start, stop = self._pairs[_RECORD * pair + _START : _RECORD * pair + _RECORD].tolist()
+        pairs, listed, queued = self._sizes.tolist()
+        most = 2 * (stop - start)  # each place makes a pair on either side
+        most_distinct = min(most, len(self._newest))
+        self._made = with_room(self._made, 0, 2 * most)
+        self._listed = with_room(self._listed, listed, most)
+        self._pairs = with_room(self._pairs, _RECORD * pairs, _RECORD * most_distinct)
+        self._queue = with_room(self._queue, 2 * queued, 2 * most_distinct)
+        made = _merge(
+            pair,
+            token,
+            self._listed[start:stop],
+            self._cells,
+            self._weights,
+            self._widths,
+            self._newest,
+            self._pairs,
+            self._made,
+            self._sizes,
+        )
+        self._enter(self._made[:made], pairs)
+
+    def _enter(self, made: Array, first: int) -> None:
+        _enter(made, first, self._pairs, self._listed, self._queue, self._sizes, self._min_count)
+
+
+@kernel("i8(i4[], i8[], i4[], i4[], i4[], i8[])")
+def _lay_out(
+    symbols: Array, offsets: Array, weights: Array, cells: Array, starts: Array, keys: Array
+) -> int:
+    """Fill the cells. Write the cell and the two tokens of each pair, and return their number."""
+    cell, count = 1, 0
+    for word in range(len(weights)):
+        for at in range(offsets[word], offsets[word + 1]):
+            if (at - offsets[word]) % _LONGEST_WORD == 0 and at > offsets[word]:
+                cell += 1
+            before, token = cells[_CELL * (cell - 1) + _TOKEN], symbols[at]
+            cells[_CELL * cell + _TOKEN], cells[_CELL * cell + _WEIGHT] = token, weights[word]
+            if before != GAP and token != GAP:
+                starts[count], keys[count] = cell - 1, before * 2**32 + token
+                count += 1
+            cell += 1
+        cell += 1
+    return count
+
+
+@kernel("void(i4[], i4[], i8[], i8[])")
+def _count_first(made: Array, cells: Array, weights: Array, pairs: Array) -> None:
+    for at in range(0, len(made), 2):
+        pair, cell = made[at], made[at + 1]
+        cells[_CELL * cell + _PAIR] = pair
+        pairs[_RECORD * pair + _COUNT] += weights[cells[_CELL * cell + _WEIGHT]]
+        pairs[_RECORD * pair + _STOP] += 1
+
+
+@helper
+def _comes_before(pairs: Array, count: int, pair: int, queue: Array, entry: int) -> bool:
+    """Return whether a pair of this count is to be merged before that entry of the queue."""
+    other_count, other = queue[2 * entry], queue[2 * entry + 1]
+    if count != other_count:
+        return bool(count > other_count)
+    return bool(pairs[_RECORD * pair + _TOKENS] < pairs[_RECORD * other + _TOKENS])
+
+
+@kernel("void(i4[], i8, i8[], i4[], i8[], i8[], i8)")
+def _enter(
+    made: Array, first: int, pairs: Array, listed: Array, queue: Array, sizes: Array, least: int
+) -> None:
+    """List the cells of the pairs from `first` on, and queue those pairs. Rare ones are left out.
+
+    Until now their _STOP holds how many cells they have.
+    """
+    for pair in range(first, sizes[_PAIRS]):
+        record, count = _RECORD * pair, pairs[_RECORD * pair + _COUNT]
+        if count < least:
+            continue
+        cells = pairs[record + _STOP]
+        pairs[record + _START] = pairs[record + _STOP] = sizes[_LISTED]
+        sizes[_LISTED] += cells
+        at = sizes[_QUEUED]
+        sizes[_QUEUED] += 1
+        while at > 0:
+            parent = (at - 1) // 2
+            if not _comes_before(pairs, count, pair, queue, parent):
+                break
+            queue[2 * at], queue[2 * at + 1] = queue[2 * parent], queue[2 * parent + 1]
+            at = parent
+        queue[2 * at], queue[2 * at + 1] = count, pair
+    for at in range(0, len(made), 2):
+        record = _RECORD * made[unsigned(at)]
+        if pairs[unsigned(record + _COUNT)] >= least:
+            listed[unsigned(pairs[unsigned(record + _STOP)])] = made[unsigned(at + 1)]
+            pairs[unsigned(record + _STOP)] += 1
+
+
+@kernel("i8(i8[], i8[], i8[], i8)")
+def _pop_best(pairs: Array, queue: Array, sizes: Array, least: int) -> int:
+    """The queue is a binary heap. A pair whose count has fallen sinks when it reaches the top."""
+    while sizes[_QUEUED]:
+        top = pair = int(queue[1])
+        count = pairs[_RECORD * top + _COUNT]
+        is_best = count == queue[0]
+        if is_best or count < least:  # it leaves, and the last entry sinks in its place
+            sizes[_QUEUED] -= 1
+            count, pair = queue[2 * sizes[_QUEUED]], queue[2 * sizes[_QUEUED] + 1]
+        at = 0
+        while 2 * at + 1 < sizes[_QUEUED]:
+            child = 2 * at + 1
+            if child + 1 < sizes[_QUEUED] and _comes_before(
+                pairs, queue[2 * child + 2], queue[2 * child + 3], queue, child
+            ):
+                child += 1
+            if _comes_before(pairs, count, pair, queue, child):
+                break
+            queue[2 * at], queue[2 * at + 1] = queue[2 * child], queue[2 * child + 1]
+            at = child
+        queue[2 * at], queue[2 * at + 1] = count, pair
+        if is_best:
+            return top
+    return _NO_PAIR
+
+
+@kernel("i8(i8, i8, i4[], i4[], i8[], i8[], i8[], i8[], i4[], i8[])")
+def _merge(
+    pair: int,
+    token: int,
+    starts: Array,
+    cells: Array,
+    weights: Array,
+    widths: Array,
+    newest: Array,
+    pairs: Array,
+    made: Array,
+    sizes: Array,
+) -> int:
+    """Make `token` of the pair wherever it still stands. Return how much of `made` was filled."""
+    left, right = divmod(pairs[_RECORD * pair + _TOKENS], 2**32)
+    widths[token] = widths[left] + widths[right]
+    first_new, filled = sizes[_PAIRS], 0
+    for number in range(len(starts)):
+        prefetch(cells, _CELL * starts[unsigned(min(number + _AHEAD, len(starts) - 1))])
+        start = starts[unsigned(number)]
+        if cells[unsigned(_CELL * start + _PAIR)] != pair:
+            continue
+        middle, end = start + widths[left], start + widths[token]
+        weight = weights[unsigned(cells[unsigned(_CELL * start + _WEIGHT)])]
+        cells[unsigned(_CELL * start + _PAIR)] = _NO_PAIR
+        for side in range(2):
+            neighbour = cells[unsigned(_CELL * (end if side else start - 1) + _TOKEN)]
+            if neighbour == GAP:
+                continue
+            cell = start if side else start - widths[unsigned(neighbour)]
+            lost = cells[unsigned(_CELL * (middle if side else cell) + _PAIR)]
+            pairs[unsigned(_RECORD * lost + _COUNT)] -= weight
+            gained = newest[unsigned(2 * neighbour + side)]
+            if gained < first_new:
+                gained = newest[2 * neighbour + side] = sizes[_PAIRS]
+                sizes[_PAIRS] += 1
+                both = token * 2**32 + neighbour if side else neighbour * 2**32 + token
+                pairs[_RECORD * gained + _TOKENS] = both
+                pairs[_RECORD * gained + _COUNT] = pairs[_RECORD * gained + _STOP] = 0
+            pairs[unsigned(_RECORD * gained + _COUNT)] += weight
+            pairs[unsigned(_RECORD * gained + _STOP)] += 1
+            cells[unsigned(_CELL * cell + _PAIR)] = gained
+            made[unsigned(filled)], made[unsigned(filled + 1)] = gained, cell
+            filled += 2
+        cells[unsigned(_CELL * middle + _PAIR)] = _NO_PAIR
+        cells[unsigned(_CELL * start + _TOKEN)] = token
+        cells[unsigned(_CELL * (end - 1) + _TOKEN)] = token
+    return filled
