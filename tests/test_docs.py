@@ -13,7 +13,11 @@ from tests.building import ROOT, run_plan, slow
 from tests.small_models import shrink_hub_models
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
-SLOW_PAGES = {"finetuning.md", "backtranslation.md"}  # they train models, or start builds
+SLOW_PAGES = {
+    "finetuning.md",
+    "backtranslation.md",
+    "tokenizers.md",
+}  # they train models, or start builds
 PAGES_WITH_CODE = [
     slow(page) if page.name in SLOW_PAGES else page
     for page in PAGES

@@ -58,6 +58,10 @@ def _add_unset_keys(recipe: Json) -> None:
     add(recipe, warnings=[])
     add(recipe["dataset"], lang_names={}, template=None, chat=False, scores={}, edit={})
     add(recipe["dataset"]["clean"], quality=False, near_dedup=False, keep={})
+    tokenizer = recipe["dataset"]["tokenizer"]
+    for side in [tokenizer] if "type" in tokenizer else tokenizer.values():
+        if side["type"] == "bytelevel":
+            add(side, pattern="gpt2", reserved=0)
     for corpus in recipe["corpora"].values():
         add(corpus, fields={}, clean=None, max_malformed=0)
     for sources in (recipe["resources"].values(), *recipe["inputs"].values()):

@@ -39,7 +39,12 @@ _DISTRIBUTIONS = {"fasttext": "fasttext-community"}  # where pip knows one by an
 _OPTIONAL = {
     "sentencepiece": ("corpusmill.tokenizers.sentencepiece", "sentencepiece"),
     "spacy": ("spacy",),
-    "tokenizers": ("corpusmill.tokenizers.huggingface", "tokenizers", "gigatoken"),
+    "tokenizers": (
+        "corpusmill.tokenizers.huggingface",
+        "corpusmill.tokenizers.bpe",
+        "tokenizers",
+        "gigatoken",
+    ),
 }
 # These decide no output. They describe a task, whose values are in its key, or find files, or word
 # a message. The order of the rules is in a task's own fields.

@@ -1,0 +1,32 @@
+"""The fastest bare scripts from text to ids: python -m benchmarks.peers.bare NAME ARGUMENT...
+
+Each works in the current folder, on all cores, and saves ids.npy and lengths.npy.
+"""
+
+import sys
+
+import numpy as np
+
+
+def gigatoken(text: str, separator_in_hex: str, model: str) -> None:
+    from gigatoken import TextFileSource, Tokenizer
+
+    source = TextFileSource([text], separator=bytes.fromhex(separator_in_hex))
+    rows = Tokenizer(model).encode_files(source, parallel=True).layout
+    np.save("ids.npy", np.asarray(rows.content.data))
+    np.save("lengths.npy", np.diff(rows.offsets.data))
+
+
+def gigabpe_then_gigatoken(text: str, separator_in_hex: str, vocab_size: str) -> None:
+    from gigabpe import train_tokenizer
+
+    # gigatoken needs a token for every byte, and gigabpe leaves out those that it never saw.
+    with open("bytes.txt", "w", encoding="utf-8") as file:
+        file.write("".join(map(chr, [*range(0x800), *range(0x800, 0xD800, 0x800)])))
+        file.write("".join(map(chr, [0xE000, 0xF000, *range(0x10000, 0x110000, 0x10000)])))
+    train_tokenizer([text, "bytes.txt"], int(vocab_size), "tokenizer.json", min_frequency=2)
+    gigatoken(text, separator_in_hex, "tokenizer.json")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
