@@ -4,6 +4,7 @@ Each works in the current folder, on all cores, and saves ids.npy and lengths.np
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def gigabpe_then_gigatoken(text: str, separator_in_hex: str, vocab_size: str) ->
     from gigabpe import train_tokenizer
 
     # gigatoken needs a token for every byte, and gigabpe leaves out those that it never saw.
-    with open("bytes.txt", "w", encoding="utf-8") as file:
+    with Path("bytes.txt").open("w", encoding="utf-8") as file:
         file.write("".join(map(chr, [*range(0x800), *range(0x800, 0xD800, 0x800)])))
         file.write("".join(map(chr, [0xE000, 0xF000, *range(0x10000, 0x110000, 0x10000)])))
     train_tokenizer([text, "bytes.txt"], int(vocab_size), "tokenizer.json", min_frequency=2)
