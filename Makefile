@@ -58,5 +58,5 @@ $(PEERS)/.installed: benchmarks/peers/requirements.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet torch==2.13.0
 	$(PEERS)/bin/pip install --quiet --requirement $<
-	$(PEERS)/bin/pip install --quiet --no-deps megatron-core==0.16.1 litdata==0.2.76 dolma==1.2.1
+	$(PEERS)/bin/pip install --quiet --no-deps megatron-core==0.16.1 litdata==0.2.76 dolma==1.2.1 opustrainer==0.5
 	touch $@

@@ -286,7 +286,7 @@ class Artifact(Mapping[str, "Split"]):
         white_space = self._recipe["white_space"][group.corpus]
         texts = new_text.NewText.of(schema, source, target, fields, white_space)
         chats = partial(self._encode_chats, asks=asks)
-        steps = self._manifest.edits, stored_hook
+        steps = self._manifest.edits, stored_hook, self._recipe["dataset"].get("context")
         return new_text.make_rows(texts, group, tokenizers, *steps, split, chats), group
 
     def _encode_chats(self, texts: list[str], asks: bool) -> tuple[Ragged, Ragged]:

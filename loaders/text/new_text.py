@@ -123,6 +123,7 @@ def make_rows(
     tokenizers: Mapping[str, Tokenizer],
     edits: Mapping[str, Any],
     hook: Hook | None,
+    context: Mapping[str, Any] | None,
     split: str,
     encode_chats: Callable[[list[str]], tuple[Ragged, Ragged]],
 ) -> Rows:
@@ -143,7 +144,11 @@ def make_rows(
         about = group.langs, split, group.corpus, fields, schema.is_chat
         prepared = hook.apply(row, *about) if hook else row
         if isinstance(prepared, dict):
-            kept[number] = template.apply(prepared) if template else prepared
+            kept[number] = prepared
+    if context:
+        kept = _with_context(kept, new, **context)
+    if template:
+        kept = {number: template.apply(row) for number, row in kept.items()}
 
     def encoded(spec: ColumnSpec) -> Ragged:
         side = schema.side_number(spec.name)
@@ -180,6 +185,22 @@ def make_rows(
         *classify(np.zeros(len(kept), np.int64), lengths),
         spans,
     )
+
+
+def _with_context(
+    rows: Mapping[int, Mapping[str, str | None]], new: NewText, by: str, before: int, separator: str
+) -> dict[int, Mapping[str, str | None]]:
+    """`rows` are those that the hook has kept, by their number."""
+    from loaders.text.context import new_text_with_context
+
+    documents, joined = [new.fields[by][n] for n in rows], {n: dict(x) for n, x in rows.items()}
+    for side in new.schema.sides:
+        texts = new_text_with_context(
+            [x[side] for x in rows.values()], documents, before, separator
+        )
+        for row, text in zip(joined.values(), texts, strict=True):
+            row[side] = text
+    return {**joined}
 
 
 def _prompt_ids(tokenizer: Tokenizer, prompt: str, lang: str, target: str) -> list[int]:

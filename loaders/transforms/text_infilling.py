@@ -112,4 +112,4 @@ def _poisson(mean: float) -> Array:
     """Return a count for each value of _BITS random bits, so that the counts are Poisson's."""
     counts = range(int(mean + 8 * math.sqrt(mean)) + 8)
     at_most = np.cumsum([math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in counts])
-    return at_most.searchsorted((np.arange(2**_BITS) + 0.5) / 2**_BITS, "right")
+    return np.asarray(at_most.searchsorted((np.arange(2**_BITS) + 0.5) / 2**_BITS, "right"))

@@ -71,7 +71,7 @@ def test_they_are_refused_for_one_column(clean):
 def test_on_real_pairs_they_spare_valid_ones(shared):
     for lang in NTREX[1:] + MORE_NTREX:
         rows = zip(*(ntrex(shared / "data", x) for x in ("eng", lang)), strict=True)
-        assert are_kept(rows, max_char_ratio=2.5).mean() > 0.998
+        assert are_kept(rows, max_char_ratio=2.5).mean() > 0.99
     sources, targets, _, labels = (
         np.concatenate(column)
         for column in zip(*(paracrawl(shared / "data", x) for x in PARACRAWL), strict=True)

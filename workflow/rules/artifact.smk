@@ -3,7 +3,7 @@ use rule concatenate as filter with:
     input:
         text=build.jobs_of("concatenate", "preprocess"),
         ids=build.jobs_of("tokenize", "binarize"),
-        verdicts=build.jobs_of("clean", "decide"),
+        verdicts=build.jobs_of("clean", "decide", "filter"),
         overlaps=build.jobs_of("annotate"),
     output:
         rows=build.output("filter"),

@@ -30,12 +30,12 @@ use rule concatenate as hash_inputs with:
         build.log("hash_inputs"),
 
 
-# A shard's text -> its text after the edits, or after the hook. Held-out rows pass that twice.
+# A shard's text -> its text after the edits, after the hook, or with its context.
 use rule concatenate as preprocess with:
     input:
         text=build.jobs_of("concatenate", "preprocess"),
         repeats=build.jobs_of("annotate", "fit", "deduplicate"),
-        held_out=build.jobs_of("decide"),
+        verdicts=build.jobs_of("decide", "filter"),
     output:
         text=build.output("preprocess"),
     log:

@@ -14,7 +14,7 @@ use rule concatenate as annotate with:
     input:
         text=build.jobs_of("concatenate", "preprocess"),
         scores=build.jobs_of("score"),
-        verdicts=build.jobs_of("clean", "decide"),
+        verdicts=build.jobs_of("clean", "decide", "filter"),
         fitted=build.jobs_of("fit"),
     output:
         annotations=build.output("annotate"),

@@ -25,7 +25,6 @@ from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
 from corpusmill.system import find_room_for_caches
-from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.errors import InputError
 from loaders.format.manifest import POOL
 from loaders.format.reference import TAGS, resolve, versions
@@ -168,13 +167,12 @@ def _datasets(store: Path) -> list[Path]:
 
 
 def _reused(project: Project) -> set[str]:
-    """The versions whose tokenizer the config needs, or the rebuild of a version that stays."""
+    """The versions that the config reuses, or that the rebuild of a staying version needs."""
     found: set[str] = set()
     for settings in project.config.datasets.values():
-        for tokenizer in settings.tokenizers.values():
-            if isinstance(tokenizer, ArtifactConfig):
-                with suppress(InputError, OSError):
-                    found.add(resolve(project.base / Path(tokenizer.path).expanduser()).name)
+        for reference in settings.reused_artifacts:
+            with suppress(InputError, OSError):
+                found.add(resolve(project.base / Path(reference).expanduser()).name)
     for dataset in _datasets(project.store):
         found |= reused_versions(dataset)
     return found

@@ -22,6 +22,7 @@ from corpusmill.config.functions import HookConfig, Preprocess, Score
 from corpusmill.edits.section import Edits
 from corpusmill.models import (
     TRAIN,
+    Count,
     Model,
     Name,
     OneOrMore,
@@ -72,6 +73,12 @@ class Chat(Model):
     left_out: Literal["drop", "accept"] | None = None  # unset, such rows are refused
 
 
+class Context(Model):
+    by: Name  # a field, each of whose values is a document
+    before: Annotated[Count, Field(le=1000)] = 1
+    separator: str = " "
+
+
 _Chat = Annotated[
     Annotated[StrictBool, Tag("short")] | Annotated[Chat, Tag("long")], Discriminator(long_or_short)
 ]
@@ -115,6 +122,7 @@ class Dataset(Model):
     target_prefix: Prefix = ()
     lang_names: dict[Name, Text] = Field(default_factory=dict)
     template: Annotated[str, AfterValidator(_frames_a_pair)] | None = None
+    context: Context | None = None
     chat: _Chat = False
     edit: Edits = Field(default_factory=Edits)
     preprocess: Preprocess | None = None
@@ -176,6 +184,8 @@ class Dataset(Model):
                     f"`edit.{edit.key}` edits only {' and '.join(edit.roles)}, and these rows have "
                     f"a {self.row_kind.roles[0]}: delete it"
                 )
+        if self.context and self.chat:
+            raise ValueError("`context` is for pairs and plain text: with `chat`, delete it")
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         for split, rule in self.holdouts.items():
@@ -231,7 +241,9 @@ class Dataset(Model):
 
     def rules(self, corpus: BaseCorpus | None = None) -> list[Rule]:
         """Return, in order, those that are on and that can judge its kind of row."""
-        rules = rules_that_are_on(vars(self), corpus.clean if corpus else None)
+        rules = rules_that_are_on(
+            vars(self) | {"holdout": self.holdouts}, corpus.clean if corpus else None
+        )
         return [rule for rule in rules if rule.judges(self.row_kind)]
 
     def rule(self, kind: type[RuleKind], corpus: BaseCorpus | None = None) -> RuleKind | None:
@@ -244,7 +256,24 @@ class Dataset(Model):
 
     @property
     def holdouts(self) -> dict[str, Holdout]:
-        return HoldOut.model_construct(setting=self.holdout).by_split
+        """Rows with `context` hold their neighbours, and so leave train as whole documents."""
+        given, by = (
+            HoldOut.model_construct(setting=self.holdout).by_split,
+            self.context and self.context.by,
+        )
+        return {split: x.model_copy(update={"by": x.by or by}) for split, x in given.items()}
+
+    @property
+    def document_fields(self) -> dict[str, str]:
+        """The fields that say which rows are one document, by config key."""
+        fields = {"context.by": self.context.by} if self.context else {}
+        return fields | {f"holdout.{split}.by": x.by for split, x in self.holdouts.items() if x.by}
+
+    @property
+    def reused_artifacts(self) -> list[str]:
+        """The references of those that give it a tokenizer, or the rows to hold out."""
+        paths = [x.path for x in self.tokenizers.values() if isinstance(x, ArtifactConfig)]
+        return paths + [x.reference for x in self.holdouts.values() if x.reference]
 
     @property
     def compared_corpora(self) -> tuple[str, ...]:

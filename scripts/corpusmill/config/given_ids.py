@@ -60,6 +60,8 @@ def _keys_on_text(dataset: Dataset, corpus: BaseCorpus) -> Iterator[str]:
         if rule.key not in _WITHOUT_TEXT and not isinstance(rule, TokenRule):
             yield f"`{rule.key}`"
         yield from (f"`clean.keep.{score}`" for score in rule.scores)
+    if dataset.context:
+        yield "`context`"
     if dataset.template:
         yield "`template`"
     if dataset.keep_text == "raw":

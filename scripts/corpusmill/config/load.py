@@ -81,6 +81,7 @@ class Config(Model):
             check_preferences(name, dataset, self.corpora)
             groups = dataset.groups(self.corpora)
             dataset.row_schema(self.corpora)
+            _check_documents(name, dataset, list(dataset.field_types(self.corpora)))
             for corpus in dataset.corpora:
                 if self.corpora[corpus].is_chat != bool(dataset.chat):
                     raise ValueError(
@@ -139,6 +140,15 @@ def _check_corpus_can_be_judged(key: str, dataset: Dataset, name: str, corpus: C
             "to judge. Add it to `fields` or `scores`. To keep that corpus's rows unjudged, give "
             f"it `clean: {{keep: {{{unknown[0]}: null}}}}`"
         )
+
+
+def _check_documents(name: str, dataset: Dataset, fields: list[str]) -> None:
+    if dataset.context and dataset.row_kind.is_preference:
+        raise ValueError(f"datasets.{name}: `context` is not for rows with `rejected`. Delete it")
+    for key, field in dataset.document_fields.items():
+        if field not in fields:
+            hint = nearest(field, fields) if fields else "Add it to a corpus's `fields`."
+            raise ValueError(f"datasets.{name}.{key}: no corpus has the field {field!r}. {hint}")
 
 
 def _check_names(key: str, names: Iterable[str], known: set[str]) -> None:

@@ -70,7 +70,7 @@ def _without_source(hooked: Sequence[TextShard], has_template: bool) -> Array:
     for text in hooked if has_template else hooked[:1]:  # no rule judges held-out rows
         table = text.read()
         is_found = pc.and_(table[SOURCE].is_null(), table[TARGET].is_valid())
-        if has_template:
+        if has_template and text.others:
             is_found = pc.or_(is_found, table[PROMPT].is_valid())
         found.append(to_numpy(is_found))
     return np.flatnonzero(np.any(found, axis=0))

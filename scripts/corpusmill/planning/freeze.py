@@ -21,7 +21,6 @@ from corpusmill.stages.fetch import FetchTask
 from corpusmill.stages.hash_inputs import HashInputsTask
 from corpusmill.stages.point import PointTask
 from corpusmill.store.publish import has_credits
-from corpusmill.tokenizers.config import ArtifactConfig
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, check_files
 from loaders.format.reference import last
@@ -125,9 +124,8 @@ class Project:
         )
 
     def _reuses(self, name: str) -> set[str]:
-        """The other datasets of this store whose last build gives `name` a tokenizer."""
-        configs = self.config.datasets[name].tokenizers.values()
-        paths = [self.base / c.path for c in configs if isinstance(c, ArtifactConfig)]
+        """The other datasets of this store whose last build `name` reuses."""
+        paths = [self.base / path for path in self.config.datasets[name].reused_artifacts]
         return {p.name for p in paths if p.parent.resolve() == self.store.resolve()} - {name}
 
 

@@ -9,6 +9,7 @@ from corpusmill.config.recipe import Recipe
 from corpusmill.keys import class_path
 from corpusmill.planning.chat import PlannedChat
 from corpusmill.planning.collect import Graph
+from corpusmill.planning.context import plan_context
 from corpusmill.planning.editing import plan_hook
 from corpusmill.planning.engines import plan_engine
 from corpusmill.planning.given_ids import plan_stored_texts, plan_taking
@@ -97,6 +98,9 @@ def plan_dataset(
     token_rules = tuple(rule for rule in dataset.rules() if isinstance(rule, TokenRule))
     tokenizing = _Tokenizing(graph, recipe, schema, groups, numberings, made_from, token_rules)
     planned = list(map(tokenizing.filtered, judged.shards))
+    if dataset.context:
+        texts = plan_context(graph, dataset.context, judged.shards, planned)
+        planned = list(map(tokenizing.with_texts, judged.shards, planned, texts))
     dictionaries = {side: numberings[side].dictionary for side in schema.sides}
     segmenting = Segmenting(
         row_schema=schema,
@@ -233,6 +237,27 @@ class _Tokenizing:
             splits=(shard.split, *held_splits),
             earlier_part=outcome.earlier_part,
         )
+
+    def with_texts(
+        self, outcome: ShardOutcome, shard: PlannedShard, texts: tuple[TextShard, ...]
+    ) -> PlannedShard:
+        """Return a filtered shard whose rows have these texts, by destination, and their ids."""
+        if texts == shard.files.prepared:
+            return shard
+        group, sides = self.groups[shard.group], self.schema.sides
+        self.made_from.update({(text.file, text.index): outcome.source for text in texts})
+        ids = [self._ids(group, x, outcome.shard.size * (x == texts[0])) for x in texts]
+        judging = self.graph.arguments[self.graph.tasks[shard.files.filtered].key]
+        counting = {
+            "ids": {side: ids[0][side] for side in sides},
+            "held_out_ids": {side: ids[-1][side] for side in sides if ids[-1] != ids[0]},
+            "verdicts": shard.files.filtered,
+            "pair_ids": {},
+            "rules": (),
+        }
+        filtered = self.graph.add(judging.model_copy(update=counting), outcome.shard.size)
+        files = {"prepared": texts, "ids": tuple(ids), "filtered": filtered}
+        return shard.model_copy(update={"files": shard.files.model_copy(update=files)})
 
     def _ids(self, group: Group, prepared: TextShard, size: int) -> dict[str, str]:
         """Return the outputs that hold the ids and the spans, by column."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from corpusmill.config.recipe import Recipe
+from corpusmill.config.recipe import File, Recipe
 from corpusmill.keys import inputs_of
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.editing import plan_edits, plan_hook
@@ -119,7 +119,7 @@ class _Judging:
     ) -> None:
         self.stored = [shard for shard in sources if shard.is_stored]
         self.compared: Sequence[DatasetShard] = [x for x in sources if not x.is_stored]
-        self.fitted: dict[str, str] = {}
+        self.fitted: dict[str, list[str]] = {}
         self._graph, self._recipe, self._sources, self._rules = graph, recipe, sources, rules
         self._cleans: dict[DatasetShard, str] = {}
         self._latest: dict[DatasetShard, str] = {}
@@ -139,6 +139,18 @@ class _Judging:
 
     def count_overlap(self, shard: DatasetShard, links: str) -> None:
         self._overlaps[shard].append(links)
+
+    def resource(self, key: str) -> File | None:
+        source = self._recipe.resources.get(key)
+        return next(iter(source.files.values())) if source else None
+
+    def file_names(self, shard: DatasetShard) -> tuple[str, ...]:
+        by_role = (source.files for source in self._sources[shard].origin.sources)
+        files = (own.get(shard.langs[0], next(iter(own.values()))) for own in by_role)
+        return tuple(f"{x.blake3} {x.member.name if x.member else ''}" for x in files)
+
+    def shard_starts(self) -> str:
+        return self.add(self._line_numbering, 0)
 
     def clean(self, shard: DatasetShard) -> str:
         if shard not in self._cleans:
@@ -196,7 +208,7 @@ class _Judging:
         return tuple(sorted({(shard.corpus, shard.langs[0]) for shard in self._sources}))
 
     @cached_property
-    def _naming(self) -> MatchNaming:
+    def _line_numbering(self) -> NumberLinesTask:
         positions = {source: position for position, source in enumerate(self._match_sources)}
         shards = (
             NumberedShard(
@@ -206,7 +218,11 @@ class _Judging:
             )
             for shard, source in self._sources.items()
         )
-        task = NumberLinesTask(shards=tuple(shards))
+        return NumberLinesTask(shards=tuple(shards))
+
+    @cached_property
+    def _naming(self) -> MatchNaming:
+        task = self._line_numbering
         if len(task.shards) <= reduction.FAN_IN:
             return MatchNaming(shard=0, task=task)
         return MatchNaming(shard=0, starts=self.add(task, 0))

@@ -27,7 +27,7 @@ from corpusmill.tokenizers.layouts import (
 from loaders.dictionary import notes_path
 from loaders.errors import InputError
 from loaders.format.checking import check_once
-from loaders.format.manifest import CHAT_TEMPLATE, TOKENIZERS, Manifest, check_files
+from loaders.format.manifest import CHAT_TEMPLATE, MANIFEST, TOKENIZERS, Manifest, check_files
 from loaders.format.reference import resolve
 from loaders.format.schema import TARGET
 from loaders.text.engines import SENTENCEPIECE, TOKENIZER_JSON, VOCAB
@@ -53,6 +53,9 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
             yield vocabulary.dictionary_key, Located({"dictionary": path, **notes})
     for key, function in dataset.functions.items():
         yield key, locate_function(key, function, base, cache)
+    for split, holdout in dataset.holdouts.items():
+        if holdout.reference:
+            yield f"holdout.{split}", _manifest(f"holdout.{split}.from", holdout.reference, base)
 
 
 def locate_rule_files(
@@ -188,6 +191,15 @@ def _hub_refusal(name: str, error: BaseException) -> str:
         f"The tokenizer {name!r} is not a local file, and Hugging Face did not give it: {reason}. "
         f"{cure}"
     )
+
+
+def _manifest(key: str, reference: str, base: Path) -> Located:
+    """An artifact's manifest has the digests of all its files, and so stands for them."""
+    try:
+        folder = resolve(base / Path(reference).expanduser())
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None
+    return Located({MANIFEST: folder / MANIFEST}, Manifest.read(folder).version)
 
 
 def _artifact(key: str, config: ArtifactConfig, base: Path) -> Located:

@@ -164,7 +164,8 @@ def _check_sources(runs: list[SampledRun]) -> None:
 def _recipe(project: Project, name: str) -> Recipe:
     """With nothing that only the tokenizer needs, as that may be a download or another build."""
     dataset = project.config.datasets[name]
-    plain = {"tokenizer": WordConfig(type="word"), "dictionary": None, "chat": False}
+    plain: dict[str, object]
+    plain = {"tokenizer": WordConfig(type="word"), "dictionary": None, "chat": False, "holdout": {}}
     config = project.config.model_copy(
         update={"datasets": {name: dataset.model_copy(update=plain)}}
     )

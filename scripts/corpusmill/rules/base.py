@@ -193,7 +193,7 @@ class DropLinked(Decision):
 
 class JudgingPlan(TaskPlan, Protocol):
     compared: Sequence[DatasetShard]  # of the rules' `compared_corpora`
-    fitted: dict[str, str]  # by a rule's key: an output of its own that later rules may read
+    fitted: dict[str, list[str]]  # by a rule's key: outputs of its own that later rules may read
 
     def clean(self, shard: DatasetShard) -> str:
         """Return the output that has the shard's annotations."""
@@ -203,6 +203,15 @@ class JudgingPlan(TaskPlan, Protocol):
 
     def decide(self, shard: DatasetShard, decision: Decision) -> None:
         """Decisions that follow each other share a task, until someone asks for the verdicts."""
+
+    def resource(self, key: str) -> CheckedFile | None:
+        """Return the file that the recipe has under this config key."""
+
+    def file_names(self, shard: DatasetShard) -> tuple[str, ...]:
+        """Return the digest and any member's name of each file that the shard's rows count."""
+
+    def shard_starts(self) -> str:
+        """Return the output that has `ShardStarts`, by which a row's line in its file is known."""
 
     def count_overlap(self, shard: DatasetShard, links: str) -> None:
         """Have the shard's account count the rows of these links, dropped or not."""

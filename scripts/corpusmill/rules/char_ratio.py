@@ -28,7 +28,7 @@ class MaxCharRatio(TextRule):
         return self.key
 
     def judge(self, rows: RowTexts) -> Failures:
-        source, target = map(rows.of_role, self.roles)
+        source, target = rows.of_role(SOURCE), rows.of_role(TARGET)
         masks = self._is_too_long(source, target), self._is_too_long(target, source)
         return {"max_char_ratio": rows.any_side(masks)}
 

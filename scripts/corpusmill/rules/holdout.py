@@ -1,54 +1,44 @@
-"""The rule `holdout`: the rows with the smallest content hashes leave train, and copies go."""
+"""The rule `holdout`: some rows leave train for another split, and their copies are dropped."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-import numpy as np
-from pydantic import (
-    Discriminator,
-    Field,
-    Tag,
-)
+from pydantic import Discriminator, Field, Tag, model_validator
 
-from corpusmill.arrays import (
-    positions_in,
+from corpusmill.models import Count, Model, Name, OneOrMore, Text, long_or_short
+from corpusmill.rules.base import Annotation, JudgingPlan, PlannedRule, SettingError
+from corpusmill.rules.held_out.by_documents import plan_documents
+from corpusmill.rules.held_out.by_reference import (
+    HOLDOUT_DOCUMENT,
+    DropRestOfDocuments,
+    SplitOfArtifact,
+    plan_reference,
 )
-from corpusmill.keys import Output
-from corpusmill.models import (
-    Count,
-    Model,
-    Name,
-    OneOrMore,
-    long_or_short,
+from corpusmill.rules.held_out.by_rows import plan_rows
+from corpusmill.rules.held_out.moving import (
+    HOLDOUT_DUPLICATE,
+    ContentHashes,
+    DocumentField,
+    HoldoutQuota,
+    MoveHeldOut,
 )
-from corpusmill.rules.base import (
-    Annotation,
-    Decision,
-    JudgingPlan,
-    PlannedRule,
-    RowTexts,
-    SettingError,
-)
-from corpusmill.shards.arrow import ArrayFile, NamedColumn
-from corpusmill.shards.links import ROW_BITS, Matches, row_ids
 from corpusmill.shards.planned import DatasetShard
-from corpusmill.shards.reduction import Branches, reduced
-from corpusmill.shards.task import Task
-from corpusmill.shards.verdicts import VERDICTS, OpenShard
-from loaders.errors import InputError
-from loaders.format.columns import Array
-
-HOLDOUT_DUPLICATE = "holdout_duplicate"
-
-_READ, _PREPARED, _PLACE = range(3)  # the columns of `ContentHashes`
 
 
 class Holdout(Model):
-    rows: Count
+    rows: Count | None = None
     corpora: OneOrMore[Name] = ()  # by default, all
     per: Literal["pair", "corpus"] = "pair"
+    by: Name | None = None  # a field, each of whose values is a document
+    reference: Text | None = Field(default=None, alias="from")
+
+    @model_validator(mode="after")
+    def _chooses_in_one_way(self) -> Self:
+        if not (self.rows or self.reference):
+            raise ValueError("give `rows`, or `from` to take the rows of another artifact")
+        if self.reference and (self.rows or self.corpora or self.per != "pair"):
+            raise ValueError("`from` decides the rows: delete `rows`, `corpora` and `per`")
+        return self
 
 
 _Holdout = Annotated[
@@ -63,7 +53,10 @@ class HoldOut(PlannedRule):
     setting: Holdouts = Field(default_factory=dict)
 
     key = "holdout"
-    reasons = {HOLDOUT_DUPLICATE: "The row repeats one that holdout moved out of train."}
+    reasons = {
+        HOLDOUT_DUPLICATE: "The row repeats one that holdout moved out of train.",
+        HOLDOUT_DOCUMENT: "The row's document is held out, by an artifact that lacks this row.",
+    }
     cure = "lower `holdout`"
     note_on_samples = "`holdout` was left out, as it chooses from all rows."
     needs_all_rows = True  # it could take a whole sample, and make all others overlap with that
@@ -82,35 +75,57 @@ class HoldOut(PlannedRule):
         return ContentHashes()
 
     def plan(self, plan: JudgingPlan, shards: Sequence[DatasetShard]) -> None:
-        train = [shard for shard in shards if shard.is_train]
-        quotas = tuple(self._quotas(train))
+        """Other artifacts' rows go first, then documents, and then single rows of what is left."""
+        train, holdouts = [shard for shard in shards if shard.is_train], self.by_split
+        for split, holdout in holdouts.items():
+            for corpus in holdout.corpora or [None]:
+                if all(corpus not in (None, shard.corpus) for shard in train):
+                    where = f"the corpus {corpus!r}. Name another." if corpus else "some corpus."
+                    raise SettingError(f"holdout.{split} needs a split `train` in {where}")
+            if holdout.reference:
+                self._take_from_artifact(plan, shards, split)
+        for field in sorted({x.by for x in holdouts.values() if x.by and x.rows}):
+            quotas = tuple(self._quotas(train, field))
+            self._move(plan, train, plan_documents(plan, train, quotas, field))
+        if quotas := tuple(self._quotas(train, None)):
+            self._move(plan, train, plan_rows(plan, train, quotas))
 
-        def choose(branches: Branches[DatasetShard]) -> str:
-            rows = (
-                TrainRows(
-                    number=x.number, group=x.group, clean=plan.clean(x), verdicts=plan.verdicts(x)
-                )
-                for x in branches.items
-            )
-            task = HoldOutTask(
-                shards=tuple(rows),
-                candidates=branches.outputs,
-                is_root=branches.is_root,
-                quotas=quotas,
-            )
-            return plan.add(task, sum(shard.size for shard in branches.items))
-
-        plan.fitted[self.key] = held_out = reduced(train, lambda shard: shard.name, choose)
+    def _move(self, plan: JudgingPlan, train: Sequence[DatasetShard], held_out: str) -> None:
+        plan.fitted.setdefault(self.key, []).append(held_out)
         for shard in train:
             plan.decide(shard, MoveHeldOut(held_out=held_out, shard=shard.number))
 
-    def _quotas(self, train: Sequence[DatasetShard]) -> Iterator["HoldoutQuota"]:
+    def _take_from_artifact(
+        self, plan: JudgingPlan, shards: Sequence[DatasetShard], split: str
+    ) -> None:
+        holdout, train = self.by_split[split], [shard for shard in shards if shard.is_train]
+        if (manifest := plan.resource(f"{self.key}.{split}")) is None:
+            return  # a preview does not wait for another build
+        reference = SplitOfArtifact(
+            manifest=manifest,
+            split=split,
+            destination=list(self.by_split).index(split) + 1,
+            langs=tuple(dict.fromkeys(shard.langs for shard in shards)),
+        )
+        reference.check(str(holdout.reference))
+        by = holdout.by or reference.documents_field()
+        searched = [shard for shard in shards if shard.is_train or shard.split == split]
+        held_out = plan_reference(plan, searched, reference, by)
+        self._move(plan, train, held_out)
+        if by:
+            corpora = {shard.group: shard.corpus for shard in train}
+            for shard in train:
+                groups = tuple(x for x, corpus in corpora.items() if corpus == shard.corpus)
+                documents = DocumentField(read=shard.read, by=by)
+                rest = DropRestOfDocuments(held_out=held_out, documents=documents, groups=groups)
+                plan.decide(shard, rest)
+
+    def _quotas(self, train: Sequence[DatasetShard], by: str | None) -> Iterator[HoldoutQuota]:
+        """Yield those of the splits that take documents of this field, or single rows."""
         groups = {shard.group: shard for shard in train}
         for destination, (split, holdout) in enumerate(self.by_split.items(), 1):
-            for corpus in holdout.corpora or [None]:
-                if all(corpus not in (None, shard.corpus) for shard in groups.values()):
-                    where = f"the corpus {corpus!r}. Name another." if corpus else "some corpus."
-                    raise SettingError(f"holdout.{split} needs a split `train` in {where}")
+            if not holdout.rows or holdout.by != by:
+                continue
             givers: dict[tuple[tuple[str, ...], tuple[str, ...]], list[int]] = {}
             for group, shard in groups.items():
                 if not holdout.corpora or shard.corpus in holdout.corpora:
@@ -125,124 +140,3 @@ class HoldOut(PlannedRule):
                     corpora=corpora,
                     groups=tuple(numbers),
                 )
-
-
-class ContentHashes(Annotation):
-    # uint64 [rows, 3]: a hash of the row as read, one of it as prepared, and its place.
-    column = NamedColumn[Array]("content_hashes", Array)
-
-    def annotate(self, read: RowTexts, prepared: RowTexts, places: Array) -> Array:
-        hashes = read.content_hashes, prepared.content_hashes
-        return np.column_stack([*hashes, places.view(np.uint64)])
-
-
-@dataclass(frozen=True)
-class HeldOutRows(ArrayFile):
-    """The rows that leave train, or the candidates of some shards."""
-
-    contents: Array  # their rows of `ContentHashes`
-    ids: Array
-    group: Array
-    destination: Array  # uint8; 0 for a candidate
-
-    def __getitem__(self, rows: Array) -> "HeldOutRows":
-        return HeldOutRows(*(column[rows] for column in vars(self).values()))
-
-    def in_shard(self, shard: int) -> tuple[Array, Array]:
-        """Return that shard's rows, and their destinations."""
-        is_own = self.ids >> ROW_BITS == shard
-        return self.ids[is_own] - (shard << ROW_BITS), self.destination[is_own]
-
-
-class TrainRows(Model):
-    number: int
-    group: int
-    clean: Output
-    verdicts: Output
-
-
-class HoldoutQuota(Model):
-    """The rows that one split wants of one pair, from some groups."""
-
-    split: str
-    destination: int
-    rows: int
-    langs: tuple[str, ...]
-    corpora: tuple[str, ...]  # if not all
-    groups: tuple[int, ...]
-
-
-class HoldOutTask(Task):
-    """The root of the tree chooses the rows, and the others find the candidates of some shards."""
-
-    shards: tuple[TrainRows, ...]
-    candidates: tuple[Output, ...]
-    is_root: bool
-    quotas: tuple[HoldoutQuota, ...]
-
-    rule = "fit"
-
-    def run(self, output: Path, threads: int) -> None:
-        enough, parts = sum(quota.rows for quota in self.quotas), list[HeldOutRows]()
-        for part in self._parts(enough):
-            parts = [_smallest([*parts, part], enough)]
-        (self._chosen(parts[0]) if self.is_root else parts[0]).write(output)
-
-    def _parts(self, enough: int) -> Iterator[HeldOutRows]:
-        """Yield candidates in the order of the shards."""
-        yield from map(HeldOutRows.read, self.candidates)
-        for shard in self.shards:
-            contents = ContentHashes.column.read(shard.clean)
-            rows = np.flatnonzero(VERDICTS.read(shard.verdicts).stays)
-            rows = rows[np.unique(contents[rows, _READ], return_index=True)[1][:enough]]
-            group, destination = np.full(len(rows), shard.group), np.zeros(len(rows), np.uint8)
-            yield HeldOutRows(contents[rows], row_ids(shard.number, rows), group, destination)
-
-    def _chosen(self, candidates: HeldOutRows) -> HeldOutRows:
-        hashes, destinations = candidates.contents[:, _READ], candidates.destination.copy()
-        taken: dict[tuple[str, ...], Array] = {}  # by pair
-        for quota in self.quotas:
-            earlier = hashes[
-                (destinations > 0) & (destinations < quota.destination)
-            ]  # any direction
-            of_pair = taken.get(quota.langs, hashes[:0])
-            is_free = ~np.isin(hashes, np.concatenate([earlier, of_pair]))
-            free = np.flatnonzero(is_free & np.isin(candidates.group, quota.groups))
-            free = free[np.unique(hashes[free], return_index=True)[1][: quota.rows]]
-            if len(free) < quota.rows:
-                where = f" in {', '.join(quota.corpora)}" if quota.corpora else ""
-                languages = "-".join(dict.fromkeys(quota.langs))
-                raise InputError(
-                    f"holdout.{quota.split} asks for {quota.rows:,} rows of {languages}"
-                    f"{where}, but train has only {len(free):,} distinct ones left. Lower it."
-                )
-            destinations[free], taken[quota.langs] = quota.destination, np.r_[of_pair, hashes[free]]
-        return replace(candidates, destination=destinations)[destinations > 0]
-
-
-def _smallest(parts: list[HeldOutRows], enough: int) -> HeldOutRows:
-    """Keep enough of each group's smallest distinct hashes, ascending, where each first stands."""
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    both, kept = HeldOutRows(*map(np.concatenate, columns)), [np.empty(0, np.int64)]
-    for group in np.unique(both.group):
-        rows = np.flatnonzero(both.group == group)
-        kept.append(rows[np.unique(both.contents[rows, _READ], return_index=True)[1][:enough]])
-    return both[np.concatenate(kept)]
-
-
-class MoveHeldOut(Decision):
-    held_out: Output
-    shard: int
-
-    def decide(self, shard: OpenShard) -> None:
-        held, contents = HeldOutRows.read(self.held_out), shard.get(ContentHashes.column)
-        rows, destinations = held.in_shard(self.shard)
-        shard.judged.destination[rows] = destinations
-        for text in (_READ, _PREPARED):
-            ordered = held[np.lexsort((held.ids, held.contents[:, text]))]
-            at = positions_in(ordered.contents[:, text].copy(), contents[:, text])
-            copied = ordered[at[at >= 0]]
-            copies = Matches(
-                np.flatnonzero(at >= 0), copied.ids, copied.contents[:, _PLACE].astype(np.int64)
-            )
-            shard.drop_matches(HOLDOUT_DUPLICATE, copies)

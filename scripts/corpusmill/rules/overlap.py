@@ -36,7 +36,8 @@ from corpusmill.rules.base import (
     JudgingPlan,
     PlannedRule,
 )
-from corpusmill.rules.holdout import HeldOutRows, HoldOut
+from corpusmill.rules.held_out.moving import HeldOutRows
+from corpusmill.rules.holdout import HoldOut
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.compared import ComparedText
 from corpusmill.shards.links import THIS_SHARD, Links, Matches, places, row_ids
@@ -157,8 +158,8 @@ class OverlapWithHeldOut(Overlap):
     """A held-out row matches only whole, as it shares its corpus's boilerplate with the others."""
 
     def plan(self, plan: JudgingPlan, shards: Sequence[DatasetShard]) -> None:
-        if held_out := plan.fitted.get(HoldOut.key):
-            train = [shard for shard in shards if shard.is_train]
+        train = [shard for shard in shards if shard.is_train]
+        for held_out in plan.fitted.get(HoldOut.key, ()):
             self._search(plan, train, train, None, held_out)
 
 

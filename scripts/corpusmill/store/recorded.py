@@ -15,6 +15,7 @@ Json = dict[str, Any]
 _PATH_KEYS = re.compile(
     r"corpora/[^/]+/(name|splits/.*)"
     r"|dataset/((tokenizer|dictionary)/(\w+/)?path|(preprocess|scores)(/.*)?|chat/template)"
+    r"|dataset/holdout/[^/]+/from"
     r"|(dataset|corpora/[^/]+)/clean/(block|language/model|keep/[^/]+/(not_)?in/(file|hosts))"
 )
 # A warning quotes a row as Python does, and then names its file in brackets.

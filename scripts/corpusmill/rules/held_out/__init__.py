@@ -1,0 +1,1 @@
+"""The three ways in which `holdout` chooses rows, and the decision that moves them."""
