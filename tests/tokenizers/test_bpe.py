@@ -148,3 +148,19 @@ def test_special_tokens_that_clash_are_refused(build, special, ids, message):
     config = single(NEW_MODEL | {"special": special}, special_ids=ids)
     with pytest.raises(InputError, match=message):
         build(config, {"train.txt": lines(sample("train.de"))})
+
+
+def test_code_and_prose_share_a_dataset_under_their_own_languages(build):
+    config = single(NEW_MODEL, lang=["en", "code"], clean={"dedup": True}, holdout={"valid": 6})
+    config["corpora"]["code"] = {"format": "documents", "lang": "code", "splits": {"train": "*.py"}}
+    config["datasets"]["lm"]["corpora"].append("code")
+    files = {f"{n}.py": f"def f():\n    return {n}\n" for n in range(20)}
+    data = loaders.load(build(config, files | {"train.txt": lines(sample("train.en"))}) / "lm")
+    frame = data["train"].to_pandas()
+    assert set(zip(frame["corpus"], frame["lang"], strict=True)) == {
+        ("text", "en"),
+        ("code", "code"),
+    }
+    assert data.tokenizers["text"].decode(data["train"][-1]["text"]).startswith("def f():\n    ")
+    with pytest.raises(InputError, match="no corpus supplies de"):
+        build(single(NEW_MODEL, lang=["en", "de"]))

@@ -86,6 +86,10 @@ _Pairs = Annotated[
     Annotated[Literal["all"], Tag("(all)")] | Annotated[tuple[Pair, ...], Tag("(listed)")],
     Discriminator(lambda value: "(all)" if value == "all" else "(listed)"),
 ]
+_Langs = Annotated[
+    Annotated[Name, Tag("(one)")] | Annotated[tuple[Name, ...], Tag("(listed)")],
+    Discriminator(lambda value: "(listed)" if isinstance(value, list | tuple) else "(one)"),
+]
 
 
 def _frames_a_pair(template: str) -> str:
@@ -113,7 +117,7 @@ class Vocabulary:
 class Dataset(Model):
     corpora: Annotated[OneOrMore[Name], Field(min_length=1)]
     pairs: _Pairs = ()
-    lang: Name | None = None
+    lang: _Langs | None = None
     tokenizer: Tokenizers
     dictionary: Dictionaries | None = None
     special_ids: SpecialIdsConfig = Field(default_factory=SpecialIdsConfig)
@@ -140,6 +144,7 @@ class Dataset(Model):
             raise ValueError("give either `pairs` (two columns) or `lang` (one column)")
         lists: dict[str, tuple[Any, ...]]
         lists = {"corpora": self.corpora, "pairs": self.listed_pairs, "symbols": self.symbols}
+        lists["lang"] = self.langs
         for key, values in lists.items():
             if len(set(values)) < len(values):
                 raise ValueError(f"`{key}` has an entry twice: delete one")
@@ -223,6 +228,11 @@ class Dataset(Model):
     @property
     def columns(self) -> tuple[str, ...]:
         return self.row_kind.sides
+
+    @property
+    def langs(self) -> tuple[str, ...]:
+        """Return those that `lang` names."""
+        return (self.lang,) if isinstance(self.lang, str) else self.lang or ()
 
     @property
     def listed_pairs(self) -> tuple[Pair, ...]:
@@ -324,9 +334,9 @@ class Dataset(Model):
         for name in self.corpora:
             corpus = corpora[name]
             if self.lang:
-                if self.lang in corpus.languages:
-                    sides = len(self.columns)
-                    groups.append(Group(name, (self.lang,) * sides, ((),) * sides))
+                sides = len(self.columns)
+                supplied = (lang for lang in self.langs if lang in corpus.languages)
+                groups += (Group(name, (lang,) * sides, ((),) * sides) for lang in supplied)
                 continue
             every = corpus.pairs or tuple(permutations(corpus.languages, 2))
             settings = corpus.model_dump(include=prefixes), self.model_dump(include=prefixes)

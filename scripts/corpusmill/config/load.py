@@ -96,6 +96,12 @@ class Config(Model):
                         f"datasets.{name}: the corpus {corpus!r} has {json.dumps(has)} and so "
                         "supplies nothing. Correct the languages or leave it out"
                     )
+            for lang in dataset.langs:
+                if all(lang not in group.langs for group in groups):
+                    raise ValueError(
+                        f"datasets.{name}.lang: no corpus supplies {lang}. Add one that does or "
+                        "leave the language out"
+                    )
             for pair in dataset.listed_pairs:
                 if all(group.langs[:2] != pair for group in groups):
                     raise ValueError(
