@@ -285,6 +285,7 @@ def check_run(splits, name, shape, seed, has_twin):
 
 RUNS = [(name, shape) for name in KINDS for shape in ("split", "mix", "split to mix")]
 RUNS += [("pairs", "sampled"), slow("drawn pairs", "mix"), slow("drawn whole", "split")]
+RUNS = [slow(*x) if x[0] == "preferences" and x[1] != "split" else x for x in RUNS]
 QUICK_TWINS = ("pairs", "split"), ("cut", "mix"), ("windows", "split")  # a twin doubles the time
 
 
