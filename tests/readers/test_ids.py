@@ -199,6 +199,8 @@ def test_another_dictionary_than_the_one_beside_the_ids_is_refused(tmp_path):
         (config(clean={"min_chars": 5}), "`clean.min_chars` needs text"),
         (config(edit={"dedup_lines": True}), "`edit.dedup_lines` needs text"),
         (config(preprocess="hook.py:run"), "`preprocess` needs text"),
+        (config(holdout={"valid": {"from": "store/a"}}), "`holdout.valid.from` needs text"),
+        (config(tokenizer={"type": "pretrained", "path": "./a", "extend": 9}), "extend` needs"),
         (config(keep_text="raw"), "`keep_text: raw` needs text"),
         (config(corpora=["ids", "text"], clean={"dedup": True}), "cannot compare the ids"),
         (config(["valid"], corpora=["ids", "text"]), "`clean.drop_eval_overlap` cannot compare"),

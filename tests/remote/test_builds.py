@@ -20,6 +20,7 @@ from loaders.format.bucket import Bucket
 from tests import s3
 from tests.building import build_in, corpusmill, corpusmill_here, lines, rot, run_plan, write
 from tests.pretrained import without_comparing
+from tests.readers.test_ids import indexed
 from tests.remote.servers import SECRET, every_service
 
 slow = pytest.mark.slow
@@ -74,6 +75,7 @@ def test_remote_files_give_the_version_of_their_local_copies_and_leave_no_secret
         packed.writestr("dev.en", "three\n")
     files = {"a/train.de.gz": gzip.compress(b"eins\nzwei\n"), "a/train.en": "one\ntwo\n"}
     files |= {"a/train.sc": "1\n2\n", "dev.zip": archive.getvalue(), "dict.txt": "eins 1\ntwo 1\n"}
+    files["scores.txt"] = "1\n"
     server.put(files)
     monkeypatch.setattr(copies, "MANY_OBJECTS", 0)
 
@@ -83,6 +85,7 @@ def test_remote_files_give_the_version_of_their_local_copies_and_leave_no_secret
         scored = {"fields": {"sc": "sc"}, "splits": {"train": f"{top}*/train"}}
         dataset = {"corpora": ["a", "b"], "pairs": [["de", "en"]], "tokenizer": {"type": "word"}}
         dataset |= {"dictionary": {"path": f"{top}dict.txt"}, "filter": {"max_unknown_share": 1}}
+        dataset["clean"] = {"keep": {"sc": {"in": {"file": f"{top}scores.txt"}}}}
         corpora = {"a": corpus | scored, "b": corpus | {"splits": valid}}
         return {"corpora": corpora, "datasets": {"mt": dataset}}
 
@@ -177,6 +180,15 @@ def test_of_a_models_folder_only_the_tokenizer_is_fetched(server, tmp_path):
     assert sorted(server.fetched) == ["model/tokenizer.json", "model/tokenizer_config.json"]
     del server.files["model/tokenizer.json"]
     assert "s3://bucket/model has no tokenizer.json" in refusal(tmp_path / "remote", "build")
+
+
+@slow
+def test_ids_and_their_dictionary_are_found_in_a_bucket(server, tmp_path):
+    server.put(indexed("bin/train", [[4, 5, 2], [5, 2]]) | {"bin/dict.txt": "a 1\nb 1\n"})
+    dictionary = {"path": "s3://bucket/bin/dict.txt"}
+    store = build_in(tmp_path, config("s3://bucket/bin/t*", "fairseq", dictionary=dictionary))
+    assert sorted(loaders.load(store / "lm")["train"].to_pandas()["text"]) == ["a b", "b"]
+    assert sorted(server.fetched) == sorted(server.files)
 
 
 @slow

@@ -62,6 +62,12 @@ def _keys_on_text(dataset: Dataset, corpus: BaseCorpus) -> Iterator[str]:
         yield from (f"`clean.keep.{score}`" for score in rule.scores)
     if dataset.context:
         yield "`context`"
+    for key, tokenizer in dataset.tokenizers.items():
+        if isinstance(tokenizer, PretrainedConfig) and tokenizer.extend:
+            yield f"`{key}.extend`"
+    yield from (
+        f"`holdout.{x}.from`" for x, holdout in dataset.holdouts.items() if holdout.reference
+    )
     if dataset.template:
         yield "`template`"
     if dataset.keep_text == "raw":

@@ -83,7 +83,7 @@ class IdRows(Format):
             }
             if found:
                 return [(start, number) for start in sorted(found)]
-        raise _missing(literal + self.endings(langs[0])[-1] + IDS)
+        raise _missing(literal + self.endings(langs[0])[0] + IDS)
 
     def named_files(self) -> Iterator[list[str]]:
         for name in (name for names in self.splits.values() for name in names):
