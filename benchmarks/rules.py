@@ -23,7 +23,10 @@ from benchmarks.rule_inputs import MORE_NTREX, NTREX, PARACRAWL, caught, lines, 
 from benchmarks.timing import RELEASED, medians, released, run, run_peer
 from corpusmill.cleaning.alignment import learn
 from corpusmill.cleaning.language import wrong_language
+from corpusmill.rules.base import RowTexts, TextRule
+from corpusmill.rules.char_ratio import MaxCharRatio
 from corpusmill.rules.quality import Quality, poor_quality
+from corpusmill.rules.same_numbers import SameNumbers
 
 
 def column(texts: list[str]) -> pa.Array:
@@ -168,8 +171,27 @@ def language(options: Options) -> Iterator[Result]:
     yield beside_released(options, "web pages", {"en": rule_inputs.web_pages(data)})
 
 
+def pair_rules(options: Options) -> Iterator[Result]:
+    parts = (rule_inputs.paracrawl(options.data, lang) for lang in PARACRAWL)
+    sources, targets, _, labels = map(np.concatenate, zip(*parts, strict=True))
+
+    def fails(rule: TextRule, *sides: list[str]) -> np.ndarray:
+        rows = RowTexts(list(map(column, sides)), ("", ""), ("source", "target"))
+        return next(iter(rule.judge(rows).values()))
+
+    for rule in *(MaxCharRatio(setting=x) for x in (1.5, 2)), SameNumbers(setting=True):
+        name, failed = f"{rule.key}: {rule.setting}", fails(rule, list(sources), list(targets))
+        for label, work in ("A", "misaligned pairs caught"), ("V", "valid pairs lost"):
+            dropped = failed[labels == label]
+            note = f"{dropped.sum():,} of {len(dropped):,}"
+            yield share(f"{name}: ParaCrawl's {work}", dropped.mean(), note=note)
+        for lang in NTREX[1:] + MORE_NTREX:
+            failed = fails(rule, ntrex(options.data, "eng"), ntrex(options.data, lang))
+            yield share(f"{name}: NTREX's pairs kept, {lang}", 1 - failed.mean())
+
+
 def measure(options: Options) -> Iterator[Result]:
-    for rule in alignment, quality, language:
+    for rule in alignment, pair_rules, quality, language:
         yield from rule(options)
 
 
