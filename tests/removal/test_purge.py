@@ -10,7 +10,7 @@ import loaders
 from corpusmill.planning.freeze import plan_config
 from loaders.format.bucket import Bucket
 from tests import s3
-from tests.building import build_in, corpusmill_here, write
+from tests.building import ROOT, build_in, corpusmill_here, write
 from tests.leaks.searching import found_in
 from tests.removal.pages import NAME, SECRET, config, files, run
 
@@ -122,3 +122,38 @@ def test_a_version_that_cannot_be_read_is_named_and_stays(tmp_path):
     assert other.exists() and "Deleted 1 of 1 version" in done.stdout
     for words in (["missing.txt"], ["blocked.txt", "store/other"], ["blocked.txt", "nowhere"]):
         assert corpusmill_here("purge", *words, cwd=tmp_path).returncode == 1
+
+
+def test_the_copy_of_a_remote_input_goes_and_its_address_is_named(tmp_path, bucket):
+    bucket.write("train.jsonl", files()["train.jsonl"].encode())
+    settings = config()
+    settings["corpora"]["pages"]["splits"] = {"train": f"{bucket.url}/train.jsonl"}
+    build_in(tmp_path, settings, files())
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    said = run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert f"{bucket.url}/train.jsonl: lines 5, 40, 41" in said
+    assert not holding(tmp_path / "work", []) and bucket.every_key() == ["train.jsonl"]
+    assert len(loaders.load(build_in(tmp_path, settings) / "web")["train"]) == 59
+
+
+def test_rows_are_followed_through_the_parts_of_a_file_an_edit_and_a_hook(tmp_path):
+    hook = {"hook.py": "def backwards(text, lang):\n    return ' '.join(text.split()[::-1])\n"}
+    keys = {"preprocess": "hook.py:backwards", "edit": {"dedup_lines": True}}
+    build_in(tmp_path, config(**keys) | {"shard_mb": 0.005}, files() | hook)
+    run(tmp_path, "search", "store/web", "Quaxley Zebulon", "--block", "blocked.txt")
+    build_in(tmp_path, config("blocked.txt") | {"shard_mb": 0.005})
+    texts = set((tmp_path / "work/concatenate").iterdir())
+    said = run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert "Deleted 1 of 3 versions" in said and "train.jsonl: lines 5, 40, 41" in said
+    assert not holding(tmp_path / "work", []) and not holding(tmp_path / "store", [])
+    assert len(texts - set((tmp_path / "work/concatenate").iterdir())) == 3 < len(texts) - 2
+
+
+@pytest.mark.parametrize("name", ["format1/store/mt", "format2/store/cleaned_segments"])
+def test_a_version_of_an_older_release_is_purged_by_its_ids(tmp_path, name):
+    dataset = shutil.copytree(ROOT / "tests/stored" / name, tmp_path / "store/old")
+    shutil.copytree(ROOT / "tests/stored/format2/store/text", tmp_path / "store/text")
+    text = loaders.load(dataset)["train"][:1].to_pandas().target_text[0]
+    run(tmp_path, "search", "store/old", text, "--block", "blocked.txt")
+    assert "Deleted 1 of 2 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert not found_in(tmp_path / "store", [text])
