@@ -10,6 +10,7 @@ from corpusmill.matching.blocklist import BlockList, Fingerprints, add_to_block_
 from tests import chats
 from tests.building import build_in, corpusmill_here, decoded, parallel, write
 from tests.leaks.searching import found_in
+from tests.readers import test_ids as ids
 from tests.removal.pages import NAME, NEAR_COPY, SECRET, config, files, found, page, run
 
 pytestmark = pytest.mark.slow  # they load the kernel for signatures
@@ -63,6 +64,37 @@ def test_a_row_that_was_dropped_as_its_near_copy_does_not_take_its_place(tmp_pat
     run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
     build_in(tmp_path, config("blocked.txt", clean=clean))
     assert len(loaders.load(tmp_path / "store/web")["train"]) == 1
+
+
+def test_what_the_hook_leaves_of_a_blocked_row_blocks_no_other_row(tmp_path):
+    hook = {"hook.py": "def same(text, lang):\n    return 'a page'\n"}
+    keys = {"preprocess": "hook.py:same", "clean": {"drop_eval_overlap": False}}
+    build_in(tmp_path, config(**keys), files() | hook)
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    build_in(tmp_path, config("blocked.txt", **keys))
+    assert blocked(tmp_path) == [("train", 5), ("train", 40), ("train", 41), ("valid", 2)]
+
+
+def test_the_rows_that_have_a_blocked_one_as_their_context_stay_without_it(tmp_path):
+    rows = [{"text": text, "url": "site"} for text in (page(1), NAME, page(2), page(3))]
+    keys = {"context": {"by": "url", "before": 2}, "clean": {}}
+    build_in(tmp_path, config(**keys), files() | {"train.jsonl": chats.jsonl(rows)})
+    assert [line for _, line, _ in found(tmp_path, NAME)] == [2, 3, 4]
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    build_in(tmp_path, config("blocked.txt", **keys))
+    assert blocked(tmp_path) == [("train", 2)]
+    assert found(tmp_path, NAME) == [("train.jsonl", 2, "blocked")]
+    assert "Deleted 1 of 3 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert not found_in(tmp_path / "work", ["Zebulon"])
+
+
+def test_a_row_that_was_given_as_ids_is_blocked_by_its_text(tmp_path):
+    given = {"dict.txt": ids.DICTIONARY} | ids.megatron("train", [[4, 5, 2], [6, 7, 8, 2], [9, 2]])
+    build_in(tmp_path, ids.config(), given)
+    run(tmp_path, "search", "store/lm", "d e", "--block", "blocked.txt")
+    build_in(tmp_path, ids.config(clean={"block": "blocked.txt"}))
+    assert blocked(tmp_path, "store/lm") == [("train", 2)]
+    assert "Deleted 1 of 2 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
 
 
 @pytest.mark.parametrize("keys", [{}, {"template": "Q: {source} A: {target}"}])

@@ -1,8 +1,6 @@
 """`corpusmill gc`: what can go from the work folder and the store, and deleting it."""
 
 import re
-import secrets
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +18,13 @@ from corpusmill.shards.receipts import RECEIPTS, Receipt, receipt_path
 from corpusmill.shards.reuse import EQUAL, noted_output
 from corpusmill.shards.task import SnakemakeRule
 from corpusmill.store.access import group_access
-from corpusmill.store.keeping import recent_use, reused_versions, unnamed_versions
+from corpusmill.store.keeping import (
+    delete_paths,
+    recent_use,
+    reused_versions,
+    unnamed_versions,
+    withdraw,
+)
 from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned
 from corpusmill.store.room import Freed, room_taken
@@ -43,10 +47,10 @@ class _Found:
     dead: list[Path] = field(default_factory=list)  # what no reference reaches
     spared: list[str] = field(default_factory=list)  # a sentence on each version that is in use
 
-    def add_version(self, folder: Path, room: Freed, *, withdraw: bool) -> None:
+    def add_version(self, folder: Path, room: Freed, *, delete: bool) -> None:
         freed = room.by([folder])
-        if withdraw:
-            self.dead += [_withdraw(folder), mark_of(folder)]
+        if delete:
+            self.dead += [withdraw(folder), mark_of(folder)]
         self.sizes[f"{folder.parent.name}@{folder.name}"] = freed
 
 
@@ -72,7 +76,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
         if unused:
             sizes.append(freed := room.by(unused))
             if delete:
-                _delete(unused)
+                delete_paths(unused)
             yield f"{verb} {size(freed)}: {counted(len(unused), 'unused file')} in {project.work}"
         reused, spare = _reused(project), list[Path]()
         for dataset in _datasets(project.store):
@@ -90,11 +94,11 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
                             elif not artifacts:
                                 spare.append(folder)
                             else:
-                                found.add_version(folder, room, withdraw=delete)
+                                found.add_version(folder, room, delete=delete)
             except (InputError, OSError) as error:
                 yield f"{dataset} is left alone: {explain(error, '`gc`') or error}"
             if delete:
-                _delete(found.dead)
+                delete_paths(found.dead)
             if artifacts:
                 yield from (f"{line}. --force takes it too." for line in found.spared)
             sizes += found.sizes.values()
@@ -103,7 +107,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
             sizes.append(room.unpublished)
             yield f"{verb} {size(sizes[-1])}: segments of no version in {project.store / POOL}"
         if delete:
-            _delete([*room.spare_segments(), *gone])
+            delete_paths([*room.spare_segments(), *gone])
     if not sizes:
         yield "Nothing to free."
     else:
@@ -176,18 +180,3 @@ def _reused(project: Project) -> set[str]:
     for dataset in _datasets(project.store):
         found |= reused_versions(dataset)
     return found
-
-
-def _withdraw(folder: Path) -> Path:
-    """One rename ends a version. If deleting then stops half way, it is a dead build's folder."""
-    return folder.rename(folder.with_name(f".building-{secrets.token_hex(4)}"))
-
-
-def _delete(paths: Iterable[Path]) -> None:
-    for path in paths:
-        # A build that shares the store may be clearing the same dead folder.
-        with suppress(FileNotFoundError):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()

@@ -28,6 +28,7 @@ class _Form(NamedTuple):
     """One form of one row's text. Each list is by side."""
 
     repeat: int
+    is_as_read: bool
     is_decoded: bool
     is_framed: bool
     holds_text: list[bool]
@@ -41,6 +42,7 @@ class _Form(NamedTuple):
 def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[str]:
     """Only the sides that hold the text are blocked, as another may be a common label."""
     sides = {row.origin: row.side for row in found}
+    spelt = {row.origin for row in found if row.index is not None}
     copies = dict(_near_copies(record, sides))
     texts, lines = VersionText(record), list[str]()
     forms = _forms(texts, text, copies | sides)
@@ -49,8 +51,10 @@ def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[st
         sides = {origin: side for origin, side in sides.items() if origin[:3] in holders}
         copies = dict(_near_copies(record, sides))
     for origin, side in (copies | sides).items():
-        chosen = list(_chosen(record, origin, side, forms[origin[:3]]))
-        if all(form.is_framed for form, _ in chosen):
+        # What an edit or the hook left of a row may be what they leave of many others too.
+        own = (x for x in forms[origin[:3]] if x.is_as_read or any(x.holds_text) or origin in spelt)
+        chosen = list(_chosen(record, origin, side, list(own)))
+        if origin in sides and all(form.is_framed for form, _ in chosen):
             group = record.manifest.groups[origin.group]
             name = record.origin(group.corpus, origin.file, group.langs[side])
             raise InputError(
@@ -109,6 +113,7 @@ def _form(run: TextRun, row: int, text: str) -> _Form:
     kind = {"is_chat": run.is_chat, "is_framed": run.is_framed}
     return _Form(
         repeat=int(run.repeats[row]),
+        is_as_read=run.is_as_read,
         is_decoded=run.is_decoded,
         is_framed=run.is_framed,
         holds_text=[text in (x[0].as_py() or "") for x in said(sides, is_chat=run.is_chat)],

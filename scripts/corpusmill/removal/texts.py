@@ -35,6 +35,7 @@ class TextRun:
     repeats: Array
     sides: list[pa.Array]
     is_chat: bool  # the texts are conversations as JSON
+    is_as_read: bool = False
     is_decoded: bool = False
     is_framed: bool = False  # they have a template, a prefix or other rows around them
     name: str = ""  # if there is one, all runs with this name have the same texts
@@ -101,7 +102,10 @@ class VersionText:
                 sides = [_strings(stored.text[side], rows) for side in manifest.columns]
                 is_framed = self.has_context and not manifest.has_raw_text
                 origins = _origins(stored, rows)
-                yield TextRun(group, *origins, sides, self._is_chat, is_framed=is_framed)
+                is_as_read = manifest.has_raw_text or not (manifest.rewrites_text or is_framed)
+                yield TextRun(
+                    group, *origins, sides, self._is_chat, is_as_read, is_framed=is_framed
+                )
             if with_decoded and isinstance(stored, Rows):
                 yield from self._decoded(group, run, rows)
 
@@ -130,7 +134,7 @@ class VersionText:
             own = slice(start, start := start + len(batch))
             origins = rows.files[own], rows.lines[own], rows.repeats[own]
             name = f"{rows.name} {number}"
-            yield TextRun(group, *origins, batch.columns, self._is_chat, name=name)
+            yield TextRun(group, *origins, batch.columns, self._is_chat, rows.is_as_read, name=name)
 
     def _decoded(self, group: int, run: StoredRun, rows: Array) -> Iterator[TextRun]:
         stored = run.stored

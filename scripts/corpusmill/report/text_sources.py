@@ -57,6 +57,7 @@ class RowsAsBuilt:
     causes: Sequence[pa.Array | pa.ChunkedArray]  # by side, if rows may be malformed
     fields: dict[str, pa.Array | pa.ChunkedArray]
     name: str  # all rows under one name have the same text
+    is_as_read: bool = True  # or else as edits and the hook left it
 
     def position(self, row: int) -> _Position:
         return int(self.files[row]), int(self.lines[row]), int(self.repeats[row])
@@ -186,6 +187,7 @@ class WorkText:
             causes=[as_read[x] for x in causes if x in as_read.column_names],
             fields={name: as_read[x] for name, x in fields.items() if x in as_read.column_names},
             name=prepared.model_dump_json(),
+            is_as_read=prepared == files.text,
         )
 
     def _placed(self, text: TextShard) -> TextShard:
