@@ -17,7 +17,6 @@ from corpusmill.shards.verdicts import times_in_train
 from loaders.format.columns import Array
 
 _WORDS = pa.schema([("text", pa.large_string()), ("count", pa.float64())])
-WEIGHT_STEPS = 16  # a row's weight is in whole sixteenths, so sums are exact in any order
 _MERGE_BYTES = 128 * 2**20
 _STEP = 2**18  # np.bincount widens its input to int64; this much of it stays in the cache
 
@@ -66,11 +65,6 @@ class WordCounts:
                 limit = pending[0].table.nbytes + _MERGE_BYTES
         total = cls.summed(pending).table
         return cls(total.filter(pc.greater(pc.binary_length(total["text"]), 0)))
-
-
-def whole_counts(counts: pa.Table) -> Array:
-    """Return int64 [words]: the counts of a `WordCounts` table, times WEIGHT_STEPS."""
-    return np.asarray(np.rint(counts["count"].to_numpy() * WEIGHT_STEPS), np.int64)
 
 
 class TrainIds(Model):

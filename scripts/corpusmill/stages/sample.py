@@ -4,9 +4,10 @@ from collections import Counter
 from pathlib import Path
 
 from corpusmill.keys import Output
-from corpusmill.shards.counts import WEIGHT_STEPS, SampleRates
+from corpusmill.shards.counts import SampleRates
 from corpusmill.shards.task import Task
 from corpusmill.shards.verdicts import STAYING
+from corpusmill.tokenizers.counting import WEIGHT_STEPS
 
 MAX_WEIGHT = 1000
 

@@ -10,6 +10,13 @@ from corpusmill.arrays import lengths, slices, to_numpy
 from corpusmill.tokenizers.fast import LITTLE_TEXT
 from loaders.format.columns import Array
 
+WEIGHT_STEPS = 16  # a row's weight is in whole sixteenths, so sums are exact in any order
+
+
+def whole_counts(counts: pa.Table) -> Array:
+    """Return int64 [words]: the counts of a `WordCounts` table, times WEIGHT_STEPS."""
+    return np.asarray(np.rint(counts["count"].to_numpy() * WEIGHT_STEPS), np.int64)
+
 
 def count_words(blocks: Iterable[tuple[pa.Array, Array]], size: int) -> tuple[pa.Array, Array]:
     """The distinct words between single spaces, but for the empty one, and their int64 counts.

@@ -14,8 +14,8 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from corpusmill.arrays import slices, to_ragged
-from corpusmill.shards.counts import WEIGHT_STEPS, whole_counts
 from corpusmill.tokenizers.bpe.merges import GAP, learn_merges
+from corpusmill.tokenizers.counting import WEIGHT_STEPS, whole_counts
 from loaders.dictionary import filler
 from loaders.errors import InputError
 from loaders.format.columns import Array, Ragged

@@ -9,10 +9,10 @@ import pyarrow as pa
 from tokenizers import Tokenizer, decoders, models, processors
 
 from corpusmill.arrays import to_ragged
-from corpusmill.shards.counts import WEIGHT_STEPS, whole_counts
 from corpusmill.tokenizers.bpe.merges import learn_merges
 from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.config import ByteLevelConfig, SpecialIdsConfig
+from corpusmill.tokenizers.counting import WEIGHT_STEPS, whole_counts
 from corpusmill.tokenizers.huggingface import add_symbols
 from corpusmill.tokenizers.roles import SPELLINGS, assigned, check_range, owners, place
 from loaders.dictionary import SpecialIds
