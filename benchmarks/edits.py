@@ -3,8 +3,9 @@
 A rate is per CPU second, after the imports. `drop_lines`, `redact` and `repair` are timed alone on
 both sides, with the pages in memory. The real pages are OpenWebText's; the crawl is generated prose
 with model-written menus, notices and addresses. datatrove's rules on whole pages are off, but where
-a row says otherwise. `dedup_lines` is timed from a JSON Lines file: all our jobs that read it, find
-the repeats and write the text without them, against dolma's one call, which only marks them.
+a row says otherwise. `dedup_lines` is timed by its own jobs in a default build, which find the
+repeats and write the text without them, and then with the job that reads the JSON Lines too.
+dolma's one call reads that file and only marks the repeats, by a Bloom filter.
 """
 
 import json
@@ -32,7 +33,7 @@ EDITS: tuple[tuple[TextEdit, str, str, float | None], ...] = (
     (Redact(), "pii", "datatrove's PII formatter", 30),
     (Repair(), "ftfy", "ftfy on every row", None),
 )
-DEDUP_RULES = "concatenate", "annotate", "deduplicate", "preprocess"
+DEDUP_RULES = "annotate", "deduplicate", "preprocess"
 CALLS = 10  # of one of our edits, which is too quick to time once
 
 
@@ -56,7 +57,7 @@ def beside_datatrove(options: Options, name: str, pages: list[str]) -> Iterator[
         yield Result(f"{edit.key}: {name}", "MB/s", rate, peer, said[key]["rate"], target, note)
 
 
-def beside_dolma(options: Options) -> Result:
+def beside_dolma(options: Options) -> Iterator[Result]:
     (folder := inputs.folder(options) / "documents").mkdir()
     lines, path = 0, folder / "pages.jsonl"
     with path.open("w", encoding="utf-8") as file:
@@ -71,23 +72,28 @@ def beside_dolma(options: Options) -> Result:
         project.build(corpus_of(path, "jsonl"), tokenizer, edit={"dedup_lines": True})
         return sum(map(project.cpu_seconds, DEDUP_RULES))
 
+    def reading() -> float:
+        return project.cpu_seconds("concatenate")
+
     def theirs() -> float:
         said.update(json.loads(run_peer(options, "dolma_lines", path, lines).output))
         return float(said["seconds"])
 
-    rates = (path.stat().st_size / 1e6 / x for x in medians(options.repeats, ours, theirs))
+    own, read, other = medians(options.repeats, ours, reading, theirs)
+    mb, peer = path.stat().st_size / 1e6, "dolma's deduper"
     (account,) = project.artifact().manifest["splits"]["train"]
     note = (
         f"we change {account['edited_rows']['dedup_lines']:,} pages, and it marks {said['pages']:,}"
     )
-    return Result("dedup_lines", "MB/s", next(rates), "dolma's deduper", next(rates), 1, note)
+    yield Result("dedup_lines", "MB/s", mb / own, peer, mb / other, 1, note)
+    yield Result("dedup_lines, with reading", "MB/s", mb / (own + read), peer, mb / other, 1)
 
 
 def measure(options: Options) -> Iterator[Result]:
-    count = max(options.scaled(1000), 100)
+    count = 1000 if options.mb >= 10 else 100
     yield from beside_datatrove(options, "real pages", rule_inputs.web_pages(options.data)[:count])
     yield from beside_datatrove(options, "the crawl", list(islice(crawl.pages(options), count)))
-    yield beside_dolma(options)
+    yield from beside_dolma(options)
 
 
 if __name__ == "__main__":

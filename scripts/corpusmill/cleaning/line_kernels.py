@@ -1,5 +1,7 @@
 """Kernels that judge lines. Most look only at a line's two ends, and so cost little by the byte."""
 
+from numba import types
+
 from corpusmill.cleaning.characters import DIGIT, HAN, KANA, MARK, SPACE, SYLLABLE
 from corpusmill.tokenizers.fast.compiling import helper, int64, kernel, unsigned
 from corpusmill.tokenizers.fast.utf8 import character_at
@@ -8,11 +10,21 @@ from loaders.format.columns import Array
 STOP, QUOTE = 1, 2  # in the table `endings`
 SHORT_LINE_CHARS = 30
 GRAM_BYTES, GRAM_STEP, GRAM_SLOTS = 8, 3, 2**14
+ANY_GRAM = 0xFF  # in the table `grams`, where several share a slot
 
 # A word without spaces ends once it weighs this much, as for `quality`: 2 Han, 3 kana, or 4 others.
 _FULL_WORD = 12
 _MIX = 0x2545F4914F6CDD1D
 _EDIT, _CITATION_NEEDED = tuple(b"[edit]"), tuple(b"[citation needed]")
+_memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
+
+
+@helper
+def _find(text: Array, start: int, end: int, byte: int) -> int:
+    """Return where that byte first stands from `start` on, or else `end`."""
+    address = int64(text.ctypes.data)
+    found = _memchr(address + start, byte, end - start) if start < end else 0
+    return int(found - address) if found else end
 
 
 @helper
@@ -151,36 +163,49 @@ def _without_citations(text: Array, at: int, end: int, kinds: Array) -> int:
 
 
 @helper
-def _copied(source: Array, target: Array) -> bool:
-    """Copy a line, and return whether it has an opening bracket."""
-    has_bracket = False
+def _copy(source: Array, target: Array) -> None:
     for at in range(len(source)):
         target[at] = source[at]
-        has_bracket |= source[at] == 0x5B
-    return has_bracket
 
 
 @helper
-def _gram_slot(text: Array, at: int) -> int:
-    """Return a hash of GRAM_BYTES bytes, which is the same for either case of an ASCII letter."""
+def _gram_hash(text: Array, at: int) -> tuple[int, int]:
+    """Return a slot and an odd byte, both of which are the same for any case of ASCII's letters."""
     gram = int64(0)
     for n in range(GRAM_BYTES):
         gram |= int64(text[unsigned(at + n)]) << 8 * n
-    slot: int = unsigned((gram | 0x2020202020202020) * _MIX >> 50 & GRAM_SLOTS - 1)
-    return slot
+    mixed = (gram | 0x2020202020202020) * _MIX
+    return unsigned(mixed >> 50 & GRAM_SLOTS - 1), mixed >> 42 & 0xFD | 1
 
 
-@kernel("void(Text, b1[])")
+@helper
+def _has_gram(text: Array, start: int, end: int, grams: Array) -> bool:
+    for at in range(start, end - GRAM_BYTES + 1, GRAM_STEP):
+        slot, check = _gram_hash(text, at)
+        if grams[slot] and (grams[slot] == check or grams[slot] == ANY_GRAM):
+            return True
+    return False
+
+
+@kernel("i8(Text)")
+def count_breaks(text: Array) -> int:
+    count, at = 0, _find(text, 0, len(text), 0x0A)
+    while at < len(text):
+        count, at = count + 1, _find(text, at + 1, len(text), 0x0A)
+    return count
+
+
+@kernel("void(Text, u1[])")
 def note_grams(phrase: Array, grams: Array) -> None:
     for at in range(GRAM_STEP):
-        grams[_gram_slot(phrase, at)] = True
+        slot, check = _gram_hash(phrase, at)
+        grams[slot] = check if grams[slot] in (0, check) else ANY_GRAM
 
 
-@kernel("void(Text, i8[], i8[], u1[], u1[], b1[], b1, i8, i8, b1, u1[], i8[], i8[], b1[])")
+@kernel("void(Text, i8[], u1[], u1[], u1[], b1, i8, i8, b1, u1[], i8[], i8[], b1[])")
 def copy_prose(
     text: Array,
     offsets: Array,
-    breaks: Array,
     kinds: Array,
     endings: Array,
     grams: Array,
@@ -194,12 +219,11 @@ def copy_prose(
     is_suspect: Array,
 ) -> None:
     """Fill in the last four: the lines that pass, and which of them may have a phrase."""
-    lines = size = next_break = int64(0)
+    lines = size = int64(0)
     for row in range(len(offsets) - 1):
         next_start, row_end = offsets[row], offsets[row + 1]
         while next_start <= row_end:
-            line_end = min(breaks[next_break], row_end)
-            next_break += line_end < row_end
+            line_end = _find(text, next_start, row_end, 0x0A)
             start, end = _trimmed(text, next_start, line_end, kinds)
             next_start = line_end + 1
             if not _has_words(text, start, end, kinds, min_words):
@@ -207,17 +231,13 @@ def copy_prose(
             if _has_long_word(text, start, end, kinds, max_word_chars):
                 continue
             stop = size + end - start
-            if _copied(text[start:end], prose[size:stop]) and remove_citations:
-                stop = _without_citations(prose, size, stop, kinds)
+            _copy(text[start:end], prose[size:stop])
+            if remove_citations:
+                stop = _without_citations(prose, _find(prose, size, stop, 0x5B), stop, kinds)
             is_open = end_punctuation and not _ending(prose, size, stop, kinds, endings)
             if is_open and not _needs_no_stop(prose, size, stop):
                 continue
-            may_have_phrase = stop - size < GRAM_BYTES
-            for at in range(size, stop - GRAM_BYTES + 1, GRAM_STEP):
-                if grams[_gram_slot(prose, at)]:
-                    may_have_phrase = True
-                    break
-            is_suspect[lines] = may_have_phrase
+            is_suspect[lines] = stop - size < GRAM_BYTES or _has_gram(prose, size, stop, grams)
             lines, size = lines + 1, stop
             line_offsets[lines] = size
         row_offsets[row + 1] = lines
@@ -234,17 +254,15 @@ def _is_short(text: Array, at: int, end: int, kinds: Array) -> bool:
     return bool(chars <= SHORT_LINE_CHARS)
 
 
-@kernel("void(Text, i8[], i8[], u1[], u1[], f8[:, ::1])")
+@kernel("void(Text, i8[], u1[], u1[], f8[:, ::1])")
 def measure_lines(
-    text: Array, offsets: Array, breaks: Array, kinds: Array, endings: Array, shares: Array
+    text: Array, offsets: Array, kinds: Array, endings: Array, shares: Array
 ) -> None:
-    next_break = int64(0)
     for row in range(len(offsets) - 1):
         next_start, row_end = offsets[row], offsets[row + 1]
         lines = ended = short = int64(0)
         while next_start <= row_end:
-            line_end = min(breaks[next_break], row_end)
-            next_break += line_end < row_end
+            line_end = _find(text, next_start, row_end, 0x0A)
             start, end = _trimmed(text, next_start, line_end, kinds)
             next_start = line_end + 1
             if start < end:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from corpusmill.arrays import literal, string, to_numpy, to_ragged
 from corpusmill.cleaning import line_kernels
 from corpusmill.cleaning.characters import kinds
-from corpusmill.cleaning.line_kernels import GRAM_BYTES, GRAM_SLOTS, GRAM_STEP
-from loaders.format.columns import Array, Ragged
+from corpusmill.cleaning.line_kernels import ANY_GRAM, GRAM_BYTES, GRAM_SLOTS, GRAM_STEP
+from loaders.format.columns import Array
 
 # What ends a sentence in Latin, Greek, Armenian, Arabic, Syriac, N'Ko, Indic scripts, Tibetan,
 # Burmese, Ethiopic, Canadian syllabics, Khmer, Mongolian, Ol Chiki, Meetei, Chinese and Japanese.
@@ -40,13 +40,12 @@ def prose_lines(
 ) -> pa.Array:
     """Return each text with only its lines that pass. The settings are those of `DropLines`."""
     rows = to_ragged(texts)
-    breaks = _line_breaks(rows)
-    room = len(breaks) + len(rows)
+    room = line_kernels.count_breaks(rows.values) + len(rows)
     utf8 = pa.allocate_buffer(len(rows.values))  # Arrow's pool reuses pages, where NumPy's does not
     line_offsets, row_offsets = np.zeros(room + 1, np.int64), np.zeros(len(rows) + 1, np.int64)
     is_suspect = np.zeros(room, bool)
     line_kernels.copy_prose(
-        *(rows.values, rows.offsets, breaks, kinds(), _endings(), _grams(tuple(phrases))),
+        *(rows.values, rows.offsets, kinds(), _endings(), _grams(tuple(phrases))),
         *(end_punctuation, min_words or 0, max_word_chars or 2**62, remove_citations),
         *(np.frombuffer(utf8, np.uint8), line_offsets, row_offsets, is_suspect),
     )
@@ -68,13 +67,8 @@ def line_shares(texts: pa.Array) -> tuple[Array, Array]:
     rows = to_ragged(texts)
     shares = np.zeros((2, len(rows)))
     tables = kinds(), _endings()
-    line_kernels.measure_lines(rows.values, rows.offsets, _line_breaks(rows), *tables, shares)
+    line_kernels.measure_lines(rows.values, rows.offsets, *tables, shares)
     return shares[0], shares[1]
-
-
-def _line_breaks(rows: Ragged) -> Array:
-    """Return the place of each, and then one beyond the end."""
-    return np.append(np.flatnonzero(rows.values == ord("\n")), len(rows.values))
 
 
 @cache
@@ -90,14 +84,14 @@ def _any_of(phrases: tuple[str, ...]) -> str:
 
 @cache
 def _grams(phrases: tuple[str, ...]) -> Array:
-    """Return bool [GRAM_SLOTS]: true for the runs of bytes that make a line worth searching.
+    """Return uint8 [GRAM_SLOTS]: a table of the runs of bytes that make a line worth searching.
 
     The kernel looks at one run in GRAM_STEP, so it meets one of a phrase's first GRAM_STEP runs.
     """
     size = GRAM_BYTES + GRAM_STEP - 1
     if not all(len(phrase) >= size and phrase[:size].isascii() for phrase in phrases):
-        return np.ones(GRAM_SLOTS, bool)
-    found = np.zeros(GRAM_SLOTS, bool)
+        return np.full(GRAM_SLOTS, ANY_GRAM, np.uint8)
+    found = np.zeros(GRAM_SLOTS, np.uint8)
     for phrase in phrases:
         line_kernels.note_grams(np.frombuffer(phrase.encode(), np.uint8), found)
     return found

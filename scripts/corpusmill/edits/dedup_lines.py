@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import string, text_hashes, to_numpy
+from corpusmill.arrays import lengths, text_hashes, to_numpy, to_ragged, to_strings
 from corpusmill.edits.base import EditedRows, EditingPlan, Editor, PlannedEdit, ShardEdit
 from corpusmill.keys import Output, PartlyRead
 from corpusmill.matching.repeats import DISTINCT_KEYS, ItemKeys, plan_repeats
@@ -18,12 +19,11 @@ from corpusmill.shards.links import read_matches
 from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
-from loaders.format.columns import Array
+from loaders.format.columns import Array, Ragged
 from loaders.format.schema import TEXT
 
-_IS_REPEAT = NamedColumn[Array](
-    "is_repeat", Array
-)  # uint8 [lines]: 1 if it repeats one of its shard
+# uint8 [lines]: 1 where a line repeats one of its own shard.
+_IS_REPEAT = NamedColumn[Array]("is_repeat", Array)
 
 
 class DedupLines(PlannedEdit):
@@ -41,9 +41,42 @@ class DedupLines(PlannedEdit):
         return [RemoveLines(hashed=file, links=links, shard=n) for n, file in hashed.items()]
 
 
-def _lines(texts: pa.Array) -> pa.Array:
-    """Return a list of lines for each text. A null has one empty line."""
-    return pc.split_pattern(texts.fill_null(""), "\n").cast(pa.large_list(pa.large_string()))
+@dataclass(frozen=True)
+class _Lines:
+    """Some texts, cut without a copy. A null has one empty line."""
+
+    pieces: pa.Array  # two for each line: its text, and its line feed unless it ends its row
+    firsts: Array  # int64 [rows + 1]: the number of each row's first line
+
+    @classmethod
+    def of(cls, texts: pa.Array) -> "_Lines":
+        rows = to_ragged(texts.fill_null("") if texts.null_count else texts)
+        breaks = np.flatnonzero(rows.values == ord("\n"))
+        ends = rows.offsets[1:]
+        cuts = np.sort(np.concatenate([[0], breaks, breaks + 1, ends, ends]), kind="stable")
+        firsts = breaks.searchsorted(rows.offsets) + np.arange(len(rows) + 1)
+        return cls(to_strings(Ragged(rows.values, cuts)), firsts)
+
+    def __len__(self) -> int:
+        return int(self.firsts[-1])
+
+    def compared(self, min_chars: int) -> tuple[Array, pa.Array]:
+        """Return the numbers of the lines that are long enough, and those lines trimmed."""
+        numbers = np.flatnonzero(lengths(self.pieces)[::2] >= min_chars)
+        lines = pc.utf8_trim_whitespace(self.pieces.take(2 * numbers))
+        doubtful = np.flatnonzero(lengths(lines) < 4 * min_chars)  # a character has up to 4 bytes
+        is_long = np.ones(len(lines), bool)
+        is_long[doubtful] = to_numpy(pc.utf8_length(lines.take(doubtful))) >= min_chars
+        return numbers[is_long], lines if is_long.all() else lines.filter(is_long)
+
+    def joined(self, stays: Array) -> pa.Array:
+        """Return the texts with only the lines that stay. `stays` is bool [lines]."""
+        kept, firsts = np.flatnonzero(stays), np.r_[0, stays.cumsum()][self.firsts]
+        is_taken = np.repeat(stays, 2)
+        is_taken[2 * kept[firsts[1:][np.diff(firsts) > 0] - 1] + 1] = False  # after a row's last
+        left = to_ragged(self.pieces.filter(is_taken))
+        first_pieces = np.r_[0, is_taken.cumsum()][2 * self.firsts]
+        return to_strings(Ragged(left.values, left.offsets[first_pieces]))
 
 
 class HashLinesTask(Task):
@@ -58,9 +91,9 @@ class HashLinesTask(Task):
     def run(self, output: Path, threads: int) -> None:
         hashes, numbers, count = [np.empty((0, 2), np.uint64)], [np.empty(0, np.int64)], 0
         for _, (texts,) in self.text.blocks():
-            lines = pc.utf8_trim_whitespace(_lines(texts).flatten())
-            compared = np.flatnonzero(to_numpy(pc.utf8_length(lines)) >= self.min_chars)
-            hashes.append(text_hashes(lines.take(compared)))
+            lines = _Lines.of(texts)
+            compared, trimmed = lines.compared(self.min_chars)
+            hashes.append(text_hashes(trimmed))
             numbers.append(count + compared)
             count += len(lines)
         high, low = np.ascontiguousarray(np.concatenate(hashes).T)
@@ -83,16 +116,12 @@ class RemoveLines(ShardEdit):
         def edit(rows: EditedRows) -> list[pa.Array]:
             nonlocal start
             (texts,) = rows.columns
-            lists = _lines(texts)
-            edges = np.r_[0, to_numpy(lists.value_lengths()).cumsum()]
-            kept = stays[start : start + edges[-1]]
-            start += edges[-1]
+            lines = _Lines.of(texts)
+            kept = stays[start : start + len(lines)]
+            start += len(lines)
             if kept.all():
                 return [texts]
-            offsets = np.r_[0, kept.cumsum()][edges]
-            left = pa.LargeListArray.from_arrays(
-                offsets, lists.flatten().filter(kept), mask=texts.is_null()
-            )
-            return [pc.binary_join(left, string("\n"))]
+            left = lines.joined(kept)
+            return [pc.if_else(texts.is_valid(), left, None) if texts.null_count else left]
 
         return edit
