@@ -5,7 +5,8 @@ both sides, with the pages in memory. The real pages are OpenWebText's; the craw
 with model-written menus, notices and addresses. datatrove's rules on whole pages are off, but where
 a row says otherwise. `dedup_lines` is timed by its own jobs in a default build, which find the
 repeats and write the text without them, and then with the job that reads the JSON Lines too.
-dolma's one call reads that file and only marks the repeats, by a Bloom filter.
+dolma's deduper reads that file and only marks the repeats, by a Bloom filter. Its mixer then
+removes them.
 """
 
 import json
@@ -79,14 +80,17 @@ def beside_dolma(options: Options) -> Iterator[Result]:
         said.update(json.loads(run_peer(options, "dolma_lines", path, lines).output))
         return float(said["seconds"])
 
-    own, read, other = medians(options.repeats, ours, reading, theirs)
+    sides = ours, reading, theirs, lambda: float(said["removing"])
+    own, read, other, mixer = medians(options.repeats, *sides)
     mb, peer = path.stat().st_size / 1e6, "dolma's deduper"
     (account,) = project.artifact().manifest["splits"]["train"]
     note = (
         f"we change {account['edited_rows']['dedup_lines']:,} pages, and it marks {said['pages']:,}"
     )
     yield Result("dedup_lines", "MB/s", mb / own, peer, mb / other, 1, note)
-    yield Result("dedup_lines, with reading", "MB/s", mb / (own + read), peer, mb / other, 1)
+    whole = partial(Result, "dedup_lines, with reading", "MB/s", mb / (own + read))
+    yield whole(peer, mb / other, 1)
+    yield whole("dolma's deduper and mixer", mb / (other + mixer), 1)
 
 
 def measure(options: Options) -> Iterator[Result]:

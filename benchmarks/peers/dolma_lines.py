@@ -1,7 +1,8 @@
 """dolma's deduper of paragraphs: python -m benchmarks.peers.dolma_lines documents/FILE.jsonl LINES
 
-Prints, as JSON, its CPU seconds and the number of pages in which it marks a line. Only its Rust
-module is loaded, as the package's dependencies cannot be installed beside the other peers.
+Prints, as JSON, its CPU seconds, those of the mixer that then removes the lines, and the number of
+pages in which it marks one. Only its Rust module is loaded, as the package's dependencies cannot
+be installed beside the other peers.
 """
 
 import json
@@ -37,4 +38,16 @@ if __name__ == "__main__":
     seconds = time.process_time() - start
     with (attributes / "lines" / path.name).open() as file:
         pages = sum(bool(json.loads(line)["attributes"].get("lines")) for line in file)
-    print(json.dumps({"seconds": seconds, "pages": pages}))
+    stream = {
+        "name": "mixed",
+        "documents": [str(path)],
+        "attributes": ["lines"],
+        "output": {"path": str(Path("mixed").absolute()), "max_size_in_bytes": 2**40},
+        "span_replacement": [{"span": "$.attributes.lines", "min_score": 0.5, "replacement": ""}],
+        "compression": {"input": "none", "output": "none"},
+    }
+    mixing = {"streams": [stream], "work_dir": config["work_dir"], "processes": 1, "shuffle": False}
+    start = time.process_time()
+    rust.mixer_entrypoint(json.dumps(mixing))
+    removing = time.process_time() - start
+    print(json.dumps({"seconds": seconds, "removing": removing, "pages": pages}))

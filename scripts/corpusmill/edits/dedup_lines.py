@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import lengths, text_hashes, to_numpy, to_ragged, to_strings
+from corpusmill.arrays import lengths, slices, text_hashes, to_numpy, to_ragged, to_strings
 from corpusmill.edits.base import EditedRows, EditingPlan, Editor, PlannedEdit, ShardEdit
 from corpusmill.keys import Output, PartlyRead
 from corpusmill.matching.repeats import DISTINCT_KEYS, ItemKeys, plan_repeats
@@ -21,6 +21,8 @@ from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard
 from loaders.format.columns import Array, Ragged
 from loaders.format.schema import TEXT
+
+_CACHED_BYTES = 2**19  # copies of so much text stay in the cache, and need no new pages
 
 # uint8 [lines]: 1 where a line repeats one of its own shard.
 _IS_REPEAT = NamedColumn[Array]("is_repeat", Array)
@@ -90,7 +92,8 @@ class HashLinesTask(Task):
 
     def run(self, output: Path, threads: int) -> None:
         hashes, numbers, count = [np.empty((0, 2), np.uint64)], [np.empty(0, np.int64)], 0
-        for _, (texts,) in self.text.blocks():
+        blocks = (texts for _, (texts,) in self.text.blocks())
+        for texts in (part for block in blocks for part in slices(block, _CACHED_BYTES)):
             lines = _Lines.of(texts)
             compared, trimmed = lines.compared(self.min_chars)
             hashes.append(text_hashes(trimmed))

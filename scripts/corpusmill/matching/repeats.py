@@ -59,7 +59,9 @@ class ItemKeys:
         """Return the order by key and number, and in it whether a key equals the one before."""
         order = np.argsort(self.high)
         tied = np.flatnonzero(np.diff(self.high[order]) == 0)
-        spots = np.union1d(tied, tied + 1)  # only these need the slower sort by three keys
+        is_tied = np.zeros(len(order), bool)
+        is_tied[tied] = is_tied[tied + 1] = True
+        spots = np.flatnonzero(is_tied)  # only these need the slower sort by three keys
         close = self[order[spots]]
         order[spots] = order[spots][np.lexsort((close.numbers, close.low, close.high))]
         is_repeat = np.zeros(len(order), bool)
