@@ -1,11 +1,13 @@
 """What counts as a space, a letter and a word, in any script. Patterns are RE2's."""
 
 from functools import cache
+from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.arrays import slices, to_ragged
 from loaders.format.columns import Array
 
 # Tab, LF, VT, FF and CR lay a document out. Joiners and direction marks are Cf, not Cc.
@@ -87,3 +89,20 @@ def folded(texts: pa.Array) -> pa.Array:
     # Through upper case, so that a letter's two lower-case forms (σ and ς) meet.
     keys = pc.replace_substring(pc.utf8_lower(pc.utf8_upper(bare)), "ß", "ss")
     return pc.if_else(pc.equal(pc.binary_length(keys), 0), texts, keys)
+
+
+def fold_invariants(texts: pa.Array) -> Array:
+    """Return uint32 [rows], which are equal wherever `folded` is, and far quicker to compute.
+
+    Each is a sum over ASCII's digits and letters, which folding keeps. It leaves out i, k and s,
+    since other characters fold to those.
+    """
+    weights = np.zeros(256, np.uint32)
+    for character in "0123456789abcdefghjlmnopqrtuvwxyz":
+        weights[[ord(character), ord(character.upper())]] = crc32(character.encode())
+    sums = [np.empty(0, np.uint32)]
+    for rows in map(to_ragged, slices(texts, 2**18)):  # so much stays in the cache
+        running = np.zeros(len(rows.values) + 1, np.uint32)
+        np.cumsum(weights.take(rows.values), dtype=np.uint32, out=running[1:])
+        sums.append(np.diff(running[rows.offsets]))
+    return np.concatenate(sums)
