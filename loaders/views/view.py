@@ -119,9 +119,9 @@ class View:
         groups = np.unique(self.classes[:, 0]).tolist()
         if count := sum(changed.get(group, 0) for group in groups):
             raise InputError(
-                f"with_reference: the hook changed {count:,} targets of {self.name}, and this "
-                "artifact does not hold them as they were read. Build the dataset with "
-                "`keep_text: raw`. To score against the hook's targets, take them from "
+                f"with_reference: an edit or the hook changed {count:,} targets of {self.name}, "
+                "and this artifact does not hold them as they were read. Build the dataset with "
+                "`keep_text: raw`. To score against the changed targets, take them from "
                 'to_pandas()["target_text"], by with_index.'
             )
 

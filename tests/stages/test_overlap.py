@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import loaders
-from corpusmill.cleaning.characters import folded
+from corpusmill.cleaning.characters import fold_invariants, folded
 from corpusmill.cleaning.shingles import sketches
 from loaders import InputError
 from tests.building import decoded, parallel
@@ -146,3 +146,12 @@ def test_no_rule_takes_one_number_for_another(build):
     clean = {"dedup": {"match": "loose"}, "near_dedup": True, **NGRAM}
     store = build(*records({"a": {"train": train, "test": [frame("250")]}}, clean=clean))
     assert dropped(store / "lm") == {("a", 5): ("duplicate", "a.train.jsonl", 1)}
+
+
+def test_folding_changes_the_invariant_of_no_text_and_most_texts_have_their_own():
+    characters = [chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000]
+    words = [" ".join(page) for page in pages(200, 9)]
+    texts = pa.array([*words, "1E-5, -.5 Straße", "?!", "", *characters], pa.large_string())
+    invariants = fold_invariants(texts)
+    assert invariants.tolist() == fold_invariants(folded(texts)).tolist()
+    assert len(set(invariants[:200].tolist())) == 200
