@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.rule_inputs import web_pages
+from loaders.text.conversation import Conversation, Message, ToolCall
 from loaders.text.edits.redact import EMAIL, IPV4, IPV6, Redact
 from tests.edits.editing import by_peer, edited
 
@@ -35,6 +36,17 @@ def test_it_replaces_addresses_in_any_script_and_nothing_else():
 def test_it_replaces_only_the_kinds_that_are_named():
     assert edited(Redact(kinds=["ip"]), ["a@b.test 8.8.8.8"]) == [f"a@b.test {IPV4}"]
     assert edited(Redact(kinds=["email"]), ["a@b.test 8.8.8.8"]) == [f"{EMAIL} 8.8.8.8"]
+
+
+def test_it_reaches_every_part_of_a_conversation_that_a_template_may_write():
+    def conversation(address):
+        call = ToolCall("send", {"to": [address]})
+        message = Message("assistant", f"To\n{address}", address, (call,), extras={"name": address})
+        tool = {"type": "function", "function": {"name": "send", "description": address}}
+        return Conversation((message,), (tool,), {"user": address}).to_text()
+
+    texts = pa.array([conversation("ann@mail.test")], pa.large_string())
+    assert Redact().apply_to_side(texts, "en", "conversation").to_pylist() == [conversation(EMAIL)]
 
 
 def test_the_scan_misses_nothing_that_the_search_finds():

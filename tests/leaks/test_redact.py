@@ -77,6 +77,7 @@ def test_no_byte_that_is_stored_logged_shown_or_exported_has_them(folder, tmp_pa
     assert found == {}
 
 
+@pytest.mark.slow
 def test_the_preview_and_the_report_show_what_each_edit_did(folder):
     preview, page = said(folder, "preview"), report(folder)
     for line in (
@@ -98,11 +99,13 @@ def test_new_text_is_mended_and_redacted_as_the_stored_text_was(folder):
     assert data.prepare(page(99)).source == data["valid"][0]["text"].tolist()
 
 
+@pytest.mark.slow
 def test_the_version_is_the_same_for_any_shards(folder, tmp_path):
     store = build_in(tmp_path, *project({"shard_mb": 0.0005}))
     assert loaders.load(store / "lm").version == loaders.load(folder / "store/lm").version
 
 
+@pytest.mark.slow
 def test_with_a_hook_the_report_has_no_example_from_before_it(tmp_path):
     config, files = project(preprocess="h.py:f", tokenizer={"type": "word"})
     build_in(tmp_path, config, files | {"h.py": "f = lambda text, _: text.replace('Fish', '')"})

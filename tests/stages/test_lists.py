@@ -87,6 +87,7 @@ def project(condition, top=None):
     return config, files | {"hosts.txt": "bad.test\n", "urls.txt": "http://a.bad.test/\n"}
 
 
+@pytest.mark.slow
 def test_a_list_is_an_input_that_neither_the_artifact_nor_its_report_gives_away(tmp_path):
     config, files = project({"not_in": {"hosts": str(tmp_path / "hosts.txt")}})
     config["corpora"]["b"]["clean"] = {"keep": {"url": {"in": {"file": "urls.txt"}}}}

@@ -54,10 +54,10 @@ class TextEdit(Edit):
 
 
 def _with_said(row: str | None, edit: Callable[[str], str]) -> str | None:
-    """Return a conversation with each content, reasoning and argument passed through `edit`."""
+    """Return a conversation with all its text but roles, keys and calls' names put through `edit`."""
 
     def values(value: Any) -> Any:
-        if isinstance(value, dict):
+        if isinstance(value, Mapping):
             return {name: values(item) for name, item in value.items()}
         if isinstance(value, list):
             return list(map(values, value))
@@ -71,10 +71,12 @@ def _with_said(row: str | None, edit: Callable[[str], str]) -> str | None:
             content=edit(message.content),
             reasoning=edit(message.reasoning),
             tool_calls=tuple(x._replace(arguments=values(x.arguments)) for x in message.tool_calls),
+            extras=values(message.extras),
         )
         for message in conversation.messages
     )
-    return conversation._replace(messages=tuple(messages)).to_text()
+    tools, arguments = tuple(map(values, conversation.tools)), values(conversation.arguments)
+    return Conversation(tuple(messages), tools, arguments).to_text()
 
 
 @dataclass(frozen=True)

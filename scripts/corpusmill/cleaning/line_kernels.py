@@ -255,9 +255,7 @@ def _is_short(text: Array, at: int, end: int, kinds: Array) -> bool:
 
 
 @kernel("void(Text, i8[], u1[], u1[], f8[:, ::1])")
-def measure_lines(
-    text: Array, offsets: Array, kinds: Array, endings: Array, shares: Array
-) -> None:
+def measure_lines(text: Array, offsets: Array, kinds: Array, endings: Array, shares: Array) -> None:
     for row in range(len(offsets) - 1):
         next_start, row_end = offsets[row], offsets[row + 1]
         lines = ended = short = int64(0)

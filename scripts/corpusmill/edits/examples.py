@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corpusmill.shards.text import EditExample
 from loaders.text.edits.base import Edit, TextEdit
@@ -32,15 +33,14 @@ def concealed(text: str, lang: str, chain: Sequence[Edit]) -> str:
     if not any(edit.is_concealing for edit in chain):
         return text
 
-    def edited(line: str) -> str:
-        column, has_secret = pa.array([line], pa.large_string()), False
-        for edit in chain:
-            if isinstance(edit, TextEdit) and edit.is_for_all_text:
-                before, column = column, edit.apply(column, lang)
-                has_secret |= edit.is_concealing and column != before
-        return str(column[0].as_py()) if has_secret else line
-
-    return "\n".join(map(edited, text.split("\n")))
+    lines = edited = pa.array(text.split("\n"), pa.large_string())
+    has_secret = pa.repeat(False, len(lines))
+    for edit in chain:
+        if isinstance(edit, TextEdit) and edit.is_for_all_text:
+            before, edited = edited, edit.apply(edited, lang)
+            if edit.is_concealing:
+                has_secret = pc.or_(has_secret, pc.not_equal(before, edited))
+    return "\n".join(pc.if_else(has_secret, edited, lines).to_pylist())
 
 
 def example_lines(example: EditExample, lang: str, chain: Sequence[Edit]) -> Iterator[str]:

@@ -19,9 +19,10 @@ from pydantic import (
 
 from corpusmill.arrays import (
     lengths,
+    positions_in,
     text_hashes,
 )
-from corpusmill.cleaning.characters import folded
+from corpusmill.cleaning.characters import fold_invariants, folded
 from corpusmill.cleaning.known import Known, Runs
 from corpusmill.keys import Output
 from corpusmill.models import (
@@ -174,6 +175,7 @@ def sentence_hashes(texts: pa.Array, is_exact: bool) -> Array:
 class EvalIndex(ArrayFile):
     sentences: Known
     runs: Runs
+    invariants: Array  # uint32, ascending: the sentences' `fold_invariants`, for loose matches
 
 
 class EvalShard(Model):
@@ -198,6 +200,7 @@ class IndexEvalTask(Task):
         indexes = list(map(EvalIndex.read, self.indexes))
         sentences, runs = [x.sentences for x in indexes], [x.runs.known for x in indexes]
         anchors, sizes = [x.runs.anchors for x in indexes], [x.runs.sizes for x in indexes]
+        invariants = [np.empty(0, np.uint32), *(x.invariants for x in indexes)]
         for shard in self.shards:
             every = places(shard.text.text.read())
             is_chosen = np.full(len(every), self.held_out is None)
@@ -208,6 +211,8 @@ class IndexEvalTask(Task):
                     hashes = sentence_hashes(texts, self.is_exact)
                     hashes, rows = hashes[hashes != _NO_SENTENCE], rows[hashes != _NO_SENTENCE]
                     sentences.append(Known(hashes, row_ids(shard.number, rows), every[rows]))
+                    if not self.is_exact:
+                        invariants.append(fold_invariants(texts))
             # Runs are those of the text as read, since a hook may add the same words to every row.
             if self.n:
                 from corpusmill.cleaning.shingles import runs_of
@@ -218,7 +223,10 @@ class IndexEvalTask(Task):
                     anchors.append(anchor)
                     sizes.append(size)
         both = (np.concatenate([np.empty(0, np.uint64), *parts]) for parts in (anchors, sizes))
-        EvalIndex(Known.merged(sentences), Runs.of(Known.merged(runs), *both)).write(output)
+        distinct = np.unique(np.concatenate(invariants))
+        EvalIndex(Known.merged(sentences), Runs.of(Known.merged(runs), *both), distinct).write(
+            output
+        )
 
 
 def _chosen(blocks: Iterator[TextBlock], is_chosen: Array) -> Iterator[tuple[Array, pa.Array]]:
@@ -252,6 +260,17 @@ class FindOverlapTask(Task):
         Links((Matches(rows, ids[rows], found_places[rows]).table(THIS_SHARD),)).write(output)
 
 
+def _whole_matches(texts: pa.Array, index: EvalIndex, is_exact: bool) -> Array:
+    """Return each row's position in `index.sentences`, or -1."""
+    if is_exact:
+        return index.sentences.find(sentence_hashes(texts, is_exact))
+    # Folding is slow, so only the rows that may match are folded.
+    rows = np.flatnonzero(positions_in(index.invariants, fold_invariants(texts)) >= 0)
+    positions = np.full(len(texts), -1)
+    positions[rows] = index.sentences.find(sentence_hashes(texts.take(rows), is_exact))
+    return positions
+
+
 def _searches(task: FindOverlapTask) -> Iterator[tuple[slice, Known, Array]]:
     """Yield some rows, a table, and each row's position in the table or -1.
 
@@ -261,8 +280,7 @@ def _searches(task: FindOverlapTask) -> Iterator[tuple[slice, Known, Array]]:
     for text in filter(None, (task.text, task.prepared)):
         for block, columns in text.wholes(is_evaluation=False):
             for texts in columns:
-                hashes = sentence_hashes(texts, task.is_exact)
-                yield block, index.sentences, index.sentences.find(hashes)
+                yield block, index.sentences, _whole_matches(texts, index, task.is_exact)
     if len(index.runs.anchors):
         from corpusmill.cleaning.shingles import first_runs
 
