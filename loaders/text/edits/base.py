@@ -54,7 +54,7 @@ class TextEdit(Edit):
 
 
 def _with_said(row: str | None, edit: Callable[[str], str]) -> str | None:
-    """Return a conversation with all its text but roles, keys and calls' names put through `edit`."""
+    """Return a conversation after `edit` has had all its text but roles, keys and names."""
 
     def values(value: Any) -> Any:
         if isinstance(value, Mapping):
