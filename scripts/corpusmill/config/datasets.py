@@ -330,7 +330,8 @@ class Dataset(Model):
 
     def groups(self, corpora: Mapping[str, BaseCorpus]) -> list[Group]:
         """What each corpus supplies, in the order of the rows."""
-        groups, prefixes = [], {"source_prefix", "target_prefix", "lang_names", "template"}
+        groups: list[Group] = []
+        prefixes = {"source_prefix", "target_prefix", "lang_names", "template"}
         for name in self.corpora:
             corpus = corpora[name]
             if self.lang:

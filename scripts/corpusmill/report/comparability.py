@@ -139,7 +139,7 @@ def _leaks(evaluated: _Compared, trained: _Compared) -> Iterator[str]:
             key = tuple(_key(ids[row][skip:]) for ids, skip in zip(sides, tags, strict=True))
             leaked.update(by_ids.get(key, ()))
         is_shared = np.array([name in inputs for name in trained.inputs[group]])
-        for row in np.flatnonzero(is_shared[rows.file] & np.isin(rows.line, lines)):
+        for row in np.flatnonzero(is_shared[rows.file] & np.isin(rows.line, lines)).tolist():
             leaked.update(places.get((trained.inputs[group][rows.file[row]], rows.line[row]), ()))
     for split, count in sorted(Counter(split for split, _ in leaked).items()):
         total = counted(evaluated.texts[split].total(), "row")
