@@ -14,6 +14,7 @@ REPLACED = {
     "Ask ann.o'neil+shop@mail.site-a.test.": f"Ask {EMAIL}.",
     "<a@b.test>, **c@d.test**\nx@[93.184.216.34]": f"<{EMAIL}>, **{EMAIL}**\n{EMAIL}",
     "zoë.müller@bücher.test or иван@почта.рф": f"{EMAIL} or {EMAIL}",
+    "məmməd@site.test, ɔkɔ.ɛna@site.test, Άννα@site.test": f"{EMAIL}, {EMAIL}, {EMAIL}",
     "请联系li@site.test获取": f"请联系{EMAIL}获取",
     "8.8.8.8, root@93.184.216.34:22 and 1.1.1.1.": f"{IPV4}, root@{IPV4}:22 and {IPV4}.",
     "[2a00:1450:4001::200E]:443 or 2606:4700:0:0:0:0:0:1111: both": f"[{IPV6}]:443 or {IPV6}: both",
@@ -40,13 +41,23 @@ def test_it_replaces_only_the_kinds_that_are_named():
 
 def test_it_reaches_every_part_of_a_conversation_that_a_template_may_write():
     def conversation(address):
-        call = ToolCall("send", {"to": [address]})
+        call = ToolCall("send", {"to": [address], address: 1}, extras={"note": address})
         message = Message("assistant", f"To\n{address}", address, (call,), extras={"name": address})
         tool = {"type": "function", "function": {"name": "send", "description": address}}
         return Conversation((message,), (tool,), {"user": address}).to_text()
 
     texts = pa.array([conversation("ann@mail.test")], pa.large_string())
     assert Redact().apply_to_side(texts, "en", "conversation").to_pylist() == [conversation(EMAIL)]
+
+
+def test_two_keys_that_become_one_address_keep_both_values():
+    def conversation(*keys):
+        call = ToolCall("share", dict(zip(keys, ["read", "write"], strict=True)))
+        return Conversation((Message("assistant", "", tool_calls=(call,)),)).to_text()
+
+    texts = pa.array([conversation("ann@mail.test", "bo@mail.test")], pa.large_string())
+    (redacted,) = Redact().apply_to_side(texts, "en", "conversation").to_pylist()
+    assert redacted == conversation(EMAIL, f"{EMAIL} ")
 
 
 def test_the_scan_misses_nothing_that_the_search_finds():

@@ -54,11 +54,17 @@ class TextEdit(Edit):
 
 
 def _with_said(row: str | None, edit: Callable[[str], str]) -> str | None:
-    """Return a conversation after `edit` has had all its text but roles, keys and names."""
+    """Return a conversation after `edit` has had all its text but roles and calls' names."""
 
     def values(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {name: values(item) for name, item in value.items()}
+            edited: dict[str, Any] = {}
+            for name, item in value.items():
+                name = edit(name)
+                while name in edited:  # two addresses have become one, and both values must stay
+                    name += " "
+                edited[name] = values(item)
+            return edited
         if isinstance(value, list):
             return list(map(values, value))
         return edit(value) if isinstance(value, str) else value
@@ -70,7 +76,10 @@ def _with_said(row: str | None, edit: Callable[[str], str]) -> str | None:
         message._replace(
             content=edit(message.content),
             reasoning=edit(message.reasoning),
-            tool_calls=tuple(x._replace(arguments=values(x.arguments)) for x in message.tool_calls),
+            tool_calls=tuple(
+                call._replace(arguments=values(call.arguments), extras=values(call.extras))
+                for call in message.tool_calls
+            ),
             extras=values(message.extras),
         )
         for message in conversation.messages

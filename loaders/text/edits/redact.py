@@ -20,7 +20,7 @@ EMAIL, IPV4, IPV6 = "email@example.com", "192.0.2.1", "2001:db8::1"
 
 # These are for RE2. The letters are Latin, Greek and Cyrillic: many other scripts put no space
 # between an address and the words around it.
-_LETTER = r"A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\x{24f}\x{388}-\x{52f}\x{1e00}-\x{1eff}"
+_LETTER = r"A-Za-z\xc0-\xd6\xd8-\xf6\xf8-\x{2af}\x{386}\x{388}-\x{52f}\x{1e00}-\x{1ffc}"
 _ALNUM = rf"{_LETTER}\x{{300}}-\x{{36f}}0-9"
 _ATOM = rf"[{_ALNUM}!#$%&'*+/=?^_`{{|}}~-]"
 _LABEL_END = rf"(?:[{_ALNUM}-]*[{_ALNUM}])?"
