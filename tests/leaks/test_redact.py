@@ -67,6 +67,7 @@ def test_no_byte_that_is_stored_logged_shown_or_exported_has_them(folder, tmp_pa
     shutil.copytree(folder / "work/logs", tmp_path / "logs")
     commands = [("preview", "--limit", 99), ("build",), ("show", "store/lm")]
     commands += [("dropped", "store/lm"), ("dropped", "store/lm", "--json")]
+    commands += [("search", "store/lm", text) for text in ("Menu", "Only a", "This page about")]
     (tmp_path / "said.txt").write_text("".join(said(folder, *words) for words in commands))
     (tmp_path / "report.html").write_text(report(folder))
     said(folder, "export", "store/lm", "--format", "parquet", "--out", tmp_path / "parquet")
@@ -92,6 +93,12 @@ def test_the_preview_and_the_report_show_what_each_edit_did(folder):
     assert "Withdrawn" not in page  # it is a line of a row that was dropped
     counts = re.findall(r"edit\.(\w+) changed (\d+) rows", page)
     assert counts == [("repair", "8"), ("drop_lines", "8"), ("dedup_lines", "6"), ("redact", "8")]
+
+
+def test_a_search_for_one_address_names_its_rows_and_shows_no_other(folder):
+    found = said(folder, "search", "store/lm", "93.184.216.34")
+    assert "7 rows with that text" in found and "postbox" not in found
+    assert "Only a menu: email@example.com" in said(folder, "search", "store/lm", "Only a")
 
 
 def test_new_text_is_mended_and_redacted_as_the_stored_text_was(folder):

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Discriminator, Tag, create_model
 
 from corpusmill.edits.registry import EDITS
 from corpusmill.models import Model, refuse_unknown_keys
+from loaders.format.manifest import Manifest
 from loaders.text.edits.base import Edit
 
 
@@ -39,3 +40,9 @@ class Edits(_EditKeys):
         """These are the edits that are on, in order."""
         given = ((edit, getattr(self, edit.key)) for edit in EDITS)
         return [edit() if value is True else value for edit, value in given if value is not False]
+
+
+def edits_of_all_text(manifest: Manifest) -> list[Edit]:
+    """Return those of an artifact that new text gets too. No other bears on what is concealed."""
+    settings = {key: value for key, value in manifest.edits.items() if value is not None}
+    return Edits.model_validate(settings).chain

@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.cleaning.verdicts import BLOCKED, KEPT
+from corpusmill.edits.examples import concealed
+from corpusmill.edits.section import edits_of_all_text
 from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
 from corpusmill.report.fates import RowOrigin, fates
 from corpusmill.shards.compared import spoken_text
@@ -35,6 +37,7 @@ class FoundRow:
 class VersionSearch:
     def __init__(self, record: Record, text: str) -> None:
         self._record, self._text = record, text
+        self._edits = edits_of_all_text(record.manifest)
         self.notes: list[str] = []  # on what could not be searched, once `rows` has ended
 
     def rows(self) -> Iterator[FoundRow]:
@@ -68,9 +71,9 @@ class VersionSearch:
             for side, texts in enumerate(said(run.sides, is_chat=run.is_chat)):
                 for row in np.flatnonzero(_holding(texts, self._text)).tolist():
                     whole = texts[row].as_py()
-                    char = whole.index(self._text)
-                    where = side, char, context(whole, char, len(self._text))
-                    found.setdefault(run.origin(row), where)
+                    if (origin := run.origin(row)) not in found:
+                        lang = self._record.manifest.groups[run.group].langs[side]
+                        found[origin] = side, whole.index(self._text), self._context(whole, lang)
         told = set(spelt)
         for origin, listed in sorted(fates(self._record, found).items()):
             for fate in listed[:1]:
@@ -80,6 +83,12 @@ class VersionSearch:
                     yield FoundRow(origin, fate.split, fate.reason, side, char, around)
                 if fate.reason == KEPT:
                     told.add(origin[:3])
+
+    def _context(self, whole: str, lang: str) -> str:
+        """Return the text with what stands around it, or nothing if it is itself concealed."""
+        shown = concealed(whole, lang, self._edits)
+        char = shown.find(self._text)
+        return context(shown, char, len(self._text)) if char >= 0 else ""
 
     def _texts(self) -> Iterator[TextRun]:
         """Yield the text of each group of which the ids may not show all."""

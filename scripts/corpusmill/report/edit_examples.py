@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from corpusmill.edits.examples import example_lines
-from corpusmill.edits.section import Edits
+from corpusmill.edits.section import edits_of_all_text
 from corpusmill.report.text_sources import WorkText
 from corpusmill.shards.text import EditExample
 from corpusmill.store.built_in import project_folders
@@ -41,9 +41,7 @@ def reported_changes(record: Record, limit: int) -> dict[str, list[ShownChange]]
     manifest = record.manifest
     if manifest.hook or not manifest.edits:
         return {}
-    # Only the edits that new text gets too can bear on what is concealed.
-    settings = {key: value for key, value in manifest.edits.items() if value is not None}
-    chain = Edits.model_validate(settings).chain
+    chain = edits_of_all_text(manifest)
     folders = [WorkText(record, x.work) for x in dict.fromkeys(project_folders(record.folder))]
 
     def changes(work: WorkText, key: str) -> Iterator[ShownChange]:
