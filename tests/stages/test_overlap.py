@@ -40,6 +40,20 @@ def test_a_test_row_is_found_whatever_white_space_its_format_leaves_around_it(bu
     }
 
 
+def test_a_run_of_a_test_row_is_found_where_only_an_edit_brings_it_to_light(build):
+    first = "Why doesn't the café on the corner open its doors before nine on a Monday?"
+    second = "Which of the town's three bridges was built last, and who paid for the work?"
+    broken = [first.encode().decode("latin-1"), first.replace("corner", "corner[12]"), second]
+    train = [*(f"A quiz. {text} Good luck." for text in broken), "Nothing of the kind is here."]
+    corpora = {"a": {"train": train, "test": [first, second.replace("three", "thr&#101;e")]}}
+    store = build(*records(corpora, edit={"repair": True, "drop_lines": True}, clean=NGRAM))
+    assert dropped(store / "lm") == {
+        ("a", 1): ("eval_overlap", "a.test.jsonl", 1),
+        ("a", 2): ("eval_overlap", "a.test.jsonl", 1),
+        ("a", 3): ("eval_overlap", "a.test.jsonl", 2),
+    }
+
+
 def test_a_row_that_the_hook_makes_a_test_row_goes_and_its_added_words_match_nothing(build):
     hook = "def f(text, lang):\n    return 'a b c d e f g h i j k l m n ' + text.replace('<p>', '')"
     corpora = {"a": {"train": ["<p>Why?", "How?"], "test": ["Why?"]}}

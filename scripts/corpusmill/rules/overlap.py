@@ -133,7 +133,11 @@ class Overlap(PlannedRule):
         for shard in train:
             texts = self._texts(shard)
             task = FindOverlapTask(
-                text=texts.text, prepared=texts.prepared, index=index, is_exact=is_exact
+                text=texts.text,
+                edited=texts.edited if n else None,
+                prepared=texts.prepared,
+                index=index,
+                is_exact=is_exact,
             )
             links = plan.add(task, shard.size, setup=_KERNELS if n else None)
             plan.count_overlap(shard, links)
@@ -144,12 +148,14 @@ class Overlap(PlannedRule):
 
     def _texts(self, shard: DatasetShard) -> "EvalShard":
         """Return the sides that are compared."""
-        read, prepared = shard.read, shard.prepared
+        forms = [shard.read, shard.edited, shard.prepared]
         if self.overlap.side in shard.schema.roles:
             side = shard.schema.roles.index(self.overlap.side)
-            read, prepared = (text.column(text.columns[side]) for text in (read, prepared))
+            forms = [text.column(text.columns[side]) for text in forms]
+        read, edited, prepared = forms
         return EvalShard(
             text=ComparedText.of(shard, read),
+            edited=None if edited == read else ComparedText.of(shard, edited),
             prepared=None if prepared == read else ComparedText.of(shard, prepared),
             number=shard.number,
         )
@@ -180,7 +186,8 @@ class EvalIndex(ArrayFile):
 
 class EvalShard(Model):
     text: ComparedText  # as read
-    prepared: ComparedText | None  # if that is another
+    edited: ComparedText | None  # if that is another
+    prepared: ComparedText | None
     number: int
 
 
@@ -213,11 +220,12 @@ class IndexEvalTask(Task):
                     sentences.append(Known(hashes, row_ids(shard.number, rows), every[rows]))
                     if not self.is_exact:
                         invariants.append(fold_invariants(texts))
-            # Runs are those of the text as read, since a hook may add the same words to every row.
+            # Runs are those of the text before the hook, which may add the same words to every row.
             if self.n:
                 from corpusmill.cleaning.shingles import runs_of
 
-                for rows, texts in _chosen(shard.text.blocks(), is_chosen):
+                forms = filter(None, (shard.text, shard.edited))
+                for rows, texts in (x for text in forms for x in _chosen(text.blocks(), is_chosen)):
                     anchor, size, whole, row = runs_of(texts, self.n).T
                     runs.append(Known(whole, row_ids(shard.number, rows[row]), every[rows[row]]))
                     anchors.append(anchor)
@@ -243,7 +251,8 @@ class FindOverlapTask(Task):
     """It links each row of a shard to the evaluation row that it overlaps with."""
 
     text: ComparedText  # as read
-    prepared: ComparedText | None  # if that is another
+    edited: ComparedText | None  # if that is another, and runs are looked for
+    prepared: ComparedText | None
     index: Output
     is_exact: bool
 
@@ -284,6 +293,7 @@ def _searches(task: FindOverlapTask) -> Iterator[tuple[slice, Known, Array]]:
     if len(index.runs.anchors):
         from corpusmill.cleaning.shingles import first_runs
 
-        for block, columns in task.text.blocks(with_system=True):  # which may quote a test
-            for texts in columns:
-                yield block, index.runs.known, first_runs(texts, index.runs)
+        for text in filter(None, (task.text, task.edited)):
+            for block, columns in text.blocks(with_system=True):  # which may quote a test
+                for texts in columns:
+                    yield block, index.runs.known, first_runs(texts, index.runs)
