@@ -220,8 +220,12 @@ def go_on(make, world_size, state, steps, strict, stops_with_epoch=False):
     for _ in range(steps):
         before = ranks[0].state_dict()
         step = [next(loop) for loop in loops]
-        for rank, batch in enumerate(step):
-            batches[before["epoch"], before["batch"] + rank] = batch
+        # Other ranks may find nothing left of the state's epoch, and then begin the next.
+        after = ranks[0].state_dict()
+        epoch = after["epoch"] - after["ended"]
+        first = before["batch"] if epoch == before["epoch"] else 0
+        for number, batch in enumerate(step, first):
+            batches[epoch, number] = batch
         if stops_with_epoch and ranks[0].epoch > before["epoch"]:
             break
     states = [loader.state_dict() for loader in ranks]
