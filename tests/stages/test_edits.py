@@ -71,6 +71,16 @@ def test_the_hook_is_the_last_link_and_only_train_loses_lines(build, tmp_path):
     assert "edit.dedup_lines changed 2 rows, by 9 bytes" in preview and "en: same\n" in preview
 
 
+def test_the_report_has_examples_of_rows_that_then_got_a_context(build):
+    train = [{"text": f"same\nrow {n}", "doc": "a"} for n in range(2)]
+    splits = {"train": train, "test": [{"text": "other", "doc": "b"}]}
+    config, files = records({"a": splits}, edit=DEDUP, context={"by": "doc"})
+    config["corpora"]["a"]["fields"] = {"doc": "doc"}
+    data = loaders.load(build(config, files) / "lm")
+    assert texts(data) == ["same\nrow 0", "same\nrow 0 row 1"]
+    assert "- same" in render(Record.open(data.path))
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [

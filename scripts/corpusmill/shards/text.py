@@ -79,7 +79,8 @@ class EditCounts:
 
     @classmethod
     def read(cls, path: str) -> "EditCounts":
-        footer = read_footer(path)
+        if not (footer := read_footer(path)):
+            return cls()
         examples = {key: [EditExample(**x) for x in own] for key, own in footer["examples"].items()}
         return cls(footer["rows"], footer["bytes"], examples)
 

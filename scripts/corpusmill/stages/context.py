@@ -16,7 +16,7 @@ from corpusmill.arrays import string, to_numpy
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.models import Model
 from corpusmill.readers.origin import TextOrigin
-from corpusmill.shards.arrow import read_table, write_blocks
+from corpusmill.shards.arrow import read_footer, read_table, write_blocks
 from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard, field_column, write_prepared
 from corpusmill.shards.verdicts import VERDICTS
@@ -97,7 +97,9 @@ class AddContextTask(Task):
 
     def run(self, output: Path, threads: int) -> None:
         self._refuse_prompts()
-        write_prepared(output, self.rows.sides, self._blocks())
+        # The report looks for the edits' examples beside a shard's last text.
+        edits = None if self.rows.text == self.rows.read else read_footer(self.rows.text.file)
+        write_prepared(output, self.rows.sides, self._blocks(), lambda: edits)
 
     def _blocks(self) -> Iterator[list[pa.Array]]:
         table = self.rows.table()
