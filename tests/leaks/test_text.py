@@ -162,7 +162,7 @@ def test_raw_stores_all_and_its_report_still_has_none_of_it(raw, tmp_path):
 
 def test_raw_text_is_pushed_only_with_the_flag(raw, bucket):
     done = corpusmill_here("push", "store/mt", "s3://bucket", cwd=raw)
-    assert "holds the text of 31 dropped rows and text as it was before its hook" in done.stderr
+    assert "the text of 31 dropped rows and text as it was before its edits or hook" in done.stderr
     assert done.returncode == 1 and not bucket.exists()
     said(raw, "push", "store/mt", "s3://bucket", "--with-raw-text")
     assert found_in(bucket, [MASKED])

@@ -44,7 +44,7 @@ def write_parquet(record: Record, out: Path) -> list[str]:
     renamed = [(split, name) for split, name in names.items() if split != name]
     notes = [f"The split {split} is named {name}, as `datasets` needs." for split, name in renamed]
     if decoded:
-        notes.append("The text is decoded from the ids, as the artifact's is from before its hook.")
+        notes.append("The text is decoded from the ids, as the artifact has only the raw text.")
     return notes
 
 

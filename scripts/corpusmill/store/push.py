@@ -61,7 +61,7 @@ def _refuse_raw_text(record: Record) -> None:
     # Only train may be without its text.
     has_text = record.recipe["dataset"].get("keep_text") or set(manifest.splits) - {TRAIN}
     if manifest.has_unhooked_text and has_text:
-        held.append("text as it was before its hook")
+        held.append("text as it was before its edits or hook")
     if held:
         raise InputError(
             f"{record.title} holds {' and '.join(held)}. Build the dataset again without "
