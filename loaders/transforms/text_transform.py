@@ -9,19 +9,21 @@ import numpy as np
 
 from loaders.errors import InputError
 from loaders.format.columns import MISSING
-from loaders.format.schema import SOURCE, TARGET
+from loaders.format.schema import SOURCE
+from loaders.tokenizer import Tokenizer
 from loaders.transforms.codec import codec_of
 from loaders.transforms.pieces_of_rows import from_lists, replaced
 from loaders.transforms.transform import Drafts, Sides, Transform
 from loaders.views.view import View
 
 Texts = dict[str, str]  # by side. A source that a row lacks has no entry
+Ids = dict[str, list[int]]  # likewise
 
 
 @dataclass(frozen=True)
 class TextTransform(Transform):
     # Noise is blind to what it changes. So it never sees a symbol, and adds no unknown id to a
-    # target. A user's function may do both.
+    # target or to plain text. A user's function may do both.
     IS_NOISE: ClassVar[bool] = True
 
     @abstractmethod
@@ -58,10 +60,8 @@ class TextTransform(Transform):
                 for side, text in self.edit(texts, key, variant, langs[group]).items()
                 if text != spelled[side].text
             }
-            if self.IS_NOISE and TARGET in new:
-                unknown = rows.tokenizers[TARGET].unk_id
-                if unknown is not None and new[TARGET].count(unknown) > old[TARGET].count(unknown):
-                    continue
+            if self.IS_NOISE and _misleads(old, new, rows.tokenizers):
+                continue
             for side, ids in new.items():
                 changed[side][row] = ids
         return {
@@ -69,3 +69,17 @@ class TextTransform(Transform):
             for side, new in changed.items()
             if new
         }
+
+
+def _misleads(old: Ids, new: Ids, tokenizers: Mapping[str, Tokenizer]) -> bool:
+    """Return whether a model would learn an unknown id, or a change that its source does not show.
+
+    `new` has the sides whose text was changed. A tokenizer that lowers all case hides that.
+    """
+    if SOURCE in new and new[SOURCE] == old[SOURCE]:
+        return True
+    return any(
+        ids.count(unknown) > old[side].count(unknown)
+        for side, ids in new.items()
+        if side != SOURCE and (unknown := tokenizers[side].unk_id) is not None
+    )

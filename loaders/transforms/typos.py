@@ -7,9 +7,10 @@ from random import Random
 from typing import TypeVar
 
 from loaders.errors import InputError
-from loaders.format.schema import TARGET
+from loaders.format.schema import TARGET, TEXT
 from loaders.runtime.options import number_between
 from loaders.transforms.text_transform import Texts, TextTransform
+from loaders.views.view import View
 
 T = TypeVar("T")
 
@@ -79,6 +80,14 @@ class Typos(TextTransform):
     @property
     def odds(self) -> tuple[float, ...]:
         return (self.probability,)
+
+    def check(self, view: View) -> None:
+        if TEXT in view.columns:
+            raise InputError(
+                "Typos changes a pair's source, but this dataset has plain text, which is also a "
+                "model's target. Leave it out. To have a model learn typos, make them in OnText."
+            )
+        super().check(view)
 
     def changes(self, side: str) -> bool:
         return side != TARGET

@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 
 from loaders import CausalLoader, InputError, PairLoader
-from loaders.transforms import Casing, OnText, SubwordDropout, Typos
-from tests.building import parallel, phrases, sample, slow
+from loaders.transforms import Casing, OnText, SubwordDropout, TextInfilling, Typos
+from tests.building import parallel, phrases, sample, single, slow
 from tests.loaders.transforms.drawing import (
     OWN,
     built,
@@ -120,6 +120,24 @@ def test_symbols_unknown_ids_and_the_datasets_own_text_survive_noise():
     # The second target has no ids in upper case, so its row stays.
     assert drawn_texts(view) == ["say: BİR <b> <unk> KEDİ", "say: bir <b> <unk> kedi"]
     assert drawn_texts(view, "target") == ["ONE <b> CAT", "one say:"]
+
+
+def test_noise_on_plain_text_puts_no_unknown_id_and_no_typo_into_a_target():
+    config = single({"type": "word"}, special_ids={"mask": 4})
+    split = built(config, "lm", {"train.txt": "one cat\nONE CAT\none dog\n"})["train"]
+    rows = drawn_pairs(split.transform(Casing(upper=1), TextInfilling()))
+    targets = [split.tokenizers["text"].decode(target) for _, _, target in rows]
+    assert targets == ["ONE CAT", "ONE CAT", "one dog"]
+    with pytest.raises(InputError, match="plain text, which is also a model's target"):
+        split.transform(Typos(0.1), TextInfilling())
+
+
+def test_a_target_keeps_its_case_where_the_sources_tokenizer_lowers_all_case():
+    rows = [{"de": "ein Hund", "en": "a dog"}, {"de": "eine Katze", "en": "A DOG"}]
+    sides = {"source": {"type": "word", "lowercase": True}, "target": {"type": "word"}}
+    config, files = parallel({"c": {"train": rows}}, [["de", "en"]], tokenizer=sides)
+    view = built(config, "mt", files)["train"].transform(Casing(upper=1))
+    assert drawn_texts(view, "target") == ["a dog", "A DOG"]
 
 
 @pytest.mark.parametrize("name", ["bpe", "bytelevel"])
