@@ -96,7 +96,7 @@ class _Text:
     """Rows end to end. Only the words that a cut falls in are decoded, and encoded again."""
 
     def __init__(self, tokenizer: Tokenizer, ids: Array, edges: Array) -> None:
-        self._ids, self.edges, self._unknown = ids, edges, tokenizer.unk_id
+        self._ids, self.edges = ids, edges
         self._codec = codec_of(tokenizer, True)
         self._sizes, starts_word, ends_word = _tokens(tokenizer)
         self.characters = edges_of(self._sizes.take(ids))  # before each id, and then all
@@ -135,13 +135,10 @@ class _Text:
                 np.array(self._codec.encode(word.text[low:high], word.stand_ins, True, lang), ID)
                 for low, high in pairwise([0, *offsets, len(word.text)])
             ]
-            if self._measure(np.concatenate(parts)) == self._measure(ids):
+            if self._codec.decode(np.concatenate(parts).tolist(), continues=True) == word:
                 return parts
-        # A tokenizer that would lose a space or lacks a piece gets the cut between two ids.
+        # A tokenizer that would change a space or lacks a piece gets the cut between two ids.
         return np.split(ids, self.characters[first:end].searchsorted(cuts))
-
-    def _measure(self, ids: Array) -> tuple[int, int]:
-        return int(self._sizes[ids].sum()), int(np.count_nonzero(ids == self._unknown))
 
 
 @lru_cache(8)

@@ -7,9 +7,9 @@ import pytest
 
 from loaders import CausalLoader, InputError, PackedLoader, WindowLoader
 from loaders.transforms import Casing, FillInMiddle
-from tests.building import slow
+from tests.building import single, slow
 from tests.loaders.making import counting
-from tests.loaders.transforms.drawing import FIM, distance, texts
+from tests.loaders.transforms.drawing import FIM, built, distance, texts
 
 CODE = "def größe(xs):\n    return  len(xs) + 12345  # 漢字 🙂, isn't it?\n\n"
 
@@ -68,6 +68,13 @@ def test_a_tokenizer_that_adds_a_space_to_a_text_adds_none_to_a_part(name):
         own.decode(split[0]["text"])
     }
     assert len({len(own.decode(parts_of(row, own)[0])) for row in rows}) > 25
+
+
+def test_a_word_is_not_cut_where_its_parts_would_be_other_words():
+    data = built(single({"type": "word"}, symbols=FIM), "lm", {"train.txt": "in to into"})
+    split, own = data.make_split(["into"] * 50), data.tokenizers["text"]
+    rows = rows_of(split.transform(FillInMiddle(1, 0)))
+    assert {own.decode(chain(*parts_of(row, own))) for row in rows} == {"into"}
 
 
 def test_each_piece_of_a_packed_row_is_filled_by_itself_and_no_text_is_lost():
