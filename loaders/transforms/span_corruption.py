@@ -9,6 +9,7 @@ import numpy as np
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET, TEXT
+from loaders.plans.keys import below
 from loaders.plans.runs import edges_of, expand
 from loaders.runtime.options import number_between
 from loaders.tokenizer import Tokenizer
@@ -65,6 +66,10 @@ class SpanCorruption(Denoiser):
         )
         passed_over = (text.lengths * ~has_spans).cumsum().repeat(spans)
         firsts = (kept + hidden).cumsum() - hidden + passed_over
+        # T5's last span ends the text. A text with only one would then be the same in each epoch.
+        lone = np.flatnonzero(spans == 1)
+        lone_spans = edges_of(spans)[lone]
+        firsts[lone_spans] -= below(rekeyed(rows.keys[lone], 2), kept[lone_spans])
         sentinels = _sentinel_ids(rows.tokenizers[TEXT], self.sentinels).take(numbered(spans))
 
         # A sentinel takes the place of its span's first id in the source, and of the id before

@@ -64,7 +64,13 @@ def test_span_corruption_has_t5s_counts_and_its_sides_give_the_text(density, mea
         noise = min(max(round(len(text) * density), 1), len(text) - 1)
         spans = min(max(round(min(noise, len(text) - noise) / mean_span), 1), noise)
         assert (len(source), len(target)) == (len(text) - noise + spans, noise + spans)
-        assert source[0] == text[0] and (not noise or target[-1] == text[-1])
+        assert source[0] == text[0] and (spans < 2 or target[-1] == text[-1])
+
+
+def test_a_sentences_only_span_falls_anywhere_after_its_first_id():
+    rows = drawn_pairs(numbered_texts([20] * 900).transform(SpanCorruption(sentinels=SENTINELS)))
+    starts = Counter(source.index(19_900) for _, source, _ in rows)
+    assert starts.keys() == set(range(1, 18)) and distance(starts, Counter(starts.keys())) < 0.1
 
 
 @pytest.mark.slow
