@@ -59,4 +59,5 @@ $(PEERS)/.installed: benchmarks/peers/requirements.txt
 	$(PEERS)/bin/pip install --quiet torch==2.13.0
 	$(PEERS)/bin/pip install --quiet --requirement $<
 	$(PEERS)/bin/pip install --quiet --no-deps megatron-core==0.16.1 litdata==0.2.76 dolma==1.2.1 opustrainer==0.5
+	$(PEERS)/bin/pip install --quiet --no-deps --upgrade --target $(PEERS)/tokenizers-1 tokenizers==1.0.1
 	touch $@

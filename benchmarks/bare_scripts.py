@@ -4,6 +4,7 @@ Seconds of whole commands by the wall clock, each from an empty folder and on al
 keeps no account and no artifact, so it is the limit for a build. The sides take turns. Medians.
 """
 
+import sys
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -14,17 +15,21 @@ from benchmarks import corpus, inputs
 from benchmarks.options import Options
 from benchmarks.project import Config, Project, corpus_of
 from benchmarks.results import Result, report
-from benchmarks.timing import medians, run_peer
+from benchmarks.timing import empty, medians, run, run_peer
 
 NEWLINE = b"\n".hex()
+SCRIPTS = {"gigatoken": "gigatoken", "tokenizers 1.0": "tokenizers_1"}
+NEW_SHARE = 0.045  # of the running words, which gives 200 MB two million distinct ones
 
 
-def pretrained(options: Options, name: str, text: Path, model: str, target: float) -> Result:
-    script = "gigatoken", text, NEWLINE, inputs.model_file(options, model)
+def pretrained(
+    options: Options, name: str, text: Path, model: str, target: float, peer: str = "gigatoken"
+) -> Result:
+    script = SCRIPTS[peer], text, NEWLINE, inputs.model_file(options, model)
     ours, theirs, project = _timed(options, text, inputs.tokenizer(options, model), script)
     is_equal = np.array_equal(np.load(options.scratch / "theirs/ids.npy"), project.ids().values)
     note = "equal ids" if is_equal else "**the ids differ**"
-    return Result(f"{name}, {model}", "s", ours, "gigatoken", theirs, target, note)
+    return Result(f"{name}, {model}", "s", ours, peer, theirs, target, note)
 
 
 def training(options: Options, name: str, text: Path) -> Result:
@@ -66,15 +71,40 @@ def _code(options: Options, megabytes: int) -> Path:
     return inputs.write(inputs.folder(options) / "code.txt", islice(cycle(files), count), "lines")
 
 
+def start_up(options: Options) -> Iterator[Result]:
+    """A small build and one with nothing to do, beside the least that Snakemake can take."""
+    project, bare = Project(options.scratch / "ours"), empty(options.scratch / "theirs")
+    (bare / "Snakefile").write_text('rule all:\n    input: "Snakefile"\n')
+    splits = {"train": str(options.data / "multi30k/train")}
+    multi30k = {"format": "parallel", "langs": ["de", "en"], "splits": splits}
+    tokenizer = {"type": "sentencepiece", "vocab_size": 8000}
+    first, again, least = medians(
+        options.repeats,
+        lambda: project.build(multi30k, tokenizer, pairs=[["de", "en"]]).seconds,
+        lambda: project.run().seconds,
+        lambda: run([sys.executable, "-m", "snakemake", "--cores", "all"], bare).seconds,
+    )
+    peer = "a Snakefile of one rule"
+    yield Result("Multi30k, training a BPE of 8,000", "s", first, peer, least, 1 / 1.5)
+    yield Result("A build with nothing to do", "s", again, peer, least, 1 / 0.3)
+
+
 def measure(options: Options) -> Iterator[Result]:
-    prose = inputs.prose(options)
+    yield from start_up(options)
+    prose = corpus.generated(options.data / "books", options.scratch, options.mb, NEW_SHARE)
     name = f"{options.mb} MB of prose, {corpus.distinct_words(prose):,} distinct words"
     yield training(options, name, prose)
     for model in ("Pythia", "Llama 3"):
         yield pretrained(options, name, prose, model, 0.6)
     size = options.scaled(100)
-    yield pretrained(options, f"{size} MB of Chinese", _chinese(options, size), "Pythia", 0.7)
-    yield pretrained(options, f"{size} MB of Python", _code(options, size), "Pythia", 0.7)
+    for name, write in ("Chinese", _chinese), ("Python", _code):
+        text = write(options, size)
+        for peer in SCRIPTS:
+            yield pretrained(options, f"{size} MB of {name}", text, "Pythia", 0.7, peer)
+    size = 10 * options.mb
+    prose = corpus.generated(options.data / "books", options.scratch, size, NEW_SHARE)
+    for model in ("Pythia", "Llama 3"):
+        yield pretrained(options, f"{size:,} MB of prose", prose, model, 0.8)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ def distinct_words(path: Path) -> int:
     return len(seen)
 
 
-def generate(folder: Path, path: Path, size: int) -> None:
+def generate(folder: Path, path: Path, size: int, new_share: float) -> None:
+    """Write `size` bytes. A further `new_share` of the running words are coined on the spot."""
     rng = np.random.default_rng(0)
     real = paragraphs(folder)
     rows = pc.split_pattern(pa.array([real[i] for i in rng.permutation(len(real))]), " ")
@@ -58,7 +59,11 @@ def generate(folder: Path, path: Path, size: int) -> None:
             )
             arrived += len(new)
             codes[slots] = rare[np.r_[new, rng.integers(arrived, size=len(slots) - len(new))]]
-            lists = pa.ListArray.from_arrays(np.r_[0, np.cumsum(lengths)], lexicon.take(codes))
+            chosen = lexicon.take(codes)
+            if new_share:
+                is_new = rng.random(len(codes)) < new_share
+                chosen = pc.replace_with_mask(chosen, is_new, _coined(words, is_new.sum(), rng))
+            lists = pa.ListArray.from_arrays(np.r_[0, np.cumsum(lengths)], chosen)
             chunk = ("\n".join(pc.binary_join(lists, " ").to_pylist()) + "\n").encode()
             written += file.write(chunk[: chunk.find(b"\n", size - written) + 1 or None])
 
@@ -72,10 +77,10 @@ def _coined(words: pa.Array, count: int, rng: np.random.Generator) -> pa.Array:
     )
 
 
-def generated(folder: Path, scratch: Path, megabytes: int) -> Path:
+def generated(folder: Path, scratch: Path, megabytes: int, new_share: float = 0) -> Path:
     """Made once for each scratch folder."""
-    path = scratch / f"generated-{megabytes}.txt"
+    path = scratch / f"generated-{megabytes}-{1000 * new_share:.0f}.txt"
     if not path.exists():
-        generate(folder, path.with_suffix(".part"), megabytes * 10**6)
+        generate(folder, path.with_suffix(".part"), megabytes * 10**6, new_share)
         path.with_suffix(".part").rename(path)
     return path

@@ -10,6 +10,7 @@ import random
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from statistics import median
 
 from benchmarks import inputs
 from benchmarks.options import Options
@@ -51,7 +52,7 @@ def near_cost(options: Options, path: Path, format: str) -> float:
     return cost(built(options, corpus_of(path, format), near_dedup=True), NEAR)
 
 
-def beside_datatrove(options: Options) -> Result:
+def beside_peers(options: Options) -> Iterator[Result]:
     own, folder = list(pages(options, WORDS)), inputs.folder(options)
     few = own[: len(own) // 100]
     path = inputs.write(folder / "pages.jsonl", with_copies(few), "jsonl")
@@ -65,7 +66,15 @@ def beside_datatrove(options: Options) -> Result:
     note = f"we drop {1 - missed:.1%} of the copies and {lost} others; "
     note += f"it drops {(len(few) + len(few[::9]) - len(said['kept'])) / len(few[::9]):.1%}"
     rate = path.stat().st_size / 1e6 / seconds
-    return Result("near_dedup", "MB/s", rate, "datatrove's four stages", theirs, 100, note)
+    yield Result("near_dedup", "MB/s", rate, "datatrove's four stages", theirs, 100, note)
+
+    lines = inputs.write(folder / "pages.txt", with_copies(own), "lines")
+    runs = [
+        json.loads(run_peer(options, "rensa_pages", lines).output) for _ in range(options.repeats)
+    ]
+    theirs = lines.stat().st_size / 1e6 / median(run["seconds"] for run in runs)
+    note = f"it flags {runs[0]['alike']:,} pages; {2 * len(own[::9]):,} have a copy"
+    yield Result("near_dedup", "MB/s", rate, "rensa, with compiled shingles", theirs, 2, note)
 
 
 def one_cluster(options: Options) -> Result:
@@ -93,8 +102,9 @@ def overlap(options: Options) -> Result:
 
 
 def measure(options: Options) -> Iterator[Result]:
-    for part in beside_datatrove, one_cluster, overlap:
-        yield part(options)
+    yield from beside_peers(options)
+    yield one_cluster(options)
+    yield overlap(options)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,15 @@
 """How a build grows
 
-Generated text, training a BPE, with deduplication, on all cores. Single runs, but for the medians
-with nothing to do. A rule's figure is the sum over its jobs' logs.
+Generated text, training a BPE, with deduplication, on all cores. Single runs. A rule's
+figure is the sum over its jobs' logs.
 """
 
-import sys
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
-from typing import Any
 
 from benchmarks import corpus, inputs
-from benchmarks.options import ROOT, Options
-from benchmarks.project import BUILD, Config, Project, corpus_of
+from benchmarks.options import Options
+from benchmarks.project import Config, Project, corpus_of
 from benchmarks.results import Result, report
-from benchmarks.timing import empty, medians, run
 
 
 def growth(options: Options, project: Project, dataset: Config) -> Iterator[Result]:
@@ -32,26 +27,6 @@ def growth(options: Options, project: Project, dataset: Config) -> Iterator[Resu
             own = project.jobs(rule)
             note = f"jobs: {len(own)}; peak: {max(job.peak_mb for job in own):.0f} MB"
             yield Result(f"{mb:,} MB, `{rule}`", "CPU s", project.cpu_seconds(rule), note=note)
-
-
-def nothing_to_do(folder: Path, repeats: int) -> Iterator[Result]:
-    def seconds(command: list[Any], folder: Path) -> float:
-        return run(command, folder).seconds
-
-    bare = empty(folder / "bare")
-    (bare / "Snakefile").write_text('rule all:\n    input: "Snakefile"\n')
-    snakemake = [sys.executable, "-m", "snakemake", "--cores", "2"]
-    least, direct, ours = medians(
-        repeats,
-        partial(seconds, snakemake, bare),
-        partial(seconds, [*snakemake, "--snakefile", ROOT / "Snakefile"], folder),
-        partial(seconds, BUILD, folder),
-    )
-    for name, value in ("snakemake", direct), ("corpusmill build", ours):
-        note = f"{value / least:.2f} times as long (target: at most 1.5)"
-        yield Result(
-            f"Nothing to do, `{name}`", "s", value, "a one-rule Snakefile", least, note=note
-        )
 
 
 def documents(options: Options, project: Project, dataset: Config) -> Result:
@@ -76,7 +51,6 @@ def measure(options: Options) -> Iterator[Result]:
     tokenizer = {"type": "sentencepiece", "vocab_size": options.vocab_size}
     dataset = {"tokenizer": tokenizer, "clean": {"dedup": True}}
     yield from growth(options, project, dataset)
-    yield from nothing_to_do(project.folder, options.repeats)
     yield documents(options, project, dataset)
     yield many_shards(options, project, dataset)
 

@@ -23,8 +23,7 @@ from benchmarks.disk import make_cold
 from benchmarks.options import ROOT, Options
 from benchmarks.project import Project, corpus_of
 from benchmarks.results import Result, report, require
-from benchmarks.stored import joined_ids
-from benchmarks.timing import empty, medians, run, run_peer
+from benchmarks.timing import empty, medians, run
 from corpusmill.store.room import room_taken
 from tests import s3
 from tests.jobs.staged_rank import digest
@@ -101,24 +100,11 @@ def versions(options: Options, project: Project, raw: Path) -> Iterator[Result]:
 
 
 def epochs(options: Options, cut: Path, window_mb: float) -> Iterator[Result]:
-    size, theirs = room_taken([cut]), options.scratch / "litdata"
-    files = options.scratch / "ids.npy", options.scratch / "offsets.npy"
-    ids = joined_ids(cut, "text")
-    np.save(files[0], ids.values)
-    np.save(files[1], ids.offsets)
-    del ids
-    run_peer(options, "litdata_epoch", "write", *files, empty(theirs))
-
-    def peer() -> Epoch:
-        return Epoch(
-            *json.loads(run_peer(options, "litdata_epoch", "read", theirs).output.splitlines()[-1])
-        )
+    size = room_taken([cut])
 
     def rate(own: Epoch) -> float:
         return own.tokens / own.seconds / 1e6
 
-    make_cold(theirs)
-    their_epoch = peer()
     loops = {"Packed": ("PackedLoader", PACKED), "Masked": ("MaskedLoader", {"max_tokens": 8192})}
     for name, (loader, own) in loops.items():
         make_cold(cut)
@@ -126,8 +112,7 @@ def epochs(options: Options, cut: Path, window_mb: float) -> Iterator[Result]:
         note = f"reads {cold.bytes / size:.2f} times its size (target: at most 1.3); "
         note += f"the first batch after {cold.first_seconds:.2f} s and "
         note += f"{cold.first_bytes / window_mb / MB:.2f} windows (target: at most 1)"
-        against = ("litData", rate(their_epoch)) if name == "Packed" else ("", None)
-        yield Result(f"{name}, a cold epoch", "M tokens/s", rate(cold), *against, note=note)
+        yield Result(f"{name}, a cold epoch", "M tokens/s", rate(cold), note=note)
     for name, (loader, own) in loops.items():
         runs: dict[str, Epoch] = {}
 
@@ -150,8 +135,6 @@ def epochs(options: Options, cut: Path, window_mb: float) -> Iterator[Result]:
         note = "" if name == "Packed" else f"padding {padding['a tenth']} against {padding['all']}"
         work = f"{name}, warm, a window of a tenth"
         yield Result(work, "M tokens/s", tenth, "one window", whole, 0.7, note)
-    ours = rate(epoch(cut, "PackedLoader", PACKED | {"window_mb": window_mb}))
-    yield Result("Packed, a warm epoch", "M tokens/s", ours, "litData", rate(peer()))
 
 
 def shares(cut: Path, window_mb: float) -> Result:

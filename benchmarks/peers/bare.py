@@ -18,6 +18,18 @@ def gigatoken(text: str, separator_in_hex: str, model: str) -> None:
     np.save("lengths.npy", np.diff(rows.offsets.data))
 
 
+def tokenizers_1(text: str, separator_in_hex: str, model: str) -> None:
+    """`transformers` wants an older `tokenizers`, so this one lies in a folder of its own."""
+    sys.path.insert(0, f"{sys.prefix}/tokenizers-1")
+    from tokenizers import Tokenizer
+
+    rows = Path(text).read_bytes().decode().split(bytes.fromhex(separator_in_hex).decode())[:-1]
+    encodings = Tokenizer.from_file(model).encode_batch(rows, add_special_tokens=False)
+    ids = [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+    np.save("ids.npy", np.concatenate(ids, dtype=np.uint32, casting="unsafe"))
+    np.save("lengths.npy", list(map(len, ids)))
+
+
 def gigabpe_then_gigatoken(text: str, separator_in_hex: str, vocab_size: str) -> None:
     from gigabpe import train_tokenizer
 

@@ -35,6 +35,7 @@ _SPANS_OF_A_SOURCE, _MOST_SPANS = 1 << 16, 1 << 18
 _MOST_STEPS = 1024  # in a chunk: more save nothing, and a short loop would waste them
 _MOST_CHUNKS = 64
 _PATIENCE_SECONDS = 5  # for the chunk that is being built when its loop ends
+_HANDING_SECONDS = 1e-4  # more than a loop takes for a batch if it does nothing else
 _GROWTH = 16  # from each of a mix's first chunks and blocks to the next
 
 
@@ -166,20 +167,31 @@ def feed(rest: RankEpoch, num_workers: int, prefetch: int) -> Chunks:
 
 
 def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
-    """An executor would keep the program alive after Ctrl-C for as long as a transfer stalls."""
-    wanted, stop = Semaphore(1), Event()
+    """Yield chunks that a thread builds, up to `ahead` of them before they are asked for.
+
+    Two busy threads take twice as long as one, as they pass the GIL to and fro. So before a
+    chunk the builder pauses for as long as a loop without work would need for the last one.
+    An executor would keep the program alive after Ctrl-C for as long as a transfer stalls.
+    """
+    wanted, stop, is_awaited = Semaphore(1), Event(), Event()
     built: SimpleQueue[list[Arrays] | BaseException | None] = SimpleQueue()
 
     def build() -> None:
         try:
             with closing(rest.built()) as chunks:
-                while wanted.acquire() and not stop.is_set():
-                    built.put(next(chunks, None))
+                batches: list[Arrays] | None = None
+                while wanted.acquire():
+                    is_awaited.wait(len(batches or ()) * _HANDING_SECONDS)
+                    if stop.is_set():
+                        break
+                    batches = next(chunks, None)
+                    built.put(batches)
         except BaseException as error:
             built.put(error)
 
     def end() -> None:
         stop.set()
+        is_awaited.set()
         wanted.release()
         thread.join(_PATIENCE_SECONDS)
 
@@ -190,9 +202,11 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
         while (batches := built.get()) is not None:
             if isinstance(batches, BaseException):
                 raise batches
+            is_awaited.clear()
             wanted.release(more)
             more = 1
             yield batches
+            is_awaited.set()
     finally:
         if not stop.is_set():  # or else the program is ending, and its modules may be gone
             atexit.unregister(end)
