@@ -15,6 +15,7 @@ from loaders.plans.runs import edges_of
 from loaders.plans.spans import BatchRows
 
 _MATRICES = "input_ids", "attention_mask", "completion_mask"
+_SHORTEST_TURN = 3  # tokens: a header, some text and an end
 
 
 def answer_lengths(framing: Framing, *sides: Array) -> Array:
@@ -52,7 +53,7 @@ class PreferenceBuilder:
         # From here on, each chosen row is followed by its rejected one.
         starts = edges_of(lengths.T.ravel())[:-1].reshape(2, -1).T.ravel()
         grid = Grid(lengths.ravel(), 2 * sizes, multiple=self.multiple)
-        prompts = np.minimum(prompts.repeat(2), grid.lengths)
+        prompts = np.minimum(prompts.ravel(), grid.lengths)
         runs = np.column_stack([prompts, grid.lengths - prompts, grid.widths - grid.lengths])
         flat = (
             grid.spread(copy_short(ids, starts, grid.lengths), self.answers[0].framing.pad),
@@ -80,24 +81,37 @@ class PreferenceBuilder:
 
     def completion_lengths(self, stored: Array) -> Array:
         """Return [rows, 2]."""
-        return np.asarray((self._lengths(stored) - self._prompt_lengths(stored)[:, None]).clip(0))
+        return np.asarray((self._lengths(stored) - self._prompt_lengths(stored)).clip(0))
 
     def _lengths(self, stored: Array) -> Array:
         return cut_to(np.column_stack([x.lengths(stored) for x in self.answers]), self.max_len)
 
     def _prompt_lengths(self, stored: Array) -> Array:
-        """Return where the first label of either answer is, or the row's end if one has none.
-
-        The two differ where a token joins the prompt's end to the start of only one answer.
-        """
-        lengths = [answer.lengths(stored) for answer in self.answers]
-        longest = np.maximum(*lengths)
-        prompts, is_answered = longest.copy(), np.ones(len(stored), bool)
-        for answer, whole in zip(self.answers, lengths, strict=True):
+        """Return [rows, 2]: where each answer's first label is, or its end if either has none."""
+        lengths = np.column_stack([answer.lengths(stored) for answer in self.answers])
+        prompts = lengths.copy()
+        for answer, whole, firsts in zip(self.answers, lengths.T, prompts.T, strict=True):
             rows, starts, _ = answer.label_spans(stored, np.zeros_like(stored), whole, True)
-            np.minimum.at(prompts, rows, starts)
-            is_answered &= np.bincount(rows, minlength=len(stored)) > 0
-        return np.where(is_answered, prompts, longest)
+            np.minimum.at(firsts, rows, starts)
+        is_unanswered = (prompts == lengths).any(axis=1)
+        joined = self._joined_rows(stored, prompts)
+        prompts[joined] = prompts[joined].min(axis=1, keepdims=True)
+        prompts[is_unanswered] = lengths[is_unanswered]
+        return prompts
+
+    def _joined_rows(self, stored: Array, prompts: Array) -> Array:
+        """Return the rows in which a token joins the prompt's end to the start of only one answer.
+
+        The labels of two conversations also start apart if a turn that is not learnt comes first.
+        """
+        gaps = np.ptp(prompts, axis=1)
+        if self.answers[0].data.loss is None:
+            return np.flatnonzero(gaps)
+        if not len(rows := np.flatnonzero((gaps > 0) & (gaps < _SHORTEST_TURN))):
+            return rows
+        lengths = prompts[rows].min(axis=1)
+        chosen, rejected = (x.ids(stored[rows], np.zeros_like(rows), lengths) for x in self.answers)
+        return np.setdiff1d(rows, rows.repeat(lengths)[chosen != rejected])
 
 
 def chosen_first(batch: Arrays) -> Arrays:

@@ -20,15 +20,31 @@ def as_prompt(messages: Sequence[Message]) -> list[Message]:
 
 def with_common_prompt(
     chosen: Sequence[Message], rejected: Sequence[Message]
-) -> tuple[list[Message], list[Message]]:
-    """Return two whole conversations, in each of which their common start is a prompt."""
+) -> tuple[list[Message], list[Message]] | None:
+    """Return two whole conversations, in each of which their common start is a prompt.
+
+    The prompt ends where both go on with an answer. The result is None if there is no such place.
+    """
+    both = chosen, rejected
     if not (chosen and rejected):  # the rules drop such a row
         return list(chosen), list(rejected)
+    if first_question(chosen) != first_question(rejected):
+        return None
     # A final answer is never part of the prompt, even if the other conversation has it too.
-    most = min(len(x) - (x[-1].role == ASSISTANT) for x in (chosen, rejected))
-    count = next((n for n in range(most) if chosen[n] != rejected[n]), most)
-    prompt = as_prompt(chosen[:count])
-    return [*prompt, *chosen[count:]], [*prompt, *rejected[count:]]
+    most = min(len(x) - (x[-1].role == ASSISTANT) for x in both)
+    common = next((n for n in range(most) if not _is_same(chosen[n], rejected[n])), most)
+    for count in range(common, -1, -1):
+        if all(count == len(x) or x[count].role == ASSISTANT for x in both):
+            prompt = as_prompt(chosen[:count])
+            return [*prompt, *chosen[count:]], [*prompt, *rejected[count:]]
+    return None
+
+
+def _is_same(one: Message, other: Message) -> bool:
+    """Two copies of a question may differ in keys such as an id or a time."""
+    if one.role == ASSISTANT:
+        return one == other
+    return (one.role, one.content) == (other.role, other.content)
 
 
 def first_question(messages: Sequence[Message]) -> str | None:
@@ -50,9 +66,8 @@ def for_each_answer(
         return rejected
     if CHOSEN in row:
         first, second = (Conversation.from_text(x[TEXT] or "") for x in (chosen, rejected))
-        if len({first_question(x.messages) for x in (first, second) if x.messages}) > 1:
-            raise _different_prompts("question")
-        both = with_common_prompt(first.messages, second.messages)
+        if not (both := with_common_prompt(first.messages, second.messages)):
+            raise _different_prompts("prompt")
         texts = (first._replace(messages=tuple(messages)).to_text() for messages in both)
         return dict(zip((CHOSEN, REJECTED), texts, strict=True))
     if chosen[SOURCE] != rejected[SOURCE]:

@@ -17,6 +17,7 @@ from tests.preferences import answer, completions, pair_votes, question, votes
 
 EARLIER = [question("Hello"), answer("Hi."), question("Is it warm?")]
 GOOD, BAD = answer("It is."), answer("No idea.")
+SYSTEM = {"role": "system", "content": "Be kind."}
 TRANSCRIPT = "\n\nHuman: Hello\n\nAssistant: Hi.\n\nHuman: Is it warm?\n\nAssistant:"
 # By name: a record, and the corpus's keys where they are not the usual ones.
 FORMS = {
@@ -34,6 +35,18 @@ FORMS = {
         {"messages": None},
     ),
     "transcript": ({"prompt": TRANSCRIPT, "chosen": "It is.", "rejected": "No idea."}, {}),
+    "repeated transcript": (
+        {"prompt": TRANSCRIPT, "chosen": f"{TRANSCRIPT} It is.", "rejected": "No idea."},
+        {},
+    ),
+    "first question": (
+        {"prompt": "Hello", "chosen": [*EARLIER, GOOD], "rejected": json.dumps([*EARLIER, BAD])},
+        {},
+    ),
+    "whole with ids": (
+        {"chosen": [*EARLIER, GOOD], "rejected": [EARLIER[0] | {"id": 2}, *EARLIER[1:], BAD]},
+        {"messages": None},
+    ),
     "by role": (
         {"q": "Is it warm?", "history": [["Hello", "Hi."]], "chosen": GOOD, "rejected": BAD},
         {"messages": {"user": "q"}},
@@ -67,6 +80,72 @@ def test_every_form_of_a_preference_gives_the_same_row(tmp_path):
     assert len({str(row) for row in data["train"]}) == 1
     expected = ("It is.<|im_end|>\n", "No idea.<|im_end|>\n")
     assert completions(data["train"]) == [expected] * (len(FORMS) + 1)
+
+
+def masked_words(folder, records, family="smollm2", corpus=None, **dataset):
+    """Return, by row, the capital letters under `completion_mask` of each answer."""
+    files = {"train.jsonl": jsonl(records), **model_files(family)}
+    split = loaders.load(build_in(folder, votes(corpus, **dataset), files) / "dpo")["train"]
+    return [tuple("".join(filter(str.isupper, x)) for x in both) for both in completions(split)]
+
+
+@pytest.mark.parametrize(
+    ("family", "keys", "learn", "expected"),
+    [
+        ("smollm2", {}, "all", [("AAAAQB", "CQD"), ("AAAAQB", "D"), ("CCQB", "CQD")]),
+        ("smollm2", {}, "last", [("B", "D")] * 3),
+        slow("smollm2", {"weight": 0}, "all", [("B", "D")] * 3),
+        slow("qwen3", {"reasoning_content": "hm"}, "all", [("B", "D")] * 3),
+    ],
+)
+def test_the_mask_of_each_answer_starts_at_its_first_turn_that_is_learnt(
+    tmp_path, family, keys, learn, expected
+):
+    def turns(first, last):
+        return [answer(first) | keys, question("Q"), answer(last)]
+
+    records = [
+        vote("why?", turns("A A A A", "B"), turns("C", "D")),
+        vote("why?", turns("A A A A", "B"), "D"),
+        vote("why?", turns("CC", "B"), turns("C", "D")),
+    ]
+    assert masked_words(tmp_path, records, family, chat={"learn": learn}) == expected
+
+
+def test_conversations_that_part_at_a_later_question_are_masked_from_the_answer_before(tmp_path):
+    start = [question("why?"), answer("a"), question("how?"), answer("A")]
+    chosen, rejected = [question("B B B B"), answer("C")], [question("D"), answer("E")]
+    record = {"chosen": start + chosen, "rejected": start + rejected}
+    assert masked_words(tmp_path, [record], corpus={"messages": None}) == [("ABBBBC", "ADE")]
+
+
+def test_a_token_that_joins_the_prompt_to_one_answer_starts_the_mask_of_both(tmp_path):
+    template = (
+        "{% for x in messages %}{{ x.role }}: {{ x.content }}</s>{% endfor %}"
+        "{% if add_generation_prompt %}assistant: {% endif %}"
+    )
+    records = [vote("Why?", "the end", "~"), vote("Why?", "~", "the end")]
+    files = {"train.jsonl": jsonl(records), **model_files("mistral", template)}
+    split = loaders.load(build_in(tmp_path, votes(), files) / "dpo")["train"]
+    row = split.to_pandas().iloc[0]
+    assert row["chosen_loss_spans"][0] + 1 == row["rejected_loss_spans"][0]
+    both = " the end</s>", " ~</s>"
+    assert completions(split) == [both, both[::-1]]
+
+
+def test_answers_to_an_empty_prompt_are_dropped(tmp_path):
+    records = [vote("Why?", "So.", "No."), vote("", "So.", "No."), vote(None, "So.", "No.")]
+    assert len(built(tmp_path, votes(), {"train.jsonl": jsonl(records)})["train"]) == 1
+    assert [row["reason"] for row in dropped(tmp_path).values()] == ["empty", "empty"]
+
+
+@pytest.mark.parametrize("start", [EARLIER, [SYSTEM, EARLIER[-1]], [question("Is it warm? ")]])
+def test_an_answer_that_has_another_prompt_is_refused(tmp_path, start):
+    files = {"train.jsonl": jsonl([vote("Is it warm?", [*start, GOOD], [*start, BAD])])}
+    with pytest.raises(InputError, match=r"line 1: the answer 'chosen': .* delete `messages`"):
+        built(tmp_path, votes(), files)
+    data = built(tmp_path, votes({"messages": None}), files)
+    assert completions(data["train"]) == [("It is.<|im_end|>\n", "No idea.<|im_end|>\n")]
 
 
 def called(**arguments):
@@ -251,6 +330,7 @@ def size(table):
     [
         ({"chosen": [GOOD], "rejected": [BAD]}, "do not start with the same question"),
         ({"chosen": [question("A?"), GOOD], "rejected": [question("B?"), BAD]}, "same question"),
+        ({"chosen": [SYSTEM, *EARLIER, GOOD], "rejected": [*EARLIER, BAD]}, "system message"),
         ({"chosen": "It is.", "rejected": "No idea."}, "must be a list of objects"),
     ],
 )

@@ -244,10 +244,7 @@ class Dataset(Model):
 
     @property
     def chat_settings(self) -> Chat:
-        settings = self.chat if isinstance(self.chat, Chat) else Chat()
-        # An earlier answer belongs to a preference's prompt, and all after that is learnt.
-        is_all = self.has_rejected and settings.learn == "last"
-        return settings.model_copy(update={"learn": "all"}) if is_all else settings
+        return self.chat if isinstance(self.chat, Chat) else Chat()
 
     def rules(self, corpus: BaseCorpus | None = None) -> list[Rule]:
         """Return, in order, those that are on and that can judge its kind of row."""

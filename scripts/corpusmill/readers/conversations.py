@@ -53,36 +53,65 @@ def _preference(
     places: ChatPlaces, find: _Find, beside: Mapping[str, Any]
 ) -> Sequence[list[Message]]:
     """Return the chosen conversation and the rejected one, each with its prompt."""
-    answers = list(map(find, places.answers))
     if places.messages is None:
-        try:
-            chosen, rejected = map(read_messages, answers)
-        except InputError as error:
-            raise InputError(
-                f"in `chosen` or `rejected`, {error} If they are only answers, name their prompt "
-                "with `messages`."
-            ) from None
-        questions = {first_question(messages) for messages in (chosen, rejected) if messages}
-        if len(questions) > 1 or None in questions:
-            raise InputError(
-                "`chosen` and `rejected` do not start with the same question. If they are only "
-                "answers, name their prompt with `messages`."
-            )
-        return with_common_prompt(chosen, rejected)
+        return _whole_conversations(*map(find, places.answers))
     given = find(places.messages) if isinstance(places.messages, str) else None
-    if _is_spelt_list(given):  # a table that holds its prompts as JSON may hold the answers so too
-        answers = [json.loads(x, strict=False) if _is_spelt_list(x) else x for x in answers]
     if isinstance(given, str) and not (_is_spelt_list(given) or read_transcript(given)):
         prompt = _of_role(USER, [given])
     else:
         prompt = _messages(places.messages, find, beside)
-    both = []
-    for place, answer in zip(places.answers, answers, strict=True):
+    conversations = []
+    for place in places.answers:
         try:
-            both.append(as_prompt(prompt) + _new_in(_of_role(ASSISTANT, [answer]), prompt))
+            answer = _answer(find(place), prompt, is_prompt_spelt=_is_spelt_list(given))
         except InputError as error:
             raise InputError(f"the answer {place!r}: {error}") from None
+        conversations.append(as_prompt(prompt) + answer)
+    if not (prompt or beside.get(SYSTEM)):
+        return [], []  # answers to nothing are dropped as empty
+    # Only a prompt without a question can leave the two without a common first one.
+    return with_common_prompt(*conversations) or conversations
+
+
+def _whole_conversations(*given: Any) -> Sequence[list[Message]]:
+    cure = "If they are only answers, name their prompt with `messages`."
+    try:
+        chosen, rejected = map(read_messages, given)
+    except InputError as error:
+        raise InputError(f"in `chosen` or `rejected`, {error} {cure}") from None
+    both = with_common_prompt(chosen, rejected)
+    if not both or any(messages and first_question(messages) is None for messages in both):
+        raise InputError(
+            "`chosen` and `rejected` do not start with the same question and system message, as "
+            f"two answers to one prompt do. {cure}"
+        )
     return both
+
+
+def _answer(given: Any, prompt: list[Message], *, is_prompt_spelt: bool) -> list[Message]:
+    """Return the messages that follow the prompt. A text is one, unless it spells several."""
+    if is_prompt_spelt and _is_spelt_list(given):  # a table that holds JSON
+        messages = read_messages(given)
+    else:
+        messages = _spelt_after(prompt, given) or _of_role(ASSISTANT, [given])
+    answer = _new_in(messages, prompt)
+    if answer and answer[0].role != ASSISTANT:
+        raise InputError(
+            f"it starts with a {answer[0].role} message, but not with the prompt. If `chosen` and "
+            "`rejected` are whole conversations, delete `messages`."
+        )
+    return answer
+
+
+def _spelt_after(prompt: list[Message], given: Any) -> list[Message]:
+    """Return the messages of a transcript, or of JSON in a string, if they repeat the prompt."""
+    if not (_is_spelt_list(given) or (isinstance(given, str) and read_transcript(given))):
+        return []
+    try:
+        messages = read_messages(given)
+    except InputError:
+        return []
+    return messages if _new_in(messages, prompt) != messages else []
 
 
 def _is_spelt_list(value: Any) -> bool:
