@@ -75,15 +75,16 @@ def test_what_the_hook_leaves_of_a_blocked_row_blocks_no_other_row(tmp_path):
     assert blocked(tmp_path) == [("train", 5), ("train", 40), ("train", 41), ("valid", 2)]
 
 
-def test_the_rows_that_have_a_blocked_one_as_their_context_stay_without_it(tmp_path):
-    rows = [{"text": text, "url": "site"} for text in (page(1), NAME, page(2), page(3))]
+@pytest.mark.parametrize("name", [NAME, NAME.replace(" ", "\t")])
+def test_the_rows_that_have_a_blocked_one_as_their_context_stay_without_it(tmp_path, name):
+    rows = [{"text": text, "url": "site"} for text in (page(1), name, page(2), page(3))]
     keys = {"context": {"by": "url", "before": 2}, "clean": {}}
     build_in(tmp_path, config(**keys), files() | {"train.jsonl": chats.jsonl(rows)})
     assert [line for _, line, _ in found(tmp_path, NAME)] == [2, 3, 4]
     run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
     build_in(tmp_path, config("blocked.txt", **keys))
     assert blocked(tmp_path) == [("train", 2)]
-    assert found(tmp_path, NAME) == [("train.jsonl", 2, "blocked")]
+    assert found(tmp_path, name) == [("train.jsonl", 2, "blocked")]
     assert "Deleted 1 of 3 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
     assert not found_in(tmp_path / "work", ["Zebulon"])
 
@@ -97,13 +98,19 @@ def test_a_row_that_was_given_as_ids_is_blocked_by_its_text(tmp_path):
     assert "Deleted 1 of 2 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
 
 
-@pytest.mark.parametrize("keys", [{}, {"template": "Q: {source} A: {target}"}])
-def test_of_a_pair_only_the_side_that_holds_the_text_is_blocked(tmp_path, keys):
-    sources = "good film", f"{NAME} is good", "bad film"
+TEMPLATE = {"template": "Q: {source} A: {target}"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [({}, NAME), (TEMPLATE, NAME), (TEMPLATE, "Quaxley is"), (TEMPLATE, "is good A: positive")],
+)
+def test_of_a_pair_only_the_side_that_holds_the_text_is_blocked(tmp_path, keys, text):
+    sources = "good film", f"{NAME}   is good", "bad film"  # the ids spell one space
     rows = [{"en": source, "label": "positive"} for source in sources]
     settings, given = parallel({"c": {"train": rows}}, [["en", "label"]], **keys)
     build_in(tmp_path, settings, given)
-    run(tmp_path, "search", "store/mt", NAME, "--block", "blocked.txt")
+    run(tmp_path, "search", "store/mt", text, "--block", "blocked.txt")
     settings["datasets"]["mt"]["clean"] = {"block": "blocked.txt"}
     build_in(tmp_path, settings)
     assert blocked(tmp_path, "store/mt") == [("train", 2)]
@@ -139,6 +146,18 @@ def test_a_conversation_is_blocked_by_what_it_says_and_not_by_its_system_prompt(
     (tmp_path / "train.jsonl").unlink()
     refused = corpusmill_here("search", "store/sft", "Nobody", "--block", "new.txt", cwd=tmp_path)
     assert "Nothing was blocked" in refused.stderr and not (tmp_path / "new.txt").exists()
+
+
+def test_a_text_in_a_system_prompt_blocks_no_conversation_that_lacks_it(tmp_path):
+    def talk(persona):
+        said = {"system": f"You are {persona}.", "user": "Hello!", "assistant": "Good day."}
+        return {"messages": [{"role": role, "content": text} for role, text in said.items()]}
+
+    given = {"train.jsonl": chats.jsonl(map(talk, ["a baker", NAME, "a judge"]))}
+    build_in(tmp_path, chats.chat_config(), given | chats.model_files(next(iter(chats.FAMILIES))))
+    run(tmp_path, "search", "store/sft", NAME, "--block", "blocked.txt")
+    build_in(tmp_path, chats.chat_config(clean={"block": "blocked.txt"}))
+    assert blocked(tmp_path, "store/sft") == [("train", 2)]
 
 
 def test_a_file_that_is_no_block_list_is_refused_and_left_as_it_is(tmp_path):

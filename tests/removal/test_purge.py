@@ -9,10 +9,10 @@ import pytest
 import loaders
 from corpusmill.planning.freeze import plan_config
 from loaders.format.bucket import Bucket
-from tests import s3
+from tests import chats, preferences, s3
 from tests.building import ROOT, build_in, corpusmill_here, write
 from tests.leaks.searching import found_in
-from tests.removal.pages import NAME, SECRET, config, files, run
+from tests.removal.pages import NAME, SECRET, config, files, page, run
 
 pytestmark = pytest.mark.slow
 
@@ -73,6 +73,11 @@ def test_afterwards_neither_the_text_nor_its_ids_are_in_the_store_the_work_folde
     assert "the tag words goes too" in listed and "the tag bytes goes too" in listed
     assert "  train.jsonl: lines 5, 40, 41\n  valid.jsonl: line 2\n" in listed
     assert "the tag words goes too" in run(project, "purge", "blocked.txt", bucket.url)
+    wrong = {".": store, f"{bucket.url}/web": bucket.url, f"s3://{s3.BUCKET}": "s3://"}
+    for place, cure in wrong.items():
+        assert (
+            f"such as {cure}" in corpusmill_here("purge", "blocked.txt", place, cwd=project).stderr
+        )
     mirrored(bucket, places[2])
     assert list(map(every_file, places)) == before
 
@@ -147,6 +152,44 @@ def test_rows_are_followed_through_the_parts_of_a_file_an_edit_and_a_hook(tmp_pa
     assert "Deleted 1 of 3 versions" in said and "train.jsonl: lines 5, 40, 41" in said
     assert not holding(tmp_path / "work", []) and not holding(tmp_path / "store", [])
     assert len(texts - set((tmp_path / "work/concatenate").iterdir())) == 3 < len(texts) - 2
+
+
+@pytest.mark.parametrize("side", ["source", "good", "bad"])
+def test_each_side_of_a_preference_is_purged(tmp_path, side):
+    rows = [{"source": page(n), "good": page(n + 10), "bad": page(n + 20)} for n in range(3)]
+    rows[1][side] = SECRET
+    build_in(tmp_path, preferences.pair_votes(), {"train.jsonl": chats.jsonl(rows)})
+    run(tmp_path, "search", "store/dpo", NAME, "--block", "blocked.txt")
+    store = build_in(tmp_path, preferences.pair_votes(clean={"block": "blocked.txt"}))
+    assert "Deleted 1 of 2 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
+    assert not holding(tmp_path / "work", []) and not holding(store, [])
+    assert len(loaders.load(store / "dpo")["train"]) == 2
+
+
+def test_a_version_that_stays_is_named_if_its_vocabulary_may_have_the_words(tmp_path):
+    settings, short = config(), {"max_len": 61, "max_unknown_share": 1}
+    web, reused = settings["datasets"]["web"], {"type": "artifact", "path": "store/web"}
+    settings["datasets"]["short"] = web | {"filter": short}
+    settings["datasets"]["arm"] = web | {"filter": short, "tokenizer": reused}
+    del settings["corpora"]["pages"]["splits"]["valid"]
+    build_in(tmp_path, settings, files())
+    store = build_in(tmp_path, None)  # `arm` can be planned only now
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    said = run(tmp_path, "purge", "blocked.txt", "--yes")
+    named = {line.partition("@")[0] for line in said.splitlines() if " stays, " in line}
+    assert named == {name.partition("/")[0] for name in holding(store, [])} == {"short", "arm"}
+    assert said.count(" stays, ") == 2
+
+
+def test_a_version_that_only_its_changed_ids_tell_of_is_named(tmp_path):
+    hook = {"hook.py": "def start(text, lang):\n    return ' '.join(text.split()[:35])\n"}
+    store = build_in(tmp_path, config(preprocess="hook.py:start"), files() | hook)
+    older = (store / "web/last").read_text().strip()
+    build_in(tmp_path, config())
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    write(tmp_path, None, files(with_secret=False))
+    shutil.rmtree(tmp_path / "work")
+    assert f"web@{older} may still hold a blocked row" in run(tmp_path, "purge", "blocked.txt")
 
 
 @pytest.mark.parametrize("name", ["format1/store/mt", "format2/store/cleaned_segments"])

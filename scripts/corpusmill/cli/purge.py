@@ -13,7 +13,7 @@ from corpusmill.remote.copies import discard
 from corpusmill.removal.holdings import BlockedRows, Holdings, RawRow
 from corpusmill.removal.intermediates import Intermediates
 from corpusmill.removal.stores import PurgedStore, StoredVersion, opened_store
-from corpusmill.store.keeping import delete_paths
+from corpusmill.store.keeping import delete_paths, versions_read_by
 from loaders.errors import InputError
 from loaders.format.reference import LAST, TAGS
 
@@ -62,6 +62,7 @@ def purge(block_list: Path, place: str, *, delete: bool) -> Iterator[str]:
 
 def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
     found, listed, staying = _Findings(), set[str](), set[str]()
+    built_on: dict[StoredVersion, set[str]] = {}  # of each version that stays
     for version in store.versions():
         try:
             record = store.record(version)
@@ -77,8 +78,21 @@ def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
             found.segments |= holdings.segments
         else:
             staying |= record.manifest.files.keys()
+            built_on[version] = versions_read_by(record.recipe)
+            if holdings.has_taught_vocabulary:
+                found.notes.append(
+                    f"{version} stays, as it dropped its blocked rows, but its vocabulary learnt "
+                    "from them first. If their words must go too, delete that version."
+                )
         if holdings.doubt:
             found.notes.append(f"{version} may still hold a blocked row: {holdings.doubt}.")
+    found.notes += (
+        f"{version} stays, but was built on {gone}, and so cannot be rebuilt. If it took that "
+        "vocabulary and the words of a blocked row must go too, delete that version."
+        for version, bases in built_on.items()
+        for gone in found.versions
+        if gone.version in bases
+    )
     found.segments = (found.segments & store.pooled()) - staying
     if not found.failures and (strays := [*store.leftovers(), *sorted(store.pooled() - listed)]):
         found.notes.append(

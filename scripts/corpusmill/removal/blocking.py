@@ -4,6 +4,7 @@ A row gets a line for each form that its text has: as read, as prepared, and as 
 build knows the first two, and `purge` may have only the last.
 """
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -18,10 +19,12 @@ from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
 from corpusmill.report.clusters import NEAR_DUPLICATE
 from corpusmill.report.fates import RowOrigin, keys_by_group, line_keys, rows_on_lines
 from corpusmill.report.runs import stored_runs
+from corpusmill.shards.compared import spoken_text
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.rows import Dropped
+from loaders.text.conversation import INSTRUCTORS
 
 
 class _Form(NamedTuple):
@@ -31,12 +34,16 @@ class _Form(NamedTuple):
     is_as_read: bool
     is_decoded: bool
     is_framed: bool
+    texts: list[str]
     holds_text: list[bool]
     lines: list[list[str]]  # of the block list: one, or none for an empty side
 
     @property
     def has_it_unframed(self) -> bool:
         return any(self.holds_text) and not self.is_framed
+
+    def searched_loosely(self, text: str) -> "_Form":
+        return self._replace(holds_text=[_loose(text) in _loose(side) for side in self.texts])
 
 
 def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[str]:
@@ -105,19 +112,35 @@ def _forms(
     for run in runs:
         for row in np.flatnonzero(is_wanted(run.group, run.files, run.lines)).tolist():
             forms[run.origin(row)[:3]].append(_form(run, row, text))
+    for line, of_line in forms.items():
+        if not any(form.has_it_unframed for form in of_line):
+            forms[line] = [form.searched_loosely(text) for form in of_line]
     return forms
+
+
+def _loose(text: str) -> str:
+    """Return it without what a tokenizer may change: case, accents and white space."""
+    letters = unicodedata.normalize("NFKD", text).casefold()
+    return "".join(x for x in letters if not (x.isspace() or unicodedata.combining(x)))
 
 
 def _form(run: TextRun, row: int, text: str) -> _Form:
     sides: list[pa.Array] = [texts[row : row + 1] for texts in run.sides]
-    kind = {"is_chat": run.is_chat, "is_framed": run.is_framed}
+    texts = [x[0].as_py() or "" for x in said(sides, is_chat=run.is_chat)]
+    # A signature leaves out the system prompt. So where only that has the text, it would find the
+    # conversations that lack it.
+    is_exact = run.is_framed
+    if run.is_chat and any(_loose(text) in _loose(side) for side in texts):
+        turns = (spoken_text(side, INSTRUCTORS)[0].as_py() or "" for side in sides)
+        is_exact |= not any(_loose(text) in _loose(side) for side in turns)
     return _Form(
         repeat=int(run.repeats[row]),
         is_as_read=run.is_as_read,
         is_decoded=run.is_decoded,
         is_framed=run.is_framed,
-        holds_text=[text in (x[0].as_py() or "") for x in said(sides, is_chat=run.is_chat)],
-        lines=[Fingerprints.of(texts, **kind).lines() for texts in sides],
+        texts=texts,
+        holds_text=[text in side for side in texts],
+        lines=[Fingerprints.of(x, is_chat=run.is_chat, is_framed=is_exact).lines() for x in sides],
     )
 
 
@@ -133,7 +156,9 @@ def _chosen(
     plain = [form for form in forms if not form.is_framed]
     count = len(record.manifest.columns)
     sides = {number for form in plain for number in range(count) if form.holds_text[number]}
-    if not sides:  # the ids spell it in another way, or across the sides of a template
-        sides = set(range(count)) if record.manifest.groups[origin.group].template else {side}
+    if not sides and plain and record.manifest.groups[origin.group].template:
+        # The text goes across the sides. One is enough, and the longest is least likely a label.
+        sides = {int(np.argmax(list(map(len, plain[0].texts))))}
+    sides = sides or {side}
     for form in forms:
         yield from ((form, x) for x in sorted(sides | {side} if form.is_framed else sides))

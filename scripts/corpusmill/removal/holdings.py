@@ -9,13 +9,17 @@ import numpy as np
 
 from corpusmill.cleaning.verdicts import BLOCKED, KEPT
 from corpusmill.matching.blocklist import BlockList
+from corpusmill.models import TRAIN
 from corpusmill.removal.texts import TextRun, VersionText
 from corpusmill.report.fates import RowOrigin, fates
+from corpusmill.rules.reasons import follows_tokenizing
 from corpusmill.store.record import Record
 from loaders.format.columns import Array
 from loaders.format.manifest import SPLITS, digest
+from loaders.format.metadata import flattened
 
 _BLOCK_KEY = "clean.block"
+_GIVEN_TOKENIZERS = "pretrained", "artifact"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Holdings:
     segments: set[str] = field(default_factory=set)
     raw: set[RawRow] = field(default_factory=set)
     doubt: str = ""  # why a row may have been missed
+    has_taught_vocabulary: bool = False  # whether a row did so, and was then dropped
 
 
 class BlockedRows:
@@ -55,24 +60,25 @@ class BlockedRows:
         for origin, listed in fates(record, sides).items():
             found.raw.add(_raw_row(record, text, origin, sides[origin]))
             for fate in listed:
+                if fate.split == TRAIN and follows_tokenizing(fate.reason):
+                    found.has_taught_vocabulary = _learns_vocabulary(record)
                 # Without the rule, `blocked` can be an older artifact's name for a field.
                 is_withheld = fate.reason == BLOCKED and _BLOCK_KEY in record.recipe["resources"]
                 if fate.reason == KEPT or (manifest.has_raw_text and not is_withheld):
                     stored.add(origin[:3])
                     found.segments.update(filter(None, [fate.segment]))
-                    if (
-                        text.has_context and fate.reason == KEPT
-                    ):  # any later row of its document may start with it
+                    # Any later row of its document may start with it.
+                    if text.has_context and fate.reason == KEPT:
                         every = manifest.segments[f"{SPLITS}/{fate.split}"]
                         both = zip(every.files, every.groups, strict=True)
                         found.segments.update(x for x, group in both if group == origin.group)
         found.rows = len(stored)
-        is_unsure = any(files and text.is_framed(x) for x, files in text.missing_files.items())
+        is_unsure = any(files and text.is_altered(x) for x, files in text.missing_files.items())
         if is_unsure and not (found.rows or self._was_built_with(record)):
             found.doubt = (
-                "its rows are framed by a template or a prefix, and their own text is neither in "
-                "the work folder nor in an unchanged input. See that `corpusmill search` does not "
-                "find the text there, and delete the version if it does"
+                "its ids do not spell just what was read, and that text is neither in the work "
+                "folder nor in an unchanged input. See that `corpusmill search` does not find the "
+                "text there, and delete the version if it does"
             )
         return found
 
@@ -89,6 +95,15 @@ class BlockedRows:
                 self._known[run.name] = by_side
         for side, rows in enumerate(by_side):
             yield from ((run.origin(row), side) for row in rows)
+
+
+def _learns_vocabulary(record: Record) -> bool:
+    settings = flattened(record.recipe["dataset"])
+    return any(
+        key.endswith(".extend") or (key.endswith(".type") and value not in _GIVEN_TOKENIZERS)
+        for key, value in settings.items()
+        if key.startswith("tokenizer.")
+    )
 
 
 def _raw_row(record: Record, text: VersionText, origin: RowOrigin, side: int) -> RawRow:

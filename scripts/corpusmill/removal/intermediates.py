@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from corpusmill.config.corpora import REJECTED_COLUMN
 from corpusmill.files import names_in
 from corpusmill.matching.blocklist import BlockList
 from corpusmill.planning.plan import LOGS
@@ -82,7 +83,8 @@ def _takes(output: str, inputs: list[str], holding: dict[str, None]) -> bool:
 def _has_blocked_text(path: Path, block_list: BlockList) -> bool:
     table = read_table(path)
     for name, column in zip(table.column_names, table.columns, strict=True):
-        if name.startswith(".") or not pa.types.is_large_string(column.type):
+        is_side = name == REJECTED_COLUMN or not name.startswith(".")
+        if not (is_side and pa.types.is_large_string(column.type)):
             continue
         for texts in column.chunks:
             if _is_blocked(texts, block_list).any():

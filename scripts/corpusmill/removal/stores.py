@@ -80,7 +80,10 @@ class StoreFolder(PurgedStore):
         self._path = path.absolute()
 
     def versions(self) -> list[StoredVersion]:
-        return [StoredVersion(x.name, name) for x in self._datasets() for name in versions(x)]
+        found = [StoredVersion(x.name, name) for x in self._datasets() for name in versions(x)]
+        deeper = self._path.glob(f"*/*/*/{MANIFEST}")
+        _require_store(str(self._path), found, (str(x.relative_to(self._path)) for x in deeper))
+        return found
 
     def _datasets(self) -> list[Path]:
         return sorted(path for path in self._path.glob("[!.]*") if path.is_dir())
@@ -142,7 +145,9 @@ class StoreInBucket(PurgedStore):
         return found
 
     def versions(self) -> list[StoredVersion]:
-        return [x for x, keys in self._folders().items() if _manifest(x) in keys]
+        found = [x for x, keys in self._folders().items() if _manifest(x) in keys]
+        _require_store(self._bucket.url, found, self._keys)
+        return found
 
     def record(self, version: StoredVersion) -> Record:
         document = self._bucket.read(_manifest(version)) or b""
@@ -181,6 +186,13 @@ class StoreInBucket(PurgedStore):
             keys += [_manifest(version), *(set(self._folders()[version]) - {_manifest(version)})]
         for key in keys:
             self._bucket.delete(key)
+
+
+def _require_store(place: str, found: list[StoredVersion], files: Iterable[str]) -> None:
+    """Refuse a place above or within a store, where nothing would be found."""
+    for file in () if found else files:
+        if match := re.fullmatch(f"(.+)/[^/]+/[0-9a-f]{{16}}/{MANIFEST}", f"{place}/{file}"):
+            raise InputError(f"{place} is no store. Name the whole store, such as {match[1]}.")
 
 
 def _manifest(version: StoredVersion) -> str:

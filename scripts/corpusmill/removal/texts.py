@@ -119,6 +119,13 @@ class VersionText:
         settings = self._record.manifest.groups[group]
         return bool(self._is_chat or self.has_context or settings.template or any(settings.texts))
 
+    def is_altered(self, group: int) -> bool:
+        """Tell whether a frame, an edit, the hook or the unknown id may have changed its rows."""
+        manifest = self._record.manifest
+        accounts = (x for split in manifest.splits.values() for x in split if x.group == group)
+        has_unknown = any(any(account.unknown.values()) for account in accounts)
+        return self.is_framed(group) or manifest.rewrites_text or has_unknown
+
     @property
     def has_context(self) -> bool:
         """Whether a row's prepared text and its ids start with those of earlier rows."""

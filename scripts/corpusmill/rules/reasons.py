@@ -30,6 +30,11 @@ _CURES = {
 }
 
 
+def follows_tokenizing(reason: str) -> bool:
+    """Tell whether a tokenizer may have learnt from a row before it was dropped for this."""
+    return reason in _ON_TOKENS
+
+
 def explanation(reason: str) -> str:
     if reason not in EXPLANATIONS and is_by_hook(reason):
         return "The preprocess hook gave this reason."

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from corpusmill.formatting import counted
 from corpusmill.locks import is_locked
@@ -68,9 +69,14 @@ def reused_versions(dataset: Path) -> set[str]:
     found: set[str] = set()
     for version in staying:
         with suppress(InputError, OSError):
-            for source in read_document(dataset / version)["recipe"]["resources"].values():
-                found.update(*(Path(file["path"]).parts for file in source["files"].values()))
+            found |= versions_read_by(read_document(dataset / version)["recipe"])
     return found
+
+
+def versions_read_by(recipe: dict[str, Any]) -> set[str]:
+    """Return the versions from which a recipe takes a tokenizer, or the rows to hold out."""
+    files = (file for source in recipe["resources"].values() for file in source["files"].values())
+    return {part for file in files for part in Path(file["path"]).parts if is_version(part)}
 
 
 @contextmanager
