@@ -140,6 +140,7 @@ def forget_code(monkeypatch):
         ("stages/filter.py", CODE, "filter"),
         ("tokenizers/numbering.py", CODE, "build_dictionary"),
         ("tokenizers/sentencepiece.py", CODE, "train_tokenizer"),
+        ("tokenizers/config.py", CODE, "train_tokenizer"),
         ("readers/formats/parallel.py", CODE, "concatenate"),
         ("readers/text.py", CODE, "concatenate"),
         ("rules/empty.py", CODE, "clean"),
@@ -177,7 +178,6 @@ def test_every_module_of_the_fast_paths_is_in_the_key_of_tokenize(monkeypatch):
     modules = set((ROOT / "scripts/corpusmill/tokenizers").rglob("*.py"))
     others = {
         "__init__.py",
-        "config.py",
         "conversion.py",
         "overruling.py",
         "transformers_process.py",
@@ -216,6 +216,13 @@ def test_another_version_of_a_library_changes_only_the_keys_of_tasks_that_use_it
     monkeypatch.setattr(code, "libraries", lambda: installed | {library: "0"})
     changed = [stage_name(task) for task in plan_config(config).tasks if task.key not in before]
     assert next(iter(changed), None) == first
+
+
+def test_the_key_of_a_web_archive_has_the_library_that_reads_it(monkeypatch):
+    uses, installed = frozenset({"corpusmill.readers.formats.warc"}), code.libraries()
+    before = code.code_key.__wrapped__(uses)
+    monkeypatch.setattr(code, "libraries", lambda: installed | {"fastwarc": "0"})
+    assert code.code_key.__wrapped__(uses) != before
 
 
 @pytest.mark.parametrize("name", ["00", "35x", "99"])

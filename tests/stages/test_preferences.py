@@ -340,6 +340,33 @@ def test_answers_without_a_prompt_are_refused(tmp_path, record, fault):
         built(tmp_path, votes({"messages": None}), {"train.jsonl": jsonl([record])})
 
 
+@pytest.mark.parametrize("format", ["jsonl", "parquet"])
+@pytest.mark.parametrize("is_chat", [True, False])
+def test_a_misspelt_place_is_told_with_its_own_key(tmp_path, format, is_chat):
+    record = vote("Why?", "So.", "No.", source="the dog", good="der Hund")
+    pq.write_table(pa.Table.from_pylist([record]), tmp_path / "train.parquet")
+    corpus = {"format": format, "rejected": "worse", "splits": {"train": f"train.{format}"}}
+    config = votes(corpus) if is_chat else pair_votes(corpus=corpus)
+    with pytest.raises(InputError, match=r"'worse'.* Correct `rejected`"):
+        built(tmp_path, config, {"train.jsonl": jsonl([record])})
+
+
+@pytest.mark.parametrize(("side", "lines"), [("target", [1, 2]), ("source", [3])])
+def test_overlap_by_the_target_compares_both_answers(tmp_path, side, lines):
+    train = [("a", "gut", "b"), ("c", "d", "gut"), ("good", "e", "f"), ("g", "h", "i")]
+    files = {
+        f"{split}.jsonl": jsonl(dict(zip(("source", "good", "bad"), x, strict=True)) for x in rows)
+        for split, rows in {"train": train, "test": [("good", "gut", "a")]}.items()
+    }
+    config = pair_votes(
+        corpus={"splits": {"train": "train.jsonl", "test": "test.jsonl"}},
+        clean={"drop_eval_overlap": {"side": side}},
+        filter={"max_unknown_share": 1},
+    )
+    build_in(tmp_path, config, files)
+    assert sorted(dropped(tmp_path)) == lines
+
+
 def with_plain_corpus():
     config = votes(corpora=["votes", "talks"])
     config["corpora"]["talks"] = config["corpora"]["votes"] | {"chosen": None, "rejected": None}

@@ -18,6 +18,7 @@ from corpusmill.user_cache import remembered
 LIBRARIES = (
     "datasets",
     "fasttext",
+    "fastwarc",
     "ftfy",
     "gigatoken",
     "jinja2",
@@ -63,7 +64,6 @@ _NO_EFFECT = (
     "corpusmill.rules.registry",
     "corpusmill.rules.sections",
     "corpusmill.shards.receipts",
-    "corpusmill.tokenizers.config",
 )
 
 

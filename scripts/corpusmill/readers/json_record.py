@@ -49,6 +49,7 @@ class Wanted:
     needs_object: bool = True
     beside_messages: tuple[str, ...] = ()  # keys that a record may have
     field_types: tuple[FieldType, ...] = ()
+    config_keys: tuple[tuple[str, str], ...] = ()  # each place of a text, and the key that names it
 
     @property
     def empty_row(self) -> list[bytes | None]:
@@ -64,6 +65,7 @@ class Wanted:
             needs_object=corpus.needs_object,
             beside_messages=tuple(corpus.keys_beside_messages),
             field_types=tuple(field.type for field in corpus.fields.values()),
+            config_keys=tuple((place, corpus.key_of(place)) for place in texts),
         )
 
 
@@ -76,11 +78,12 @@ def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
             record = checked_record(line, _parse_values, wanted.needs_object)
             keys = wanted.beside_messages if isinstance(record, dict) else ()
             beside = {key: record[key] for key in keys if key in record}
-            texts = conversations_of(wanted.messages, wanted.texts, partial(_part, record), beside)
+            find = partial(_part, record, wanted)
+            texts = conversations_of(wanted.messages, wanted.texts, find, beside)
             record = _parse(line) if wanted.fields else None
         else:
             record = checked_record(line, _parse, wanted.needs_object)
-            texts = [_text_at(record, place) for place in wanted.texts]
+            texts = [_text(_part(record, wanted, place), place) for place in wanted.texts]
         values = [_spelt(_value_at(record, place)) for place in wanted.fields]
         return [None if text is None else text.encode() for text in (*texts, *values)]
     except RecursionError:
@@ -121,15 +124,12 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def _text_at(record: Any, place: str) -> str:
-    return _text(_find(record, place, place), place)
-
-
-def _part(record: Any, place: str) -> Any:
+def _part(record: Any, wanted: Wanted, place: str) -> Any:
     try:
         return _find(record, place, place)
     except InputError as error:
-        raise InputError(str(error).replace("`columns`", "`messages`")) from None
+        key = dict(wanted.config_keys).get(place, "columns")
+        raise InputError(str(error).replace("`columns`", f"`{key}`")) from None
 
 
 def _value_at(record: Any, place: str) -> Any:

@@ -168,9 +168,9 @@ def find_columns(
     if corpus.is_chat:
         present = [field.name for field in kind] if pa.types.is_struct(kind) else []
         names += [key for key in corpus.keys_beside_messages if key in present]
-        texts = [(name, find_place(kind, name, where, "messages")) for name in names]
+        texts = [(name, find_place(kind, name, where, corpus.key_of(name))) for name in names]
     else:
-        texts = [(name, _text_place(kind, name, where)) for name in names]
+        texts = [(name, _text_place(kind, name, where, corpus.key_of(name))) for name in names]
     fields = [_field_place(kind, str(field.place), where) for field in corpus.fields.values()]
     return Columns(records, texts, fields)
 
@@ -183,8 +183,8 @@ def _field_place(row_type: pa.DataType, name: str, where: object) -> Place:
     return place
 
 
-def _text_place(row_type: pa.DataType, name: str, where: object) -> Place:
-    place = find_place(row_type, name, where, "columns")
+def _text_place(row_type: pa.DataType, name: str, where: object, key: str) -> Place:
+    place = find_place(row_type, name, where, key)
     kind, depth = place.type, len(place.steps)
     while hasattr(kind, "value_type"):  # lists and dictionaries
         kind, depth = kind.value_type, depth + 1

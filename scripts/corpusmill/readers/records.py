@@ -102,6 +102,11 @@ class RecordFormat(Format):
             return [*(x for _, places in self.messages for x in places or ()), *chat.answers]
         return list(filter(None, (self.messages, *chat.answers)))
 
+    def key_of(self, place: str) -> str:
+        """Return the key of the config that names this place of a text."""
+        answers = {self.chosen: "chosen", self.rejected: "rejected"}
+        return answers.get(place, "messages" if self.is_chat else "columns")
+
     @property
     def keys_beside_messages(self) -> list[str]:
         """Return the keys that belong to a record's conversation though the config names none."""

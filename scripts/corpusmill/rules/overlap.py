@@ -150,8 +150,8 @@ class Overlap(PlannedRule):
         """Return the sides that are compared."""
         forms = [shard.read, shard.edited, shard.prepared]
         if self.overlap.side in shard.schema.roles:
-            side = shard.schema.roles.index(self.overlap.side)
-            forms = [text.column(text.columns[side]) for text in forms]
+            sides = [n for n, role in enumerate(shard.schema.roles) if role == self.overlap.side]
+            forms = [text.with_sides(sides) for text in forms]
         read, edited, prepared = forms
         return EvalShard(
             text=ComparedText.of(shard, read),

@@ -120,6 +120,11 @@ class TextShard(Model):
         prefix = self.prefixes[self.columns.index(name)] if self.prefixes else ""
         return self.model_copy(update={"columns": (name,), "prefixes": (prefix,) * bool(prefix)})
 
+    def with_sides(self, sides: Sequence[int]) -> "TextShard":
+        prefixes = [self.prefixes[side] for side in sides if self.prefixes]
+        columns = tuple(self.columns[side] for side in sides)
+        return self.model_copy(update={"columns": columns}).after(*prefixes)
+
     def with_roles(self, roles: Sequence[Role], *wanted: Role) -> "TextShard":
         """Return the first side that has each of the wanted roles. `roles` is by side."""
         columns = tuple(self.columns[roles.index(role)] for role in wanted)
