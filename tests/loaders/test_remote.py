@@ -125,6 +125,34 @@ def test_loops_that_stand_still_leave_their_room_to_one_that_goes_on(tight, expe
         assert list(map(digest, [*first, *loop])) == expected
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("prefetch", "workers"), [(0, 0), (2, 0), (2, 2)])
+@pytest.mark.parametrize(("kind", "length"), [(PackedLoader, "seq_len"), (MaskedLoader, "max_len")])
+def test_questions_within_a_loop_get_the_same_answers_in_the_smallest_stage(
+    data, tight, tmp_path, kind, length, prefetch, workers
+):
+    def answers(train):
+        options = {length: 256, "batch_size": 4 if kind is PackedLoader else 100, "window_mb": 0.4}
+        loader, found = kind(train, prefetch=prefetch, num_workers=workers, **options), []
+        steps = len(loader)
+        for step, batch in enumerate(loader):
+            found.append(digest(batch))
+            if step in (5, steps // 2):
+                number = steps - 1 - 2 * step // 3  # in another window than the loop's
+                traced, everywhere = loader.trace(number), range(0, len(train), 5000)
+                hits = train.search("w1 w2 w3")
+                frames = traced, hits, loader.steps_of(everywhere), loader.account()
+                assert all(map(len, frames))
+                assert number in loader.steps_of(traced["index"][:1])["batch"].values
+                found += [*(frame.to_csv() for frame in frames), digest(loader.batch(number))]
+                loader.exclude(everywhere)
+                loader.skip(3)
+        return found
+
+    assert answers(tight) == answers(data["train"])
+    assert room_taken(tmp_path) <= size_that_works(data, tmp_path / "trial") * 2**20
+
+
 def test_a_loop_that_has_the_stage_alone_fetches_and_maps_each_segment_once(
     tight, fetched, monkeypatch
 ):
