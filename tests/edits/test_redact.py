@@ -15,6 +15,7 @@ REPLACED = {
     "<a@b.test>, **c@d.test**\nx@[93.184.216.34]": f"<{EMAIL}>, **{EMAIL}**\n{EMAIL}",
     "zoë.müller@bücher.test or иван@почта.рф": f"{EMAIL} or {EMAIL}",
     "məmməd@site.test, ɔkɔ.ɛna@site.test, Άννα@site.test": f"{EMAIL}, {EMAIL}, {EMAIL}",
+    "連絡は、sato＠site.test！": f"連絡は、{EMAIL}！",
     "请联系li@site.test获取": f"请联系{EMAIL}获取",
     "8.8.8.8, root@93.184.216.34:22 and 1.1.1.1.": f"{IPV4}, root@{IPV4}:22 and {IPV4}.",
     "[2a00:1450:4001::200E]:443 or 2606:4700:0:0:0:0:0:1111: both": f"[{IPV6}]:443 or {IPV6}: both",
@@ -73,6 +74,7 @@ def test_the_scan_misses_nothing_that_the_search_finds():
         ":",
         "a",
         "@",
+        "＠",
         "b.cd",
         "é",
         "字",
@@ -80,7 +82,7 @@ def test_the_scan_misses_nothing_that_the_search_finds():
         "\n",
     ]
     rows = [
-        "".join(rng.choices(pool, [9, 9, 9, *[3] * 12], k=rng.randint(0, 12))) for _ in range(5000)
+        "".join(rng.choices(pool, [9, 9, 9, *[3] * 13], k=rng.randint(0, 12))) for _ in range(5000)
     ]
     expected = Redact().redacted(pa.array(rows, pa.large_string())).to_pylist()
     assert edited(Redact(), rows) == expected

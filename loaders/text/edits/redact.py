@@ -26,7 +26,8 @@ _ATOM = rf"[{_ALNUM}!#$%&'*+/=?^_`{{|}}~-]"
 _LABEL_END = rf"(?:[{_ALNUM}-]*[{_ALNUM}])?"
 # The last label starts with a letter, and so `package@1.2.3` is no address.
 _DOMAIN = rf"(?:[{_ALNUM}]{_LABEL_END}\.)+[{_LETTER}]{_LABEL_END}|\[(?:IPv6:)?[0-9A-Fa-f.:]{{7,}}\]"
-_EMAIL = rf"[{_ALNUM}_]{_ATOM}*(?:\.{_ATOM}+)*@(?:{_DOMAIN})"
+_WIDE_AT = "＠"  # Chinese and Japanese pages write it, and NFKC would then make an address of that
+_EMAIL = rf"[{_ALNUM}_]{_ATOM}*(?:\.{_ATOM}+)*[@{_WIDE_AT}](?:{_DOMAIN})"
 
 # Four numbers that are no part of a longer run of them, or an address in 2000::/3. That has its
 # second group, and so `a[2000::2]` is none.
@@ -66,7 +67,7 @@ class Redact(TextEdit):
             return texts
         offsets = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
         utf8 = np.frombuffer(texts.buffers()[2], np.uint8)[offsets[0] : offsets[-1]]
-        places = [np.flatnonzero(utf8 == ord("@"))] if "email" in self.kinds else []
+        places = [_places(utf8, sign) for sign in ("@", _WIDE_AT) if "email" in self.kinds]
         if "ip" in self.kinds:
             places += [_within_ipv4(utf8), _within_ipv6(utf8)]
         if not any(map(len, places)):
@@ -93,6 +94,15 @@ def _replacement(found: re.Match[str]) -> str:
     if any(address in network for network in _NOT_PUBLIC):
         return found[0]
     return IPV4 if address.version == 4 else IPV6
+
+
+def _places(utf8: Array, sign: str) -> Array:
+    """Return the place of the first byte of each such character."""
+    first, *others = sign.encode()
+    places = np.flatnonzero(utf8 == first)
+    for ahead, byte in enumerate(others, 1):
+        places = places[utf8[places + ahead] == byte]
+    return places
 
 
 def _within_ipv4(utf8: Array) -> Array:
