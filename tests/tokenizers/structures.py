@@ -11,7 +11,7 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
 from corpusmill.tokenizers import sentencepiece
-from corpusmill.tokenizers.bytelevel import SPLITS
+from corpusmill.tokenizers.splits import SPLITS
 from loaders.dictionary import SpecialIds
 from loaders.text.engines import (
     SENTENCEPIECE,

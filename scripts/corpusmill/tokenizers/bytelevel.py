@@ -12,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, literal, slices, to_numpy, to_ragged
-from corpusmill.tokenizers.fast.document import Step, TokenizerJson
+from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.fast.ragged import joined_rows, replaced_rows
+from corpusmill.tokenizers.splits import is_known_split
 from loaders.format.columns import Array, Ragged
 
 # How a byte-level vocabulary spells the 256 bytes.
@@ -22,40 +23,9 @@ _BYTES_PER_CALL = 2**20
 _MAX_HELD = 200 * 2**20  # bytes of gigatoken's cache, by our estimate
 _STRETCH = 256  # characters that go to the library with a doubtful one
 
-_ENDINGS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
-_LEAD, _SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_CASED = f"{_LEAD}{_UPPER}*{_LOWER}+", f"{_LEAD}{_UPPER}+{_LOWER}*"
-_OTHERS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
-_OTHERS_AND_SLASH = r" ?[^\s\p{L}\p{N}]+[\r\n/]*"
-# The pre-tokenizers' expressions that gigatoken has built in, by a model that uses each.
-SPLITS = {
-    name: "|".join([*branches, _SPACES])
-    for name, branches in {
-        "Llama 3": [_ENDINGS, _LEAD + r"\p{L}+", r"\p{N}{1,3}", _OTHERS],
-        "Qwen 2": [_ENDINGS, _LEAD + r"\p{L}+", r"\p{N}", _OTHERS],
-        "Qwen 3.5": [
-            _ENDINGS,
-            _LEAD + r"[\p{L}\p{M}]+",
-            r"\p{N}",
-            r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
-        ],
-        "GPT-4o": [*(f"{word}{_ENDINGS}?" for word in _CASED), r"\p{N}{1,3}", _OTHERS_AND_SLASH],
-        "Mistral NeMo": [*_CASED, r"\p{N}", _OTHERS_AND_SLASH],
-    }.items()
-}
 _EACH_DIGIT = {"type": "Digits", "individual_digits": True}
 # Each of them ends a part between a letter and one of these.
 _LETTER_BEFORE_BREAK = re.compile(r"[^\W\d_][ \n,.，。、]")
-
-
-def is_known_split(step: Step) -> bool:
-    """These expressions match all of any text, so to keep the matches is to isolate them."""
-    return (
-        step["type"] == "Split"
-        and step["pattern"].get("Regex") in SPLITS.values()
-        and (step["behavior"], step["invert"]) in (("Isolated", False), ("Removed", True))
-    )
 
 
 def suits_gigatoken(document: TokenizerJson) -> bool:

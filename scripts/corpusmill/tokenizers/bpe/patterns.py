@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from corpusmill.models import Model
-from corpusmill.tokenizers.bytelevel import SPLITS
+from corpusmill.tokenizers.splits import SPLITS
 
 
 class Pattern(Model):

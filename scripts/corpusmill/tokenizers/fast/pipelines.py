@@ -6,7 +6,6 @@ import re
 import unicodedata
 from typing import Any
 
-from corpusmill.tokenizers.bytelevel import is_known_split
 from corpusmill.tokenizers.fast.charsmap import changes_only, joined_endings
 from corpusmill.tokenizers.fast.document import Step, TokenizerJson
 from corpusmill.tokenizers.fast.pipeline import NoFastPath, Pipeline, before_spaces, tied_by_tokens
@@ -16,6 +15,7 @@ from corpusmill.tokenizers.fast.vocabulary import (
     from_json,
     from_sentencepiece,
 )
+from corpusmill.tokenizers.splits import is_known_split
 from loaders.text.engines import SENTENCEPIECE, Engine, Settings, any_of
 
 # These read one character at a time, or one with its marks, or act at the ends of a text.
