@@ -13,7 +13,7 @@ from transformers.trainer_utils import EvalLoopOutput
 from loaders.errors import InputError
 from loaders.runtime.loader import Loader
 from loaders.training.evaluation import EvalBatches
-from loaders.training.feeding import LoaderState, TrainBatches, with_decoder_inputs
+from loaders.training.feeding import LoaderState, TrainBatches, has_answers, with_decoder_inputs
 from loaders.training.ranks import data_ranks
 
 if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
@@ -94,7 +94,10 @@ class Trainer(transformers.Trainer):
         if batches is None:
             return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
         labels, world_size = batches.label_count(inputs), batches.ranks.world_size
-        loss, outputs = self._mean_loss(model, inputs, labels, world_size)
+        if batches.has_preferences:
+            loss, outputs = self._mean_preference_loss(model, inputs)
+        else:
+            loss, outputs = self._mean_loss(model, inputs, labels, world_size)
         if model.training and num_items_in_batch is not None:
             # The gradients are then averaged over the ranks.
             loss = loss * labels * world_size / num_items_in_batch.clamp(min=1)
@@ -103,6 +106,22 @@ class Trainer(transformers.Trainer):
             if not is_scaled:
                 loss = loss * self.current_gradient_accumulation_steps  # training_step divides
         return (loss, outputs) if return_outputs else loss
+
+    def preference_losses(self, model: Any, batch: Any) -> torch.Tensor:
+        """Return the loss of each preference in a batch of `PreferenceLoader`. Override this."""
+        raise InputError(
+            "A model has no loss of its own for preferences. Subclass this Trainer, and define "
+            "preference_losses(model, batch), as docs/finetuning.md does for DPO."
+        )
+
+    def _mean_preference_loss(self, model: Any, inputs: Any) -> tuple[Any, Any]:
+        losses, is_counted = self.preference_losses(model, inputs), has_answers(inputs)
+        if losses.shape != is_counted.shape:
+            raise InputError(
+                f"preference_losses() gave the shape {list(losses.shape)} for {len(is_counted)} "
+                "preferences. Return one loss for each, and not their mean or sum."
+            )
+        return losses.where(is_counted, 0.0).sum() / is_counted.sum().clamp(min=1), losses
 
     def _mean_loss(
         self, model: Any, inputs: Any, labels: torch.Tensor, world_size: int
@@ -142,6 +161,12 @@ class Trainer(transformers.Trainer):
         return dataloader.output(self.compute_metrics, metric_key_prefix, timings)
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._eval_batches is not None and self._eval_batches.has_preferences:
+            inputs = self._prepare_inputs(inputs)
+            with torch.no_grad(), self.compute_loss_context_manager():
+                loss, losses = self.compute_loss(model, inputs, return_outputs=True)
+            self._eval_batches.record(inputs, loss, losses, None)
+            return None, None, None
         results: Any = super().prediction_step(model, inputs, *args, **kwargs)
         if self._eval_batches is None:
             return results

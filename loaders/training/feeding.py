@@ -11,6 +11,7 @@ from transformers.trainer_callback import ExportableState
 from loaders.batches.builder import NO_LOSS
 from loaders.errors import InputError
 from loaders.packed_loader import PackedLoader
+from loaders.preference_loader import PreferenceLoader
 from loaders.runtime.device import Batch
 from loaders.runtime.loader import Loader
 from loaders.training.ranks import DataRanks, share_out
@@ -26,15 +27,24 @@ class TrainerBatches:
         share_out(loader, ranks)
         self.loader, self.ranks, self._args = loader, ranks, args
 
+    @property
+    def has_preferences(self) -> bool:
+        return isinstance(self.loader, PreferenceLoader)
+
     def label_count(self, batch: Batch) -> torch.Tensor:
-        """A causal model's shift drops the first column. Only packed rows have labels there."""
+        """Count what the loss is a mean of. A preference is one label, whatever its length."""
+        if self.has_preferences:
+            return has_answers(batch).sum()
+        # A causal model's shift drops the first column. Only packed rows have labels there.
         labels: torch.Tensor = batch["labels"]
         if isinstance(self.loader, PackedLoader):
             labels = labels[:, 1:]
         return (labels != NO_LOSS).sum()
 
     def _inputs(self, batch: Batch) -> Batch:
-        if "labels" not in batch:
+        if self.has_preferences:
+            batch.pop("step_tokens", None)  # it counts tokens, and a step is weighed by preferences
+        elif "labels" not in batch:
             raise InputError(
                 f"The Trainer needs `labels`, and this {type(self.loader).__name__}'s batches have "
                 f"{', '.join(batch)}. Use PairLoader(style='transformers'), CausalLoader, "
@@ -104,6 +114,12 @@ class LoaderState(TrainerCallback, ExportableState):
                 "on from where the loader stands, give the Trainer ignore_data_skip=True."
             )
         batches.loader.load_state_dict(saved, strict=batches.strict)
+
+
+def has_answers(batch: Batch) -> torch.Tensor:
+    """Return bool [preferences], which is false for one that only fills a rank's batch."""
+    chosen: torch.Tensor = batch["completion_mask"].chunk(2)[0]
+    return chosen.any(dim=1)
 
 
 def with_decoder_inputs(model: Any, batch: Batch) -> Batch:
