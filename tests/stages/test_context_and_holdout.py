@@ -105,6 +105,12 @@ def test_new_text_gets_its_context_from_the_field(base):
     assert unanswered == [(source, []) for source, _ in table(data["train"], *ids)]
 
 
+def test_a_separator_that_the_vocabulary_lacks_is_refused(tmp_path):
+    """No tokenizer learns it, and its unknown ids are too few for the warning about those."""
+    with pytest.raises(InputError, match=r"lacks '\|' of context.separator.*`symbols`"):
+        built(tmp_path, ROWS[:9], context=CONTEXT, symbols=[])
+
+
 HOOK = """
 def prepare(source, target, source_lang, target_lang, split):
     return None if source.startswith("de7") else (f"{split} {source}", target)

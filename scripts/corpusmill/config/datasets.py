@@ -78,6 +78,11 @@ class Context(Model):
     before: Annotated[Count, Field(le=1000)] = 1
     separator: str = " "
 
+    @property
+    def mark(self) -> str:
+        """The separator without the spaces around it."""
+        return self.separator.strip(" ")
+
 
 _Chat = Annotated[
     Annotated[StrictBool, Tag("short")] | Annotated[Chat, Tag("long")], Discriminator(long_or_short)

@@ -10,6 +10,7 @@ from corpusmill.inspection.rows import Doubt, InspectedRows
 from corpusmill.models import TRAIN
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.tokenizer import TokenizerFile
+from loaders.tokenizer import Tokenizer
 
 UNKNOWN_SHARE, UNKNOWN_SHARE_OF_WORDS = 0.02, 0.2
 
@@ -36,6 +37,17 @@ def unknown_tokens(rows: InspectedRows, number: int, tokenizer: TokenizerFile) -
         "`filter: {max_unknown_share: 1}`; a lower share also drops the train rows above it.",
         is_refusal=not is_by_design,
     )
+
+
+def unknown_separator(mark: str, tokenizer: Tokenizer, lang: str) -> Iterator[Doubt]:
+    """A vocabulary is made before rows get their context, so it may lack what parts them."""
+    if tokenizer.unk_id in tokenizer.encode(mark, lang):
+        yield Doubt(
+            ("separator",),
+            f"the vocabulary lacks {mark!r} of context.separator, so every row with context would "
+            "have an unknown id. List it under the dataset's `symbols`, or use another separator.",
+            is_refusal=True,
+        )
 
 
 def _has_train(rows: InspectedRows) -> bool:

@@ -36,6 +36,7 @@ from corpusmill.shards.counts import TrainIds
 from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.segments import Segmenting
 from corpusmill.shards.table import PlannedShard, ShardFiles
+from corpusmill.shards.task import JobSetup
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenized import tokenized_texts
 from corpusmill.stages.binarize import BinarizeTask
@@ -125,7 +126,11 @@ def plan_dataset(
         dictionaries=tuple(dictionaries.values()),
         settings=_inspected_settings(recipe),
     )
-    earlier = graph.upstream(inspected := graph.add(inspect, 0))
+    setup = None
+    if dataset.context and dataset.context.mark:  # it then opens each tokenizer
+        engines = (x.engine for x in numberings.values() if isinstance(x.engine, PlannedEngine))
+        setup = JobSetup(max(engine.setup.memory_mb for engine in engines))
+    earlier = graph.upstream(inspected := graph.add(inspect, 0, setup=setup))
     comparisons = (x for x in graph.tasks.values() if x.stage == class_path(CompareTokenizerTask))
     warners = tuple(x.output for x in comparisons if earlier.issuperset(x.inputs))
     publish = PublishTask(
@@ -157,7 +162,7 @@ def plan_dataset(
 
 
 def _inspected_settings(recipe: Recipe) -> str:
-    dataset = recipe.dataset.model_dump(mode="json", include={"chat", "clean", "filter"})
+    dataset = recipe.dataset.model_dump(mode="json", include={"chat", "clean", "context", "filter"})
     corpora = [recipe.corpora[name].clean for name in recipe.dataset.corpora]
     by_corpus = [clean and clean.model_dump(mode="json") for clean in corpora]
     return json.dumps([dataset, by_corpus, recipe.only_warns], sort_keys=True)

@@ -1,14 +1,14 @@
 """Warn of what looks wrong in a dataset, and refuse what is. It decides no row, nor a version."""
 
 from collections.abc import Iterator
-from itertools import groupby, product
+from itertools import chain, groupby, product
 from pathlib import Path
 
 from corpusmill.config.recipe import Recipe
 from corpusmill.formatting import printable
 from corpusmill.inspection import chats, counts, pairs, text
 from corpusmill.inspection.rows import Doubt, InspectedRows
-from corpusmill.inspection.unknown import unknown_tokens
+from corpusmill.inspection.unknown import unknown_separator, unknown_tokens
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.rules.token_counts import MaxUnknownShare
 from corpusmill.shards.receipts import Findings
@@ -16,6 +16,7 @@ from corpusmill.shards.table import PlannedShard
 from corpusmill.shards.task import Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.tokenizer import TokenizerFile
+from corpusmill.shards.unpacked import unpacked
 from loaders.errors import InputError
 from loaders.format.manifest import Group
 from loaders.format.schema import TARGET
@@ -41,13 +42,24 @@ class InspectTask(Task):
             shards, prepared = map(list, zip(*own, strict=True))
             every.append(InspectedRows(self.recipe, self.groups[group], shards, prepared))
         told: dict[tuple[str, ...], str] = {}
-        for doubt in _doubts(self, every):
+        for doubt in chain(_separator_doubts(self, output), _doubts(self, every)):
             message = f"datasets.{self.name}: {printable(doubt.text)}"
             if doubt.is_refusal and not self.recipe.only_warns:
                 raise InputError(message)
             told.setdefault(doubt.subject, message)
         output.write_text("\n".join(told.values()), "utf-8")
         return Findings(list(told.values()))
+
+
+def _separator_doubts(task: InspectTask, output: Path) -> Iterator[Doubt]:
+    dataset = task.recipe.dataset
+    if not (dataset.context and dataset.context.mark) or dataset.rule(MaxUnknownShare):
+        return
+    for dictionary, lang in zip(task.dictionaries, task.groups[0].langs, strict=True):
+        if TokenizerFile.read(dictionary).unknown.id is not None:
+            with unpacked(dictionary, output) as tokenizer:
+                doubts = list(unknown_separator(dataset.context.mark, tokenizer, lang))
+            yield from doubts
 
 
 def _doubts(task: InspectTask, every: list[InspectedRows]) -> Iterator[Doubt]:

@@ -1,9 +1,7 @@
 """Check the ids that a corpus gives against the dataset's vocabulary, and take off BOS and EOS."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +15,7 @@ from corpusmill.shards.spelt_ids import parsed
 from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.text import TextShard, write_prepared
 from corpusmill.shards.tokenizer import TokenizerFile
+from corpusmill.shards.unpacked import unpacked
 from corpusmill.shards.verdicts import VERDICTS
 from loaders.dictionary import FAIRSEQ_TOKENS, Dictionary
 from loaders.errors import InputError
@@ -38,7 +37,7 @@ class TakeIdsTask(Task):
     def run(self, output: Path, threads: int) -> None:
         about = TokenizerFile.read(self.dictionary)
         dtype = narrowest(about.size - 1)
-        with _unpacked(self.dictionary, output) as tokenizer:
+        with unpacked(self.dictionary, output) as tokenizer:
             self._check_dictionaries(tokenizer)
             bos = tokenizer.bos_id
             if bos is not None and about.symbols and tokenizer.dictionary[bos] in about.symbols:
@@ -106,7 +105,7 @@ class DecodeIdsTask(Task):
             if self.held_out:
                 is_wanted = VERDICTS.read(self.held_out).destination > 0
             texts = np.full(len(rows), "", object)
-            with _unpacked(self.dictionaries[side], output) as tokenizer:
+            with unpacked(self.dictionaries[side], output) as tokenizer:
                 texts[is_wanted] = [
                     tokenizer.decode(row.values.to_numpy()) for row in rows.filter(is_wanted)
                 ]
@@ -132,11 +131,3 @@ def _bare(rows: Ragged, bos: int | None, has_eos: bool) -> Ragged:
 def _is_spelt_otherwise(theirs: str, ours: str) -> bool:
     """A filler's name is arbitrary, and a dict.txt has escapes for line breaks."""
     return theirs.startswith("madeupword") or "\n" in ours or "\r" in ours
-
-
-@contextmanager
-def _unpacked(dictionary: str, output: Path) -> Iterator[Tokenizer]:
-    with TemporaryDirectory(output.name, ".", output.parent) as folder:
-        for name, content in TokenizerFile.files(dictionary).items():
-            Path(folder, name).write_bytes(content)
-        yield Tokenizer(folder)
