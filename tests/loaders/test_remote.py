@@ -145,7 +145,7 @@ def test_questions_within_a_loop_get_the_same_answers_in_the_smallest_stage(
                 assert all(map(len, frames))
                 assert number in loader.steps_of(traced["index"][:1])["batch"].values
                 found += [*(frame.to_csv() for frame in frames), digest(loader.batch(number))]
-                loader.exclude(everywhere)
+                loader.exclude(everywhere[::2])
                 loader.skip(3)
         return found
 
