@@ -30,24 +30,25 @@ from loaders.text.engines import SENTENCEPIECE
 MAX_TOKENS, MAX_LEN = 4096, 512
 RATE = "million tokens/s"
 SENTINELS = [f"<extra_id_{number}>" for number in range(100)]
+FIM = ["<fim_prefix>", "<fim_middle>", "<fim_suffix>"]
 SIDES = "source", "target"
 DROPOUT = transforms.SubwordDropout(0.1, alpha=0.2)
 NOISE = transforms.Casing(upper=0.07, title=0.05), transforms.Typos(0.05), DROPOUT
 
 
-def build(data: Path, scratch: Path) -> Path:
+def build(options: Options) -> Path:
     """Return the store. A second run finds its work done."""
-    bpe = {"type": "sentencepiece", "model": "bpe", "vocab_size": 8000}
+    bpe = {"type": "sentencepiece", "model": "bpe", "vocab_size": min(8000, options.vocab_size)}
     corpora = {
         "multi30k": ("multi30k/train", {"format": "parallel", "langs": ["de", "en"]}),
         "leipzig": ("leipzig", {"format": "leipzig", "lang": "de"}),
         "books": ("books", {"format": "documents", "lang": "en"}),
     }
     pairs = {"corpora": ["multi30k"], "pairs": [["de", "en"]]}
-    text = {"tokenizer": bpe, "symbols": SENTINELS, "special_ids": {"mask": 4}}
+    text = {"tokenizer": bpe, "symbols": SENTINELS + FIM, "special_ids": {"mask": 4}}
     config = {
         "corpora": {
-            name: {**keys, "splits": {"train": str(data / path)}}
+            name: {**keys, "splits": {"train": str(options.data / path)}}
             for name, (path, keys) in corpora.items()
         },
         "datasets": {
@@ -57,7 +58,7 @@ def build(data: Path, scratch: Path) -> Path:
             "books": text | {"corpora": ["books"], "lang": "en"},
         },
     }
-    (folder := scratch / "transforms").mkdir(exist_ok=True)
+    (folder := options.scratch / "transforms").mkdir(exist_ok=True)
     (folder / "config.yaml").write_text(json.dumps(config))
     run(BUILD, folder)
     return folder / "store"
@@ -124,13 +125,15 @@ def denoising(split: loaders.Split, corpus: str, repeats: int) -> Iterator[Resul
         yield Result(work, RATE, tokens / ours / 1e6, peer, tokens / theirs / 1e6, 10)
 
 
-def with_workers(work: str, view: loaders.Split, **options: int) -> Iterator[Result]:
+def with_workers(
+    work: str, view: loaders.Split, make: Callable[..., Iterable[object]]
+) -> Iterator[Result]:
     """A mix has epochs of any length, so that starting the workers is not what is measured."""
 
     def rates(workers: int) -> list[float]:
         """Return the batches in a second by the clock, and in a CPU second of this process."""
         mix = loaders.Mix({"all": view}, tokens=10**12)
-        loader = loaders.PairLoader(mix, max_tokens=MAX_TOKENS, num_workers=workers, **options)
+        loader = make(mix, num_workers=workers)
         batches, clocks = iter(loader), (time.perf_counter, time.process_time)
         for seconds in 1, 4:  # the first round is not counted
             count, starts = 0, [clock() for clock in clocks]
@@ -145,7 +148,7 @@ def with_workers(work: str, view: loaders.Split, **options: int) -> Iterator[Res
 
 def measure(options: Options) -> Iterator[Result]:
     torch.set_num_threads(1)
-    store = build(options.data, options.scratch)
+    store = build(options)
     names = "bpe", "unigram", "leipzig", "books"
     bpe, unigram, leipzig, books = (loaders.load(store / name)["train"] for name in names)
     yield from dropout(bpe, "BPE", options.repeats)
@@ -154,11 +157,16 @@ def measure(options: Options) -> Iterator[Result]:
     yield Result("Casing, Typos and SubwordDropout, Multi30k", RATE, tokens_in(bpe) / seconds / 1e6)
     yield from denoising(leipzig, "Leipzig's sentences", options.repeats)
     yield from denoising(books, "books", options.repeats)
-    yield from with_workers("SubwordDropout", bpe.transform(DROPOUT))
-    yield from with_workers("Casing, Typos and SubwordDropout", bpe.transform(*NOISE))
+    paired = partial(loaders.PairLoader, max_tokens=MAX_TOKENS)
+    yield from with_workers("SubwordDropout", bpe.transform(DROPOUT), paired)
+    yield from with_workers("Casing, Typos and SubwordDropout", bpe.transform(*NOISE), paired)
     for step in transforms.SpanCorruption(), transforms.TextInfilling():
         work = f"{type(step).__name__}, books"
-        yield from with_workers(work, books.transform(step), max_len=MAX_LEN)
+        yield from with_workers(work, books.transform(step), partial(paired, max_len=MAX_LEN))
+    packed = partial(loaders.PackedLoader, batch_size=MAX_TOKENS // MAX_LEN, seq_len=MAX_LEN)
+    yield from with_workers(
+        "FillInMiddle, books", books.transform(transforms.FillInMiddle()), packed
+    )
 
 
 if __name__ == "__main__":
