@@ -404,6 +404,7 @@ def test_the_wrong_data_is_refused_with_the_cure():
 def test_importing_the_package_is_free_and_every_name_loads():
     check = (
         "import sys, loaders; assert not {'torch', 'numpy'} & set(sys.modules);"
-        "from loaders import *; assert not {'pyarrow', 'pandas', 'pydantic'} & set(sys.modules)"
+        "from loaders import *; import loaders.transforms;"
+        "assert not {'pyarrow', 'pandas', 'pydantic', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", check], check=True)
