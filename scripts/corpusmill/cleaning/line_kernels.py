@@ -1,5 +1,7 @@
 """Kernels that judge lines. Most look only at a line's two ends, and so cost little by the byte."""
 
+from typing import Any
+
 from numba import types
 
 from corpusmill.cleaning.characters import DIGIT, HAN, KANA, MARK, SPACE, SYLLABLE
@@ -16,7 +18,7 @@ ANY_GRAM = 0xFF  # in the table `grams`, where several share a slot
 _FULL_WORD = 12
 _MIX = 0x2545F4914F6CDD1D
 _EDIT, _CITATION_NEEDED = tuple(b"[edit]"), tuple(b"[citation needed]")
-_memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
+_memchr: Any = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
 @helper
