@@ -141,6 +141,16 @@ def test_the_copy_of_a_remote_input_goes_and_its_address_is_named(tmp_path, buck
     assert len(loaders.load(build_in(tmp_path, settings) / "web")["train"]) == 59
 
 
+def test_each_object_that_an_earlier_purge_left_to_no_version_is_named(tmp_path, bucket):
+    build_in(tmp_path, config(), files())
+    run(tmp_path, "push", "store/web", bucket.url)
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    run(tmp_path, "purge", "blocked.txt", bucket.url, "--yes")
+    said = run(tmp_path, "purge", "blocked.txt", bucket.url)
+    named = [line.strip() for line in said.splitlines() if line.startswith("  ")]
+    assert named == sorted(bucket.every_key()) and len(named) > 1
+
+
 def test_rows_are_followed_through_the_parts_of_a_file_an_edit_and_a_hook(tmp_path):
     hook = {"hook.py": "def backwards(text, lang):\n    return ' '.join(text.split()[::-1])\n"}
     keys = {"preprocess": "hook.py:backwards", "edit": {"dedup_lines": True}}

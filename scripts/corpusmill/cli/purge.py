@@ -15,6 +15,7 @@ from corpusmill.removal.intermediates import Intermediates
 from corpusmill.removal.stores import PurgedStore, StoredVersion, opened_store
 from corpusmill.store.keeping import delete_paths, versions_read_by
 from loaders.errors import InputError
+from loaders.format.manifest import POOL
 from loaders.format.reference import LAST, TAGS
 
 _MOST_LINES = 10  # that are named of one raw file
@@ -94,11 +95,9 @@ def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
         if gone.version in bases
     )
     found.segments = (found.segments & store.pooled()) - staying
-    if not found.failures and (strays := [*store.leftovers(), *sorted(store.pooled() - listed)]):
-        found.notes.append(
-            f"Not searched, as no version has them: {strays[0]}{_more(len(strays) - 1)}. "
-            f"{store.cure_for_leftovers}."
-        )
+    if not found.failures:
+        unlisted = (f"{POOL}/{Path(name).name}" for name in sorted(store.pooled() - listed))
+        found.notes += _strays(store, [*store.leftovers(), *unlisted])
     for work in store.work_folders():
         found.intermediates.append(own := Intermediates.of(work, blocked.block_list))
         paths = (row.path.resolve() for row in found.raw if row.path)
@@ -109,6 +108,16 @@ def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
                 f"{_more(len(own.unsearched) - 1)} in {work}. That folder is safe to delete."
             )
     return found
+
+
+def _strays(store: PurgedStore, names: list[str]) -> Iterator[str]:
+    """No command frees them in a bucket, so there the user needs every name."""
+    opening = "Not searched, as no version has them"
+    if names and store.has_gc:
+        yield f"{opening}: {names[0]}{_more(len(names) - 1)}. `corpusmill gc --yes` deletes them."
+    elif names:
+        yield f"{opening}. If no `push` is running, delete these from the bucket:"
+        yield from indented(names)
 
 
 def _listing(store: PurgedStore, found: _Findings) -> Iterator[str]:

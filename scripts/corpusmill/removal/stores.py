@@ -37,7 +37,7 @@ class StoredVersion(NamedTuple):
 
 
 class PurgedStore(ABC):
-    cure_for_leftovers: str
+    has_gc: bool  # whether `corpusmill gc` frees what no version has
 
     @abstractmethod
     def versions(self) -> list[StoredVersion]: ...
@@ -70,7 +70,7 @@ class PurgedStore(ABC):
 
 
 class StoreFolder(PurgedStore):
-    cure_for_leftovers = "`corpusmill gc --yes` deletes them"
+    has_gc = True
 
     def __init__(self, path: Path) -> None:
         if not path.is_dir():
@@ -125,7 +125,7 @@ class StoreFolder(PurgedStore):
 
 
 class StoreInBucket(PurgedStore):
-    cure_for_leftovers = "If no `push` is running, delete them from the bucket"
+    has_gc = False
 
     def __init__(self, url: str, scratch: Path) -> None:
         """`scratch` gets a copy of one version at a time."""
