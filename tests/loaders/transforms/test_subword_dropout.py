@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import sentencepiece
 import tokenizers
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import loaders
 from loaders import InputError
@@ -34,12 +35,23 @@ def library_sampler(tokenizer):
         options = {"enable_sampling": True, "alpha": 0.3 if is_unigram else 0.2, "nbest_size": -1}
         return lambda texts: [model.encode(text, **options) for text in texts]
     document = json.loads((tokenizer.path / "tokenizer.json").read_text())
+    if document["model"]["type"] == "Unigram":
+        return unigram_sampler(document["model"])
     model = tokenizers.Tokenizer.from_str(json.dumps(document))
-    if document["model"]["type"] == "BPE":
-        model.model.dropout = 0.2
-    else:
-        model.model.alpha = 0.3
+    model.model.dropout = 0.2
     return lambda texts: [model.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def unigram_sampler(unigram):
+    """SentencePiece samples these pieces, as `tokenizers` departs from the chances of `alpha`."""
+    proto = ModelProto()
+    for piece, score in unigram["vocab"]:
+        proto.pieces.add(piece=piece, score=score)
+    proto.pieces[unigram["unk_id"]].type = ModelProto.SentencePiece.UNKNOWN
+    sentencepiece.set_random_generator_seed(0)
+    model = sentencepiece.SentencePieceProcessor(model_proto=proto.SerializeToString())
+    options = {"enable_sampling": True, "alpha": 0.3, "nbest_size": -1}
+    return lambda texts: [model.encode(text, **options) for text in texts]
 
 
 def our_draws(data, texts):
