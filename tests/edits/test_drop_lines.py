@@ -51,6 +51,7 @@ def test_it_gives_what_plain_python_gives(settings):
     expected = [plainly(edit, row) for row in rows]
     assert edited(edit, [*rows, None]) == [*expected, None]
     assert sum(map(bool, expected)) > 50
+    assert edited(edit, []) == [] and edited(edit, ["", None]) == ["", None]
 
 
 def test_it_keeps_sentences_in_any_script_and_drops_menus():

@@ -245,6 +245,31 @@ def copy_prose(
         row_offsets[row + 1] = lines
 
 
+@kernel("void(u1[], i8[], i8[], b1[], u1[], i8[])")
+def join_lines(
+    prose: Array,
+    line_offsets: Array,
+    row_offsets: Array,
+    stays: Array,
+    joined: Array,
+    offsets: Array,
+) -> None:
+    """Fill in the last two: each row's lines that stay, with line feeds between them."""
+    size = int64(0)
+    for row in range(len(row_offsets) - 1):
+        is_first = True
+        for line in range(row_offsets[row], row_offsets[row + 1]):
+            if not stays[line]:
+                continue
+            if not is_first:
+                joined[size] = 0x0A
+                size += 1
+            start, end = line_offsets[line], line_offsets[line + 1]
+            _copy(prose[start:end], joined[size : size + end - start])
+            size, is_first = size + end - start, False
+        offsets[row + 1] = size
+
+
 @helper
 def _is_short(text: Array, at: int, end: int, kinds: Array) -> bool:
     """Return whether the line says no more than SHORT_LINE_CHARS Latin letters would."""

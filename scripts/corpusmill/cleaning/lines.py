@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import literal, string, to_numpy, to_ragged
+from corpusmill.arrays import literal, to_numpy, to_ragged
 from corpusmill.cleaning import line_kernels
 from corpusmill.cleaning.characters import kinds
 from corpusmill.cleaning.line_kernels import ANY_GRAM, GRAM_BYTES, GRAM_SLOTS, GRAM_STEP
@@ -50,13 +50,17 @@ def prose_lines(
         *(np.frombuffer(utf8, np.uint8), line_offsets, row_offsets, is_suspect),
     )
     lines = pa.LargeStringArray.from_buffers(row_offsets[-1], pa.py_buffer(line_offsets), utf8)
+    stays = np.ones(len(lines), bool)
     if phrases and len(suspects := np.flatnonzero(is_suspect)):
         pattern = _any_of(tuple(phrases))
-        stays = np.ones(len(lines), bool)
         stays[suspects] = ~to_numpy(pc.match_substring_regex(lines.take(suspects), pattern))
-        lines, row_offsets = lines.filter(stays), np.r_[0, stays.cumsum()][row_offsets]
-    by_row = pa.LargeListArray.from_arrays(row_offsets, lines, mask=texts.is_null())
-    return pc.binary_join(by_row, string("\n"))
+    joined, offsets = pa.allocate_buffer(len(rows.values)), np.zeros_like(row_offsets)
+    line_kernels.join_lines(
+        *(np.frombuffer(utf8, np.uint8), line_offsets, row_offsets, stays),
+        *(np.frombuffer(joined, np.uint8), offsets),
+    )
+    left = pa.LargeStringArray.from_buffers(len(rows), pa.py_buffer(offsets), joined[: offsets[-1]])
+    return pc.if_else(texts.is_valid(), left, None) if texts.null_count else left
 
 
 def line_shares(texts: pa.Array) -> tuple[Array, Array]:
