@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from torch.nn.parallel import DistributedDataParallel
 from transformers.trainer_utils import EvalLoopOutput
 
 from loaders.errors import InputError
@@ -29,16 +30,31 @@ class Trainer(transformers.Trainer):
     _train_batches: TrainBatches | None = None
     _eval_batches: EvalBatches | None = None  # while an evaluation runs
     _strict = True
+    model_wrapped: Any
 
     def train(self, *args: Any, strict: bool = True, **kwargs: Any) -> Any:
         """With `strict=False`, a resumed run may have a loader of other options."""
         self._strict, self._train_batches = strict, None
+        self._forget_evaluation()
         try:
             return super().train(*args, **kwargs)
         finally:
             if self._train_batches is not None:
                 self._train_batches.close()
             self._train_batches = None
+
+    def _forget_evaluation(self) -> None:
+        """Have the model wrapped for several ranks, even if it has been evaluated already.
+
+        An evaluation marks the model as prepared, without wrapping it. Training would trust that
+        mark, and each rank would then follow its own gradients.
+        """
+        is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
+        if self.args.world_size == 1 or is_sharded:
+            return
+        if not any(isinstance(x, DistributedDataParallel) for x in self.model_wrapped.modules()):
+            vars(self.model).pop("_is_accelerate_prepared", None)
+            self.model_wrapped = self.model
 
     def get_train_dataloader(self) -> Any:
         if self.is_in_train and self._train_batches is not None:  # a callback asks

@@ -54,7 +54,10 @@ for accumulate in (None, 4):
     loader = loaders.PairLoader(
         pairs(15), batch_size=2, style="transformers", accumulate=accumulate
     )
-    Seq2SeqTrainer(model := tiny("t5"), args, train_dataset=loader).train()
+    trainer = Seq2SeqTrainer(model := tiny("t5"), args, train_dataset=loader)
+    if accumulate:  # the ranks must also share their gradients after an evaluation
+        trainer.evaluate(loaders.PairLoader(pairs(4), batch_size=2, style="transformers"))
+    trainer.train()
     note(**{f"step {accumulate}": weights(model).tolist()})
 
 
