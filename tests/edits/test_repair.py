@@ -42,6 +42,8 @@ def test_the_fast_test_picks_every_row_that_ftfy_would_change():
     rng, words = random.Random(0), " ".join(CLEAN[:3]).split(" ")
     pool = [*"".join(MOJIBAKE_CATEGORIES.values()), *"ÃÂâ€ \n\u2003aZ字" * 9, "&#xd800;", "&lt;"]
     rows = ["".join(rng.choices(pool, k=rng.randint(1, 4))) for _ in range(3000)]
+    some = [*rows[:99], *["a < b", "&lt;", "Ã¶ &amp;"] * 20]
+    rows += ["\n".join(rng.choices(some, k=4)) for _ in range(500)]
     rows += [x.encode().decode(name, "replace") for x in words for name in CHARMAP_ENCODINGS]
     expected = list(map(Repair().mended, rows))
     assert edited(Repair(), rows) == expected
