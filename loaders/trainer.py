@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import transformers
+from accelerate.utils import send_to_device
 from torch.nn.parallel import DistributedDataParallel
 from transformers.trainer_utils import EvalLoopOutput
 
@@ -53,6 +54,7 @@ class Trainer(transformers.Trainer):
         if self.args.world_size == 1 or is_sharded:
             return
         if not any(isinstance(x, DistributedDataParallel) for x in self.model_wrapped.modules()):
+            # tests/loaders/test_trainer.py fails when Accelerate renames this mark.
             vars(self.model).pop("_is_accelerate_prepared", None)
             self.model_wrapped = self.model
 
@@ -178,7 +180,7 @@ class Trainer(transformers.Trainer):
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         if self._eval_batches is not None and self._eval_batches.has_preferences:
-            inputs = self._prepare_inputs(inputs)
+            inputs = send_to_device(inputs, self.args.device)
             with torch.no_grad(), self.compute_loss_context_manager():
                 loss, losses = self.compute_loss(model, inputs, return_outputs=True)
             self._eval_batches.record(inputs, loss, losses, None)
