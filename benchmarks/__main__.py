@@ -13,7 +13,7 @@ QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
 FULL = (
     *QUICK[:-1],
     *("long_row", "chats", "rules", "matching", "edits", "web", "misaligned", "batches", "mixing"),
-    *("transforms", "bare_scripts", "small", "scale", "segments", "search", "tracing", "memory"),
+    *("transforms", "bare_scripts", "packed", "prefetch", "small", "scale", "segments", "search", "tracing", "memory"),
     "chart",
 )
 

@@ -47,7 +47,7 @@ def table(results: list[Result], before: list[Result]) -> str:
     for r in results:
         verdict = ""
         if r.target and r.ratio:
-            verdict = f"{r.target:g}, {'met' if r.ratio >= r.target else '**missed**'}"
+            verdict = f"{r.target:.3g}, {'met' if r.ratio >= r.target else '**missed**'}"
         row = [r.work, r.peer, r.unit, *map(figure, (r.ours, r.theirs, r.ratio)), verdict, r.note]
         if old := previous.get((r.work, r.peer, r.unit)):
             gain = r.against(old.ours)

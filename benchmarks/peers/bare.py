@@ -24,7 +24,8 @@ def tokenizers_1(text: str, separator_in_hex: str, model: str) -> None:
     from tokenizers import Tokenizer
 
     rows = Path(text).read_bytes().decode().split(bytes.fromhex(separator_in_hex).decode())[:-1]
-    encodings = Tokenizer.from_file(model).encode_batch(rows, add_special_tokens=False)
+    tokenizer = Tokenizer.from_file(model).compile()
+    encodings = tokenizer.encode_batch(rows, add_special_tokens=False)
     ids = [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
     np.save("ids.npy", np.concatenate(ids, dtype=np.uint32, casting="unsafe"))
     np.save("lengths.npy", list(map(len, ids)))
@@ -37,7 +38,8 @@ def gigabpe_then_gigatoken(text: str, separator_in_hex: str, vocab_size: str) ->
     with Path("bytes.txt").open("w", encoding="utf-8") as file:
         file.write("".join(map(chr, [*range(0x800), *range(0x800, 0xD800, 0x800)])))
         file.write("".join(map(chr, [0xE000, 0xF000, *range(0x10000, 0x110000, 0x10000)])))
-    train_tokenizer([text, "bytes.txt"], int(vocab_size), "tokenizer.json", min_frequency=2)
+    settings = {"min_frequency": 2, "pretokenizer": "bytelevel"}
+    train_tokenizer([text, "bytes.txt"], int(vocab_size), "tokenizer.json", **settings)
     gigatoken(text, separator_in_hex, "tokenizer.json")
 
 

@@ -51,7 +51,8 @@ def write_zephon(folder: Path, rows: Any) -> None:
 
 def read_zephon(folder: Path) -> Iterable[Any]:
     data = Dataset.from_path("train", str(folder))
-    work = StaticMixtureWorkSource([data], {"train": 1.0}, shuffle_within_shard=True)
+    chunk_size = min(len(data), 16_384)  # its default, which a trial's few rows would not fill
+    work = StaticMixtureWorkSource([data], {"train": 1.0}, chunk_size, shuffle_within_shard=True)
     for batch in Pipeline(work).batch(microbatch_size=BATCH_SIZE):
         yield np.stack([np.frombuffer(row.payload["ids"], np.uint16) for row in batch.records])
 
