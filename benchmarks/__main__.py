@@ -13,8 +13,8 @@ QUICK = "prepare", "builds", "tokenizing", "readers", "directions", "batches"
 FULL = (
     *QUICK[:-1],
     *("long_row", "chats", "rules", "matching", "edits", "web", "misaligned", "batches", "mixing"),
-    *("transforms", "bare_scripts", "packed", "prefetch", "small", "scale", "segments", "search", "tracing", "memory"),
-    "chart",
+    *("transforms", "bare_scripts", "packed", "prefetch", "small", "scale", "segments", "search"),
+    *("tracing", "memory", "chart"),
 )
 
 
