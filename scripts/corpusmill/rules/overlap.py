@@ -4,7 +4,7 @@ With the rule off they are still found, and counted.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -56,6 +56,7 @@ OVERLAP_CURE = (
 )
 
 _NO_SENTENCE = 0  # the hash of an empty side, which overlaps with nothing
+_FOLDED_BYTES = 2**22  # at once. Each call of `folded` first compiles its patterns
 _KERNELS = JobSetup(200, worth_mb=8)
 
 
@@ -177,6 +178,27 @@ def sentence_hashes(texts: pa.Array, is_exact: bool) -> Array:
     return np.where(lengths(texts) > 0, hashes, _NO_SENTENCE)
 
 
+def _hashed(
+    pieces: Iterable[tuple[Array, pa.Array]], is_exact: bool
+) -> Iterator[tuple[Array, pa.Array, Array]]:
+    """Yield each piece's rows and texts with their `sentence_hashes`, made for many at once."""
+    if is_exact:  # nothing is compiled, so a copy would be for nothing
+        yield from ((rows, texts, sentence_hashes(texts, is_exact)) for rows, texts in pieces)
+        return
+    pieces = iter(pieces)
+    while True:
+        batch, size = [], 0
+        while size < _FOLDED_BYTES and (piece := next(pieces, None)):
+            batch.append(piece)
+            size += piece[1].nbytes
+        if not batch:
+            return
+        hashes = sentence_hashes(pa.concat_arrays([texts for _, texts in batch]), is_exact)
+        for rows, texts in batch:
+            yield rows, texts, hashes[: len(rows)]
+            hashes = hashes[len(rows) :]
+
+
 @dataclass(frozen=True)
 class EvalIndex(ArrayFile):
     sentences: Known
@@ -214,8 +236,8 @@ class IndexEvalTask(Task):
             if self.held_out:
                 is_chosen[HeldOutRows.read(self.held_out).in_shard(shard.number)[0]] = True
             for text in filter(None, (shard.text, shard.prepared)):
-                for rows, texts in _chosen(text.wholes(is_evaluation=True), is_chosen):
-                    hashes = sentence_hashes(texts, self.is_exact)
+                chosen = _chosen(text.wholes(is_evaluation=True), is_chosen)
+                for rows, texts, hashes in _hashed(chosen, self.is_exact):
                     hashes, rows = hashes[hashes != _NO_SENTENCE], rows[hashes != _NO_SENTENCE]
                     sentences.append(Known(hashes, row_ids(shard.number, rows), every[rows]))
                     if not self.is_exact:
@@ -261,39 +283,42 @@ class FindOverlapTask(Task):
 
     def run(self, output: Path, threads: int) -> None:
         ids, found_places = np.full((2, len(self.text.text.read())), -1)
-        for block, known, positions in _searches(self):
-            rows = np.flatnonzero((positions >= 0) & (ids[block] < 0))
-            ids[block][rows] = known.ids[positions[rows]]
-            found_places[block][rows] = known.places[positions[rows]]
+        for rows, known, positions in _searches(self):
+            is_new = (positions >= 0) & (ids[rows] < 0)
+            ids[rows[is_new]] = known.ids[positions[is_new]]
+            found_places[rows[is_new]] = known.places[positions[is_new]]
         rows = np.flatnonzero(ids >= 0)
         Links((Matches(rows, ids[rows], found_places[rows]).table(THIS_SHARD),)).write(output)
 
 
-def _whole_matches(texts: pa.Array, index: EvalIndex, is_exact: bool) -> Array:
-    """Return each row's position in `index.sentences`, or -1."""
-    if is_exact:
-        return index.sentences.find(sentence_hashes(texts, is_exact))
-    # Folding is slow, so only the rows that may match are folded.
-    rows = np.flatnonzero(positions_in(index.invariants, fold_invariants(texts)) >= 0)
-    positions = np.full(len(texts), -1)
-    positions[rows] = index.sentences.find(sentence_hashes(texts.take(rows), is_exact))
-    return positions
+def _candidates(
+    text: ComparedText, index: EvalIndex, is_exact: bool
+) -> Iterator[tuple[Array, pa.Array]]:
+    """Yield the numbers and the texts of the rows that may match whole, as folding is slow."""
+    for block, columns in text.wholes(is_evaluation=False):
+        rows = np.arange(block.start, block.stop)
+        for texts in columns:
+            if is_exact:
+                yield rows, texts
+            else:
+                may_match = positions_in(index.invariants, fold_invariants(texts)) >= 0
+                yield rows[may_match], texts.filter(may_match)
 
 
-def _searches(task: FindOverlapTask) -> Iterator[tuple[slice, Known, Array]]:
+def _searches(task: FindOverlapTask) -> Iterator[tuple[Array, Known, Array]]:
     """Yield some rows, a table, and each row's position in the table or -1.
 
     Whole texts come first, so that a row's record names a whole match before a part.
     """
     index = EvalIndex.read(task.index)
     for text in filter(None, (task.text, task.prepared)):
-        for block, columns in text.wholes(is_evaluation=False):
-            for texts in columns:
-                yield block, index.sentences, _whole_matches(texts, index, task.is_exact)
+        for rows, _, hashes in _hashed(_candidates(text, index, task.is_exact), task.is_exact):
+            yield rows, index.sentences, index.sentences.find(hashes)
     if len(index.runs.anchors):
         from corpusmill.cleaning.shingles import first_runs
 
         for text in filter(None, (task.text, task.edited)):
             for block, columns in text.blocks(with_system=True):  # which may quote a test
+                rows = np.arange(block.start, block.stop)
                 for texts in columns:
-                    yield block, index.runs.known, first_runs(texts, index.runs)
+                    yield rows, index.runs.known, first_runs(texts, index.runs)
