@@ -7,7 +7,7 @@ from corpusmill.execution.snakefile import Build
 # Plans the jobs from the module's `config:`, or else from --configfile or config.yaml.
 build = Build.of(workflow, config, checkpoints)
 
-# For the rules of a workflow that uses this one as a module. docs/snakemake.md has an example.
+# For the rules of a workflow that uses this one as a module. docs/build.md has an example.
 dataset = build.dataset
 reports = build.targets
 

@@ -28,7 +28,7 @@ class PreferenceLoader(Loader):
     """Two rows for each preference: `input_ids`, `attention_mask` and `completion_mask`.
 
     The chosen rows come first, as in TRL's batches. Give `max_tokens` (the size of each matrix) or
-    `batch_size` (preferences). docs/chat.md describes the batch.
+    `batch_size` (preferences). docs/loaders.md describes the batch.
     """
 
     def __init__(

@@ -30,7 +30,7 @@ def test_the_settings_for_pairs_drop_the_samples_faulty_rows_and_few_others(tmp_
 
 def test_the_manual_shows_their_preview(tmp_path):
     init(tmp_path, "pairs")
-    shown = (ROOT / "docs/preview.md").read_text("utf-8").split("```text\n")[1].split("```")[0]
+    shown = (ROOT / "docs/checking.md").read_text("utf-8").split("```text\n")[1].split("```")[0]
     pattern = ".*?".join(re.escape(part.strip()) for part in shown.split("..."))
     assert re.match(pattern, run("preview", "--config", tmp_path / "config.yaml"), re.DOTALL)
 

@@ -20,7 +20,7 @@ folder = Path(sys.argv[2])
 log = (folder / f"{os.environ['RANK']}.jsonl").open("w", buffering=1)
 data = loaders.load(sys.argv[1])
 
-page = (Path(__file__).parents[2] / "docs/distributed.md").read_text()
+page = (Path(__file__).parents[2] / "docs/trainers.md").read_text()
 documented = {"lightning": lightning}
 exec(re.search(r"^class Data\(.*?\n\n\n", page, re.DOTALL | re.MULTILINE)[0], documented)
 

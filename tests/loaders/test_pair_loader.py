@@ -266,7 +266,7 @@ def test_batches_equal_translation_labs(shared, source_as_prompt, max_len):
     split = split_of(source=sources, target=targets, prompt=prompts)
     options = {"max_len": max_len, "source_as_prompt": source_as_prompt}
     for batch in PairLoader(split, max_tokens=50, overlong="truncate", with_index=True, **options):
-        # The script ends a cut target with EOS. This is the line that docs/recipes.md gives.
+        # The script ends a cut target with EOS. This is the line that docs/loaders.md gives.
         batch["target"].scatter_(1, batch["target_len"][:, None] - 1, EOS)
         samples = [
             {

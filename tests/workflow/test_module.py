@@ -247,7 +247,9 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
         (x, x) for x, y in waited if x == y
     }
 
-    drawn = set(re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/snakemake.md").read_text()))
+    page = (ROOT / "docs/build.md").read_text().split("## Stages")[1].split("\n## ")[0]
+    table = re.findall(r"^\| \[?`(\w+)`.*\|(.*)\|$", page, re.MULTILINE)
+    drawn = {(before, rule) for rule, cell in table for before in re.findall(r"\w+", cell)}
     earlier = {b: {a for a, own in drawn if own == b} for _, b in drawn}
     for rule in TopologicalSorter(earlier).static_order():
         earlier[rule] = earlier.get(rule, set())

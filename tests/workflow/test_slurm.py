@@ -111,7 +111,9 @@ def test_a_build_asks_sacct_and_retries_a_job_that_was_cancelled_by_someone(tmp_
 def test_the_manuals_training_script_runs_on_two_nodes_and_is_requeued_on_one(tmp_path, demo):
     if len(set(subprocess.check_output(["sinfo", "-hN", "-o%N"], text=True).split())) < 2:
         pytest.skip("needs a SLURM of two nodes")
-    (script,) = re.findall(r"#!/bin/bash\n.*?(?=```)", (ROOT / "docs/slurm.md").read_text(), re.S)
+    (script,) = re.findall(
+        r"#!/bin/bash\n.*?(?=```)", (ROOT / "docs/distributed.md").read_text(), re.S
+    )
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -1,7 +1,16 @@
 """The `alignment` score: how well a pair's sides explain each other, by a model of its corpus.
 
 The model is IBM's first, in both directions at once, with a liking for the diagonal and for equal
-words. docs/quality.md describes it.
+words. A pair's score is the log likelihood ratio, per word, of its less well explained side: given
+the other side, against by chance. Unequal lengths and numbers without a match lower it.
+
+- A word is its first five letters, without case or accents, so inflected forms share their counts.
+  Numbers and signs are words too.
+- Each Han character is a word, and in Thai and its like any two letters in a row are, so no word
+  list is needed.
+- A pair of the sample is in it once, and is scored without its own counts, so a bad pair cannot
+  vouch for itself.
+- Of a long pair, the same share of each side is read, which bounds the time for a pair.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,15 @@
-"""The fast path for byte-level BPE: gigatoken, wherever it equals `tokenizers`."""
+"""The fast path for byte-level BPE: gigatoken, wherever it equals `tokenizers`.
+
+Text on which it could differ goes to `tokenizers`, with a few hundred characters around it:
+
+- letters and numbers newer than Unicode 3.2, since the two libraries' tables differ in age;
+- text that NFC would change, if the tokenizer normalizes;
+- a byte that the vocabulary lacks, and a numeral beyond ASCII where digits are split off;
+- the spelling of a special token, where that could hide a symbol.
+
+A long row is encoded in stretches, which end at a space, line break, comma or full stop after a
+letter, where no id can change.
+"""
 
 import re
 import unicodedata
