@@ -33,8 +33,8 @@ from loaders.text.engines import SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, WORDS,
 _MEMORY_PER_BYTE = 100  # of a tokenizer's file, once it is parsed, loaded and indexed
 _BYTES_PER_PIECE = 50
 _SPACY_MB = 700  # it imports torch
-# On the fastest paths, loading the tokenizer and filling a cold cache cost as much as this text.
-_FAST_JOB_MB = 128
+# On the fastest paths, less text than this would not repay loading the tokenizer in another job.
+_FAST_JOB_MB = 24
 _COMPARED_LANGUAGES = 16
 
 _GIGATOKEN = ("awkward", "gigatoken.gigatoken_rs")

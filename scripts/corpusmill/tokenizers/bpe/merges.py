@@ -14,10 +14,7 @@ so a pair's list is complete after the merge that made it, and its count can the
 from collections.abc import Container, Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from corpusmill.arrays import to_numpy
 from corpusmill.tokenizers.fast.compiling import helper, kernel, unsigned
 from corpusmill.tokenizers.fast.table import prefetch, with_room
 from loaders.errors import InputError
@@ -26,6 +23,7 @@ from loaders.format.columns import Array, Ragged
 GAP = -1  # in place of a token: nothing is merged across it
 _LONGEST_WORD = 2**14  # symbols; a longer word is cut, so that no token is longer
 _NO_PAIR = -1
+_SPREAD = 0x9E3779B1  # a multiplier that spreads tokens over a hash table
 _AHEAD = 8  # so many cells are fetched from memory before their turn
 
 # A cell has three int32.
@@ -74,27 +72,25 @@ class _Line:
             raise InputError("its distinct words have over a billion symbols. Lower `sample_mb`.")
         self._cells = np.full(_CELL * room, GAP, np.int32)
         self._made = np.empty(0, np.int32)  # each new pair's number and cell, in turns
-        starts, keys = np.empty(len(words.values), np.int32), np.empty(len(words.values), np.int64)
-        count = _lay_out(
-            words.values.astype(np.int32),
-            words.offsets.astype(np.int64),
+        symbols = words.values.astype(np.int32, copy=False)
+        most_pairs = min(room, (int(symbols.max(initial=0)) + 1) ** 2)
+        self._pairs = np.zeros(_RECORD * most_pairs, np.int64)
+        pairs = _lay_out(
+            symbols,
+            words.offsets.astype(np.int64, copy=False),
             weight_of_word.astype(np.int32),
+            self._weights,
             self._cells,
-            starts,
-            keys,
+            self._pairs,
+            np.zeros(2 << most_pairs.bit_length(), np.int32),
         )
-        coded = pc.dictionary_encode(pa.array(keys[:count]))
-        del keys
-        self._pairs = np.zeros(_RECORD * len(coded.dictionary), np.int64)
-        self._pairs[_TOKENS::_RECORD] = to_numpy(coded.dictionary)
         self._widths = np.ones(size, np.int64)  # by token: how many cells it covers
         self._newest = np.full(2 * size, _NO_PAIR, np.int64)  # by neighbouring token and side
-        self._listed = np.empty(2 * count, np.int32)
-        self._queue = np.empty(2 * len(coded.dictionary), np.int64)  # a count and a pair, in turns
-        self._sizes = np.array([len(coded.dictionary), 0, 0], np.int64)
-        made = np.stack([to_numpy(coded.indices), starts[:count]], axis=1).ravel()
-        _count_first(made, self._cells, self._weights, self._pairs)
-        self._enter(made, 0)
+        self._listed = np.empty(2 * room, np.int32)
+        self._queue = np.empty(2 * pairs, np.int64)  # a count and a pair, in turns
+        self._sizes = np.array([pairs, 0, 0], np.int64)
+        _enter(0, self._pairs, self._queue, self._sizes, min_count)
+        _list_all(self._cells, self._pairs, self._listed, min_count)
 
     def tokens_of(self, pair: int) -> tuple[int, int]:
         return divmod(int(self._pairs[_RECORD * pair + _TOKENS]), 2**32)
@@ -123,39 +119,47 @@ class _Line:
             self._made,
             self._sizes,
         )
-        self._enter(self._made[:made], pairs)
-
-    def _enter(self, made: Array, first: int) -> None:
-        _enter(made, first, self._pairs, self._listed, self._queue, self._sizes, self._min_count)
+        _enter(pairs, self._pairs, self._queue, self._sizes, self._min_count)
+        _list_made(self._made[:made], self._pairs, self._listed, self._min_count)
 
 
-@kernel("i8(i4[], i8[], i4[], i4[], i4[], i8[])")
+@kernel("i8(i4[], i8[], i4[], i8[], i4[], i8[], i4[])")
 def _lay_out(
-    symbols: Array, offsets: Array, weights: Array, cells: Array, starts: Array, keys: Array
+    symbols: Array,
+    offsets: Array,
+    weight_of_word: Array,
+    weights: Array,
+    cells: Array,
+    pairs: Array,
+    table: Array,
 ) -> int:
-    """Fill the cells. Write the cell and the two tokens of each pair, and return their number."""
-    cell, count = 1, 0
-    for word in range(len(weights)):
+    """Fill the cells, and number and count their pairs. Return how many pairs there are.
+
+    `table` is an empty hash table, whose size is a power of two. An entry is 1 + a pair's number.
+    """
+    cell, distinct, mask = 1, 0, len(table) - 1
+    for word in range(len(weight_of_word)):
         for at in range(offsets[word], offsets[word + 1]):
             if (at - offsets[word]) % _LONGEST_WORD == 0 and at > offsets[word]:
                 cell += 1
             before, token = cells[_CELL * (cell - 1) + _TOKEN], symbols[at]
-            cells[_CELL * cell + _TOKEN], cells[_CELL * cell + _WEIGHT] = token, weights[word]
+            cells[_CELL * cell + _TOKEN] = token
+            cells[_CELL * cell + _WEIGHT] = weight_of_word[word]
             if before != GAP and token != GAP:
-                starts[count], keys[count] = cell - 1, before * 2**32 + token
-                count += 1
+                both = before * 2**32 + token
+                slot = ((before * _SPREAD + token) * _SPREAD >> 16) & mask
+                while table[slot] and pairs[_RECORD * (table[slot] - 1) + _TOKENS] != both:
+                    slot = (slot + 1) & mask
+                if not table[slot]:
+                    pairs[_RECORD * distinct + _TOKENS] = both
+                    distinct += 1
+                    table[slot] = distinct
+                pair = cells[_CELL * (cell - 1) + _PAIR] = table[slot] - 1
+                pairs[_RECORD * pair + _COUNT] += weights[weight_of_word[word]]
+                pairs[_RECORD * pair + _STOP] += 1
             cell += 1
         cell += 1
-    return count
-
-
-@kernel("void(i4[], i4[], i8[], i8[])")
-def _count_first(made: Array, cells: Array, weights: Array, pairs: Array) -> None:
-    for at in range(0, len(made), 2):
-        pair, cell = made[at], made[at + 1]
-        cells[_CELL * cell + _PAIR] = pair
-        pairs[_RECORD * pair + _COUNT] += weights[cells[_CELL * cell + _WEIGHT]]
-        pairs[_RECORD * pair + _STOP] += 1
+    return distinct
 
 
 @helper
@@ -167,11 +171,9 @@ def _comes_before(pairs: Array, count: int, pair: int, queue: Array, entry: int)
     return bool(pairs[_RECORD * pair + _TOKENS] < pairs[_RECORD * other + _TOKENS])
 
 
-@kernel("void(i4[], i8, i8[], i4[], i8[], i8[], i8)")
-def _enter(
-    made: Array, first: int, pairs: Array, listed: Array, queue: Array, sizes: Array, least: int
-) -> None:
-    """List the cells of the pairs from `first` on, and queue those pairs. Rare ones are left out.
+@kernel("void(i8, i8[], i8[], i8[], i8)")
+def _enter(first: int, pairs: Array, queue: Array, sizes: Array, least: int) -> None:
+    """Queue the pairs from `first` on, and give each room in the list. Rare ones are left out.
 
     Until now their _STOP holds how many cells they have.
     """
@@ -191,11 +193,28 @@ def _enter(
             queue[2 * at], queue[2 * at + 1] = queue[2 * parent], queue[2 * parent + 1]
             at = parent
         queue[2 * at], queue[2 * at + 1] = count, pair
+
+
+@helper
+def _list(pair: int, cell: int, pairs: Array, listed: Array, least: int) -> None:
+    record = _RECORD * pair
+    if pairs[unsigned(record + _COUNT)] >= least:
+        listed[unsigned(pairs[unsigned(record + _STOP)])] = cell
+        pairs[unsigned(record + _STOP)] += 1
+
+
+@kernel("void(i4[], i8[], i4[], i8)")
+def _list_all(cells: Array, pairs: Array, listed: Array, least: int) -> None:
+    for cell in range(len(cells) // _CELL):
+        pair = cells[unsigned(_CELL * cell + _PAIR)]
+        if pair != _NO_PAIR:
+            _list(pair, cell, pairs, listed, least)
+
+
+@kernel("void(i4[], i8[], i4[], i8)")
+def _list_made(made: Array, pairs: Array, listed: Array, least: int) -> None:
     for at in range(0, len(made), 2):
-        record = _RECORD * made[unsigned(at)]
-        if pairs[unsigned(record + _COUNT)] >= least:
-            listed[unsigned(pairs[unsigned(record + _STOP)])] = made[unsigned(at + 1)]
-            pairs[unsigned(record + _STOP)] += 1
+        _list(made[unsigned(at)], made[unsigned(at + 1)], pairs, listed, least)
 
 
 @kernel("i8(i8[], i8[], i8[], i8)")
