@@ -187,6 +187,7 @@ def test_repetition_is_measured_as_plain_counting_does():
 TEXT = st.none() | st.text(max_size=40) | st.text("aA1 .:/'-#…\n猫カแ่ि", max_size=200)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.lists(TEXT, max_size=6), st.booleans())
 def test_any_text_is_measured_whatever_its_neighbours(texts, every_sign):

@@ -152,6 +152,7 @@ def test_the_chat_template_gives_the_stored_rows(exported, eos):
     assert sorted(row["text"].tolist() for row in data["train"]) == sorted(wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["marian-multi", "marian-separate", "m2m100", "mbart50", "nllb"])
 def test_a_translation_model_is_used_as_before(name, tmp_path):
     export(built(name), tmp_path / "out")
@@ -172,6 +173,7 @@ def test_a_new_tag_of_a_translation_model_has_its_id(exported, name, prefix):
     assert theirs(f"<formal> {sample('test.de')[0]}", add_special_tokens=False).input_ids == row
 
 
+@pytest.mark.slow
 def test_a_class_that_would_give_other_ids_is_not_named(build, tmp_path):
     config = model_config("nllb")
     config["datasets"]["mt"]["tokenizer"]["path"] = "model"

@@ -86,6 +86,7 @@ def wide(build):
     return build(settings, files(many)) / "wide"
 
 
+@pytest.mark.slow
 def test_fairseq_itself_reads_our_rows_and_tokens(build, tmp_path, peer):
     odd = [*PAIRS, ("a\tb\u2028c\rd", "x\u0085y <s> z")]
     narrow = build(config(tokenizer=PIECES, dictionary=FAIRSEQ), files(odd)) / "mt"
@@ -101,6 +102,7 @@ def test_fairseq_itself_reads_our_rows_and_tokens(build, tmp_path, peer):
     assert {65_535, 65_536} <= set(joined(found[out]["rows"][0]))
 
 
+@pytest.mark.slow
 def test_megatron_itself_reads_our_rows_as_documents(build, tmp_path, peer):
     narrow = build(config(lang="de", tokenizer=PIECES), files()) / "mt"
     cases = [(narrow, "text"), (wide(build), "source")]

@@ -99,6 +99,7 @@ def size_that_works(data, stage):
     return float(re.search(r"Give stage_mb=([\d.]+)", str(refusal.value))[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, slow(4)])
 def test_the_size_that_a_refusal_names_works_and_is_never_passed(data, expected, tmp_path, workers):
     stage_mb = size_that_works(data, tmp_path)

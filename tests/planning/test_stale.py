@@ -213,6 +213,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind if kind == "rot" else slow(kind) for kind in DAMAGE])
 def test_damage_to_any_file_of_the_work_folder_is_noticed_and_mended(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(digests, "SETTLED_SECONDS", -1)

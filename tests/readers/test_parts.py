@@ -73,6 +73,7 @@ def random_file(rng, format):
     return content, corpus(format, "data", encoding=encoding, **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["lines", "tsv", "jsonl"])
 def test_the_parts_give_the_rows_or_the_message_of_the_whole(tmp_path, monkeypatch, format):
     rng, refused = random.Random(1), 0

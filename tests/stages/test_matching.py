@@ -48,6 +48,7 @@ def test_close_copies_go_and_name_the_kept_row_and_distant_ones_stay(build):
     assert all(own == ("near_duplicate", "a.train.jsonl", x) for (_, x), own in found.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"segment_mb": 0.02}])
 def test_chains_are_one_cluster_for_any_shards_ranges_and_passes(more, tmp_path, monkeypatch):
     rng, rows = random.Random(1), []
@@ -193,6 +194,7 @@ def test_conversations_are_not_alike_for_sharing_a_system_prompt(build):
     }
 
 
+@pytest.mark.slow
 def test_overlap_with_held_out_and_test_rows_is_the_same_for_any_shards(tmp_path, monkeypatch):
     texts = [" ".join(words) for words in pages(120, 20)]
     test, own = texts[:60], texts[60:]

@@ -50,6 +50,7 @@ def test_a_condition_keeps_these_rows_and_a_null_fails(keep, lines, build):
     assert set(dropped(store / "lm").values()) == {tuple(keep)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_top_is_exact_for_any_shards_and_breaks_ties_by_content(seed, tmp_path):
     rng = random.Random(seed)
@@ -122,6 +123,7 @@ def scored(code, top=None, count=40, **dataset):
     return config, files | {"s.py": code}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [{}, {"segment_mb": 0.001}])
 def test_a_score_is_a_field_of_every_split_and_a_new_threshold_scores_nothing(more, tmp_path):
     code = f"print('loaded', file=open({str(tmp_path / 'log')!r}, 'a'))\n{LENGTH}"
@@ -228,6 +230,7 @@ def test_the_real_command_builds_every_rule_and_rebuilds_without_the_scores_file
     assert "the version is confirmed" in done.stdout, done.stderr
 
 
+@pytest.mark.slow
 def test_alignment_drops_shifted_pairs_the_same_for_any_shards(tmp_path, monkeypatch):
     from corpusmill.cleaning import alignment
 

@@ -135,6 +135,7 @@ def test_the_safetensors_library_reads_a_segment(both):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shard_mb", "packed"), [slow(0.0007, False), (0.011, False), (0.005, True)]
 )
@@ -219,6 +220,7 @@ def crawl(tmp_path, demo):
     return loaders.load(build_in(tmp_path, config, files) / "lm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [slow("00"), "30x", slow("99")])
 def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatch, name, capsys):
     ran, check = Counter(), Inputs.check  # a task that takes an earlier output checks no input
@@ -260,6 +262,7 @@ def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatc
     )
 
 
+@pytest.mark.slow
 def test_a_damaged_segment_is_cured_as_the_message_says(crawl, tmp_path, capsys):
     file = crawl.path / crawl.manifest["segments"]["splits/train"]["files"][3]
     file.chmod(0o644)
@@ -269,6 +272,7 @@ def test_a_damaged_segment_is_cured_as_the_message_says(crawl, tmp_path, capsys)
     assert "is intact" in said(capsys, "verify", build_in(tmp_path, None) / "lm")
 
 
+@pytest.mark.slow
 def test_a_task_that_is_taken_over_writes_a_rotten_segment_again(crawl, tmp_path, capsys):
     file = crawl.path / (name := crawl.manifest["segments"]["splits/train"]["files"][3])
     file.chmod(0o644)
@@ -291,6 +295,7 @@ def test_a_changed_segment_whose_task_stays_gets_into_no_new_version(tmp_path, c
     assert name in new.manifest["files"] and "is intact" in said(capsys, "verify", new.path)
 
 
+@pytest.mark.slow
 def test_a_segment_that_was_only_touched_is_read_once_and_not_written_again(crawl, tmp_path):
     file = next((crawl.path / "segments").iterdir())
     written = file.stat().st_mtime_ns
@@ -299,6 +304,7 @@ def test_a_segment_that_was_only_touched_is_read_once_and_not_written_again(craw
     assert file.stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 def test_a_damaged_header_is_refused_and_gives_no_empty_rows(crawl):
     file = crawl.path / crawl.manifest["segments"]["splits/train"]["files"][0]
     file.chmod(0o644)
@@ -339,6 +345,7 @@ def test_gc_leaves_the_segments_of_builds_that_run_or_would_go_on(tmp_path, monk
     assert pool() == pools[0] != pools[1]
 
 
+@pytest.mark.slow
 def test_a_plain_copy_of_the_folder_opens_and_a_deleted_store_is_built_again(crawl, tmp_path):
     copy = shutil.copytree(crawl.path, tmp_path / "copy")
     shutil.rmtree(tmp_path / "store")

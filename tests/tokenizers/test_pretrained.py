@@ -220,6 +220,7 @@ def test_a_class_that_overrules_the_file_is_named_and_asked_only_once(warnings_o
     assert "1 of 2 sampled texts" in warning
 
 
+@pytest.mark.slow
 def test_a_sentencepiece_model_is_compared_with_what_its_class_converts_it_to(
     warnings_of, tmp_path
 ):

@@ -70,6 +70,7 @@ def test_spacy_gives_the_known_multi30k_vocabularies(shared, build):
             assert tokenizer.decode(data["train"][row][column]) == " ".join(known)
 
 
+@pytest.mark.slow
 def test_a_shared_spacy_tokenizer_splits_each_column_by_its_language(build):
     rows = [{"de": "z.B. can't", "en": "z.B. can't"}]
     spacy = {"type": "word", "splitter": "spacy"}

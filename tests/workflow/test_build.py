@@ -75,6 +75,7 @@ def test_snakemake_runs_only_what_changed(tmp_path):
     assert "Nothing to be done" in corpusmill_here("build", cwd=tmp_path).stderr
 
 
+@pytest.mark.slow
 def test_a_named_dataset_is_built_alone_and_a_users_module_shadows_nothing(tmp_path):
     config = single(WORD, preprocess="h.py:f")
     config["datasets"]["other"] = config["datasets"]["lm"] | {"preprocess": "missing.py:f"}

@@ -133,6 +133,7 @@ def test_a_kill_before_each_kind_of_rename_shows_nothing_and_the_same_command_fi
     assert rows + sum(len(batch["source"]) for batch in training) == len(old["train"])
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_the_build_quietly_and_it_can_be_run_again(held_up):
     with started(held_up) as (run, log):
         wait_for((held_up / "started").exists)

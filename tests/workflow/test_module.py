@@ -165,6 +165,7 @@ def test_a_fault_gets_one_message_in_a_module_too(tmp_path, settings, config, me
     assert message in line
 
 
+@pytest.mark.slow
 def test_a_prefix_and_a_changed_rule_leave_a_build_of_two_rounds_as_it_is(tmp_path):
     more = "use rule tokenize from corpusmill as mill_tokenize with:\n    resources: mem_mb=777\n"
     config = single(WORD)
