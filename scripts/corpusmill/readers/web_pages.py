@@ -74,6 +74,7 @@ def main_text(page: WebPage, encoding: str, is_truncated: bool) -> str:
     charset = _declared_encoding(body, page.content_type) or encoding
     tree = HTMLTree.parse(decoded(body, charset, is_truncated))
     if tree.document and tree.document.query_selector(_TOO_DEEP):
+        del tree  # or the traceback would keep it, and it cannot be freed in another thread
         raise RowError(f"the page is nested deeper than the limit of {_MAX_DEPTH}.", Cause.PAGE)
     return extract_plain_text(tree, main_content=True, alt_texts=False)
 
