@@ -34,9 +34,14 @@ CONFIGS = {
 HUB = ["EleutherAI/pythia-70m", "google-bert/bert-base-uncased", "google-t5/t5-small"]
 
 
+def from_the_hub(name, symbols):
+    files = {TOKENIZER_JSON: hub(name)}
+    return huggingface.adapt(files, *huggingface.load(files, symbols), symbols)
+
+
 def built_engine(folder, name, symbols=()):
     if name in HUB:
-        adapted = huggingface.adapt({TOKENIZER_JSON: hub(name)}, symbols)
+        adapted = from_the_hub(name, symbols)
         files, roles = adapted.files, adapted.roles
         return open_engine(files | {SETTINGS: Settings("tokenizers", roles).to_bytes()})
     store = build_in(folder, phrases(tokenizer=CONFIGS[name], symbols=symbols))
@@ -81,7 +86,7 @@ def test_pieces_listed_from_the_file_are_the_librarys(name, symbols):
 @pytest.mark.parametrize("name", ["EleutherAI/pythia-70m", "FacebookAI/roberta-base"])
 def test_a_bpe_that_is_loaded_unparsed_is_stored_as_if_it_had_been_parsed(name):
     parsed = Tokenizer.from_str(json.dumps(json.loads(hub(name).read_bytes())))
-    files = huggingface.adapt({TOKENIZER_JSON: hub(name)}, []).files
+    files = from_the_hub(name, []).files
     assert files[TOKENIZER_JSON] == parsed.to_str().encode()
 
 

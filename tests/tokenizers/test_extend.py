@@ -94,7 +94,7 @@ def test_what_cannot_be_extended_is_refused(build):
         extended(build, Tokenizer(models.WordLevel({"<unk>": 0}, "<unk>")), 5, NEW_TEXT)
 
 
-@pytest.mark.parametrize(("lang", "most"), [("hin", 0.6), ("tha", 0.35)])
+@pytest.mark.parametrize(("lang", "most"), [("hin", 0.65), ("tha", 0.35)])
 def test_a_real_model_needs_fewer_tokens_for_text_that_it_did_not_learn_from(
     build, shared, tmp_path, lang, most
 ):

@@ -100,7 +100,7 @@ def test_a_training_rule_follows_the_version_there_and_back(tmp_path):
     assert "mill_tokenize" not in snakemake(tmp_path, "-n")[1]
     assert snakemake(tmp_path, "score")[1][-2:] == ["train", "score"]
     write(tmp_path, config)
-    assert "mill_point" in snakemake(tmp_path, "out/lm.txt")[1]
+    assert snakemake(tmp_path, "out/lm.txt")[1] == ["mill_publish", "train"]
     assert trained(tmp_path)[::2] == [first, first] and trained(tmp_path)[1] != first
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -80,6 +81,10 @@ def _wait_and_run(channel: socket.socket) -> None:
     try:
         snakemake.cli.main()
     finally:
+        # Its limit on the rate of jobs leaves timers of a second, for which Python would wait.
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.cancel()
         gc.freeze()  # so that Python does not search all those modules for garbage as it ends
 
 
