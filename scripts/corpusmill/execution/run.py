@@ -22,7 +22,7 @@ from corpusmill.execution.needs import Needs
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
-from corpusmill.planning.stale import recorded_outputs
+from corpusmill.planning.recorded import recorded_outputs
 from corpusmill.shards.task import Cost, JobSetup
 
 RUNS = "runs"

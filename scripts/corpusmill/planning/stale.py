@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from corpusmill.files import names_in
 from corpusmill.planning.digests import hash_files
 from corpusmill.planning.plan import PlannedTask
-from corpusmill.shards.receipts import RECEIPTS, Receipt, lineage, state_of
+from corpusmill.planning.recorded import recorded_outputs
+from corpusmill.shards.receipts import Receipt, state_of
 
 
 def current_outputs(work: Path, store: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
@@ -32,14 +32,3 @@ def current_outputs(work: Path, store: Path, tasks: Sequence[PlannedTask]) -> di
         ):
             current[task.output] = receipt
     return current
-
-
-def recorded_outputs(work: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
-    """Those whose receipts fit their inputs' receipts. It looks at no other file."""
-    keys, receipts = names_in(work / RECEIPTS), dict[str, Receipt]()
-    for task in tasks:
-        if task.key in keys and all(output in receipts for output in task.inputs):
-            receipt = Receipt.read(work, task.output)
-            if receipt and receipt.made_from == lineage(receipts[name] for name in task.inputs):
-                receipts[task.output] = receipt
-    return receipts
