@@ -3,20 +3,20 @@
 The corpus is NTREX's nine languages, with Multi30k's two as a tenth and an eleventh: line-aligned
 files, though those two are not translations of the rest. The build drops duplicates and trains one
 BPE. CPU seconds are the whole machine's during the command, so they hold Snakemake and every
-process that it starts. Ours is a median, and the released commit's a single run.
+process that it starts. Medians.
 """
 
 import gzip
 import statistics
 from collections.abc import Iterator
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.options import FULL_MB, Options
 from benchmarks.project import Config, Project
-from benchmarks.results import Result, report, require
-from benchmarks.timing import RELEASED, released
+from benchmarks.results import Result, report
 
 TOKENIZER = {"type": "sentencepiece", "vocab_size": 8000}
 CLEAN = {"dedup": True}
@@ -47,27 +47,18 @@ def stored_bytes(folder: Path) -> int:
 def measure(options: Options) -> Iterator[Result]:
     corpus, size = write_corpus(options)
     pairs = list(permutations(corpus["langs"], 2))
-
-    def costs(project: Project, repeats: int) -> dict[str, float]:
-        runs = [project.build(corpus, TOKENIZER, pairs=pairs, clean=CLEAN) for _ in range(repeats)]
-        return {
-            "CPU s": statistics.median(run.cpu_seconds for run in runs),
-            "s": statistics.median(run.seconds for run in runs),
-            "jobs": len(project.jobs()),
-            "CPU s in `tokenize`": project.cpu_seconds("tokenize"),
-            "work folder / input": stored_bytes(project.folder / "work") / size,
-        }
-
-    work, new = f"{len(pairs)} directions of {size / 1e6:.1f} MB", Project(options.scratch / "ours")
-    ours = costs(new, options.repeats)
-    if options.quick:
-        yield from (Result(work, unit, value) for unit, value in ours.items())
-        return
-    theirs = costs(old := Project(options.scratch / "theirs", released(options.scratch)), 1)
-    for unit, value in ours.items():
-        target = 5 if unit == "CPU s" else None
-        yield Result(work, unit, value, f"commit {RELEASED}", theirs[unit], target)
-    require(new.artifact().version == old.artifact().version, "The two artifacts' versions")
+    project = Project(options.scratch / "ours")
+    build = partial(project.build, corpus, TOKENIZER, pairs=pairs, clean=CLEAN)
+    runs = [build() for _ in range(options.repeats)]
+    costs = {
+        "CPU s": statistics.median(run.cpu_seconds for run in runs),
+        "s": statistics.median(run.seconds for run in runs),
+        "jobs": len(project.jobs()),
+        "CPU s in `tokenize`": project.cpu_seconds("tokenize"),
+        "work folder / input": stored_bytes(project.folder / "work") / size,
+    }
+    for unit, value in costs.items():
+        yield Result(f"{len(pairs)} directions of {size / 1e6:.1f} MB", unit, value)
 
 
 if __name__ == "__main__":

@@ -10,8 +10,7 @@ from pathlib import Path
 from benchmarks import inputs
 from benchmarks.options import Options
 from benchmarks.project import Config, Project, corpus_of
-from benchmarks.results import Result, report, require
-from benchmarks.timing import RELEASED, released
+from benchmarks.results import Result, report
 
 
 def peak_mb(project: Project, text: Path, tokenizer: Config) -> float:
@@ -24,16 +23,12 @@ def measure(options: Options) -> Iterator[Result]:
     row = (text * 10)[: options.scaled(10 * len(text))]
     short = inputs.write(folder / "short", [text[:100]], "lines")
     long = inputs.write(folder / "long", [row], "lines")
-    size, new = long.stat().st_size, Project(options.scratch / "ours")
-    old = Project(options.scratch / "theirs", released(options.scratch))
+    size, project = long.stat().st_size, Project(options.scratch / "ours")
     for name in "Llama 3", "Mistral", "XLM-R":
         tokenizer = inputs.tokenizer(options, name)
-        least, ours = peak_mb(new, short, tokenizer), peak_mb(new, long, tokenizer)
-        theirs = peak_mb(old, long, tokenizer)
-        require(new.artifact().version == old.artifact().version, "The two artifacts' versions")
-        note = f"a short row takes {least:.0f} MB"
+        note = f"a short row takes {peak_mb(project, short, tokenizer):.0f} MB"
         work = f"A row of {size / 1e6:.1f} MB, {name}"
-        yield Result(work, "MB", ours, f"commit {RELEASED}", theirs, note=note)
+        yield Result(work, "MB", peak_mb(project, long, tokenizer), note=note)
 
 
 if __name__ == "__main__":

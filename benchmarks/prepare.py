@@ -5,14 +5,13 @@ import json
 from benchmarks import corpus, inputs
 from benchmarks.options import parse
 from benchmarks.project import Project, corpus_of
-from benchmarks.timing import empty, released
+from benchmarks.timing import empty
 
 WARM_UP_TOKENIZERS = "Llama 3", "SmolLM2", "Mistral", "T5", "BERT", "our unigram"
 
 
 def main() -> None:
     options = parse(__doc__)
-    released(options.scratch)
     prose = inputs.prose(options)
     print(
         f"Prose: {prose.stat().st_size:,} bytes, {corpus.distinct_words(prose):,} distinct words."

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import loaders
-from benchmarks.options import ROOT
 from benchmarks.stored import joined_ids
 from benchmarks.timing import Run, empty, run
 from loaders.format.columns import Ragged
@@ -36,7 +35,6 @@ def corpus_of(paths: Path | list[Path], format: str = "lines") -> Config:
 @dataclass(frozen=True)
 class Project:
     folder: Path
-    code: Path = ROOT
 
     def configure(self, corpus: Config, dataset: Config, **top: Any) -> None:
         """Empty the folder, and write its config."""
@@ -53,7 +51,7 @@ class Project:
         return self.run()
 
     def run(self, *flags: str) -> Run:
-        return run([*BUILD, *flags], self.folder, self.code)
+        return run([*BUILD, *flags], self.folder)
 
     def artifact(self) -> loaders.Artifact:
         return loaders.load(self.folder / "store/d")

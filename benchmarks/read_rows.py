@@ -1,7 +1,4 @@
-"""Time a reader in this process: python -P read_rows.py FORMAT FILE
-
-It imports nothing of the benchmarks, so that it also runs on the released commit.
-"""
+"""Time a reader in this process: python -m benchmarks.read_rows FORMAT FILE"""
 
 import hashlib
 import json
@@ -24,11 +21,10 @@ def main() -> None:
     start = time.process_time()
     blocks = list(read(*arguments))
     seconds = time.process_time() - start
-    lines, texts = hashlib.sha256(), hashlib.sha256()
+    texts = hashlib.sha256()
     for block in blocks:
-        lines.update(block.lines.astype("<i8").tobytes())
         texts.update("".join(f"{row}\0" for row in block.texts[0].to_pylist()).encode())
-    print(json.dumps({"seconds": seconds, "lines": lines.hexdigest(), "texts": texts.hexdigest()}))
+    print(json.dumps({"seconds": seconds, "texts": texts.hexdigest()}))
 
 
 if __name__ == "__main__":

@@ -9,14 +9,13 @@ import hashlib
 import json
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.options import ROOT, Options
+from benchmarks.options import Options
 from benchmarks.project import Project, corpus_of
 from benchmarks.results import Result, report, require
-from benchmarks.timing import RELEASED, medians, released, run, run_peer
+from benchmarks.timing import Run, medians, run, run_peer
 
 NAMES = {"lines": "lines", "tsv": "TSV", "csv": "CSV", "jsonl": "JSON Lines", "parquet": "Parquet"}
 READING_RULE = "concatenate"
@@ -24,44 +23,41 @@ RECORD_WORDS = 10
 PAGE_CHARS = 6000
 
 
+def race(options: Options, format: str, path: Path, peer_module: str) -> list[float]:
+    """Return our CPU seconds for reading the file, and the peer's."""
+    digests = set()
+
+    def seconds(done: Run) -> float:
+        said = json.loads(done.output.splitlines()[-1])
+        digests.add(said["texts"])
+        return float(said["seconds"])
+
+    command = [sys.executable, "-m", "benchmarks.read_rows", format, path]
+    times = medians(
+        options.repeats,
+        lambda: seconds(run(command, path.parent)),
+        lambda: seconds(run_peer(options, peer_module, path)),
+    )
+    require(len(digests) == 1, "Our texts and the peer's")
+    return times
+
+
 def short_records(options: Options, rows: list[str], format: str) -> Result:
     words = " ".join(rows[::8]).split()
     records = [" ".join(words[n : n + RECORD_WORDS]) for n in range(0, len(words), RECORD_WORDS)]
-    path, digests = inputs.write(inputs.folder(options) / f"short.{format}", records, format), set()
-
-    def seconds(code: Path) -> float:
-        command = [sys.executable, "-P", ROOT / "benchmarks/read_rows.py", format, path]
-        said = json.loads(run(command, path.parent, code).output)
-        digests.add(said["lines"] + said["texts"])
-        return float(said["seconds"])
-
-    sides = (partial(seconds, code) for code in (ROOT, released(options.scratch)))
-    (ours, theirs), size = medians(options.repeats, *sides), path.stat().st_size
-    require(len(digests) == 1, "Our rows and the released commit's")
-    note = (
-        f"equal rows and line numbers; {len(records):,} records of {size / len(records):.0f} bytes"
-    )
+    path = inputs.write(inputs.folder(options) / f"short.{format}", records, format)
+    ours, theirs = race(options, format, path, "arrow_records")
+    size = path.stat().st_size
+    note = f"equal texts; {len(records):,} records of {size / len(records):.0f} bytes"
     work, mb = f"Reading short records of {NAMES[format]}", size / 1e6
-    return Result(work, "MB/s", mb / ours, f"commit {RELEASED}", mb / theirs, 5, note)
+    return Result(work, "MB/s", mb / ours, "Arrow's bare reader", mb / theirs, note=note)
 
 
 def gzipped_wet(options: Options, rows: list[str]) -> Result:
     text = "\n".join(rows[::4])
     pages = [text[start : start + PAGE_CHARS] for start in range(0, len(text), PAGE_CHARS)]
-    path, digests = inputs.write_wet(inputs.folder(options) / "a.warc.wet.gz", pages), set()
-
-    def seconds(output: str) -> float:
-        said = json.loads(output.splitlines()[-1])
-        digests.add(said["texts"])
-        return float(said["seconds"])
-
-    command = [sys.executable, "-P", ROOT / "benchmarks/read_rows.py", "warc", path]
-    ours, theirs = medians(
-        options.repeats,
-        lambda: seconds(run(command, path.parent).output),
-        lambda: seconds(run_peer(options, "wet", path).output),
-    )
-    require(len(digests) == 1, "Our texts and datatrove's")
+    path = inputs.write_wet(inputs.folder(options) / "a.warc.wet.gz", pages)
+    ours, theirs = race(options, "warc", path, "wet")
     mb, note = len(text.encode()) / 1e6, f"equal texts; MB of text, in {len(pages):,} pages"
     return Result("Reading gzipped WET", "MB/s", mb / ours, "datatrove", mb / theirs, note=note)
 

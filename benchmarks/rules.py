@@ -7,22 +7,22 @@ labels are its human evaluators'; "shifted" gives a random fifth of the rows the
 """
 
 import json
-import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import py3langid
 import pyarrow as pa
 
 from benchmarks import rule_inputs
-from benchmarks.options import ROOT, Options
-from benchmarks.results import Result, report, require
+from benchmarks.options import Options
+from benchmarks.results import Result, report
 from benchmarks.rule_inputs import MORE_NTREX, NTREX, PARACRAWL, caught, lines, ntrex
-from benchmarks.timing import RELEASED, medians, released, run, run_peer
+from benchmarks.timing import medians, run_peer
 from corpusmill.cleaning.alignment import learn
-from corpusmill.cleaning.language import wrong_language
+from corpusmill.cleaning.language import excerpts, wrong_language
 from corpusmill.rules.base import RowTexts, TextRule
 from corpusmill.rules.char_ratio import MaxCharRatio
 from corpusmill.rules.quality import Quality, poor_quality
@@ -117,27 +117,23 @@ def quality(options: Options) -> Iterator[Result]:
         yield share(f"quality: NTREX's articles kept, {lang}", kept.mean(), 0.95)
 
 
-def beside_released(options: Options, name: str, by_lang: dict[str, list[str]]) -> Result:
-    (path := options.scratch / "languages.json").write_text(json.dumps(by_lang))
-    said = {}
+def beside_py3langid(options: Options, name: str, by_lang: dict[str, list[str]]) -> Result:
+    """The rule uses the library's model, and the library's `classify` gets the same excerpts."""
+    columns = {lang: column(texts) for lang, texts in by_lang.items()}
+    judged = [text for texts in columns.values() for text in excerpts(texts)]
 
-    def seconds(code: Path) -> float:
-        command = [sys.executable, "-P", ROOT / "benchmarks/judge_language.py", path]
-        said[code] = json.loads(run(command, path.parent, code).output)
-        return float(said[code]["seconds"])
+    def judge() -> int:
+        return sum(int(wrong_language([lang], [texts]).sum()) for lang, texts in columns.items())
 
-    sides = (partial(seconds, code) for code in (ROOT, released(options.scratch)))
-    ours, theirs = medians(options.repeats, *sides)
-    new, old = said.values()
-    # The released commit also drops rows for the name of a close neighbour.
-    pairs = zip(new["rows"], old["rows"], strict=True)
-    require(all(set(a) <= set(b) for a, b in pairs), "Our verdicts and the released commit's")
-    count = sum(map(len, by_lang.values()))
-    note = f"{sum(map(len, new['rows'])):,} of {count:,} dropped, and by it "
-    note += f"{sum(map(len, old['rows'])):,}; "
-    note += f"a job first loads for {new['loading']:.1f} s, against {old['loading']:.1f}"
-    peer = f"commit {RELEASED}"
-    return Result(f"language: {name}", "texts/s", count / ours, peer, count / theirs, 10, note)
+    def classify() -> object:
+        return [py3langid.classify(text) for text in judged]
+
+    # Each side loads its model before it is timed.
+    note = f"{judge():,} of {len(judged):,} dropped"
+    py3langid.classify(judged[0])
+    times = medians(options.repeats, partial(cpu, judge), partial(cpu, classify))
+    ours, theirs = (len(judged) / seconds for seconds in times)
+    return Result(f"language: {name}", "texts/s", ours, "py3langid", theirs, note=note)
 
 
 def language_verdicts(data: Path) -> Iterator[Result]:
@@ -166,9 +162,9 @@ def language(options: Options) -> Iterator[Result]:
     for lang in PARACRAWL:
         sources, crawled[lang], _, _ = rule_inputs.paracrawl(data, lang)
         crawled["en"] += sources
-    yield beside_released(options, "ParaCrawl's sentences", crawled)
-    yield beside_released(options, "NTREX's sentences", {x: ntrex(data, x) for x in NTREX})
-    yield beside_released(options, "web pages", {"en": rule_inputs.web_pages(data)})
+    yield beside_py3langid(options, "ParaCrawl's sentences", crawled)
+    yield beside_py3langid(options, "NTREX's sentences", {x: ntrex(data, x) for x in NTREX})
+    yield beside_py3langid(options, "web pages", {"en": rule_inputs.web_pages(data)})
 
 
 def pair_rules(options: Options) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""Running and timing whole commands: ours, the released commit's and the peers'."""
+"""Running and timing whole commands: ours and the peers'."""
 
 import os
 import shutil
@@ -13,8 +13,6 @@ from typing import Any
 
 from benchmarks.options import ROOT, Options
 
-RELEASED = "dbc8c22"
-
 
 @dataclass(frozen=True)
 class Run:
@@ -23,9 +21,9 @@ class Run:
     output: str
 
 
-def run(command: Sequence[Any], folder: Path, code: Path = ROOT) -> Run:
-    """Run a command in `folder`, importing corpusmill from the checkout `code`."""
-    environment = {**os.environ, "PYTHONPATH": f"{code / 'scripts'}{os.pathsep}{code}"}
+def run(command: Sequence[Any], folder: Path) -> Run:
+    """Run a command in `folder`, importing corpusmill from this checkout."""
+    environment = {**os.environ, "PYTHONPATH": f"{ROOT / 'scripts'}{os.pathsep}{ROOT}"}
     words = list(map(str, command))
     os.sync()  # so that nobody pays for an earlier command's writes
     start, busy = time.perf_counter(), _busy_seconds()
@@ -58,16 +56,4 @@ def medians(repeats: int, *sides: Callable[[], float]) -> list[float]:
 def empty(folder: Path) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    return folder
-
-
-def released(scratch: Path) -> Path:
-    """A checkout of the released commit."""
-    folder = scratch / f"released-{RELEASED}"
-    if not folder.exists():
-        partial = empty(folder.with_suffix(".part"))
-        run(["git", "archive", "--output", partial / "code.tar", RELEASED], ROOT)
-        run(["tar", "-xf", "code.tar"], partial)
-        partial.rename(folder)
-    run([sys.executable, "-m", "compileall", "-q", "scripts", "loaders"], folder)
     return folder
