@@ -1,7 +1,7 @@
 """Arrow's own reader on one thread: python -m benchmarks.peers.arrow_records FILE
 
-It reads a .csv or a .jsonl file, and neither numbers its lines nor cleans its text. Prints, as JSON,
-the CPU seconds and a digest of the column `text`.
+It reads a .csv or a .jsonl file, and neither numbers its lines nor cleans its text. Prints, as
+JSON, the CPU seconds and a digest of the column `text`.
 """
 
 import hashlib
