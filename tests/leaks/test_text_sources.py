@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from tests.building import build_in, corpusmill_here, lines, rot
+from tests.building import build_in, corpusmill_here, lines, rot, single
 from tests.readers.test_tmx import tmx, unit
 
 
@@ -102,3 +102,13 @@ def test_diff_knows_a_dropped_row_of_an_edited_file_by_its_text(tmp_path):
     shutil.rmtree(tmp_path / "work")
     listing = corpusmill_here("diff", old, "store/lm", "--rows", cwd=tmp_path).stdout
     assert "Were absent, and are now in train: 1 row" in listing and "neither in the" in listing
+
+
+def test_the_work_folder_gives_the_text_after_going_back_to_an_earlier_version(tmp_path):
+    files = {"train.txt": "a b\nc d e\n", "h.py": "def f(text):\n    return text.upper()\n"}
+    first = single({"type": "word"}, preprocess="h.py:f", filter={"max_len": 2})
+    build_in(tmp_path, first, files)
+    build_in(tmp_path, single({"type": "word"}, preprocess="h.py:f"))
+    build_in(tmp_path, first)
+    rows, note = dropped(tmp_path, "lm")
+    assert ([row["text"] for row in rows], note) == (["C D E"], "")

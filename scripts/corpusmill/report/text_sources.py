@@ -149,6 +149,7 @@ class WorkText:
             if is_ours and self._is_intact(f"publish/{path.name}"):
                 for shard in published_shards(path):
                     found.setdefault((shard.group, shard.files.first_file), []).append(shard)
+            if found:  # the output of a `PointTask` has the version too, but no shards
                 break
         return found
 
