@@ -358,3 +358,11 @@ def test_a_modules_digest_is_the_same_from_a_cold_warm_damaged_or_unusable_cache
     assert len(files) == 2 and scan(module)[1] == ["b"]
     monkeypatch.setenv("XDG_CACHE_HOME", str(module))
     assert scan(module) == code._parsed(source)
+
+
+def test_a_dataset_waits_for_one_that_it_names_from_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = single({"type": "word"})
+    reused = {"type": "artifact", "path": "~/store/lm"}
+    config["datasets"]["tuned"] = config["datasets"]["lm"] | {"tokenizer": reused}
+    assert plan_config(write(tmp_path, config, {"train.txt": "a b\n"})).waiting == ("tuned",)

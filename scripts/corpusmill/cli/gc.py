@@ -176,7 +176,7 @@ def _reused(project: Project) -> set[str]:
     for settings in project.config.datasets.values():
         for reference in settings.reused_artifacts:
             with suppress(InputError, OSError):
-                found.add(resolve(project.base / Path(reference).expanduser()).name)
+                found.add(resolve(project.path(reference)).name)
     for dataset in _datasets(project.store):
         found |= reused_versions(dataset)
     return found

@@ -52,13 +52,17 @@ class Project:
             )
         return project
 
+    def path(self, name: str) -> Path:
+        """Return the place of a path that the config gives."""
+        return self.base / Path(name).expanduser()
+
     @property
     def work(self) -> Path:
-        return self.base / Path(self.config.work).expanduser()
+        return self.path(self.config.work)
 
     @property
     def store(self) -> Path:
-        return self.base / Path(self.config.store).expanduser()
+        return self.path(self.config.store)
 
     def named(self, datasets: Sequence[str]) -> list[str]:
         """In the config's order. To name none is to name all."""
@@ -125,7 +129,7 @@ class Project:
 
     def _reuses(self, name: str) -> set[str]:
         """The other datasets of this store whose last build `name` reuses."""
-        paths = [self.base / path for path in self.config.datasets[name].reused_artifacts]
+        paths = map(self.path, self.config.datasets[name].reused_artifacts)
         return {p.name for p in paths if p.parent.resolve() == self.store.resolve()} - {name}
 
 
