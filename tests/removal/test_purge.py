@@ -210,3 +210,22 @@ def test_a_version_of_an_older_release_is_purged_by_its_ids(tmp_path, name):
     run(tmp_path, "search", "store/old", text, "--block", "blocked.txt")
     assert "Deleted 1 of 2 versions" in run(tmp_path, "purge", "blocked.txt", "--yes")
     assert not found_in(tmp_path / "store", [text])
+
+
+def test_a_vocabulary_that_was_extended_by_the_long_form_of_the_key_is_named(tmp_path):
+    extended = {"type": "pretrained", "path": "./model", "extend": {"tokens": 5}}
+    settings = config(tokenizer=extended, filter={"max_len": 100})
+    rows = chats.jsonl({"text": text, "url": "site"} for text in [page(1, 9), page(2, 9), SECRET])
+    del settings["corpora"]["pages"]["splits"]["valid"]
+    build_in(tmp_path, settings, files() | chats.model_files("qwen2_5") | {"train.jsonl": rows})
+    run(tmp_path, "search", "store/web", NAME, "--block", "blocked.txt")
+    assert "its vocabulary learnt from them" in run(tmp_path, "purge", "blocked.txt")
+
+
+def test_a_vocabulary_that_learnt_from_a_chat_without_an_answer_is_named(tmp_path):
+    rows = [*chats.conversations(20), {"messages": [{"role": "user", "content": SECRET}]}]
+    keys = {"tokenizer": BYTELEVEL, "chat": {"template": "chat.jinja"}, "symbols": chats.IM}
+    given = {"train.jsonl": chats.jsonl(rows), "chat.jinja": chats.stock("qwen2_5")}
+    build_in(tmp_path, chats.chat_config(**keys), given)
+    run(tmp_path, "search", "store/sft", NAME, "--block", "blocked.txt")
+    assert "its vocabulary learnt from them" in run(tmp_path, "purge", "blocked.txt")

@@ -100,7 +100,7 @@ class BlockedRows:
 def _learns_vocabulary(record: Record) -> bool:
     settings = flattened(record.recipe["dataset"])
     return any(
-        key.endswith(".extend") or (key.endswith(".type") and value not in _GIVEN_TOKENIZERS)
+        "extend" in key.split(".") or (key.endswith(".type") and value not in _GIVEN_TOKENIZERS)
         for key, value in settings.items()
         if key.startswith("tokenizer.")
     )

@@ -32,7 +32,7 @@ _CURES = {
 
 def follows_tokenizing(reason: str) -> bool:
     """Tell whether a tokenizer may have learnt from a row before it was dropped for this."""
-    return reason in _ON_TOKENS
+    return reason in (*_ON_TOKENS, LEFT_OUT, NO_ANSWER)
 
 
 def explanation(reason: str) -> str:
