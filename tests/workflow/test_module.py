@@ -13,9 +13,12 @@ import torch
 
 import loaders
 from corpusmill import SNAKEFILE
+from corpusmill.config.load import validated
+from corpusmill.execution.made_inputs import files_of_config
 from corpusmill.execution.schedule import schedule
 from corpusmill.planning.freeze import plan_config
 from tests.building import ROOT, build_in, command, corpusmill, phrases, single, write
+from tests.chats import chat_config
 
 WORD = {"type": "word"}
 HOST = """
@@ -258,3 +261,20 @@ def test_each_rule_names_all_that_its_jobs_wait_for_and_the_manual_shows_it(tmp_
     assert drawn <= waited
     twice = {"preprocess", "annotate", "fit", "deduplicate", "decide", "count"}
     assert all(a in earlier[b] or a == b or twice & {a, b} for a, b in waited)
+
+
+@pytest.mark.slow
+def test_a_list_that_a_rule_of_ours_reads_is_made_first(tmp_path):
+    config = single(WORD, clean={"keep": {"site": {"not_in": {"file": "sites.txt"}}}})
+    config["corpora"]["text"]["fields"] = {"site": "site"}
+    files = {"train.txt": "a\nb\n", "train.site": "good\nbad\n", "source.txt": "bad\n"}
+    host(tmp_path, config, files, more=PREPARE.replace("OUTPUT", '"sites.txt"'))
+    snakemake(tmp_path, "out/lm.txt")
+    assert len(loaders.load(tmp_path / "store/lm")["train"]) == 1
+
+
+def test_the_files_that_a_users_rule_may_make_include_the_template_and_those_of_rules():
+    corpus = {"clean": {"language": {"model": "lid.bin"}}}
+    config = chat_config(corpus, chat={"template": "chat.jinja"}, clean={"block": "blocked.txt"})
+    named = {names[0] for names in files_of_config(validated(config, "config"))}
+    assert named == {"train.jsonl", "./model", "chat.jinja", "blocked.txt", "lid.bin"}

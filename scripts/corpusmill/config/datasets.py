@@ -261,6 +261,15 @@ class Dataset(Model):
     def rule(self, kind: type[RuleKind], corpus: BaseCorpus | None = None) -> RuleKind | None:
         return next((x for x in self.rules(corpus) if type(x) is kind), None)
 
+    def rule_files(self, corpora: Mapping[str, BaseCorpus]) -> dict[str, str]:
+        """Return the paths that its rules name, by config key. A corpus's own has its own key."""
+        paths = {key: path for rule in self.rules() for key, path in rule.named_files.items()}
+        for name in self.corpora:
+            for rule in self.rules(corpora[name]):
+                named = rule.named_files.items()
+                paths |= {f"corpora.{name}.{key}": x for key, x in named if x != paths.get(key)}
+        return paths
+
     def conditions(self, corpus: BaseCorpus | None = None) -> dict[str, Condition]:
         """Return those of `keep` by name."""
         keep = self.rule(Keep, corpus)

@@ -10,6 +10,7 @@ from typing import Any
 
 from snakemake.logging import logger
 
+from corpusmill.config.datasets import Dataset
 from corpusmill.config.load import Config
 from corpusmill.readers import named_files, paths
 from corpusmill.readers.streams import SUFFIXES
@@ -21,7 +22,7 @@ def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:
     """As the rules spell them. Of a glob or a folder, only outputs without wildcards are known."""
     fixed = [str(out) for rule in rules for out in rule.output if not out.contains_wildcard()]
     found, disk = dict[str, None](), paths.Tree(base)
-    for names in _named_files(config) if rules else ():
+    for names in files_of_config(config) if rules else ():
         if is_remote(names[0]):
             continue
         own = [os.path.normpath(disk.absolute(name)) for name in names]
@@ -71,15 +72,25 @@ def _overlap(named: str, output: str) -> bool:
     return is_inside or (made.match(named) if "**" not in named else fnmatch(str(made), named))
 
 
-def _named_files(config: Config) -> Iterator[list[str]]:
-    """Paths, globs and folders, as the config has them, each with its other possible names."""
-    every = (x for own in config.datasets.values() for x in (*own.corpora, *own.compared_corpora))
-    for name in dict.fromkeys(every):
+def files_of_config(config: Config) -> Iterator[list[str]]:
+    """Yield the config's paths, globs and folders, each with its other possible names."""
+    datasets = config.datasets.values()
+    corpora = (name for x in datasets for name in (*x.corpora, *x.compared_corpora))
+    for name in dict.fromkeys(corpora):
         yield from named_files(config.corpora[name])
-    for dataset in config.datasets.values():
-        yield from (
-            [x.path] for x in dataset.tokenizers.values() if isinstance(x, PretrainedConfig)
-        )
-        dictionaries = (vocabulary.dictionary for vocabulary in dataset.vocabularies)
-        yield from ([x.path] for x in dictionaries if x and x.path)
-        yield from ([path] for own in dataset.functions.values() for path in (own.path, *own.files))
+    for dataset in datasets:
+        yield from ([path] for path in _files_of_dataset(dataset, config))
+
+
+def _files_of_dataset(dataset: Dataset, config: Config) -> Iterator[str]:
+    for tokenizer in dataset.tokenizers.values():
+        if isinstance(tokenizer, PretrainedConfig):
+            yield tokenizer.path
+    for vocabulary in dataset.vocabularies:
+        if vocabulary.dictionary and vocabulary.dictionary.path:
+            yield vocabulary.dictionary.path
+    for function in dataset.functions.values():
+        yield from (function.path, *function.files)
+    if template := dataset.chat_settings.template:
+        yield template
+    yield from dataset.rule_files(config.corpora).values()

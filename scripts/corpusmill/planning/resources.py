@@ -38,6 +38,14 @@ _TOKENIZER_FILES = (
 )  # fmt: skip
 
 
+def locate_rule_files(
+    dataset: Dataset, corpora: Mapping[str, BaseCorpus], base: Path, cache: Path
+) -> Iterator[tuple[str, Located]]:
+    """Yield each file that a rule names, with its config key."""
+    for key, path in dataset.rule_files(corpora).items():
+        yield key, Located({"file": existing_file(key, path, base, cache)})
+
+
 def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
     """Each with its config key."""
     for key, config in dataset.tokenizers.items():
@@ -56,19 +64,6 @@ def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tupl
     for split, holdout in dataset.holdouts.items():
         if holdout.reference:
             yield f"holdout.{split}", _manifest(f"holdout.{split}.from", holdout.reference, base)
-
-
-def locate_rule_files(
-    dataset: Dataset, corpora: Mapping[str, BaseCorpus], base: Path, cache: Path
-) -> Iterator[tuple[str, Located]]:
-    """Yield each with its config key, which is a corpus's where that names a file of its own."""
-    paths = {key: path for rule in dataset.rules() for key, path in rule.named_files.items()}
-    for name in dataset.corpora:
-        for rule in dataset.rules(corpora[name]):
-            named = rule.named_files.items()
-            paths |= {f"corpora.{name}.{key}": x for key, x in named if x != paths.get(key)}
-    for key, path in paths.items():
-        yield key, Located({"file": existing_file(key, path, base, cache)})
 
 
 def with_model_sides(dataset: Dataset, base: Path, cache: Path) -> Dataset:
