@@ -15,7 +15,7 @@ import numpy as np
 from loaders.dictionary import Dictionary, SpecialIds
 from loaders.errors import InputError
 from loaders.format.columns import Array
-from loaders.text.engines import Engine, open_engine
+from loaders.text.engines import Engine, engine_files, open_engine
 
 DICTIONARY = "dict.txt"
 NUMBERING = "numbering.json"
@@ -38,6 +38,11 @@ class Numbering:
         fields = json.loads(content)
         roles = SpecialIds(**fields["special_ids"])
         return cls(fields["size"], roles, tuple(fields["control_ids"]))
+
+
+def read_piece_ids(folder: Path) -> Array:
+    """Return [pieces]: each piece's id in the dictionary of the tokenizer in this folder."""
+    return np.asarray(np.load(folder / PIECE_IDS, allow_pickle=False))
 
 
 class Tokenizer:
@@ -72,11 +77,11 @@ class Tokenizer:
 
     @cached_property
     def _engine(self) -> Engine:
-        return open_engine({file.name: file.read_bytes() for file in self.path.iterdir()})
+        return open_engine(engine_files(self.path))
 
     @cached_property
     def _ids(self) -> Array:
-        return np.asarray(np.load(self.path / PIECE_IDS, allow_pickle=False))
+        return read_piece_ids(self.path)
 
     @cached_property
     def _pieces(self) -> dict[int, int]:

@@ -13,8 +13,7 @@ from loaders.batches.row_columns import RowColumns
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.plans.keys import derive
-from loaders.plans.source import draw_key
+from loaders.plans.keys import derive, draw_key
 from loaders.plans.spans import BatchRows, Spans
 from loaders.runtime.device import Batch, tensors
 from loaders.runtime.options import int_at_least

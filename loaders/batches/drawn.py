@@ -9,11 +9,11 @@ from loaders.batches.builder import Arrays, Builder
 from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array, Column, Field, Gathered, ScalarColumn
 from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
-from loaders.plans.keys import keys_for
+from loaders.plans.keys import keys_for, uniform
 from loaders.plans.spans import BatchRows, Spans
 from loaders.plans.window_rows import Extent
 from loaders.transforms.budget import Budget
-from loaders.transforms.chance import rekeyed, uniform
+from loaders.transforms.chance import rekeyed
 from loaders.transforms.transform import Sides
 
 

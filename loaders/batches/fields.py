@@ -1,15 +1,15 @@
 """Fields in a batch: numbers become arrays, and text becomes lists."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS
-from loaders.batches.padding import in_rows
+from loaders.batches.padding import in_rows, per_batch
 from loaders.errors import InputError
 from loaders.format.columns import Array, Field, ScalarColumn, strings
+from loaders.format.schema import require_fields
 from loaders.plans.runs import edges_of
 from loaders.plans.spans import Spans
 
@@ -24,17 +24,13 @@ def field_names(names: object) -> tuple[str, ...]:
 
 
 def chosen_fields(fields: Fields, names: Sequence[str]) -> dict[str, Field]:
-    if unknown := [name for name in names if name not in fields]:
-        known = f"It has: {', '.join(fields)}." if fields else "Add it to the corpus's `fields`."
-        raise InputError(
-            f"with_fields names {unknown[0]!r}, which is no field of this dataset. {known}"
-        )
+    require_fields("with_fields", names, fields)
     return {name: fields[name] for name in names}
 
 
 def by_row(fields: Fields, stored: Array, sizes: Array) -> dict[str, list[Any]]:
     """Each field's values by batch, one for each row."""
-    return {name: _cut(_values(field, stored), sizes) for name, field in fields.items()}
+    return {name: per_batch(_values(field, stored), sizes) for name, field in fields.items()}
 
 
 def by_piece(fields: Fields, pieces: Spans, seq_len: int, sizes: Array) -> dict[str, list[Any]]:
@@ -50,10 +46,10 @@ def by_piece(fields: Fields, pieces: Spans, seq_len: int, sizes: Array) -> dict[
         if pieces.is_erased is not None:
             values = _with_nulls(values, pieces.is_erased)
         if isinstance(values, list):
-            columns[name] = _cut(_cut(values, counts), sizes)
+            columns[name] = per_batch(per_batch(values, counts), sizes)
         else:
             used = np.add.reduceat(lengths, edges_of(counts)[:-1])
-            columns[name] = _cut(
+            columns[name] = per_batch(
                 in_rows(values.repeat(lengths), used, seq_len, null_of(values)), sizes
             )
     return columns
@@ -75,7 +71,3 @@ def _with_nulls(values: Array | list[str | None], is_null: Array) -> Array | lis
 
 def null_of(values: Array) -> float:
     return np.nan if values.dtype.kind == "f" else NO_LOSS
-
-
-def _cut(values: Array | list[Any], sizes: Array) -> list[Any]:
-    return [values[low:high] for low, high in pairwise(edges_of(sizes).tolist())]

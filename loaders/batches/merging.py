@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.packed import ISOLATING, isolating
+from loaders.batches.padding import per_batch
 from loaders.format.columns import Array
 from loaders.format.schema import PROMPT, SOURCE, TARGET
-from loaders.plans.runs import edges_of
 from loaders.split import Split
 
 Parts = Sequence[tuple[Array, Arrays]]  # each with the places of its rows in the whole
@@ -51,17 +50,13 @@ class Merging:
 
     def batches(self, parts: Parts, sizes: Array) -> list[Arrays]:
         """Many at once, where all rows have one shape."""
-        edges = edges_of(sizes).tolist()
-        whole, columns = self.batch(parts, edges[-1]), {}
+        whole, columns = self.batch(parts, int(sizes.sum())), {}
         if ISOLATING[0] in whole:
             positions = whole["position_ids"]
             runs = np.diff(np.flatnonzero(positions.ravel() == 0), append=positions.size)
             columns = isolating(runs, sizes * positions.shape[1])
         return as_batches(
-            {
-                key: columns.get(key) or [column[low:high] for low, high in pairwise(edges)]
-                for key, column in whole.items()
-            }
+            {key: columns.get(key) or per_batch(column, sizes) for key, column in whole.items()}
         )
 
     def _column(self, key: str, parts: list[tuple[Array, Any]], rows: int) -> Any:

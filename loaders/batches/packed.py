@@ -11,7 +11,7 @@ from loaders.batches.causal_rows import LONG, CausalRows
 from loaders.batches.fields import by_piece
 from loaders.batches.padding import in_rows, per_batch
 from loaders.format.columns import Array
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import edges_of, numbered
 from loaders.plans.spans import BatchRows
 
 ISOLATING = "use_cache", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"  # keys
@@ -70,7 +70,7 @@ class PackedBuilder:
         if layout.with_positions or layout.with_documents or layout.isolate:
             runs = np.insert(lengths, edges[1:], seq_len - used)  # padding is a run of its own
             runs = runs[runs > 0]
-            positions = expand(np.zeros_like(runs), runs).reshape(-1, seq_len)
+            positions = numbered(runs).reshape(-1, seq_len)
             if layout.with_positions or layout.isolate:
                 matrices["position_ids"] = positions
             if layout.with_documents:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import edges_of, expand, numbered
 
 _BLOCK = 32
 _FIRST = np.arange(_BLOCK + 1)[:, None] > np.arange(_BLOCK)  # row n marks the first n of a block
@@ -37,7 +37,8 @@ def holding(values: Array, *ids: int | None) -> np.dtype[Any]:
     return np.promote_types(values.dtype, np.min_scalar_type(max(id or 0 for id in ids)))
 
 
-def per_batch(by_row: Array, sizes: Array) -> list[Array]:
+def per_batch(by_row: Array | list[Any], sizes: Array) -> list[Any]:
+    """Cut values that lie end to end into one part for each batch."""
     edges = edges_of(sizes).tolist()
     return [by_row[low:high] for low, high in itertools.pairwise(edges)]
 
@@ -70,7 +71,7 @@ def copy_short(values: Array, starts: Array, lengths: Array) -> Array:
     if len(values) < _BLOCK:
         return read(values, expand(starts, lengths))
     counts = -(-lengths // _BLOCK)
-    places = expand(np.zeros_like(counts), counts) * _BLOCK  # [blocks]: within their ranges
+    places = numbered(counts) * _BLOCK  # [blocks]: within their ranges
     wanted = np.minimum(lengths.repeat(counts) - places, _BLOCK)
     places += starts.repeat(counts)
     last, step = len(values) - _BLOCK, values.itemsize

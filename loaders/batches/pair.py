@@ -63,6 +63,18 @@ def by_falling_source(data: RowColumns, rows: BatchRows, sizes: Array) -> Array:
     return np.asarray(np.lexsort([-lengths, np.arange(len(sizes)).repeat(sizes)]))
 
 
+def pair_contents(data: RowColumns, rows: BatchRows, falling_source: bool) -> tuple[Array, Array]:
+    """Return `Builder.contents` for one batch of pairs, which may be sorted by their sources."""
+    if not falling_source:
+        return rows.contents()
+    return np.arange(len(rows)), by_falling_source(data, rows, np.array([len(rows)]))
+
+
+def references(data: RowColumns, stored: Array, sizes: Array) -> list[Any]:
+    """Return each batch's targets as text."""
+    return [strings(data.text[TARGET], rows) for rows in per_batch(stored, sizes)]
+
+
 @dataclass(frozen=True)
 class PairBuilder:
     layout: PairLayout
@@ -121,9 +133,7 @@ class PairBuilder:
         return np.asarray(np.add(*self._lengths(rows)))
 
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
-        if not self.layout.falling_source:
-            return rows.contents()
-        return np.arange(len(rows)), by_falling_source(self.data, rows, np.array([len(rows)]))
+        return pair_contents(self.data, rows, self.layout.falling_source)
 
     def _lengths(self, rows: BatchRows) -> tuple[Array, Array]:
         sides = (self.data.ids[side].lengths(rows.spans.rows) for side in (SOURCE, TARGET))
@@ -147,8 +157,7 @@ class PairBuilder:
     def _strings(self, stored: Array, sizes: Array) -> dict[str, list[object]]:
         found: dict[str, list[object]] = {}
         if self.with_reference:
-            text = self.data.text[TARGET]
-            found["reference"] = [strings(text, rows) for rows in per_batch(stored, sizes)]
+            found["reference"] = references(self.data, stored, sizes)
         if self.languages is not None:
             firsts, origins = stored[edges_of(sizes)[:-1]], self.data.stored
             groups = self.languages.group_of(firsts if origins is None else origins[firsts])

@@ -8,9 +8,9 @@ import numpy as np
 from loaders.batches.builder import NO_LOSS, Arrays, as_batches
 from loaders.batches.fields import by_row
 from loaders.batches.padding import Framing, Grid, cut_to, per_batch
-from loaders.batches.pair import by_falling_source
+from loaders.batches.pair import by_falling_source, pair_contents, references
 from loaders.batches.row_columns import RowColumns
-from loaders.format.columns import Array, strings
+from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET
 from loaders.plans.spans import BatchRows
 
@@ -63,8 +63,7 @@ class Seq2SeqBuilder:
             "index": per_batch(rows.index, sizes),
         }
         if self.with_reference:
-            text = self.data.text[TARGET]
-            columns["reference"] = [strings(text, part) for part in per_batch(stored, sizes)]
+            columns["reference"] = references(self.data, stored, sizes)
         return as_batches(columns | by_row(self.data.fields, stored, sizes))
 
     def blank(self, batch: Arrays) -> None:
@@ -80,9 +79,7 @@ class Seq2SeqBuilder:
         return np.asarray(sources + self.label_counts(rows))
 
     def contents(self, rows: BatchRows) -> tuple[Array, Array]:
-        if not self.layout.falling_source:
-            return rows.contents()
-        return np.arange(len(rows)), by_falling_source(self.data, rows, np.array([len(rows)]))
+        return pair_contents(self.data, rows, self.layout.falling_source)
 
     def _side(self, side: str, stored: Array, sizes: Array) -> tuple[Grid, Array]:
         layout, (before, after) = self.layout, self.layout.around[side]

@@ -7,7 +7,7 @@ import numpy as np
 
 from loaders.errors import InputError
 from loaders.format.columns import Array
-from loaders.text.engines import SETTINGS, TOKENIZER_JSON, Settings
+from loaders.text.engines import TOKENIZER_JSON, Settings
 from loaders.tokenizer import Tokenizer
 
 _SPACES = "▁", " ", "\n", "\t", "<0x0A>"
@@ -37,7 +37,7 @@ class WordMarks:
 
 
 def _marks(tokenizer: Tokenizer) -> tuple[list[bool] | bool, list[bool] | bool]:
-    library = Settings.from_bytes((tokenizer.path / SETTINGS).read_bytes()).library
+    library = Settings.read(tokenizer.path).library
     if library == "words":
         return False, False
     tokens, spaces = tokenizer.dictionary.tokens, tuple[str, ...](_SPACES)

@@ -1,8 +1,10 @@
 """What a row holds. Stages, exports and data frames go by its columns' kinds and roles."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final, Literal
+
+from loaders.errors import InputError
 
 Kind = Literal["ids", "text", "spans", "field"]
 FieldType = Literal["text", "number", "integer"]
@@ -156,6 +158,15 @@ PAIR_PREFERENCE_ROWS = Schema(
         ColumnSpec(REJECTED, "text", role=TARGET),
     )
 )
+
+
+def require_fields(option: str, names: Iterable[str], fields: Collection[str]) -> None:
+    """Refuse an option that names anything but a dataset's `fields`."""
+    if unknown := [name for name in names if name not in fields]:
+        known = f"It has: {', '.join(fields)}." if fields else "Add it to the corpus's `fields`."
+        raise InputError(
+            f"{option} names {unknown[0]!r}, which is no field of this dataset. {known}"
+        )
 
 
 def prefixed(column: str, what: str) -> str:

@@ -214,7 +214,7 @@ class _Given:
         for exclusion in self.exclusions:
             stored = view.stored(view.positions_of(exclusion.rows))
             lengths = sum(view.rows.ids[side].lengths(stored) for side in view.columns)
-            holding = parts.segments.searchsorted(view.rows.segments.number_of(stored))
+            holding = parts.holding(stored)
             np.subtract.at(given[:, _ROWS], holding, 1)
             np.subtract.at(given[:, _TOKENS], holding, framing + lengths)
         for column, by_class in enumerate(layout.given_of(table)):

@@ -64,8 +64,7 @@ def _in_stint(
     """Yield a table of `_COLUMNS`, with positions for `index`, if a source gives any such row."""
     source = stint.steps.plan.schedule.sources[number]
     split = source.dealer.rows.split
-    segments = split.rows.segments.number_of(split.stored(positions))
-    parts = split.parts.segments.searchsorted(segments)
+    parts = split.parts.holding(split.stored(positions))
     if not np.isin(parts, source.dealer.parts).any():
         return
     passes = source.passes_between(first[0], end[0] + (end[1] > 0))

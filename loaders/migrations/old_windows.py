@@ -17,7 +17,7 @@ from loaders.plans.dealing import arrange
 from loaders.plans.keys import Keys, derive, keys_for, permute
 from loaders.plans.layout import Layout
 from loaders.plans.padded_rows import PaddedRows
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import edges_of, expand, numbered
 from loaders.plans.window_rows import Extent, ListedRows, SourceRows, WindowRows
 from loaders.plans.windows import Window
 from loaders.views.view import View
@@ -79,7 +79,7 @@ class OldWindow(Window):
     def _of_texts(self, source: SourceRows, extent: Extent) -> ListedRows:
         assert self.texts
         texts, split = self.texts, source.split
-        parts = parts_of(split, texts.positions)
+        parts = split.parts.holding(split.stored(texts.positions))
         members = [np.flatnonzero(parts == part) for part in self.parts]
         numbers = np.concatenate(members)
         if texts.lengths is None:
@@ -141,11 +141,6 @@ class DrawnWindow(Window):
         return found
 
 
-def parts_of(split: View, positions: Array) -> Array:
-    segments = split.rows.segments.number_of(split.stored(positions))
-    return np.asarray(split.parts.segments.searchsorted(segments))
-
-
 @dataclass(frozen=True)
 class OldDeal:
     """How one epoch's parts were dealt into windows."""
@@ -164,9 +159,9 @@ class OldDeal:
 
     def windows(self, texts: Texts | None) -> list[Window]:
         split, layout = self.split, self.layout
-        parts = (
-            np.unique(parts_of(split, texts.positions)) if texts else np.arange(len(split.parts))
-        )
+        parts = np.arange(len(split.parts))
+        if texts:
+            parts = np.unique(split.parts.holding(split.stored(texts.positions)))
         is_flat, order = (
             split.rows.segments.is_resident,
             split.parts.in_view_order() if layout.in_order else None,
@@ -193,7 +188,7 @@ class OldDeal:
         parts, windows = np.arange(len(sizes)), [np.arange(len(sizes))]
         if not self.split.rows.segments.is_resident:
             times = -(-counts // sizes)
-            parts, visit = parts.repeat(times), expand(np.zeros_like(times), times)
+            parts, visit = parts.repeat(times), numbered(times)
             low, high = (counts[parts] * n // times[parts] for n in (visit, visit + 1))
             before, counts, windows = before[parts] + low, high - low, self._arranged(parts)
         by_length = self.layout.by_length

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import derive, keys_for
+from loaders.plans.keys import derive, keys_for, uniform
 from loaders.plans.runs import changes
 
 DEFAULT_WINDOW_MB = 4096.0
@@ -72,7 +72,7 @@ def _spread(segments: int, windows: int, key: int) -> Array:
     numbers = np.arange(segments)
     shuffled = np.lexsort([keys_for(key, numbers), numbers // windows])
     sizes = np.minimum(windows, segments - numbers // windows * windows)
-    jitter = (keys_for(derive(key, "jitter"), numbers) >> np.uint64(11)) / 2.0**53
+    jitter = uniform(keys_for(derive(key, "jitter"), numbers))
     return np.asarray(shuffled[((numbers % windows + jitter) / sizes).argsort(kind="stable")])
 
 

@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from loaders.format.columns import Array
-from loaders.plans.keys import Keys, below, derive, keys_for
+from loaders.plans.keys import Keys, below, draw_key, keys_for
 from loaders.plans.runs import edges_of, locate
 from loaders.plans.spans import Spans
 
@@ -79,5 +79,5 @@ class CaseSlots:
         return np.asarray(self._class_edges[classes] + slots)
 
     def _class_keys(self, classes: Array, keys: Keys) -> Array:
-        key = derive(keys.seed, keys.epoch if self._growth.train else 0, "cases")
+        key = draw_key(keys.seed, keys.epoch, self._growth.train, "cases")
         return keys_for(key, self._names[classes])

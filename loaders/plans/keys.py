@@ -20,6 +20,11 @@ def derive(*parts: int | str) -> int:
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
 
 
+def draw_key(seed: int, epoch: int, train: bool, use: str) -> int:
+    """Return the key of a builder's random draws. Evaluation has the same in every epoch."""
+    return derive(seed, epoch if train else 0, use)
+
+
 @dataclass(frozen=True)
 class Keys:
     """The keys with which one window of a source is laid out in one epoch.
@@ -80,6 +85,12 @@ def below(keys: Array, limit: int | Array) -> Array:
     """An int64 from 0 up to `limit` for each key."""
     drawn: Array = (keys >> np.uint64(1)).view(np.int64) % limit
     return drawn
+
+
+def uniform(keys: Array) -> Array:
+    """Return a float from 0 up to 1 for each key."""
+    fractions: Array = (keys >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return fractions
 
 
 def permute(indices: Array, size: int | Array, key: int | Array) -> Array:

@@ -31,6 +31,11 @@ def expand(starts: Array, counts: Array) -> Array:
     return numbers
 
 
+def numbered(counts: Array) -> Array:
+    """Return 0, 1, 2 and so on within each run: counts of 2 and 3 give 0, 1, 0, 1, 2."""
+    return expand(np.zeros_like(counts), counts)
+
+
 def changes(*columns: Array) -> Array:
     """The edges of the runs in which no column changes."""
     edge = np.zeros(len(columns[0]) + 1, bool)

@@ -8,18 +8,13 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.dealing import is_one_window
-from loaders.plans.keys import Keys, derive
+from loaders.plans.keys import Keys, derive, draw_key
 from loaders.plans.layout import Layout
 from loaders.plans.passes import Pass, RowLimits
 from loaders.plans.runs import NEVER, equal_runs
 from loaders.plans.spans import BatchRows
 from loaders.plans.window_rows import SourceRows
 from loaders.plans.windows import Window, dealt
-
-
-def draw_key(seed: int, epoch: int, train: bool, use: str) -> int:
-    """Return the key of a builder's random draws. Evaluation has the same in every epoch."""
-    return derive(seed, epoch if train else 0, use)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.plans.epoch import EpochPlan
-from loaders.plans.runs import expand, locate
+from loaders.plans.runs import locate, numbered
 from loaders.plans.spans import TO_THE_END
 
 
@@ -87,7 +87,7 @@ class Steps:
         pieces, _ = locate(starts + last.skips, wanted)
         numbers[is_last] = last.numbers[pieces]
         counts[is_last] = -((pieces - self.round) // len(last.batches))
-        repeats = expand(np.zeros_like(counts), counts)
+        repeats = numbered(counts)
         return numbers.repeat(counts) + repeats * len(last.batches), indices.repeat(counts)
 
     def chunks(
@@ -141,6 +141,6 @@ class Steps:
         for _ in range(min(self.round, int(sizes.sum())) - len(sizes)):
             parts[np.argmax(sizes / parts)] += 1
         batches, sizes, counts = batches.repeat(parts), sizes.repeat(parts), parts.repeat(parts)
-        places, skips = expand(np.zeros_like(parts), parts), self.skip * (batches == self.first)
+        places, skips = numbered(parts), self.skip * (batches == self.first)
         starts, ends = (skips + sizes * (places + more) // counts for more in (0, 1))
         return Chunk(batches[0] - self.first + np.arange(len(batches)), batches, starts, ends)

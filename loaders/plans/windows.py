@@ -128,8 +128,8 @@ class _ListedPart(NamedTuple):
 
 
 def _whole_part(split: View, part: int) -> RowsLeft:
-    count = int(split.parts.counts[part])
-    positions = split.parts.positions(np.array([part]), np.arange(count))
+    positions = split.parts.all_positions(part)
+    count = len(positions)
     return RowsLeft(positions, np.full(count, _FROM_BOS), np.full(count, TO_THE_END))
 
 
@@ -138,8 +138,8 @@ def rows_left(split: View, spans: Spans, used: Array, extent: Extent) -> dict[in
 
     Their context is taken off, and those that then touch are joined.
     """
-    segments = split.rows.segments.number_of(split.stored(spans.rows))
-    order = np.lexsort([spans.starts, spans.rows, segments])
+    parts = split.parts.holding(split.stored(spans.rows))
+    order = np.lexsort([spans.starts, spans.rows, parts])
     positions, starts, used = spans.rows[order], spans.starts[order], used[order]
     ends = starts + spans.lengths[order]
     ends = np.where(ends >= used, TO_THE_END, ends - extent.has_bos)
@@ -148,7 +148,7 @@ def rows_left(split: View, spans: Spans, used: Array, extent: Extent) -> dict[in
     is_first = np.ones(len(order), bool)
     is_first[1:] = (positions[1:] != positions[:-1]) | (starts[1:] != ends[:-1])
     positions, starts, ends = positions[is_first], starts[is_first], ends[np.roll(is_first, -1)]
-    parts = split.parts.segments.searchsorted(segments[order][is_first])
+    parts = parts[order][is_first]
     return {
         part: RowsLeft(positions[run], starts[run], ends[run]) for part, run in equal_runs(parts)
     }

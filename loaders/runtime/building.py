@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from loaders.batches.builder import Arrays, Builder
+from loaders.batches.padding import per_batch
 from loaders.format.columns import Array
 from loaders.plans.epoch import EpochPlan, Units
 from loaders.plans.runs import changes, edges_of, expand, indices_by_value
@@ -122,8 +123,8 @@ class Stretch:
         with found.reader.holding(found.segments):
             batches = found.builder.build(found.rows, sizes)
         if self.setup.mix:
-            for batch, (low, high) in zip(batches, pairwise(edges_of(sizes).tolist()), strict=True):
-                batch["source_index"] = found.sources[low:high]
+            for batch, sources in zip(batches, per_batch(found.sources, sizes), strict=True):
+                batch["source_index"] = sources
         return batches
 
 

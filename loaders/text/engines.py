@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, Literal
 
 from loaders.dictionary import SpecialIds, filler
@@ -46,6 +47,11 @@ class Settings:
         fields["special_ids"] = SpecialIds(**fields["special_ids"])
         fields["symbols"] = tuple(fields["symbols"])
         return cls(**fields)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Settings":
+        """Return the settings in a tokenizer's folder."""
+        return cls.from_bytes((folder / SETTINGS).read_bytes())
 
 
 class Engine:
@@ -282,6 +288,11 @@ def _decode_around(
         "".join(spellings[id] for id in run) if is_symbol else decode(list(run))
         for is_symbol, run in groupby(ids, spellings.__contains__)
     )
+
+
+def engine_files(folder: Path) -> dict[str, bytes]:
+    """Return the content of each file in a tokenizer's folder, by its name."""
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 def open_engine(files: Mapping[str, bytes]) -> Engine:

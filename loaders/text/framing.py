@@ -4,10 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, SETTINGS, TOKENIZER_JSON, Settings
-from loaders.tokenizer import PIECE_IDS, Tokenizer
+from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, TOKENIZER_JSON, Settings
+from loaders.tokenizer import Tokenizer, read_piece_ids
 
 Framing = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -17,7 +15,7 @@ def model_framing(tokenizer: Tokenizer) -> Framing:
 
     A tokenizer that was trained here has BOS and EOS.
     """
-    settings = Settings.from_bytes((tokenizer.path / SETTINGS).read_bytes())
+    settings = Settings.read(tokenizer.path)
     if settings.library == "tokenizers":
         return _from_template(tokenizer, settings)
     bos = () if tokenizer.bos_id is None else (tokenizer.bos_id,)
@@ -36,7 +34,7 @@ def starts_with_bos(tokenizer: Tokenizer) -> bool:
     bos = tokenizer.bos_id
     if bos is None or bos not in model_framing(tokenizer)[0]:
         return False
-    symbols = Settings.from_bytes((tokenizer.path / SETTINGS).read_bytes()).symbols
+    symbols = Settings.read(tokenizer.path).symbols
     return not (symbols and bos != tokenizer.eos_id and tokenizer.dictionary[bos] in symbols)
 
 
@@ -56,9 +54,9 @@ def _from_template(tokenizer: Tokenizer, settings: Settings) -> Framing:
     # The library wrote this file, so the key comes before the vocabulary, which is slow to parse.
     key = '"post_processor":'
     processor, _ = json.JSONDecoder().raw_decode(text, text.index(key) + len(key))
-    ids, own = np.load(tokenizer.path / PIECE_IDS, allow_pickle=False), settings.special_ids
+    ids, roles = read_piece_ids(tokenizer.path), settings.special_ids
     # A multilingual tokenizer that was saved without a language has the unknown token for a tag.
-    no_language = {own.unk} - {own.bos, own.eos}
+    no_language = {roles.unk} - {roles.bos, roles.eos}
     before, after = list[int](), list[int]()
     for heads, tails in _wrappings(processor):
         head, tail = (

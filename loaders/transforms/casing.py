@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from loaders.errors import InputError
 from loaders.format.schema import SOURCE
-from loaders.runtime.options import number_between
 from loaders.transforms.text_transform import Texts, TextTransform
 
 _UPPER = 0  # the variant
@@ -26,8 +25,8 @@ class Casing(TextTransform):
     title: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in "upper", "title":
-            object.__setattr__(self, name, number_between(name, getattr(self, name), 0, 1))
+        self._check_number("upper", 0, 1)
+        self._check_number("title", 0, 1)
         if self.upper + self.title > 1 + 1e-9:
             raise InputError(
                 f"upper={self.upper:g} and title={self.title:g} are shares of the same rows. "

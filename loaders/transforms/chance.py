@@ -12,12 +12,6 @@ def rekeyed(keys: Array, use: int) -> Array:
     return keys_for(use + 1 << 40, keys)
 
 
-def uniform(keys: Array) -> Array:
-    """Return a float from 0 up to 1 for each key."""
-    fractions: Array = (keys >> np.uint64(11)).view(np.int64) * 2.0**-53
-    return fractions
-
-
 def chosen(keys: Array, counts: Array, sizes: Array) -> Array:
     """Return a mask with `counts` of each row's `sizes` places, end to end. All are as likely.
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import count, groupby
 
-from loaders.text.engines import SETTINGS, Settings
+from loaders.text.engines import Settings
 from loaders.tokenizer import Tokenizer
 
 _PRIVATE_USE = 0xF0000
@@ -27,7 +27,7 @@ class Codec:
     def __init__(self, tokenizer: Tokenizer, hides_symbols: bool) -> None:
         self._tokenizer, self.hidden = tokenizer, set(tokenizer.special_ids)
         if hides_symbols:
-            symbols = Settings.from_bytes((tokenizer.path / SETTINGS).read_bytes()).symbols
+            symbols = Settings.read(tokenizer.path).symbols
             names = {x for symbol in symbols for x in (symbol, symbol.replace(" ", "▁"))}
             self.hidden |= {
                 tokenizer.dictionary.index(name)

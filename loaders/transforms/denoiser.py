@@ -8,7 +8,7 @@ from loaders.format.columns import Array
 from loaders.format.schema import TEXT
 from loaders.plans.runs import NEVER
 from loaders.tokenizer import Tokenizer
-from loaders.transforms.transform import Transform, strings_of, symbol_id
+from loaders.transforms.transform import Transform, symbol_id
 from loaders.views.view import View
 
 Tags = tuple[tuple[str, ...], tuple[str, ...]]  # of the source and of the target
@@ -24,9 +24,8 @@ class Denoiser(Transform):
     target_prefix: str | tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name in "source_prefix", "target_prefix":
-            if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, strings_of(name, given))
+        self._check_strings("source_prefix")
+        self._check_strings("target_prefix")
 
     @abstractmethod
     def lengths(self, text: Array) -> tuple[Array, Array]:

@@ -11,15 +11,14 @@ import numpy as np
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.plans.keys import below
+from loaders.plans.keys import below, uniform
 from loaders.plans.runs import edges_of
-from loaders.runtime.options import number_between
 from loaders.text.engines import TOKENIZER_JSON
 from loaders.tokenizer import Tokenizer
-from loaders.transforms.chance import rekeyed, uniform
+from loaders.transforms.chance import rekeyed
 from loaders.transforms.codec import codec_of
 from loaders.transforms.pieces_of_rows import ID, flat, in_line
-from loaders.transforms.transform import Drafts, Sides, Transform, strings_of, symbol_id
+from loaders.transforms.transform import Drafts, Sides, Transform, symbol_id
 from loaders.views.view import View
 
 _SPELLINGS = "<fim_{}>", "<|fim_{}|>", "<fim-{}>"  # StarCoder's, Qwen's and SantaCoder's
@@ -44,10 +43,9 @@ class FillInMiddle(Transform):
     symbols: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name in "probability", "suffix_first":
-            object.__setattr__(self, name, number_between(name, getattr(self, name), 0, 1))
-        if self.symbols is not None:
-            object.__setattr__(self, "symbols", strings_of("symbols", self.symbols))
+        self._check_number("probability", 0, 1)
+        self._check_number("suffix_first", 0, 1)
+        self._check_strings("symbols")
 
     @property
     def odds(self) -> tuple[float, ...]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from loaders.errors import InputError
-from loaders.runtime.options import number_between
 from loaders.transforms.text_transform import Texts, TextTransform
 
 
@@ -29,8 +28,7 @@ class OnText(TextTransform):
                 f"OnText takes a function of a row's texts and a generator, not "
                 f"{self.function!r:.80}."
             )
-        probability = number_between("probability", self.probability, 0, 1)
-        object.__setattr__(self, "probability", probability)
+        self._check_number("probability", 0, 1)
 
     @property
     def odds(self) -> tuple[float, ...]:

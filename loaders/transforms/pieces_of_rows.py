@@ -78,8 +78,3 @@ def sums(values: Array, counts: Array) -> Array:
     if len(present := np.flatnonzero(counts)):
         totals[present] = np.add.reduceat(values, edges_of(counts)[present], dtype=np.int64)
     return totals
-
-
-def numbered(counts: Array) -> Array:
-    """Return 0, 1, 2 and so on within each run of these lengths."""
-    return np.arange(counts.sum()) - edges_of(counts)[:-1].repeat(counts)

@@ -9,10 +9,10 @@ from blake3 import blake3
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.plans.keys import below, keys_for, permute
+from loaders.plans.keys import below, keys_for, permute, uniform
 from loaders.plans.runs import edges_of, locate
 from loaders.transforms.chain import Chain
-from loaders.transforms.chance import rekeyed, uniform
+from loaders.transforms.chance import rekeyed
 from loaders.transforms.on_text import OnText
 from loaders.transforms.pieces_of_rows import flat
 from loaders.transforms.stored import Drafting, Originals

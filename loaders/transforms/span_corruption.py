@@ -10,13 +10,12 @@ from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET, TEXT
 from loaders.plans.keys import below
-from loaders.plans.runs import edges_of, expand
-from loaders.runtime.options import number_between
+from loaders.plans.runs import edges_of, expand, numbered
 from loaders.tokenizer import Tokenizer
 from loaders.transforms.chance import partitioned, rekeyed
 from loaders.transforms.denoiser import Denoiser
-from loaders.transforms.pieces_of_rows import ID, end_to_end, in_line, numbered
-from loaders.transforms.transform import Drafts, Sides, strings_of, symbol_id
+from loaders.transforms.pieces_of_rows import ID, end_to_end, in_line
+from loaders.transforms.transform import Drafts, Sides, symbol_id
 from loaders.views.view import View
 
 
@@ -34,10 +33,9 @@ class SpanCorruption(Denoiser):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "density", number_between("density", self.density, 0.001, 0.999))
-        object.__setattr__(self, "mean_span", number_between("mean_span", self.mean_span, 1, 1000))
-        if self.sentinels is not None:
-            object.__setattr__(self, "sentinels", strings_of("sentinels", self.sentinels))
+        self._check_number("density", 0.001, 0.999)
+        self._check_number("mean_span", 1, 1000)
+        self._check_strings("sentinels")
 
     def check(self, view: View) -> None:
         super().check(view)

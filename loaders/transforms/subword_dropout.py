@@ -8,12 +8,11 @@ from loaders.errors import InputError
 from loaders.format.columns import Array, Gathered
 from loaders.plans.keys import keys_for
 from loaders.plans.runs import edges_of, expand
-from loaders.runtime.options import number_between
 from loaders.transforms.chance import rekeyed
 from loaders.transforms.pieces_of_rows import flat, in_line, replaced, sums, taken
 from loaders.transforms.subwords.merges import Merges
 from loaders.transforms.subwords.vocabulary import Subwords, subwords_of
-from loaders.transforms.transform import Drafts, Sides, Transform, strings_of
+from loaders.transforms.transform import Drafts, Sides, Transform
 from loaders.views.view import View
 
 
@@ -32,11 +31,11 @@ class SubwordDropout(Transform):
     sides: str | tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name, most in ("probability", 1), ("alpha", 100):
-            if (given := getattr(self, name)) is not None:
-                object.__setattr__(self, name, number_between(name, given, 0, most))
-        if self.sides is not None:
-            object.__setattr__(self, "sides", strings_of("sides", self.sides))
+        if self.probability is not None:
+            self._check_number("probability", 0, 1)
+        if self.alpha is not None:
+            self._check_number("alpha", 0, 100)
+        self._check_strings("sides")
 
     def changes(self, side: str) -> bool:
         return self.sides is None or side in self.sides

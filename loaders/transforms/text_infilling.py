@@ -11,10 +11,10 @@ from loaders.batches.words import WordMarks
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET, TEXT
-from loaders.plans.keys import below, keys_along
+from loaders.plans.keys import below, keys_along, uniform
 from loaders.plans.runs import edges_of, expand
-from loaders.runtime.options import boolean, number_between
-from loaders.transforms.chance import chosen, rekeyed, uniform
+from loaders.runtime.options import boolean
+from loaders.transforms.chance import chosen, rekeyed
 from loaders.transforms.denoiser import Denoiser
 from loaders.transforms.pieces_of_rows import end_to_end, in_line, sums
 from loaders.transforms.transform import Drafts, Sides
@@ -39,8 +39,8 @@ class TextInfilling(Denoiser):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "share", number_between("share", self.share, 0, 1))
-        object.__setattr__(self, "mean_span", number_between("mean_span", self.mean_span, 1, 100))
+        self._check_number("share", 0, 1)
+        self._check_number("mean_span", 1, 100)
         object.__setattr__(self, "whole_words", boolean("whole_words", self.whole_words))
 
     def check(self, view: View) -> None:

@@ -8,6 +8,7 @@ from typing import ClassVar
 from loaders.errors import InputError
 from loaders.format.columns import Array, Gathered
 from loaders.format.manifest import Group
+from loaders.runtime.options import number_between
 from loaders.tokenizer import Tokenizer
 from loaders.transforms.pieces_of_rows import taken
 from loaders.views.view import View
@@ -74,6 +75,19 @@ class Transform(ABC):
         """Return whether it may change this side."""
         return True
 
+    def _check_number(self, name: str, low: float, high: float) -> None:
+        """Refuse a setting that is out of range, and keep it as a float, as a state holds it."""
+        object.__setattr__(self, name, number_between(name, getattr(self, name), low, high))
+
+    def _check_strings(self, name: str) -> None:
+        """Keep a setting that is one string or a list of them as a tuple. None stays None."""
+        if (given := getattr(self, name)) is None:
+            return
+        listed = [given] if isinstance(given, str) else given
+        if not isinstance(listed, list | tuple) or not all(isinstance(x, str) for x in listed):
+            raise InputError(f"{name}={given!r:.80}: give a string or a list of strings.")
+        object.__setattr__(self, name, tuple(listed))
+
 
 def symbol_id(tokenizer: Tokenizer, symbol: str, needed_by: str) -> int:
     """Return the id of a token that a transform puts into rows."""
@@ -83,11 +97,3 @@ def symbol_id(tokenizer: Tokenizer, symbol: str, needed_by: str) -> int:
             f"its spelling, or list it under the dataset's `symbols`."
         )
     return tokenizer.dictionary.index(symbol)
-
-
-def strings_of(name: str, given: object) -> tuple[str, ...]:
-    """Return an argument that is one string or a list of them."""
-    listed = [given] if isinstance(given, str) else given
-    if not isinstance(listed, list | tuple) or not all(isinstance(x, str) for x in listed):
-        raise InputError(f"{name}={given!r:.80}: give a string or a list of strings.")
-    return tuple(listed)

@@ -67,8 +67,7 @@ class Typos(TextTransform):
     kinds: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
-        probability = number_between("probability", self.probability, 0, 1)
-        object.__setattr__(self, "probability", probability)
+        self._check_number("probability", 0, 1)
         kinds = dict.fromkeys(_KINDS, 0.1) if self.kinds is None else self.kinds
         if not isinstance(kinds, Mapping) or kinds.keys() - _KINDS.keys():
             raise InputError(

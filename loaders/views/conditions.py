@@ -10,7 +10,7 @@ import numpy as np
 from loaders.errors import InputError
 from loaders.format.columns import Array
 from loaders.format.conditions import CONDITION_KEYS, meets
-from loaders.format.schema import FieldType
+from loaders.format.schema import FieldType, require_fields
 from loaders.views.frames import field_values
 from loaders.views.view import View
 
@@ -24,9 +24,7 @@ def meeting(split: View, where: object) -> Array:
     types = {name: spec.type for name, spec in split.rows.schema.of_kind("field").items()}
     if not isinstance(where, Mapping):
         raise InputError(f"where={where!r}: give a dict, such as {{'score': {{'min': 0.7}}}}.")
-    for name in (name for name in where if name not in types):
-        known = f"It has: {', '.join(types)}." if types else "Add it to the corpus's `fields`."
-        raise InputError(f"where names {name!r}, which is no field of this dataset. {known}")
+    require_fields("where", where, types)
     for name in where:
         _refuse_corpora_without(split, name)
     conditions = {name: _condition(name, types[name], given) for name, given in where.items()}

@@ -39,6 +39,14 @@ class ViewParts:
         at: Array = self._firsts.take(parts) + within
         return at if self._positions is None else self._positions[at]
 
+    def all_positions(self, part: int) -> Array:
+        """Return the position in the view of each row of one part."""
+        return self.positions(np.array([part]), np.arange(self.counts[part]))
+
+    def holding(self, stored: Array) -> Array:
+        """Return the part that holds each of these stored rows, which the view has."""
+        return np.asarray(self.segments.searchsorted(self.rows.segments.number_of(stored)))
+
     def in_view_order(self) -> Array | None:
         """The parts as the view goes through them. None if it comes back to one that it left."""
         if self._positions is None:
@@ -85,8 +93,7 @@ class ViewParts:
             for own in files.portions(self.segments[parts]):
                 rows.reader.hold(np.unique(self.segments[parts[own]]))
                 for part in parts[own].tolist():
-                    within = np.arange(self.counts[part])
-                    stored = self._selection.stored(self.positions(np.array([part]), within))
+                    stored = self._selection.stored(self.all_positions(part))
                     lengths = [rows.ids[side].lengths(stored) for side in sides]
                     groups = np.full(len(stored), self.groups[part])
                     self._classified[part] = classify(groups, lengths)

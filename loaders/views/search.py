@@ -167,7 +167,7 @@ class TextSearch:
         if not len(rows):
             return
         view, parts = self._view, self._view.parts
-        positions = parts.positions(np.array([part]), np.arange(parts.counts[part]))
+        positions = parts.all_positions(part)
         every = view.stored(positions) - view.rows.segments.edges[parts.segments[part]]
         chosen = np.isin(every, rows)
         yield from zip(positions[chosen].tolist(), every[chosen].tolist(), strict=True)

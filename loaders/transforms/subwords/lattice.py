@@ -4,9 +4,9 @@ import numpy as np
 
 from loaders.format.columns import Array, Gathered
 from loaders.plans.keys import keys_for
-from loaders.plans.runs import edges_of, expand
+from loaders.plans.runs import edges_of, expand, numbered
 from loaders.transforms.chance import rekeyed
-from loaders.transforms.pieces_of_rows import flat, numbered, taken
+from loaders.transforms.pieces_of_rows import flat, taken
 from loaders.transforms.subwords.merges import INSIDE
 from loaders.transforms.subwords.table import KeyTable
 

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from loaders.format.columns import Array
+from loaders.plans.keys import uniform
 from loaders.plans.runs import edges_of, expand
-from loaders.transforms.chance import rekeyed, uniform
+from loaders.transforms.chance import rekeyed
 from loaders.transforms.subwords.table import KeyTable, pair_keys
 
 INSIDE = -1  # in place of a piece: the symbol is part of the piece before it

@@ -5,10 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from loaders.format.columns import Array, Gathered
-from loaders.plans.runs import edges_of
-from loaders.text.engines import SentencePieceWithVocab, open_engine
-from loaders.tokenizer import PIECE_IDS, Tokenizer
-from loaders.transforms.pieces_of_rows import flat, from_lists, in_line, numbered, sums, taken
+from loaders.plans.runs import edges_of, numbered
+from loaders.text.engines import SentencePieceWithVocab, engine_files, open_engine
+from loaders.tokenizer import Tokenizer, read_piece_ids
+from loaders.transforms.pieces_of_rows import flat, from_lists, in_line, sums, taken
 from loaders.transforms.subwords.lattice import Lattice
 from loaders.transforms.subwords.merges import INSIDE, Merges
 from loaders.transforms.subwords.models import SubwordModel, model_of
@@ -22,9 +22,9 @@ class Subwords:
     """A tokenizer's model, with the ids that any dictionary gives its pieces."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        engine = open_engine({file.name: file.read_bytes() for file in tokenizer.path.iterdir()})
+        engine = open_engine(engine_files(tokenizer.path))
         model = model_of(engine)
-        piece_ids = np.load(tokenizer.path / PIECE_IDS, allow_pickle=False).astype(np.int64)
+        piece_ids = read_piece_ids(tokenizer.path).astype(np.int64)
         if isinstance(engine, SentencePieceWithVocab):
             piece_ids = piece_ids[engine.ids_of(model.pieces)]
         ids = np.full(len(model.pieces), ABSENT)
