@@ -79,6 +79,18 @@ def test_old_ids_and_merges_stay_and_every_new_token_is_reached(build, make):
     assert sum(map(len, stored)) < 0.6 * sum(map(len, before))
 
 
+def test_a_model_from_sentencepiece_keeps_digits_signs_and_line_breaks_apart(build):
+    old = like_llama_2()
+    rows = [f"{row} 2024, हिन्दी।\n\tx" for row in NEW_TEXT]
+    config = single({"type": "pretrained", "path": "old.json", "extend": 80})
+    corpus = {"format": "jsonl", "columns": {"en": "text"}, "splits": {"train": "train.jsonl"}}
+    config["corpora"]["text"] = corpus
+    files = {"old.json": old.to_str(), "train.jsonl": lines(json.dumps({"text": x}) for x in rows)}
+    new, _ = check_extension(old, loaders.load(build(config, files) / "lm"), 80)
+    assert new.encode("हिन्दी।\n\t").tokens == ["▁हिन्दी", "।", "<0x0A>", "<0x09>"]
+    assert new.encode("2024,").ids == old.encode("2024,").ids
+
+
 def test_the_new_tokens_do_not_depend_on_the_shards(build):
     old = like_llama_3()
     whole = extended(build, old, 40, NEW_TEXT)

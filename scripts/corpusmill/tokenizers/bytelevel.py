@@ -23,13 +23,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.arrays import lengths, literal, slices, to_numpy, to_ragged
+from corpusmill.tokenizers.alphabet import LETTERS
 from corpusmill.tokenizers.fast.document import TokenizerJson
 from corpusmill.tokenizers.fast.ragged import joined_rows, replaced_rows
 from corpusmill.tokenizers.splits import is_known_split
 from loaders.format.columns import Array, Ragged
 
-# How a byte-level vocabulary spells the 256 bytes.
-_BYTES = set(map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)]))
 _BYTES_PER_CALL = 2**20
 _MAX_HELD = 200 * 2**20  # bytes of gigatoken's cache, by our estimate
 _STRETCH = 256  # characters that go to the library with a doubtful one
@@ -83,10 +82,10 @@ class ByteLevel:
         hiding = [t["content"] for t in added if t["special"] and spelled & set(t["content"])]
         self._hiding = "|".join(map(literal, hiding))
         # gigatoken needs every byte. Those that are missing get new ids, which make a row doubtful.
-        missing = sorted(byte for byte in _BYTES if byte not in vocab)
+        missing = sorted(byte for byte in LETTERS if byte not in vocab)
         self._lacks_bytes = bool(missing)
         # It would take an added token such as " " for the byte that is spelled "Ġ".
-        raw = {t["content"] for t in added if not _BYTES.issuperset(t["content"])} & vocab.keys()
+        raw = {t["content"] for t in added if not LETTERS.issuperset(t["content"])} & vocab.keys()
         if missing or raw:
             vocab = {piece: id for piece, id in vocab.items() if piece not in raw}
             vocab |= {byte: self._size + n for n, byte in enumerate(missing)}

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from corpusmill.models import Count, Model, Natural, OneOrMore, Positive, Text, long_or_short
+from corpusmill.tokenizers.alphabet import LETTERS, is_read_as_bytes
 
 # Far above any model's, and low enough that a slip of the finger costs no memory.
 Size = Annotated[Count, Field(le=10_000_000)]
@@ -49,6 +50,18 @@ class SpecialTokens(Model):
 
     def by_role(self) -> dict[str, str]:
         return self.model_dump(exclude={"extra"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _spells_no_bytes(self) -> Self:
+        for token in (*self.by_role().values(), *self.extra):
+            if is_read_as_bytes(token):
+                raise ValueError(
+                    f"`transformers` would decode the letters of {token!r} as bytes. Spell it in "
+                    "ASCII"
+                )
+            if token in LETTERS:
+                raise ValueError(f"{token!r} is how a byte is spelled. Write <{token}>")
+        return self
 
 
 class ByteLevelConfig(Trained):

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tokenizers import AddedToken, Tokenizer, decoders, pre_tokenizers
+from tokenizers import AddedToken, Tokenizer, decoders
 
-from corpusmill.tokenizers.layouts import Adapted
+from corpusmill.tokenizers.alphabet import LETTERS
+from corpusmill.tokenizers.layouts import Adapted, stated, unreadable
 from loaders.dictionary import SpecialIds
 from loaders.errors import InputError
 from loaders.text.engines import TOKENIZER_JSON
@@ -25,26 +26,20 @@ _USUAL_SPELLINGS = {
 
 def add_symbols(tokenizer: Tokenizer, symbols: Sequence[str]) -> None:
     is_bytelevel = isinstance(tokenizer.decoder, decoders.ByteLevel)
-    alphabet = set(pre_tokenizers.ByteLevel.alphabet())
     for symbol in symbols:
-        if is_bytelevel and not symbol.isascii() and symbol in alphabet:
+        if is_bytelevel and not symbol.isascii() and symbol in LETTERS:
             raise InputError(f"symbols: {symbol!r} is how a byte is spelled. Write <{symbol}>.")
     tokenizer.add_tokens([AddedToken(symbol, normalized=False) for symbol in symbols])
 
 
 def load(files: Mapping[str, Path], symbols: Sequence[str]) -> tuple[Tokenizer, dict[str, Any]]:
     """Return the tokenizer, and what the files beside it say."""
-    path, named = files[TOKENIZER_JSON], dict[str, Any]()
+    path = files[TOKENIZER_JSON]
     try:
         tokenizer = _loaded(path.read_bytes(), symbols)
-        for name in sorted(files.keys() - {TOKENIZER_JSON}):
-            path = files[name]
-            named |= json.loads(path.read_bytes())
     except Exception as error:  # the library raises nothing narrower
-        raise InputError(
-            f"{path} is not a tokenizer's file ({error}). Save it with save_pretrained()."
-        ) from None
-    return tokenizer, named
+        raise unreadable(path, error) from None
+    return tokenizer, stated(files)
 
 
 def adapt(
@@ -55,9 +50,9 @@ def adapt(
     added = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
     roles = {}
     for role, usual in _USUAL_SPELLINGS.items():
-        stated = named.get(f"{role}_token")
-        stated = stated["content"] if isinstance(stated, dict) else stated
-        if stated and (id := tokenizer.token_to_id(stated)) is not None:
+        entry = named.get(f"{role}_token")
+        given = entry["content"] if isinstance(entry, dict) else entry
+        if given and (id := tokenizer.token_to_id(given)) is not None:
             roles[role] = id
         elif spellings := [spelling for spelling in usual if spelling in added]:
             roles[role] = added[spellings[0]]

@@ -54,15 +54,19 @@ class Adapted:
     new_symbols: list[str]  # those that it lacked, which now end its vocabulary
 
 
+def unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(
+        f"{path} is not a tokenizer's file ({error}). Save it with save_pretrained()."
+    )
+
+
 def read_object(path: Path) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
         if not isinstance(content, dict):
             raise ValueError("it holds no JSON object")
     except ValueError as error:
-        raise InputError(
-            f"{path} is not a tokenizer's file ({error}). Save it with save_pretrained()."
-        ) from None
+        raise unreadable(path, error) from None
     return content
 
 

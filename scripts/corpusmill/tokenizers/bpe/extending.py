@@ -5,8 +5,9 @@ new token is one that some text gets, and a text is cut as before until a new me
 """
 
 import json
-import re
+import unicodedata
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,13 @@ from tokenizers import Tokenizer
 from corpusmill.arrays import slices, to_ragged
 from corpusmill.tokenizers.bpe.merges import GAP, learn_merges
 from corpusmill.tokenizers.counting import WEIGHT_STEPS, whole_counts
+from corpusmill.tokenizers.fast.vocabulary import BYTE_PIECES
 from loaders.dictionary import filler
 from loaders.errors import InputError
 from loaders.format.columns import Array, Ragged
 
 _MIN_COUNT = 2 * WEIGHT_STEPS
 _COVERAGE = 0.9995  # of the characters in the text, which is SentencePiece's default
-_BYTE_TOKEN = re.compile("<0x[0-9A-F]{2}>")
 
 
 def extended(tokenizer: Tokenizer, counts: pa.Table, wanted: int) -> tuple[Tokenizer, bytes]:
@@ -45,7 +46,7 @@ def extended(tokenizer: Tokenizer, counts: pa.Table, wanted: int) -> tuple[Token
         tokens,
         wanted=wanted - len(old_pieces),
         min_count=_MIN_COUNT,
-        taken=set(tokens),
+        is_allowed=_new_spellings(tokens),
     )
     if (found := len(old_pieces) + len(merges)) < wanted:
         cure = f"The largest that works is about {found}." if found else "Leave it out."
@@ -63,15 +64,46 @@ def extended(tokenizer: Tokenizer, counts: pa.Table, wanted: int) -> tuple[Token
     return Tokenizer.from_str(json.dumps(document)), f"[\n{lines}\n]\n".encode()
 
 
+def _new_spellings(tokens: Sequence[str]) -> Callable[[str], bool]:
+    """Return the test of whether a new token may have a spelling.
+
+    A model that came from SentencePiece has no pattern. It was its trainer that kept digits apart,
+    and letters from signs, so the new merges must do that too.
+    """
+    taken = set(tokens)
+    is_from_sentencepiece = "▁" in taken
+
+    def is_allowed(spelling: str) -> bool:
+        if is_from_sentencepiece:
+            kinds = set(map(_kind, spelling.lstrip("▁")))
+            if len(kinds) > 1 or "digit" in kinds:
+                return False
+        return spelling not in taken
+
+    return is_allowed
+
+
+def _kind(character: str) -> str:
+    category = unicodedata.category(character)
+    if category[0] in "LM" or category == "Cf":  # vowel signs and joiners stand within words
+        return "letter"
+    if category == "Nd":
+        return "digit"
+    return "space" if character.isspace() else "sign"
+
+
 def _missing_characters(counts: pa.Table, model: dict[str, Any], most: int) -> list[str]:
-    """Return the frequent characters that the model spells in bytes, or does not know."""
+    """Return the frequent characters that the model spells in several bytes, or does not know."""
     if not (model["byte_fallback"] or model["unk_token"]):
         return []
     found = Counter[str]()
     for word, count in zip(counts["text"].to_pylist(), whole_counts(counts).tolist(), strict=True):
         for character in word:
             found[character] += count
-    missing = sorted(found.keys() - model["vocab"].keys(), key=lambda x: (-found[x], x))
+    lacking = found.keys() - model["vocab"].keys()
+    if model["byte_fallback"]:  # a line break, say, has the token of its one byte
+        lacking = {character for character in lacking if not character.isascii()}
+    missing = sorted(lacking, key=lambda x: (-found[x], x))
     uncovered, allowed = sum(found[x] for x in missing), (1 - _COVERAGE) * found.total()
     chosen = []
     for character in missing[:most]:
@@ -95,7 +127,7 @@ def _cut(words: pa.Array, document: dict[str, Any], tokens: list[str]) -> Ragged
     ids = to_ragged(pa.concat_arrays(parts))
     barred = {token["content"] for token in document["added_tokens"] if token["special"]}
     barred.add(model["unk_token"])
-    is_gap: Array = np.array(
-        [x in barred or bool(model["byte_fallback"] and _BYTE_TOKEN.fullmatch(x)) for x in tokens]
-    )
+    if model["byte_fallback"]:
+        barred.update(BYTE_PIECES)
+    is_gap: Array = np.array([token in barred for token in tokens])
     return Ragged(np.where(is_gap[ids.values], GAP, ids.values), ids.offsets)

@@ -11,7 +11,7 @@ Each pair has a list of the cells where it has ever started. Every new pair hold
 so a pair's list is complete after the merge that made it, and its count can then only fall.
 """
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -41,20 +41,20 @@ def learn_merges(
     *,
     wanted: int,
     min_count: int,
-    taken: Container[str],
+    is_allowed: Callable[[str], bool],
 ) -> list[tuple[int, int]]:
     """Return up to `wanted` merges. The n-th makes the token `len(tokens) + n`.
 
     `words` holds indices of `tokens`, or GAP, and `counts` is int64 [words]. The most frequent
-    pair is merged first, and of equals the one with the lowest tokens. A pair is passed over if
-    it spells something in `taken`.
+    pair is merged first, and of equals the one with the lowest tokens. A pair is passed over unless
+    its spelling `is_allowed`.
     """
     line = _Line(words, counts, len(tokens) + wanted, min_count)
     spellings, merges = list(tokens), list[tuple[int, int]]()
     while len(merges) < wanted and (pair := line.pop_best()) != _NO_PAIR:
         left, right = line.tokens_of(pair)
         spelling = spellings[left] + spellings[right]
-        if spelling not in taken:
+        if is_allowed(spelling):
             line.merge(pair, len(spellings))
             spellings.append(spelling)
             merges.append((left, right))

@@ -9,6 +9,7 @@ import pyarrow as pa
 from tokenizers import Tokenizer, decoders, models, processors
 
 from corpusmill.arrays import to_ragged
+from corpusmill.tokenizers.alphabet import ALPHABET, BYTES_IN_ORDER
 from corpusmill.tokenizers.bpe.merges import learn_merges
 from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.config import ByteLevelConfig, SpecialIdsConfig
@@ -21,11 +22,6 @@ from loaders.format.columns import Ragged
 from loaders.text.engines import TOKENIZER_JSON
 
 _ROBERTA_IDS = SpecialIds(bos=0, pad=1, eos=2, unk=3, mask=4)
-
-# A printable byte is spelled as itself, and the others take the characters from U+0100 on.
-_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTES_IN_ORDER = [*_PRINTABLE, *(byte for byte in range(256) if byte not in _PRINTABLE)]
-_ALPHABET = [*map(chr, _PRINTABLE), *map(chr, range(256, 512 - len(_PRINTABLE)))]
 
 
 def train(
@@ -40,10 +36,8 @@ def train(
     check_range(roles, config.vocab_size)
     others = [*(config.special.extra if config.special else ()), *config.reserved_tokens]
     special = [*(token for _, token in sorted(by_id.items())), *others]
-    if wrong := [token for token in special if token in _ALPHABET]:
-        raise InputError(f"special: {wrong[0]!r} is how a byte is spelled. Write <{wrong[0]}>.")
     added = [symbol for symbol in symbols if symbol not in special]
-    smallest = len(_ALPHABET) + len(special) + len(added)
+    smallest = len(ALPHABET) + len(special) + len(added)
     if config.vocab_size < smallest:
         raise InputError(
             f"vocab_size {config.vocab_size} is too small. The smallest that works is {smallest}."
@@ -114,16 +108,16 @@ def _learn(
 ) -> tuple[list[str], list[tuple[str, str]]]:
     """Return the pieces, bytes first, and the merges. None spells a special token."""
     words = to_ragged(counts["text"].combine_chunks())
-    symbol_of_byte = np.argsort(_BYTES_IN_ORDER).astype(np.int32)
+    symbol_of_byte = np.argsort(BYTES_IN_ORDER).astype(np.int32)
     merges = learn_merges(
         Ragged(symbol_of_byte[words.values], words.offsets),
         whole_counts(counts),
-        _ALPHABET,
+        ALPHABET,
         wanted=wanted,
         min_count=min_count * WEIGHT_STEPS,
-        taken=special,
+        is_allowed=lambda spelling: spelling not in special,
     )
-    pieces = list(_ALPHABET)
+    pieces = list(ALPHABET)
     for left, right in merges:
         pieces.append(pieces[left] + pieces[right])
     return pieces, [(pieces[left], pieces[right]) for left, right in merges]
