@@ -11,6 +11,7 @@ from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
 from corpusmill.tokenizers import sentencepiece
+from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.splits import SPLITS
 from loaders.dictionary import SpecialIds
 from loaders.text.engines import (
@@ -102,6 +103,9 @@ BYTE_LEVEL = {
     "nemo": lambda: ("BPE", None, _split("Mistral NeMo"), {"ignore_merges": True}),
 }
 BY_WORD = {
+    "two-digits": lambda: ("BPE", None, Pattern(name="gpt2", digits=2).pre_tokenizer(), {}),
+    "three-digits": lambda: ("BPE", None, Pattern(name="gpt2", digits=3).pre_tokenizer(), {}),
+    "gpt4-two-digits": lambda: ("BPE", None, Pattern(name="gpt4", digits=2).pre_tokenizer(), {}),
     "prefix-space": lambda: ("BPE", norm.NFKC(), _bytes(prefix=True), {"all_bytes": False}),
     "llama2": lambda: ("BPE", _llama2(), None, FALLBACK),
     "mistral": lambda: ("BPE", None, pre.Metaspace(prepend_scheme="first", split=False), FALLBACK),

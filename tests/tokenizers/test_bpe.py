@@ -10,12 +10,14 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 import loaders
 from corpusmill.shards.counts import WordCounts
+from corpusmill.tokenizers import encode
 from corpusmill.tokenizers.bpe.patterns import Pattern
 from corpusmill.tokenizers.bpe.training import train
 from corpusmill.tokenizers.bpe.words import count_new_words
 from corpusmill.tokenizers.config import ByteLevelConfig, SpecialIdsConfig
 from corpusmill.tokenizers.fast import LITTLE_TEXT
 from loaders import InputError
+from loaders.text.engines import open_engine
 from tests.building import corpusmill_here, lines, phrases, sample, single
 
 PATTERNS = [Pattern(name=name, digits=n) for name in ("gpt2", "gpt4") for n in (None, 1, 2, 3)]
@@ -127,6 +129,18 @@ def test_transformers_gets_them_as_special_and_gives_the_stored_ids(new_model, t
         assert (theirs.eos_token, theirs.bos_token, len(theirs)) == ("<|end|>", None, 340)
 
 
+@pytest.mark.parametrize("pattern", PATTERNS, ids=str)
+def test_every_pattern_has_a_fast_path_that_is_exact_in_long_numbers(build, pattern):
+    rows = [*sample("train.de"), *(f"{7**n} x{3**n}" for n in range(60))]
+    config = single(NEW_MODEL | {"pattern": pattern.name, "digits": pattern.digits})
+    folder = loaders.load(build(config, {"train.txt": lines(rows)}) / "lm").tokenizers["text"].path
+    engine = open_engine({file.name: file.read_bytes() for file in folder.iterdir()})
+    assert encode.slow_reason(engine) is None
+    texts = pa.array([*rows, *random_rows(2, 500), "a" + "3141592" * 5000], pa.large_string())
+    fast = encode.encoder(engine, LITTLE_TEXT + 1)(texts, None)
+    assert fast.values.tolist() == encode.plain(engine, None, texts).values.tolist()
+
+
 def test_pairs_end_with_eos_and_special_ids_places_the_roles(build):
     tokenizer = NEW_MODEL | {"special": {"eos": "<e>", "pad": "<p>"}}
     data = loaders.load(build(phrases(tokenizer=tokenizer, special_ids={"eos": 0})) / "mt")
@@ -139,6 +153,8 @@ def test_pairs_end_with_eos_and_special_ids_places_the_roles(build):
     ("special", "ids", "message"),
     [
         ({"eos": "!"}, {}, "how a byte is spelled"),
+        ({"eos": "<e>", "extra": "<début>"}, {}, "letters of '<début>' as bytes"),
+        (["<e>"], {}, "special: the value should be keys with values"),
         ({"eos": "<e>", "extra": "<e>"}, {}, "there twice"),
         ({"eos": "<e>"}, {"pad": 1}, "special_ids.pad is no special token's id"),
         ({"eos": "<e>", "pad": "<p>"}, {"pad": 1, "eos": 1}, "two tokens of `special` one id"),

@@ -320,6 +320,8 @@ def _problem(error: ErrorDetails) -> str:
             return f"{error['input']!r} is not a name. Use letters, digits and _ . + - only."
         case "tuple_type" if "pairs" in error["loc"]:
             return "write a list of pairs, as in `pairs: [[de, en]]`, or `pairs: all`."
+        case "model_type" | "model_attributes_type" | "dict_type":
+            error = error | {"msg": "Input should be keys with values, as in {key: value}"}
         case "value_error":
             message = str(context["error"])
             return message if message[-1] in ".?" else f"{message}."

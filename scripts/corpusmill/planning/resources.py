@@ -118,7 +118,8 @@ def _in_folder(folder: Path, name: str) -> dict[str, Path]:
     if not family(files):
         raise InputError(
             f"{name} has no {TOKENIZER_JSON}, nor the files of OPUS-MT, M2M-100 or mBART-50. "
-            "Save one with save_pretrained()."
+            "Save one with save_pretrained(), or from an artifact with `corpusmill export REF "
+            "--format tokenizer --out FOLDER`."
         )
     return files
 

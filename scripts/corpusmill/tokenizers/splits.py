@@ -26,6 +26,24 @@ SPLITS = {
 }
 
 
+def numerals(most: int) -> str:
+    """Return the expression for a run of up to so many digits."""
+    return r"\p{N}" if most == 1 else rf"\p{{N}}{{1,{most}}}"
+
+
+def gpt4_split(most_digits: int) -> str:
+    return SPLITS["Llama 3"].replace(numerals(3), numerals(most_digits))
+
+
+def suits_word_cache(step: Step) -> bool:
+    """Say whether the step is a known split, or one that `digits` gives a `bytelevel` tokenizer."""
+    return is_known_split(step) or (
+        step["type"] == "Split"
+        and step["pattern"].get("Regex") in (numerals(2), numerals(3), gpt4_split(2))
+        and (step["behavior"], step["invert"]) == ("Isolated", False)
+    )
+
+
 def is_known_split(step: Step) -> bool:
     """These expressions match all of any text, so to keep the matches is to isolate them."""
     return (

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from corpusmill.models import Model
-from corpusmill.tokenizers.splits import SPLITS
+from corpusmill.tokenizers.splits import gpt4_split, numerals
 
 
 class Pattern(Model):
@@ -18,20 +18,16 @@ class Pattern(Model):
         """Return the step that splits off numerals ahead of GPT-2's pattern."""
         from tokenizers import Regex, pre_tokenizers
 
+        assert self.digits
         if self.digits == 1:  # as SmolLM2 does, which gigatoken knows
             return pre_tokenizers.Digits(individual_digits=True)
-        return pre_tokenizers.Split(Regex(self._numeral_run), "isolated")
+        return pre_tokenizers.Split(Regex(numerals(self.digits)), "isolated")
 
     def pre_tokenizer(self) -> Any:
         from tokenizers import Regex, pre_tokenizers
 
         to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=self.name == "gpt2")
         if self.name == "gpt4":
-            expression = SPLITS["Llama 3"].replace(r"\p{N}{1,3}", self._numeral_run)
-            words = pre_tokenizers.Split(Regex(expression), "isolated")
+            words = pre_tokenizers.Split(Regex(gpt4_split(self.digits or 3)), "isolated")
             return pre_tokenizers.Sequence([words, to_bytes])
         return pre_tokenizers.Sequence([self.numerals(), to_bytes]) if self.digits else to_bytes
-
-    @property
-    def _numeral_run(self) -> str:
-        return r"\p{N}" if self.digits == 1 else rf"\p{{N}}{{1,{self.most_digits}}}"

@@ -15,7 +15,7 @@ from corpusmill.tokenizers.fast.vocabulary import (
     from_json,
     from_sentencepiece,
 )
-from corpusmill.tokenizers.splits import is_known_split
+from corpusmill.tokenizers.splits import suits_word_cache
 from loaders.text.engines import SENTENCEPIECE, Engine, Settings, any_of
 
 # These read one character at a time, or one with its marks, or act at the ends of a text.
@@ -86,7 +86,7 @@ class JsonPipeline(Pipeline):
         joined = {ending for step in normalizers for ending in _joined_endings(step)}
         for step in splitters:
             is_space = step.get("pattern") == {"String": " "}
-            if not (step["type"] in _LOCAL_PRE_TOKENIZERS or is_space or is_known_split(step)):
+            if not (step["type"] in _LOCAL_PRE_TOKENIZERS or is_space or suits_word_cache(step)):
                 raise NoFastPath(f"its pre-tokenizer has a {step['type']} step of an unknown kind")
         stages = {stage: document.head[stage] for stage in ("normalizer", "pre_tokenizer")}
         empty = {"type": "BPE", "vocab": {}, "merges": []}
@@ -96,7 +96,7 @@ class JsonPipeline(Pipeline):
         is_by_place = any(step.get("prepend_scheme") == "first" for step in splitters)
         self._leaves_first_words = is_by_place and bool(normalizers)
         tied = self._note_added_tokens()
-        if any(map(is_known_split, splitters)):
+        if any(map(suits_word_cache, splitters)):
             self.reach = 0
         self.settle(tied)
         if not self.splits_at_spaces:
