@@ -121,7 +121,8 @@ def race(options: Options, name: str, text: Text, repeats: int, aim: bool) -> It
             shutil.rmtree(project.folder / "work/tokenize")
             project.run("--", "--until", "tokenize")
         else:
-            project.build(text.corpus, tokenizer)
+            # T5 and BERT know few Chinese characters.
+            project.build(text.corpus, tokenizer, filter={"max_unknown_share": 1})
         times.append(project.cpu_seconds("tokenize"))
         for peer in peers:
             peer.run(project)
