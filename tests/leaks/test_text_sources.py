@@ -105,7 +105,7 @@ def test_diff_knows_a_dropped_row_of_an_edited_file_by_its_text(tmp_path):
 
 
 def test_the_work_folder_gives_the_text_after_going_back_to_an_earlier_version(tmp_path):
-    files = {"train.txt": "a b\nc d e\n", "h.py": "def f(text):\n    return text.upper()\n"}
+    files = {"train.txt": "a b\nc d e\n", "h.py": "def f(text, lang):\n    return text.upper()\n"}
     first = single({"type": "word"}, preprocess="h.py:f", filter={"max_len": 2})
     build_in(tmp_path, first, files)
     build_in(tmp_path, single({"type": "word"}, preprocess="h.py:f"))
