@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 # Controls, line separators, lone surrogates (from a file name that is not UTF-8), and the
 # embeddings and overrides that would reorder whatever follows them on the line.
@@ -54,3 +54,26 @@ def setting(value: object) -> str:
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"  {line}" for line in lines]
+
+
+def and_more(count: int) -> str:
+    """Return the end of a list that leaves out so many items, or nothing if it is whole."""
+    return f" and {count:,} more" if count > 0 else ""
+
+
+def file_and_line(file: str, line: int) -> str:
+    """Return "train.txt:7", or the file alone for line 0, which stands for one that is unknown."""
+    return f"{file}:{line}" if line else file
+
+
+def json_array_lines(items: Iterable[object]) -> Iterator[str]:
+    """Yield one JSON array with an item on each line, so that it streams."""
+    yield "["
+    held = None  # until it is known whether a comma follows it
+    for item in items:
+        if held is not None:
+            yield f"{held},"
+        held = json.dumps(item)
+    if held is not None:
+        yield held
+    yield "]"

@@ -61,7 +61,7 @@ def test_a_distribution_has_every_row_and_those_next_to_each_threshold(
     record, run_rows, monkeypatch
 ):
     monkeypatch.setattr(runs, "RUN_ROWS", run_rows)
-    own = (run for _, run in runs.stored_runs(record, ["train"]))
+    own = runs.stored_runs(record, ["train"])
     conditions = numeric_conditions(record.recipe, record.manifest.row_schema)
     (found,) = distributions(own, conditions, 2)
     assert (found.condition, found.rows, found.nulls) == ("min: 11, max: 90", 106, 1)

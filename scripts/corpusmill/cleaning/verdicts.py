@@ -14,6 +14,8 @@ LEFT_OUT = "left_out"
 NO_ANSWER = "no_answer"
 # That of `clean.block`, which other code must know: such a row is never stored, shown or moved.
 BLOCKED = "blocked"
+# That of `clean.near_dedup`, whose clusters the report shows and `search --block` follows.
+NEAR_DUPLICATE = "near_duplicate"
 
 
 def is_by_hook(reason: str) -> bool:

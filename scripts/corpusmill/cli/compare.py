@@ -13,7 +13,7 @@ from corpusmill.models import TRAIN
 from corpusmill.report import tokens
 from corpusmill.report.comparability import objections
 from corpusmill.rules.reasons import in_order
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, token_count
 
 _Measure = tuple[str, ...]  # the section, and then what is measured: the parts of its name
 _SETTING, _SIZE, _DROPPED, _FIT = _SECTIONS = "setting", "size", "dropped", "fit"
@@ -68,7 +68,7 @@ def _of_artifact(record: Record) -> Iterator[tuple[_Measure, Any]]:
     yield from (((_SETTING, key), value) for key, value in record.settings().items())
     for split, accounts in manifest.splits.items():
         yield (_SIZE, split, "rows"), sum(account.kept for account in accounts)
-        yield (_SIZE, split, "tokens"), sum(sum(x.tokens.values()) for x in accounts)
+        yield (_SIZE, split, "tokens"), token_count(accounts)
         dropped = Counter[tuple[str, str]]()
         for account in accounts:
             corpus = manifest.groups[account.group].corpus
@@ -79,7 +79,7 @@ def _of_artifact(record: Record) -> Iterator[tuple[_Measure, Any]]:
                     yield (_DROPPED, split, "dropped as", why, "from", corpus), rows
     for side in manifest.columns:
         yield (_FIT, side, "vocabulary"), len(record.tokenizer(side))
-    for fit in tokens.fits(record, TRAIN if TRAIN in manifest.splits else min(manifest.splits)):
+    for fit in tokens.fits(record, record.main_split):
         rate = fit.per_unit and round(fit.per_unit, 3)
         yield (_FIT, fit.column, fit.lang, "tokens per", fit.unit), rate
 

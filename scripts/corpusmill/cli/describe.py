@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corpusmill.formatting import indented, printable, setting, size, table
 from corpusmill.report.summary import summary
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, all_accounts, stored_bytes, token_count
 from corpusmill.store.room import room_taken
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, Manifest
@@ -50,13 +50,13 @@ def _entry(folder: Path) -> tuple[float, list[str | int]]:
         # One bad version must not hide the others.
         return 0, [reference, "unreadable: run verify", "", "", "", tagged]
     built = (folder / MANIFEST).stat().st_mtime
-    accounts = [account for split in manifest.splits.values() for account in split]
+    accounts = all_accounts(manifest)
     return built, [
         reference,
         f"{datetime.fromtimestamp(built):%Y-%m-%d %H:%M}",
         sum(account.kept for account in accounts),
-        sum(sum(account.tokens.values()) for account in accounts),
-        size(sum(file.bytes for file in manifest.files.values())),
+        token_count(accounts),
+        size(stored_bytes(manifest)),
         tagged,
     ]
 
@@ -75,7 +75,7 @@ def description(record: Record) -> list[str]:
             [
                 ["folder", str(record.folder)],
                 ["tags", ", ".join(names(record.folder)) or "none"],
-                ["size", size(sum(file.bytes for file in manifest.files.values()))],
+                ["size", size(stored_bytes(manifest))],
             ]
         ),
         "Corpora": table(accounts),

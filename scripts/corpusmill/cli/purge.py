@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from corpusmill.errors import explain
-from corpusmill.formatting import counted, indented
+from corpusmill.formatting import and_more, counted, indented
 from corpusmill.locks import lock_work
 from corpusmill.planning.plan import DOWNLOADS
 from corpusmill.remote.copies import discard
@@ -105,7 +105,7 @@ def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
         if own.unsearched:
             found.notes.append(
                 f"Not searched, as it is not known what they were made of: {own.unsearched[0]}"
-                f"{_more(len(own.unsearched) - 1)} in {work}. That folder is safe to delete."
+                f"{and_more(len(own.unsearched) - 1)} in {work}. That folder is safe to delete."
             )
     return found
 
@@ -114,7 +114,8 @@ def _strays(store: PurgedStore, names: list[str]) -> Iterator[str]:
     """No command frees them in a bucket, so there the user needs every name."""
     opening = "Not searched, as no version has them"
     if names and store.has_gc:
-        yield f"{opening}: {names[0]}{_more(len(names) - 1)}. `corpusmill gc --yes` deletes them."
+        listed = names[0] + and_more(len(names) - 1)
+        yield f"{opening}: {listed}. `corpusmill gc --yes` deletes them."
     elif names:
         yield f"{opening}. If no `push` is running, delete these from the bucket:"
         yield from indented(names)
@@ -154,10 +155,6 @@ def _raw_files(rows: set[RawRow]) -> Iterator[str]:
         lines = sorted(
             {x.line for x in rows if x.name == name and (x.path or name not in unchanged)}
         )
-        shown = ", ".join(map(str, lines[:_MOST_LINES])) + _more(len(lines) - _MOST_LINES)
+        shown = ", ".join(map(str, lines[:_MOST_LINES])) + and_more(len(lines) - _MOST_LINES)
         state = "" if name in unchanged else " (when it was read: it has changed or is not here)"
         yield f"  {name}: {'line' if len(lines) == 1 else 'lines'} {shown}{state}"
-
-
-def _more(count: int) -> str:
-    return f" and {count:,} more" if count > 0 else ""

@@ -1,6 +1,5 @@
 """`corpusmill search`: the rows that hold a text, and blocking them."""
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from corpusmill.cleaning.verdicts import KEPT
-from corpusmill.formatting import counted, printable
+from corpusmill.formatting import counted, json_array_lines, printable
 from corpusmill.matching.blocklist import add_to_block_list, check_block_list
 from corpusmill.removal.blocking import block_lines
 from corpusmill.removal.finding import FoundRow, VersionSearch
@@ -23,26 +22,32 @@ def search(
     check_text(text)
     if block:
         check_block_list(block)
-    searching, counts, pending = VersionSearch(record, text), Counter[str](), "["
+    searching, counts = VersionSearch(record, text), Counter[str]()
     rows: Iterable[FoundRow] = searching.rows()
     blocked = []
     if block and (rows := list(rows)):  # before anything is printed, as a closed pipe would end it
         blocked = list(_blocked(record, text, rows, block))
-    for number, row in enumerate(rows):
-        counts[_fate(row)] += 1
-        if limit is not None and number >= limit:
-            continue
-        if as_json:
-            yield pending if pending == "[" else f"{pending},"
-            pending = json.dumps(_fields(record, row))
-        else:
+    shown = _first_rows(rows, limit, counts)
+    if as_json:
+        yield from json_array_lines(_fields(record, row) for row in shown)
+    else:
+        for row in shown:
             yield from _lines(_fields(record, row), _fate(row))
     ending = [*_summary(record, counts, limit), *searching.notes, *blocked]
     if as_json:
-        yield from (pending, "]")
         print(*map(printable, ending), sep="\n", file=sys.stderr)
     else:
         yield from ending
+
+
+def _first_rows(
+    rows: Iterable[FoundRow], limit: int | None, counts: Counter[str]
+) -> Iterator[FoundRow]:
+    """Yield up to `limit` rows, and count all of them by their fate."""
+    for number, row in enumerate(rows):
+        counts[_fate(row)] += 1
+        if limit is None or number < limit:
+            yield row
 
 
 def _fate(row: FoundRow) -> str:

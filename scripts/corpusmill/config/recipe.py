@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
+from corpusmill.input_names import file_with
 from corpusmill.keys import Unkeyed
 from corpusmill.models import Model
 from corpusmill.remote.addresses import RemoteObject
@@ -57,6 +58,10 @@ class File(Model):
         """As `name`, but a copy goes by the address of its object."""
         return self.origin.url + self.name.removeprefix(self.path) if self.origin else self.name
 
+    def starting_at(self, base: Path) -> "File":
+        """Return a recorded file, whose path may be relative, as it lies from that folder."""
+        return self.model_copy(update={"path": str(base / self.path)})
+
     def checked(self) -> Path:
         """The name, once it is sure that the file still has the digest that keys were made of."""
         path = Path(self.path)
@@ -82,7 +87,7 @@ class InputFiles(Model):
 
     def name_of(self, lang: str) -> str:
         """Return what people call the file that holds this language."""
-        return self.files.get(lang, next(iter(self.files.values()))).shown_name
+        return file_with(self.files, lang).shown_name
 
 
 class SplitFiles(InputFiles):

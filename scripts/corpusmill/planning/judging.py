@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from corpusmill.config.recipe import File, Recipe
+from corpusmill.input_names import content_name, file_with
 from corpusmill.keys import inputs_of
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.editing import plan_edits, plan_hook
@@ -145,9 +146,9 @@ class _Judging:
         return next(iter(source.files.values())) if source else None
 
     def file_names(self, shard: DatasetShard) -> tuple[str, ...]:
-        by_role = (source.files for source in self._sources[shard].origin.sources)
-        files = (own.get(shard.langs[0], next(iter(own.values()))) for own in by_role)
-        return tuple(f"{x.blake3} {x.member.name if x.member else ''}" for x in files)
+        sources = self._sources[shard].origin.sources
+        files = (file_with(source.files, shard.langs[0]) for source in sources)
+        return tuple(content_name(x.blake3, x.member.name if x.member else None) for x in files)
 
     def shard_starts(self) -> str:
         return self.add(self._line_numbering, 0)

@@ -17,6 +17,7 @@ from typing import BinaryIO, cast
 
 from isal import igzip, igzip_lib
 
+from corpusmill.formatting import and_more
 from corpusmill.readers import archives
 from corpusmill.readers.joined_streams import JoinedStreams
 from corpusmill.readers.signatures import HEAD_BYTES, refuse_other_format
@@ -139,8 +140,9 @@ def without_litter(members: Iterable[str]) -> list[str]:
 
 
 def listed(members: Sequence[str]) -> str:
-    more = f" and {len(members) - _LISTED:,} more" if members[_LISTED:] else ""
-    return f"{', '.join(map(repr, members[:_LISTED]))}{more}" or "no file"
+    if not members:
+        return "no file"
+    return ", ".join(map(repr, members[:_LISTED])) + and_more(len(members) - _LISTED)
 
 
 def needs_member(archive: Path | str, members: Sequence[str]) -> InputError:

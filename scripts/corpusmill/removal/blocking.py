@@ -5,7 +5,7 @@ build knows the first two, and `purge` may have only the last.
 """
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -13,13 +13,19 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.matching.blocklist import Fingerprints
 from corpusmill.removal.finding import FoundRow, said
 from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
-from corpusmill.report.clusters import NEAR_DUPLICATE
-from corpusmill.report.fates import RowOrigin, keys_by_group, line_keys, rows_on_lines
+from corpusmill.report.fates import (
+    LineOrigin,
+    RowOrigin,
+    alone_on_their_lines,
+    keys_by_group,
+)
 from corpusmill.report.runs import stored_runs
 from corpusmill.shards.compared import spoken_text
+from corpusmill.shards.links import packed_places
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.columns import Array
@@ -55,11 +61,15 @@ def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[st
     forms = _forms(texts, text, copies | sides)
     holders = {x for x, own in forms.items() if any(form.has_it_unframed for form in own)}
     if texts.has_context and holders:  # the other rows only start with those
-        sides = {origin: side for origin, side in sides.items() if origin[:3] in holders}
+        sides = {origin: side for origin, side in sides.items() if origin.line_origin in holders}
         copies = dict(_near_copies(record, sides))
     for origin, side in (copies | sides).items():
         # What an edit or the hook left of a row may be what they leave of many others too.
-        own = (x for x in forms[origin[:3]] if x.is_as_read or any(x.holds_text) or origin in spelt)
+        own = (
+            x
+            for x in forms[origin.line_origin]
+            if x.is_as_read or any(x.holds_text) or origin in spelt
+        )
         chosen = list(_chosen(record, origin, side, list(own)))
         if origin in sides and all(form.is_framed for form, _ in chosen):
             group = record.manifest.groups[origin.group]
@@ -80,16 +90,16 @@ def _near_copies(record: Record, sides: dict[RowOrigin, int]) -> Iterator[tuple[
     if NEAR_DUPLICATE not in manifest.reasons:
         return
     # A match names only a line, so it is followed only where that line has one row.
-    sharing = Counter(origin[:3] for origin, _ in rows_on_lines(record, sides))
-    for origin, side in sides.items():
-        if sharing[origin[:3]] == 1:
-            group = manifest.groups[origin.group]
-            source = manifest.match_sources.index((group.corpus, group.langs[0]))
-            by_source[source, origin.file, origin.line] = side
+    for origin in alone_on_their_lines(record, sides):
+        group = manifest.groups[origin.group]
+        source = manifest.match_sources.index((group.corpus, group.langs[0]))
+        by_source[source, origin.file, origin.line] = sides[origin]
     code, lines = manifest.reasons.index(NEAR_DUPLICATE), [line for _, _, line in by_source]
-    for _, run in stored_runs(record, list(manifest.splits)):
+    for run in stored_runs(record):
         if isinstance(dropped := run.stored, Dropped) and (matched := dropped.matched):
-            is_near = (run.own(dropped.reason) == code) & np.isin(run.own(matched.line), lines)
+            is_near = (run.part_of(dropped.reason) == code) & np.isin(
+                run.part_of(matched.line), lines
+            )
             for row in run.rows.start + np.flatnonzero(is_near):
                 first = int(matched.source[row]), int(matched.file[row]), int(matched.line[row])
                 if first in by_source:
@@ -100,18 +110,18 @@ def _near_copies(record: Record, sides: dict[RowOrigin, int]) -> Iterator[tuple[
 
 def _forms(
     texts: VersionText, text: str, origins: dict[RowOrigin, int]
-) -> dict[tuple[int, ...], list[_Form]]:
+) -> dict[LineOrigin, list[_Form]]:
     """Return all forms of the rows that start on these lines, by group, file and line."""
     wanted = keys_by_group(origins)
 
     def is_wanted(group: int, files: Array, lines: Array) -> Array:
-        return np.isin(line_keys(files, lines), wanted.get(group, []))
+        return np.isin(packed_places(files, lines), wanted.get(group, []))
 
     runs = chain(*map(texts.as_built, wanted), texts.as_stored(is_wanted, with_decoded=True))
-    forms: dict[tuple[int, ...], list[_Form]] = defaultdict(list)
+    forms: dict[LineOrigin, list[_Form]] = defaultdict(list)
     for run in runs:
         for row in np.flatnonzero(is_wanted(run.group, run.files, run.lines)).tolist():
-            forms[run.origin(row)[:3]].append(_form(run, row, text))
+            forms[run.origin(row).line_origin].append(_form(run, row, text))
     for line, of_line in forms.items():
         if not any(form.has_it_unframed for form in of_line):
             forms[line] = [form.searched_loosely(text) for form in of_line]

@@ -11,9 +11,9 @@ from corpusmill.cleaning.verdicts import BLOCKED, KEPT
 from corpusmill.edits.examples import concealed
 from corpusmill.edits.section import edits_of_all_text
 from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
-from corpusmill.report.fates import RowOrigin, fates
+from corpusmill.report.fates import LineOrigin, RowOrigin, fates
 from corpusmill.shards.compared import spoken_text
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, all_accounts
 from loaders.format.columns import Array
 from loaders.format.segments import open_rows
 from loaders.views.search import TextSearch, context
@@ -41,13 +41,13 @@ class VersionSearch:
         self.notes: list[str] = []  # on what could not be searched, once `rows` has ended
 
     def rows(self) -> Iterator[FoundRow]:
-        spelt, doubts = set[tuple[int, ...]](), dict[str | None, None]()
+        spelt, doubts = set[LineOrigin](), dict[str | None, None]()
         for split in self._splits():
             search = TextSearch(split, self._text)
             doubts[search.doubt] = None
             for hit in search.hits():
                 origin = RowOrigin(hit.group, hit.file, hit.line, KEPT_ROW)
-                spelt.add(origin[:3])
+                spelt.add(origin.line_origin)
                 where = hit.side, hit.char, hit.context, hit.position, hit.start
                 yield FoundRow(origin, split.name, KEPT, *where)
         yield from (others := list(self._others(spelt)))
@@ -64,7 +64,7 @@ class VersionSearch:
             about = manifest.columns, manifest.groups, tokenizers, manifest.version
             yield View(name, rows, *about, Ranges.of([range(len(rows))]), None)
 
-    def _others(self, spelt: set[tuple[int, ...]]) -> Iterator[FoundRow]:
+    def _others(self, spelt: set[LineOrigin]) -> Iterator[FoundRow]:
         """Yield the dropped rows, and the kept ones that lost the text before they were stored."""
         found: dict[RowOrigin, tuple[int, int, str]] = {}
         for run in self._texts():
@@ -77,12 +77,12 @@ class VersionSearch:
         told = set(spelt)
         for origin, listed in sorted(fates(self._record, found).items()):
             for fate in listed[:1]:
-                if fate.reason != KEPT or origin[:3] not in told:
+                if fate.reason != KEPT or origin.line_origin not in told:
                     side, char, around = found[origin]
                     around = "" if fate.reason == BLOCKED else around
                     yield FoundRow(origin, fate.split, fate.reason, side, char, around)
                 if fate.reason == KEPT:
-                    told.add(origin[:3])
+                    told.add(origin.line_origin)
 
     def _context(self, whole: str, lang: str) -> str:
         """Return the text with what stands around it, or nothing if it is itself concealed."""
@@ -93,7 +93,7 @@ class VersionSearch:
     def _texts(self) -> Iterator[TextRun]:
         """Yield the text of each group of which the ids may not show all."""
         manifest, text = self._record.manifest, VersionText(self._record)
-        accounts = [account for split in manifest.splits.values() for account in split]
+        accounts = all_accounts(manifest)
         groups = {
             account.group
             for account in accounts

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from corpusmill.cleaning.verdicts import BLOCKED, KEPT
+from corpusmill.input_names import file_with
 from corpusmill.matching.blocklist import BlockList
 from corpusmill.models import TRAIN
 from corpusmill.removal.texts import TextRun, VersionText
-from corpusmill.report.fates import RowOrigin, fates
+from corpusmill.report.fates import LineOrigin, RowOrigin, fates
 from corpusmill.rules.reasons import follows_tokenizing
 from corpusmill.store.record import Record
 from loaders.format.columns import Array
@@ -56,7 +57,7 @@ class BlockedRows:
         if has_ids or not self._was_built_with(record):
             runs = chain(runs, text.as_stored(text.not_as_built, with_decoded=True))
         sides = dict(chain.from_iterable(map(self._blocked, runs)))
-        stored = set[tuple[int, ...]]()
+        stored = set[LineOrigin]()
         for origin, listed in fates(record, sides).items():
             found.raw.add(_raw_row(record, text, origin, sides[origin]))
             for fate in listed:
@@ -65,7 +66,7 @@ class BlockedRows:
                 # Without the rule, `blocked` can be an older artifact's name for a field.
                 is_withheld = fate.reason == BLOCKED and _BLOCK_KEY in record.recipe["resources"]
                 if fate.reason == KEPT or (manifest.has_raw_text and not is_withheld):
-                    stored.add(origin[:3])
+                    stored.add(origin.line_origin)
                     found.segments.update(filter(None, [fate.segment]))
                     # Any later row of its document may start with it.
                     if text.has_context and fate.reason == KEPT:
@@ -110,6 +111,6 @@ def _raw_row(record: Record, text: VersionText, origin: RowOrigin, side: int) ->
     group = record.manifest.groups[origin.group]
     name, path = record.origin(group.corpus, origin.file, group.langs[side]), None
     if files := text.unchanged_input(group.corpus, origin.file):
-        member = files.get(group.langs[side], next(iter(files.values())))
+        member = file_with(files, group.langs[side])
         path = next(path for path in (member, *member.parents) if path.is_file())
     return RawRow(name, origin.line, path)

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from corpusmill.arrays import to_strings
 from corpusmill.config.corpora import model_of
-from corpusmill.report.fates import RowOrigin, line_keys
+from corpusmill.report.fates import RowOrigin
 from corpusmill.report.runs import StoredRun, stored_runs
 from corpusmill.report.text_sources import InputText, RowsAsBuilt, WorkText
 from corpusmill.store.built_in import project_folders
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, all_accounts
 from loaders.format.columns import Array, Ragged
 from loaders.format.rows import Dropped, Rows
 from loaders.text.spellings import spellings
@@ -40,10 +40,6 @@ class TextRun:
     is_framed: bool = False  # they have a template, a prefix or other rows around them
     name: str = ""  # if there is one, all runs with this name have the same texts
 
-    @property
-    def keys(self) -> Array:
-        return line_keys(self.files, self.lines)
-
     def origin(self, row: int) -> RowOrigin:
         numbers = (int(x[row]) for x in (self.files, self.lines, self.repeats))
         return RowOrigin(self.group, *numbers)
@@ -56,7 +52,7 @@ RowChoice = Callable[[int, Array, Array], Array]
 class VersionText:
     def __init__(self, record: Record) -> None:
         self._record = record
-        projects = list(dict.fromkeys(project_folders(record.folder)))
+        projects = project_folders(record.folder)
         self._work = [WorkText(record, project.work) for project in projects]
         self._inputs = [InputText(record, project.base) for project in projects]
         # These two are by group, and known once `as_built` has gone through it.
@@ -93,13 +89,13 @@ class VersionText:
     def as_stored(self, choice: RowChoice, *, with_decoded: bool) -> Iterator[TextRun]:
         """Yield the text that the artifact has of those rows, and perhaps what their ids spell."""
         manifest = self._record.manifest
-        for _, run in stored_runs(self._record, list(manifest.splits)):
+        for run in stored_runs(self._record):
             group, stored = manifest.groups.index(run.group), run.stored
-            is_chosen = choice(group, run.own(stored.file), run.own(stored.line))
+            is_chosen = choice(group, run.part_of(stored.file), run.part_of(stored.line))
             if not len(rows := run.rows.start + np.flatnonzero(is_chosen)):
                 continue
             if stored.text:
-                sides = [_strings(stored.text[side], rows) for side in manifest.columns]
+                sides = [to_strings(stored.text[side]).take(rows) for side in manifest.columns]
                 is_framed = self.has_context and not manifest.has_raw_text
                 origins = _origins(stored, rows)
                 is_as_read = manifest.has_raw_text or not (manifest.rewrites_text or is_framed)
@@ -122,7 +118,7 @@ class VersionText:
     def is_altered(self, group: int) -> bool:
         """Tell whether a frame, an edit, the hook or the unknown id may have changed its rows."""
         manifest = self._record.manifest
-        accounts = (x for split in manifest.splits.values() for x in split if x.group == group)
+        accounts = (x for x in all_accounts(manifest) if x.group == group)
         has_unknown = any(any(account.unknown.values()) for account in accounts)
         return self.is_framed(group) or manifest.rewrites_text or has_unknown
 
@@ -164,10 +160,6 @@ def _origins(stored: Rows | Dropped, rows: Array) -> tuple[Array, Array, Array]:
     else:
         repeats = np.zeros(len(rows), np.int64) if stored.repeat is None else stored.repeat[rows]
     return stored.file[rows], stored.line[rows], repeats
-
-
-def _strings(column: Ragged, rows: Array) -> pa.Array:
-    return to_strings(column).take(rows)
 
 
 def _spelt(ids: Ragged, rows: Array, tags: int, spelt: pa.Array) -> pa.Array:

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from corpusmill.formatting import counted, percent, printable, setting, size
-from corpusmill.models import TRAIN
 from corpusmill.report import tokens
+from corpusmill.report.exclusions import with_counted_exclusions
 from corpusmill.report.summary import dropped_by_reason, edit_lines
 from corpusmill.rules.reasons import explanation
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, all_accounts, stored_bytes, token_count
 from loaders.format.metadata import corpus_credits, flattened
 
 _NO_LICENSE = "not stated"
@@ -36,11 +36,11 @@ def render_card(record: Record) -> str:
 
 def _opening(record: Record) -> Iterator[str]:
     manifest = record.manifest
-    accounts = [account for split in manifest.splits.values() for account in split]
+    accounts = all_accounts(manifest)
     rows = counted(sum(account.kept for account in accounts), "row")
-    count = counted(sum(sum(account.tokens.values()) for account in accounts), "token")
+    count = counted(token_count(accounts), "token")
     langs = ", ".join(sorted({lang for group in manifest.groups for lang in group.langs}))
-    stored = size(sum(file.bytes for file in manifest.files.values()))
+    stored = size(stored_bytes(manifest))
     yield f"Version `{manifest.version}` has {rows} and {count} in {_text(langs)} ({stored})."
     yield _code([f"data = loaders.load({f'store/{record.title}'!r})"], "python")
     if manifest.has_raw_text:
@@ -68,7 +68,7 @@ def _splits(record: Record) -> Iterator[str]:
 
 def _sources(record: Record) -> Iterator[str]:
     manifest, credits, counts = record.manifest, corpus_credits(record.recipe), Counter[str]()
-    for account in (account for split in manifest.splits.values() for account in split):
+    for account in all_accounts(manifest):
         counts[manifest.groups[account.group].corpus] += sum(account.tokens.values())
     rows = []
     for corpus, count in counts.items():
@@ -87,14 +87,14 @@ def _cleaning(record: Record) -> Iterator[str]:
         lines.append(f"Every row went through the hook {_text(manifest.hook)}, which is stored too")
     if lines:
         yield "\n".join(f"- {line}." for line in lines)
-    dropped = dropped_by_reason(x for split in manifest.splits.values() for x in split)
+    dropped = dropped_by_reason(all_accounts(manifest))
     rows = [[reason, count, explanation(reason)] for reason, count in dropped.items()]
     yield _table(["Dropped as", "Rows", "Meaning"], rows) if rows else "No row was dropped."
 
 
 def _tokenizer(record: Record) -> Iterator[str]:
-    splits, rows = record.manifest.splits, []
-    for fit in tokens.fits(record, TRAIN if TRAIN in splits else min(splits)):
+    rows = []
+    for fit in tokens.fits(record, record.main_split):
         rate = f"{fit.per_unit:.2f} a {fit.unit}" if fit.per_unit else ""
         unknown = percent(max(fit.unknown.values(), default=0))
         rows.append([fit.column, fit.lang, len(record.tokenizer(fit.column)), rate, unknown])
@@ -109,15 +109,14 @@ def _citations(record: Record) -> Iterator[str]:
 
 
 def _recipe(record: Record) -> Iterator[str]:
-    """The values under `not_in` are only counted, as they may name people."""
     recipe = record.recipe
     settings = flattened(recipe["dataset"])
     for name, corpus in recipe["corpora"].items():
         settings |= flattened(corpus["clean"] or {}, f"corpora.{name}.clean.")
     lines = []
-    for key, value in settings.items():
-        if isinstance(value, list) and key.endswith(".not_in"):
-            lines.append(f"{key}: {counted(len(value), 'value')}")
+    for key, value in with_counted_exclusions(settings).items():
+        if key.endswith(".not_in"):
+            lines.append(f"{key}: {value}")
         elif value is not False:
             lines.append(f"{key}: {setting(value)}")
     yield _code(lines)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from corpusmill.arrays import text_hashes
 from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.formatting import counted
+from corpusmill.input_names import recorded_content_name
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import StoredRun, stored_runs
 from corpusmill.report.shown import ShownRow, row_lines
@@ -28,8 +29,8 @@ _ABSENT = "absent"
 
 def changed_rows(old: Record, new: Record, limit: int) -> Iterator[str]:
     counts, shown = Counter[tuple[str, str]](), dict[tuple[str, str], list[ShownRow]]()
-    every = [list(stored_runs(record, list(record.manifest.splits))) for record in (old, new)]
-    before, after = _unshared(*every), _unshared(*every[::-1])
+    old_runs, new_runs = list(stored_runs(old)), list(stored_runs(new))
+    before, after = _unshared(old_runs, new_runs), _unshared(new_runs, old_runs)
     quoters = Quoter(old), Quoter(new)
     for name in before | after:
         runs = before.get(name, []), after.get(name, [])
@@ -48,18 +49,17 @@ def changed_rows(old: Record, new: Record, limit: int) -> Iterator[str]:
         yield from ("", note)
 
 
-def _unshared(
-    own: list[tuple[str, StoredRun]], others: list[tuple[str, StoredRun]]
-) -> dict[_GroupName, list[StoredRun]]:
-    """Without the segments that the other artifact has in the same split and group."""
+def _unshared(runs: list[StoredRun], others: list[StoredRun]) -> dict[_GroupName, list[StoredRun]]:
+    """Return the runs, but for the segments that `others` have in the same split and group."""
 
-    def place(segment: str, run: StoredRun) -> tuple[object, ...]:
-        return segment, run.rows, run.split, run.group.corpus, run.group.langs
+    def place(run: StoredRun) -> tuple[object, ...]:
+        return run.stored.segment_name, run.rows, run.split, run.group.corpus, run.group.langs
 
-    spare, found = Counter(place(*x) for x in others if x[0]), dict[_GroupName, list[StoredRun]]()
-    for segment, run in own:
-        spare[place(segment, run)] -= 1
-        if spare[place(segment, run)] < 0:
+    spare = Counter(place(run) for run in others if run.stored.segment_name)
+    found: dict[_GroupName, list[StoredRun]] = {}
+    for run in runs:
+        spare[place(run)] -= 1
+        if spare[place(run)] < 0:
             found.setdefault((run.group.corpus, run.group.langs), []).append(run)
     return found
 
@@ -103,10 +103,10 @@ def _keys(old: list[StoredRun], new: list[StoredRun], quoters: _Quoters, starts:
     runs = old + new
     files = [_file_keys(own[0]) if own else np.empty(0, np.uint64) for own in (old, new)]
     shared = np.intersect1d(files[0], files[1])
-    of_rows = [files[n >= len(old)][run.own(run.stored.file)] for n, run in enumerate(runs)]
+    of_rows = [files[n >= len(old)][run.part_of(run.stored.file)] for n, run in enumerate(runs)]
     keys = np.concatenate(of_rows)
     is_changed = ~np.isin(keys, shared)
-    keys ^= _mixed(np.concatenate([run.own(run.stored.line) for run in runs]))
+    keys ^= _mixed(np.concatenate([run.part_of(run.stored.line) for run in runs]))
     if not (is_changed[: starts[len(old)]].any() and is_changed[starts[len(old)] :].any()):
         return keys  # files only came, or only went
     # Both sides must give the same kind of text for a row.
@@ -132,10 +132,8 @@ def _file_keys(run: StoredRun) -> Array:
     """uint64, by file number, from its content."""
     times, names = Counter[str](), []
     for source in run.record.recipe["inputs"][run.group.corpus]:
-        files = source["files"]
-        read = (files.get(lang, next(iter(files.values()))) for lang in run.group.langs)
-        own = (x["blake3"] + (x["member"]["name"] if x["member"] else "") for x in read)
-        times[name := " ".join(own)] += 1
+        name = " ".join(recorded_content_name(source, lang) for lang in run.group.langs)
+        times[name] += 1
         names.append(f"{name} {times[name]}")
     return _hashes(names)
 

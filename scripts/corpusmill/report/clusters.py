@@ -6,13 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.report.runs import StoredRun
 from corpusmill.report.shown import ShownRow
+from corpusmill.shards.links import packed_places
 from loaders.format.columns import Array
 from loaders.format.rows import Dropped
-
-NEAR_DUPLICATE = "near_duplicate"
-_LINE_BITS = 40
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,13 @@ def _matched(run: StoredRun) -> Iterator[tuple[str, Array, Array]]:
     matched = run.stored.matched if isinstance(run.stored, Dropped) else None
     if matched and NEAR_DUPLICATE in reasons:
         rows = np.flatnonzero(codes == reasons.index(NEAR_DUPLICATE))
-        sources, files, lines = (run.own(x)[rows] for x in vars(matched).values())
+        sources, files, lines = (run.part_of(x)[rows] for x in vars(matched).values())
         for source in np.unique(sources).tolist():
             own = sources == source
             corpus, _ = run.record.manifest.match_sources[source]
-            yield corpus, rows[own], _places(files[own], lines[own])
+            yield corpus, rows[own], packed_places(files[own], lines[own])
 
 
 def _rows_at(runs: Sequence[StoredRun], place: int) -> Iterator[ShownRow]:
     for run in runs:
-        places = _places(run.own(run.stored.file), run.own(run.stored.line))
-        yield from map(run.shown, np.flatnonzero(places == place).tolist())
-
-
-def _places(files: Array, lines: Array) -> Array:
-    return np.asarray(files.astype(np.int64) << _LINE_BITS | lines.astype(np.int64))
+        yield from map(run.shown, np.flatnonzero(run.places == place).tolist())

@@ -10,8 +10,9 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from corpusmill.formatting import counted
+from corpusmill.input_names import recorded_content_name
 from corpusmill.models import TRAIN
-from corpusmill.report.fates import RowOrigin, rows_on_lines
+from corpusmill.report.fates import RowOrigin, alone_on_their_lines
 from corpusmill.report.runs import StoredRun, stored_runs
 from corpusmill.store.record import Record
 from loaders.format.columns import Array, Ragged
@@ -61,7 +62,7 @@ class _Compared:
     def evaluation_rows(self) -> Iterator[tuple[_Row, StoredRun, int]]:
         """Yield each with its run, and its number in that."""
         positions = Counter[str]()
-        for _, run in stored_runs(self.record, self.splits):
+        for run in stored_runs(self.record, self.splits):
             if isinstance(run.stored, Rows):
                 first = positions[run.split]
                 positions[run.split] += len(run)
@@ -83,12 +84,10 @@ class _Compared:
         for name, run, row in self.evaluation_rows():
             file, line = (int(x[run.rows[row]]) for x in (run.stored.file, run.stored.line))
             origins[RowOrigin(self.record.manifest.groups.index(run.group), file, line, 0)] = name
-        sharing = Counter(origin[:3] for origin, _ in rows_on_lines(self.record, origins))
         found: dict[tuple[str, int], list[_Row]] = {}
-        for origin, name in origins.items():
-            if sharing[origin[:3]] == 1:
-                place = self.inputs[origin.group][origin.file], origin.line
-                found.setdefault(place, []).append(name)
+        for origin in alone_on_their_lines(self.record, origins):
+            place = self.inputs[origin.group][origin.file], origin.line
+            found.setdefault(place, []).append(origins[origin])
         return found
 
     @cached_property
@@ -100,9 +99,7 @@ class _Compared:
             columns = [(corpus.get("columns") or {}).get(lang, lang) for lang in langs]
             names = []
             for source in self.record.recipe["inputs"][group.corpus]:
-                files = source["files"]
-                read = (files.get(lang, next(iter(files.values()))) for lang in langs)
-                contents = [(x["blake3"], x["member"] and x["member"]["name"]) for x in read]
+                contents = [recorded_content_name(source, lang) for lang in langs]
                 names.append(repr((corpus["format"], corpus.get("records"), columns, contents)))
             found.append(names)
         return found

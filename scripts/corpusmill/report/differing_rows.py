@@ -38,7 +38,7 @@ def differing_rows(old: Record, new: Record) -> Iterator[str]:
 
 def _kept_runs(record: Record) -> dict[_GroupName, list[StoredRun]]:
     found: dict[_GroupName, list[StoredRun]] = {}
-    for _, run in stored_runs(record, list(record.manifest.splits)):
+    for run in stored_runs(record):
         if isinstance(run.stored, Rows):
             found.setdefault((run.split, run.group.corpus, run.group.langs), []).append(run)
     return found
@@ -63,8 +63,8 @@ def _differences(old: list[StoredRun], new: list[StoredRun]) -> dict[str, Array]
 def _places(runs: list[StoredRun]) -> Array:
     places = np.empty(sum(map(len, runs)), _PLACE)
     if runs:
-        places["file"] = np.concatenate([run.own(run.stored.file) for run in runs])
-        places["line"] = np.concatenate([run.own(run.stored.line) for run in runs])
+        places["file"] = np.concatenate([run.part_of(run.stored.file) for run in runs])
+        places["line"] = np.concatenate([run.part_of(run.stored.line) for run in runs])
         places["repeat"] = repeats(places["file"], places["line"])
     return places
 

@@ -1,15 +1,15 @@
 """`corpusmill dropped`: the record of dropped rows, read a block at a time."""
 
-import json
 import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from corpusmill.formatting import counted
+from corpusmill.formatting import counted, json_array_lines
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.shown import MatchedRow, RowPlace, ShownRow, Side, row_lines
 from corpusmill.report.summary import dropped_by_reason
@@ -83,24 +83,28 @@ def as_text(record: Record, selection: DroppedChoice, limit: int) -> Iterator[st
 
 
 def as_json(record: Record, selection: DroppedChoice, limit: int | None) -> Iterator[str]:
-    """The lines of one array, a row to a line, so that it streams."""
-    pending, quoter = "[", Quoter(record)
-    for reason in selection.counts(record.manifest):
-        for row in map(quoter.quoted, islice(dropped_rows(record, selection, reason), limit)):
-            fields = {"reason": reason, "split": row.split, "corpus": row.corpus, "line": row.line}
-            for side in row.sides:
-                fields["target_file" if side.column == TARGET else "file"] = side.file
-                fields[prefixed(side.column, "lang")] = side.lang
-                fields[side.column] = None if row.unquoted else side.text()
-            if row.matched:
-                fields |= {f"{MATCH}{key}": value for key, value in vars(row.matched).items()}
-            yield pending if pending == "[" else f"{pending},"
-            # JSON has no infinity.
-            own = {k: str(v) if v in (math.inf, -math.inf) else v for k, v in row.fields.items()}
-            pending = json.dumps(fields | own)
-    yield from (pending, "]")
+    """Yield the lines of one array. The notes go to standard error."""
+    quoter = Quoter(record)
+    yield from json_array_lines(
+        _json_fields(quoter.quoted(row))
+        for reason in selection.counts(record.manifest)
+        for row in islice(dropped_rows(record, selection, reason), limit)
+    )
     for note in quoter.notes():
         print(note, file=sys.stderr)
+
+
+def _json_fields(row: ShownRow) -> dict[str, Any]:
+    fields = {"reason": row.reason, "split": row.split, "corpus": row.corpus, "line": row.line}
+    for side in row.sides:
+        fields["target_file" if side.column == TARGET else "file"] = side.file
+        fields[prefixed(side.column, "lang")] = side.lang
+        fields[side.column] = None if row.unquoted else side.text()
+    if row.matched:
+        fields |= {f"{MATCH}{key}": value for key, value in vars(row.matched).items()}
+    for name, value in row.fields.items():
+        fields[name] = str(value) if value in (math.inf, -math.inf) else value  # JSON has neither
+    return fields
 
 
 def dropped_row(record: Record, split: str, dropped: Dropped, row: int) -> ShownRow:

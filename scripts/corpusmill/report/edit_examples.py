@@ -6,6 +6,7 @@ from itertools import islice
 
 from corpusmill.edits.examples import example_lines
 from corpusmill.edits.section import edits_of_all_text
+from corpusmill.formatting import file_and_line
 from corpusmill.report.text_sources import WorkText
 from corpusmill.shards.text import EditExample
 from corpusmill.store.built_in import project_folders
@@ -29,7 +30,7 @@ class ShownChange:
 
 def change_lines(changes: Iterable[ShownChange]) -> Iterator[str]:
     for change in changes:
-        yield f"  {change.file}:{change.line}" if change.line else f"  {change.file}"
+        yield f"  {file_and_line(change.file, change.line)}"
         yield from (f"    {line}" for line in change.lines)
 
 
@@ -42,7 +43,7 @@ def reported_changes(record: Record, limit: int) -> dict[str, list[ShownChange]]
     if manifest.hook or not manifest.edits:
         return {}
     chain = edits_of_all_text(manifest)
-    folders = [WorkText(record, x.work) for x in dict.fromkeys(project_folders(record.folder))]
+    folders = [WorkText(record, x.work) for x in project_folders(record.folder)]
 
     def changes(work: WorkText, key: str) -> Iterator[ShownChange]:
         for example, group_number, file, line in work.edit_examples(key):

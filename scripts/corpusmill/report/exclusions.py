@@ -6,11 +6,13 @@ from typing import Any
 import pyarrow as pa
 
 from corpusmill.config.recipe import File
+from corpusmill.formatting import counted
 from corpusmill.matching.value_lists import ListKind, ValueList
+from corpusmill.models import TRAIN
 from corpusmill.report.shown import ShownRow
 from corpusmill.shards.text import FIELD_TYPES
 from corpusmill.store.built_in import project_folders
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, keep_conditions
 from loaders.errors import InputError
 
 
@@ -21,17 +23,13 @@ class Exclusions:
 
     def why_unquoted(self, row: ShownRow) -> str:
         """Return nothing for a row that may be quoted."""
-        recipe = self._record.recipe
-        of_corpus = (recipe["corpora"][row.corpus].get("clean") or {}).get("keep", {})
-        for name, condition in (
-            recipe["dataset"].get("clean", {}).get("keep", {}) | of_corpus
-        ).items():
-            value, listed = row.fields.get(name), (condition or {}).get("not_in")
+        for name, condition in keep_conditions(self._record.recipe, row.corpus).items():
+            value, listed = row.fields.get(name), condition.get("not_in")
             if value is None or not listed:
                 continue
             if not isinstance(listed, dict):
                 is_listed = value in listed
-            elif not row.reason and row.split == "train":  # it was kept, and so is on no list
+            elif not row.reason and row.split == TRAIN:  # it was kept, and so is on no list
                 is_listed = False
             elif values := self._list(row.corpus, name, listed):
                 field = self._record.manifest.row_schema.of_kind("field")[name]
@@ -56,6 +54,13 @@ class Exclusions:
         """Return None unless the file still has its recorded digest."""
         for project in project_folders(self._record.folder):
             with suppress(InputError, OSError):
-                placed = file.model_copy(update={"path": str(project.base / file.path)})
-                return ValueList.of_file(placed.checked(), kind)
+                return ValueList.of_file(file.starting_at(project.base).checked(), kind)
         return None
+
+
+def with_counted_exclusions(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with a count in place of each `not_in`, whose values may name people."""
+    return {
+        key: counted(len(value), "value") if key.endswith(".not_in") else value
+        for key, value in settings.items()
+    }

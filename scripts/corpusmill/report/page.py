@@ -5,17 +5,18 @@ import unicodedata
 from collections import Counter
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.formatting import counted, percent, setting, size
 from corpusmill.models import TRAIN
 from corpusmill.report import charts, tokens
 from corpusmill.report.card import render_card
-from corpusmill.report.clusters import NEAR_DUPLICATE, Cluster, largest_clusters
+from corpusmill.report.clusters import Cluster, largest_clusters
 from corpusmill.report.dropped import DroppedChoice, dropped_rows
 from corpusmill.report.edit_examples import reported_changes
+from corpusmill.report.exclusions import with_counted_exclusions
 from corpusmill.report.lengths import joint, lengths
 from corpusmill.report.quoting import Quoter
 from corpusmill.report.runs import stored_runs
@@ -53,7 +54,7 @@ def write_report(folder: Path, out: Path | None, format: str = "html") -> Path:
 def render(record: Record) -> str:
     record = record.for_sharing()
     manifest, quoter = record.manifest, Quoter(record, is_shared=True)
-    main = TRAIN if TRAIN in manifest.splits else next(iter(manifest.splits))
+    main = record.main_split
     classes = {name: open_rows(record.folder, manifest, name).classes for name in manifest.splits}
     measured = {
         split: {
@@ -80,51 +81,39 @@ def render(record: Record) -> str:
     nearest = (edge.below + edge.above for found in scores for edge in found.thresholds)
     members = ([*x.copies, *filter(None, [x.first])] for x in clusters)
     quoter.look_up(chain(*samples.values(), *nearest, *members))
-    return (
-        _environment(quoter)
-        .get_template("page.html")
-        .render(
-            record=record,
-            manifest=manifest,
-            main=main,
-            is_compared=is_compared(manifest),
-            dropped=dropped,
-            edits=edit_lines(manifest),
-            changes=reported_changes(record, SAMPLES),
-            samples=samples,
-            scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
-            has_more_scores=len(scores) > MOST_SCORES,
-            clusters=clusters,
-            notes=list(quoter.notes()),
-            settings=_settings(record),
-            lengths=measured,
-            plots=plots,
-            fits=list(tokens.fits(record, main)),
-            uses=[(use, charts.frequencies(use.falling)) for use in tokens.uses(record, main)],
-            rare=tokens.RARE,
-        )
+    template = _environment(quoter).get_template("page.html")
+    return template.render(
+        record=record,
+        manifest=manifest,
+        main=main,
+        is_compared=is_compared(manifest),
+        dropped=dropped,
+        edits=edit_lines(manifest),
+        changes=reported_changes(record, SAMPLES),
+        samples=samples,
+        scores=[(x, charts.score_histogram(x)) for x in scores[:MOST_SCORES]],
+        has_more_scores=len(scores) > MOST_SCORES,
+        clusters=clusters,
+        notes=list(quoter.notes()),
+        settings=with_counted_exclusions(record.settings()),
+        lengths=measured,
+        plots=plots,
+        fits=list(tokens.fits(record, main)),
+        uses=[(use, charts.frequencies(use.falling)) for use in tokens.uses(record, main)],
+        rare=tokens.RARE,
     )
-
-
-def _settings(record: Record) -> dict[str, Any]:
-    """Return the settings with a count in place of each `not_in`, which names what was removed."""
-    return {
-        key: counted(len(value), "value") if key.endswith(".not_in") else value
-        for key, value in record.settings().items()
-    }
 
 
 def _scores(record: Record, split: str) -> list[Distribution]:
     if split != TRAIN or not record.manifest.row_schema.of_kind("field"):
         return []
-    runs = (run for _, run in stored_runs(record, [TRAIN], is_shared=True))
+    runs = stored_runs(record, [TRAIN], is_shared=True)
     conditions = numeric_conditions(record.recipe, record.manifest.row_schema)
     return list(islice(distributions(runs, conditions, NEAREST), MOST_SCORES + 1))
 
 
 def _clusters(record: Record) -> list[Cluster]:
-    splits = list(record.manifest.splits)
-    runs = [run for _, run in stored_runs(record, splits, is_shared=True)]
+    runs = list(stored_runs(record, is_shared=True))
     return list(largest_clusters(runs, CLUSTERS, COPIES))
 
 

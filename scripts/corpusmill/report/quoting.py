@@ -79,7 +79,7 @@ class Quoter:
     @cached_property
     def _sources(self) -> list[WorkText | InputText]:
         record = self._record
-        projects = list(dict.fromkeys(project_folders(record.folder)))
+        projects = project_folders(record.folder)
         work = [WorkText(record, project.work) for project in projects]
         if record.manifest.rewrites_text:
             return [*work]

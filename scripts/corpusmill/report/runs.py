@@ -10,6 +10,7 @@ import numpy as np
 from corpusmill.cleaning.verdicts import KEPT
 from corpusmill.report.dropped import dropped_row
 from corpusmill.report.shown import ShownRow, Side
+from corpusmill.shards.links import packed_places
 from corpusmill.store.record import Record
 from loaders.format.columns import Array, ScalarColumn, one_row, python_values
 from loaders.format.manifest import Group
@@ -52,14 +53,19 @@ class StoredRun:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def own(self, values: Array) -> Array:
-        """The run's part of one of the segment's arrays."""
+    @property
+    def places(self) -> Array:
+        """These are int64 [rows], and equal for the rows that start on one line of one file."""
+        return packed_places(self.part_of(self.stored.file), self.part_of(self.stored.line))
+
+    def part_of(self, values: Array) -> Array:
+        """Return the run's part of one of the segment's arrays."""
         return values[self.rows.start : self.rows.stop]
 
     def verdicts(self) -> tuple[Array, Sequence[str]]:
         if isinstance(self.stored, Rows):
             return np.zeros(len(self), np.uint8), (KEPT,)
-        return self.own(self.stored.reason), self.record.manifest.reasons
+        return self.part_of(self.stored.reason), self.record.manifest.reasons
 
     def numbers(self, name: str) -> Array:
         field = self.stored.fields[name]
@@ -94,16 +100,16 @@ class StoredRun:
 
 
 def stored_runs(
-    record: Record, splits: Sequence[str], *, is_shared: bool = False
-) -> Iterator[tuple[str, StoredRun]]:
-    """Yield each run with the name of its segment's file, if that has one.
+    record: Record, splits: Sequence[str] | None = None, *, is_shared: bool = False
+) -> Iterator[StoredRun]:
+    """Yield the kept and the dropped rows of some splits, or else of all.
 
     What `is_shared` takes no text from before the hook.
     """
     manifest = record.manifest
     takes_stored_text = not (is_shared and manifest.has_unhooked_text)
     tokenizers = {side: record.tokenizer(side) for side in manifest.columns}
-    for split in splits:
+    for split in manifest.splits if splits is None else splits:
         kept = each_segment(open_rows(record.folder, manifest, split))
         segments: Iterator[Rows | Dropped] = chain(
             kept, open_dropped(record.folder, manifest, split)
@@ -113,4 +119,4 @@ def stored_runs(
             where = record, tokenizers, manifest.groups[group], split, stored
             for start in range(0, len(stored), RUN_ROWS):
                 rows = range(start, min(start + RUN_ROWS, len(stored)))
-                yield stored.segment_name, StoredRun(*where, rows, takes_stored_text)
+                yield StoredRun(*where, rows, takes_stored_text)

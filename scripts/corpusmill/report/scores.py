@@ -10,6 +10,7 @@ import numpy as np
 from corpusmill.formatting import setting
 from corpusmill.report.runs import JudgedRun
 from corpusmill.report.shown import ShownRow
+from corpusmill.store.record import keep_conditions
 from loaders.format.columns import Array
 from loaders.format.manifest import Group
 from loaders.format.schema import Schema
@@ -73,10 +74,10 @@ def rounded(value: float) -> str:
 def numeric_conditions(recipe: Mapping[str, Any], schema: Schema) -> Conditions:
     """From a recipe as JSON, for each field or score that is not text."""
     names = [name for name, field in schema.of_kind("field").items() if field.type != "text"]
-    common, found = recipe["dataset"]["clean"].get("keep", {}), {}
-    for corpus, settings in recipe["corpora"].items():
-        keep = common | (settings.get("clean") or {}).get("keep", {})
-        found[corpus] = {name: keep.get(name) or {} for name in names}
+    found = {}
+    for corpus in recipe["corpora"]:
+        conditions = keep_conditions(recipe, corpus)
+        found[corpus] = {name: conditions.get(name, {}) for name in names}
     return found
 
 

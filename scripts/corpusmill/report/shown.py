@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from corpusmill.formatting import file_and_line
 from loaders.format.columns import Array
 from loaders.format.schema import CHOSEN, REJECTED
 
@@ -85,7 +86,7 @@ class ShownRow:
 
 
 def row_lines(row: ShownRow) -> Iterator[str]:
-    yield f"  {_where(row.sides[0].file, row.line)} ({row.corpus}, {row.split})"
+    yield f"  {file_and_line(row.sides[0].file, row.line)} ({row.corpus}, {row.split})"
     if row.unquoted:
         yield f"    ({row.unquoted})"
     else:
@@ -93,11 +94,7 @@ def row_lines(row: ShownRow) -> Iterator[str]:
             yield f"    {side.label}: {excerpt}"
     yield from (f"    {name} = {excerpt}" for name, excerpt in row.excerpts().items())
     if other := row.matched:
-        yield f"    matches {_where(other.file, other.line)} ({other.corpus})"
-
-
-def _where(file: str, line: int) -> str:
-    return f"{file}:{line}" if line else file
+        yield f"    matches {file_and_line(other.file, other.line)} ({other.corpus})"
 
 
 def _excerpt(text: str) -> str:

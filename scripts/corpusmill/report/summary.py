@@ -9,6 +9,7 @@ from corpusmill.formatting import counted, indented, table
 from corpusmill.planning.plan import BuildPlan
 from corpusmill.rules.reasons import in_order
 from corpusmill.shards.filtered import total
+from corpusmill.store.record import all_accounts, token_count
 from loaders.format.manifest import Account, Manifest
 
 
@@ -25,12 +26,12 @@ def print_outcome(plan: BuildPlan, here: Path) -> None:
 
 def summary(folder: Path) -> str:
     manifest = Manifest.read(folder)
-    accounts = [account for split in manifest.splits.values() for account in split]
+    accounts = all_accounts(manifest)
     rows: list[list[str | int]] = [["split", "read", "dropped", "kept", "tokens"]]
     notes = []
     for name, split in manifest.splits.items():
         read, kept = sum(a.read for a in split), sum(a.kept for a in split)
-        rows.append([name, read, read - kept, kept, sum(sum(a.tokens.values()) for a in split)])
+        rows.append([name, read, read - kept, kept, token_count(split)])
         if held_out := sum(a.held_out for a in split):
             notes.append(f"{name}: {counted(held_out, 'row')} held out of train")
         for group in (manifest.groups[a.group] for a in split if a.read and not a.kept):
@@ -46,7 +47,7 @@ def summary(folder: Path) -> str:
 
 
 def edit_lines(manifest: Manifest) -> list[str]:
-    whole = total([account for split in manifest.splits.values() for account in split])
+    whole = total(all_accounts(manifest))
     rows, size = whole.edited_rows, whole.edited_bytes
     return [edit_line(key, rows.get(key, 0), size.get(key, 0)) for key in manifest.edits]
 

@@ -266,8 +266,7 @@ class InputText:
     def _unchanged(self, source: InputFiles) -> dict[str, Path] | None:
         try:
             return {
-                role: file.model_copy(update={"path": str(self._base / file.path)}).checked()
-                for role, file in source.files.items()
+                role: file.starting_at(self._base).checked() for role, file in source.files.items()
             }
         except (InputError, OSError):
             return None

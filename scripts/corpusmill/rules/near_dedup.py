@@ -16,6 +16,7 @@ from corpusmill.arrays import (
     text_hashes,
 )
 from corpusmill.cleaning.signatures import WORDS, band_keys, band_size, combined, signatures
+from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.keys import Output
 from corpusmill.matching.bands import MatchTask, SignedShard
 from corpusmill.matching.clusters import plan_clusters
@@ -39,7 +40,6 @@ from corpusmill.shards.task import Cost, JobSetup, Task
 from corpusmill.shards.text import TextShard
 from corpusmill.shards.verdicts import VERDICTS
 
-NEAR_DUPLICATE = "near_duplicate"
 SHARDS_PER_MATCH = 16
 
 _BLOCK_ROWS = 2048  # their minima fit in the processor's cache

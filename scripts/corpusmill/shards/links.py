@@ -27,9 +27,15 @@ def row_ids(shard: int, rows: Array) -> Array:
     return rows + (shard << ROW_BITS)
 
 
+def packed_places(files: Array, lines: Array) -> Array:
+    """Return int64 [rows]: each row's file and line as one number."""
+    high, low = (numbers.astype(np.int64, copy=False) for numbers in (files, lines))
+    return np.asarray(high << LINE_BITS | low)
+
+
 def places(read: pa.RecordBatch | pa.Table) -> Array:
     """Return int64 [rows]."""
-    return np.asarray(to_numpy(read[FILE]) << LINE_BITS | to_numpy(read[LINE]))
+    return packed_places(to_numpy(read[FILE]), to_numpy(read[LINE]))
 
 
 @dataclass(frozen=True)

@@ -29,4 +29,5 @@ def noted_folders(dataset: Path) -> ProjectFolders | None:
 def project_folders(artifact: Path) -> list[ProjectFolders]:
     """Return where an artifact's inputs and intermediates may be: as noted, or else here."""
     here = ProjectFolders(Path.cwd(), Path.cwd() / "work")
-    return [noted, here] if (noted := noted_folders(artifact.resolve().parent)) else [here]
+    noted = noted_folders(artifact.resolve().parent)
+    return [noted, here] if noted and noted != here else [here]

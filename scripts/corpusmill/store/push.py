@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from corpusmill.formatting import counted, size
 from corpusmill.models import TRAIN
-from corpusmill.store.record import Record
+from corpusmill.store.record import Record, all_accounts
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket
 from loaders.format.manifest import MANIFEST, POOL, check_file, read_document
@@ -54,7 +54,7 @@ def _refuse_raw_text(record: Record) -> None:
     manifest = record.manifest
     if not manifest.has_raw_text:
         return
-    accounts = (account for split in manifest.splits.values() for account in split)
+    accounts = all_accounts(manifest)
     held = []
     if dropped := sum(account.read - account.kept for account in accounts):
         held.append(f"the text of {counted(dropped, 'dropped row')}")

@@ -1,11 +1,13 @@
 """An artifact as the commands read it: its manifest, and the recipe beside it."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from corpusmill.models import TRAIN
 from corpusmill.store.recorded import with_hidden_urls, with_relative_paths
-from loaders.format.manifest import TOKENIZERS, Manifest, check_files, read_recipe
+from loaders.format.manifest import TOKENIZERS, Account, Manifest, check_files, read_recipe
 from loaders.format.metadata import flattened, input_name, input_path
 from loaders.tokenizer import Tokenizer
 
@@ -46,6 +48,11 @@ class Record:
     def warnings(self) -> list[str]:
         return list(self.recipe.get("warnings", ()))
 
+    @property
+    def main_split(self) -> str:
+        """This is the split that charts and measures are of: train, or else the first by name."""
+        return TRAIN if TRAIN in self.manifest.splits else min(self.manifest.splits)
+
     def tokenizer(self, column: str) -> Tokenizer:
         return Tokenizer(self.folder / TOKENIZERS / self.manifest.tokenizers[column])
 
@@ -81,3 +88,23 @@ class Record:
     def origin(self, corpus: str, file: int, lang: str) -> str:
         """The path of the file from which a row's text in `lang` was read."""
         return input_path(self.recipe, corpus, file, lang)
+
+
+def all_accounts(manifest: Manifest) -> list[Account]:
+    return [account for split in manifest.splits.values() for account in split]
+
+
+def token_count(accounts: Iterable[Account]) -> int:
+    """Return the tokens of the kept rows, on all sides."""
+    return sum(sum(account.tokens.values()) for account in accounts)
+
+
+def stored_bytes(manifest: Manifest) -> int:
+    return sum(file.bytes for file in manifest.files.values())
+
+
+def keep_conditions(recipe: Mapping[str, Any], corpus: str) -> dict[str, dict[str, Any]]:
+    """Return the conditions of `clean.keep` that hold for a corpus. One that is off is empty."""
+    of_dataset = recipe["dataset"].get("clean", {}).get("keep", {})
+    of_corpus = (recipe["corpora"][corpus].get("clean") or {}).get("keep", {})
+    return {name: condition or {} for name, condition in (of_dataset | of_corpus).items()}

@@ -19,6 +19,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from corpusmill.config.recipe import InputFiles
+from corpusmill.formatting import and_more
 from corpusmill.shards.receipts import Findings, changed_during_the_build, state_of
 from loaders.errors import InputError
 from loaders.format.manifest import digest
@@ -184,8 +185,7 @@ def _has_content(name: str) -> bool:
 
 
 def _named(paths: Sequence[Path | str]) -> str:
-    more = f" and {len(paths) - _MOST_NAMED:,} more" if len(paths) > _MOST_NAMED else ""
-    return ", ".join(map(str, paths[:_MOST_NAMED])) + more
+    return ", ".join(map(str, paths[:_MOST_NAMED])) + and_more(len(paths) - _MOST_NAMED)
 
 
 def _stamp(path: Path) -> str | None:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from corpusmill.formatting import counted, size
+from corpusmill.store.record import stored_bytes
 from loaders.errors import InputError
 from loaders.format.manifest import Manifest, Stored, damaged, fault_of
 from loaders.format.reference import versions
@@ -22,7 +23,7 @@ def verify(folder: Path) -> str:
     if faults:
         cure = "Restore the artifact from a copy, or delete its folder and build again."
         raise InputError("\n".join([*faults, cure]))
-    total = size(sum(stored.bytes for stored in manifest.files.values()))
+    total = size(stored_bytes(manifest))
     return f"{folder} is intact: {counted(len(manifest.files), 'file')}, {total}"
 
 

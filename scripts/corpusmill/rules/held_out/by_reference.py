@@ -5,10 +5,9 @@ place holds under other edits, hooks and context, and the text holds in a file t
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from xxhash import xxh3_64_intdigest
 
 from corpusmill.arrays import text_hashes, to_numpy, to_strings
 from corpusmill.cleaning.verdicts import BLOCKED
+from corpusmill.input_names import recorded_content_name
 from corpusmill.keys import AnyOf, Output
 from corpusmill.models import Model
 from corpusmill.rules.base import CheckedFile, Decision, JudgingPlan, SettingError
@@ -122,7 +122,7 @@ class ListWantedTask(Task):
             group = manifest.groups[number := int(rows.classes[0, 0])]
             if group.langs in self.reference.langs:
                 inputs = recipe["inputs"][group.corpus]
-                files = [_recorded_file(source["files"], group.langs[0]) for source in inputs]
+                files = [recorded_content_name(source, group.langs[0]) for source in inputs]
                 sides = [_strings(rows.text[side]) for side in manifest.columns]
                 marks = (
                     _places(group.langs, files, rows.file, rows.line),
@@ -290,12 +290,6 @@ def _chosen(wanted: WantedRows, found: CandidateRows) -> Array:
             chosen[number] = row = next((row for row in rows if row not in taken), -1)
             taken.add(row)
     return chosen
-
-
-def _recorded_file(files: Mapping[str, Any], lang: str) -> str:
-    """Return one of `JudgingPlan.file_names`, from the files of one input in a recipe."""
-    file = files.get(lang, next(iter(files.values())))
-    return f"{file['blake3']} {file['member']['name'] if file['member'] else ''}"
 
 
 def _strings(texts: Ragged) -> pa.Array:
