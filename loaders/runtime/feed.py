@@ -1,12 +1,12 @@
 """Building a rank's batches ahead of the loop, in a thread or in worker processes."""
 
 import atexit
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from queue import SimpleQueue
-from threading import Event, Semaphore, Thread
+from threading import Event, Lock, Thread
 
 import numpy as np
 import torch
@@ -167,48 +167,56 @@ def feed(rest: RankEpoch, num_workers: int, prefetch: int) -> Chunks:
 
 
 def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
-    """Yield chunks that a thread builds, up to `ahead` of them before they are asked for.
+    """Yield chunks, of which a thread builds up to `ahead` while the loop is busy.
 
-    Two busy threads take twice as long as one, as they pass the GIL to and fro. So before a
-    chunk the builder pauses for as long as a loop without work would need for the last one.
-    An executor would keep the program alive after Ctrl-C for as long as a transfer stalls.
+    Two busy threads take twice as long as one, as they pass the GIL to and fro. So the thread first
+    pauses for as long as a loop without work would need for the last chunk. A loop that is back by
+    then builds the next one itself. An executor would keep the program alive after Ctrl-C for as
+    long as a transfer stalls.
     """
-    wanted, stop, is_awaited = Semaphore(1), Event(), Event()
-    built: SimpleQueue[list[Arrays] | BaseException | None] = SimpleQueue()
+    chunks, building, is_awaited = rest.built(), Lock(), Event()
+    built: deque[list[Arrays] | BaseException | None] = deque()
+    pauses: SimpleQueue[float | None] = SimpleQueue()  # one for each chunk taken; None at the end
 
-    def build() -> None:
-        try:
-            with closing(rest.built()) as chunks:
-                batches: list[Arrays] | None = None
-                while wanted.acquire():
-                    is_awaited.wait(len(batches or ()) * _HANDING_SECONDS)
-                    if stop.is_set():
-                        break
-                    batches = next(chunks, None)
-                    built.put(batches)
-        except BaseException as error:
-            built.put(error)
+    def build_ahead() -> None:
+        while (pause := pauses.get()) is not None:
+            if is_awaited.wait(pause):
+                continue
+            while len(built) < ahead and not is_awaited.is_set():
+                with building:
+                    try:
+                        built.append(next(chunks, None))
+                    except BaseException as error:
+                        built.append(error)
+        with building:
+            chunks.close()
+
+    def take() -> list[Arrays] | None:
+        is_awaited.set()
+        if not built:
+            with building:  # the thread may be in the middle of this very chunk
+                if not built:
+                    return next(chunks, None)
+        if isinstance(batches := built.popleft(), BaseException):
+            raise batches
+        return batches
 
     def end() -> None:
-        stop.set()
+        has_ended.set()
         is_awaited.set()
-        wanted.release()
+        pauses.put(None)
         thread.join(_PATIENCE_SECONDS)
 
-    thread, more = Thread(target=build, name="corpusmill-prefetch", daemon=True), ahead
+    thread, has_ended = Thread(target=build_ahead, name="corpusmill-prefetch", daemon=True), Event()
     thread.start()
     atexit.register(end)
     try:
-        while (batches := built.get()) is not None:
-            if isinstance(batches, BaseException):
-                raise batches
+        while (batches := take()) is not None:
             is_awaited.clear()
-            wanted.release(more)
-            more = 1
+            pauses.put(len(batches) * _HANDING_SECONDS)
             yield batches
-            is_awaited.set()
     finally:
-        if not stop.is_set():  # or else the program is ending, and its modules may be gone
+        if not has_ended.is_set():  # or else the program is ending, and its modules may be gone
             atexit.unregister(end)
             end()
 

@@ -218,3 +218,35 @@ def test_a_loop_ends_while_its_next_chunk_stalls(monkeypatch):
     assert thread.daemon
     goes_on.set()
     thread.join()
+
+
+def test_a_loop_that_is_back_within_the_pause_builds_its_own_chunks(monkeypatch):
+    expected = list(map(plain, PairLoader(pairs(120), batch_size=2, prefetch=0)))
+    monkeypatch.setattr("loaders.runtime.feed._HANDING_SECONDS", 60)
+    build, builders = PairBuilder.build, set()
+
+    def noting(self, rows, sizes):
+        builders.add(threading.current_thread())
+        return build(self, rows, sizes)
+
+    monkeypatch.setattr(PairBuilder, "build", noting)
+    assert list(map(plain, PairLoader(pairs(120), batch_size=2))) == expected
+    assert builders == {threading.current_thread()} and not helpers()
+
+
+def test_an_error_in_a_chunk_that_is_built_ahead_comes_in_that_chunks_turn(monkeypatch):
+    build, has_failed = PairBuilder.build, threading.Event()
+
+    def failing_in_the_thread(self, rows, sizes):
+        if threading.current_thread().name == "corpusmill-prefetch":
+            has_failed.set()
+            raise OSError("the disk went away")
+        return build(self, rows, sizes)
+
+    monkeypatch.setattr(PairBuilder, "build", failing_in_the_thread)
+    loop = iter(PairLoader(pairs(120), batch_size=2))
+    next(loop)
+    assert has_failed.wait(30)
+    with pytest.raises(OSError, match="the disk went away"):
+        list(loop)
+    assert not helpers()
