@@ -34,7 +34,7 @@ OWN_NAMES = frozenset(
         *("match_corpus", "match_file", "match_line"),
         *("target_input", "reference", "index", "tokens"),
         *("row", "source_index", "loss_spans", "step_tokens", "use_cache"),
-        *("input_ids", "attention_mask", "labels", "position_ids"),
+        *("input_ids", "attention_mask", "labels", "position_ids", "seq_idx"),
         *("cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k"),
     }
 )

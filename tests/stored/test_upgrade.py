@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import sys
 import pytest
 
 import loaders
+from corpusmill.rules.reasons import EXPLANATIONS
+from loaders.format.schema import OWN_NAMES
 from tests.building import ROOT, SAMPLE, command, corpusmill_here, lines, sample, write
 
 pytestmark = pytest.mark.slow
@@ -29,7 +32,17 @@ datasets:
     tokenizer: {type: sentencepiece, vocab_size: 500}
     clean: {keep: {blocked: {in: ["no"]}}}
     segment_mb: null
+  prompted:
+    corpora: [news]
+    pairs: [[de, en]]
+    tokenizer: {type: bytelevel, vocab_size: 400}
+    preprocess: hooks.py:prompt
+    filter: {max_ratio: 9}
   lm: {corpora: [stories, twice, nested], lang: en, tokenizer: {type: bytelevel, vocab_size: 400}}
+"""
+HOOK = """
+def prompt(source, target, source_lang, target_lang):
+    return None, f"{source} = {target}", f"{source} ="
 """
 # For each step: words of the changelog, words of the refusal without it, and the config's changes.
 CONFIG_STEPS = [
@@ -38,7 +51,12 @@ CONFIG_STEPS = [
     ("spells the languages needs", "header", {"format: csv": "format: csv, header: false"}),
     ("Rename a split such as `train_sft`", "train_lm", {"train_lm": "train"}),
     ("one split finds twice", "twice", {', "sample/train.e*"': ""}),
-    ("`blocked`", "blocked", {"{blocked:": "{hidden:"}),
+    ("one of our new names", "blocked", {"{blocked:": "{hidden:"}),
+    (
+        "move the prompt to `template`",
+        "max_ratio",
+        {"preprocess: hooks.py:prompt": 'template: "{source} = {target}"'},
+    ),
     (
         "with its rows inside needs `records`",
         "records",
@@ -77,6 +95,13 @@ LOADER_STEPS = [
         {"batch_size": 8, "max_len": 16},
         {"overlong": "truncate"},
     ),
+    (
+        "Pass `cut=True, isolate=False`",
+        "mt",
+        "PackedLoader",
+        {"batch_size": 2, "seq_len": 128, "bos": True},
+        {"cut": True, "isolate": False},
+    ),
 ]
 TRAINING = """
 import json, sys
@@ -84,12 +109,12 @@ from itertools import islice
 import loaders
 
 runs = {}
-for _, dataset, name, options, _ in json.loads(sys.argv[1]):
+for step, dataset, name, options, _ in json.loads(sys.argv[1]):
     train = loaders.load(f"store/{dataset}")["train"]
     loader = getattr(loaders, name)(train, with_index=True, **options)
     batches = iter(loader)
     list(islice(batches, 3))
-    runs[name] = loader.state_dict(), sum(len(batch["index"]) for batch in batches)
+    runs[step] = loader.state_dict(), sum(len(batch["index"]) for batch in batches)
 print(json.dumps(runs))
 """
 
@@ -103,40 +128,77 @@ def upgraded(steps):
     return config.replace("FIELD", "blocked" if "{blocked:" in config else "hidden")
 
 
+def changelog():
+    return " ".join((ROOT / "CHANGELOG.md").read_text().split())
+
+
+def run_release(code, folder, words):
+    environment = os.environ | {"PYTHONPATH": f"{code}{os.pathsep}{code / 'scripts'}"}
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def rule_names(tree):
+    rules = "".join(path.read_text() for path in tree.glob("workflow/rules/*.smk"))
+    return set(re.findall(r"^(?:rule|use rule \w+ as) (\w+)", rules, re.MULTILINE))
+
+
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """Return the project's folder, and each run's state with how many rows it had left."""
-    code, folder = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("project")
+def code(tmp_path_factory):
+    """Return a folder with the release's files."""
+    code = tmp_path_factory.mktemp("release")
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"needs commit {RELEASE} in the repository's history")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=code, check=True)
+    return code
 
-    def run_release(words):
-        environment = os.environ | {"PYTHONPATH": f"{code}{os.pathsep}{code / 'scripts'}"}
-        done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
 
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, code):
+    """Return the project's folder, and each run's state with how many rows it had left."""
+    folder = tmp_path_factory.mktemp("project")
     shutil.copytree(SAMPLE, folder / "sample")
     pairs = list(zip(sample("valid.de"), sample("valid.en"), strict=True))
     files = {
         "config.yaml": CONFIG,
+        "hooks.py": HOOK,
         "quotes.tsv": lines(f'"{de} ""Ja"""\t"{en} ""Yes"""' for de, en in pairs[:5]),
         "table.csv": "de,en,no\nEin Hund,A dog,no\nEine Katze,A cat,yes\n",
         "nested.json": json.dumps({"data": [{"text": en} for _, en in pairs]}),
     }
     write(folder, None, files)
-    run_release(command("corpusmill", "build"))
+    run_release(code, folder, command("corpusmill", "build"))
     for dataset in "mt", "lm":
-        run_release(command("corpusmill", "tag", f"store/{dataset}", "old"))
-    runs = run_release([sys.executable, "-P", "-c", TRAINING, json.dumps(LOADER_STEPS)])
+        run_release(code, folder, command("corpusmill", "tag", f"store/{dataset}", "old"))
+    runs = run_release(
+        code, folder, [sys.executable, "-P", "-c", TRAINING, json.dumps(LOADER_STEPS)]
+    )
     return folder, json.loads(runs)
 
 
-def test_the_changelog_has_each_step():
-    changelog = " ".join((ROOT / "CHANGELOG.md").read_text().split())
-    assert [step[0] for step in CONFIG_STEPS + LOADER_STEPS if step[0] not in changelog] == []
+def test_the_changelog_has_each_step_once():
+    text = changelog()
+    assert [step[0] for step in CONFIG_STEPS + LOADER_STEPS if text.count(step[0]) != 1] == []
+
+
+def test_the_changelog_gives_each_rule_that_is_gone_one_of_todays(code):
+    step = changelog().partition("or `use rule`, write ")[2].partition(". ")[0]
+    renamings = [re.findall(r"`(\w+)`", part) for part in step.split(";")]
+    assert {new for new, *_ in renamings} <= rule_names(ROOT)
+    gone = rule_names(code) - rule_names(ROOT)
+    assert sorted(name for _, *old in renamings for name in old) == sorted(gone)
+
+
+def test_the_changelog_lists_each_name_that_a_field_can_no_longer_have(code):
+    script = (
+        "from corpusmill.config.corpora import EXPLANATIONS, OWN_NAMES\n"
+        "print(*EXPLANATIONS, *OWN_NAMES)"
+    )
+    taken_then = run_release(code, code, [sys.executable, "-P", "-c", script]).split()
+    step = changelog().partition("one of our new names: ")[2].partition(". ")[0]
+    assert set(re.findall(r"`(\w+)`", step)) == {*EXPLANATIONS, *OWN_NAMES} - set(taken_then)
 
 
 @pytest.mark.parametrize("step", CONFIG_STEPS, ids=lambda step: step[1])
@@ -162,10 +224,10 @@ def test_with_all_steps_it_builds_the_same_pairs_beside_the_old_version(project)
     assert corpusmill_here("verify", "store/mt@old", cwd=folder).returncode == 0
 
 
-@pytest.mark.parametrize("step", LOADER_STEPS, ids=lambda step: step[2])
+@pytest.mark.parametrize("step", LOADER_STEPS, ids=lambda step: next(iter(step[4])))
 def test_a_saved_run_goes_on_with_the_argument_that_its_refusal_names(project, step):
-    (folder, runs), (_, dataset, name, options, added) = project, step
-    train, (state, rows_left) = loaders.load(folder / f"store/{dataset}@old")["train"], runs[name]
+    (folder, runs), (words, dataset, name, options, added) = project, step
+    train, (state, rows_left) = loaders.load(folder / f"store/{dataset}@old")["train"], runs[words]
     with pytest.raises(loaders.InputError, match=next(iter(added))):
         getattr(loaders, name)(train, **options).load_state_dict(state)
     loader = getattr(loaders, name)(train, with_index=True, **options, **added)
