@@ -4,45 +4,37 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-import numpy as np
-
 from loaders.errors import InputError
-from loaders.format.columns import Ragged, one_row
+from loaders.format.columns import one_row
 from loaders.format.manifest import (
     CHAT_TEMPLATE,
-    HOOK,
     SPLITS,
     TOKENIZERS,
-    Group,
     Manifest,
-    check_files,
     read_document,
 )
 from loaders.format.metadata import Scalar, flat_metadata, input_path
 from loaders.format.origin import ArtifactFolder
 from loaders.format.reference import resolve
-from loaders.format.rows import Rows
 from loaders.format.s3 import RemoteArtifact
-from loaders.format.schema import PROMPT, TEXT
+from loaders.format.schema import PROMPT
 from loaders.format.segments import SegmentedRows, open_rows
 from loaders.format.usage import mark_as_loaded
-from loaders.migrations.artifacts import current_recipe, former_hook_file
+from loaders.migrations.artifacts import current_recipe
 from loaders.text import new_text
-from loaders.text.hook import Hook, load_hook
-from loaders.text.preferences import without_rejected
-from loaders.tokenizer import PIECE_IDS, Tokenizer
+from loaders.text.preparing import Preparer
+from loaders.tokenizer import Tokenizer
 from loaders.views.segment_cache import SegmentCache
 from loaders.views.selection import Ranges
 from loaders.views.staged_tokenizer import StagedTokenizer
 
 if TYPE_CHECKING:
     from loaders.split import Split
-    from loaders.text.chat import ChatFormat
 
 
 def load(
@@ -120,10 +112,7 @@ class Artifact(Mapping[str, "Split"]):
     @property
     def path(self) -> Path:
         """Its folder in the store. For one in an object store, the staged folder."""
-        if isinstance(self._origin, ArtifactFolder):
-            return self._origin.path
-        assert self._cache
-        return self._cache.read(lambda folder: folder)
+        return _folder_of(self._origin, self._cache)
 
     def _open_tokenizer(self, column: str) -> Tokenizer:
         manifest = self._manifest
@@ -219,14 +208,10 @@ class Artifact(Mapping[str, "Split"]):
         and `arguments` go to the chat template, the latter over those of the dataset.
         """
         if tools or arguments:
-            if not self._manifest.row_schema.is_chat:
-                raise InputError(
-                    "This dataset has no conversations. Leave out tools and arguments."
-                )
-            self._chat.template.check_arguments(arguments or ())
+            self._preparer.check_chat_arguments(arguments or ())
             text = new_text.chat_record(text, tools, arguments)
         lists = {name: [value] for name, value in (fields or {}).items()}
-        rows, _ = self._make_rows([text], None, lists, pair, corpus, hook, "test", asks=True)
+        rows, _ = self._preparer.rows([text], None, lists, pair, corpus, hook, "test", asks=True)
         if not len(rows):
             return None
         first = one_row(rows.ids[rows.schema.sides[0]], 0)
@@ -247,100 +232,27 @@ class Artifact(Mapping[str, "Split"]):
         """A split in memory from lists of strings, with this artifact's tokenizers and tags."""
         from loaders.split import Split
 
-        rows, group = self._make_rows(source, target, fields or {}, pair, corpus, hook, name)
+        rows, group = self._preparer.rows(source, target, fields or {}, pair, corpus, hook, name)
         version = new_text.content_version(rows, group, self.version)
-        tokenizers = self._tokenizers_of_new_text
+        tokenizers = self._preparer.tokenizers
         return Split.from_rows(name, rows, rows.schema.sides, [group], tokenizers, version)
 
-    @property
-    def _tokenizers_of_new_text(self) -> dict[str, Tokenizer]:
-        sides = self._manifest.row_schema.with_one_answer().sides
-        return dict(zip(sides, self.tokenizers.values(), strict=False))
-
-    def _make_rows(
-        self,
-        source: Iterable[Any],
-        target: Iterable[str] | None,
-        fields: Mapping[str, Iterable[Any]],
-        pair: Sequence[str] | None,
-        corpus: str | None,
-        hook: bool | None,
-        split: str,
-        asks: bool = False,
-    ) -> tuple[Rows, Group]:
-        if hook is None and self._manifest.hook:
-            raise InputError(
-                f"The build ran a hook on its text. Pass hook=True to treat new text alike, which "
-                f"runs {self.path / self._hook_name}, or hook=False to do without it."
-            )
-        stored_hook = self._hook if hook else None
-        groups, langs = list(self._manifest.groups), tuple(pair or ())
-        schema, tokenizers = self._manifest.row_schema, self._tokenizers_of_new_text
-        if schema.is_preference:
-            schema, groups = schema.with_one_answer(), list(map(without_rejected, groups))
-        is_pair = schema.is_pair and len(langs) == 2 and not isinstance(pair, str)
-        if is_pair and all(group.langs != langs for group in groups):
-            about = self._recipe, list(tokenizers.values())
-            groups += new_text.untrained_groups(groups, langs, corpus, *about)
-        group = new_text.choose_group(groups, pair, corpus, stored_hook)
-        white_space = self._recipe["white_space"][group.corpus]
-        texts = new_text.NewText.of(schema, source, target, fields, white_space)
-        chats = partial(self._encode_chats, asks=asks)
-        steps = self._manifest.edits, stored_hook, self._recipe["dataset"].get("context")
-        return new_text.make_rows(texts, group, tokenizers, *steps, split, chats), group
-
-    def _encode_chats(self, texts: list[str], asks: bool) -> tuple[Ragged, Ragged]:
-        from loaders.text.chat import FramedRows
-
-        rows, accepts = FramedRows(), self._chat_settings.get("left_out") == "accept"
-        for number, text in enumerate(texts, 1):
-            self._chat.add(rows, text, asks=asks)
-            if (left_out := rows.left_out[-1]) and not accepts:
-                raise InputError(
-                    f"Conversation {number}: the chat template leaves out {left_out}. Remove "
-                    "that from the conversation, or build with `chat: {left_out: accept}`."
-                )
-        pieces, loss = self._chat.encode(rows)
-        ids = np.load(self._tokenizers_of_new_text[TEXT].path / PIECE_IDS, allow_pickle=False)
-        return Ragged(ids[pieces.values], pieces.offsets), loss
-
     @cached_property
-    def _chat_settings(self) -> dict[str, Any]:
-        settings = self._recipe["dataset"]["chat"]
-        return settings if isinstance(settings, dict) else {}
-
-    @cached_property
-    def _chat(self) -> "ChatFormat":
-        from loaders.text.chat import ChatFormat
-
-        files = {
-            file.name: file.read_bytes()
-            for file in self._tokenizers_of_new_text[TEXT].path.iterdir()
-        }
-        source = (self.path / CHAT_TEMPLATE).read_bytes().decode("utf-8-sig")
-        settings = self._chat_settings
-        return ChatFormat(
-            files, source, settings.get("learn", "all"), settings.get("arguments", {})
-        )
+    def _preparer(self) -> Preparer:
+        # It must not refer back to the artifact, whose end frees a staged copy at once.
+        folder = partial(_folder_of, self._origin, self._cache)
+        return Preparer(self._manifest, self._recipe, self.tokenizers, folder)
 
     def file_path(self, corpus: str, file: int, lang: str) -> str:
         """Where the build read a row's text in `lang`, from the row's `corpus` and `file`."""
         return input_path(self._recipe, corpus, file, lang)
 
-    @property
-    def _hook_name(self) -> str:
-        return former_hook_file(self._manifest.files) or HOOK
 
-    @cached_property
-    def _hook(self) -> Hook | None:
-        if self._manifest.hook is None:
-            return None
-        files = self._manifest.files
-        name = self._hook_name
-        top = name.partition("/")[0]
-        hooks_files = {x: stored for x, stored in files.items() if x.partition("/")[0] == top}
-        check_files(self.path, replace(self._manifest, files=hooks_files), digests=True)
-        return load_hook(self.path / name, self._manifest.hook, with_files=len(hooks_files) > 1)
+def _folder_of(origin: ArtifactFolder | RemoteArtifact, cache: SegmentCache | None) -> Path:
+    if isinstance(origin, ArtifactFolder):
+        return origin.path
+    assert cache
+    return cache.read(lambda folder: folder)
 
 
 def _tokenizer_of(arguments: tuple[Any, ...], column: str) -> Tokenizer:

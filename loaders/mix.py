@@ -2,21 +2,18 @@
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from fractions import Fraction
 from types import MappingProxyType
 from typing import Any, Literal
 
-import numpy as np
-
 from loaders.errors import InputError
-from loaders.format.schema import SOURCE
-from loaders.plans.runs import expand
+from loaders.runtime.mix_table import MixTable
 from loaders.runtime.options import number_between
 from loaders.split import Split
 from loaders.tokenizer import DICTIONARY, Tokenizer
 
-Shares = Mapping[str, float]
+BySource = Mapping[str, float]
 
 _ARGUMENTS = "sources", "weights", "schedule", "max_epochs", "tokens", "temperature", "unit"
 
@@ -32,10 +29,10 @@ class Mix:
     def __init__(
         self,
         sources: Mapping[str, Split],
-        weights: Shares | None = None,
+        weights: BySource | None = None,
         *,
-        schedule: Mapping[int, Shares] | None = None,
-        max_epochs: Shares | None = None,
+        schedule: Mapping[int, BySource] | None = None,
+        max_epochs: BySource | None = None,
         tokens: int | None = None,
         temperature: float | None = None,
         unit: Literal["tokens", "labels", "rows"] = "tokens",
@@ -55,15 +52,16 @@ class Mix:
         self._sources = MappingProxyType(dict(sources))
         _check_vocabularies(self.sources)
         self._weights = None if weights is None else self._checked_weights("weights", weights)
-        if not isinstance(schedule := {} if schedule is None else schedule, Mapping):
+        schedule = {} if schedule is None else schedule
+        if not isinstance(schedule, Mapping):
             raise InputError(f"schedule={schedule!r:.80}: give weights by a count of tokens.")
         self._schedule = sorted(
-            (_count("A key of schedule", point), self._checked_weights(f"schedule[{point}]", own))
-            for point, own in schedule.items()
+            (_count("A key of schedule", point), self._checked_weights(f"schedule[{point}]", later))
+            for point, later in schedule.items()
         )
         self._max_epochs = self._by_source("max_epochs", {} if max_epochs is None else max_epochs)
         self._tokens = None if tokens is None else _count("tokens", tokens)
-        named = {*(self._weights or sources), *(x for _, own in self._schedule for x in own)}
+        named = {*(self._weights or sources), *(x for _, later in self._schedule for x in later)}
         if unnamed := [name for name in sources if name not in named]:
             raise InputError(
                 f"Source {unnamed[0]!r} has no weight. Give it one, or 0 to leave it out."
@@ -97,23 +95,9 @@ class Mix:
         return Mix.from_settings, (dict(self.sources), self.settings())
 
     def __repr__(self) -> str:
-        sizes = {name: _stored_tokens(split) for name, split in self.sources.items()}
-        total = self._tokens or sum(sizes.values())
-        width = max(6, *map(len, sizes))
-        lines = [f"Mix of {len(sizes)} sources, {total:,} tokens in an epoch"]
-        for start, end, given, had in self._stages(list(sizes.values()), total):
-            lines.append(f"From {start:,.0f} to {end:,.0f} tokens:")
-            lines.append(f"  {'source':{width}} {'has':>18} {'gives':>18}  share  epochs by then")
-            for (name, size), own, so_far in zip(sizes.items(), given, had, strict=True):
-                epochs, share = so_far / size if size else 0, own / (end - start)
-                is_spent = own and epochs > self._max_epochs.get(name, math.inf) * (1 - 1e-9)
-                line = f"  {name:{width}} {size:18,} {own:18,.0f} {share:6.1%}  {epochs:.2f}"
-                lines.append(f"{line}, its max_epochs" if is_spent else line)
-            if end >= total and all(end >= point for point, _ in self._schedule):
-                break
-        else:
-            lines.append("Then it ends, as every source with a weight has had its max_epochs.")
-        return "\n".join(lines)
+        table = MixTable(self.sources, self._max_epochs, self._tokens)
+        stages = self.stages(table.tokens, table.sizes_in(self._unit))
+        return "\n".join(table.lines(stages))
 
     # The rest is what loaders read.
 
@@ -160,51 +144,26 @@ class Mix:
             for point, weights in [(0, first), *self._schedule]
         ]
 
-    def _stages(
-        self, sizes: list[int], total: int
-    ) -> Iterator[tuple[float, float, list[float], list[float]]]:
-        """Each stretch of steady shares: its ends, and the sources' tokens in it and by then."""
-        caps = [
-            self._max_epochs.get(x, math.inf) * n for x, n in zip(self.sources, sizes, strict=True)
-        ]
-        in_unit = [_stored_size(split, self._unit) for split in self.sources.values()]
-        stages, had = self.stages(sizes, in_unit), [0.0] * len(sizes)
-        # The last stage is shown to the end of the epoch in which it starts.
-        ends = [point for point, _ in stages[1:]] + [(stages[-1][0] // max(total, 1) + 1) * total]
-        now = 0.0  # if a stage's sources have all dropped out, the next one begins early
-        for (_, weights), end in zip(stages, ends, strict=True):
-            while now < end:
-                left = [
-                    cap - own if own < cap * (1 - 1e-9) else 0
-                    for cap, own in zip(caps, had, strict=True)
-                ]
-                shares = [float(w) if room else 0 for w, room in zip(weights, left, strict=True)]
-                if not (whole := sum(shares)):
-                    break
-                lasts = (room * whole / s for room, s in zip(left, shares, strict=True) if s)
-                stop = end if (first := now + min(lasts)) > end * (1 - 1e-9) else first
-                given = [(stop - now) * share / whole for share in shares]
-                had = [before + own for before, own in zip(had, given, strict=True)]
-                yield now, stop, given, had
-                now = stop
-
     def _by_source(self, what: str, given: object) -> dict[str, float]:
         if not isinstance(given, Mapping):
             example = {next(iter(self.sources)): 2}
             raise InputError(f"{what}={given!r:.80}: give a dict by source, such as {example}.")
-        for name in (name for name in given if name not in self.sources):
+        if unknown := [name for name in given if name not in self.sources]:
             raise InputError(
-                f"{what} names {name!r}, which is no source. Choose from: "
+                f"{what} names {unknown[0]!r}, which is no source. Choose from: "
                 f"{', '.join(map(repr, self.sources))}."
             )
-        return {x: number_between(f"{what}[{x!r}]", own, 0, 1e18) for x, own in given.items()}
+        return {name: number_between(f"{what}[{name!r}]", given[name], 0, 1e18) for name in given}
 
     def _checked_weights(self, what: str, given: object) -> dict[str, float]:
         weights = self._by_source(what, given)
         if not any(weights.values()):
             raise InputError(f"{what} gives no source a weight above 0.")
-        for name in (x for x, weight in weights.items() if weight and not len(self.sources[x])):
-            raise InputError(f"{what} names {name!r}, which has no rows. Give it a weight of 0.")
+        for name, weight in weights.items():
+            if weight and not len(self.sources[name]):
+                raise InputError(
+                    f"{what} names {name!r}, which has no rows. Give it a weight of 0."
+                )
         return weights
 
 
@@ -215,43 +174,22 @@ def _count(what: str, value: Any) -> int:
     return int(value)
 
 
-def _stored_tokens(split: Split) -> int:
-    return int(split.classes[:, 1:-1].clip(0).sum(axis=1) @ split.classes[:, -1])
-
-
-def _stored_size(split: Split, unit: str) -> int:
-    """Return a source's size for the printed table. Its labels are taken from its first rows."""
-    if unit == "rows":
-        return len(split)
-    if unit == "tokens" or not len(split):
-        return _stored_tokens(split)
-    if not split.rows.spans:
-        is_learnt = np.array(split.rows.schema.roles) != SOURCE
-        return int(split.classes[:, 1:-1][:, is_learnt].sum(axis=1) @ split.classes[:, -1])
-    stored, labels = split.stored(np.arange(min(len(split), 4096))), 0
-    for spans in split.rows.spans.values():
-        values, starts, lengths = spans.gather(stored)
-        edges = values[expand(starts, lengths)].astype(np.int64)
-        labels += int((edges[1::2] - edges[::2]).sum())
-    tokens = sum(int(split.rows.ids[side].lengths(stored).sum()) for side in split.columns)
-    return round(labels / tokens * _stored_tokens(split))
-
-
 def _check_vocabularies(sources: Mapping[str, Split]) -> None:
-    (first, ours), *others = sources.items()
+    """Refuse a source whose ids mean other tokens than those of the first source."""
+    (first, first_split), *others = sources.items()
     alike = set()
     for name, split in others:
         for column, theirs in split.tokenizers.items():
-            for own in (
-                [ours.tokenizers[column]] if column in ours.columns else ours.tokenizers.values()
-            ):
-                if (own.path, theirs.path) not in alike and (found := _difference(own, theirs)):
+            # Where pairs meet plain text, each side must agree with that text.
+            sides = [column] if column in first_split.columns else first_split.columns
+            for ours in (first_split.tokenizers[side] for side in sides):
+                if (ours.path, theirs.path) not in alike and (found := _difference(ours, theirs)):
                     raise InputError(
                         f"Sources {first!r} and {name!r} do not share a vocabulary for {column}: "
                         f"{found}. Build them with one pretrained tokenizer, or as corpora of one "
                         f"dataset and mix its select(corpus=...) views."
                     )
-                alike.add((own.path, theirs.path))
+                alike.add((ours.path, theirs.path))
 
 
 def _difference(one: Tokenizer, other: Tokenizer) -> str | None:

@@ -19,14 +19,13 @@ from loaders.batches.row_columns import RowColumns, require_columns, special_id
 from loaders.batches.seq2seq import Seq2SeqBuilder, Seq2SeqLayout
 from loaders.errors import InputError
 from loaders.format.columns import MISSING, Array
-from loaders.format.manifest import Group
 from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
 from loaders.mix import Mix
 from loaders.plans.chunks import Chunking
 from loaders.plans.padded_rows import Measures
-from loaders.plans.sampling import quotas
 from loaders.plans.window_rows import Extent, UsableRows
 from loaders.runtime.batching import Batching, Role
+from loaders.runtime.group_weights import Weights, group_quotas, group_weights, pair_numbers
 from loaders.runtime.loader import Loader
 from loaders.runtime.notices import refuse
 from loaders.runtime.options import Common, boolean, number_between, optional_int
@@ -41,8 +40,6 @@ from loaders.runtime.usable_rows import (
 )
 from loaders.split import Split
 from loaders.text.framing import model_framing
-
-Weights = Mapping[Any, float]  # by corpus name or by (source_lang, target_lang)
 
 
 class PairLoader(Loader):
@@ -99,7 +96,7 @@ class PairLoader(Loader):
             source_as_prompt=boolean("source_as_prompt", source_as_prompt),
             mix_pairs=boolean("mix_pairs", mix_pairs),
             temperature=min(temperature, sys.float_info.max),  # JSON has no infinity
-            weights=_group_weights(first, {} if weights is None else weights),
+            weights=group_weights(first, {} if weights is None else weights),
             with_reference=boolean("with_reference", with_reference),
             style=style,
         )
@@ -166,18 +163,12 @@ class PairOptions(PaddedOptions):
         return (self.temperature, self.weights) if self.temperature != 1 or self.weights else None
 
     def quotas(self, usable: UsableRows) -> Array:
-        view = usable.view
         if not self.shuffle:
             raise InputError(
-                f"temperature and weights sample the rows of {view.name}, but shuffle is off. "
-                f"Leave them out to see each row once, or pass shuffle=True."
+                f"temperature and weights sample the rows of {usable.view.name}, but shuffle is "
+                f"off. Leave them out to see each row once, or pass shuffle=True."
             )
-        counts = np.zeros(len(view.groups), np.int64)
-        np.add.at(counts, view.parts.groups, view.parts.counts)
-        weights = np.array([self.weights.get(_name(group), 1.0) for group in view.groups])
-        if not weights[counts > 0].any():
-            raise InputError("weights are 0 for every row. Give some corpus or pair more.")
-        return quotas(counts, _pair_numbers(view.groups), weights, self.temperature)
+        return group_quotas(usable.view, self.weights, self.temperature)
 
     def merging(self, split: Split) -> Merging:
         return Merging.of(split, self.time_major, self.pad_id)
@@ -207,7 +198,7 @@ class PairOptions(PaddedOptions):
             extent=extent,
             measure=partial(self._measure, layout),
             token_bytes=32 if self.source_as_prompt else 8,
-            pools=None if self.mix_pairs else _pair_numbers(split.groups),
+            pools=None if self.mix_pairs else pair_numbers(split.groups),
             chunking=chunking,
             budget=budget,
             labels_are_target=not self.source_as_prompt,
@@ -315,32 +306,3 @@ def _require_references(split: Split) -> None:
 
 def _tokens(layout: PairLayout | Seq2SeqLayout, source: Array, target: Array) -> Array:
     return np.asarray(np.add(*layout.lengths(source, target)))
-
-
-def _pair_numbers(groups: Sequence[Group]) -> Array:
-    """Return, for each group, the number of its pair of languages."""
-    langs = [group.langs for group in groups]
-    numbers = {pair: number for number, pair in enumerate(dict.fromkeys(langs))}
-    return np.array([numbers[pair] for pair in langs])
-
-
-def _name(group: Group) -> str:
-    return f"{group.corpus} {'-'.join(group.langs)}"
-
-
-def _group_weights(split: Split, weights: Weights) -> dict[str, float]:
-    """Return the weights that are not 1, by group. One that two keys name gets their product."""
-    known = [*dict.fromkeys(key for group in split.groups for key in (group.corpus, group.langs))]
-    if not isinstance(weights, Mapping):
-        raise InputError(f"weights={weights!r}: give a dict, such as {{{known[0]!r}: 2}}.")
-    result = np.ones(len(split.groups))
-    for key, weight in weights.items():
-        if key not in known:
-            raise InputError(
-                f"weights names {key!r}, which is no corpus or pair of this dataset. Choose from: "
-                f"{', '.join(map(repr, known))}."
-            )
-        named = [key in (group.corpus, group.langs) for group in split.groups]
-        result[named] *= number_between(f"weights[{key!r}]", weight, 0, 1e18)
-    by_group = zip(split.groups, result.tolist(), strict=True)
-    return {_name(group): weight for group, weight in by_group if weight != 1}

@@ -22,20 +22,20 @@ from loaders.plans.runs import NEVER
 from loaders.plans.shares import Shares
 from loaders.runtime.batching import Options
 from loaders.runtime.device import Batch, checked_device, on_device
-from loaders.runtime.feed import RankEpoch, feed
+from loaders.runtime.feed import feed
 from loaders.runtime.history import new_history, resumed_history
 from loaders.runtime.notices import warn
 from loaders.runtime.omissions import Exclusion, Number, Omissions
 from loaders.runtime.options import (
     boolean,
-    found_ranks,
     int_at_least,
     number_between,
     optional_boolean,
     optional_int,
-    stated_ranks,
 )
 from loaders.runtime.progress import Loop, Progress
+from loaders.runtime.rank_epoch import RankEpoch
+from loaders.runtime.ranks import found_ranks, stated_ranks
 from loaders.runtime.run import Ranks, Run
 from loaders.runtime.sampler import BatchSampler, EpochListener
 from loaders.runtime.setup import Setup

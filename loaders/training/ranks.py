@@ -6,7 +6,7 @@ import transformers
 
 from loaders.errors import InputError
 from loaders.runtime.loader import Loader
-from loaders.runtime.options import found_ranks
+from loaders.runtime.ranks import found_ranks
 
 
 @dataclass(frozen=True)

@@ -310,8 +310,8 @@ def test_a_change_of_budget_lists_no_rows(monkeypatch):
 @pytest.mark.parametrize("name", ["chunks", "packed"])
 def test_the_memory_of_a_reordering_change_does_not_grow_with_the_window(name, monkeypatch):
     monkeypatch.setattr("loaders.plans.stopped_pass._PORTION_ROWS", 1000)
-    monkeypatch.setattr("loaders.runtime.feed._MOST_SPANS", 50)
-    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 1)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._MOST_SPANS", 50)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._CHUNK_BYTES", 1)
     monkeypatch.setattr(stream, "_BLOCK", 16)
     kind, length = TOKEN_KINDS[name]
 

@@ -30,7 +30,7 @@ ahead = pytest.mark.parametrize("options", [{"prefetch": 5}, {"num_workers": 2}]
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 12_000)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._CHUNK_BYTES", 12_000)
 
 
 def helpers():
@@ -43,7 +43,7 @@ def test_batches_do_not_depend_on_chunks_prefetch_or_workers(kind, monkeypatch):
     ranks = {"rank": 1, "world_size": 2, "with_index": True}
     settings = {"prefetch": 0}, {"prefetch": 9}, {"num_workers": 3}
     found = [list(map(plain, LOADERS[kind](**ranks, **options))) for options in settings]
-    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 1)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._CHUNK_BYTES", 1)
     one_by_one = list(map(plain, LOADERS[kind](**ranks, prefetch=0)))
     assert found == [one_by_one] * 3 and len(one_by_one) > 9
 

@@ -23,7 +23,7 @@ from loaders import InputError, MaskedLoader, PackedLoader, WindowLoader
 from loaders.format import bucket
 from loaders.format.bucket import Bucket
 from loaders.format.origin import ArtifactFolder, Origin
-from loaders.runtime import feed
+from loaders.runtime import rank_epoch
 from loaders.views import segment_cache
 from tests import s3
 from tests.building import build_in, command, rot, slow, write
@@ -158,7 +158,7 @@ def test_a_loop_that_has_the_stage_alone_fetches_and_maps_each_segment_once(
     tight, fetched, monkeypatch
 ):
     leases, lease = [], segment_cache.SegmentCache.open
-    monkeypatch.setattr(feed, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(rank_epoch, "_CHUNK_BYTES", 50_000)
     monkeypatch.setattr(
         segment_cache.SegmentCache, "open", lambda *own: leases.extend(own[1]) or lease(*own)
     )

@@ -298,8 +298,8 @@ QUICK_TWINS = ("pairs", "split"), ("cut", "mix"), ("windows", "split")  # a twin
 def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
     splits, name, shape, seed, monkeypatch
 ):
-    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("loaders.runtime.feed._MOST_SPANS", 50)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._MOST_SPANS", 50)
     monkeypatch.setattr("loaders.plans.stopped_pass._PORTION_ROWS", 40)
     monkeypatch.setattr("loaders.plans.stream._RUN", 4)
     monkeypatch.setattr("loaders.plans.stream._BLOCK", 6)
@@ -318,8 +318,8 @@ def test_no_word_comes_again_before_the_others_and_each_batch_keeps_its_number(
 def test_no_word_comes_twice_in_a_batch_while_its_source_has_others(
     splits, name, seed, monkeypatch
 ):
-    monkeypatch.setattr("loaders.runtime.feed._MOST_STEPS", 16)
-    monkeypatch.setattr("loaders.runtime.feed._MOST_CHUNKS", 1)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._MOST_STEPS", 16)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._MOST_CHUNKS", 1)
     monkeypatch.setattr("loaders.plans.stream._RUN", 4)
     monkeypatch.setattr("loaders.plans.stream._BLOCK", 6)
     rng, (kind, has_pairs, draw) = random.Random(f"{name} {seed}"), KINDS[name]

@@ -39,5 +39,5 @@ def test_no_word_comes_again_before_the_others_and_the_budget_holds(
     infilling = PairLoader, False, lambda rng: budget(rng) | {"max_len": rng.choice(LENGTHS)}
     monkeypatch.setitem(KINDS, "infilling", infilling)
     monkeypatch.setattr(test_runs, "data_of", transformed)
-    monkeypatch.setattr("loaders.runtime.feed._CHUNK_BYTES", 20_000)
+    monkeypatch.setattr("loaders.runtime.rank_epoch._CHUNK_BYTES", 20_000)
     check_run(splits, name, shape, 0, has_twin=True)
