@@ -143,7 +143,7 @@ class PairOptions(PaddedOptions):
         """Refuse denoising without tags beside pairs that have some, unless that is stated."""
         tags = [x for split in splits for group in split.groups for x in sum(group.prefixes, ())]
         for denoiser in (split.drawing.denoiser for split in splits if split.drawing):
-            if tags and denoiser and denoiser.source_prefix is denoiser.target_prefix is None:
+            if tags and denoiser and not denoiser.states_tags:
                 raise InputError(
                     f"The pairs of this mix start with tags, such as {tags[0]!r}, and the rows of "
                     f"{type(denoiser).__name__} with none. Give it a source_prefix or a "

@@ -114,7 +114,7 @@ class CausalRows:
             pieces = pieces.repeat(counts // 2)
             starts, ends = values[expand(firsts, counts)].astype(np.int64).reshape(-1, 2).T
         else:
-            starts = 0 * skips if TEXT in self.data.ids else self._prompt_lengths(stored)
+            starts = np.zeros_like(skips) if TEXT in self.data.ids else self._prompt_lengths(stored)
         lowest = np.minimum(lengths, is_context)[pieces]
         starts = np.clip(starts - skips[pieces], lowest, lengths[pieces])
         return pieces, starts, np.clip(ends - skips[pieces], starts, lengths[pieces])

@@ -16,6 +16,9 @@ from loaders.transforms.budget import Budget
 from loaders.transforms.chance import rekeyed
 from loaders.transforms.transform import Sides
 
+# The uses of a span's key, beside those that the transforms make of it.
+_FOR_CHANCE, _FOR_BUILDER = 2000, 3000
+
 
 @dataclass(frozen=True)
 class DrawnRows:
@@ -77,7 +80,7 @@ class _DrawingBuilder:
         """Return a builder whose rows are the spans' draws, and the spans that name those."""
         spans = rows.spans
         keys = keys_for(keys_for(spans.for_each(rows.keys), spans.rows), spans.starts)
-        chances = uniform(rekeyed(keys, 2000)) if spans.chances is None else spans.chances
+        chances = uniform(rekeyed(keys, _FOR_CHANCE)) if spans.chances is None else spans.chances
         cases = self._drawing.chain.cases(chances)
         names = np.concatenate([keys.view(np.int64), cases, spans.lengths, spans.edges, rows.index])
         if spans.is_erased is not None:
@@ -97,7 +100,7 @@ class _DrawingBuilder:
         )
         numbers = np.arange(len(keys))
         # A builder adds each row's number to its key, and a mask must not depend on that.
-        row_keys = (rekeyed(keys, 3000) - numbers.astype(np.uint64))[spans.edges[:-1]]
+        row_keys = (rekeyed(keys, _FOR_BUILDER) - numbers.astype(np.uint64))[spans.edges[:-1]]
         drawn_spans = Spans(numbers, starts, lengths, spans.counts, is_erased=spans.is_erased)
         drawn = BatchRows(drawn_spans, rows.index, row_keys)
         self._last = last = names, (self._how.builder(data), drawn)

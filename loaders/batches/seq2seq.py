@@ -13,13 +13,14 @@ from loaders.batches.row_columns import RowColumns
 from loaders.format.columns import Array
 from loaders.format.schema import SOURCE, TARGET
 from loaders.plans.spans import BatchRows
+from loaders.text.framing import IdsAround
 
 
 @dataclass(frozen=True)
 class Seq2SeqLayout:
     """How stored rows become a batch. It holds no data, so a collate function can carry it."""
 
-    around: dict[str, tuple[tuple[int, ...], tuple[int, ...]]]  # by side: the ids before and after
+    around: dict[str, IdsAround]  # by side
     pad: int
     max_len: int | None
     falling_source: bool

@@ -120,7 +120,7 @@ class Manifest:
     @cached_property
     def other_files(self) -> dict[str, Stored]:
         """All but the segments."""
-        return {x: own for x, own in self.files.items() if not x.startswith(f"{SEGMENTS}/")}
+        return {x: file for x, file in self.files.items() if not x.startswith(f"{SEGMENTS}/")}
 
     @property
     def has_unhooked_text(self) -> bool:
@@ -167,7 +167,8 @@ class Manifest:
                 },
                 schema=tuple(_parsed(ColumnSpec, spec) for spec in document["schema"]),
                 segments={
-                    x: _parsed(SegmentList, own) for x, own in document.get("segments", {}).items()
+                    folder: _parsed(SegmentList, listed)
+                    for folder, listed in document.get("segments", {}).items()
                 },
             )
         except (KeyError, TypeError, AttributeError) as error:
@@ -190,7 +191,7 @@ def _version(content: dict[str, Any]) -> str:
 def _parsed(kind: type[T], stored: dict[str, Any], **ready: Any) -> T:
     """A dataclass from those of its fields that are stored. `ready` are parsed already."""
     assert is_dataclass(kind)
-    names = [own.name for own in fields(kind) if own.name in stored and own.name not in ready]
+    names = [x.name for x in fields(kind) if x.name in stored and x.name not in ready]
     return kind(**{name: _tuples(stored[name]) for name in names} | ready)
 
 
@@ -274,7 +275,7 @@ def check_files(folder: Path, manifest: Manifest, *, digests: bool) -> None:
     if len(manifest.other_files) < len(manifest.files):
         names = os.listdir(folder / SEGMENTS) if (folder / SEGMENTS).is_dir() else ()  # noqa: PTH208
         there = {f"{SEGMENTS}/{name}" for name in names}
-        for name in sorted(manifest.files.keys() - manifest.other_files.keys() - there):
-            raise damaged(folder / name, "is missing")
+        if missing := manifest.files.keys() - manifest.other_files.keys() - there:
+            raise damaged(folder / min(missing), "is missing")
     for name, stored in (manifest.files if digests else manifest.other_files).items():
         check_file(folder / name, stored, with_digest=digests)

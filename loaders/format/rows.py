@@ -118,7 +118,8 @@ class StoredArrays:
         cuts = {spec.offsets_file: slice(first, end + 1) for spec in ragged}
         cuts |= dict.fromkeys([CLASSES, *(spec.values_file for spec in ragged)], slice(None))
         rows = slice(first, end)
-        return replace(self, arrays={x: own[cuts.get(x, rows)] for x, own in self.arrays.items()})
+        arrays = {name: array[cuts.get(name, rows)] for name, array in self.arrays.items()}
+        return replace(self, arrays=arrays)
 
     def rows(self) -> Rows:
         arrays = (self.arrays[f"{name}.npy"] for name in ("file", "line", "classes", "order"))
@@ -129,7 +130,7 @@ class StoredArrays:
 
     def dropped(self, group: Array) -> Dropped:
         file, line, reason = (self.arrays[f"{name}.npy"] for name in ("file", "line", "reason"))
-        found = (self.arrays.get(f"{MATCH}{own.name}.npy") for own in fields(Matched))
+        found = (self.arrays.get(f"{MATCH}{member.name}.npy") for member in fields(Matched))
         arrays = [array for array in found if array is not None]
         matched = Matched(*arrays) if arrays else None
         columns = self._ragged("text"), self._fields()

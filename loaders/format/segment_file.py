@@ -24,9 +24,11 @@ def packed(arrays: Mapping[str, Array], reasons: Sequence[str]) -> tuple[bytes, 
     header: dict[str, Any] = {"__metadata__": {"reasons": json.dumps(reasons)}} if reasons else {}
     start = 0
     for name in names:
-        array, span = arrays[name], [start, start := start + arrays[name].nbytes]
-        own = {"dtype": _NAMES[array.dtype.str], "shape": array.shape, "data_offsets": span}
-        header[name.removesuffix(".npy")] = own
+        array = arrays[name]
+        span = [start, start + array.nbytes]
+        start += array.nbytes
+        entry = {"dtype": _NAMES[array.dtype.str], "shape": array.shape, "data_offsets": span}
+        header[name.removesuffix(".npy")] = entry
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     values = [np.ascontiguousarray(arrays[name]).ravel().view(np.uint8).data for name in names]
@@ -57,11 +59,11 @@ class SegmentFile:
 
     def start(self, name: str) -> int | None:
         """The byte at which an array starts, if there is one of that name."""
-        own = self._header.get(name.removesuffix(".npy"))
-        return own and self._first + int(own["data_offsets"][0])
+        entry = self._header.get(name.removesuffix(".npy"))
+        return None if entry is None else self._first + int(entry["data_offsets"][0])
 
     def array(self, name: str) -> Array | None:
-        if not (own := self._header.get(name.removesuffix(".npy"))):
+        if not (entry := self._header.get(name.removesuffix(".npy"))):
             return None
-        content = self.content[self._first :][slice(*own["data_offsets"])]
-        return np.asarray(content.view(_TYPES[own["dtype"]]).reshape(own["shape"]))
+        content = self.content[self._first :][slice(*entry["data_offsets"])]
+        return np.asarray(content.view(_TYPES[entry["dtype"]]).reshape(entry["shape"]))

@@ -54,10 +54,10 @@ class SegmentReader:
         """`copy` gets the rows of a few segments at a time, and their positions in `rows`."""
         numbers, which = np.unique(self.segments.number_of(rows), return_inverse=True)
         for portion in self.segments.portions(numbers):
-            own = np.flatnonzero((portion.start <= which) & (which < portion.stop))
-            found = self.segments.open(numbers[portion]).locate(rows[own])
+            indices = np.flatnonzero((portion.start <= which) & (which < portion.stop))
+            found = self.segments.open(numbers[portion]).locate(rows[indices])
             assert found
-            copy(found, own)
+            copy(found, indices)
             del found
 
     def take(self, name: str, rows: Array) -> Array:
@@ -65,7 +65,7 @@ class SegmentReader:
         if found := self.locate(rows):
             return found.take(name)
         values = np.empty(len(rows), self.segments.types[name])
-        self.visit(rows, lambda found, own: values.put(own, found.take(name)))
+        self.visit(rows, lambda found, indices: values.put(indices, found.take(name)))
         return values
 
 
@@ -99,13 +99,13 @@ class SegmentedRagged(_SegmentedColumn):
         limits = np.broadcast_to(2**62 if most is None else most, rows.shape)
         copies = [np.zeros(1, self.reader.segments.types[self.spec.values_file])]
 
-        def copy(found: LocatedRows, own: Array) -> None:
-            values, firsts, lengths[own] = self._in_place(
-                found, skips if skips is None else skips[own]
+        def copy(found: LocatedRows, indices: Array) -> None:
+            values, firsts, lengths[indices] = self._in_place(
+                found, skips if skips is None else skips[indices]
             )
-            sizes = lengths[own].clip(0, limits[own])
+            sizes = lengths[indices].clip(0, limits[indices])
             offsets = sizes.cumsum() - sizes
-            starts[own] = sum(map(len, copies)) + offsets
+            starts[indices] = sum(map(len, copies)) + offsets
             copies.append(values[(firsts - offsets).repeat(sizes) + np.arange(sizes.sum())])
 
         self.reader.visit(rows, copy)

@@ -53,6 +53,8 @@ def by_id(text: str, path: Path) -> list[str]:
     if not isinstance(ids, dict) or not all(str(id).isdecimal() for id in ids.values()):
         raise InputError(f"{path} is not a mapping of each token to its id. Name a vocabulary.")
     tokens = {int(id): token for token, id in ids.items()}
-    for id in (id for id in range(len(ids)) if id not in tokens):
-        raise InputError(f"{path} gives no token the id {id}. Number them from 0, each id once.")
+    if gaps := set(range(len(ids))) - tokens.keys():
+        raise InputError(
+            f"{path} gives no token the id {min(gaps)}. Number them from 0, each id once."
+        )
     return [tokens[id] for id in range(len(ids))]

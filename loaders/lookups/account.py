@@ -15,12 +15,12 @@ import numpy as np
 from loaders.batches.builder import NO_LOSS, Builder
 from loaders.format.columns import Array
 from loaders.lookups.timeline import SourcePoint, Timeline
-from loaders.plans.dealing import shared_window_bytes
+from loaders.plans.dealing import fair_share
 from loaders.plans.keys import below, keys_for
 from loaders.plans.source import PassUnits, Source
 from loaders.plans.spans import TO_THE_END, BatchRows
 from loaders.runtime.building import segments_read
-from loaders.runtime.omissions import Exclusion, Number
+from loaders.runtime.omissions import BatchNumber, Exclusion
 from loaders.runtime.reader import in_use
 from loaders.runtime.setup import Setup
 from loaders.split import Split
@@ -38,13 +38,13 @@ _BYTES_IN_A_SPAN = 32  # of a batch, where rows must be built to be counted
 _ROWS, _TOKENS, _LABELS = range(3)  # the columns of counts, which are float [groups, 3]
 
 
-def account(timeline: Timeline, end: Number) -> "pandas.DataFrame":
+def account(timeline: Timeline, end: BatchNumber) -> "pandas.DataFrame":
     """Return a line for each corpus of each source, for the batches before `end`."""
     import pandas
 
     setup, members = timeline.run.setup, timeline.run.period.members
     all_given = _all_given(timeline, end)
-    budget = max(shared_window_bytes([given.cost for given in all_given], _BUDGET), _LEAST_SAMPLE)
+    budget = max(fair_share([given.cost for given in all_given], _BUDGET), _LEAST_SAMPLE)
     lines = []
     for name, split, member in zip(setup.names, setup.splits, members, strict=True):
         counts, is_exact = np.zeros((len(split.groups), 3)), True
@@ -64,7 +64,7 @@ def account(timeline: Timeline, end: Number) -> "pandas.DataFrame":
     return pandas.DataFrame(lines, columns=columns)
 
 
-def _all_given(timeline: Timeline, end: Number) -> list["_Given"]:
+def _all_given(timeline: Timeline, end: BatchNumber) -> list["_Given"]:
     """Return what each source gave to each stint. What follows on without a change is joined."""
     found: list[_Given] = []
     latest: dict[Source, int] = {}
@@ -139,7 +139,7 @@ class _Given:
 
     @cached_property
     def _units(self) -> range:
-        return range(self.first[0], self.end[0] + (self.end[1] > 0))
+        return range(self.first.unit, self.end.units_begun)
 
     @cached_property
     def _passes(self) -> list[PassUnits]:
@@ -171,9 +171,9 @@ class _Given:
         for chosen in self._in_portions(units):
             limits = None
             if not self.setup.role.by_row:
-                skips = np.where(chosen == self.first[0], self.first[1], 0)
-                ends = self.end[1] or TO_THE_END
-                limits = skips, np.where(chosen == self.end[0], ends, TO_THE_END)
+                skips = np.where(chosen == self.first.unit, self.first.rows, 0)
+                ends = self.end.rows or TO_THE_END
+                limits = skips, np.where(chosen == self.end.unit, ends, TO_THE_END)
             with reader.holding(segments_read(reader, source, chosen)[0]):
                 rows, _ = source.batch_rows(chosen, limits)
                 spans = rows.spans

@@ -16,7 +16,7 @@ from loaders.lookups.timeline import SourcePoint, Stint, Timeline
 from loaders.plans.runs import expand
 from loaders.plans.source import PassUnits, Source
 from loaders.plans.spans import Spans
-from loaders.runtime.omissions import Number
+from loaders.runtime.omissions import BatchNumber
 
 if TYPE_CHECKING:
     import pandas
@@ -26,7 +26,7 @@ _COLUMNS = "index", "epoch", "batch", "start", "end"
 
 
 def steps_of(
-    timeline: Timeline, member: int, index: Array, first: Number, end: Number
+    timeline: Timeline, member: int, index: Array, first: BatchNumber, end: BatchNumber
 ) -> "pandas.DataFrame":
     """Return a line for each piece of these rows of a loader's split, from `first` up to `end`."""
     import pandas
@@ -67,7 +67,7 @@ def _in_stint(
     parts = split.parts.holding(split.stored(positions))
     if not np.isin(parts, source.dealer.parts).any():
         return
-    passes = source.passes_between(first[0], end[0] + (end[1] > 0))
+    passes = source.passes_between(first.unit, end.units_begun)
     if (count := sum(len(units.epochs) for units in passes)) > _MOST_PASSES:
         raise InputError(
             f"That source comes {count:,} times in the batches {stint.first:,} to {stint.end:,} of "
@@ -88,7 +88,7 @@ def _in_stint(
 
 
 def _is_from(point: SourcePoint, units: Array, rows: Array) -> Array:
-    return np.asarray((units > point[0]) | ((units == point[0]) & (rows >= point[1])))
+    return np.asarray((units > point.unit) | ((units == point.unit) & (rows >= point.rows)))
 
 
 def _pieces(source: Source, among: PassUnits, positions: Array, parts: Array) -> Iterator[Array]:

@@ -3,16 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from loaders.errors import InputError
 from loaders.plans.runs import NEVER
 from loaders.plans.steps import Steps
 from loaders.runtime.notices import warn
-from loaders.runtime.omissions import Number, Omissions
+from loaders.runtime.omissions import BatchNumber, Omissions
 from loaders.runtime.run import Ranks, Run
 from loaders.runtime.state import Position
 
-SourcePoint = tuple[int, int]  # a unit of a source, and how many of its rows lie before the point
+
+class SourcePoint(NamedTuple):
+    """A place between two rows of a source."""
+
+    unit: int
+    rows: int  # of that unit, which lie before the point
+
+    @property
+    def units_begun(self) -> int:
+        """The number of units that have a row before the point."""
+        return self.unit + (self.rows > 0)
 
 
 @dataclass(frozen=True)
@@ -35,7 +46,7 @@ class Stint:
 
     def _points(self, batch: int) -> list[SourcePoint]:
         units, rows = self.steps.plan.next_units(*self.steps.taken_before(batch - self.offset))
-        return list(zip(units.tolist(), rows.tolist(), strict=True))
+        return list(map(SourcePoint, units.tolist(), rows.tolist()))
 
 
 @dataclass(frozen=True)
@@ -47,7 +58,9 @@ class Timeline:
     def holding(self, position: Position) -> tuple[Run, Ranks]:
         """Return the run as it was at a batch, or refuse a number that no batch has."""
         periods = self.run.history.periods
-        begun = [number for number, period in enumerate(periods) if period.begins <= position[:2]]
+        begun = [
+            number for number, period in enumerate(periods) if period.begins <= position.next_batch
+        ]
         run, ranks = self._period(begun[-1])
         steps, number = run.steps(ranks, position)
         if not steps.has(number):
@@ -57,7 +70,9 @@ class Timeline:
             )
         return run, ranks
 
-    def stints(self, first: Number, end: Number, member: int | None = None) -> Iterator[Stint]:
+    def stints(
+        self, first: BatchNumber, end: BatchNumber, member: int | None = None
+    ) -> Iterator[Stint]:
         """Yield the batches from `first` up to `end`, without those that were skipped.
 
         With `member`, the number of one of the run's known splits, only periods that had it count.
@@ -82,9 +97,11 @@ class Timeline:
         run = self.run.earlier(number)
         return run, run.period.ranks
 
-    def _stints(self, run: Run, ranks: Ranks, first: Number, end: Number) -> Iterator[Stint]:
+    def _stints(
+        self, run: Run, ranks: Ranks, first: BatchNumber, end: BatchNumber
+    ) -> Iterator[Stint]:
         skipped = self.omissions.skipped
-        cuts = {(change.epoch, change.batch) for change in ranks}
+        cuts = {change.begins for change in ranks}
         cuts |= {exclusion.begins for exclusion in self.omissions.exclusions}
         cuts |= {number for batches in skipped for number in batches}
         cuts |= {(epoch + 1, 0) for epoch in range(first[0], end[0])}

@@ -14,7 +14,7 @@ import numpy as np
 
 from loaders.format.columns import Array
 from loaders.format.schema import TEXT
-from loaders.migrations.old_sampling import Tally
+from loaders.migrations.old_sampling import DrawCounts
 from loaders.migrations.old_windows import OldDeal, Texts
 from loaders.plans.cut_stream import CutStream
 from loaders.plans.excerpts import Excerpts
@@ -50,7 +50,7 @@ class FittedInPieces(FittedRows):
 
 
 @dataclass(frozen=True, eq=False)
-class _Loader:
+class _OldLoader:
     """One set of options over a split, as the old releases applied them: to every row."""
 
     split: Split
@@ -114,7 +114,7 @@ class _Loader:
 
 
 @dataclass(frozen=True, eq=False)
-class _Line:
+class _StreamLeft:
     """A stream's pieces in their order, of which a change of `seq_len` kept some places."""
 
     pieces: Spans
@@ -139,16 +139,16 @@ class _Line:
 
 
 @dataclass(frozen=True, eq=False)
-class _Rest:
+class _EpochLeft:
     """What was left of an epoch for one loader to give."""
 
-    loader: _Loader
+    loader: _OldLoader
     epoch: int
     first: int = 0  # the number of its first batch
     texts: Texts | None = None  # if it is a view of its own
     windows: list[Window] | None = None  # if a change of budget took some slots
     taken: int = 0  # units, if such a change found them given row by row
-    line: _Line | None = None
+    line: _StreamLeft | None = None
 
     @cached_property
     def layout(self) -> Layout:
@@ -213,7 +213,7 @@ class _Rest:
     def positions(self, rows: Array) -> Array:
         return self.texts.positions[rows] if self.texts else rows
 
-    def line_left(self, stop: Json) -> _Line:
+    def line_left(self, stop: Json) -> _StreamLeft:
         """Return the stream without the rows that came before a stop."""
         units, step = np.arange(self.unit_at(stop)[0]), self.layout.step
         line = self.line or self._whole_line()
@@ -269,18 +269,16 @@ class _Rest:
             return self.layout.extent.whole(self.texts.lengths[rows])
         return self.layout.extent.whole(*self.source.sides(self.positions(rows)))
 
-    def _whole_line(self) -> _Line:
+    def _whole_line(self) -> _StreamLeft:
         pieces, blocks = [Spans.whole(_NONE)], [np.zeros(1, np.int64)]
         for window in range(len(self.pass_.windows)):
-            arrangement, keys = (
-                self.pass_.arrangement(window),
-                self.pass_.keys_of(window, self.deal.keys),
-            )
+            arrangement = self.pass_.arrangement(window)
+            keys = self.pass_.keys_of(window, self.deal.keys)
             assert isinstance(arrangement, StreamArrangement)
             pieces.append(arrangement.rows.resolved(arrangement.head(arrangement.length, keys)))
             edges = arrangement.stream(keys).block_edges.past(NEVER)
             blocks.append(self.pass_.edges.start(window) + edges[1:])
-        return _Line(Spans.joined(pieces), np.concatenate(blocks), SlotsLeft.everything())
+        return _StreamLeft(Spans.joined(pieces), np.concatenate(blocks), SlotsLeft.everything())
 
     def _rows_in_line(self) -> int:
         assert self.line
@@ -296,59 +294,59 @@ class _Rest:
 class _Replay:
     """A source's way through its list of stops."""
 
-    loader: _Loader
-    rest: _Rest | None = None  # of the epoch of the last change
-    tally: Tally | None = None  # if a change met sampled rows
+    loader: _OldLoader
+    rest: _EpochLeft | None = None  # of the epoch of the last change
+    draws: DrawCounts | None = None  # if a change met sampled rows
 
-    def rest_of(self, epoch: int) -> _Rest:
+    def rest_of(self, epoch: int) -> _EpochLeft:
         if self.rest and self.rest.epoch == epoch:
             return self.rest
-        if self.tally is None or epoch < self.tally.epoch:
-            return _Rest(self.loader, epoch)
-        return _Rest(self.loader, epoch, texts=Texts(self.tally.rows(epoch)))
+        if self.draws is None or epoch < self.draws.epoch:
+            return _EpochLeft(self.loader, epoch)
+        return _EpochLeft(self.loader, epoch, texts=Texts(self.draws.rows(epoch)))
 
-    def followed_by(self, new: _Loader, stop: Json) -> "_Replay":
+    def followed_by(self, new: _OldLoader, stop: Json) -> "_Replay":
         epoch, old = stop["epoch"], self.loader
         rest, then, now = self.rest_of(epoch), old.deciding(epoch), new.deciding(epoch)
         changed = {name for name in then.keys() - _CONTENT if then[name] != now[name]}
         is_source = new.by_row is not None
-        reordered, tally = changed - _BUDGET, None if is_source else self.tally
-        if is_source and self.tally:  # a source kept no tally, so its rows had to come level first
+        reordered, draws = changed - _BUDGET, None if is_source else self.draws
+        if is_source and self.draws:  # a source kept no counts, so its rows had to come level first
             reordered.add("is_source")
         if not changed and not stop["skip"]:
-            return _Replay(new, replace(rest, loader=new), tally)
+            return _Replay(new, replace(rest, loader=new), draws)
 
-        is_sampled = old.quotas is not None or self.tally is not None
+        is_sampled = old.quotas is not None or self.draws is not None
         is_begun = stop["batch"] > rest.first or stop["skip"] or rest.taken
         is_whole = not (rest.texts or rest.line or rest.windows is not None)
-        following = _Rest(new, epoch, stop["batch"])
+        following = _EpochLeft(new, epoch, stop["batch"])
         if is_whole and not is_begun and not (is_sampled and reordered):
-            return _Replay(new, following, tally)
+            return _Replay(new, following, draws)
         if not reordered:
             unit, skip = rest.unit_at(stop)
             following = replace(rest, loader=new, first=stop["batch"], taken=unit)
             if not rest.layout.by_row:
                 windows = StoppedPass(rest.pass_, rest.deal.keys, unit, skip, None).slots_left()
                 following = replace(following, windows=windows, taken=0)
-            return _Replay(new, following, tally)
+            return _Replay(new, following, draws)
         if is_sampled or new.quotas is not None:
-            tally = self._tally(new, epoch, rest.positions(rest.spans_left(stop).rows))
-            following = replace(following, texts=Texts(tally.rows(epoch)))
-            return _Replay(new, following, None if is_source else tally)
+            draws = self._draw_counts(new, epoch, rest.positions(rest.spans_left(stop).rows))
+            following = replace(following, texts=Texts(draws.rows(epoch)))
+            return _Replay(new, following, None if is_source else draws)
         if reordered == {"seq_len"} and isinstance(old.layout, CutStream):
             return _Replay(new, replace(following, texts=rest.texts, line=rest.line_left(stop)))
         return _Replay(new, replace(following, texts=rest.texts_left(stop)))
 
-    def _tally(self, new: _Loader, epoch: int, left: Array) -> Tally:
+    def _draw_counts(self, new: _OldLoader, epoch: int, left: Array) -> DrawCounts:
         """`left` has the rows that this epoch had still to give."""
         split, old = new.split, self.loader
         groups = split.group_of(split.stored(np.arange(len(split))))
         sizes, counts = np.bincount(groups, minlength=len(split.groups)), np.zeros_like(groups)
-        if self.tally is not None:
-            counts = self.tally.counts_after(epoch)
+        if self.draws is not None:
+            counts = self.draws.counts_after(epoch)
         elif old.quotas is not None:
             # Each group drew its rows in one order, over and over, and was so far into it.
-            drawn, first = (epoch + 1) * old.quotas % sizes.clip(1), _Rest(old, 0)
+            drawn, first = (epoch + 1) * old.quotas % sizes.clip(1), _EpochLeft(old, 0)
             for window in first.deal.drawn_windows(drawn, 0):
                 rows: Any = window.rows(first.source, first.layout.extent)
                 counts += np.bincount(rows.positions, minlength=len(split))
@@ -360,7 +358,7 @@ class _Replay:
             np.maximum.at(most, groups, counts)
             behind = np.bincount(groups, most[groups] - counts, len(sizes)).astype(np.int64)
             first_quotas = np.where(behind, behind, sizes)
-        return Tally(counts, groups, derive(new.seed, "tally"), epoch, first_quotas, quotas)
+        return DrawCounts(counts, groups, derive(new.seed, "tally"), epoch, first_quotas, quotas)
 
 
 @dataclass(frozen=True, eq=False)
@@ -380,7 +378,9 @@ def old_cursor(record: Json, split: Split, kind: type[Options], seed: int) -> Ol
     """Return where a source stands, from the record that `states` made of it."""
     stops = record["stops"]
     loaders = [
-        _Loader(split, kind(**x["options"]), x["by_row"], seed, record["train"], record["dealt_in"])
+        _OldLoader(
+            split, kind(**x["options"]), x["by_row"], seed, record["train"], record["dealt_in"]
+        )
         for x in stops
     ]
     # An epoch's changes left nothing behind in later ones, until rows were sampled.
@@ -405,12 +405,12 @@ def old_cursor(record: Json, split: Split, kind: type[Options], seed: int) -> Ol
         keys,
         *rest.unit_at(stops[-1]),
         slot_order=order,
-        whole_windows=_Rest(loader, rest.epoch).pass_.windows,
+        whole_windows=_EpochLeft(loader, rest.epoch).pass_.windows,
         is_drawn_singly=isinstance(today.layout, PaddedRows) and today.layout.is_spread,
     )
 
 
-def _listed(rest: _Rest, stop: Json) -> Pass:
+def _listed(rest: _EpochLeft, stop: Json) -> Pass:
     """Return a pass of all that was left from a stop on."""
     split, extent, texts = rest.loader.split, rest.layout.extent, rest.texts
     spans, windows = rest.spans_left(stop), []
@@ -426,10 +426,8 @@ def _listed(rest: _Rest, stop: Json) -> Pass:
             ends = skips + np.where(is_last, ends, np.minimum(ends, last))
         spans = Spans(positions, starts, ends - starts)
         left = rows_left(split, spans[ends > starts], used[ends > starts], extent)
-        whole, size = (
-            Window(0, np.array(list(left), np.int64), left=left),
-            rest.loader.options.window_mb,
-        )
+        whole = Window(0, np.array(list(left), np.int64), left=left)
+        window_bytes = int(rest.loader.options.window_mb * 2**20)
         key = derive(rest.loader.seed, "segments") if rest.layout.shuffle else None
-        windows = dealt(split, whole, int(size * 2**20), rest.layout.in_order, key)
+        windows = dealt(split, whole, window_bytes, rest.layout.in_order, key)
     return Pass(rest.source, rest.layout, windows)

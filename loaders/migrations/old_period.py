@@ -34,11 +34,13 @@ class OldPeriod(Period):
 
 
 @stopped_pass.register
-def _old_stop(period: OldPeriod, cursor: Cursor, history: SplitHistory) -> StoppedPass:
+def _old_stopped_pass(period: OldPeriod, cursor: Cursor, history: SplitHistory) -> StoppedPass:
     record = period.records[period.end.cursors.index(cursor)]
     old = old_cursor(record, history.split, history.kind, history.seed)
     is_same_mix = period.mix is not None and Period.can_go_on_as(period, history.periods[1])
-    return _OldStop(old.pass_, old.keys, old.unit, old.skip, old.slot_order, old, is_same_mix)
+    return _OldStoppedPass(
+        old.pass_, old.keys, old.unit, old.skip, old.slot_order, old, is_same_mix
+    )
 
 
 def period_of(**fields: Any) -> Period:
@@ -47,7 +49,7 @@ def period_of(**fields: Any) -> Period:
 
 
 @dataclass(frozen=True, eq=False)
-class _OldStop(StoppedPass):
+class _OldStoppedPass(StoppedPass):
     old: OldCursor
     is_same_mix: bool  # the run is a mix, and goes on with no change
 

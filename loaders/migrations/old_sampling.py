@@ -47,7 +47,7 @@ def _had_turn(bounds: Array, turns: int) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class DrawCounts:
     """After a change of options, a group gave those of its rows that had come least often."""
 
     counts: Array  # [rows] when it began. Only their differences within a group matter

@@ -162,10 +162,8 @@ class OldDeal:
         parts = np.arange(len(split.parts))
         if texts:
             parts = np.unique(split.parts.holding(split.stored(texts.positions)))
-        is_flat, order = (
-            split.rows.segments.is_resident,
-            split.parts.in_view_order() if layout.in_order else None,
-        )
+        is_flat = split.rows.segments.is_resident
+        order = split.parts.in_view_order() if layout.in_order else None
         is_padded = isinstance(layout, PaddedRows)
         if not len(parts):
             return []

@@ -17,18 +17,18 @@ DEFAULT_WINDOW_MB = 4096.0
 MOST_SEGMENTS = 1024  # in a window: each is a file to open and map
 
 
-def shared_window_bytes(sizes: list[int], window_bytes: int) -> int:
-    """Return how large each source's windows may be, so that all of them make one window.
+def fair_share(sizes: list[int], total: int) -> int:
+    """Return the most that each may take of a total, as sources do of one window's bytes.
 
-    A small source leaves what it does not need to the others: sizes of 10, 500 and 900 share a
-    window of 100 as 10, 45 and 45.
+    A small one leaves what it does not need to the others: sizes of 10, 500 and 900 share a
+    total of 100 as 10, 45 and 45.
     """
-    left = window_bytes
+    left = total
     for done, size in enumerate(sorted(sizes)):
         if size * (len(sizes) - done) > left:
             return max(left // (len(sizes) - done), 1)
         left -= size
-    return window_bytes
+    return total
 
 
 def is_one_window(sizes: Array, window_bytes: int) -> bool:
@@ -58,10 +58,10 @@ def arrange(groups: Array, sizes: Array, window_bytes: int, key: int | None) -> 
         points = np.empty(len(sizes))
         edges = list(pairwise(changes(groups).tolist()))
         # Each group starts at another point, or all that have one segment would meet half way.
-        turns = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
-        for (first, end), turn in zip(edges, turns, strict=True):
+        phases = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
+        for (first, end), phase in zip(edges, phases, strict=True):
             members = first + _spread(end - first, count, derive(key, int(groups[first])))
-            points[members] = _points(sizes[members], (turn + 0.5) / len(edges))
+            points[members] = _points(sizes[members], (phase + 0.5) / len(edges))
         order = points.argsort(kind="stable")
     windows = (_points(sizes[order], 0.5) * count).astype(np.int64)
     return [np.sort(order[low:high]) for low, high in pairwise(changes(windows).tolist())]

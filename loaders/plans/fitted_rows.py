@@ -114,10 +114,8 @@ class _Fitted(Arrangement):
             in_cell = permute(in_cell, self._cells[lengths + 1] - first, keys_for(key, lengths))
         run, document = locate(self._class_edges, first + in_cell)
         classes = self._classes[run]
-        ordinals[is_last], numbers[is_last] = (
-            self._ordinals[classes] + document,
-            self._full[classes],
-        )
+        ordinals[is_last] = self._ordinals[classes] + document
+        numbers[is_last] = self._full[classes]
         sizes[is_last] = self._last[classes]
         return Spans(self.rows.by_class(ordinals), numbers * (self._piece - 1), sizes, counts)
 
@@ -140,11 +138,11 @@ class _Patterns:
 
     def members(self, rows: Array) -> tuple[Array, Array, Array]:
         """Each piece's length and its number among those of that length; each row's pieces."""
-        pattern, turn = locate(self.row_edges, rows)
+        pattern, in_pattern = locate(self.row_edges, rows)
         first = self._entry_edges[pattern]
         entries = self._entry_edges[pattern + 1] - first
         lengths, times, before = self._entries[expand(first, entries)].T
-        in_cell = expand(before + turn.repeat(entries) * times, times)
+        in_cell = expand(before + in_pattern.repeat(entries) * times, times)
         return lengths.repeat(times), in_cell, np.diff(edges_of(times)[edges_of(entries)])
 
     def rows_of(self, pieces: Array, cells: Array) -> Array:

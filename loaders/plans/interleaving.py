@@ -76,9 +76,10 @@ class Interleaving:
         low, high = self.earliest(source, count), (count + 2) * self._total // self.rates[source]
         while low < high:
             middle = (low + high) // 2
-            low, high = (
-                (low, middle) if self.before(middle)[source] >= count else (middle + 1, high)
-            )
+            if self.before(middle)[source] >= count:
+                high = middle
+            else:
+                low = middle + 1
         return low
 
 

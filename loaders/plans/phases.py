@@ -90,7 +90,7 @@ class Phases:
     def turn_at(self, tokens: float, at_most: int = NEVER) -> int:
         """The turn that is nearest to this time, or else the end of the last source."""
         phase = self._first_that(
-            lambda own: at_most < own.end or tokens <= own.clock_at(own.end).tokens
+            lambda phase: at_most < phase.end or tokens <= phase.clock_at(phase.end).tokens
         )
         turns = round((tokens - phase.clock.tokens) / phase.mean) if phase.mean else 0
         return min(phase.first + max(turns, 0), at_most)
@@ -139,7 +139,7 @@ class Phases:
             end = clock.turn + max(1, math.ceil((points[number + 1] - tokens - 0.25) / mean))
         limited = np.flatnonzero((self.limits < NEVER) & (np.array(rates) > 0)).tolist()
         counts = [(source, int(self.limits[source] - had[source])) for source in limited]
-        for source, count in sorted(counts, key=lambda own: interleaving.earliest(*own)):
+        for source, count in sorted(counts, key=lambda limit: interleaving.earliest(*limit)):
             if interleaving.earliest(source, count) < end:
                 end = min(end, interleaving.needed(source, count))
         return Phase(first, min(first + end - clock.turn, NEVER), clock, mean, interleaving, had)

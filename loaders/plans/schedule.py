@@ -105,9 +105,8 @@ class Quotas(Schedule):
             had = had + np.bincount(sources[: entry - had.sum()], minlength=len(had))
         units, skips = self._starts[:, 0] + had, np.where(had, 0, self._starts[:, 1])
         is_done = had == self._counts
-        return np.where(is_done, self._ends[:, 0], units), np.where(
-            is_done, self._ends[:, 1], skips
-        )
+        end_units, end_skips = self._ends.T
+        return np.where(is_done, end_units, units), np.where(is_done, end_skips, skips)
 
     def entries_of(self, source: int, units: Array) -> Array:
         before, entries = units - self._starts[source, 0], np.empty_like(units)

@@ -58,9 +58,7 @@ class PassStart:
     keys: Keys  # with the pass's epoch
     windows: Sequence[Window] | None = None  # if it is inherited from before a change
     taken: int = 0  # its units that were given before
-    has_other_order: bool = (
-        False  # the new options may leave out what the old ones would have given
-    )
+    has_other_order: bool = False  # so new options may leave out what the old would have given
 
 
 @dataclass(frozen=True)
@@ -127,8 +125,9 @@ class Source:
         """Undo `locate`."""
         if epoch == self.epoch:
             return within - self.start.taken
-        passes = epoch - self.epoch - 1
-        return self.left() + (passes and passes * len(self.later)) + within
+        if epoch == self.epoch + 1:  # then no later pass need be counted
+            return self.left() + within
+        return self.left() + (epoch - self.epoch - 1) * len(self.later) + within
 
     def passes_between(self, first: int, end: int) -> list[PassUnits]:
         """Return a run of units as the rest of a pass, some whole ones, and the start of one."""

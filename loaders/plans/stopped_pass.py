@@ -78,9 +78,8 @@ class StoppedPass:
 
     def _has_begun(self, number: int) -> bool:
         """Return whether anything is taken of the current window, if only by the one before it."""
-        return bool(self.skip) or self.unit * self.pass_.layout.step > self.pass_.edges.start(
-            number
-        )
+        offset = self.unit * self.pass_.layout.step
+        return bool(self.skip) or offset > self.pass_.edges.start(number)
 
     def _listed(self, number: int, arrangement: Arrangement, low: int, high: int) -> Window:
         """Return a window of what the current one's units from `low` up to `high` have left."""

@@ -72,12 +72,15 @@ class Options(ABC):
     def resolved(self, splits: Sequence[Split], train: bool) -> Self:
         """Return the options with the defaults filled in that depend on a loader's splits."""
         for split in splits:
-            if split.rows.schema.is_preference != self.READS_PREFERENCES:
+            is_preference = split.rows.schema.is_preference
+            if self.READS_PREFERENCES and not is_preference:
                 raise InputError(
                     f"{self.LOADER} needs a rejected answer in each row, and {split.name} has "
                     "none. Give the corpus `rejected`, or use CausalLoader."
-                    if self.READS_PREFERENCES
-                    else f"Each row of {split.name} has a chosen and a rejected answer, and "
+                )
+            if is_preference and not self.READS_PREFERENCES:
+                raise InputError(
+                    f"Each row of {split.name} has a chosen and a rejected answer, and "
                     f"{self.LOADER} takes one. Use PreferenceLoader. To learn the chosen answers "
                     "alone, build them as a corpus without `rejected`."
                 )

@@ -37,7 +37,7 @@ def resumed_history(setup: Setup, state: State, strict: bool) -> History:
     if last.can_go_on_as(period):
         return state.history
     _warn_of_overlaps(setup, state.history, members)
-    period = replace(period, begins=(state.position.epoch, state.position.batch))
+    period = replace(period, begins=state.position.next_batch)
     return History(splits, (*state.history.periods, period))
 
 
@@ -157,7 +157,9 @@ def _warn_of_overlaps(setup: Setup, before: History, members: tuple[int, ...]) -
     }
     gone = [before.splits[number] for number in sorted(begun - set(members))]
     for name, split, number in zip(setup.names, setup.splits, members, strict=True):
-        for old in gone if number >= len(before.splits) else ():
+        if number < len(before.splits):  # the run has had this source before
+            continue
+        for old in gone:
             is_alike = (old.version, old.split) == (split.version, split.name)
             if is_alike and old.rows + len(split) > len(split.rows):
                 warn(

@@ -25,7 +25,7 @@ from loaders.runtime.device import Batch, checked_device, on_device
 from loaders.runtime.feed import feed
 from loaders.runtime.history import new_history, resumed_history
 from loaders.runtime.notices import warn
-from loaders.runtime.omissions import Exclusion, Number, Omissions
+from loaders.runtime.omissions import BatchNumber, Exclusion, Omissions
 from loaders.runtime.options import (
     boolean,
     int_at_least,
@@ -204,7 +204,7 @@ class Loader:
         that has them. All ranks must make the same call at the same step.
         """
         member, positions = self._setup.rows_named(index, source)
-        split, now = self._setup.splits[member], self._clamped(self._progress.position)[:2]
+        split, now = self._setup.splits[member], self._clamped(self._progress.position).next_batch
         exclusion = Exclusion(now, split.version, split.name, np.unique(split.stored(positions)))
         self._omissions = self._omissions.going_on_from(now).excluding(exclusion)
 
@@ -223,17 +223,15 @@ class Loader:
         """
         strict = boolean("strict", strict)
         saved = current_state(state, self._setup, self._given, strict)
-        run, position = (
-            Run(self._setup, resumed_history(self._setup, saved, strict)),
-            saved.position,
-        )
+        run = Run(self._setup, resumed_history(self._setup, saved, strict))
+        position = saved.position
         if len(run.history.periods) > len(saved.history.periods):
             position = _after_change(run, position)
-        elif position[:2] != run.period.begins:
+        elif position.next_batch != run.period.begins:
             _check_within(run, position)
-        omissions = saved.omissions.going_on_from(position[:2])
+        omissions = saved.omissions.going_on_from(position.next_batch)
         for exclusion in self._omissions.exclusions:
-            omissions = omissions.excluding(replace(exclusion, begins=position[:2]))
+            omissions = omissions.excluding(replace(exclusion, begins=position.next_batch))
         self._run, self._began, self._omissions = run, position, omissions
         self._progress.jump(position, is_restored=True)
 
@@ -245,16 +243,16 @@ class Loader:
         """
         from loaders.lookups.trace import traced
 
-        return traced(self._timeline(), self._named(batch, epoch))
+        return traced(self._timeline(), self._position_named(batch, epoch))
 
     def batch(self, batch: int, epoch: int | None = None) -> Batch:
         """Any rank's batch, by the number that `trace` takes, as it came or will. Nothing moves."""
-        position = self._named(batch, epoch)
+        position = self._position_named(batch, epoch)
         run, ranks = self._timeline().holding(position)
         steps, number = run.steps(ranks, position)
         rank = number % steps.world_size
         step = position._replace(batch=position.batch - rank)
-        omissions = self._omissions.known_at(position[:2])
+        omissions = self._omissions.known_at(position.next_batch)
         return self._first_batch(RankEpoch(run, ranks, step, rank, omissions))
 
     def steps_of(
@@ -273,9 +271,9 @@ class Loader:
         from loaders.lookups.steps_of import steps_of
 
         member, positions = self._setup.rows_named(index, source)
-        asked = self._named(0, epoch).epoch
-        first: Number = (0 if epoch is None else asked, 0)
-        end: Number = (asked + 1, 0)
+        asked = self._position_named(0, epoch).epoch
+        first: BatchNumber = (0 if epoch is None else asked, 0)
+        end: BatchNumber = (asked + 1, 0)
         if batches is not None:
             if not isinstance(batches, range) or batches.step != 1 or batches.start < 0:
                 raise InputError(f"batches={batches!r:.80}: give a range, such as range(100, 200).")
@@ -286,25 +284,28 @@ class Loader:
         """What all ranks have had so far of each source and corpus, with its licence."""
         from loaders.lookups.account import account
 
-        return account(self._timeline(), self._clamped(self._progress.position)[:2])
+        return account(self._timeline(), self._clamped(self._progress.position).next_batch)
 
     def _timeline(self) -> Timeline:
         return Timeline(self._run, self._rank_changes(self._began), self._omissions)
 
-    def _named(self, batch: int, epoch: int | None) -> Position:
+    def _position_named(self, batch: int, epoch: int | None) -> Position:
         """Return the batch that a user names. Its epoch is by default that of the last one."""
         now = self._progress.position
-        epoch = now.epoch - now.ended if epoch is None else int_at_least("epoch", epoch, 0)
-        return Position(epoch, int_at_least("batch", batch, 0))
+        if epoch is None:
+            epoch = now.epoch - 1 if now.ended else now.epoch
+        return Position(int_at_least("epoch", epoch, 0), int_at_least("batch", batch, 0))
 
     def _note_skip(self, first: Position, end: Position) -> None:
-        self._omissions = self._omissions.going_on_from(first[:2]).skipping(first[:2], end[:2])
+        self._omissions = self._omissions.going_on_from(first.next_batch).skipping(
+            first.next_batch, end.next_batch
+        )
 
     def _go_to_start(self, epoch: int) -> None:
         if epoch < self._run.begins.epoch:
             self._run = Run(self._setup, new_history(self._setup))
         self._began = min(self._began, Position(epoch))
-        self._omissions = self._omissions.going_on_from(self._clamped(Position(epoch))[:2])
+        self._omissions = self._omissions.going_on_from(self._clamped(Position(epoch)).next_batch)
         self._progress.jump(Position(epoch))
 
     def _sharing_ranks(self) -> tuple[int, int]:
@@ -329,7 +330,7 @@ class Loader:
 
     def _rank_epoch(self, position: Position) -> RankEpoch:
         position, rank = self._clamped(position), self._sharing_ranks()[0]
-        omissions = self._omissions.going_on_from(position[:2])
+        omissions = self._omissions.going_on_from(position.next_batch)
         return RankEpoch(self._run, self._rank_changes(position), position, rank, omissions)
 
     def _first_batch(self, rest: RankEpoch) -> Batch:
@@ -382,11 +383,12 @@ class Loader:
         if progress.follows(loop):  # an evaluation starts again, perhaps before a loaded state
             self._began, self._omissions = min(self._began, rest.position), rest.omissions
         end = Position(rest.position.epoch + 1, ended=True)
-        # After exclude() or skip(), what was built ahead is stale, and the feed starts anew.
-        while (
-            yield from self._until_omissions_change(loop, rest)
-        ) and loop.position.epoch < end.epoch:
-            omissions = self._omissions.going_on_from(loop.position[:2])
+        while True:
+            was_cut_short = yield from self._until_omissions_change(loop, rest)
+            if not was_cut_short or loop.position.epoch >= end.epoch:
+                break
+            # After exclude() or skip(), what was built ahead is stale, and the feed starts anew.
+            omissions = self._omissions.going_on_from(loop.position.next_batch)
             rest = replace(rest, position=loop.position, omissions=omissions)
         progress.end_epoch(loop, max(end, loop.position))
 
@@ -407,7 +409,7 @@ class Loader:
                 goes_on = steps.has(number)
                 progress.take_batch(loop, Position(epoch, batch) if goes_on else end)
                 if is_limited and progress.follows(loop):
-                    run.passed(steps, number if goes_on else None)
+                    run.warn_of_drop_outs(steps, number if goes_on else None)
                 yield tensors
                 if self._omissions is not omissions:
                     return True
@@ -455,7 +457,7 @@ def _after_change(run: Run, position: Position) -> Position:
 
 def _check_within(run: Run, position: Position) -> None:
     """Refuse a position that the ranks which saved it cannot have reached."""
-    if position[:2] < run.period.begins:
+    if position.next_batch < run.period.begins:
         raise past_the_end(position.batch)
     steps, number = run.steps(run.period.ranks, position)
     if number and not steps.has(number):

@@ -14,19 +14,19 @@ from loaders.format.columns import Array
 from loaders.plans.runs import NEVER, changes, expand
 from loaders.views.view import View
 
-Number = tuple[int, int]  # of a batch: its epoch, and its number in that
+BatchNumber = tuple[int, int]  # a batch's epoch, and its number in that epoch
 
 
 class SkippedBatches(NamedTuple):
-    first: Number
-    end: Number
+    first: BatchNumber
+    end: BatchNumber
 
 
 @dataclass(frozen=True, eq=False)
 class Exclusion:
     """From one batch on, no source gives these rows of a stored split."""
 
-    begins: Number
+    begins: BatchNumber
     version: str
     split: str
     rows: Array  # their stored numbers, ascending. There is one at least
@@ -66,13 +66,13 @@ class Omissions:
             others = tuple(old for old in others if old is not alike[-1])
         return replace(self, exclusions=(*others, replace(new, rows=rows)))
 
-    def skipping(self, first: Number, end: Number) -> "Omissions":
+    def skipping(self, first: BatchNumber, end: BatchNumber) -> "Omissions":
         earlier = self.skipped
         if earlier and earlier[-1].end == first:
             first, earlier = earlier[-1].first, earlier[:-1]
         return replace(self, skipped=(*earlier, SkippedBatches(first, end)))
 
-    def going_on_from(self, number: Number) -> "Omissions":
+    def going_on_from(self, number: BatchNumber) -> "Omissions":
         """Return them for a run that stands at this batch, though it may have been further.
 
         It has then skipped no later batch, and no excluded row comes back.
@@ -85,7 +85,7 @@ class Omissions:
             tuple(x._replace(end=min(x.end, number)) for x in self.skipped if x.first < number),
         )
 
-    def known_at(self, number: Number) -> "Omissions":
+    def known_at(self, number: BatchNumber) -> "Omissions":
         """Return them without the exclusions that begin after a batch."""
         return replace(self, exclusions=tuple(x for x in self.exclusions if x.begins <= number))
 

@@ -96,9 +96,10 @@ class Reader:
     def _stop_catching_up(self) -> None:
         """A window that was not read to its end stays unread, for the next loop."""
         if (reading := self._catching_up) is not None:
-            if not reading[0].is_alive():
+            thread, stop = reading
+            if not thread.is_alive():
                 self._unread = _NONE
-            reading[1].set()
+            stop.set()
             self._catching_up = None
 
 

@@ -31,7 +31,7 @@ class SplitHistory:
         self.periods, self.split, self.kind = history.periods, split, kind
         self.seed, self._number = history.splits[number].seed, number
         self._batchings: dict[int, Batching] = {}
-        self._stops: dict[tuple[int, int | None], StoppedPass] = {}
+        self._stopped: dict[tuple[int, int | None], StoppedPass] = {}
 
     def last_cursors(self, period: int, group: int | None) -> tuple[int, list[Cursor]]:
         """Return the last period before this one that had these rows, and its cursors on them."""
@@ -53,7 +53,9 @@ class SplitHistory:
         if group is None or (waiting := self._waiting_pass(period, group)) is None:
             return source
         begun = [] if source.start.windows is None else source.first.windows
-        rest = _listed_anew([waiting], dealer, source.epoch, True, True)
+        rest = _listed_anew(
+            [waiting], dealer, source.epoch, may_be_too_large=True, has_same_rows=True
+        )
         return Source(dealer, replace(source.start, windows=[*begun, *rest]))
 
     def _ends_sampling_between_epochs(self, period: int) -> bool:
@@ -74,7 +76,7 @@ class SplitHistory:
                 _, cursors = self.last_cursors(earlier + 1, group)
                 has_waited = self._ends_sampling_between_epochs(earlier + 1)
                 if has_waited and cursors and cursors[0].has_begun:
-                    return self._stop(earlier, cursors[0])
+                    return self._stopped_at(earlier, cursors[0])
                 break
         return None
 
@@ -91,26 +93,28 @@ class SplitHistory:
         # Of groups that are joined, one that has not begun its pass owes it, unless it is ahead.
         owing = [x for x in cursors if x.has_begun or (joins_groups and x.epoch <= epoch)]
 
-        stops = [self._stop(earlier, cursor) for cursor in owing]
+        passes = [self._stopped_at(earlier, cursor) for cursor in owing]
         window_mb = self.periods[earlier].options["window_mb"]
         has_shrunk = options.window_mb < window_mb or dealer.window_bytes < owing[0].window_bytes
-        has_same_order = stops[0].slot_order == options.slot_order(dealer.layout)
+        has_same_order = passes[0].slot_order == options.slot_order(dealer.layout)
         keeps_slots = owing[0].group == group and has_same_order
         if keeps_slots and has_shrunk:
-            keeps_slots = all(_fits(window, dealer) for window in stops[0].pass_.windows)
-        if keeps_slots and (source := stops[0].in_the_same_slots(dealer)):
+            keeps_slots = all(_fits(window, dealer) for window in passes[0].pass_.windows)
+        if keeps_slots and (source := passes[0].in_the_same_slots(dealer)):
             return source
         windows = _listed_anew(
-            stops, dealer, epoch, has_shrunk or joins_groups, owing[0].group == group
+            passes, dealer, epoch, has_shrunk or joins_groups, owing[0].group == group
         )
         start = PassStart(Keys(dealer.seed, epoch), windows, has_other_order=not has_same_order)
         return Source(dealer, start)
 
-    def _stop(self, period: int, cursor: Cursor) -> StoppedPass:
-        if (period, cursor.group) not in self._stops:
+    def _stopped_at(self, period: int, cursor: Cursor) -> StoppedPass:
+        if (period, cursor.group) not in self._stopped:
             with quietly():
-                self._stops[period, cursor.group] = stopped_pass(self.periods[period], cursor, self)
-        return self._stops[period, cursor.group]
+                self._stopped[period, cursor.group] = stopped_pass(
+                    self.periods[period], cursor, self
+                )
+        return self._stopped[period, cursor.group]
 
     def laid_out_again(self, period: Period, cursor: Cursor) -> StoppedPass:
         """Return the pass that a cursor is in, under the options of its period."""
@@ -139,7 +143,7 @@ def stopped_pass(period: Period, cursor: Cursor, history: SplitHistory) -> Stopp
 
 
 def _listed_anew(
-    stops: list[StoppedPass],
+    passes: list[StoppedPass],
     dealer: Dealer,
     epoch: int,
     may_be_too_large: bool,
@@ -152,9 +156,9 @@ def _listed_anew(
     windows: list[Window] = []
     keeps_windows = has_same_rows and all(
         not x.is_scattered and (not may_be_too_large or _fits(x, dealer))
-        for x in stops[0].pass_.windows
+        for x in passes[0].pass_.windows
     )
-    for together in zip_longest(*(stop.rows_left(in_portions=keeps_windows) for stop in stops)):
+    for together in zip_longest(*(x.rows_left(in_portions=keeps_windows) for x in passes)):
         if keeps_windows and isinstance(together[0], Portion):
             windows.append(together[0])
             continue

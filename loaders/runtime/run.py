@@ -170,8 +170,8 @@ class Run:
         """Return the tokens that the change found left of its epoch, and that now fit no row."""
         return sum(x.first.left_out() for x in self.sources if x.start.has_other_order)
 
-    def passed(self, steps: Steps, number: int | None) -> None:
-        """Note that a loop has come to the batch with this number, or else to its epoch's end."""
+    def warn_of_drop_outs(self, steps: Steps, number: int | None) -> None:
+        """Warn of the sources that have dropped out by this batch, or else by its epoch's end."""
         plan = steps.plan
         if self.mixing and isinstance(plan.schedule, Shares):
             taken = (len(plan), 0) if number is None else steps.taken_before(number)
@@ -181,7 +181,7 @@ class Run:
 
     def steps(self, ranks: Ranks, position: Position) -> tuple[Steps, int]:
         """Return the steps that a position is among, and its number in them."""
-        change = [x for x in ranks if (x.epoch, x.batch) <= position[:2]][-1]
+        change = [x for x in ranks if x.begins <= position.next_batch][-1]
         if change.epoch < position.epoch:
             change = RankChange(position.epoch, 0, change.world_size)
         options, plan = self.setup.options, self.plan(position.epoch)
@@ -191,14 +191,14 @@ class Run:
 
     def ranks_from(self, position: Position, world_size: int) -> Ranks:
         """Return the period's changes of ranks, if `world_size` ranks go on from this position."""
-        ranks = tuple(x for x in self.period.ranks if (x.epoch, x.batch) < position[:2])
+        ranks = tuple(x for x in self.period.ranks if x.begins < position.next_batch)
         ranks = ranks or (RankChange(*self.period.begins, world_size),)
         if ranks[-1].world_size == world_size:
             began = ranks[-1].batch if ranks[-1].epoch == position.epoch else 0
             if not (position.batch - began) % world_size:
                 return ranks
         steps, number = self.steps(ranks, position)
-        return *ranks, RankChange(*position[:2], world_size, *steps.taken_before(number))
+        return *ranks, RankChange(*position.next_batch, world_size, *steps.taken_before(number))
 
     def note_ranks(self, ranks: Ranks) -> None:
         """Keep these changes of ranks as a loaded state's are kept, whatever ranks go on."""
@@ -207,7 +207,7 @@ class Run:
 
     def period_up_to(self, ranks: Ranks, position: Position) -> Period:
         """Return the period as a state has it that is saved at this position."""
-        ranks = ranks[:1] + tuple(x for x in ranks[1:] if (x.epoch, x.batch) < position[:2])
+        ranks = ranks[:1] + tuple(x for x in ranks[1:] if x.begins < position.next_batch)
         steps, number = self.steps(ranks, position)
         end = self._period_end(position.epoch, *steps.taken_before(number))
         return replace(self.period, ranks=ranks, end=end)
@@ -218,11 +218,8 @@ class Run:
         units, skips = plan.next_units(batch, skip)
         ends = None if self.setup.quotas is None else self._rows_before(epoch + 1).tolist()
         for number, spec in enumerate(self.setup.specs):
-            source, unit, rows = (
-                plan.schedule.sources[number],
-                int(units[number]),
-                int(skips[number]),
-            )
+            source = plan.schedule.sources[number]
+            unit, rows = int(units[number]), int(skips[number])
             in_pass = source.epoch, source.start.taken
             if unit or rows:  # a source that has not moved need not be laid out
                 in_pass = source.locate(unit)

@@ -17,7 +17,7 @@ from loaders.format.origin import in_blocks
 from loaders.format.schema import PROMPT
 from loaders.format.segments import SegmentedRows
 from loaders.mix import Mix
-from loaders.plans.dealing import MOST_SEGMENTS, is_one_window, largest_window, shared_window_bytes
+from loaders.plans.dealing import MOST_SEGMENTS, fair_share, is_one_window, largest_window
 from loaders.plans.keys import derive
 from loaders.plans.source import Dealer
 from loaders.plans.window_rows import SourceRows
@@ -109,7 +109,7 @@ class Setup:
             for (member, group), is_used in zip(chosen, used, strict=True)
             if is_used
         ]
-        share = shared_window_bytes(sizes, int(options.window_mb * 2**20))
+        share = fair_share(sizes, int(options.window_mb * 2**20))
         return [SourceSpec(n, self.splits[n], group, share) for n, group in chosen], used
 
     @cached_property

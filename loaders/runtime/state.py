@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 from loaders.errors import InputError
 from loaders.mix import Mix
 from loaders.plans.phases import Clock
-from loaders.runtime.omissions import Omissions
+from loaders.runtime.omissions import BatchNumber, Omissions
 from loaders.runtime.options import boolean, int_at_least
 from loaders.split import Split
 from loaders.transforms.drawing import Drawing
@@ -34,6 +34,10 @@ class Position(NamedTuple):
     batch: int = 0  # the number of the next batch
     ended: bool = False  # the last batch taken ended the epoch before this one
 
+    @property
+    def next_batch(self) -> BatchNumber:
+        return self.epoch, self.batch
+
 
 class KnownSplit(NamedTuple):
     """A split that the run has had, also one that has been taken out of its mix."""
@@ -54,6 +58,10 @@ class RankChange(NamedTuple):
     world_size: int
     first: int = 0  # the batch of the epoch's plan that they began with
     skip: int = 0  # its rows that were taken already
+
+    @property
+    def begins(self) -> BatchNumber:
+        return self.epoch, self.batch
 
 
 class Cursor(NamedTuple):
@@ -91,7 +99,7 @@ class Period:
     members: tuple[int, ...]  # the number of each of its splits among the known ones
     by_row: bool
     train: bool
-    begins: tuple[int, int] = 0, 0  # its first epoch and batch
+    begins: BatchNumber = 0, 0  # its first epoch and batch
     ranks: tuple[RankChange, ...] = ()
     end: PeriodEnd = field(default_factory=PeriodEnd)
     transforms: Json = field(default_factory=dict)  # by the number of each split that has any

@@ -246,5 +246,5 @@ def _token_names(
     named = {f"{role}_token": spellings.get(id) for role, id in roles.items()}
     for name in (name for name in _CONFIGS if name in files):
         named |= json.loads(files[name])
-    own = {key: named.get(key) for key in (f"{name}_token" for name in _NAMES)}
-    return {key: x["content"] if isinstance(x, dict) else x for key, x in own.items() if x}
+    tokens = {key: named.get(key) for key in (f"{name}_token" for name in _NAMES)}
+    return {key: x["content"] if isinstance(x, dict) else x for key, x in tokens.items() if x}

@@ -111,8 +111,8 @@ class TemplateStyle:
             answered = self._after(last, [*messages, _LAST_ANSWER]) or ""
             asking = answered.rpartition(_LAST_ANSWER.content)[0].rstrip(" ")
         units = self._units(asking or "")
-        own = units[len(_common_start(units, self._units(ending or ""))) :]
-        return self._units("".join(own).lstrip() or "".join(units).lstrip())
+        added = units[len(_common_start(units, self._units(ending or ""))) :]
+        return self._units("".join(added).lstrip() or "".join(units).lstrip())
 
     @cached_property
     def ends(self) -> frozenset[str]:
@@ -142,7 +142,9 @@ class TemplateStyle:
         answer, following = (_CALL, _RESULT) if is_call else (_ANSWER, _FOLLOW_UP)
         last = self.special.findall(self._after(word, [_QUESTION, answer]) or "")
         added = self.special.findall(self._between(word, answer, following))[len(last) :]
-        return str(added[0]) if added else self.missing_end(False) if is_call else ""
+        if added:
+            return str(added[0])
+        return self.missing_end(is_call=False) if is_call else ""
 
     def _between(self, word: str, answer: Message, following: Message) -> str:
         text = self._after(word, [_QUESTION, answer, following]) or ""

@@ -209,9 +209,8 @@ class HuggingFaceEngine(Engine):
             else:
                 for token in [token for token, id in vocab.items() if id in control]:
                     vocab[f"{token} "] = vocab.pop(token)
-                document["model"]["unk_token"] += " " * (
-                    document["model"]["unk_token"] not in vocab
-                )
+                if document["model"]["unk_token"] not in vocab:
+                    document["model"]["unk_token"] += " "
             model = type(model).from_buffer(self.files[TOKENIZER_JSON])
             model.model = type(model).from_str(json.dumps(document)).model
         model.encode_special_tokens = True

@@ -7,10 +7,10 @@ from typing import Any
 from loaders.text.engines import LANGUAGE_TAG, SENTENCEPIECE, TOKENIZER_JSON, Settings
 from loaders.tokenizer import Tokenizer, read_piece_ids
 
-Framing = tuple[tuple[int, ...], tuple[int, ...]]
+IdsAround = tuple[tuple[int, ...], tuple[int, ...]]  # those before a text, and those after it
 
 
-def model_framing(tokenizer: Tokenizer) -> Framing:
+def model_framing(tokenizer: Tokenizer) -> IdsAround:
     """The stored ids before and after a text. A language tag is not among them: rows bring theirs.
 
     A tokenizer that was trained here has BOS and EOS.
@@ -49,7 +49,7 @@ def _is_like_llama(tokenizer: Tokenizer) -> bool:
     return bool(model.trainer_spec.byte_fallback) and not model.HasField("denormalizer_spec")
 
 
-def _from_template(tokenizer: Tokenizer, settings: Settings) -> Framing:
+def _from_template(tokenizer: Tokenizer, settings: Settings) -> IdsAround:
     text = (tokenizer.path / TOKENIZER_JSON).read_text("utf-8")
     # The library wrote this file, so the key comes before the vocabulary, which is slow to parse.
     key = '"post_processor":'

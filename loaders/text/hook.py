@@ -127,10 +127,10 @@ def load_hook(
 
 def _raised(path: Path, error: BaseException, with_files: bool, key: str) -> InputError:
     """The error, at the last line of the user's own code that it passed."""
-    own = path.parent if with_files else path
+    root = path.parent if with_files else path
     frames = traceback.extract_tb(error.__traceback__)
     lines = [
-        f"{f.filename}, line {f.lineno}" for f in frames if Path(f.filename).is_relative_to(own)
+        f"{f.filename}, line {f.lineno}" for f in frames if Path(f.filename).is_relative_to(root)
     ]
     cure = f"Correct the {noun(key)}."
     if isinstance(error, ModuleNotFoundError):

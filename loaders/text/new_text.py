@@ -50,7 +50,7 @@ class NewText:
         white_space: WhiteSpace,
     ) -> "NewText":
         if schema.is_chat:
-            source = [_conversation(number, own) for number, own in enumerate(source)]
+            source = [_conversation(number, given) for number, given in enumerate(source)]
         first = _strings(schema.sides[0], source)
         texts = {schema.sides[0]: first}
         if schema.is_pair:
@@ -64,10 +64,14 @@ class NewText:
             raise InputError(
                 "This dataset has one column of text. Give one list of strings, not two."
             )
-        texts = {side: [as_read(text, white_space) for text in own] for side, own in texts.items()}
+        texts = {
+            side: [as_read(text, white_space) for text in column] for side, column in texts.items()
+        }
         specs = schema.of_kind("field")
-        for name in fields.keys() - specs.keys():
-            raise InputError(f"This dataset has no field {name!r}. It has: {[*specs] or 'none'}.")
+        if unknown := [name for name in fields if name not in specs]:
+            raise InputError(
+                f"This dataset has no field {unknown[0]!r}. It has: {[*specs] or 'none'}."
+            )
         values = {
             name: _checked(spec, fields.get(name), len(first)) for name, spec in specs.items()
         }
@@ -172,14 +176,16 @@ def make_rows(
     if schema.is_chat:
         ids[TEXT], spans[LOSS] = encode_chats([row[TEXT] or "" for row in kept.values()])
     else:
-        columns = ((spec, encoded(spec)) for spec in schema.of_kind("ids").values())
-        ids = {spec.name: own for spec, own in columns if len(own.values) or not spec.is_optional}
+        for spec in schema.of_kind("ids").values():
+            column = encoded(spec)
+            if len(column.values) or not spec.is_optional:
+                ids[spec.name] = column
     lengths = [ids[side].lengths(np.arange(len(kept))) for side in schema.sides]
     return Rows(
         schema,
         ids,
-        {side: Ragged.from_strings(own[n] for n in kept) for side, own in new.texts.items()},
-        {name: _field(specs[name], [own[n] for n in kept]) for name, own in new.fields.items()},
+        {side: Ragged.from_strings(new.texts[side][n] for n in kept) for side in new.texts},
+        {name: _field(specs[name], [new.fields[name][n] for n in kept]) for name in new.fields},
         np.zeros(len(kept), np.int64),
         np.array(list(kept), np.int64) + 1,
         *classify(np.zeros(len(kept), np.int64), lengths),

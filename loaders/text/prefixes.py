@@ -7,9 +7,9 @@ from loaders.format.manifest import Group
 
 
 def group_of_pair(
-    corpus: str, langs: tuple[str, ...], own: Mapping[str, Any], dataset: Mapping[str, Any]
+    corpus: str, langs: tuple[str, ...], settings: Mapping[str, Any], dataset: Mapping[str, Any]
 ) -> Group:
-    """From the corpus's `own` settings and the dataset's, as a recipe holds them."""
+    """Return the group, given the corpus's `settings` and the dataset's as a recipe holds them."""
     names = [dataset["lang_names"].get(lang, lang) for lang in langs]
 
     def filled(text: str) -> str:
@@ -17,7 +17,7 @@ def group_of_pair(
 
     tags, texts = [], []
     for key in ("source_prefix", "target_prefix"):
-        parts = dataset[key] if own[key] is None else own[key]
+        parts = dataset[key] if settings[key] is None else settings[key]
         tags.append(tuple(filled(part) for part in parts if isinstance(part, str)))
         texts.append("".join(filled(part["text"]) for part in parts if not isinstance(part, str)))
     template = filled(dataset["template"] or "")

@@ -49,7 +49,9 @@ class EvalBatches(TrainerBatches):
         with closing(iter(copy.copy(self.loader))) as batches:
             for batch in batches:
                 index = batch.pop("index").cpu().numpy()
-                source = batch.pop("source_index").cpu() if "source_index" in batch else 0 * index
+                source = np.zeros_like(index)
+                if "source_index" in batch:
+                    source = batch.pop("source_index").cpu().numpy()
                 self._places = np.column_stack([source, index])
                 batch.pop("step_tokens", None)
                 yield self._inputs(batch)

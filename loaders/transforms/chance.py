@@ -9,7 +9,7 @@ from loaders.plans.runs import edges_of, expand
 
 def rekeyed(keys: Array, use: int) -> Array:
     """Return keys for another use, which are independent of these."""
-    return keys_for(use + 1 << 40, keys)
+    return keys_for((use + 1) << 40, keys)
 
 
 def chosen(keys: Array, counts: Array, sizes: Array) -> Array:

@@ -27,6 +27,11 @@ class Denoiser(Transform):
         self._check_strings("source_prefix")
         self._check_strings("target_prefix")
 
+    @property
+    def states_tags(self) -> bool:
+        """Whether the user has said which tags its rows get, even if that is none."""
+        return self.source_prefix is not None or self.target_prefix is not None
+
     @abstractmethod
     def lengths(self, text: Array) -> tuple[Array, Array]:
         """Return the most ids that the source and the target have. They grow with the text's."""

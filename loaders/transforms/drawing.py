@@ -16,7 +16,7 @@ from loaders.format.schema import PROMPT, SOURCE, TARGET, TEXT
 from loaders.transforms.chain import Chain
 from loaders.transforms.chance import rekeyed
 from loaders.transforms.denoiser import Denoiser
-from loaders.transforms.pieces_of_rows import from_lists, side_by_side, taken
+from loaders.transforms.pieces_of_rows import concatenated, from_lists, taken
 from loaders.transforms.room import Room, measured_room
 from loaders.transforms.stored import Drafting, Originals
 from loaders.transforms.text_transform import TextTransform
@@ -93,7 +93,7 @@ class Drawing:
             sides_now = self.denoiser.draw(replace(rows, keys=rekeyed(rows.keys, 1000)), 0)
             heads = {side: taken(tags, rows.group_numbers) for side, tags in self.tags.items()}
         drawn = {
-            side: side_by_side(heads[side], ids)._replace(lengths=heads[side].lengths + ids.lengths)
+            side: concatenated(heads[side], ids)._replace(lengths=heads[side].lengths + ids.lengths)
             for side, ids in sides_now.items()
         }
         if TARGET in heads:

@@ -60,7 +60,7 @@ def replaced(rows: Gathered, numbers: Array, new: Gathered) -> Gathered:
     return Gathered(np.concatenate([rows.values, new.values]), starts, lengths)
 
 
-def side_by_side(*parts: Gathered) -> Gathered:
+def concatenated(*parts: Gathered) -> Gathered:
     """Return each row's parts end to end."""
     present = [part for part in parts if (part.lengths > 0).any()] or [parts[0]]
     if len(present) == 1:

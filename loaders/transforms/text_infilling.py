@@ -86,9 +86,12 @@ class TextInfilling(Denoiser):
         masked = np.minimum(np.maximum(masked, self.share > 0), sizes)
         gaps = sizes - masked + 1  # before each id that stays, and at the end
         lengths, counts = self._span_lengths(keys, masked, np.minimum(masked, gaps))
-        # The last length is cut short, so each row's lengths are turned by a random amount.
-        turns, firsts = below(rekeyed(keys, 1), counts.clip(1)), edges_of(counts)[:-1]
-        halves = np.column_stack([firsts + turns, firsts]), np.column_stack([counts - turns, turns])
+        # The last length is cut short, so each row's lengths are rotated by a random amount.
+        shifts, firsts = below(rekeyed(keys, 1), counts.clip(1)), edges_of(counts)[:-1]
+        halves = (
+            np.column_stack([firsts + shifts, firsts]),
+            np.column_stack([counts - shifts, shifts]),
+        )
         lengths = lengths.take(expand(*map(np.ravel, halves)))
         kept_before = np.flatnonzero(chosen(rekeyed(keys, 2), counts, gaps))
         ends = kept_before - np.arange(len(sizes)).repeat(counts) + lengths.cumsum()
@@ -98,7 +101,7 @@ class TextInfilling(Denoiser):
         """Return lengths that add up to each row's total, and how many each row has."""
         expected = totals / self.mean_span
         draws = np.minimum(expected + 4 * np.sqrt(expected / self.mean_span) + 3, most).astype(int)
-        lengths = _poisson(self.mean_span).take(keys_along(rekeyed(keys, 3), draws) >> 32 - _BITS)
+        lengths = _poisson(self.mean_span).take(keys_along(rekeyed(keys, 3), draws) >> (32 - _BITS))
         edges = edges_of(draws)
         lengths[edges[1:][draws > 0] - 1] = totals[draws > 0]  # the last takes whatever is left
         before = edges_of(lengths)

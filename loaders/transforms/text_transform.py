@@ -52,7 +52,7 @@ class TextTransform(Transform):
                 if lengths[row] != MISSING:
                     old[side] = values[starts[row] : starts[row] + lengths[row]].tolist()
             spelled = {x: codecs[x].decode(ids, rows.continues[x][row]) for x, ids in old.items()}
-            texts = {side: own.text for side, own in spelled.items()}
+            texts = {side: spelled[side].text for side in spelled}
             new = {
                 side: codecs[side].encode(
                     text, spelled[side].stand_ins, rows.continues[side][row], langs[group][side]

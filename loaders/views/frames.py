@@ -22,7 +22,7 @@ def to_table(split: View, decoded: bool = False) -> pa.Table:
     # A segment at a time, which is all that a stage may have room for.
     positions = split.parts.positions(np.zeros(1, np.int64), np.arange(len(split)))
     parts = np.split(stored[positions], split.parts.counts.cumsum()[:-1])
-    table = pa.concat_tables(_table(split, own, decoded) for own in parts)
+    table = pa.concat_tables(_table(split, part, decoded) for part in parts)
     return table if split.spans else table.take(positions.argsort())
 
 

@@ -90,9 +90,9 @@ class ViewParts:
         files, sides = self.rows.segments, self.rows.schema.sides
         rows = SegmentedRows(files, self.rows.classes)  # with a reader that no other thread moves
         try:
-            for own in files.portions(self.segments[parts]):
-                rows.reader.hold(np.unique(self.segments[parts[own]]))
-                for part in parts[own].tolist():
+            for portion in files.portions(self.segments[parts]):
+                rows.reader.hold(np.unique(self.segments[parts[portion]]))
+                for part in parts[portion].tolist():
                     stored = self._selection.stored(self.all_positions(part))
                     lengths = [rows.ids[side].lengths(stored) for side in sides]
                     groups = np.full(len(stored), self.groups[part])

@@ -199,10 +199,13 @@ class SegmentCache:
             if name.startswith(f"{SEGMENTS}/") and name not in leased
         }
         over = self._size(leased) + sum(self._size({x}) for x in spare.values()) - room
-        for path in sorted(spare, key=lambda path: path.stat().st_mtime) if over > 0 else ():
-            if over > 0:
-                path.unlink()
-                over -= self._size({spare[path]})
+        if over <= 0:
+            return True
+        for path in sorted(spare, key=lambda path: path.stat().st_mtime):
+            path.unlink()
+            over -= self._size({spare[path]})
+            if over <= 0:
+                break
         return True
 
     def _fetch_all(self, names: Sequence[str], stop: Event) -> None:

@@ -36,14 +36,14 @@ class Lattice:
         choices, chances = self._weighed(distinct, sizes[firsts], alpha)
 
         pieces = np.full(len(symbols), INSIDE, np.int32)
-        places, ends, turn = edges[:-1], edges[1:], 0
+        places, ends, step = edges[:-1], edges[1:], 0
         shifts = edges_of(sizes[firsts])[kinds] - places  # from each word to its distinct one
         while len(places):
-            fractions = (rekeyed(keys, turn) >> np.uint64(40)).astype(np.float32) / 2**24
+            fractions = (rekeyed(keys, step) >> np.uint64(40)).astype(np.float32) / 2**24
             at = places + shifts
             lengths = (chances.take(at, axis=0) > fractions[:, None]).argmax(axis=1)
             pieces[places] = choices[at, lengths]
-            places, turn = places + lengths + 1, turn + 1
+            places, step = places + lengths + 1, step + 1
             going = np.flatnonzero(places < ends)
             places, ends, shifts, keys = places[going], ends[going], shifts[going], keys[going]
         return pieces

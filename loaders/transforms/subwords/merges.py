@@ -77,11 +77,11 @@ class Merges:
             cells[at] = _EMPTY
 
         push(places, np.arange(count).repeat(sizes))
-        first_skips, turn = _first_skips(keys, probability), 0
+        first_skips, pops = _first_skips(keys, probability), 0
         while len(words := np.flatnonzero((best := queue.min(axis=0)) < _SKIPPED)):
-            slots, waits = best.take(words) & 2**_SLOT_BITS - 1, first_skips.take(words) - turn
-            skips = uniform(rekeyed(keys.take(words), turn + 1)) < probability
-            skips, turn = (waits == 0) | (skips & (waits < 0)), turn + 1
+            slots, waits = best.take(words) & 2**_SLOT_BITS - 1, first_skips.take(words) - pops
+            skips = uniform(rekeyed(keys.take(words), pops + 1)) < probability
+            skips, pops = (waits == 0) | (skips & (waits < 0)), pops + 1
             at = slots * np.int64(count) + words
             if self._retries:
                 cells[at] = np.where(skips, cells[at] | _SKIPPED, _EMPTY)
@@ -108,5 +108,5 @@ def _first_skips(keys: Array, probability: float) -> Array:
     """Return how many entries each word takes from its queue before it skips one."""
     if probability in (0, 1):
         return np.full(len(keys), 0 if probability else _EMPTY)
-    turns = np.log1p(-uniform(rekeyed(keys, 0))) / math.log1p(-probability)
-    return np.asarray(turns.clip(0, _EMPTY).astype(np.int64))
+    pops = np.log1p(-uniform(rekeyed(keys, 0))) / math.log1p(-probability)
+    return np.asarray(pops.clip(0, _EMPTY).astype(np.int64))
