@@ -202,7 +202,7 @@ class Artifact(Mapping[str, "Split"]):
         tools: Sequence[Mapping[str, Any]] | None = None,
         arguments: Mapping[str, Any] | None = None,
     ) -> Sentence | None:
-        """A sentence's ids as the build would store them, or None if an edit or the hook drops it.
+        """Return a text's ids as a build would store them, or None if an edit or hook drops it.
 
         A conversation that does not end with the assistant gets the generation prompt. `tools`
         and `arguments` go to the chat template, the latter over those of the dataset.
@@ -229,7 +229,7 @@ class Artifact(Mapping[str, "Split"]):
         hook: bool | None = None,
         fields: Mapping[str, Iterable[Any]] | None = None,
     ) -> "Split":
-        """A split in memory from lists of strings, with this artifact's tokenizers and tags."""
+        """Return a split of these strings in memory, with this artifact's tokenizers and tags."""
         from loaders.split import Split
 
         rows, group = self._preparer.rows(source, target, fields or {}, pair, corpus, hook, name)
@@ -244,7 +244,7 @@ class Artifact(Mapping[str, "Split"]):
         return Preparer(self._manifest, self._recipe, self.tokenizers, folder)
 
     def file_path(self, corpus: str, file: int, lang: str) -> str:
-        """Where the build read a row's text in `lang`, from the row's `corpus` and `file`."""
+        """Return where the build read a row's text in `lang`, given its `corpus` and `file`."""
         return input_path(self._recipe, corpus, file, lang)
 
 

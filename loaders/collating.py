@@ -32,7 +32,7 @@ _MASKED = (
 
 
 def collate(split: Split, **options: Any) -> Collate:
-    """A `collate_fn` that makes PairLoader's batch of a pair split, else MaskedLoader's.
+    """Return a `collate_fn` that makes PairLoader's batch of a pair split, else MaskedLoader's.
 
     It takes those of the loader's options that shape a batch.
     """

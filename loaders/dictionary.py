@@ -71,7 +71,7 @@ class Dictionary:
         return f"Dictionary({len(self):,} entries, {self.special_ids.by_role()})"
 
     def index(self, token: str) -> int:
-        """The token's id, else the unknown id."""
+        """Return the token's id, else the unknown id."""
         id = self._ids.get(token, self.special_ids.unk)
         if id is None:
             raise KeyError(token)
@@ -163,7 +163,7 @@ class Dictionary:
 
 
 def _is_entry(line: str) -> bool:
-    """Of a dict.txt, whatever the file is called."""
+    """Return whether a line is an entry of a dict.txt, whatever its file is called."""
     return re.fullmatch(r"[^{#]\S*(?<!:) \d+", line) is not None
 
 

@@ -24,7 +24,7 @@ def without_url_secrets(text: str) -> str:
 
 
 def hidden_url(url: str) -> str:
-    """As `without_url_secrets`, for text that is one URL and so may hold spaces."""
+    """Hide what `without_url_secrets` does, in text that is one URL and so may hold spaces."""
     scheme, slashes, rest = url.partition("://")
     if _BROKEN_LOGIN.match(slashes + rest):
         return f"{scheme}://{HIDDEN}"

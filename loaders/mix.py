@@ -102,7 +102,7 @@ class Mix:
     # The rest is what loaders read.
 
     def settings(self) -> dict[str, Any]:
-        """As JSON would return them."""
+        """Return the mix's arguments as a state holds them, in the types of JSON."""
         return {
             "sources": list(self.sources),
             "weights": self._weights and dict(self._weights),
@@ -168,7 +168,7 @@ class Mix:
 
 
 def _count(what: str, value: Any) -> int:
-    """1e9 is as good as 10**9."""
+    """Return a count of tokens, or refuse it. 1e9 is as good as 10**9."""
     if number_between(what, value, 1, 2**53) % 1:
         raise InputError(f"{what}={value!r}: give a whole number of tokens.")
     return int(value)

@@ -185,7 +185,7 @@ class PackedOptions(Options):
 
 
 def _warn_of_padding(budget: Budget, view: View, layout: Layout) -> None:
-    """Every document gets the room of its longest draws, however rare those are."""
+    """Warn if rows will be mostly padding, as each document has room for its longest draws."""
     mean, most = (
         layout.extent.used(*table[:, 1:-1].T) @ table[:, -1]
         for table in (budget.mean(view.classes), budget.most(view.classes))

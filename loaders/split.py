@@ -75,7 +75,7 @@ class Split(View, Dataset[Row]):
         corpus: str | Sequence[str] | None = None,
         where: Mapping[str, Any] | None = None,
     ) -> "Split":
-        """The view of the rows that are of these pairs and corpora, and meet these conditions.
+        """Return the view of the rows of these pairs and corpora that meet these conditions.
 
         `where` is by field: a value, a list of values, or a dict of `min`, `max`, `in`, `not_in`.
         """
@@ -90,7 +90,7 @@ class Split(View, Dataset[Row]):
         return view if met.all() else view[met]
 
     def transform(self, *steps: Transform) -> "Split":
-        """The view whose rows a loader draws anew in each epoch, by these steps in turn.
+        """Return the view whose rows a loader draws anew in each epoch, by these steps in turn.
 
         They follow any that this view has. docs/transforms.md describes them.
         """
@@ -100,7 +100,7 @@ class Split(View, Dataset[Row]):
         return replace(self, drawing=Drawing.of(self, [*earlier, *steps]))
 
     def search(self, text: str) -> "pandas.DataFrame":
-        """A line for each row whose ids spell this text, however it was cut into pieces.
+        """Return a line for each row whose ids spell this text, however it was cut into pieces.
 
         docs/tracing.md describes the columns. `split[hits["index"]]` is the view of those rows.
         """
@@ -113,7 +113,7 @@ class Split(View, Dataset[Row]):
         return as_pandas(hits_table(self, hits))
 
     def to_arrow(self) -> "pyarrow.Table":
-        """Each row's ids, lengths, text, languages, origin and fields, in memory."""
+        """Return each row's ids, lengths, text, languages, origin and fields, in memory."""
         from loaders.views.frames import to_table
 
         return to_table(self)
@@ -167,7 +167,7 @@ def _reopen(
 
 
 def _positions(index: Any, size: int) -> Array:
-    """An integer, integers or a mask, as int64 positions from 0."""
+    """Return an integer, integers or a mask, as int64 positions from 0."""
     array = np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index)
     if array.dtype == bool and array.ndim == 1:
         if len(array) != size:

@@ -91,7 +91,10 @@ class Tokenizer:
         return pieces if self.unk_id is None or unk is None else {**pieces, self.unk_id: unk}
 
     def encode(self, text: str, lang: str | None = None) -> list[int]:
-        """Bare ids: no BOS, EOS or tag. Only a spaCy tokenizer of several languages needs lang."""
+        """Return bare ids, with no BOS, EOS or tag.
+
+        Only a spaCy tokenizer of several languages needs `lang`.
+        """
         (pieces,) = self._engine.encode([text], lang or self._lang)
         return list(self._ids[np.asarray(pieces, np.int64)].tolist())
 
@@ -101,7 +104,7 @@ class Tokenizer:
         return self.encode(re.sub(pattern, "", text) if pattern else text, lang)
 
     def decode(self, ids: Iterable[Any], *, strip: bool = True, keep_special: bool = False) -> str:
-        """The text of a list, array or tensor of ids, without BOS, EOS, padding and tags.
+        """Return the text of a list, array or tensor of ids, without BOS, EOS, padding and tags.
 
         With `strip=False` the ids continue earlier output, so a new word keeps its space.
         """
@@ -123,7 +126,7 @@ class Tokenizer:
         return text
 
     def _is_from_text(self, id: int) -> bool:
-        """Whether the engine gives this id to some text, and so can write it as that text."""
+        """Return whether the engine gives this id to some text, and so can decode it."""
         if id not in self._control:
             return id in self._pieces
         return self._pieces.get(id) in self._engine.special_symbols.values()

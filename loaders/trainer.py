@@ -90,7 +90,7 @@ class Trainer(transformers.Trainer):
     def get_batch_samples(
         self, epoch_iterator: Iterator[Any], num_batches: int, device: torch.device
     ) -> tuple[list[Any], Any]:
-        """An optimizer step's batches, and its labels on all ranks."""
+        """Return an optimizer step's batches, and its labels on all ranks."""
         if self._train_batches is None:
             return super().get_batch_samples(epoch_iterator, num_batches, device)
         batches = self._train_batches.take(num_batches)
@@ -196,4 +196,4 @@ class Trainer(transformers.Trainer):
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):
-    """As `Trainer`, and `predict_with_generate` works as in `transformers`."""
+    """A `Trainer` in which `predict_with_generate` works as in `transformers`."""

@@ -30,5 +30,5 @@ class Builder(Protocol):
 
 
 def as_batches(columns: Mapping[str, Sequence[Any]]) -> list[Arrays]:
-    """From each key's values by batch."""
+    """Return a dict for each batch, given each key's list of values by batch."""
     return [dict(zip(columns, b, strict=True)) for b in zip(*columns.values(), strict=True)]

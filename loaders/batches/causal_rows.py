@@ -63,7 +63,10 @@ def causal_framing(split: Split, bos: bool | None, loader: str) -> Framing:
 
 
 def causal_lengths(framing: Framing, *sides: Array) -> Array:
-    """From each side's stored lengths. A source is followed by EOS, unless it is MISSING (-1)."""
+    """Return the rows' places, given each side's stored lengths.
+
+    A source is followed by EOS, unless it is MISSING (-1).
+    """
     lengths = sides[-1] + framing.count
     return lengths + sides[0] + 1 if len(sides) == 2 else lengths
 
@@ -89,7 +92,7 @@ class CausalRows:
         return causal_lengths(self.framing, *(self.data.ids[x].lengths(stored) for x in sides))
 
     def ids(self, stored: Array, skips: Array, lengths: Array) -> Array:
-        """The pieces end to end."""
+        """Return the pieces end to end."""
         bos, eos = self.framing.bos, self.framing.eos
         if bos is not None:
             is_first = skips == 0
@@ -104,7 +107,7 @@ class CausalRows:
     def label_spans(
         self, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
     ) -> tuple[Array, Array, Array]:
-        """Each span's piece, and its start and end within that piece. They ascend.
+        """Return each span's piece, and its start and end within that piece. They ascend.
 
         Where `is_context`, a piece's first token is no label.
         """
@@ -122,7 +125,7 @@ class CausalRows:
     def label_counts(
         self, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
     ) -> Array:
-        """By piece."""
+        """Return the number of labels in each piece."""
         pieces, starts, ends = self.label_spans(stored, skips, lengths, is_context)
         return np.bincount(pieces, ends - starts, len(stored)).astype(np.int64)
 
@@ -142,14 +145,14 @@ class CausalRows:
         return Gathered(values, starts + skips, lengths - skips)
 
     def _prompt_lengths(self, stored: Array) -> Array:
-        """What is only read of a pair: BOS, the source, and as much prompt as the target has."""
+        """Return a pair's places that are no labels: BOS, the source, and the target's prompt."""
         ids = self.data.ids
         lengths: Array = ids[SOURCE].lengths(stored) + 1 + (self.framing.bos is not None)
         return np.asarray(lengths + prompt_lengths(ids, stored))
 
 
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:
-    """The pieces end to end. The last document's EOS lies one past the values."""
+    """Return the pieces end to end. The last document's EOS lies one past the values."""
     if lengths.sum() < LONG * len(lengths):
         return copy_short(values, starts, lengths)
     ends = starts + lengths

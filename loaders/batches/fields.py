@@ -29,12 +29,12 @@ def chosen_fields(fields: Fields, names: Sequence[str]) -> dict[str, Field]:
 
 
 def by_row(fields: Fields, stored: Array, sizes: Array) -> dict[str, list[Any]]:
-    """Each field's values by batch, one for each row."""
+    """Return each field's values by batch, one for each row."""
     return {name: per_batch(_values(field, stored), sizes) for name, field in fields.items()}
 
 
 def by_piece(fields: Fields, pieces: Spans, seq_len: int, sizes: Array) -> dict[str, list[Any]]:
-    """For rows of `seq_len` that are packed from these pieces.
+    """Return each field's values by batch, for rows of `seq_len` that are packed from pieces.
 
     A number is repeated for each token, and is null on padding. A text is listed once for each
     piece of a row.

@@ -17,7 +17,7 @@ from loaders.split import Split
 
 @dataclass(frozen=True)
 class FillerBuilder:
-    """It has a loader's builder make each row as if that were empty, and takes its loss away.
+    """A builder that has the loader's own make each row as if it were empty, without a loss.
 
     No id, text or field of the row reaches the batch, and its `index` is -1.
     """

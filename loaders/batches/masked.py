@@ -38,7 +38,7 @@ class MaskedLayout:
         return self.max_len if self.pad_to_max_len else None
 
     def lengths(self, stored: Array) -> Array:
-        """Lengths in a batch, from stored lengths."""
+        """Return the lengths that rows of these stored lengths have in a batch."""
         return cut_to(stored + self.framing.count, self.max_len)
 
 

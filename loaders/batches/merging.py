@@ -31,7 +31,7 @@ class Merging:
         return cls(pads | dict.fromkeys([TARGET, "target_input", PROMPT], last), time_major)
 
     def batch(self, parts: Parts, rows: int) -> Arrays:
-        """It is as wide as the widest part."""
+        """Return one batch of all the parts' rows, which is as wide as the widest part."""
         if len(parts) == 1:
             return parts[0][1]
         # Packed labels may be the ids themselves.
@@ -49,7 +49,7 @@ class Merging:
         return whole
 
     def batches(self, parts: Parts, sizes: Array) -> list[Arrays]:
-        """Many at once, where all rows have one shape."""
+        """Return batches of `sizes` rows each, from parts whose rows all have one shape."""
         whole, columns = self.batch(parts, int(sizes.sum())), {}
         if ISOLATING[0] in whole:
             positions = whole["position_ids"]

@@ -123,7 +123,7 @@ class PackedBuilder:
 
 
 def isolating(runs: Array, batch_tokens: Array) -> dict[str, list[Any]]:
-    """The arguments, by batch, that keep attention within each run of tokens.
+    """Return the arguments, by batch, that keep attention within each run of tokens.
 
     `transformers` derives its mask from position_ids only without a cache or an attention_mask.
     FlashAttention takes the runs' edges, counted through the batch's rows end to end.

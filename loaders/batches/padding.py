@@ -28,12 +28,12 @@ class Framing:
 
 
 def read(values: Array, places: Array) -> Array:
-    """A place outside the values gives any value, for the caller to overwrite."""
+    """Return the values at these places. One outside gives any value, to be overwritten."""
     return values.take(places, mode="clip") if len(values) else np.zeros(places.shape, values.dtype)
 
 
 def holding(values: Array, *ids: int | None) -> np.dtype[Any]:
-    """The narrowest type for these stored values and these ids."""
+    """Return the narrowest type for these stored values and these ids."""
     return np.promote_types(values.dtype, np.min_scalar_type(max(id or 0 for id in ids)))
 
 
@@ -52,7 +52,7 @@ def rounded_up(lengths: Array, multiple: int) -> Array:
 
 
 def in_rows(values: Array, used: Array, width: int, padding: float) -> Array:
-    """[rows, width], from the first `used` values of each row end to end."""
+    """Return [rows, width], given the first `used` values of each row end to end."""
     if len(values) == len(used) * width:
         return values.reshape(-1, width)
     dtype = np.promote_types(values.dtype, np.min_scalar_type(padding))
@@ -67,7 +67,7 @@ def _item(size: int) -> np.dtype[np.void]:
 
 
 def copy_short(values: Array, starts: Array, lengths: Array) -> Array:
-    """`read` of these ranges end to end, by whole blocks whose excess is then dropped."""
+    """Return `read` of these ranges end to end, by whole blocks whose excess is then dropped."""
     if len(values) < _BLOCK:
         return read(values, expand(starts, lengths))
     counts = -(-lengths // _BLOCK)
@@ -110,8 +110,9 @@ class Grid:
         largest: int = 0,
         is_cut: Array | None = None,
     ) -> Array:
-        """The flat array of the rows at `starts`. Lengths count the framing; 0 is no row at all.
+        """Return the flat array of the rows at `starts`.
 
+        Lengths count the framing; 0 is no row at all.
         Reading whole widths and then overwriting the padding is faster than skipping it.
         `largest` is an id that the caller may yet write there. A row that `is_cut` gets no EOS.
         """
@@ -127,17 +128,20 @@ class Grid:
         return flat
 
     def spread(self, values: Array, padding: int) -> Array:
-        """The flat array of rows that lie end to end. Only a signed type takes padding below 0."""
+        """Return the flat array of rows that lie end to end.
+
+        Only a signed type takes padding below 0.
+        """
         return self.fill(values, edges_of(self.lengths)[:-1], Framing(None, None, padding))
 
     def attention(self) -> Array:
-        """The flat array that is 0 on padding, and else 1."""
+        """Return the flat array that is 0 on padding, and else 1."""
         flat = np.ones(self.size, np.uint8)
         flat[self.padding] = 0
         return flat
 
     def _read(self, values: Array, starts: Array, flat: Array) -> None:
-        """Each row's whole width from its start, copied as one item of that many bytes."""
+        """Copy each row's whole width from its start into `flat`, as one item of so many bytes."""
         firsts = self._firsts[:-1]
         inside = (np.minimum.reduceat(starts, firsts) >= 0) & (
             np.maximum.reduceat(starts + self.widths, firsts) <= len(values)
@@ -154,5 +158,5 @@ class Grid:
                 flat[low:high] = read(values, row_starts[:, None] + np.arange(width)).ravel()
 
     def matrices(self, flat: Array) -> list[Array]:
-        """[rows, width] views of a flat array, one for each batch."""
+        """Return [rows, width] views of a flat array, one for each batch."""
         return [flat[low:high].reshape(shape) for low, high, shape in self._batches]

@@ -45,7 +45,7 @@ class PairLayout:
         return widths
 
     def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
-        """Lengths in a batch, from stored lengths."""
+        """Return the lengths that sides of these stored lengths have in a batch."""
         source, target = self.whole_lengths(source, target)
         return cut_to(source, self.max_len), cut_to(target, self.max_len)
 
@@ -126,7 +126,7 @@ class PairBuilder:
             batch["target_input"].flat[1:] = self.layout.target.pad
 
     def label_counts(self, rows: BatchRows) -> Array:
-        """`target_len`, without a BOS. A prompt counts, as it is part of `target`."""
+        """Return `target_len`, without a BOS. A prompt counts, as it is part of `target`."""
         return self._lengths(rows)[1] - (self.layout.target.bos is not None)
 
     def token_counts(self, rows: BatchRows) -> Array:
@@ -147,7 +147,7 @@ class PairBuilder:
         return shifted
 
     def _prompts(self, stored: Array, targets: Gathered, sizes: Array) -> tuple[list[Array], Array]:
-        """Each batch's matrix, and each row's length."""
+        """Return each batch's matrix, and each row's length."""
         layout = self.layout
         grid = Grid(cut_to(layout.prompt_lengths(self.data, stored), layout.max_len), sizes)
         framing = Framing(layout.target.bos, None, layout.target.pad)

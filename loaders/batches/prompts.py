@@ -24,7 +24,7 @@ def require_shared_ids(split: Split, what: str) -> None:
 def joined(
     ids: Mapping[str, Column], stored: Array, columns: Sequence[str], eos: int | None
 ) -> Gathered:
-    """Each row's columns end to end, with EOS after its source if it has one."""
+    """Return each row's columns end to end, with EOS after its source if it has one."""
     parts = {column: ids[column].gather(stored) for column in columns}
     widths = {column: part.lengths + (column == SOURCE) for column, part in parts.items()}
     edges = edges_of(np.sum(list(widths.values()), axis=0))

@@ -61,7 +61,7 @@ def require_columns(split: Split, loader: str, *columns: str) -> None:
 
 
 def special_id(split: Split, column: str, role: str, purpose: str) -> int:
-    """The id of a role that the loader cannot do without."""
+    """Return the id of a role that the loader cannot do without."""
     found: int | None = getattr(split.tokenizers[column], f"{role}_id")
     if found is None:
         raise InputError(

@@ -26,7 +26,7 @@ class Separators:
 
     @classmethod
     def of(cls, option: object, split: Split, seq_len: int) -> "Separators | None":
-        """From WindowLoader's `sep_padding`."""
+        """Return the separators that WindowLoader's `sep_padding` asks for, or refuse it."""
         if option is None or option is False:
             return None
         given, names = {} if option is True else option, [field.name for field in fields(cls)]
@@ -61,14 +61,17 @@ class Separators:
         )
 
     def longest(self, seq_len: int) -> int:
-        """The most windows in a run. It is shorter than a block wherever a block has room."""
+        """Return the most windows in a run.
+
+        It is shorter than a block wherever a block has room.
+        """
         return max(1, seq_len // self.window - 2)
 
     def text_share(self, seq_len: int) -> float:
         return 1 / (1 + self.probability * (1 + self.longest(seq_len)) / 2)
 
     def insert(self, text: Array, keys: Array, seq_len: int) -> Array:
-        """[rows, width] text with runs put in, cut to the same width. `keys` is [rows]."""
+        """Return [rows, width] text with runs put in, cut to the same width. `keys` is [rows]."""
         rows, width = text.shape
         count = -(-width // self.window)
         draws = keys_for(keys[:, None], np.arange(count))  # [rows, count]

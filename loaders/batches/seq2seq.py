@@ -40,7 +40,7 @@ class Seq2SeqLayout:
         return widths
 
     def lengths(self, source: Array, target: Array) -> tuple[Array, Array]:
-        """Lengths in a batch, from stored lengths."""
+        """Return the lengths that sides of these stored lengths have in a batch."""
         return self.length(SOURCE, source), self.length(TARGET, target)
 
 

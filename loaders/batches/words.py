@@ -29,7 +29,7 @@ class WordMarks:
         return cls(is_text & is_open, is_text & continues)
 
     def firsts(self, ids: Array, row_starts: Array) -> Array:
-        """For each place of rows that lie end to end, the place where its word starts."""
+        """Return, for each place of rows that lie end to end, the place where its word starts."""
         places = np.arange(len(ids))
         places[1:][self.is_open.take(ids[:-1]) & self.continues.take(ids[1:])] = 0
         places[row_starts] = row_starts

@@ -34,12 +34,12 @@ class Column(Protocol):
     """All that a batch builder asks of rows of any length."""
 
     def lengths(self, rows: Array) -> Array:
-        """int64 [rows]; MISSING for a null."""
+        """Return int64 [rows], with MISSING for a null."""
 
     def gather(
         self, rows: Array, skips: Array | None = None, most: Array | int | None = None
     ) -> Gathered:
-        """The rows without their first `skips` values. The caller reads at most `most` of each."""
+        """Return the rows less their first `skips` values. The caller reads `most` of each."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Ragged:
         return self.values[self.offsets[row] : self.offsets[row + 1]]
 
     def string(self, row: int) -> str:
-        """A row of UTF-8 bytes, as text."""
+        """Return a row of UTF-8 bytes, as text."""
         return self[row].tobytes().decode()
 
     def lengths(self, rows: Array) -> Array:
@@ -101,7 +101,7 @@ class ScalarColumn(ABC):
 
     @abstractmethod
     def take(self, rows: Array) -> tuple[Array, Array]:
-        """The rows' values, and whether each is null."""
+        """Return the rows' values, and whether each is null."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def one_row(column: Column, row: int) -> Array | None:
 
 
 def strings(column: Column, rows: Array) -> list[str | None]:
-    """Rows of UTF-8 bytes, as text."""
+    """Return rows of UTF-8 bytes, as text."""
     values, starts, lengths = column.gather(rows)
     return [
         None if length == MISSING else values[start : start + length].tobytes().decode()
@@ -139,5 +139,5 @@ def python_values(field: Field, rows: Array) -> list[Any]:
 
 
 def narrowest(largest: int) -> np.dtype[Any]:
-    """The stored type of integers from 0 to `largest`."""
+    """Return the stored type of integers from 0 to `largest`."""
     return np.dtype("<u2" if largest < 2**16 else "<u4" if largest < 2**32 else "<i8")

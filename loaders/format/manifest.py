@@ -78,7 +78,7 @@ class Stored:
 
 
 def segment_name(stored: Stored) -> str:
-    """By content, so that a segment keeps its name from version to version."""
+    """Name a segment by its content, so that it keeps its name from version to version."""
     return f"{SEGMENTS}/{stored.blake3[:32]}.safetensors"
 
 
@@ -189,7 +189,7 @@ def _version(content: dict[str, Any]) -> str:
 
 
 def _parsed(kind: type[T], stored: dict[str, Any], **ready: Any) -> T:
-    """A dataclass from those of its fields that are stored. `ready` are parsed already."""
+    """Return a dataclass from those of its fields that are stored. `ready` are parsed already."""
     assert is_dataclass(kind)
     names = [x.name for x in fields(kind) if x.name in stored and x.name not in ready]
     return kind(**{name: _tuples(stored[name]) for name in names} | ready)
@@ -202,7 +202,7 @@ def _tuples(value: Any) -> Any:
 
 
 def read_document(folder: Path) -> dict[str, Any]:
-    """manifest.json as it stands, recipe included."""
+    """Return manifest.json as it stands, recipe included."""
     return _document(_content(folder / MANIFEST), folder / MANIFEST)
 
 
@@ -242,7 +242,7 @@ def damaged(path: Path, fault: str) -> InputError:
 
 
 def digest(path: Path, threads: int = 1) -> str:
-    """What `b3sum` prints. BLAKE3 is a tree hash, so one large file can use many threads."""
+    """Return what `b3sum` prints. BLAKE3 is a tree hash, so one large file can use many threads."""
     hasher = blake3(max_threads=threads)
     with path.open("rb", buffering=0) as file:
         while block := file.read(threads << 20):

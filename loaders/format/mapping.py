@@ -34,7 +34,7 @@ def map_array(path: Path) -> Array:
 def map_files(
     paths: Sequence[Path], sizes: Sequence[int], zeros: int, release: Callable[[], object]
 ) -> tuple[Array, list[int]]:
-    """A read-only uint8 array that starts with `zeros` zeros, and where each file starts in it.
+    """Return a read-only uint8 array of `zeros` zeros and the files, and where each file starts.
 
     `release` is called when no view of the array is left.
     """

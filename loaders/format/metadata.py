@@ -62,7 +62,7 @@ def input_name(file: Mapping[str, Any]) -> str:
 
 
 def flattened(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """By dotted key, without what is unset: None and empty lists."""
+    """Return the values by dotted key, without what is unset: None and empty lists."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):

@@ -27,7 +27,7 @@ _BLOCK = 4096
 
 
 def in_blocks(size: Any) -> Any:
-    """The room that files of these sizes take."""
+    """Return the room that files of these sizes take."""
     return -(-size // _BLOCK) * _BLOCK
 
 
@@ -80,7 +80,10 @@ class Origin(ABC):
     def _start(self, name: str, size: int) -> bytes: ...
 
     def copy(self, name: str, target: Path, stored: Stored | None) -> None:
-        """With write(), never through a map, so a full folder is an error and not a SIGBUS."""
+        """Copy a file, and check its digest.
+
+        It is written, and never mapped, so that a full folder is an error and not a SIGBUS.
+        """
         for _ in range(self.attempts):
             self._copy(name, target)
             if stored is None or digest(target) == stored.blake3:

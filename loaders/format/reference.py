@@ -43,7 +43,7 @@ def check_local(reference: str | os.PathLike[str]) -> None:
 
 
 def resolve(reference: str | os.PathLike[str]) -> Path:
-    """The absolute folder of a reference. An artifact's own folder is a reference too."""
+    """Return the absolute folder of a reference. An artifact's own folder is a reference too."""
     check_local(reference)
     path = Path(reference).expanduser().absolute()
     if (path / MANIFEST).is_file() or path.name in versions(path.parent):

@@ -59,7 +59,7 @@ class Dropped:
 
 
 def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
-    """Rows.classes and Rows.order, from each row's group and its length on each side."""
+    """Return Rows.classes and Rows.order, given each row's group and its length on each side."""
     keys = [groups, *lengths]
     # NumPy sorts 16-bit keys by radix, several times faster than wider ones.
     order = np.lexsort([(k + 1).astype(narrowest(int(k.max(initial=0)) + 1)) for k in keys[::-1]])
@@ -74,7 +74,7 @@ def classify(groups: Array, lengths: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def merged_classes(tables: Sequence[Array]) -> Array:
-    """The class table of all their rows."""
+    """Return the class table of all their rows."""
     table = np.concatenate(tables)
     table = table[np.lexsort(table[:, -2::-1].T)]
     starts = np.flatnonzero((np.diff(table[:, :-1], axis=0, prepend=-2) != 0).any(axis=1))

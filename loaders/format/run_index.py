@@ -17,13 +17,13 @@ class RunIndex:
         self._counts = starts.searchsorted(firsts, "right")  # by bucket: the runs started by then
 
     def runs(self, places: Array) -> Array:
-        """The last run that starts at or before each place; -1 where none does."""
+        """Return the last run that starts at or before each place; -1 where none does."""
         counts = self._counts.take(places >> self._shift, mode="clip")
         late = np.flatnonzero(places >= self._nexts.take(counts))
         counts[late] = self._starts.searchsorted(places[late], "right")
         return np.asarray(counts - 1)
 
     def locate(self, places: Array) -> tuple[Array, Array]:
-        """And how far into its run each place lies."""
+        """Return the run that holds each place, and how far into it the place lies."""
         runs = self.runs(places)
         return runs, places - self._starts.take(runs)

@@ -16,7 +16,7 @@ from loaders.format.reference import LAST, TAGS, is_version
 
 
 def object_key(home: str, name: str) -> str:
-    """Within the store, of a file of the version at `home`."""
+    """Return the key, within the store, of a file of the version at `home`."""
     folder, _, file = name.partition("/")
     return f"{POOL}/{file}" if folder == SEGMENTS else f"{home}/{name}"
 

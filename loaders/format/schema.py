@@ -88,7 +88,7 @@ class Schema:
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        """By side."""
+        """The role of each side."""
         return tuple(column.role for column in self.columns if column.role)
 
     @property
@@ -116,7 +116,7 @@ class Schema:
         return [name for name, spec in self.of_kind("spans").items() if spec.side == side]
 
     def side_number(self, name: str) -> int:
-        """Of a column of ids: its side's position in `sides`."""
+        """Return the position in `sides` of the side that a column of ids belongs to."""
         return self.sides.index(self.of_kind("ids")[name].side)
 
 
@@ -170,5 +170,5 @@ def require_fields(option: str, names: Iterable[str], fields: Collection[str]) -
 
 
 def prefixed(column: str, what: str) -> str:
-    """`source_ids`, `source_len` and so on. A dataset of one side needs no prefix."""
+    """Return `source_ids`, `source_len` and so on. A dataset of one side needs no prefix."""
     return what if column == TEXT else f"{column}_{what}"

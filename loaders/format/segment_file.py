@@ -18,7 +18,7 @@ _TYPES = {name: np.dtype(dtype) for dtype, name in _NAMES.items()}
 
 
 def packed(arrays: Mapping[str, Array], reasons: Sequence[str]) -> tuple[bytes, list[memoryview]]:
-    """The file's head, which ends with the class table if there is one, and the rest."""
+    """Return the file's head, which ends with the class table if there is one, and the rest."""
     # Wide types first, so that every array is aligned with no gap.
     names = sorted(arrays, key=lambda name: (name != CLASSES, -arrays[name].itemsize, name))
     header: dict[str, Any] = {"__metadata__": {"reasons": json.dumps(reasons)}} if reasons else {}
@@ -58,7 +58,7 @@ class SegmentFile:
         return list(json.loads(self._header["__metadata__"]["reasons"]))
 
     def start(self, name: str) -> int | None:
-        """The byte at which an array starts, if there is one of that name."""
+        """Return the byte at which an array starts, if there is one of that name."""
         entry = self._header.get(name.removesuffix(".npy"))
         return None if entry is None else self._first + int(entry["data_offsets"][0])
 

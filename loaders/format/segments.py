@@ -34,7 +34,7 @@ class SegmentReader:
         self.held = self.segments.open(numbers)
 
     def locate(self, rows: Array) -> LocatedRows | None:
-        """None where they must be copied with `visit`.
+        """Return where the rows are mapped, or None if they must be copied with `visit`.
 
         A mapped file keeps its room in a stage. Whoever kept one while waiting for room for the
         next could stop every process of the node.
@@ -61,7 +61,7 @@ class SegmentReader:
             del found
 
     def take(self, name: str, rows: Array) -> Array:
-        """Of an array that has a value for each row."""
+        """Return the rows' values in an array that has one for each row."""
         if found := self.locate(rows):
             return found.take(name)
         values = np.empty(len(rows), self.segments.types[name])
@@ -130,7 +130,7 @@ class SegmentedScalars(_SegmentedColumn, ScalarColumn):
 
 @dataclass(frozen=True)
 class SegmentedNumbers:
-    """As an array of the split: `numbers[rows]`."""
+    """One number for each row of a split, which is read as `numbers[rows]`."""
 
     reader: SegmentReader
     name: str

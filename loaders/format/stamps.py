@@ -12,7 +12,7 @@ def is_settled(status: os.stat_result) -> bool:
 
 
 def stamp(status: os.stat_result) -> str:
-    """Equal for as long as a path leads to one file, and that is not written to.
+    """Return a text that stays equal while a path leads to one file, and none writes to that.
 
     No tool can set ctime back. Two files may agree in size and times, but not in their inode.
     """

@@ -19,7 +19,7 @@ def is_tabbed(line: str) -> bool:
 
 
 def tabbed(lines: Sequence[str], path: object) -> tuple[list[str], list[int]]:
-    """Tokens and counts, by id, of OpenNMT's vocabulary or SentencePiece's .vocab."""
+    """Return tokens and counts, by id, of OpenNMT's vocabulary or SentencePiece's .vocab."""
     entries: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
         token, _, value = line.rstrip().rpartition("\t")
@@ -41,7 +41,7 @@ def tabbed(lines: Sequence[str], path: object) -> tuple[list[str], list[int]]:
 
 
 def by_id(text: str, path: Path) -> list[str]:
-    """The tokens of Marian's JSON or YAML, which gives each its id."""
+    """Return the tokens of Marian's JSON or YAML, which gives each its id."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 

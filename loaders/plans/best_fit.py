@@ -9,7 +9,7 @@ from loaders.format.columns import Array
 
 
 def best_fit(lengths: Array, counts: Array, seq_len: int) -> Iterator[tuple[Counter[int], int]]:
-    """Patterns that use up `counts`: how many of each length are in a row, and the rows like it.
+    """Yield patterns that use up `counts`: how many of each length a row has, and the rows like it.
 
     `lengths` ascend from 1 or more to `seq_len` at most. Each row starts with the longest that is
     left. Textbook best fit would go on with the next longest, and leaves several percent empty
@@ -29,7 +29,7 @@ def best_fit(lengths: Array, counts: Array, seq_len: int) -> Iterator[tuple[Coun
 
 
 def _sums(lengths: Array, seq_len: int) -> Array:
-    """bool [seq_len + 1]: which numbers are sums of these lengths, each used as often as needed."""
+    """Return bool [seq_len + 1]: which numbers are sums of these lengths, with any repeats."""
     bits, every = 1, (2 << seq_len) - 1
     for length in lengths.tolist():
         if not bits >> length & 1:
@@ -40,7 +40,7 @@ def _sums(lengths: Array, seq_len: int) -> Array:
 
 
 def _fill_row(lengths: Array, left: Array, is_sum: Array) -> Counter[int]:
-    """One row's lengths, which it takes from `left`."""
+    """Return one row's lengths, which it takes from `left`."""
     pattern, room, length = Counter[int](), len(left) - 1, int(lengths[-1])
     while length:
         # Far from the row's end, any number of them leaves a sum.
@@ -53,7 +53,10 @@ def _fill_row(lengths: Array, left: Array, is_sum: Array) -> Counter[int]:
 
 
 def _next_length(lengths: Array, left: Array, is_sum: Array, room: int) -> int:
-    """0 if none fits. It aims at few and equal parts, which spares the short ones for gaps."""
+    """Return the row's next length, or 0 if none fits.
+
+    It aims at few and equal parts, which spares the short ones for gaps.
+    """
     fitting = lengths[: lengths.searchsorted(room, "right")]
     if not len(fitting := fitting[left[fitting] > 0]):
         return 0

@@ -58,10 +58,10 @@ def arrange(groups: Array, sizes: Array, window_bytes: int, key: int | None) -> 
         points = np.empty(len(sizes))
         edges = list(pairwise(changes(groups).tolist()))
         # Each group starts at another point, or all that have one segment would meet half way.
-        phases = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
-        for (first, end), phase in zip(edges, phases, strict=True):
+        places = keys_for(derive(key, "phases"), np.arange(len(edges))).argsort()
+        for (first, end), place in zip(edges, places, strict=True):
             members = first + _spread(end - first, count, derive(key, int(groups[first])))
-            points[members] = _points(sizes[members], (phase + 0.5) / len(edges))
+            points[members] = _points(sizes[members], (place + 0.5) / len(edges))
         order = points.argsort(kind="stable")
     windows = (_points(sizes[order], 0.5) * count).astype(np.int64)
     return [np.sort(order[low:high]) for low, high in pairwise(changes(windows).tolist())]

@@ -17,7 +17,7 @@ _CANDIDATES = 48
 
 
 def spread(indices: Array, size: int, key: int) -> Array:
-    """Where the key's permutation of range(size) sends each index: a fixed stride, round a ring."""
+    """Return where the key's order of range(size) sends each index: a stride round a ring."""
     return _strides(indices, _stride(size, key), derive(key, "first") % size, size)
 
 
@@ -66,7 +66,7 @@ def _stride(size: int, key: int) -> int:
 
 
 def _unevenness(stride: int, size: int) -> int:
-    """The sum of the continued fraction's terms, which bounds how uneven any stretch can be."""
+    """Return the sum of the continued fraction's terms, which bounds any stretch's unevenness."""
     total = 0
     while stride:
         total, size, stride = total + size // stride, stride, size % stride

@@ -137,7 +137,7 @@ class _Patterns:
         )
 
     def members(self, rows: Array) -> tuple[Array, Array, Array]:
-        """Each piece's length and its number among those of that length; each row's pieces."""
+        """Return each piece's length and its number among its like, and each row's pieces."""
         pattern, in_pattern = locate(self.row_edges, rows)
         first = self._entry_edges[pattern]
         entries = self._entry_edges[pattern + 1] - first

@@ -25,7 +25,7 @@ _PRECISION = 2**45
 
 
 def whole_rates(rates: Sequence[Fraction]) -> tuple[int, ...]:
-    """Whole numbers in the same proportions: exactly, unless they would be too long."""
+    """Return whole numbers in the same proportions: exactly, unless they would be too long."""
     scale = math.lcm(*(rate.denominator for rate in rates))
     whole = [rate.numerator * (scale // rate.denominator) for rate in rates]
     common = math.gcd(*whole) or 1
@@ -53,7 +53,7 @@ class Interleaving:
         self._block = lru_cache(4)(partial(_block, common, among_rare, self._size, memory))
 
     def at(self, turns: Array) -> tuple[Array, Array]:
-        """The source of each turn, and how many turns it had before."""
+        """Return the source of each turn, and how many turns it had before."""
         sources, numbers = np.empty_like(turns), np.empty_like(turns)
         blocks, within = np.divmod(turns, self._size)
         for number, run in equal_runs(blocks) if len(turns) else ():
@@ -62,7 +62,7 @@ class Interleaving:
         return sources, numbers
 
     def before(self, turn: int) -> Array:
-        """How many turns each source had before this one."""
+        """Return how many turns each source had before this one."""
         block = self._block(turn // self._size)
         had = np.bincount(block.sources[: turn % self._size], minlength=len(self.rates))
         return block.before + had
@@ -72,7 +72,7 @@ class Interleaving:
         return max(0, (count - 2) * self._total // self.rates[source])
 
     def needed(self, source: int, count: int) -> int:
-        """The fewest turns that hold `count` of this source's."""
+        """Return the fewest turns that hold `count` of this source's."""
         low, high = self.earliest(source, count), (count + 2) * self._total // self.rates[source]
         while low < high:
             middle = (low + high) // 2
@@ -130,7 +130,7 @@ def _block(
 
 
 def _earliest_first(keys: list[int], opened: list[int]) -> list[int]:
-    """For each turn, the least unused key among the first `opened`."""
+    """Return, for each turn, the least unused key among the first `opened`."""
     waiting: list[int] = []
     chosen, seen = [], 0
     for stop in opened:

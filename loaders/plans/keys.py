@@ -16,7 +16,7 @@ _ROUNDS = 3
 
 
 def derive(*parts: int | str) -> int:
-    """A 64-bit key from a seed, an epoch and the name of its use."""
+    """Return a 64-bit key from a seed, an epoch and the name of its use."""
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
 
 
@@ -53,7 +53,7 @@ class Keys:
 
 
 def scramble(values: Array) -> Array:
-    """uint64 values, hashed in index. The high bits are the best."""
+    """Hash uint64 values in place, and return them. The high bits are the best."""
     values *= _ODD[0]
     values ^= values >> _HALF
     values *= _ODD[1]
@@ -61,14 +61,14 @@ def scramble(values: Array) -> Array:
 
 
 def keys_for(key: int | Array, numbers: Array) -> Array:
-    """An independent uint64 key for each number."""
+    """Return an independent uint64 key for each number."""
     keys = scramble(numbers.astype(np.uint64) + np.uint64(key))
     keys ^= keys >> _HALF
     return keys
 
 
 def keys_along(keys: Array, counts: Array) -> Array:
-    """A uint32 for each of the first `counts` numbers under each key, end to end.
+    """Return a uint32 for each of the first `counts` numbers under each key, end to end.
 
     This runs once per token, where 32 bits are several times faster than 64.
     """
@@ -82,7 +82,7 @@ def keys_along(keys: Array, counts: Array) -> Array:
 
 
 def below(keys: Array, limit: int | Array) -> Array:
-    """An int64 from 0 up to `limit` for each key."""
+    """Return an int64 from 0 up to `limit` for each key."""
     drawn: Array = (keys >> np.uint64(1)).view(np.int64) % limit
     return drawn
 
@@ -94,8 +94,9 @@ def uniform(keys: Array) -> Array:
 
 
 def permute(indices: Array, size: int | Array, key: int | Array) -> Array:
-    """Where the key's permutation of range(size) sends each index. It is computed, never stored.
+    """Return where the key's permutation of range(size) sends each index.
 
+    It is computed, never stored.
     The indices lie on a near-square grid whose last line may be short. Each round turns every
     line, then every column, by a keyed amount. A turn is one-to-one whatever its length, so
     nothing lands outside and has to be retried, and each index may have its own size and key.

@@ -55,17 +55,17 @@ class Phase:
 
 
 class Phases:
-    """They are worked out only as far as they are asked for."""
+    """A mix's phases, which are worked out only as far as they are asked for."""
 
     def __init__(
         self, schedule: Stages, means: Sequence[Fraction], limits: Array, start: Clock
     ) -> None:
-        """By source: the mean tokens in a unit, and how many turns it may still have."""
+        """`means` has each source's mean tokens in a unit, and `limits` the turns it has left."""
         self._schedule, self._means, self.limits = schedule, means, limits
         self._phases, self._lock = [self._phase(0, start, np.zeros_like(limits))], Lock()
 
     def at(self, turns: Array) -> tuple[Array, Array]:
-        """The source of each turn, and how many turns it has had before."""
+        """Return the source of each turn, and how many turns it has had before."""
         self.holding(int(turns.max()))
         phases, sources, units = self._phases[:], np.empty_like(turns), np.empty_like(turns)
         numbers = np.searchsorted([phase.end for phase in phases], turns, "right")
@@ -88,7 +88,7 @@ class Phases:
         return phase.first + needed - 1 - phase.clock.turn
 
     def turn_at(self, tokens: float, at_most: int = NEVER) -> int:
-        """The turn that is nearest to this time, or else the end of the last source."""
+        """Return the turn that is nearest to this time, or else the end of the last source."""
         phase = self._first_that(
             lambda phase: at_most < phase.end or tokens <= phase.clock_at(phase.end).tokens
         )
@@ -96,7 +96,7 @@ class Phases:
         return min(phase.first + max(turns, 0), at_most)
 
     def drop_outs(self, turn: int) -> Iterator[tuple[int, float]]:
-        """The sources that have reached their limit by this turn, and the time of that."""
+        """Yield the sources that have reached their limit by this turn, and the time of that."""
         self.holding(turn)
         was_spent = self.limits <= 0
         for phase in (phase for phase in self._phases[1:] if phase.first <= turn):
@@ -105,7 +105,10 @@ class Phases:
             was_spent = is_spent
 
     def _first_that(self, holds: Callable[[Phase], bool]) -> Phase:
-        """It holds of all later ones too. The last phase has no end, and always counts."""
+        """Return the first phase that passes a test, or else the last, which has no end.
+
+        The test must hold of all later phases too.
+        """
         if not holds(self._phases[-1]):
             with self._lock:
                 while not holds(last := self._phases[-1]) and last.end < NEVER:

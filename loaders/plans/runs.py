@@ -12,20 +12,20 @@ NEVER = 2**62  # a count that no run reaches
 
 
 def edges_of(counts: Array) -> Array:
-    """int64 [runs + 1]: where each run starts when they lie end to end, then where they end."""
+    """Return where runs start, end to end, and then where they end: 2 and 3 give 0, 2, 5."""
     edges = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=edges[1:])
     return edges
 
 
 def locate(edges: Array, indices: Array) -> tuple[Array, Array]:
-    """The run that holds each index, and how far into it the index lies."""
+    """Return the run that holds each index, and how far into it the index lies."""
     run = edges.searchsorted(indices, "right") - 1
     return run, indices - edges[run]
 
 
 def expand(starts: Array, counts: Array) -> Array:
-    """range(start, start + count) for each run, end to end."""
+    """Return range(start, start + count) for each run, end to end."""
     numbers: Array = (starts - (counts.cumsum() - counts)).repeat(counts)
     numbers += np.arange(len(numbers))
     return numbers
@@ -37,7 +37,7 @@ def numbered(counts: Array) -> Array:
 
 
 def changes(*columns: Array) -> Array:
-    """The edges of the runs in which no column changes."""
+    """Return the edges of the runs in which no column changes."""
     edge = np.zeros(len(columns[0]) + 1, bool)
     edge[0] = edge[-1] = True
     for column in columns:
@@ -46,7 +46,7 @@ def changes(*columns: Array) -> Array:
 
 
 def overlaps(edges: Array, starts: Array, lengths: Array) -> tuple[Array, Array, Array]:
-    """Stretches cut at `edges`: each piece's run, its start within that run, and its length."""
+    """Cut stretches at `edges`, and return each piece's run, its start in that, and its length."""
     first, skips = locate(edges, starts)
     counts = edges.searchsorted(starts + lengths) - first
     runs = expand(first, counts)

@@ -77,7 +77,7 @@ class PassUnits:
 
 
 class Source:
-    """Its units count from 0 at its start. Only the first pass may be partial."""
+    """The units of all passes over some rows, from 0. Only the first pass may be partial."""
 
     def __init__(self, dealer: Dealer, start: PassStart) -> None:
         self.dealer, self.start, self.epoch = dealer, start, start.keys.epoch

@@ -133,7 +133,7 @@ class Steps:
 
     @cached_property
     def _last_round(self) -> Chunk:
-        """Its pieces. There are fewer than a round needs only if there are fewer rows."""
+        """The last round's pieces. There are fewer than it needs only if there are fewer rows."""
         end = len(self.plan)
         batches = np.arange(end - (end - self.first) % self.round, end)
         sizes = self.plan.sizes(batches) - self.skip * (batches == self.first)

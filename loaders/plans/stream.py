@@ -25,7 +25,7 @@ _BLOCK = 1024  # runs
 
 
 class Stream:
-    """Without a key, the documents stay in order.
+    """A window's documents end to end. Without a key, they stay in order.
 
     With `halves_key`, that key deals the blocks. A block's middle document and its middle row then
     stay where they are, and the others are shuffled on their own side of those.

@@ -31,7 +31,10 @@ def checked_device(device: str | int | torch.device | None) -> torch.device:
 
 
 def tensors(batch: Arrays) -> Batch:
-    """Contiguous int64 or float64 tensors, each with memory of its own. Strings pass through."""
+    """Return contiguous int64 or float64 tensors, each with memory of its own.
+
+    Strings pass through.
+    """
     return {
         name: torch.from_numpy(
             value.astype(_FLOAT64 if value.dtype.kind == "f" else _TYPES.get(name, _INT64), "C")

@@ -122,18 +122,18 @@ class Loader:
         return BatchSampler(EpochListener(self._progress))
 
     def __len__(self) -> int:
-        """The steps of the whole current epoch, the same on every rank."""
+        """Return the steps of the whole current epoch, the same on every rank."""
         run, start = self._run, self._clamped(Position(self.epoch))
         steps, _ = run.steps(run.ranks_from(start, self._sharing_ranks()[1]), start)
         return -(-start.batch // steps.round) * steps.accumulate + len(steps)
 
     def __iter__(self) -> Generator[Batch, None, None]:
-        """The rest of the epoch. On `train` it goes on from the last loop; evaluation restarts."""
+        """Yield the rest of the epoch. `train` goes on from the last loop; evaluation restarts."""
         self._progress.expect_loop()
         return self._one_epoch()
 
     def peek(self) -> Batch:
-        """The batch that the running loop gives next, or else a new loop. Nothing moves."""
+        """Return the batch that the running loop gives next, or else a new loop. Nothing moves."""
         progress = self._progress
         position = progress.position if progress.loops else progress.start(self._setup.train)
         if not self._has_step(position):  # with drop_last, fewer ranks may leave no whole step
@@ -143,7 +143,7 @@ class Loader:
         return self._first_batch(self._rank_epoch(position))
 
     def forever(self) -> Generator[Batch, None, None]:
-        """Epoch after epoch, until a mix runs out.
+        """Yield the batches of epoch after epoch, until a mix runs out.
 
         It follows set_epoch(), restart() and load_state_dict() from its next batch.
         """
@@ -209,7 +209,7 @@ class Loader:
         self._omissions = self._omissions.going_on_from(now).excluding(exclusion)
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the loop's last batch: small, JSON-safe, equal on ranks."""
+        """Return the position after the loop's last batch: small, JSON-safe, equal on ranks."""
         run, position = self._run, self._clamped(self._progress.position)
         period = run.period_up_to(self._rank_changes(position), position)
         history = replace(run.history, periods=(*run.history.periods[:-1], period))
@@ -236,7 +236,7 @@ class Loader:
         self._progress.jump(position, is_restored=True)
 
     def trace(self, batch: int, epoch: int | None = None) -> "pandas.DataFrame":
-        """A line for each stored row in a batch: where it was read, and its fields.
+        """Return a line for each stored row in a batch: where it was read, and its fields.
 
         `batch` counts the batches of all ranks from the start of `epoch`, by default the epoch of
         the last batch taken. Nothing moves, and no batch is built.
@@ -246,7 +246,10 @@ class Loader:
         return traced(self._timeline(), self._position_named(batch, epoch))
 
     def batch(self, batch: int, epoch: int | None = None) -> Batch:
-        """Any rank's batch, by the number that `trace` takes, as it came or will. Nothing moves."""
+        """Return any rank's batch, by the number that `trace` takes, as it came or will.
+
+        Nothing moves.
+        """
         position = self._position_named(batch, epoch)
         run, ranks = self._timeline().holding(position)
         steps, number = run.steps(ranks, position)
@@ -263,7 +266,7 @@ class Loader:
         epoch: int | None = None,
         batches: range | None = None,
     ) -> "pandas.DataFrame":
-        """A line for each time that a batch has one of these rows, or a piece of one.
+        """Return a line for each time that a batch has one of these rows, or a piece of one.
 
         `index` has their numbers in the split, or in that source of a mix. It looks from the run's
         start to the end of the last batch's epoch, or else in that `epoch` or those `batches`.
@@ -281,7 +284,7 @@ class Loader:
         return steps_of(self._timeline(), member, positions, first, end)
 
     def account(self) -> "pandas.DataFrame":
-        """What all ranks have had so far of each source and corpus, with its licence."""
+        """Return what all ranks have had so far of each source and corpus, with its licence."""
         from loaders.lookups.account import account
 
         return account(self._timeline(), self._clamped(self._progress.position).next_batch)
@@ -309,7 +312,7 @@ class Loader:
         self._progress.jump(Position(epoch))
 
     def _sharing_ranks(self) -> tuple[int, int]:
-        """This process's rank among those that share out the rows, and their number."""
+        """Return this process's rank among those that share out the rows, and their number."""
         distribute = self._distribute
         if distribute is None:
             distribute = self._setup.train or self._ranks is not None
@@ -320,7 +323,7 @@ class Loader:
         return False
 
     def _clamped(self, position: Position) -> Position:
-        """An epoch in which the options changed starts again from that change."""
+        """Return the position, or the change of options if that came later in the same epoch."""
         return position._replace(batch=max(position.batch, self._run.first_batch(position.epoch)))
 
     def _rank_changes(self, position: Position) -> Ranks:
@@ -350,7 +353,10 @@ class Loader:
         )
 
     def _has_run_out(self, epoch: int, consequence: str = "forever() would hang") -> bool:
-        """Whether a mix has nothing left for this epoch. Any other empty epoch is refused."""
+        """Return whether a mix has nothing left for this epoch.
+
+        Any other empty epoch is refused.
+        """
         run = self._run
         if self._has_step(Position(epoch)):
             return False
@@ -465,7 +471,10 @@ def _check_within(run: Run, position: Position) -> None:
 
 
 def _option_names(kind: type) -> frozenset[str]:
-    """The options of one of our own classes. A user's subclass may keep attributes of any name."""
+    """Return the options of one of our own classes.
+
+    A user's subclass may keep attributes of any name.
+    """
     if not kind.__module__.startswith("loaders."):
         return frozenset()
     bases = [base for base in kind.__mro__ if issubclass(base, Loader)]

@@ -18,7 +18,7 @@ _SAMPLED_ROWS = 16_384  # of a source, whose labels are counted
 
 
 class Mixing:
-    """It begins in `epoch`, where the period `before` ended."""
+    """A mix's schedules in one period, which begins in `epoch`, where `before` ended."""
 
     def __init__(
         self, setup: Setup, sources: Sequence[Source], epoch: int, before: Period | None

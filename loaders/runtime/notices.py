@@ -23,7 +23,7 @@ def refuse(message: str) -> None:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """For a loader that we make again, whose warnings the user has had."""
+    """Silence a loader that we make again, as the user has had its warnings."""
     token = _prefix.set(None)
     try:
         yield
@@ -33,7 +33,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def about_source(name: str) -> Iterator[None]:
-    """Warnings and refusals then name that source of a mix."""
+    """Make the warnings and refusals within the block name this source of a mix."""
     prefix = f"Source {name!r}: "
     token = _prefix.set(None if _prefix.get() is None else prefix)
     try:

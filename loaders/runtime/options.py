@@ -57,7 +57,7 @@ def optional_boolean(name: str, value: object) -> bool | None:
 
 
 def row_numbers(index: object, rows: int) -> Array:
-    """Return a row's number, some numbers or a mask as numbers. None counts from the end."""
+    """Return a row's number, some numbers or a mask as numbers. A negative one is refused."""
     if isinstance(index, Set):
         index = list(index)
     given = np.atleast_1d(np.asarray(index.cpu() if isinstance(index, torch.Tensor) else index))

@@ -112,8 +112,9 @@ class PaddedOptions(Options):
         labels_are_target: bool = False,
         sorts: bool = False,
     ) -> Batching:
-        """`token_bytes` is roughly the memory that it takes to build one padded place.
+        """Return how usable rows become padded batches, and warn of any over `max_tokens`.
 
+        `token_bytes` is roughly the memory that it takes to build one padded place.
         The last two arguments are for `DrawnRows`.
         """
         view = usable.view

@@ -55,7 +55,10 @@ class Progress:
         return self.loops[-1].position if self.loops else self.last_step
 
     def start(self, train: bool) -> Position:
-        """Where a new loop begins. Evaluation restarts, unless a state has just been loaded."""
+        """Return where a new loop begins.
+
+        Evaluation restarts, unless a state has just been loaded.
+        """
         return self.last_step if train or self.is_restored else Position(self.last_step.epoch)
 
     def jump(self, position: Position, *, is_restored: bool = False) -> None:
@@ -70,7 +73,7 @@ class Progress:
             self.jump(position, is_restored=True)
 
     def follows(self, loop: Loop) -> bool:
-        """Whether the loader's position still moves with this loop."""
+        """Return whether the loader's position still moves with this loop."""
         return loop.jumps == self.jumps
 
     def expect_loop(self) -> None:

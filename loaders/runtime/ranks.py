@@ -9,7 +9,7 @@ from loaders.runtime.options import int_at_least
 
 
 def stated_ranks(rank: object, world_size: object) -> tuple[int, int] | None:
-    """The caller's own rank and world size, if any."""
+    """Return the caller's own rank and world size, if any."""
     if rank is None and world_size is None:
         return None
     if world_size is None or (rank is None and world_size != 1):
@@ -21,7 +21,7 @@ def stated_ranks(rank: object, world_size: object) -> tuple[int, int] | None:
 
 
 def found_ranks() -> tuple[int, int]:
-    """From torch.distributed, else torchrun's variables, else one process.
+    """Return the rank and world size of torch.distributed, else of torchrun, else of one process.
 
     Never from SLURM's variables: the tasks of a job need not be ranks of one training run.
     """

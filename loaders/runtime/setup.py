@@ -58,7 +58,7 @@ class SourceSpec:
     def dealer(
         self, options: Options, batching: Batching, role: Role, seed: int, columns: SegmentedRows
     ) -> Dealer:
-        """`seed` is that of the split in its run."""
+        """Return what deals this source into windows. `seed` is that of the split in its run."""
         shares_batches = role.is_mixed and role.by_row and options.shuffle
         return Dealer(
             SourceRows(self.split, batching.usable, columns),

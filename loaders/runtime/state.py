@@ -28,7 +28,7 @@ _KEYS = "format", "loader", "epoch", "batch", "ended", "run"
 
 
 class Position(NamedTuple):
-    """It counts what all ranks have taken, so it means the same at any world size."""
+    """Where a run stands. It counts all ranks' batches, so it holds at any world size."""
 
     epoch: int = 0
     batch: int = 0  # the number of the next batch

@@ -60,7 +60,7 @@ class ChatFormat:
     def __init__(
         self, files: Mapping[str, bytes], source: str, learn: Learn, arguments: Mapping[str, Any]
     ) -> None:
-        """From an engine's files, a template, and the dataset's settings."""
+        """`files` are an engine's, `source` is a template, and the rest is from the dataset."""
         self._learn, self._arguments = learn, arguments
         self._whole = whole = open_engine(files)
         if whole.settings.library != "tokenizers":
@@ -172,7 +172,10 @@ class ChatFormat:
     def encode(
         self, rows: FramedRows, encoder: Callable[[list[str]], Ragged] | None = None
     ) -> tuple[Ragged, Ragged]:
-        """Each row's ids and loss spans. `encoder` gives what `self.engine` does, but faster."""
+        """Return each row's ids and loss spans.
+
+        `encoder` gives what `self.engine` does, but faster.
+        """
         edges = edges_of(np.array(rows.stretch_counts, np.int64))
         if encoder:
             pieces = encoder(rows.stretches)
@@ -240,7 +243,7 @@ def _in_json(text: str) -> str:
 def _token_names(
     files: Mapping[str, bytes], engine: Engine, added: Sequence[Mapping[str, Any]]
 ) -> dict[str, str]:
-    """As the model's own files state them, and otherwise by the tokenizer's roles."""
+    """Return `bos_token` and the like, from the model's files or else the tokenizer's roles."""
     spellings = {token["id"]: token["content"] for token in added}
     roles = engine.settings.special_ids.by_role()
     named = {f"{role}_token": spellings.get(id) for role, id in roles.items()}

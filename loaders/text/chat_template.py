@@ -74,7 +74,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """As Jinja's, without an exception for each `message.role` or checks of `loop.first`."""
+        """Do as Jinja does, without an exception for `message.role` or checks of `loop.first`."""
         if type(obj) is dict and attribute not in _OF_A_DICT:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         if type(obj) is LoopContext and attribute in _OF_A_LOOP:

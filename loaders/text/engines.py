@@ -76,7 +76,7 @@ class Engine:
         raise NotImplementedError
 
     def control_ids(self) -> set[int]:
-        """The pieces that stand for no text."""
+        """Return the pieces that stand for no text."""
         return set(self.settings.special_ids.by_role().values())
 
     @cached_property
@@ -306,7 +306,7 @@ def open_engine(files: Mapping[str, bytes]) -> Engine:
 
 @cache
 def splitter(settings: Settings, lang: str | None) -> Callable[[str], list[str]]:
-    """Text to the words of a `word` tokenizer. A symbol is a word, and keeps its case."""
+    """Return what cuts text into words for a `word` tokenizer. A symbol stays as it is."""
     plain = _spacy(lang) if settings.splitter == "spacy" else str.split
 
     def words(text: str) -> list[str]:
@@ -323,7 +323,7 @@ def splitter(settings: Settings, lang: str | None) -> Callable[[str], list[str]]
 
 
 def any_of(symbols: Sequence[str]) -> str:
-    """A regular expression that finds the longest symbol at each place."""
+    """Return a regular expression that finds the longest symbol at each place."""
     return "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
 
 

@@ -11,8 +11,9 @@ IdsAround = tuple[tuple[int, ...], tuple[int, ...]]  # those before a text, and 
 
 
 def model_framing(tokenizer: Tokenizer) -> IdsAround:
-    """The stored ids before and after a text. A language tag is not among them: rows bring theirs.
+    """Return the stored ids before and after a text.
 
+    A language tag is not among them: rows bring theirs.
     A tokenizer that was trained here has BOS and EOS.
     """
     settings = Settings.read(tokenizer.path)
@@ -72,7 +73,7 @@ def _from_template(tokenizer: Tokenizer, settings: Settings) -> IdsAround:
 
 
 def _wrappings(processor: Any) -> Iterator[tuple[list[tuple[str, int]], list[tuple[str, int]]]]:
-    """The tokens, with their piece ids, that each step puts around a text, innermost first."""
+    """Yield the tokens and piece ids that each step puts around a text, innermost first."""
     match processor:
         case {"type": "Sequence", "processors": steps}:
             for step in steps:

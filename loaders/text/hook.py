@@ -24,7 +24,7 @@ _REASON = re.compile(r"[\w-]{1,40}")  # an artifact stores it, so it has no room
 
 
 def noun(key: str) -> str:
-    """What messages call the function under that config key."""
+    """Return what messages call the function under that config key."""
     return "hook" if key == PREPROCESS else "score"
 
 
@@ -58,7 +58,7 @@ class Hook:
         fields: Mapping[str, Any],
         is_chat: bool = False,
     ) -> dict[str, str | None] | NamedDrop | None:
-        """From the text of each side to that of each column of ids. None drops the row."""
+        """Return the text of each column of ids, given that of each side. None drops the row."""
         if REJECTED in row:
             about = langs[:-1], split, corpus, fields, is_chat
             return for_each_answer(row, lambda plain: self.apply(plain, *about))
@@ -126,7 +126,7 @@ def load_hook(
 
 
 def _raised(path: Path, error: BaseException, with_files: bool, key: str) -> InputError:
-    """The error, at the last line of the user's own code that it passed."""
+    """Return the error, at the last line of the user's own code that it passed."""
     root = path.parent if with_files else path
     frames = traceback.extract_tb(error.__traceback__)
     lines = [

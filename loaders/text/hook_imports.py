@@ -28,7 +28,7 @@ _numbers = count()
 
 
 def module_with_siblings(path: Path) -> ModuleType:
-    """An empty module for the file at `path`, whose imports look in that file's folder first."""
+    """Return an empty module for the file at `path`, whose imports look in its folder first."""
     folder, name = path.absolute().parent, f"{_PREFIX}{next(_numbers)}"
     sources = [file for file in folder.rglob("*") if inspect.getmodulename(file)]
     siblings = {file.relative_to(folder).parts[0].partition(".")[0] for file in sources}
@@ -54,7 +54,7 @@ def module_with_siblings(path: Path) -> ModuleType:
 
 class _SiblingLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        """From the source alone: no __pycache__ is read or written."""
+        """Run the module from its source alone, so that no __pycache__ is read or written."""
         package = sys.modules[self.name.partition(".")[0]]
         vars(module)["__builtins__"] = vars(package)["__builtins__"]
         exec(self.source_to_code(self.get_data(self.path), self.path), vars(module))

@@ -81,7 +81,7 @@ class NewText:
 def choose_group(
     groups: Sequence[Group], pair: Sequence[str] | None, corpus: str | None, hook: Hook | None
 ) -> Group:
-    """The group whose languages and tags new text takes: the first, if those that fit agree."""
+    """Return the group whose languages and tags new text takes. All that fit must agree."""
     fitting = [groups[number] for number in fitting_groups(groups, pair, corpus)]
     by_corpus = hook is not None and "corpus" in hook.extras
     if len({(g.langs, g.prefixes, g.texts, by_corpus and g.corpus) for g in fitting}) > 1:
@@ -99,7 +99,7 @@ def untrained_groups(
     recipe: Mapping[str, Any],
     tokenizers: Sequence[Tokenizer],
 ) -> list[Group]:
-    """What each corpus would give to a direction that the dataset lacks, but has the tags of."""
+    """Return each corpus's group for a direction that the dataset lacks, but has the tags of."""
     found = []
     for name in dict.fromkeys(g.corpus for g in groups if corpus in (None, g.corpus)):
         settings = recipe["corpora"][name], recipe["dataset"]
@@ -131,7 +131,7 @@ def make_rows(
     split: str,
     encode_chats: Callable[[list[str]], tuple[Ragged, Ragged]],
 ) -> Rows:
-    """A row's `line` is its place in the lists, from 1."""
+    """Edit, hook, frame and tokenize the text. A row's `line` is its place in the lists, from 1."""
     schema, kept = new.schema, dict[int, Mapping[str, str | None]]()
     specs = schema.of_kind("field")
     template = PairTemplate.of(group.template) if group.template else None
@@ -224,7 +224,7 @@ def _prompt_ids(tokenizer: Tokenizer, prompt: str, lang: str, target: str) -> li
 
 
 def content_version(rows: Rows, group: Group, artifact_version: str) -> str:
-    """What tells a loader's saved state that this is the same split."""
+    """Return what tells a loader's saved state that this is the same split."""
     described = {name: value for name, value in asdict(group).items() if value}
     hasher = blake3(json.dumps([artifact_version, described, list(rows.ids)]).encode())
     for ragged in (*rows.ids.values(), *rows.text.values()):

@@ -85,7 +85,7 @@ class EvalBatches(TrainerBatches):
     def output(
         self, compute_metrics: Callable[..., Any] | None, prefix: str, metrics: dict[str, float]
     ) -> EvalLoopOutput:
-        """Of all ranks. `metrics` are added to."""
+        """Return the results of all ranks, with the loss and the user's metrics in `metrics`."""
         results: list[BatchResult] = gather_object(self._results)
         if not results:
             return EvalLoopOutput(np.empty(0), None, metrics, 0)
@@ -109,7 +109,7 @@ class EvalBatches(TrainerBatches):
 
 
 def _joined(batches: list[Any], order: Array) -> Any:
-    """The batches' rows in this order, padded with -100 as the stock Trainer pads them."""
+    """Return the batches' rows in this order, padded with -100 as the stock Trainer pads them."""
     match batches[0]:
         case None:
             return None

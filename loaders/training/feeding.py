@@ -83,7 +83,7 @@ class TrainBatches(TrainerBatches):
         return self._steps
 
     def __iter__(self) -> Iterator[Batch]:
-        """A loop of its own, so that a callback's look at a batch takes none from training."""
+        """Start a new loop, so that a callback's look at a batch takes none from training."""
         return map(self._inputs, islice(self.loader.forever(), self._steps))
 
     def take(self, count: int) -> list[Batch]:
@@ -123,7 +123,7 @@ def has_answers(batch: Batch) -> torch.Tensor:
 
 
 def with_decoder_inputs(model: Any, batch: Batch) -> Batch:
-    """With what an encoder-decoder model would make of the labels, were it given them."""
+    """Return the batch with the decoder's inputs, which a model would make of the labels."""
     config, labels = getattr(model, "config", None), batch["labels"]
     if "decoder_input_ids" in batch or not getattr(config, "is_encoder_decoder", False):
         return batch

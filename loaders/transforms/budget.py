@@ -16,7 +16,7 @@ _LONGEST = 2**31  # ids in any row
 
 @dataclass(frozen=True, eq=False)
 class Budget:
-    """It is the `Growth` that a layout plans by, and gives a builder the same room for each row."""
+    """The `Growth` that a layout plans by, which gives a builder the same room for each row."""
 
     drawing: Drawing
     width: Callable[..., Array]  # from each side's ids to a row's width in a batch, before any cut

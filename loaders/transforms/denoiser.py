@@ -16,7 +16,7 @@ Tags = tuple[tuple[str, ...], tuple[str, ...]]  # of the source and of the targe
 
 @dataclass(frozen=True, kw_only=True)
 class Denoiser(Transform):
-    """It draws a `source` and a `target` from `text`, and their lengths are known beforehand."""
+    """A transform that draws `source` and `target` from `text`, in lengths known beforehand."""
 
     STAGE = 3
 

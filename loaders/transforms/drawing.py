@@ -103,7 +103,7 @@ class Drawing:
 
     @cached_property
     def tags(self) -> Sides:
-        """By group: the ids that a denoiser puts before each side."""
+        """The ids that a denoiser puts before each side, with a row for each group."""
         assert self.denoiser
         index = self.drafting.tokenizers[TEXT].dictionary.index
         by_group = [self.denoiser.tags(group.langs[0]) for group in self.drafting.groups]

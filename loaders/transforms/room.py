@@ -130,7 +130,7 @@ def _curve(lengths: Array, firm: Array, full: Array) -> Array:
 
 
 def _check_repeatable(chain: Chain, sample: Originals, case: int) -> None:
-    """Ranks that measured different room would make different plans."""
+    """Refuse a function that does not repeat itself, as ranks would make different plans."""
     rows = sample.drafts[np.arange(_TRIED_TWICE)]
     first, second = (chain.attempt(rows, np.full(len(rows), case)) for _ in range(2))
     if not all(np.array_equal(flat(first[side]), flat(second[side])) for side in first):

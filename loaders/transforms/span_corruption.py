@@ -46,7 +46,7 @@ class SpanCorruption(Denoiser):
         return text - noise + spans, noise + spans
 
     def longest_text(self, tokenizer: Tokenizer) -> int:
-        """Each span needs a sentinel of its own."""
+        """Return the most ids that it can take, given that each span needs its own sentinel."""
         sentinels = len(_sentinel_ids(tokenizer, self.sentinels))
         rate = min(self.density, 1 - self.density) / self.mean_span
         beyond = int((sentinels + 2) / rate)

@@ -66,7 +66,7 @@ class Drafting:
 
     @cached_property
     def _starts(self) -> Sides:
-        """By group: the ids of its tags, and of the text that it puts before each row."""
+        """The ids of each group's tags, and of the text that it puts before each row."""
         starts = {}
         for number, (side, tokenizer) in enumerate(self.tokenizers.items()):
             by_group = []

@@ -103,5 +103,5 @@ class Typos(TextTransform):
 
 
 def _one_of(choices: Sequence[T], generator: Random) -> T:
-    """Of a generator's methods, only `random` gives the same numbers in every Python."""
+    """Choose with `random`, the only method that gives the same numbers in every Python."""
     return choices[int(generator.random() * len(choices))]

@@ -20,7 +20,7 @@ Condition = dict[str, Any]
 
 
 def meeting(split: View, where: object) -> Array:
-    """bool [rows of the view]. A null meets no condition."""
+    """Return whether each row of the view meets the conditions. A null meets none."""
     types = {name: spec.type for name, spec in split.rows.schema.of_kind("field").items()}
     if not isinstance(where, Mapping):
         raise InputError(f"where={where!r}: give a dict, such as {{'score': {{'min': 0.7}}}}.")

@@ -85,7 +85,7 @@ def field_values(field: Field, rows: Array) -> pa.Array:
 
 
 def _decoded(split: View, name: str, ids: pa.Array, groups: Array) -> pa.Array:
-    """The text of the stored ids, without the tags that the build put before them."""
+    """Return the text of the stored ids, without the tags that the build put before them."""
     side = split.rows.schema.side_number(name)
     tokenizer = split.tokenizers[split.columns[side]]
     tags = [len(group.prefixes[side]) for group in split.groups]

@@ -35,7 +35,7 @@ class ViewParts:
         return len(self.segments)
 
     def positions(self, parts: Array, within: Array) -> Array:
-        """In the view, of rows that are numbered within their parts."""
+        """Return the positions in the view of rows that are numbered within their parts."""
         at: Array = self._firsts.take(parts) + within
         return at if self._positions is None else self._positions[at]
 
@@ -48,7 +48,10 @@ class ViewParts:
         return np.asarray(self.segments.searchsorted(self.rows.segments.number_of(stored)))
 
     def in_view_order(self) -> Array | None:
-        """The parts as the view goes through them. None if it comes back to one that it left."""
+        """Return the parts as the view goes through them.
+
+        None if it comes back to one that it left.
+        """
         if self._positions is None:
             return np.arange(len(self))
         firsts, lasts = self._positions[self._firsts[:-1]], self._positions[self._firsts[1:] - 1]
@@ -64,7 +67,7 @@ class ViewParts:
         return None
 
     def classified(self, part: int) -> tuple[Array, Array | None]:
-        """Its class table and its order. A whole segment's order is the stored one."""
+        """Return a part's class table and its order, which is None for a whole segment."""
         if self.is_whole[part]:
             return self.rows.segments.tables(self.segments[[part]])[0], None
         if part not in self._classified:
@@ -72,7 +75,7 @@ class ViewParts:
         return self._classified[part]
 
     def tables(self, parts: Array) -> list[Array]:
-        """As `classified`, but their files are fetched side by side."""
+        """Return the class table of each of these parts. Their files are fetched side by side."""
         whole, files = parts[self.is_whole[parts]], self.rows.segments
         tables = dict(zip(whole.tolist(), files.tables(self.segments[whole]), strict=True))
         self._classify(np.setdiff1d(parts, [*tables, *self._classified]).astype(np.int64))
@@ -86,7 +89,7 @@ class ViewParts:
         return counts
 
     def _classify(self, parts: Array) -> None:
-        """`parts` ascend."""
+        """Work out and keep the class table and the order of each of these parts, which ascend."""
         files, sides = self.rows.segments, self.rows.schema.sides
         rows = SegmentedRows(files, self.rows.classes)  # with a reader that no other thread moves
         try:
@@ -101,7 +104,7 @@ class ViewParts:
             rows.reader.held = None
 
     def classes(self) -> Array:
-        """Of the whole view. Whole groups are in the split's own table."""
+        """Return the class table of the whole view. Whole groups are in the split's own table."""
         table = self.rows.classes
         size = max(self.rows.segments.groups, default=0) + 1
         whole = np.bincount(self.groups[self.is_whole], minlength=size)

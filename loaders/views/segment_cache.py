@@ -107,7 +107,7 @@ class SegmentCache:
             )
 
     def heads(self, heads: Sequence[Head]) -> list[bytes]:
-        """Kept from before, or from a staged segment, or else fetched side by side."""
+        """Return these heads from memory or from a staged segment, or else fetch them."""
         found = {head: self._heads.get(head.name) or self._staged_head(head) for head in heads}
         if missing := [head for head, content in found.items() if not content]:
             contents = side_by_side(self._origin.head, missing, _HEAD_THREADS)
@@ -124,7 +124,7 @@ class SegmentCache:
             return b""
 
     def open(self, names: Sequence[str], opener: Opener[T]) -> T:
-        """It waits until other processes have left room for all of them at once."""
+        """Fetch and open segments, once other processes have left room for all of them."""
         self.check_room(self._size(set(names)), "the segments that are read at once")
 
         def opened(folder: Path) -> T:
@@ -144,7 +144,7 @@ class SegmentCache:
         return self.read(opened)
 
     def bring(self, names: Sequence[str], stop: Event) -> None:
-        """They are not leased afterwards, so this never keeps another process waiting for long."""
+        """Fetch segments ahead. It keeps no lease, so no other process waits long for it."""
         with suppress(OSError, InputError):  # `open` will meet it again, and say so
             while self.is_room_wanted() or (release := self._lease(names)) is None:
                 if stop.wait(4 * _PAUSE_SECONDS):
@@ -171,7 +171,7 @@ class SegmentCache:
         return release
 
     def _room_within(self, stage_mb: float) -> int:
-        """What is left beside the other files, and beside the leases and folders."""
+        """Return what is left beside the other files, and beside the leases and folders."""
         return int(stage_mb * 2**20 * 0.999) - 2**18 - self._fixed_bytes
 
     def _size(self, names: Iterable[str]) -> int:
@@ -209,7 +209,7 @@ class SegmentCache:
         return True
 
     def _fetch_all(self, names: Sequence[str], stop: Event) -> None:
-        """First those that no other process is fetching, so that all share the work."""
+        """Fetch first what no other process is fetching, so that all share the work."""
         for flags in fcntl.LOCK_EX | fcntl.LOCK_NB, fcntl.LOCK_EX:
             missing = [x for x in dict.fromkeys(names) if not (self.folder / x).exists()]
             side_by_side(partial(self._fetch, flags=flags, stop=stop), missing, _THREADS)

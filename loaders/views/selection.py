@@ -99,7 +99,7 @@ Selection = Ranges | Listed
 
 
 def selection_digest(selection: Selection) -> str:
-    """A hash of the runs of consecutive rows, so it does not depend on how they were chosen."""
+    """Hash the runs of consecutive rows, so that it does not matter how they were chosen."""
     if selection.spans is not None:
         runs = np.array([(span[0], span[-1]) for span in selection.spans])
     else:
@@ -123,7 +123,7 @@ def fitting_groups(
 
 
 def chosen_groups(groups: Sequence[Group], pair: Any, corpus: Any) -> list[int]:
-    """As `fitting_groups`, but either may be a list. Each of its entries must fit some group."""
+    """Return `fitting_groups` for lists of pairs and corpora. Each entry must fit some group."""
     is_one_pair = pair is None or isinstance(pair, str) or any(isinstance(x, str) for x in pair)
     pairs = [pair] if is_one_pair else list(pair)
     corpora = [corpus] if corpus is None or isinstance(corpus, str) else list(corpus)
@@ -139,7 +139,7 @@ def choices(groups: Sequence[Group]) -> str:
 
 
 def _between(run: range, low: int, high: int) -> range:
-    """The members of `run` from `low` up to but not including `high`, in its own order."""
+    """Return the members of `run` from `low` up to but not including `high`, in its own order."""
     edges = (low, high) if run.step > 0 else (high - 1, low - 1)
     first, last = (len(range(run.start, edge, run.step)) for edge in edges)
     return run[first:last]

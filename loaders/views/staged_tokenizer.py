@@ -9,7 +9,7 @@ from loaders.views.segment_cache import SegmentCache
 
 
 class StagedTokenizer(Tokenizer):
-    """It is a user of the copy, and stages it again if it has gone."""
+    """A tokenizer that keeps the staged copy in use, and stages it again if it has gone."""
 
     def __init__(
         self, folder: Path, lang: str | None, cache: SegmentCache, reopen: Callable[[], Tokenizer]

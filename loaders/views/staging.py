@@ -102,7 +102,7 @@ def _enter(home: Path) -> int:
 
 
 def _lock(home: Path, operation: int) -> int | None:
-    """A descriptor that holds the lock, or None if the folder was replaced in the meantime."""
+    """Return a descriptor that holds the lock, or None if the folder was replaced meanwhile."""
     descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     held = False
     try:

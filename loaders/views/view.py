@@ -61,7 +61,7 @@ class View:
 
     @cached_property
     def classes(self) -> Array:
-        """As Rows.classes, for the view."""
+        """The view's class table, laid out as `Rows.classes` is."""
         return self.parts.classes()
 
     @cached_property
@@ -70,7 +70,7 @@ class View:
         return ViewParts(self.rows, self._selection)
 
     def stored(self, positions: Array) -> Array:
-        """Positions in the view -> stored row numbers."""
+        """Return the stored row numbers of these positions in the view."""
         return self._selection.stored(positions)
 
     def positions_of(self, stored: Array) -> Array:
@@ -90,7 +90,7 @@ class View:
         return credits[corpus].license if corpus in credits else None
 
     def file_path(self, corpus: str, file: int, lang: str) -> str | None:
-        """As Artifact.file_path. None for a split that was made from lists."""
+        """Return what `Artifact.file_path` does, or None for a split that was made from lists."""
         return None if self._artifact is None else self._artifact.file_path(corpus, file, lang)
 
     def corpora_without(self, field: str) -> set[str]:
@@ -126,7 +126,7 @@ class View:
             )
 
     def group_of(self, stored: Array) -> Array:
-        """Stored row numbers -> positions in `groups`."""
+        """Return the position in `groups` of each stored row's group."""
         return self._group_starts.searchsorted(stored, "right") - 1
 
     @cached_property

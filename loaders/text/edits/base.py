@@ -37,7 +37,7 @@ class TextEdit(Edit):
         raise NotImplementedError
 
     def apply_to_side(self, texts: pa.Array, lang: str, role: Role) -> pa.Array:
-        """Of a conversation, it edits what is said, and not the JSON around that."""
+        """Edit one side. In a conversation, it edits what is said, and not the JSON around it."""
         if role != CONVERSATION:
             return self.apply(texts, lang)
         said: list[str] = []
