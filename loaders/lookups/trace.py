@@ -81,7 +81,13 @@ def _table(setup: Setup, source: int, indices: Array, spans: Spans) -> pa.Table:
         "start": starts,
         "end": ends,
     }
-    return pa.table(table | {x: field_values(y, stored) for x, y in split.rows.fields.items()})
+    fields = split.rows.fields
+    for field, column in fields.items():
+        title = field
+        while title in table or (title != field and title in fields):  # as with a field `start`
+            title = f"field_{title}"
+        table[title] = field_values(column, stored)
+    return pa.table(table)
 
 
 def _first_positions(split: Split, stored: Array) -> Array:

@@ -8,7 +8,7 @@ import pytest
 
 from loaders import CausalLoader, InputError, Mix, PackedLoader, PairLoader, load
 from loaders.batches.packed import PackedBuilder
-from tests.building import slow
+from tests.building import build_in, slow
 from tests.loaders.making import indexes, pairs, plain, texts
 from tests.loaders.running import rows_by_source, run
 from tests.loaders.test_mix import KINDS
@@ -206,3 +206,15 @@ def test_a_wrong_question_is_refused_and_changes_nothing(call, message):
     with pytest.raises(InputError, match=message):
         call(loader)
     assert loader.state_dict() == state
+
+
+def test_a_field_that_is_named_as_a_column_of_the_trace_does_not_replace_that(tmp_path):
+    config, files = corpora({"deu": 20})
+    place = {"from": "n", "type": "integer"}
+    config["corpora"]["deu"]["fields"] = {"start": place, "end": place, "field_end": "note"}
+    split = load(build_in(tmp_path, config, files) / "d")["train"]
+    frame = CausalLoader(split, batch_size=20, shuffle=False).trace(0)
+    assert frame["start"].tolist() == [0] * 20
+    assert frame["end"].tolist() == [len(row["text"]) for row in split]
+    assert frame["field_start"].tolist() == frame["field_field_end"].tolist() == list(range(20))
+    assert frame["field_end"][0] == "ü0"
