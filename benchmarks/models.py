@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from corpusmill.planning.resources import hub_file
+from corpusmill.planning.pretrained import hub_file
 
 HUB = {
     "GPT-2": "openai-community/gpt2",

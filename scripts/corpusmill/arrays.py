@@ -1,6 +1,7 @@
 """Arrow columns as NumPy arrays and back, and hashes of text."""
 
 import unicodedata
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -25,8 +26,9 @@ def to_ragged(column: pa.Array) -> Ragged:
     return Ragged(values[offsets[0] : offsets[-1]], offsets - offsets[0])
 
 
-def to_lists(rows: Ragged, absent: Array | None = None) -> pa.Array:
-    mask = None if absent is None else pa.array(absent)
+def to_lists(rows: Ragged, nulls_of: pa.Array | None = None) -> pa.Array:
+    """Return a large_list, which is null wherever the column `nulls_of` is."""
+    mask = nulls_of.is_null() if nulls_of is not None and nulls_of.null_count else None
     return pa.LargeListArray.from_arrays(rows.offsets, rows.values, mask=mask)
 
 
@@ -37,6 +39,12 @@ def to_strings(rows: Ragged) -> pa.Array:
 
 def to_numpy(column: pa.Array | pa.ChunkedArray) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def joined_fields(parts: Iterable[Any]) -> list[Array]:
+    """Return each field of some dataclasses of arrays, with the parts end to end."""
+    by_field = zip(*(vars(part).values() for part in parts), strict=True)
+    return list(map(np.concatenate, by_field))
 
 
 def lengths(column: pa.Array) -> Array:

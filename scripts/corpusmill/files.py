@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from xxhash import xxh3_64_hexdigest
@@ -23,6 +24,13 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """Yield a hidden folder beside a scratch path. It ends in that name, by which `gc` knows it."""
+    with TemporaryDirectory(suffix=beside.name, prefix=".", dir=beside.parent) as name:
+        yield Path(name)
 
 
 def link_or_copy(source: Path, target: Path) -> None:
@@ -89,3 +97,8 @@ def names_in(folder: Path) -> set[str]:
         return {path.name for path in folder.iterdir()}
     except FileNotFoundError:
         return set()
+
+
+def are_same_on_any_node(first_stamp: str, second_stamp: str) -> bool:
+    """Compare two stamps of a file without its inode, which another node may number differently."""
+    return first_stamp.partition(":")[2] == second_stamp.partition(":")[2]

@@ -18,6 +18,7 @@ from pydantic_core import PydanticCustomError
 TRAIN = "train"
 
 T = TypeVar("T")
+Long = TypeVar("Long")
 
 
 class Model(BaseModel):
@@ -88,12 +89,10 @@ def long_or_short(value: Any) -> str:
     return "long" if isinstance(value, dict | Model) else "short"
 
 
+# A key that has a plain value, or a model with more settings.
+ShortOrLong = Annotated[
+    Annotated[T, Tag("short")] | Annotated[Long, Tag("long")], Discriminator(long_or_short)
+]
 # A key that is `true`, `false`, or its settings.
-Switch = Annotated[
-    Annotated[bool, Tag("short")] | Annotated[T, Tag("long")], Discriminator(long_or_short)
-]
-
-_PrefixPart = Annotated[
-    Annotated[Text, Tag("short")] | Annotated[TextPrefix, Tag("long")], Discriminator(long_or_short)
-]
-Prefix = Annotated[OneOrMore[_PrefixPart], AfterValidator(_in_order)]
+Switch = ShortOrLong[bool, T]
+Prefix = Annotated[OneOrMore[ShortOrLong[Text, TextPrefix]], AfterValidator(_in_order)]

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from huggingface_hub import constants
 
-from corpusmill.planning.resources import from_hub
+from corpusmill.planning.pretrained import from_hub
 from loaders import InputError
 
 COMMIT = "a" * 40

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import text_hashes, to_ragged
 from corpusmill.cleaning import shingle_kernels as kernels
 from corpusmill.cleaning.characters import kinds
-from corpusmill.cleaning.known import Runs
+from corpusmill.cleaning.hash_index import Runs
 from corpusmill.cleaning.shingle_kernels import ANCHORS, HASHES
 from loaders.format.columns import Array
 

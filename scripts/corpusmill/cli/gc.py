@@ -26,7 +26,7 @@ from corpusmill.store.keeping import (
     withdraw,
 )
 from corpusmill.store.pool import noted_work
-from corpusmill.store.publish import abandoned
+from corpusmill.store.publish import abandoned, building_folders
 from corpusmill.store.room import Freed, room_taken
 from corpusmill.system import find_room_for_caches
 from loaders.errors import InputError
@@ -139,8 +139,11 @@ def _used(project: Project) -> set[Path]:
 def _needed_segments(
     project: Project, unused: set[Path]
 ) -> tuple[set[str], list[Path], list[Path]]:
-    """The pool's files that a build would go on from, the work folders of other builds that may be
-    adding to them, and the notes of work folders that are gone."""
+    """Return what builds, here and elsewhere, still want of the pool.
+
+    These are the files that a build would go on from, the work folders of other builds that may be
+    adding to them, and the notes of work folders that are gone.
+    """
     needed, busy, gone = set[str](), [], []
     for note, work in [(None, project.work), *noted_work(project.store).items()]:
         try:
@@ -152,7 +155,8 @@ def _needed_segments(
                 if receipt := Receipt.read(work, output.name):
                     needed |= {Path(file.path).name for file in receipt.findings.stored_files}
         except FileNotFoundError:
-            gone += [note] if note else []
+            if note:
+                gone.append(note)
         except PermissionError:
             busy.append(work)
     return needed, busy, gone
@@ -165,9 +169,7 @@ def _scratch(folders: Iterable[Path]) -> list[Path]:
 
 
 def _datasets(store: Path) -> list[Path]:
-    return [
-        path for path in sorted(store.glob("*")) if versions(path) or any(path.glob(".building-*"))
-    ]
+    return [path for path in sorted(store.glob("*")) if versions(path) or building_folders(path)]
 
 
 def _reused(project: Project) -> set[str]:

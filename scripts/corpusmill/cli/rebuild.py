@@ -6,8 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from corpusmill.cli.progress import show_progress
-from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe
+from corpusmill.config.whole import Config
 from corpusmill.execution.drive import Execution, execute
 from corpusmill.formatting import indented, printable
 from corpusmill.locks import lock_work
@@ -15,7 +15,7 @@ from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import hash_files
 from corpusmill.planning.freeze import plan_recipes
 from corpusmill.planning.plan import DOWNLOADS
-from corpusmill.planning.resources import from_hub
+from corpusmill.planning.pretrained import from_hub
 from corpusmill.readers import locate
 from corpusmill.remote.addresses import copy_path
 from corpusmill.remote.copies import fetch

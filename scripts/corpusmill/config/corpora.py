@@ -145,9 +145,7 @@ class BaseCorpus(Model):
     can_skip_rows: ClassVar[bool] = True  # by `max_malformed`
     is_on_hub: ClassVar[bool] = False  # its `splits` name the hub's splits, at a `revision`
     parses_markup: ClassVar[bool] = True  # so markup that is left in a row is its text
-    has_ids: ClassVar[bool] = (
-        False  # its rows are ids, which are spelt in digits and never tokenized
-    )
+    has_ids: ClassVar[bool] = False  # its rows are ids, spelt in digits and never tokenized
     has_cells: ClassVar[bool] = False
     settles_quotes: ClassVar[bool] = False  # its reader decides whether quotes are text
     takes_any_line: ClassVar[bool] = False  # so a file of another format reads without a fault
@@ -192,6 +190,12 @@ class BaseCorpus(Model):
                 raise ValueError(
                     f"`pairs` names {lang}, but this corpus has only {', '.join(self.languages)}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _can_skip_what_it_allows(self) -> Self:
+        if self.max_malformed and not self.can_skip_rows:
+            raise ValueError("this format skips no row: remove `max_malformed`")
         return self
 
     @model_validator(mode="after")

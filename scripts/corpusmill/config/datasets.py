@@ -29,8 +29,8 @@ from corpusmill.models import (
     Pair,
     Positive,
     Prefix,
+    ShortOrLong,
     Text,
-    long_or_short,
 )
 from corpusmill.rules.base import Rule
 from corpusmill.rules.holdout import HoldOut, Holdout, Holdouts
@@ -84,9 +84,6 @@ class Context(Model):
         return self.separator.strip(" ")
 
 
-_Chat = Annotated[
-    Annotated[StrictBool, Tag("short")] | Annotated[Chat, Tag("long")], Discriminator(long_or_short)
-]
 _Pairs = Annotated[
     Annotated[Literal["all"], Tag("(all)")] | Annotated[tuple[Pair, ...], Tag("(listed)")],
     Discriminator(lambda value: "(all)" if value == "all" else "(listed)"),
@@ -132,7 +129,7 @@ class Dataset(Model):
     lang_names: dict[Name, Text] = Field(default_factory=dict)
     template: Annotated[str, AfterValidator(_frames_a_pair)] | None = None
     context: Context | None = None
-    chat: _Chat = False
+    chat: ShortOrLong[StrictBool, Chat] = False
     edit: Edits = Field(default_factory=Edits)
     preprocess: Preprocess | None = None
     scores: Annotated[dict[Name, Score], AfterValidator(free_names)] = Field(default_factory=dict)

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag
+from pydantic import AfterValidator, BeforeValidator
 
-from corpusmill.models import Count, Model, Natural, OneOrMore, Text, long_or_short
+from corpusmill.models import Count, Model, Natural, OneOrMore, ShortOrLong, Text
 
 
 class HookConfig(Model):
@@ -25,11 +25,7 @@ def _shortened(value: str | HookConfig) -> str | HookConfig:
     return value.function if isinstance(value, HookConfig) and not value.files else value
 
 
-Preprocess = Annotated[
-    Annotated[Text, Tag("short")] | Annotated[HookConfig, Tag("long")],
-    Discriminator(long_or_short),
-    AfterValidator(_shortened),
-]
+Preprocess = Annotated[ShortOrLong[Text, HookConfig], AfterValidator(_shortened)]
 
 
 class ScoreConfig(HookConfig):

@@ -7,7 +7,8 @@ from typing import Any
 
 from snakemake.logging import logger
 
-from corpusmill.config.load import Config, validated
+from corpusmill.config.load import validated
+from corpusmill.config.whole import Config
 from corpusmill.planning.freeze import Project
 from loaders.errors import InputError
 

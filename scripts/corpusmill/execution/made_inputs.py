@@ -11,7 +11,7 @@ from typing import Any
 from snakemake.logging import logger
 
 from corpusmill.config.datasets import Dataset
-from corpusmill.config.load import Config
+from corpusmill.config.whole import Config
 from corpusmill.readers import named_files, paths
 from corpusmill.readers.streams import SUFFIXES
 from corpusmill.remote.addresses import is_remote

@@ -13,7 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from corpusmill.config.load import nearest
 from corpusmill.errors import explain
 from corpusmill.execution import forkserver
 from corpusmill.execution.host import HostConfig
@@ -96,8 +95,7 @@ class Rounds:
     def artifact(self, name: str) -> str:
         """Relative where it can be, so that moving the project makes nothing run again."""
         with _one_message():
-            if name not in (known := list(self._project.config.datasets)):
-                raise InputError(f"The config has no dataset {name!r}. {nearest(name, known)}")
+            self._project.named([name])  # it refuses an unknown name
             if not self._workflow.is_main_process:  # a job of the user's, after the build
                 return _relative(resolve(self._project.store / name))
         return _relative(self.finished().artifacts()[name])

@@ -10,14 +10,15 @@ from corpusmill.config.recipe import Recipe
 from corpusmill.files import replacing
 from corpusmill.planning.collect import Graph
 from corpusmill.planning.files import existing_file
-from corpusmill.planning.resources import hub_file
+from corpusmill.planning.pretrained import hub_file
 from corpusmill.planning.scatter import Shard
 from corpusmill.planning.vocabulary import PlannedEngine
 from corpusmill.readers import Located
 from corpusmill.shards.text import TextShard
 from corpusmill.stages.tokenize_chats import TokenizeChatsTask
-from corpusmill.store.template import TOKENIZER_CONFIG, TOOL_USE
+from corpusmill.store.template import TOOL_USE
 from corpusmill.tokenizers.config import ArtifactConfig, PretrainedConfig
+from corpusmill.tokenizers.layouts import TOKENIZER_CONFIG
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
 

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from corpusmill.config.load import Config, load_config, nearest
+from corpusmill.config.load import load_config
+from corpusmill.config.messages import nearest
 from corpusmill.config.recipe import Recipe
+from corpusmill.config.whole import Config
 from corpusmill.files import names_in
 from corpusmill.formatting import counted
 from corpusmill.planning.collect import Graph

@@ -6,15 +6,16 @@ from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import NamedTuple
 
-from corpusmill.config.load import Config
 from corpusmill.config.recipe import File, InputFiles, Recipe, SplitFiles
+from corpusmill.config.whole import Config
 from corpusmill.models import TRAIN
 from corpusmill.planning.chat import locate_template
 from corpusmill.planning.code import libraries
 from corpusmill.planning.digests import by_stamp, check_fetched, hash_copies, hash_files
 from corpusmill.planning.files import with_origins
 from corpusmill.planning.plan import DOWNLOADS
-from corpusmill.planning.resources import locate_resources, locate_rule_files, with_model_sides
+from corpusmill.planning.pretrained import with_model_sides
+from corpusmill.planning.resources import locate_resources, locate_rule_files
 from corpusmill.readers import Located, locate
 from corpusmill.remote.addresses import naming_objects
 from loaders.errors import InputError

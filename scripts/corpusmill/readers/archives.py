@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, cast
 
-from corpusmill.readers.storage import open_file
 from loaders.errors import InputError
 
 LINK = -1  # in place of a member's size
@@ -91,7 +90,7 @@ def members(archive: Path, opened: Opener) -> list[tuple[str, int]]:
     """Each file's name and size, in the archive's order."""
     if not is_zip(archive):
         return [(name, size) for name, size, _ in tar_members(archive, opened)]
-    with reading_zip(archive), open_file(archive) as file, zipfile.ZipFile(file) as own:
+    with reading_zip(archive), archive.open("rb") as file, zipfile.ZipFile(file) as own:
         return [(_plain(x.filename), x.file_size) for x in own.infolist() if not x.is_dir()]
 
 
@@ -124,7 +123,7 @@ class _OpenArchives(ExitStack):
         if is_zip(archive):
             with reading_zip(path):
                 if archive not in self._zips:
-                    file = self.enter_context(open_file(archive))
+                    file = self.enter_context(archive.open("rb"))
                     own = self.enter_context(zipfile.ZipFile(file))
                     self._zips[archive] = own, {_plain(x): x for x in own.namelist()}
                 own, spelt = self._zips[archive]

@@ -4,10 +4,10 @@ import glob
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import BeforeValidator, StrictBool, model_validator
+from pydantic import BeforeValidator, StrictBool
 
 from corpusmill.config.corpora import ByName
 from corpusmill.config.locations import path_or_address
@@ -45,12 +45,6 @@ class IdRows(Format):
     has_ids = True
     can_skip_rows = False
     has_documents: ClassVar[bool] = False  # its index is Megatron's
-
-    @model_validator(mode="after")
-    def _skips_no_row(self) -> Self:
-        if self.max_malformed:
-            raise ValueError("this format skips no row: remove `max_malformed`")
-        return self
 
     def endings(self, lang: str) -> list[str]:
         """Return what may stand between a split's prefix and the .bin of this language."""

@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from corpusmill.readers.base import FilePart
-from corpusmill.readers.storage import open_file
 from corpusmill.readers.streams import naming_damage
 from loaders.errors import InputError
 from loaders.format.columns import Array
@@ -116,7 +115,7 @@ class IdIndex:
 
 
 def _mapped(path: Path) -> Array:
-    with naming_damage(path), open_file(path) as file:
+    with naming_damage(path), path.open("rb") as file:
         return np.asarray(np.memmap(file, np.uint8, "r")) if file.peek(1) else np.empty(0, np.uint8)
 
 

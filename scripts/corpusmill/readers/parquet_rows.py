@@ -31,7 +31,6 @@ from corpusmill.readers.conversations import conversations_of, from_arrow
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.format import ReadRequest
 from corpusmill.readers.records import RecordFormat
-from corpusmill.readers.storage import open_file
 from corpusmill.readers.streams import opened
 from loaders.errors import InputError
 
@@ -143,7 +142,7 @@ def _table(path: Path) -> Iterator[pq.ParquetFile]:
 @contextmanager
 def _seekable(path: Path) -> Iterator[IO[bytes]]:
     if path.exists():  # and so is not in an archive
-        with open_file(path) as file:
+        with path.open("rb") as file:
             # Parquet that is compressed inside is often named .parquet.gz too.
             if file.read(len(_MAGIC)) == _MAGIC:
                 yield file

@@ -3,12 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
 from corpusmill.config.corpora import REJECTED_COLUMN
-from corpusmill.models import Model, Name, OneOrMore, Some, Text, known_keys, long_or_short
+from corpusmill.models import (
+    Model,
+    Name,
+    OneOrMore,
+    ShortOrLong,
+    Some,
+    Text,
+    known_keys,
+)
 from corpusmill.readers.format import Format
 from loaders.text.conversation import ARGUMENTS, MEDIA_KEYS, SYSTEM
 
@@ -24,12 +32,6 @@ class MessagePlaces(Model):
     assistant: OneOrMore[Text] = ()
 
 
-_Messages = Annotated[
-    Annotated[Text, Tag("short")] | Annotated[MessagePlaces, Tag("long")],
-    Discriminator(long_or_short),
-]
-
-
 @dataclass(frozen=True)
 class ChatPlaces:
     """Where a record's conversation is, or the two of a preference."""
@@ -42,7 +44,7 @@ class RecordFormat(Format):
     records: Text | None = None  # the path to the lists of rows
     columns: dict[Name, Text] = Field(default_factory=dict)
     lang: Name | None = None
-    messages: _Messages | None = None
+    messages: ShortOrLong[Text, MessagePlaces] | None = None
     chosen: Text | None = None
     rejected: Text | None = None  # beside `columns`, a second target
     field_places = "the name of a key or a column"

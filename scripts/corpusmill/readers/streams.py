@@ -21,7 +21,6 @@ from corpusmill.formatting import and_more
 from corpusmill.readers import archives
 from corpusmill.readers.joined_streams import JoinedStreams
 from corpusmill.readers.signatures import HEAD_BYTES, refuse_other_format
-from corpusmill.readers.storage import open_file
 from loaders.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -73,7 +72,7 @@ def is_litter(name: str) -> bool:
 
 
 def refuse_pointer(path: Path) -> None:
-    with naming_damage(path), open_file(path) as file:
+    with naming_damage(path), path.open("rb") as file:
         if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
             raise InputError(
                 f"{path} is only a Git LFS pointer to the real file. Run `git lfs pull` in its "
@@ -86,7 +85,7 @@ def opened(path: Path, format: str | None = None) -> Iterator[BinaryIO]:
     """A file's bytes, decompressed. One that shows a format other than `format` is refused."""
     with naming_damage(path), ExitStack() as stack:
         try:
-            raw = stack.enter_context(open_file(path))
+            raw = stack.enter_context(path.open("rb"))
         except NotADirectoryError:
             raw = cast(io.BufferedReader, stack.enter_context(archives.open_member(path, opened)))
         stream = stack.enter_context(_decompressed(raw, path))

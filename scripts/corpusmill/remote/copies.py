@@ -6,7 +6,14 @@ from functools import cache
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from corpusmill.files import names_in, read_checked, replacing, sync, write_checked
+from corpusmill.files import (
+    are_same_on_any_node,
+    names_in,
+    read_checked,
+    replacing,
+    sync,
+    write_checked,
+)
 from corpusmill.remote.addresses import Address, RemoteObject
 from corpusmill.remote.service import Service, StateGoneError
 from loaders.format.manifest import digest
@@ -39,8 +46,8 @@ class FetchNote:
         return cls(RemoteObject(**fields["origin"]), fields["blake3"], fields["stamp"])
 
     def holds_for(self, copy_stamp: str) -> bool:
-        """Tell whether the copy is untouched. Another node may number its inode differently."""
-        return copy_stamp.split(":")[1:] == self.stamp.split(":")[1:]
+        """Tell whether the copy is untouched."""
+        return are_same_on_any_node(copy_stamp, self.stamp)
 
 
 def connect(home: str) -> Service:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 from urllib.parse import unquote
 
@@ -15,6 +14,7 @@ from huggingface_hub.hf_api import RepoFile
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from corpusmill.errors import is_full_disk
+from corpusmill.files import scratch_folder
 from corpusmill.remote.addresses import RemoteObject
 from loaders.errors import InputError, without_url_secrets
 
@@ -49,7 +49,7 @@ class RepositoryService:
 
     def download(self, key: str, wanted: RemoteObject, target: Path) -> None:
         # In a folder of its own, the library keeps no second copy in the user's cache.
-        with _explained(wanted.url), TemporaryDirectory(target.name, ".", target.parent) as folder:
+        with _explained(wanted.url), scratch_folder(target) as folder:
             fetched = self._api.hf_hub_download(
                 self._name, key, repo_type=self._kind, revision=wanted.commit, local_dir=folder
             )

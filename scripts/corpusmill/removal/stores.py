@@ -16,6 +16,7 @@ from corpusmill.store.access import group_access
 from corpusmill.store.built_in import noted_folders
 from corpusmill.store.keeping import delete_paths, recent_use, withdraw
 from corpusmill.store.pool import noted_work
+from corpusmill.store.publish import building_folders
 from corpusmill.store.record import Record
 from loaders.errors import InputError
 from loaders.format.bucket import Bucket
@@ -100,7 +101,8 @@ class StoreFolder(PurgedStore):
         return {f"{SEGMENTS}/{path.name}" for path in (self._path / POOL).glob("*.safetensors")}
 
     def leftovers(self) -> list[str]:
-        found = *self._path.glob("*/.building-*"), *self._path.glob(f"{POOL}/.*.tmp")
+        found = [folder for dataset in self._datasets() for folder in building_folders(dataset)]
+        found += self._path.glob(f"{POOL}/.*.tmp")
         return [str(path.relative_to(self._path)) for path in found]
 
     def delete(self, segments: Iterable[str], versions: Iterable[StoredVersion]) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Field, model_validator
 
-from corpusmill.models import Count, Model, Name, OneOrMore, Text, long_or_short
+from corpusmill.models import Count, Model, Name, OneOrMore, ShortOrLong, Text
 from corpusmill.rules.base import Annotation, JudgingPlan, PlannedRule, SettingError
 from corpusmill.rules.held_out.by_documents import plan_documents
 from corpusmill.rules.held_out.by_reference import (
@@ -41,12 +41,7 @@ class Holdout(Model):
         return self
 
 
-_Holdout = Annotated[
-    Annotated[Count, Tag("short")] | Annotated[Holdout, Tag("long")], Discriminator(long_or_short)
-]
-
-
-Holdouts = Annotated[dict[Name, _Holdout], Field(max_length=100)]
+Holdouts = Annotated[dict[Name, ShortOrLong[Count, Holdout]], Field(max_length=100)]
 
 
 class HoldOut(PlannedRule):

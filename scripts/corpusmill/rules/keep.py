@@ -7,9 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
-    Discriminator,
     Field,
-    Tag,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
@@ -17,7 +15,7 @@ from pydantic import (
 
 from corpusmill.keys import AnyOf, Output
 from corpusmill.matching.value_lists import ListKind, ValueList
-from corpusmill.models import Model, Name, OneOrMore, Share, Text, long_or_short
+from corpusmill.models import Model, Name, OneOrMore, Share, ShortOrLong, Text
 from corpusmill.rules.base import (
     CheckedFile,
     Decision,
@@ -66,11 +64,7 @@ class ListFile(Model):
         return self.file or self.hosts or ""
 
 
-_Values = Annotated[
-    Annotated[OneOrMore[Annotated[str | int | float, WrapValidator(_value)]], Tag("short")]
-    | Annotated[ListFile, Tag("long")],
-    Discriminator(long_or_short),
-]
+_Values = ShortOrLong[OneOrMore[Annotated[str | int | float, WrapValidator(_value)]], ListFile]
 
 
 class Condition(Model):

@@ -23,7 +23,7 @@ from corpusmill.arrays import (
     text_hashes,
 )
 from corpusmill.cleaning.characters import fold_invariants, folded
-from corpusmill.cleaning.known import Known, Runs
+from corpusmill.cleaning.hash_index import Known, Runs
 from corpusmill.keys import Output
 from corpusmill.models import (
     Count,

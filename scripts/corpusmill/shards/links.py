@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import to_numpy
+from corpusmill.arrays import joined_fields, to_numpy
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.sorted_table import SortedTable
 from corpusmill.shards.text import FILE, LINE
@@ -48,8 +48,8 @@ class Matches:
 
     @classmethod
     def joined(cls, parts: "Sequence[Matches]" = ()) -> "Matches":
-        none = [np.empty(0, np.int64)] * 3
-        return cls(*map(np.concatenate, zip(none, *(vars(x).values() for x in parts), strict=True)))
+        none = np.empty(0, np.int64)
+        return cls(*joined_fields([cls(none, none, none), *parts]))
 
     def __getitem__(self, chosen: Array) -> "Matches":
         return Matches(self.rows[chosen], self.ids[chosen], self.places[chosen])

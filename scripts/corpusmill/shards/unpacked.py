@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from corpusmill.files import scratch_folder
 from corpusmill.shards.tokenizer import TokenizerFile
 from loaders.tokenizer import Tokenizer
 
@@ -12,7 +12,7 @@ from loaders.tokenizer import Tokenizer
 @contextmanager
 def unpacked(dictionary: str, output: Path) -> Iterator[Tokenizer]:
     """Its files lie beside the task's output for as long as it is in use."""
-    with TemporaryDirectory(output.name, ".", output.parent) as folder:
+    with scratch_folder(output) as folder:
         for name, content in TokenizerFile.files(dictionary).items():
-            Path(folder, name).write_bytes(content)
+            (folder / name).write_bytes(content)
         yield Tokenizer(folder)

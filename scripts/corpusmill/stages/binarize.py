@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import to_lists, to_numpy, to_ragged
+from corpusmill.arrays import to_lists, to_ragged
 from corpusmill.keys import Output
 from corpusmill.shards.ids import IdsFile
 from corpusmill.shards.task import Task
@@ -25,11 +25,8 @@ class BinarizeTask(Task):
         piece_ids = np.load(io.BytesIO(TokenizerFile.files(self.dictionary, PIECE_IDS)[PIECE_IDS]))
 
         def numbered(pieces: pa.Array) -> pa.Array:
-            rows, absent = (
-                to_ragged(pieces),
-                to_numpy(pieces.is_null()) if pieces.null_count else None,
-            )
-            return to_lists(Ragged(piece_ids[rows.values], rows.offsets), absent)
+            rows = to_ragged(pieces)
+            return to_lists(Ragged(piece_ids[rows.values], rows.offsets), nulls_of=pieces)
 
         blocks = map(numbered, IdsFile.read(self.pieces).rows.chunks)
         IdsFile.write(output, piece_ids.dtype, blocks, TokenizerFile.read(self.dictionary).unknown)

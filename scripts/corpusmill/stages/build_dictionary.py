@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from corpusmill.config.recipe import InputFiles
+from corpusmill.files import scratch_folder
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.counts import PieceCounts, TrainIds
 from corpusmill.shards.receipts import Findings
@@ -60,8 +60,7 @@ class BuildDictionaryTask(Task):
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         dictionary, control = numbered.dictionary, tuple(sorted(numbered.control_ids))
-        with TemporaryDirectory(output.name, ".", output.parent) as name:
-            folder = Path(name)
+        with scratch_folder(output) as folder:
             dictionary.save(folder / DICTIONARY)
             np.save(folder / PIECE_IDS, numbered.piece_ids.astype(narrowest(len(dictionary) - 1)))
             Numbering(len(dictionary), dictionary.special_ids, control).write(folder)

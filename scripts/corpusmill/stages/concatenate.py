@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.recipe import InputFiles
+from corpusmill.files import scratch_folder
 from corpusmill.keys import Unkeyed
 from corpusmill.readers import FilePart, lines_before, read
 from corpusmill.readers.archives import is_zip, kept_open
@@ -46,8 +46,8 @@ class ConcatenateTask(Task):
         fields = {name: field.type for name, field in self.corpus.fields.items()}
         schema = as_read_schema(self.langs, fields, with_causes=bool(self.max_malformed))
         try:
-            with kept_open(), TemporaryDirectory(output.name, ".", output.parent) as scratch:
-                blocks = _in_order(self, ends, schema, Path(scratch, "rows"))
+            with kept_open(), scratch_folder(output) as scratch:
+                blocks = _in_order(self, ends, schema, scratch / "rows")
                 write_blocks(output, schema, _joined(_first(blocks, self.max_rows)), lambda: ends)
         except RowError as error:
             raise InputError(f"{error}{_about_skipping(self)}") from None
@@ -55,7 +55,7 @@ class ConcatenateTask(Task):
 
 def _about_skipping(task: ConcatenateTask) -> str:
     if not task.is_train:
-        return " An evaluation split never skips a row." * bool(task.corpus.max_malformed)
+        return " An evaluation split never skips a row." if task.corpus.max_malformed else ""
     if task.max_malformed or not task.corpus.can_skip_rows:
         return ""
     return " If only a few rows are so, the corpus's `max_malformed` drops them."

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corpusmill.files import write_checked
+from corpusmill.files import are_same_on_any_node, write_checked
 from corpusmill.shards.task import Cost, Task
 from loaders.errors import InputError
 from loaders.format.manifest import digest
@@ -20,7 +20,6 @@ class HashInputsTask(Task):
         found = {}
         for path, planned in self.stamps.items():
             found[path] = planned, digest(Path(path), threads)
-            # Not by its inode, which another node may number differently.
-            if stamp(Path(path).stat()).split(":")[1:] != planned.split(":")[1:]:
+            if not are_same_on_any_node(stamp(Path(path).stat()), planned):
                 raise InputError(f"{path} changed during the build. Build again.")
         write_checked(output, found)

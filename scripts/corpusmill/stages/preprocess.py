@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import string, to_numpy
 from corpusmill.cleaning.verdicts import BY_HOOK
 from corpusmill.config.recipe import InputFiles
+from corpusmill.files import scratch_folder
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.models import Model
 from corpusmill.readers.origin import TextOrigin
@@ -59,10 +59,10 @@ class PreprocessTask(Task):
 
     def run(self, output: Path, threads: int) -> Findings:
         original = self.hook.files[HOOK_ROLE].checked()
-        with TemporaryDirectory(output.name, ".", output.parent) as scratch:
+        with scratch_folder(output) as scratch:
             # With `files`, it runs from a copy, so that it finds just what the artifact will hold.
             with_files = len(self.hook.files) > 1
-            path = copy_hook(self.hook, Path(scratch).absolute()) if with_files else original
+            path = copy_hook(self.hook, scratch.absolute()) if with_files else original
             with as_original(path, original), watching(Watch(self.hook)) as watch:
                 hook = load_hook(path, self.function, with_files=with_files)
                 write_prepared(output, self.row_schema.of_kind("ids"), _prepared(self, hook))

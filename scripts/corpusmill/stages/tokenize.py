@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import to_lists, to_numpy
+from corpusmill.arrays import to_lists
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.shards.cache import once_a_job
 from corpusmill.shards.ids import IdsFile
@@ -41,7 +41,7 @@ class TokenizeTask(Task):
                     filled = pc.replace_substring_regex(filled, final_eos, "")
                 ids = encode(filled, self.lang)
                 rows = Ragged(ids.values.astype(dtype, copy=False), ids.offsets)
-                yield to_lists(rows, to_numpy(texts.is_null()) if texts.null_count else None)
+                yield to_lists(rows, nulls_of=texts)
 
         IdsFile.write(output, dtype, blocks(), engine.unknown)
         if not why_slow:

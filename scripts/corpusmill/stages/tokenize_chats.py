@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from corpusmill.arrays import to_lists, to_numpy
+from corpusmill.arrays import to_lists
 from corpusmill.config.recipe import InputFiles
 from corpusmill.keys import Output, Unkeyed
 from corpusmill.readers.origin import TextOrigin
@@ -66,9 +66,8 @@ class TokenizeChatsTask(Task):
                 ids, loss = chat.encode(
                     rows, lambda x: encode(pa.array(x, pa.large_string()), None)
                 )
-                absent = to_numpy(texts.is_null()) if texts.null_count else None
                 spelling_rows.append(rows.spelling_rows)
-                pieces = to_lists(Ragged(ids.values.astype(dtype), ids.offsets), absent)
+                pieces = to_lists(Ragged(ids.values.astype(dtype), ids.offsets), nulls_of=texts)
                 yield [pieces, to_lists(loss), pa.array(rows.left_out, pa.string())]
 
         IdsFile.write_with_loss(output, dtype, blocks(), engine.unknown)

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import Any
 
 from corpusmill.formatting import counted
 from corpusmill.locks import is_locked
+from corpusmill.store.publish import building_folders, new_building_folder
 from loaders.errors import InputError
 from loaders.format.manifest import MANIFEST, read_document
 from loaders.format.reference import LAST, TAGS, is_version, read_pointer, versions
@@ -26,7 +26,7 @@ def unnamed_versions(dataset: Path) -> list[Path]:
 
     It raises an OSError or an InputError unless every pointer and manifest can be read.
     """
-    if any(map(is_locked, dataset.glob(".building-*"))):
+    if any(map(is_locked, building_folders(dataset))):
         return []  # a build with another work folder is about to make one of them the last
     folders = [dataset / version for version in versions(dataset)]
     folders = [folder for folder in folders if MANIFEST in (x.name for x in folder.iterdir())]
@@ -106,7 +106,7 @@ def _past_use(seconds_ago: float) -> str | None:
 
 def withdraw(folder: Path) -> Path:
     """One rename ends a version. If deleting then stops half way, it is a dead build's folder."""
-    return folder.rename(folder.with_name(f".building-{secrets.token_hex(4)}"))
+    return folder.rename(new_building_folder(folder.parent))
 
 
 def delete_paths(paths: Iterable[Path]) -> None:

@@ -25,16 +25,28 @@ from loaders.format.metadata import corpus_credits
 from loaders.format.reference import LAST
 from loaders.format.usage import create_mark
 
+_BUILDING = ".building-"
+
+
+def building_folders(dataset: Path) -> list[Path]:
+    """Return the folders of the builds that are publishing there, or that died while they did."""
+    return list(dataset.glob(f"{_BUILDING}*"))
+
+
+def new_building_folder(dataset: Path) -> Path:
+    """Return an unused path, which no reference can reach."""
+    return dataset / f"{_BUILDING}{secrets.token_hex(4)}"
+
 
 def abandoned(dataset: Path) -> list[Path]:
     """What dead builds left. Call it under lock_dataset: a live build locks its own folder."""
-    return [folder for folder in dataset.glob(".building-*") if not is_locked(folder)]
+    return [folder for folder in building_folders(dataset) if not is_locked(folder)]
 
 
 @contextmanager
 def building(dataset: Path) -> Iterator[Path]:
     """Yield an empty folder on the store's file system, which no reference can reach."""
-    scratch = dataset / f".building-{secrets.token_hex(4)}"
+    scratch = new_building_folder(dataset)
     with group_access(dataset.parent), ExitStack() as stack:
         with lock_dataset(dataset):
             for folder in abandoned(dataset):

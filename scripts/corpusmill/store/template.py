@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from corpusmill.config.recipe import File, InputFiles
+from corpusmill.tokenizers.layouts import TOKENIZER_CONFIG
 from loaders.errors import InputError
 from loaders.format.manifest import CHAT_TEMPLATE
 
-TOKENIZER_CONFIG = "tokenizer_config.json"
 TOOL_USE = "additional_chat_templates/tool_use.jinja"  # where `save_pretrained` writes it
 _ORIGINALS = "chat_templates"  # an artifact's folder for the files of a template in two parts
 

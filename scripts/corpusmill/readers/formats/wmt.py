@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal, Self
-
-from pydantic import model_validator
+from typing import Literal
 
 from corpusmill.config.corpora import ByName
 from corpusmill.config.locations import Download, FileOrSides
@@ -32,12 +30,6 @@ class Wmt(SeveralLanguages):
     numbered_by = "segment"
     has_file_per_language = True
     can_skip_rows = False
-
-    @model_validator(mode="after")
-    def _skips_no_segment(self) -> Self:
-        if self.max_malformed:
-            raise ValueError("this format skips no segment: remove `max_malformed`")
-        return self
 
     def read(self, request: ReadRequest) -> Iterator[Block]:
         if "data" in request.files:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from corpusmill.arrays import joined_fields
 from corpusmill.keys import Output
 from corpusmill.models import Model
 from corpusmill.rules.base import JudgingPlan
@@ -149,4 +150,4 @@ class HoldOutDocumentsTask(Task):
 
 
 def _joined(parts: Sequence[DocumentSizes]) -> DocumentSizes:
-    return DocumentSizes(*map(np.concatenate, zip(*(vars(x).values() for x in parts), strict=True)))
+    return DocumentSizes(*joined_fields(parts))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusmill.arrays import positions_in, text_hashes, to_numpy
+from corpusmill.arrays import joined_fields, positions_in, text_hashes, to_numpy
 from corpusmill.keys import Output
 from corpusmill.models import Model
 from corpusmill.rules.base import Annotation, Decision, JudgingPlan, RowTexts
@@ -43,8 +43,7 @@ class HeldOutRows(ArrayFile):
 
     @classmethod
     def joined(cls, parts: Iterable["HeldOutRows"]) -> "HeldOutRows":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        return cls(*joined_fields(parts))
 
     def __getitem__(self, rows: Array) -> "HeldOutRows":
         return HeldOutRows(*(column[rows] for column in vars(self).values()))

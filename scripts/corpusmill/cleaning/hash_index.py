@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from corpusmill.arrays import positions_in
+from corpusmill.arrays import joined_fields, positions_in
 from loaders.format.columns import Array
 
 _ANCHORS_PER_WORD = 3  # of the filter: about one text position in a hundred passes it in vain
@@ -21,10 +21,9 @@ class Known:
 
     @classmethod
     def merged(cls, parts: "Sequence[Known]") -> "Known":
-        """Sorted, and each hash with the first row that has it."""
+        """Return them sorted, with each hash once, and for it the first row that has it."""
         none = cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
-        columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
-        hashes, ids, places = map(np.concatenate, columns)
+        hashes, ids, places = joined_fields([none, *parts])
         order = np.lexsort((ids, hashes))
         order = order[np.unique(hashes[order], return_index=True)[1]]
         return cls(hashes[order], ids[order], places[order])
