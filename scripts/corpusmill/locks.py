@@ -47,10 +47,10 @@ def _flock(file: TextIO, operation: int) -> None:
 
 
 def lock_work(work: Path) -> AbstractContextManager[int]:
-    """Held for a whole build."""
+    """Return the lock that a build holds from its start to its end."""
     return lock(work, f"Waiting for the build that is running in {work} ...")
 
 
 def lock_dataset(dataset: Path) -> AbstractContextManager[int]:
-    """Held briefly, while a version, a tag or the last build is added or removed."""
+    """Return the lock that is held while a version, a tag or the last build comes or goes."""
     return lock(dataset)

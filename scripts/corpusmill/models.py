@@ -44,7 +44,7 @@ def refuse_unknown_keys(model: type[BaseModel], data: Any) -> Any:
 
 @cache
 def known_keys(model: type[BaseModel]) -> dict[str, None]:
-    return dict.fromkeys(own.alias or name for name, own in model.__pydantic_fields__.items())
+    return dict.fromkeys(spec.alias or name for name, spec in model.__pydantic_fields__.items())
 
 
 def _listed(value: Any) -> Any:

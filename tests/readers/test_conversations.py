@@ -11,7 +11,7 @@ import loaders
 from corpusmill import readers
 from corpusmill.readers.formats.jsonl import Jsonl
 from corpusmill.readers.formats.parquet import Parquet
-from corpusmill.readers.json_record import Wanted, record_texts
+from corpusmill.readers.json_record import RecordPlaces, record_texts
 from loaders import InputError
 from loaders.text.conversation import Conversation
 from loaders.text.conversation_forms import read_conversation, read_messages
@@ -30,7 +30,7 @@ def corpus(kind, messages):
 
 
 def read(record, messages="messages"):
-    wanted = Wanted.of(corpus(Jsonl, messages), ["en"])
+    wanted = RecordPlaces.of(corpus(Jsonl, messages), ["en"])
     return json.loads(record_texts(json.dumps(record), wanted, "talks, line 1")[0])
 
 

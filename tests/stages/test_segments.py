@@ -17,7 +17,7 @@ from safetensors.numpy import load_file
 import loaders
 from corpusmill.cli import main
 from corpusmill.errors import DamageError
-from corpusmill.execution.inputs import Inputs
+from corpusmill.execution.inputs import InputChecker
 from corpusmill.formatting import size
 from corpusmill.keys import inputs_read_whole
 from corpusmill.locks import lock_work
@@ -223,8 +223,13 @@ def crawl(tmp_path, demo):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [slow("00"), "30x", slow("99")])
 def test_a_new_file_writes_only_its_neighbours_again(crawl, tmp_path, monkeypatch, name, capsys):
-    ran, check = Counter(), Inputs.check  # a task that takes an earlier output checks no input
-    monkeypatch.setattr(Inputs, "check", lambda x, task: ran.update([task.rule]) or check(x, task))
+    ran, check = (
+        Counter(),
+        InputChecker.check,
+    )  # a task that takes an earlier output checks no input
+    monkeypatch.setattr(
+        InputChecker, "check", lambda x, task: ran.update([task.rule]) or check(x, task)
+    )
     before = room_taken([tmp_path / "store"])
     repeats = sentences("f20x", 150)[:2]
     planned = Counter(

@@ -12,7 +12,7 @@ _ANCHORS_PER_WORD = 3  # of the filter: about one text position in a hundred pas
 
 
 @dataclass(frozen=True)
-class Known:
+class HashIndex:
     """Hashes of sentences or of runs of words, each with a row that has it. Each array is [n]."""
 
     hashes: Array  # uint64
@@ -20,7 +20,7 @@ class Known:
     places: Array
 
     @classmethod
-    def merged(cls, parts: "Sequence[Known]") -> "Known":
+    def merged(cls, parts: "Sequence[HashIndex]") -> "HashIndex":
         """Return them sorted, with each hash once, and for it the first row that has it."""
         none = cls(np.empty(0, np.uint64), np.empty(0, np.int64), np.empty(0, np.int64))
         hashes, ids, places = joined_fields([none, *parts])
@@ -34,17 +34,17 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Runs:
+class WordRunIndex:
     """The runs of words, with what finds them wherever they start: see `find_runs`."""
 
-    known: Known
+    known: HashIndex
     anchors: Array  # uint64, sorted
     sizes: Array  # uint64, by anchor
     distinct_sizes: Array
     bits: Array  # uint64
 
     @classmethod
-    def of(cls, known: Known, anchors: Array, sizes: Array) -> "Runs":
+    def of(cls, known: HashIndex, anchors: Array, sizes: Array) -> "WordRunIndex":
         order = np.lexsort((sizes, anchors))
         anchors, sizes = anchors[order], sizes[order]
         is_new = np.ones(len(order), bool)

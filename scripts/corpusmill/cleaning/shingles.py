@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from corpusmill.arrays import text_hashes, to_ragged
 from corpusmill.cleaning import shingle_kernels as kernels
 from corpusmill.cleaning.characters import kinds
-from corpusmill.cleaning.hash_index import Runs
+from corpusmill.cleaning.hash_index import WordRunIndex
 from corpusmill.cleaning.shingle_kernels import ANCHORS, HASHES
 from loaders.format.columns import Array
 
@@ -34,7 +34,7 @@ def runs_of(texts: pa.Array, n: int) -> Array:
     return found
 
 
-def first_runs(texts: pa.Array, runs: Runs) -> Array:
+def first_runs(texts: pa.Array, runs: WordRunIndex) -> Array:
     """int64 [rows]: the position in `runs.known` of the first run that each row holds, or -1."""
     found = np.full(len(texts), -1)
     sizes = np.unique(np.take(ANCHORS, np.searchsorted(ANCHORS, runs.distinct_sizes, "right") - 1))

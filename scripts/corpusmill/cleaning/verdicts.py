@@ -35,7 +35,7 @@ class Verdicts:
 
     @classmethod
     def joined(cls, parts: "list[Verdicts]") -> "Verdicts":
-        """End to end."""
+        """Return the verdicts of all parts, one after another."""
         reasons = tuple(dict.fromkeys(reason for part in parts for reason in part.reasons))
         return cls(np.concatenate([part.coded_as(reasons) for part in parts]), reasons)
 

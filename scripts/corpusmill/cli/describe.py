@@ -31,8 +31,9 @@ def listing(store: Path) -> list[str]:
     rows: list[list[str | int]] = []
     folders: list[Path] = []
     for dataset in [store] if versions(store) else datasets(store):
-        folders += (own := [dataset.absolute() / version for version in versions(dataset)])
-        entries = list(map(_entry, own))
+        of_dataset = [dataset.absolute() / version for version in versions(dataset)]
+        folders += of_dataset
+        entries = list(map(_entry, of_dataset))
         rows += [row for _, row in sorted(entries, key=lambda entry: entry[0])]
     if not rows:
         return [f"{store} holds no artifact yet. Run `corpusmill build`."]
@@ -79,7 +80,9 @@ def description(record: Record) -> list[str]:
             ]
         ),
         "Corpora": table(accounts),
-        "Segments": [f"{name}: {len(own.files):,}" for name, own in manifest.segments.items()],
+        "Segments": [
+            f"{name}: {len(listed.files):,}" for name, listed in manifest.segments.items()
+        ],
         "Vocabulary": [
             f"{name}: {len(record.tokenizer(columns[0])):,} ids"
             for name, columns in record.vocabularies().items()
@@ -95,5 +98,6 @@ def description(record: Record) -> list[str]:
         sections["Inputs"].append(f"and {len(inputs) - MOST_INPUTS:,} more, which --json lists")
     lines = [record.title, *summary(record.folder).splitlines()[1:]]
     for heading, body in sections.items():
-        lines += ["", heading, *indented(body)] if body else []
+        if body:
+            lines += ["", heading, *indented(body)]
     return lines

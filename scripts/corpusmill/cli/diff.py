@@ -34,7 +34,8 @@ def differences(old: Record, new: Record) -> list[str]:
     if not sections["Counts"] and not sections["Vocabulary"]:
         files = old.manifest.files.items() ^ new.manifest.files.items()
         names = sorted(name for name in dict(files) if not name.startswith(f"{SEGMENTS}/"))
-        names += [counted(n, "segment") for n in [len(dict(files)) - len(names)] if n]
+        if segments := len(dict(files)) - len(names):
+            names.append(counted(segments, "segment"))
         lines += ["", "Files that differ", *indented(names or ["manifest.json"])]
     if found := objections([old, new]):
         lines += ["", "To compare models on both", *indented(found)]

@@ -27,7 +27,7 @@ from corpusmill.store.keeping import (
 )
 from corpusmill.store.pool import noted_work
 from corpusmill.store.publish import abandoned, building_folders
-from corpusmill.store.room import Freed, room_taken
+from corpusmill.store.room import FreedRoom, room_taken
 from corpusmill.system import find_room_for_caches
 from loaders.errors import InputError
 from loaders.format.manifest import POOL
@@ -47,7 +47,7 @@ class _Found:
     dead: list[Path] = field(default_factory=list)  # what no reference reaches
     spared: list[str] = field(default_factory=list)  # a sentence on each version that is in use
 
-    def add_version(self, folder: Path, room: Freed, *, delete: bool) -> None:
+    def add_version(self, folder: Path, room: FreedRoom, *, delete: bool) -> None:
         freed = room.by([folder])
         if delete:
             self.dead += [withdraw(folder), mark_of(folder)]
@@ -70,7 +70,7 @@ def collect(config: Path, *, artifacts: bool, delete: bool, force: bool = False)
         except InputError as error:
             yield f"{project.work} is left alone, as the config cannot be built: {error}"
         needed, busy, gone = _needed_segments(project, set(unused))
-        room = Freed(project.store, lambda name: bool(busy) or name in needed)
+        room = FreedRoom(project.store, lambda name: bool(busy) or name in needed)
         for work in busy:
             yield f"{project.store / POOL} is left alone, as a build may be running in {work}."
         if unused:

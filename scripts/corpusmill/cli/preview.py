@@ -30,7 +30,8 @@ def preview(config: Path, datasets: Sequence[str], rows: int, limit: int) -> Ite
     project = Project.open(config)
     find_room_for_caches(project.work)
     for number, name in enumerate(project.named(datasets)):
-        yield from [""] * bool(number)
+        if number:
+            yield ""
         with previewed(project, name, rows) as found:
             lines = list(_dataset(found, limit))
         yield from lines
@@ -45,14 +46,13 @@ def _dataset(found: Preview, limit: int) -> Iterator[str]:
     )
     for number, (group, sample) in enumerate(found.samples.items()):
         runs = [run for run in found.runs if run.group == group]
-        yield from [""] * bool(number)
+        if number:
+            yield ""
         yield _heading(recipe, group, sample, sum(map(len, runs)))
+        counts = [run.edit_counts() for run in runs]
         for edit in recipe.dataset.edit.chain:
-            counts = [run.edit_counts() for run in runs]
-            rows, size = (
-                sum(x.rows.get(edit.key, 0) for x in counts),
-                sum(x.bytes.get(edit.key, 0) for x in counts),
-            )
+            rows = sum(x.rows.get(edit.key, 0) for x in counts)
+            size = sum(x.bytes.get(edit.key, 0) for x in counts)
             yield f"  {edit_line(edit.key, rows, size)}"
         yield from _reasons(runs, limit)
         for edit in recipe.dataset.edit.chain:
@@ -101,11 +101,10 @@ def _distribution(found: Distribution) -> Iterator[str]:
     yield from indented(table(lines))
     yield f"  x dropped as {found.name}   - dropped by another rule   # kept"
     for edge in found.thresholds:
-        which, fates = (
-            ("lower", ("Dropped", "Kept")) if edge.is_lower else ("upper", ("Kept", "Dropped"))
-        )
-        yield from _nearest(f"{fates[0]}, just below the {which} threshold", edge.below)
-        yield from _nearest(f"{fates[1]}, just above the {which} threshold", edge.above)
+        which = "lower" if edge.is_lower else "upper"
+        below, above = ("Dropped", "Kept") if edge.is_lower else ("Kept", "Dropped")
+        yield from _nearest(f"{below}, just below the {which} threshold", edge.below)
+        yield from _nearest(f"{above}, just above the {which} threshold", edge.above)
 
 
 def _nearest(heading: str, rows: list[ShownRow]) -> Iterator[str]:
@@ -123,4 +122,5 @@ def _notes(found: Preview) -> Iterator[str]:
     if any(isinstance(rule, TokenRule) and rule.key for rule in rules):
         notes.append("`filter` counts tokens, so only a build applies it.")
     notes += (f"warning: {warning}" for warning in found.warnings)
-    yield from [""] * bool(notes) + notes
+    if notes:
+        yield from ("", *notes)

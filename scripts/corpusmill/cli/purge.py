@@ -34,7 +34,7 @@ class _Findings:
 
     @property
     def files(self) -> list[Path]:
-        """Those of the work folders."""
+        """These are the files of the work folders that hold a row."""
         outputs = (found.work / output for found in self.intermediates for output in found.holding)
         return [*sorted(outputs), *sorted(self.downloads)]
 
@@ -52,7 +52,7 @@ def purge(block_list: Path, place: str, *, delete: bool) -> Iterator[str]:
             store.delete(found.segments, found.versions)
             for copy in found.downloads:
                 discard(copy)
-            delete_paths(path for own in found.intermediates for path in own.files())
+            delete_paths(path for of_work in found.intermediates for path in of_work.files())
     yield from lines
     yield _outcome(found, place, delete)
     yield from _raw_files(found.raw)
@@ -99,13 +99,14 @@ def _findings(store: PurgedStore, blocked: BlockedRows) -> _Findings:
         unlisted = (f"{POOL}/{Path(name).name}" for name in sorted(store.pooled() - listed))
         found.notes += _strays(store, [*store.leftovers(), *unlisted])
     for work in store.work_folders():
-        found.intermediates.append(own := Intermediates.of(work, blocked.block_list))
+        of_work = Intermediates.of(work, blocked.block_list)
+        found.intermediates.append(of_work)
         paths = (row.path.resolve() for row in found.raw if row.path)
         found.downloads |= {path for path in paths if path.is_relative_to(work / DOWNLOADS)}
-        if own.unsearched:
+        if of_work.unsearched:
             found.notes.append(
-                f"Not searched, as it is not known what they were made of: {own.unsearched[0]}"
-                f"{and_more(len(own.unsearched) - 1)} in {work}. That folder is safe to delete."
+                f"Not searched, as it is not known what they were made of: {of_work.unsearched[0]}"
+                f"{and_more(len(of_work.unsearched) - 1)} in {work}. That folder is safe to delete."
             )
     return found
 
@@ -128,7 +129,8 @@ def _listing(store: PurgedStore, found: _Findings) -> Iterator[str]:
         lines += (f"the tag {x.removeprefix(f'{TAGS}/')} goes too" for x in pointers if x != LAST)
         if LAST in pointers:
             lines.append(f"it is the last build, so {version.dataset} has none until you build")
-        lines += filter(None, [store.recent_use(version)])
+        if use := store.recent_use(version):
+            lines.append(use)
         yield from indented(lines)
     if found.files:
         yield "Intermediates with a blocked row's text, ids or words"

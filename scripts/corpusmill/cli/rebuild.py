@@ -98,7 +98,9 @@ class _Finder:
             self._take(paths)
         if self.missing:
             raise self._refusal(next(iter(self.missing.values())))
-        inputs = {name: tuple(map(self._moved, own)) for name, own in self.recipe.inputs.items()}
+        inputs = {
+            name: tuple(map(self._moved, sources)) for name, sources in self.recipe.inputs.items()
+        }
         resources = {key: self._moved(source) for key, source in self.recipe.resources.items()}
         update = {"inputs": inputs, "resources": resources, "libraries": libraries()}
         return self.recipe.model_copy(update=update)

@@ -21,16 +21,7 @@ from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticKnownError
 
 from corpusmill.cleaning.verdicts import KEPT
-from corpusmill.models import (
-    Count,
-    Model,
-    Name,
-    Natural,
-    Pair,
-    Prefix,
-    Text,
-    filled,
-)
+from corpusmill.models import Count, Model, Name, Natural, Pair, Prefix, Text, filled
 from corpusmill.rules.reasons import EXPLANATIONS
 from corpusmill.rules.sections import CorpusClean
 from loaders.format.schema import OWN_NAMES, FieldType
@@ -96,7 +87,7 @@ class FieldConfig(Model):
 
     @property
     def suffix(self) -> str:
-        """Of its own file, in a format that has no columns."""
+        """In a format without columns, the field has a file of its own with this suffix."""
         return str(self.place).removeprefix(".")
 
 

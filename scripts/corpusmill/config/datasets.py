@@ -141,7 +141,7 @@ class Dataset(Model):
     _has_rejected: bool = False  # no key says so, but `of_corpora` does
 
     @model_validator(mode="after")
-    def _is_consistent(self) -> Self:
+    def _names_its_rows_once(self) -> Self:
         if bool(self.pairs) == bool(self.lang):
             raise ValueError("give either `pairs` (two columns) or `lang` (one column)")
         lists: dict[str, tuple[Any, ...]]
@@ -150,6 +150,10 @@ class Dataset(Model):
         for key, values in lists.items():
             if len(set(values)) < len(values):
                 raise ValueError(f"`{key}` has an entry twice: delete one")
+        return self
+
+    @model_validator(mode="after")
+    def _has_the_sides_that_its_keys_need(self) -> Self:
         two_column_keys = {
             "a `tokenizer` per side": isinstance(self.tokenizer, TokenizerSides),
             "a `dictionary` per side": isinstance(self.dictionary, DictionarySides),
@@ -157,12 +161,10 @@ class Dataset(Model):
             "`target_prefix`": self.target_prefix,
             "`lang_names`": self.lang_names,
             "`template`": self.template,
-            **{
-                f"`{x}`": True
-                for rule in rules_that_are_on(vars(self))
-                if (x := rule.key_that_needs_pairs())
-            },
         }
+        for rule in rules_that_are_on(vars(self)):
+            if pair_key := rule.key_that_needs_pairs():
+                two_column_keys[f"`{pair_key}`"] = True
         for key, used in two_column_keys.items():
             if used and not self.row_kind.is_pair:
                 raise ValueError(f"{key} needs `pairs`: with `lang` there is one column")
@@ -172,9 +174,17 @@ class Dataset(Model):
                 "`template` puts both sides in one row: give one `tokenizer`, and at most one "
                 "`dictionary`, for both"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _keeps_its_symbols(self) -> Self:
         for symbol in self.symbols:
             if (form := self.clean.normalize) and not unicodedata.is_normalized(form, symbol):
                 raise ValueError(f"`clean.normalize` rewrites the symbol {symbol!r}: use another")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_kind_of_row(self) -> Self:
         if self.chat and self.pairs:
             raise ValueError("a conversation is one column: with `chat`, give `lang`")
         if self.chat and not isinstance(self.tokenizer, PretrainedConfig | ArtifactConfig):
@@ -193,15 +203,27 @@ class Dataset(Model):
                 )
         if self.context and self.chat:
             raise ValueError("`context` is for pairs and plain text: with `chat`, delete it")
+        return self
+
+    @model_validator(mode="after")
+    def _holds_out_of_its_own_train(self) -> Self:
         if TRAIN in self.holdout:
             raise ValueError("`holdout` moves rows out of train: name another split")
         for split, rule in self.holdouts.items():
-            for corpus in (corpus for corpus in rule.corpora if corpus not in self.corpora):
-                raise ValueError(f"holdout.{split} names {corpus!r}, which is not in `corpora`")
+            if unknown := [corpus for corpus in rule.corpora if corpus not in self.corpora]:
+                raise ValueError(f"holdout.{split} names {unknown[0]!r}, which is not in `corpora`")
+        return self
+
+    @model_validator(mode="after")
+    def _names_its_functions(self) -> Self:
         for key, function in self.functions.items():
             if not (function.path and function.name.isidentifier()):
-                own = f"{key}.function" if function.files else key
-                raise ValueError(f"write `{own}` as FILE:FUNCTION, such as hooks.py:prepare")
+                full_key = f"{key}.function" if function.files else key
+                raise ValueError(f"write `{full_key}` as FILE:FUNCTION, such as hooks.py:prepare")
+        return self
+
+    @model_validator(mode="after")
+    def _keeps_the_ids_of_an_artifact(self) -> Self:
         for vocabulary in self.vocabularies:
             reused = isinstance(self.tokenizers[vocabulary.tokenizer_key], ArtifactConfig)
             if reused and (vocabulary.dictionary or self.special_ids != SpecialIdsConfig()):
@@ -275,10 +297,8 @@ class Dataset(Model):
     @property
     def holdouts(self) -> dict[str, Holdout]:
         """Rows with `context` hold their neighbours, and so leave train as whole documents."""
-        given, by = (
-            HoldOut.model_construct(setting=self.holdout).by_split,
-            self.context and self.context.by,
-        )
+        given = HoldOut.model_construct(setting=self.holdout).by_split
+        by = self.context and self.context.by
         return {split: x.model_copy(update={"by": x.by or by}) for split, x in given.items()}
 
     @property
@@ -301,10 +321,10 @@ class Dataset(Model):
 
     @property
     def functions(self) -> dict[str, HookConfig]:
-        """The user's own, by config key."""
+        """Return the user's hook and scores, by config key."""
         hook = self.preprocess
         hook = HookConfig(function=hook) if isinstance(hook, str) else hook
-        scores: dict[str, HookConfig] = {f"scores.{x}": own for x, own in self.scores.items()}
+        scores: dict[str, HookConfig] = {f"scores.{x}": score for x, score in self.scores.items()}
         return {"preprocess": hook, **scores} if hook else scores
 
     @property
@@ -313,7 +333,7 @@ class Dataset(Model):
 
     @property
     def tokenizers(self) -> dict[str, TokenizerConfig]:
-        """By config key. An artifact has a tokenizer for each column, so it gets a key for each."""
+        """Return them by config key. An artifact has one for each column, and so several keys."""
         one = self.tokenizer
         if isinstance(one, TokenizerSides):
             return {"tokenizer.source": one.source, "tokenizer.target": one.target}
@@ -364,8 +384,8 @@ class Dataset(Model):
 
     def row_schema(self, corpora: Mapping[str, BaseCorpus]) -> Schema:
         types = self.field_types(corpora)
-        for name in (name for name in self.scores if name in types):
-            raise ValueError(f"{name!r} is both a field and a score. Rename one")
+        if both := [name for name in self.scores if name in types]:
+            raise ValueError(f"{both[0]!r} is both a field and a score. Rename one")
         types |= dict.fromkeys(self.scores, "number")
         for rule in (rule for name in self.corpora for rule in self.rules(corpora[name])):
             types |= dict.fromkeys(rule.scores, "number")

@@ -29,7 +29,7 @@ Preprocess = Annotated[ShortOrLong[Text, HookConfig], AfterValidator(_shortened)
 
 
 class ScoreConfig(HookConfig):
-    """With what each of its jobs needs, under Snakemake's names."""
+    """A score also says what each of its jobs needs, under Snakemake's names."""
 
     gpu: Natural = 0
     threads: Count = 1

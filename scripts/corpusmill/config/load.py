@@ -6,9 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import CollectionEndEvent, CollectionStartEvent
@@ -59,7 +57,7 @@ def load_config(path: Path) -> Config:
 
 
 def validated(settings: Mapping[str, Any], name: str) -> Config:
-    """Of settings that another program has read, so that their lines are not known."""
+    """Return the config from settings that another program has read, whose lines are unknown."""
     text = json.dumps(settings, default=str)
     try:
         return Config.model_validate(json.loads(text))

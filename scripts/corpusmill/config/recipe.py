@@ -28,7 +28,7 @@ def _digest_once(path: Path, stamped: str) -> str:
 
 
 class Member(Model):
-    """Of an archive."""
+    """One file within an archive."""
 
     name: str
     bytes: int
@@ -50,7 +50,7 @@ class File(Model):
 
     @property
     def name(self) -> str:
-        """Of what is read. A member's path leads through its archive."""
+        """This is the path of what is read. A member's leads through its archive."""
         return f"{self.path}/{self.member.name}" if self.member else self.path
 
     @property
@@ -134,7 +134,7 @@ class Recipe(Model):
         ]
 
     def conditions(self, corpus: str) -> dict[str, Condition]:
-        """Those of `keep` that judge this corpus."""
-        own = self.corpora[corpus]
-        known = self.dataset.score_and_field_types(own)
-        return {x: rule for x, rule in self.dataset.conditions(own).items() if x in known}
+        """Return the conditions of `keep` that judge this corpus."""
+        settings = self.corpora[corpus]
+        known = self.dataset.score_and_field_types(settings)
+        return {x: rule for x, rule in self.dataset.conditions(settings).items() if x in known}

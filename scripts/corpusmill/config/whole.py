@@ -4,13 +4,7 @@ import json
 from collections.abc import Iterable
 from typing import Annotated, Self
 
-from pydantic import (
-    Field,
-    StrictBool,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, StrictBool, ValidationInfo, field_validator, model_validator
 
 from corpusmill.config.corpora import Corpus
 from corpusmill.config.datasets import Dataset
@@ -106,7 +100,7 @@ class Config(Model):
                         raise ValueError(f"keep.{field}, for the corpus {corpus!r}: {misfit}")
             every = (dataset.score_and_field_types(self.corpora[x]) for x in dataset.corpora)
             _check_names(
-                f"datasets.{name}", dataset.conditions(), {x for own in every for x in own}
+                f"datasets.{name}", dataset.conditions(), {x for types in every for x in types}
             )
         for corpus, names in usable.items():
             if clean := self.corpora[corpus].clean:

@@ -15,7 +15,7 @@ from corpusmill.shards.text import TextShard
 _Slice = tuple[str, int, int]  # an output, the slice's index, and of how many
 
 
-class Inputs:
+class InputChecker:
     def __init__(self, threads: int) -> None:
         self._threads = threads
         self._receipts: dict[str, Receipt] = {}
@@ -29,8 +29,8 @@ class Inputs:
         return found
 
     def check(self, task: Task) -> None:
-        own = [value for name, value in vars(task).items() if name not in task.read_in_part]
-        slices = {(text.file, text.index, text.count) for text in _text_shards(own)}
+        values = [value for name, value in vars(task).items() if name not in task.read_in_part]
+        slices = {(text.file, text.index, text.count) for text in _text_shards(values)}
         sliced = {file for file, _, _ in slices}
         whole = [
             (name, 0, 1)

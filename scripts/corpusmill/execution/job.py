@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from corpusmill.errors import DamageError, explain
-from corpusmill.execution.inputs import Inputs
+from corpusmill.execution.inputs import InputChecker
 from corpusmill.execution.run import BuildRun, Status
 from corpusmill.execution.schedule import Job
 from corpusmill.files import replacing
@@ -47,7 +47,7 @@ def run_job(run: BuildRun, job: Job, threads: int) -> None:
 
 
 def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
-    stage, inputs, made = stage_of(job.stage), Inputs(threads), run.made()
+    stage, inputs, made = stage_of(job.stage), InputChecker(threads), run.made()
     for key in (key for key in job.keys if key not in made):
         output, (code, names, arguments) = f"{job.rule}/{key}", run.task(key)
         receipt_path(Path(), output).unlink(missing_ok=True)
@@ -55,8 +55,11 @@ def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
         with_upstream(Findings(), upstream)  # before the stage, which may publish
         try:
             task = stage.model_validate_json(arguments).narrowed()
-            names += (own := inputs_of(task) if task.is_reusable else [])
-            equal = EqualTasks.to(task, code, inputs.receipts(own)) if task.is_reusable else None
+            equal = None
+            if task.is_reusable:
+                task_inputs = inputs_of(task)
+                names += task_inputs
+                equal = EqualTasks.to(task, code, inputs.receipts(task_inputs))
             # What is forced, or found to be damaged, is really made again.
             found = equal and not Path(output).exists() and equal.reuse(output, run.store)
             if not found:
@@ -67,7 +70,9 @@ def _run_tasks(run: BuildRun, job: Job, threads: int) -> None:
         except DamageError:
             raise
         except Exception:
-            Inputs(threads).check_whole(names)  # damage outside a slice, or since it was checked
+            InputChecker(threads).check_whole(
+                names
+            )  # damage outside a slice, or since it was checked
             raise
         if equal:
             equal.remember(output, *found)

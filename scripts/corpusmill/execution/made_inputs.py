@@ -19,28 +19,28 @@ from corpusmill.tokenizers.config import PretrainedConfig
 
 
 def made_inputs(config: Config, base: Path, rules: Sequence[Any]) -> list[str]:
-    """As the rules spell them. Of a glob or a folder, only outputs without wildcards are known."""
+    """Return those files as the rules spell them. A glob finds only outputs without wildcards."""
     fixed = [str(out) for rule in rules for out in rule.output if not out.contains_wildcard()]
     found, disk = dict[str, None](), paths.Tree(base)
     for names in files_of_config(config) if rules else ():
         if is_remote(names[0]):
             continue
-        own = [os.path.normpath(disk.absolute(name)) for name in names]
-        found |= dict.fromkeys(x for path in own for x in fixed if _overlap(path, x))
+        absolute = [os.path.normpath(disk.absolute(name)) for name in names]
+        found |= dict.fromkeys(x for path in absolute for x in fixed if _overlap(path, x))
         there = [x for name in names for x in disk.globbed(name)]
-        there = [x for path in own for x in disk.spellings(path)] or there
-        if glob.has_magic(names[0]) and not any(map(disk.spellings, own)):
-            _warn_of_wildcards(names[0], own[0], rules)
+        there = [x for path in absolute for x in disk.spellings(path)] or there
+        if glob.has_magic(names[0]) and not any(map(disk.spellings, absolute)):
+            _warn_of_wildcards(names[0], absolute[0], rules)
             choices = [[path] for path in there]
         else:
-            choices = [there or [path + suffix for path in own for suffix in ("", *SUFFIXES)]]
+            choices = [there or [path + suffix for path in absolute for suffix in ("", *SUFFIXES)]]
         found |= dict.fromkeys(filter(None, (_made(spellings, rules) for spellings in choices)))
     return list(found)
 
 
 def _made(spellings: Sequence[str], rules: Sequence[Any]) -> str | None:
-    """Of one file's possible names: one that a rule makes, best from files that can be had."""
-    both = (x for own in spellings for x in (os.path.relpath(own), own))
+    """Return a name of one file that a rule makes, best from inputs that can be had."""
+    both = (x for spelling in spellings for x in (os.path.relpath(spelling), spelling))
     made = [(name, rule) for name in both for rule in rules if rule.is_producer(name)]
 
     def lacks_input(item: tuple[str, Any]) -> bool:

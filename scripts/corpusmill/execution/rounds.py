@@ -93,7 +93,7 @@ class Rounds:
                 return plan
 
     def artifact(self, name: str) -> str:
-        """Relative where it can be, so that moving the project makes nothing run again."""
+        """Return a dataset's folder. It is relative if it can be, so that a move reruns nothing."""
         with _one_message():
             self._project.named([name])  # it refuses an unknown name
             if not self._workflow.is_main_process:  # a job of the user's, after the build

@@ -18,7 +18,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
-from corpusmill.execution.needs import Needs
+from corpusmill.execution.needs import ResourceRequest
 from corpusmill.execution.schedule import Job, schedule
 from corpusmill.files import names_in, read_checked, replace_text, write_checked
 from corpusmill.planning.plan import LOGS, BuildPlan, PlannedTask
@@ -72,7 +72,7 @@ class BuildRun:
 
     @cached_property
     def plan(self) -> BuildPlan:
-        """Without the tasks' arguments."""
+        """The plan is read back without the tasks' arguments."""
         with (self.folder / "plan").open("rb") as file:
             head = json.loads(file.readline())
         tasks = tuple(map(_planned_task, head["tasks"]))
@@ -110,9 +110,11 @@ class BuildRun:
 
     @cached_property
     def jobs(self) -> dict[str, Job]:
-        """By their first task's key."""
+        """Return the jobs by the key of their first task."""
         listed = self._scheduled["jobs"]
-        jobs = (Job(**_with_tuples(job | {"needs": Needs(**job["needs"])})) for job in listed)
+        jobs = (
+            Job(**_with_tuples(job | {"needs": ResourceRequest(**job["needs"])})) for job in listed
+        )
         return {job.keys[0]: job for job in jobs}
 
     def made(self) -> set[str]:
@@ -134,7 +136,7 @@ class BuildRun:
             path.unlink(missing_ok=True)
 
     def failure(self) -> Status | None:
-        """Of the jobs that have started and not succeeded, the earliest that gave a reason."""
+        """Return the status of the earliest job that failed, best of one that gave a reason."""
         keys = names_in(self.folder / "status")
         started = (key for key in self.jobs if key in keys) if keys else ()
         found = filter(None, (read_checked(self.folder / "status" / key) for key in started))
@@ -142,11 +144,11 @@ class BuildRun:
         return min(statuses, key=lambda status: status.kind == "running", default=None)
 
     def has_work(self, dag_settings: Any) -> bool:
-        """If not, Snakemake is shown none of the jobs. It has no record of them, and would warn."""
+        """Tell whether any job must run. If not, Snakemake is shown none, as it would warn."""
         return bool(self.plan.pending() or dag_settings.forceall or dag_settings.forcerun)
 
     def is_complete(self) -> bool:
-        """Not so if Snakemake's options asked for less, such as a dry run."""
+        """Tell whether all tasks are done. Snakemake's options may ask for less, as a dry run."""
         pending, tasks = {task.key for task in self.plan.pending()}, self.plan.tasks
         return pending <= self.made() and len(recorded_outputs(self.work, tasks)) == len(tasks)
 

@@ -114,7 +114,7 @@ class Build:
         return self._last_jobs(self._run(wildcards))
 
     def raw_files(self, wildcards: Any) -> list[str]:
-        """Those that the user's own rules make. Planning looks after the others."""
+        """Return the raw files that the user's rules make. Planning looks after the others."""
         if self._given or not self._workflow.is_main_process:
             return []
         return list(map(local, self._rounds.made_inputs))
@@ -128,7 +128,7 @@ class Build:
         return self._job(wildcards).needs.threads
 
     def mem_mb(self, wildcards: Any, attempt: int) -> int:
-        """Doubled on each retry. Snakemake asks just before it submits, so this can refuse one."""
+        """Each retry doubles it. Snakemake asks just before it submits, so this can refuse one."""
         failure = self._run(wildcards).failure() if attempt > 1 else None
         if failure and failure.kind in ("input", "damage"):
             raise WorkflowError("The job is not submitted again, as it would fail again.")

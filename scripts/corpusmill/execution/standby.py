@@ -20,7 +20,9 @@ class Standby:
         self._channel, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, "-P", "-m", __name__, str(theirs.fileno())]
-            self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], preexec_fn=_deaf)
+            self._process = subprocess.Popen(
+                command, pass_fds=[theirs.fileno()], preexec_fn=_hold_back_ctrl_c
+            )
         self.is_started = False
 
     def __enter__(self) -> Self:
@@ -49,7 +51,7 @@ class Standby:
         return self._process
 
 
-def _deaf() -> None:
+def _hold_back_ctrl_c() -> None:
     """Ctrl-C during its imports would print a traceback, so the signal waits until after them."""
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 

@@ -20,21 +20,21 @@ from loaders.text.engines import SENTENCEPIECE, VOCAB
 
 def write_tokenizer(record: Record, out: Path) -> list[str]:
     stored = [StoredTokenizer(record, columns) for columns in record.vocabularies().values()]
-    for own in stored:
-        if own.engine.settings.library == "words":
+    for tokenizer in stored:
+        if tokenizer.engine.settings.library == "words":
             raise InputError(
                 f"`transformers` has no class for the `word` tokenizer of {record.title}. Use "
                 "loaders.load(...).tokenizers, or build with another type of tokenizer."
             )
-        check_numbering(record, own.tokenizer.path, "`transformers`")
-    if all(own.class_name == layouts.MARIAN for own in stored):
+        check_numbering(record, tokenizer.tokenizer.path, "`transformers`")
+    if all(tokenizer.class_name == layouts.MARIAN for tokenizer in stored):
         return _write_marian(stored[0], stored[-1], out)
     notes = []
-    for own in stored:
-        folder = out / own.columns[0] if len(stored) > 1 else out
+    for tokenizer in stored:
+        folder = out / tokenizer.columns[0] if len(stored) > 1 else out
         folder.mkdir(exist_ok=True)
         try:
-            notes += _write(own, folder)
+            notes += _write(tokenizer, folder)
         except InputError as error:
             raise InputError(f"The tokenizer of {record.title} is not exported: {error}") from None
     if len(stored) > 1:
@@ -42,21 +42,21 @@ def write_tokenizer(record: Record, out: Path) -> list[str]:
     return notes
 
 
-def _write(own: StoredTokenizer, out: Path) -> list[str]:
-    if own.template:
-        (out / CHAT_TEMPLATE).write_bytes(own.template.encode())
-    if new_tokens := own.engine.files.get(layouts.NEW_TOKENS):
+def _write(stored: StoredTokenizer, out: Path) -> list[str]:
+    if stored.template:
+        (out / CHAT_TEMPLATE).write_bytes(stored.template.encode())
+    if new_tokens := stored.engine.files.get(layouts.NEW_TOKENS):
         (out / layouts.NEW_TOKENS).write_bytes(new_tokens)
-    if own.class_name == layouts.MARIAN:
-        return _write_marian(own, own, out)
-    if own.class_name == layouts.M2M_100:
-        return _write_m2m(own, out)
-    return write_tokenizer_json(own, out)
+    if stored.class_name == layouts.MARIAN:
+        return _write_marian(stored, stored, out)
+    if stored.class_name == layouts.M2M_100:
+        return _write_m2m(stored, out)
+    return write_tokenizer_json(stored, out)
 
 
 def _write_marian(source: StoredTokenizer, target: StoredTokenizer, out: Path) -> list[str]:
-    for own, name in zip((source, target), layouts.SIDE_MODELS.values(), strict=True):
-        (out / name).write_bytes(own.engine.files[SENTENCEPIECE])
+    for stored, name in zip((source, target), layouts.SIDE_MODELS.values(), strict=True):
+        (out / name).write_bytes(stored.engine.files[SENTENCEPIECE])
     _write_vocab(out / VOCAB, source.tokens)
     config = source.config() | {"tokenizer_class": layouts.MARIAN}
     config["separate_vocabs"] = source.tokens != target.tokens
@@ -69,31 +69,31 @@ def _write_marian(source: StoredTokenizer, target: StoredTokenizer, out: Path) -
     return _normal_form(source)
 
 
-def _write_m2m(own: StoredTokenizer, out: Path) -> list[str]:
+def _write_m2m(stored: StoredTokenizer, out: Path) -> list[str]:
     """Its class numbers the languages from the end of vocab.json on."""
-    in_text = own.symbols - set(own.special.values())
-    if new := [x for x in own.tokens[min(own.languages) :] if x in in_text]:
+    in_text = stored.symbols - set(stored.special.values())
+    if new := [x for x in stored.tokens[min(stored.languages) :] if x in in_text]:
         raise InputError(
             f"{layouts.M2M_100} would cut the text around the new symbol {new[0]!r} in another "
             "way. Build without `symbols`."
         )
-    (out / layouts.FAIRSEQ_MODEL).write_bytes(own.engine.files[SENTENCEPIECE])
-    _write_vocab(out / VOCAB, own.tokens[: min(own.languages)])
-    added = _with_added(own, range(min(own.languages), len(own.tokens)))
-    layouts.write_config(out, own.config() | {"tokenizer_class": layouts.M2M_100} | added)
-    return _normal_form(own)
+    (out / layouts.FAIRSEQ_MODEL).write_bytes(stored.engine.files[SENTENCEPIECE])
+    _write_vocab(out / VOCAB, stored.tokens[: min(stored.languages)])
+    added = _with_added(stored, range(min(stored.languages), len(stored.tokens)))
+    layouts.write_config(out, stored.config() | {"tokenizer_class": layouts.M2M_100} | added)
+    return _normal_form(stored)
 
 
-def _with_added(own: StoredTokenizer, ids: Sequence[int]) -> dict[str, Any]:
+def _with_added(stored: StoredTokenizer, ids: Sequence[int]) -> dict[str, Any]:
     flags = {"special": True, "normalized": False}
-    return {"added_tokens_decoder": {id: {"content": own.tokens[id], **flags} for id in ids}}
+    return {"added_tokens_decoder": {id: {"content": stored.tokens[id], **flags} for id in ids}}
 
 
 def _write_vocab(path: Path, tokens: Sequence[str]) -> None:
     path.write_text(json.dumps({token: id for id, token in enumerate(tokens)}), "ascii")
 
 
-def _normal_form(own: StoredTokenizer) -> list[str]:
-    if not (form := own.engine.settings.normalize):
+def _normal_form(stored: StoredTokenizer) -> list[str]:
+    if not (form := stored.engine.settings.normalize):
         return []
-    return [f"{own.class_name} cannot do `clean.normalize`. Give it text in {form}."]
+    return [f"{stored.class_name} cannot do `clean.normalize`. Give it text in {form}."]

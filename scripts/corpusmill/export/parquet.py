@@ -54,9 +54,9 @@ def _for_pandas(schema: "pa.Schema", record: Record) -> "pa.Schema":
     import pyarrow as pa
 
     fields = record.manifest.row_schema.of_kind("field").values()
-    own = {spec.name: pandas.array([], "Int64") for spec in fields if spec.type == "integer"}
-    noted = pa.Schema.from_pandas(pandas.DataFrame(own), preserve_index=False)
-    return schema.with_metadata(noted.metadata) if own else schema
+    integers = {spec.name: pandas.array([], "Int64") for spec in fields if spec.type == "integer"}
+    noted = pa.Schema.from_pandas(pandas.DataFrame(integers), preserve_index=False)
+    return schema.with_metadata(noted.metadata) if integers else schema
 
 
 def _tables(split: "Split", schema: "pa.Schema", decoded: bool) -> Iterator["pa.Table"]:

@@ -19,7 +19,7 @@ _ROWS = 1 << 16  # whose lengths are looked at together
 
 
 def tables(split: "Split", decoded: bool = False) -> Iterator["pa.Table"]:
-    """With `decoded`, the text comes from the ids even where it is stored."""
+    """Yield the split's rows. With `decoded`, even stored text is decoded from the ids."""
     for start in range(0, len(split), _ROWS):
         stored = split.stored(np.arange(start, min(start + _ROWS, len(split))))
         lengths = sum(column.lengths(stored).clip(0) for column in split.rows.ids.values())

@@ -68,8 +68,8 @@ class StoredTokenizer:
         self.pieces = len(self.engine.pieces())  # the ids from here on are tags and fillers
         self.symbols = {symbol.replace(" ", "▁") for symbol in self.engine.settings.symbols}
         self.special = {id: self.tokens[id] for id in sorted(self.tokenizer.special_ids)}
-        own = (id for id in self.special if id < self.pieces)
-        self.languages = [id for id in own if LANGUAGE_TAG.fullmatch(self.tokens[id])]
+        in_model = (id for id in self.special if id < self.pieces)
+        self.languages = [id for id in in_model if LANGUAGE_TAG.fullmatch(self.tokens[id])]
         path = record.folder / CHAT_TEMPLATE
         self.template = path.read_bytes().decode("utf-8-sig") if path.is_file() else None
 

@@ -44,7 +44,7 @@ def dropped_rows(rows: InspectedRows) -> Iterator[Doubt]:
         shares = percent(count / account.read)
         if is_much:
             shares += f", with {percent(sizes[reason] / sizes.total())} of its bytes"
-        shard = int(np.argmax([own.dropped.get(reason, 0) for own in rows.accounts]))
+        shard = int(np.argmax([of_shard.dropped.get(reason, 0) for of_shard in rows.accounts]))
         verdicts = VERDICTS.read(rows.shards[shard].files.filtered).verdicts
         row = int(np.argmax(verdicts.codes == verdicts.reasons.index(reason)))
         side = 0

@@ -46,15 +46,15 @@ class InspectedRows:
 
     def tokenizer(self, side: int) -> TokenizerConfig:
         dataset = self.recipe.dataset
-        own = next(x for x in dataset.vocabularies if dataset.columns[side] in x.columns)
-        return dataset.tokenizers[own.tokenizer_key]
+        vocabulary = next(x for x in dataset.vocabularies if dataset.columns[side] in x.columns)
+        return dataset.tokenizers[vocabulary.tokenizer_key]
 
     def filtered(self) -> Iterator[JudgedShard]:
         return (VERDICTS.read(shard.files.filtered) for shard in self.shards)
 
     @cached_property
     def accounts(self) -> list[Account]:
-        """By shard."""
+        """There is one account for each shard."""
         return [KEPT_BY_LENGTH.read(shard.files.filtered)[0].account for shard in self.shards]
 
     @cached_property

@@ -44,7 +44,7 @@ _MARKERS = r"<\|[\w-]+\|>|\[/?INST\]|<(?:start|end)_of_turn>|<unk>"
 
 @dataclass(frozen=True)
 class Sample:
-    """Of one column."""
+    """Some kept rows of one column, from the start of a few shards."""
 
     rows: InspectedRows
     side: int
@@ -57,10 +57,10 @@ class Sample:
         texts, places = [pa.array([], pa.large_string())], [np.empty((0, 2), np.int64)]
         numbers = np.linspace(0, len(rows.shards) - 1, SAMPLED_SHARDS).round().astype(int)
         for shard in np.unique(numbers).tolist():
-            for own, (column,) in shards[shard].blocks():
+            for block, (column,) in shards[shard].blocks():
                 sizes = lengths(column)
                 is_early = sizes.cumsum() - sizes < SAMPLED_BYTES
-                taken = np.flatnonzero(is_early & (sizes > 0) & rows.kept(shard)[own])
+                taken = np.flatnonzero(is_early & (sizes > 0) & rows.kept(shard)[block])
                 texts.append(column.take(taken))
                 places.append(np.column_stack([np.full(len(taken), shard), taken]))
                 break

@@ -76,7 +76,7 @@ class MatchTask(Task):
 
 
 def _shared_keys(task: MatchTask, low: int, high: int) -> Array:
-    """Sorted: those that several rows have."""
+    """Return the keys in this range that several rows have, sorted."""
     parts = []
     for shard in task.shards.values():
         keys = SignedShard.read(shard).keys.between(low, high)[0]
@@ -86,12 +86,10 @@ def _shared_keys(task: MatchTask, low: int, high: int) -> Array:
 
 
 def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array, Array]]:
-    """In the order of the later rows."""
+    """Yield later rows in order, the earlier rows that they match, and the latter's places."""
     shared = _shared_keys(task, low, high)
-    firsts, first_ids = (
-        np.empty((len(shared), WORDS + 3), np.uint64),
-        np.full(len(shared), -1),
-    )
+    firsts = np.empty((len(shared), WORDS + 3), np.uint64)
+    first_ids = np.full(len(shared), -1)
     with_that_first = np.empty(len(shared), np.int64)  # one key stands for all of a first row's
     for number, file in task.shards.items() if len(shared) else ():
         shard = SignedShard.read(file)
@@ -112,11 +110,9 @@ def _links(task: MatchTask, low: int, high: int) -> Iterator[tuple[Array, Array,
         both = both[np.diff(both, prepend=-1) > 0]
         records, at = both >> 32, both % 2**32
         for start in range(0, len(at), _COMPARED):
-            own, theirs = shard.take(records[start:][:_COMPARED]), at[start:][:_COMPARED]
-            later, earlier = (
-                row_ids(number, own[:, ROW].astype(np.int64)),
-                first_ids[theirs],
-            )
-            is_link = similarity(own[:, :WORDS], firsts[theirs, :WORDS]) >= task.threshold
+            compared, theirs = shard.take(records[start:][:_COMPARED]), at[start:][:_COMPARED]
+            later = row_ids(number, compared[:, ROW].astype(np.int64))
+            earlier = first_ids[theirs]
+            is_link = similarity(compared[:, :WORDS], firsts[theirs, :WORDS]) >= task.threshold
             is_link &= later != earlier
             yield later[is_link], earlier[is_link], firsts[theirs[is_link], PLACE].astype(np.int64)

@@ -30,7 +30,7 @@ _ENTRY = re.compile(rf"([0-9a-f]{{32}})(?: ([0-9a-f]{{{16 * WORDS}}}))?")
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """Of some texts. An empty text has no hash, and one without a word has no signature."""
+    """The hashes of some texts. An empty one has none, and one without a word has no signature."""
 
     hashes: Array  # uint64 [texts, 2], whatever the text's white space and Unicode form
     has_hash: Array  # bool [texts]

@@ -58,7 +58,7 @@ class ConnectTask(Task):
         for file in self.links:
             for part in Links.read(file).of_shards(self.first, self.last):
                 parts.append(part)
-                if sum(len(own[0]) for own in parts[1:]) > max(PASS_LINKS, len(parts[0][0])):
+                if sum(len(held[0]) for held in parts[1:]) > max(PASS_LINKS, len(parts[0][0])):
                     parts = [_to_firsts(parts)]
         later, earlier, places = _to_firsts(parts)
         for table in (table for file in self.finished for table in Links.read(file).tables):

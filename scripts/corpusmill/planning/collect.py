@@ -23,8 +23,8 @@ class Graph:
     def upstream(self, output: str) -> set[str]:
         """The outputs that this one is made from, however far back."""
         found = {output}
-        for own, task in reversed(self.tasks.items()):
-            found.update(task.inputs if own in found else ())
+        for made, task in reversed(self.tasks.items()):
+            found.update(task.inputs if made in found else ())
         return found - {output}
 
     def add(

@@ -46,10 +46,13 @@ def hash_files(paths: Iterable[Path], work: Path, here: bool = True) -> dict[Pat
         new = [path for path in status if path not in digests]
         for name in names_in(work / "hash_inputs") if new else ():
             for file, (then, found) in (read_checked(work / "hash_inputs" / name) or {}).items():
-                digests |= {Path(file): found} if stamps.get(Path(file)) == then else {}
+                if stamps.get(Path(file)) == then:
+                    digests[Path(file)] = found
         unhashed = {p: status[p] for p in new if p not in digests and status[p].st_ctime < settled}
-        if not here and sum(own.st_size for own in unhashed.values()) > MUCH_BYTES:
-            raise MuchToHashError({Path(_nameable(path)): own for path, own in unhashed.items()})
+        if not here and sum(entry.st_size for entry in unhashed.values()) > MUCH_BYTES:
+            raise MuchToHashError(
+                {Path(_nameable(path)): entry for path, entry in unhashed.items()}
+            )
         digests |= {
             p: digest(p, threads)
             for p in new
@@ -108,8 +111,8 @@ def by_stamp(path: Path) -> File:
         name, status = _nameable(path), path.stat()
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
-    own = stamp(status)
-    return File(path=name, bytes=status.st_size, blake3=f"{name} {own}", stamp=own)
+    current = stamp(status)
+    return File(path=name, bytes=status.st_size, blake3=f"{name} {current}", stamp=current)
 
 
 def _small(path: Path, status: os.stat_result) -> str:

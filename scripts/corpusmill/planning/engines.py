@@ -70,7 +70,7 @@ def plan_engine(
     size = sum(shard.size for shard in train) if counts else 0
     size = min(size, int(sampling.sample_mb * 2**20)) if sampling else size
     library = _library(config, source, settings)
-    model_mb = _model_mb(config, source) + _SPACY_MB * ("spacy" in library)
+    model_mb = _model_mb(config, source) + (_SPACY_MB if "spacy" in library else 0)
 
     def add(branches: Branches[str]) -> str:
         summed = (*branches.items, *branches.outputs)
@@ -151,7 +151,7 @@ def _setup(source: InputFiles | None, library: list[str], model_mb: int) -> JobS
 
 
 def _settings(recipe: Recipe, config: TokenizerConfig) -> Settings:
-    """As far as they are known before training."""
+    """Return the engine's settings, as far as they are known before training."""
     shared = (SpecialIds(), recipe.dataset.symbols, recipe.dataset.clean.normalize)
     if isinstance(config, WordConfig):
         return Settings("words", *shared, config.splitter, config.lowercase)
@@ -209,8 +209,10 @@ def _counts(
         pattern = Pattern(name=config.pattern, digits=config.digits)
         setup = JobSetup(0, _PATTERNS)
     elif extended or is_spacy:
-        setup = JobSetup(_model_mb(config, extended) + _SPACY_MB * is_spacy)
-    uses = ["tokenizers"] if pattern or extended else ["spacy"] * is_spacy
+        setup = JobSetup(_model_mb(config, extended) + (_SPACY_MB if is_spacy else 0))
+    uses = ["spacy"] if is_spacy else []
+    if pattern or extended:
+        uses = ["tokenizers"]
     total_bytes = sum(column.size for column in counted)
     return [
         graph.add(

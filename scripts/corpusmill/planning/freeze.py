@@ -67,7 +67,7 @@ class Project:
         return self.path(self.config.store)
 
     def named(self, datasets: Sequence[str]) -> list[str]:
-        """In the config's order. To name none is to name all."""
+        """Return these datasets in the config's order, or refuse a name. To name none is all."""
         known = list(self.config.datasets)
         for name in datasets:
             if name not in known:

@@ -10,17 +10,10 @@ from corpusmill.planning.collect import Graph
 from corpusmill.planning.context import plan_context
 from corpusmill.planning.judging import plan_judging
 from corpusmill.planning.resolve import split_order
-from corpusmill.planning.scatter import (
-    reader_code,
-    reader_settings,
-    scatter,
-    scatter_compared,
-)
+from corpusmill.planning.scatter import reader_code, reader_settings, scatter, scatter_compared
 from corpusmill.planning.segments import plan_segments, plan_totals
 from corpusmill.planning.tokenizing import TokenizingPlan, plan_numberings
-from corpusmill.planning.vocabulary import (
-    PlannedEngine,
-)
+from corpusmill.planning.vocabulary import PlannedEngine
 from corpusmill.readers import has_statistics
 from corpusmill.rules.base import TokenRule
 from corpusmill.shards.segments import Segmenting

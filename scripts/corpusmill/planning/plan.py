@@ -35,7 +35,7 @@ class PlannedTask:
 
     @property
     def log(self) -> str:
-        """Of the job that starts with this task."""
+        """This is the log of the job that starts with this task."""
         return f"{LOGS}/{self.rule}/{self.key}.log"
 
 
@@ -55,7 +55,7 @@ class BuildPlan:
         return [task for task in self.tasks if task.output in self.stale]
 
     def artifacts(self) -> dict[str, Path]:
-        """By dataset, once the build has finished."""
+        """Return each dataset's folder in the store, once the build has finished."""
         folders = {}
         for name, output in self.targets.items():
             for written in ((self.work / output).parent, self.store / name):

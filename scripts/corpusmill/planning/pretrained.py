@@ -59,8 +59,8 @@ def locate_pretrained(key: str, config: PretrainedConfig, base: Path, cache: Pat
         if TARGET_VOCAB not in files:
             raise InputError(f"{key}: {config.path} has no {TARGET_VOCAB}. Restore it.")
         files[VOCAB] = files[TARGET_VOCAB]
-    own = (SIDE_MODELS[side], VOCAB, ADDED_TOKENS, *COMPANIONS)
-    return Located({name: files[name] for name in own if name in files}, found.revision)
+    of_side = (SIDE_MODELS[side], VOCAB, ADDED_TOKENS, *COMPANIONS)
+    return Located({name: files[name] for name in of_side if name in files}, found.revision)
 
 
 def _all_files(key: str, config: PretrainedConfig, base: Path, cache: Path) -> Located:

@@ -128,14 +128,16 @@ def _recipes(
                 raise InputError(f"corpora.{request.corpus}.splits.{split}: {error}") from None
         return found
 
-    requests = list(dict.fromkeys(request for own in wanted.values() for request in own.values()))
+    requests = list(
+        dict.fromkeys(request for by_corpus in wanted.values() for request in by_corpus.values())
+    )
     with ThreadPool(_FETCHES) as pool:  # unlike an executor, it does not hold up Ctrl-C
         inputs = dict(zip(requests, pool.imap(find, requests), strict=True))
     of_corpora = [located for found in inputs.values() for _, located in found]
     of_datasets = [
         with_origins(located, work / DOWNLOADS)
-        for own in resources.values()
-        for located in own.values()
+        for by_key in resources.values()
+        for located in by_key.values()
     ]
     if hash_corpora:
         hashed = _hashed([*of_datasets, *of_corpora], work, hash_here)
@@ -143,9 +145,11 @@ def _recipes(
         hashed = _unread(of_corpora) | _hashed(of_datasets, work, hash_here)
 
     def files(located: Located) -> dict[str, File]:
-        own = {role: hashed[path] for role, path in located.files.items()}
+        by_role = {role: hashed[path] for role, path in located.files.items()}
         members = located.members.items()
-        return own | {role: own[role].model_copy(update={"member": x}) for role, x in members}
+        return by_role | {
+            role: by_role[role].model_copy(update={"member": x}) for role, x in members
+        }
 
     return [
         Recipe(

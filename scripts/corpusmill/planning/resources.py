@@ -26,7 +26,7 @@ def locate_rule_files(
 
 
 def locate_resources(dataset: Dataset, base: Path, cache: Path) -> Iterator[tuple[str, Located]]:
-    """Each with its config key."""
+    """Yield each tokenizer, dictionary, function and other artifact, with its config key."""
     for key, config in dataset.tokenizers.items():
         if isinstance(config, PretrainedConfig):
             yield key, locate_pretrained(key, config, base, cache)

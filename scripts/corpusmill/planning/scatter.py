@@ -66,7 +66,7 @@ def reader_code(corpus: Corpus) -> list[str]:
 def scatter(
     graph: Graph, recipe: Recipe, groups: Sequence[Group], shard_bytes: float
 ) -> list[Shard]:
-    """In the order of the rows, within each split."""
+    """Add the tasks that read the groups, and return their shards in the order of the rows."""
     shards, read = [], dict[tuple[str, frozenset[tuple[str, ...]]], list[_Slice]]()
     for number, group in enumerate(groups):
         corpus = recipe.corpora[group.corpus]
@@ -77,20 +77,20 @@ def scatter(
         key = group.corpus, frozenset(tuple(sorted(corpus.columns_of(g.langs))) for g in together)
         if key not in read:
             read[key] = list(_slices(graph, recipe, group.corpus, sorted(key[1]), shard_bytes))
-        own, columns = [], corpus.columns_of(group.langs)
+        of_group, columns = [], corpus.columns_of(group.langs)
         for x in read[key]:
             text = TextShard(file=x.file, index=x.index, count=x.count, columns=columns)
-            own.append(
+            of_group.append(
                 Shard(
                     number, group.corpus, x.split, group.langs, text, x.origin, x.first_file, x.size
                 )
             )
-        shards += _counted(graph, own, corpus.max_malformed)
+        shards += _counted(graph, of_group, corpus.max_malformed)
     return shards
 
 
 def _counted(graph: Graph, shards: list[Shard], max_malformed: float) -> list[Shard]:
-    """Of one group: those of train wait for the count of its malformed rows."""
+    """Return one group's shards, with those of train waiting for its count of malformed rows."""
     if not (max_malformed and (train := [shard for shard in shards if shard.split == TRAIN])):
         return shards
     texts, origins = tuple(x.text for x in train), tuple(x.origin for x in train)
@@ -120,19 +120,21 @@ def _slices(
         max_rows = corpus.max_rows if split == TRAIN else None
         sizes = [int(_text_bytes(source) * pair_share) for source in sources]
         for run in [slice(None)] if max_rows else _read_together(sources, sizes, shard_bytes):
-            own, size = tuple(sources[run]), sum(sizes[run])
+            together, size = tuple(sources[run]), sum(sizes[run])
             size = min(size, max_rows * _ROW_BYTES) if max_rows else size
             # An even number, since cores come in even numbers.
             count = 1 if size <= shard_bytes else 2 * math.ceil(size / shard_bytes / 2)
-            first = next(iter(own[0].files.values()))
+            first = next(iter(together[0].files.values()))
             is_shared = not (max_rows or first.member) and is_divisible(corpus, first.path)
             parts = count if is_shared else 1
             for part in (FilePart(index, parts) for index in range(parts)):
                 task = ConcatenateTask(
                     corpus=corpus,
                     settings=reader_settings(corpus),
-                    sources=own,
-                    compressions=tuple(compression(f.name) for s in own for f in s.files.values()),
+                    sources=together,
+                    compressions=tuple(
+                        compression(f.name) for s in together for f in s.files.values()
+                    ),
                     part=part,
                     langs=langs,
                     padded=corpus.can_pad_sides and len(pairs) > 1,
@@ -142,12 +144,12 @@ def _slices(
                 )
                 read = int(size / pair_share / parts)
                 file = graph.add(task, read, uses=reader_code(corpus))
-                origin = TextOrigin(corpus=corpus, sources=own, part=part)
+                origin = TextOrigin(corpus=corpus, sources=together, part=part)
                 for index in range(count // parts):
                     yield _Slice(
                         split, file, index, count // parts, origin, first_file, size // count
                     )
-            first_file += len(own)
+            first_file += len(together)
 
 
 def _read_together(
@@ -161,16 +163,16 @@ def _read_together(
 
     for archive, found in groupby(range(len(sources)), tar):
         numbers = list(found)
-        own = slice(numbers[0], numbers[-1] + 1)
+        span = slice(numbers[0], numbers[-1] + 1)
         if archive:
-            yield own
+            yield span
             continue
         names = [
             " ".join(x.blake3 + (x.member.name if x.member else "") for x in source.files.values())
-            for source in sources[own]
+            for source in sources[span]
         ]
-        for run in runs(names, sizes[own], shard_bytes):
-            yield slice(own.start + run.start, own.start + run.stop)
+        for run in runs(names, sizes[span], shard_bytes):
+            yield slice(span.start + run.start, span.start + run.stop)
 
 
 def _needed(corpus: Corpus, source: InputFiles, langs: Sequence[str]) -> InputFiles:

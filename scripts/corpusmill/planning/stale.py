@@ -11,7 +11,7 @@ from corpusmill.shards.receipts import Receipt, state_of
 
 
 def current_outputs(work: Path, store: Path, tasks: Sequence[PlannedTask]) -> dict[str, Receipt]:
-    """Those that are whole, and were made from inputs that are current too."""
+    """Return the outputs that are whole, and were made from inputs that are current too."""
     receipts = recorded_outputs(work, tasks)
     unlisted = {Path(name) for receipt in receipts.values() for name in receipt.findings.unlisted}
     hashed = hash_files((p for p in unlisted if os.access(p, os.R_OK) and p.is_file()), work)

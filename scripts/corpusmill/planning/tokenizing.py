@@ -10,9 +10,7 @@ from corpusmill.planning.editing import plan_hook
 from corpusmill.planning.engines import plan_engine
 from corpusmill.planning.given_ids import plan_stored_texts, plan_taking
 from corpusmill.planning.judging import ShardOutcome
-from corpusmill.planning.scatter import (
-    Shard,
-)
+from corpusmill.planning.scatter import Shard
 from corpusmill.planning.vocabulary import (
     PlannedEngine,
     TrainShard,

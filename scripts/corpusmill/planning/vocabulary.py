@@ -64,7 +64,7 @@ def columns_in_train(train: Sequence[TrainShard], columns: Sequence[int]) -> lis
         for number in columns:
             text, size = shard.sides[number], shard.size // len(shard.langs)
             found.setdefault((text, shard.langs[number], size), []).append(shard.verdicts)
-    return [TrainColumn(*column, tuple(own)) for column, own in found.items()]
+    return [TrainColumn(*column, tuple(verdicts)) for column, verdicts in found.items()]
 
 
 def renumbers(vocabulary: Vocabulary) -> bool:

@@ -29,7 +29,7 @@ _PROBE_ROWS = 20
 
 @dataclass(frozen=True)
 class GroupSample:
-    """Of one group."""
+    """The rows that were read of one group's train, and which of them are in the sample."""
 
     masks: list[tuple[Shard, Array]]  # each file of rows that was read, and those in the sample
     read: int
@@ -50,7 +50,7 @@ class GroupSample:
 def sampled(
     runner: Runner, recipe: Recipe, groups: Sequence[Group], rows: int
 ) -> tuple[dict[int, GroupSample], list[Shard]]:
-    """By group; and the shards of the other splits, which are whole."""
+    """Return each group's sample of train, and the shards of the other splits, which are whole."""
     whole, found = scatter(runner.graph, recipe, groups, math.inf), {}
     for group in dict.fromkeys(shard.group for shard in whole if shard.split == TRAIN):
         shards, is_cut = _train(whole, group), False
@@ -58,7 +58,7 @@ def sampled(
             parts = scatter(runner.graph, recipe, [groups[group]], size / PLACES)
             parts = [replace(shard, group=group) for shard in _train(parts, 0)]
             shards, is_cut = _starts(runner, parts, rows * READ_TIMES)
-        found[group] = _drawn(runner, shards, rows, len(shards) * is_cut)
+        found[group] = _drawn(runner, shards, rows, len(shards) if is_cut else 0)
     return found, [shard for shard in whole if shard.split != TRAIN]
 
 

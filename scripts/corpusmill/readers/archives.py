@@ -90,13 +90,13 @@ def members(archive: Path, opened: Opener) -> list[tuple[str, int]]:
     """Each file's name and size, in the archive's order."""
     if not is_zip(archive):
         return [(name, size) for name, size, _ in tar_members(archive, opened)]
-    with reading_zip(archive), archive.open("rb") as file, zipfile.ZipFile(file) as own:
-        return [(_plain(x.filename), x.file_size) for x in own.infolist() if not x.is_dir()]
+    with reading_zip(archive), archive.open("rb") as file, zipfile.ZipFile(file) as zip_file:
+        return [(_plain(x.filename), x.file_size) for x in zip_file.infolist() if not x.is_dir()]
 
 
 @dataclass
 class _Pass:
-    """Through a tar, which can only be read forwards."""
+    """One pass through a tar, which can only be read forwards."""
 
     archive: Path
     members: Iterator[tuple[str, int, BinaryIO | None]]
@@ -124,10 +124,10 @@ class _OpenArchives(ExitStack):
             with reading_zip(path):
                 if archive not in self._zips:
                     file = self.enter_context(archive.open("rb"))
-                    own = self.enter_context(zipfile.ZipFile(file))
-                    self._zips[archive] = own, {_plain(x): x for x in own.namelist()}
-                own, spelt = self._zips[archive]
-                content = own.open(spelt[name])
+                    zip_file = self.enter_context(zipfile.ZipFile(file))
+                    self._zips[archive] = zip_file, {_plain(x): x for x in zip_file.namelist()}
+                zip_file, spelt = self._zips[archive]
+                content = zip_file.open(spelt[name])
             with content:
                 yield cast(BinaryIO, content)
             return
@@ -155,5 +155,5 @@ def kept_open() -> Iterator[None]:
 
 @contextmanager
 def open_member(path: Path, opened: Opener) -> Iterator[BinaryIO]:
-    with _OpenArchives() as own, (_KEPT.get() or own).member(path, opened) as content:
+    with _OpenArchives() as fresh, (_KEPT.get() or fresh).member(path, opened) as content:
         yield content

@@ -47,7 +47,7 @@ class Block:
 
 
 def side_role(field: str) -> str:
-    """Of a field's own file. No language's name starts with a dot."""
+    """Return the role of a field's own file. No language's name starts with a dot."""
     return f".{field}"
 
 

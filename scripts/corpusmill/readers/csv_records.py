@@ -78,7 +78,9 @@ class _Table:
         ):
             filled = tables.filled(cells)
             if wrong := self.of_lines.causes.get(self.path):
-                for cause in filter(None, [wrong.pop(own, None) for own in range(line, end + 1)]):
+                for cause in filter(
+                    None, [wrong.pop(number, None) for number in range(line, end + 1)]
+                ):
                     self.faults.note(self.path, line, cause)
             if line <= self.above:
                 pass

@@ -67,11 +67,11 @@ class Faults:
         for path, by_line in self.causes.items():
             rows = np.isin(block.lines, list(by_line))
             if rows.any():
-                own = np.full(len(rows), None)
-                own[rows] = [by_line[line].value for line in block.lines[rows].tolist()]
+                by_row = np.full(len(rows), None)
+                by_row[rows] = [by_line[line].value for line in block.lines[rows].tolist()]
                 sides = [n for n, lang in enumerate(langs) if files.get(lang) == path]
                 for n in sides or range(len(langs)):
-                    causes[n] = pc.coalesce(causes[n], pa.array(own, pa.large_string()))
+                    causes[n] = pc.coalesce(causes[n], pa.array(by_row, pa.large_string()))
                 if not sides:
                     fields = tuple(pc.if_else(rows, pa.scalar(None, x.type), x) for x in fields)
             last = block.lines[-1] if len(block.lines) else 0

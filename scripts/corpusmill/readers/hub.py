@@ -54,7 +54,7 @@ def snapshot(source: HubDataset, split: str, disk: paths.Tree, cache: Path) -> L
         with lock(home):
             if not path.is_file():
                 _fetch(source, split, folder if local else None, path)
-    labels = {LABELS: own} if (own := path.with_suffix(".json")).is_file() else {}
+    labels = {LABELS: names_file} if (names_file := path.with_suffix(".json")).is_file() else {}
     return Located({"data": path} | labels, None if local else (home / "revision").read_text())
 
 

@@ -16,7 +16,7 @@ import pyarrow.json
 from corpusmill.arrays import to_ragged
 from corpusmill.readers.arrow_places import find_place, joined_text, spelt, values_at
 from corpusmill.readers.blocks import column_of, taken
-from corpusmill.readers.json_record import MAX_COMMAS, Wanted, record_texts
+from corpusmill.readers.json_record import MAX_COMMAS, RecordPlaces, record_texts
 from corpusmill.readers.records import list_index
 from corpusmill.readers.text import is_utf8, strings
 from loaders.format.columns import Array
@@ -31,7 +31,7 @@ _PLAIN_KEY = r'"[^"\\.\n]*"'
 _NUMBER = r"(?:(?:-?[1-9]\d*|0)(?:\.\d+)?|-0\.\d+)(?:[eE][-+]?\d+)?"
 
 
-def read_block(lines: pa.Array, wanted: Wanted) -> tuple[Array, list[pa.Array]] | None:
+def read_block(lines: pa.Array, wanted: RecordPlaces) -> tuple[Array, list[pa.Array]] | None:
     """Return whether each line has text, bool [lines], and a column for each wanted place.
 
     Return None unless the row parser is sure to give the same, and so for any line that it refuses.
@@ -51,7 +51,7 @@ def read_block(lines: pa.Array, wanted: Wanted) -> tuple[Array, list[pa.Array]] 
             nulls = pa.nulls(len(lines), pa.large_string())
             columns = [pc.replace_with_mask(nulls, is_filled, column) for column in columns]
         for number, texts in enumerate(columns[: len(wanted.texts)]):
-            columns[number] = _without_nulls(texts, lines, Wanted((wanted.texts[number],)))
+            columns[number] = _without_nulls(texts, lines, RecordPlaces((wanted.texts[number],)))
     except (pa.ArrowException, ValueError):
         return None
     return filled, columns
@@ -90,7 +90,7 @@ def _without_string_values(data: Array) -> pa.Array:
     return strings(kept, np.array([0, len(kept)])).view(pa.large_binary())
 
 
-def _parsed(data: Array, sample: Any, wanted: Wanted) -> list[pa.Array]:
+def _parsed(data: Array, sample: Any, wanted: RecordPlaces) -> list[pa.Array]:
     """Return the records' columns, if they are nested like `sample`. Else raise an error."""
     places = (*wanted.texts, *wanted.fields)
     types: list[FieldType] = ["text"] * len(wanted.texts)
@@ -134,7 +134,7 @@ def _holds_strings(kind: pa.DataType) -> bool:
     return _holds_strings(kind.value_type) if pa.types.is_list(kind) else kind == pa.large_string()
 
 
-def _without_nulls(texts: pa.Array, lines: pa.Array, wanted: Wanted) -> pa.Array:
+def _without_nulls(texts: pa.Array, lines: pa.Array, wanted: RecordPlaces) -> pa.Array:
     """Replace each null by what the row parser reads in its line."""
     if not texts.null_count:
         return texts

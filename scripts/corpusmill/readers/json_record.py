@@ -40,7 +40,7 @@ _parse_values = json.JSONDecoder(strict=False).decode  # a tool's arguments keep
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RecordPlaces:
     """Dotted paths into a record."""
 
     texts: tuple[str, ...]  # each must be there, and may be a list of strings
@@ -56,7 +56,7 @@ class Wanted:
         return [b""] * (len(self.texts) + len(self.fields))
 
     @classmethod
-    def of(cls, corpus: RecordFormat, langs: Sequence[str]) -> "Wanted":
+    def of(cls, corpus: RecordFormat, langs: Sequence[str]) -> "RecordPlaces":
         texts = corpus.text_places(langs)
         return cls(
             texts=tuple(langs if corpus.is_chat else texts),
@@ -69,7 +69,7 @@ class Wanted:
         )
 
 
-def record_texts(line: str, wanted: Wanted, where: str) -> list[bytes | None]:
+def record_texts(line: str, wanted: RecordPlaces, where: str) -> list[bytes | None]:
     """The UTF-8 of all that is wanted of a record, such as a stripped line that is not blank."""
     try:
         if wanted.messages:
@@ -124,7 +124,7 @@ def _is_json(line: str) -> bool:
     return True
 
 
-def _part(record: Any, wanted: Wanted, place: str) -> Any:
+def _part(record: Any, wanted: RecordPlaces, place: str) -> Any:
     try:
         return _find(record, place, place)
     except InputError as error:
@@ -194,11 +194,12 @@ def _text(value: Any, field: str) -> str:
         raise InputError(f"{field!r} is given twice, with different values. Remove one.")
     if isinstance(value, dict):
         inner = f"{field}.{next(iter(value), 'text')[:40]}"
-        chats = f" For conversations, replace `columns` with `lang` and `messages: {field}`."
+        chats = ""
+        if value.keys() & {"role", "from"}:
+            chats = f" For conversations, replace `columns` with `lang` and `messages: {field}`."
         if value.keys() >= {"role", "content"}:
             inner = f"{field}.content"
         raise InputError(
-            f"{field!r} holds an object. In `columns`, name its text, as in {inner}."
-            + chats * bool(value.keys() & {"role", "from"})
+            f"{field!r} holds an object. In `columns`, name its text, as in {inner}.{chats}"
         )
     raise InputError(f"{field!r} is {json.dumps(value)}, which is not text. Use a string or null.")

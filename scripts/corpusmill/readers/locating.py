@@ -86,7 +86,7 @@ class Places:
         )
 
     def refuse_archive(self, path: str) -> None:
-        """For one that is named without `member`."""
+        """Refuse the path if it is an archive. It was named without `member`."""
         if not (is_tar(path) or is_zip(path)):
             return
         fetch_if_little(self.objects([Path(path)]))
@@ -136,10 +136,10 @@ def with_field_files(
 ) -> Located:
     """The files of `roles`, then each field's: as the config names it, or one beside them."""
     files = {role: located.files[role] for role in roles}
-    for name, own in fields.items():
-        names = [x for role in roles for x in paths.side_names(str(files[role]), own.suffix)]
+    for name, config in fields.items():
+        names = [x for role in roles for x in paths.side_names(str(files[role]), config.suffix)]
         found = sorted({path for x in names for path in places.tree_of(Path(x)).spellings(x)})
-        found = [str(located.files[own.suffix])] if own.suffix in located.files else found
+        found = [str(located.files[config.suffix])] if config.suffix in located.files else found
         if len(found) > 1:
             raise InputError(f"The field {name!r} may be in {' or in '.join(found)}. Remove one.")
         if not found:
@@ -193,7 +193,7 @@ def by_language(
 
 
 def refuse_shared_field_files(fields: Mapping[str, FieldConfig], found: Sequence[Located]) -> None:
-    for name, own in fields.items():
+    for name, config in fields.items():
         users: dict[Path, Located] = {}
         for located in (located for located in found if side_role(name) in located.files):
             path = located.files[side_role(name)]
@@ -201,5 +201,5 @@ def refuse_shared_field_files(fields: Mapping[str, FieldConfig], found: Sequence
                 one, two = (next(iter(x.files.values())) for x in (other, located))
                 raise InputError(
                     f"{path} would give the field {name!r} to both {one} and {two}. Give each a "
-                    f"file of its own, such as {bare(str(one))}.{own.suffix}."
+                    f"file of its own, such as {bare(str(one))}.{config.suffix}."
                 )

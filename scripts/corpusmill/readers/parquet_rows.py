@@ -256,8 +256,8 @@ def _conversations(
 def _checked(block: Block, path: Path, report: _Report) -> Iterator[Block]:
     """The block in parts of the usual size, once its rows are known to be valid."""
     size = np.sum([lengths(texts) for texts in block.texts], axis=0)  # [rows]
-    for at in np.flatnonzero(size > limits.MAX_ROW_BYTES)[:1]:
-        raise limits.too_large(f"{path}, row {block.lines[at]}", _SPLIT_IT)
+    if len(too_large := block.lines[size > limits.MAX_ROW_BYTES]):
+        raise limits.too_large(f"{path}, row {too_large[0]}", _SPLIT_IT)
     block = with_valid_utf8(block, lambda row: report(row, _NOT_UTF8, Cause.ENCODING))
     cuts = np.flatnonzero(np.diff(np.cumsum(size) // limits.BLOCK_BYTES)) + 1
     for start, stop in pairwise([0, *cuts, len(size)]):

@@ -8,15 +8,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from corpusmill.config.corpora import REJECTED_COLUMN
-from corpusmill.models import (
-    Model,
-    Name,
-    OneOrMore,
-    ShortOrLong,
-    Some,
-    Text,
-    known_keys,
-)
+from corpusmill.models import Model, Name, OneOrMore, ShortOrLong, Some, Text, known_keys
 from corpusmill.readers.format import Format
 from loaders.text.conversation import ARGUMENTS, MEDIA_KEYS, SYSTEM
 
@@ -123,7 +115,7 @@ class RecordFormat(Format):
         return [key for key in keys if key not in named] if self.is_chat else []
 
     def places(self, langs: Sequence[str]) -> list[str]:
-        """Of these languages' text, then of the fields."""
+        """Return the places of these languages' texts, and then those of the fields."""
         return [*self.text_places(langs), *(str(x.place) for x in self.fields.values())]
 
     @property

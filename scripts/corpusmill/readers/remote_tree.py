@@ -21,7 +21,7 @@ _Entries = dict[str, RemoteObject | None]  # by name; a folder has no object
 
 
 class RemoteTree(Tree):
-    """Of one bucket or repository. A folder is a key that ends in a slash, or "" for the top."""
+    """One bucket or repository. A folder is a key that ends in a slash, or "" for the top."""
 
     def __init__(self, home: str, downloads: Path) -> None:
         super().__init__(downloads / OBJECTS / Address(home, "").local_name)

@@ -38,9 +38,9 @@ def with_side_files(
     }
     rows = 0
 
-    def refusal(name: str, own: FileEnd) -> InputError:
+    def refusal(name: str, field_end: FileEnd) -> InputError:
         return InputError(
-            f"The field {name!r} needs a line for each row: {own}, but "
+            f"The field {name!r} needs a line for each row: {field_end}, but "
             f"{LineReader(text, corpus.encoding, faults).end()}. Look for a missing or an extra "
             "line. A blank line stands for a missing value."
         )

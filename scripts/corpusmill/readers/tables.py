@@ -44,7 +44,7 @@ class TableFormat(Format):
         return bool(self.header) or is_named
 
     def places(self, langs: Sequence[str]) -> list[int | str]:
-        """Of these languages, then of the fields."""
+        """Return the columns of these languages, and then those of the fields."""
         named = self.columns | ({} if self.rejected is None else {REJECTED_COLUMN: self.rejected})
         return [*(named[x] for x in langs), *(x.place for x in self.fields.values())]
 
@@ -76,7 +76,7 @@ class TableShape:
         )
 
     def finished(self, block: Block) -> Block:
-        """Without the first column, which tells blank rows. A field's empty cell is null."""
+        """Return the block without its marks of blank rows. A field's empty cell becomes null."""
         texts, fields = block.texts[1 : 1 + self.texts], block.texts[1 + self.texts :]
         return Block(block.lines, (*texts, *map(null_if_empty, fields)))
 

@@ -36,7 +36,7 @@ class Segment(NamedTuple):
 def segments(path: Path, encoding: str, reference: str | None) -> Iterator[Segment]:
     blocks = file_lines(path, encoding, format="wmt")
     lines = enumerate((line for block in blocks for line in block.texts[0].to_pylist()), 1)
-    if (first := next((own for own in lines if own[1].strip()), None)) is None:
+    if (first := next((numbered for numbered in lines if numbered[1].strip()), None)) is None:
         return
     if not _START.match(first[1].lstrip()):
         yield from _of_talks(chain([first], lines))

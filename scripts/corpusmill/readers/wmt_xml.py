@@ -29,7 +29,7 @@ def rows(
         where = f"{path}, in {lang},"
         translators[lang] = chosen(names, reference, where) if names and is_choice else None
     for document in documents:
-        for text in (own for own in document if own.tag in ("src", "ref")):
+        for text in (child for child in document if child.tag in ("src", "ref")):
             ids = [segment.get("id") for segment in text.iter("seg")]
             if len(set(ids)) < len(ids):
                 raise InputError(
@@ -42,7 +42,7 @@ def rows(
 
 
 def _references(document: ElementTree.Element, lang: str) -> dict[str, ElementTree.Element]:
-    """By translator. The text from which the source was translated has none."""
+    """Return them by translator. The text from which the source was translated has none."""
     found = (text for text in document.findall("ref") if text.get("lang") == lang)
     return {text.get("translator", ""): text for text in found}
 
@@ -50,7 +50,7 @@ def _references(document: ElementTree.Element, lang: str) -> dict[str, ElementTr
 def _side(
     document: ElementTree.Element, lang: str, translator: str | None
 ) -> dict[str | None, str]:
-    """By segment: the source if it is in that language, or else the reference, if there is one."""
+    """Return the text by segment: the source's if it has that language, or else a reference's."""
     texts = [text for text in document.findall("src") if text.get("lang") == lang]
     references = _references(document, lang)
     is_only_one = len(references) == 1 and (translator is None or "" in references)

@@ -75,7 +75,7 @@ class Address:
 
     @property
     def local_name(self) -> str:
-        """Within the folder of copies."""
+        """This is its path within the folder of copies."""
         return f"{self.home.replace('://', '/')}/{self.key}"
 
 

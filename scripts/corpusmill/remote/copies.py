@@ -97,7 +97,7 @@ def fetch(objects: Mapping[Path, RemoteObject]) -> None:
 def fetch_if_little(objects: Mapping[Path, RemoteObject]) -> None:
     """Fetch here what is not worth a round of jobs, and raise `MuchToFetchError` for more."""
     needed = unfetched(objects)
-    if len(needed) > MANY_OBJECTS or sum(own.bytes for own in needed.values()) > MUCH_BYTES:
+    if len(needed) > MANY_OBJECTS or sum(wanted.bytes for wanted in needed.values()) > MUCH_BYTES:
         raise MuchToFetchError(needed)
     fetch(needed)
 

@@ -17,12 +17,7 @@ from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.matching.blocklist import Fingerprints
 from corpusmill.removal.finding import FoundRow, said
 from corpusmill.removal.texts import KEPT_ROW, TextRun, VersionText
-from corpusmill.report.fates import (
-    LineOrigin,
-    RowOrigin,
-    alone_on_their_lines,
-    keys_by_group,
-)
+from corpusmill.report.fates import LineOrigin, RowOrigin, alone_on_their_lines, keys_by_group
 from corpusmill.report.runs import stored_runs
 from corpusmill.shards.compared import spoken_text
 from corpusmill.shards.links import packed_places
@@ -59,18 +54,18 @@ def block_lines(record: Record, text: str, found: Sequence[FoundRow]) -> list[st
     copies = dict(_near_copies(record, sides))
     texts, lines = VersionText(record), list[str]()
     forms = _forms(texts, text, copies | sides)
-    holders = {x for x, own in forms.items() if any(form.has_it_unframed for form in own)}
+    holders = {x for x, of_line in forms.items() if any(form.has_it_unframed for form in of_line)}
     if texts.has_context and holders:  # the other rows only start with those
         sides = {origin: side for origin, side in sides.items() if origin.line_origin in holders}
         copies = dict(_near_copies(record, sides))
     for origin, side in (copies | sides).items():
         # What an edit or the hook left of a row may be what they leave of many others too.
-        own = (
+        of_row = (
             x
             for x in forms[origin.line_origin]
             if x.is_as_read or any(x.holds_text) or origin in spelt
         )
-        chosen = list(_chosen(record, origin, side, list(own)))
+        chosen = list(_chosen(record, origin, side, list(of_row)))
         if origin in sides and all(form.is_framed for form, _ in chosen):
             group = record.manifest.groups[origin.group]
             name = record.origin(group.corpus, origin.file, group.langs[side])
@@ -161,8 +156,8 @@ def _chosen(
     repeats = {form.repeat for form in forms} - {KEPT_ROW}
     if len(repeats) > 1 or sum(form.is_decoded for form in forms) > 1:
         # Several rows start on this line, and only its text tells which a kept one is.
-        own = {form.repeat for form in forms if any(form.holds_text)} | {origin.repeat}
-        forms = [x for x in forms if any(x.holds_text) or x.repeat in own - {KEPT_ROW}]
+        with_text = {form.repeat for form in forms if any(form.holds_text)} | {origin.repeat}
+        forms = [x for x in forms if any(x.holds_text) or x.repeat in with_text - {KEPT_ROW}]
     plain = [form for form in forms if not form.is_framed]
     count = len(record.manifest.columns)
     sides = {number for form in plain for number in range(count) if form.holds_text[number]}

@@ -76,7 +76,8 @@ class VersionSearch:
                         found[origin] = side, whole.index(self._text), self._context(whole, lang)
         told = set(spelt)
         for origin, listed in sorted(fates(self._record, found).items()):
-            for fate in listed[:1]:
+            if listed:
+                fate = listed[0]
                 if fate.reason != KEPT or origin.line_origin not in told:
                     side, char, around = found[origin]
                     around = "" if fate.reason == BLOCKED else around

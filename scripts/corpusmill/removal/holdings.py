@@ -67,7 +67,8 @@ class BlockedRows:
                 is_withheld = fate.reason == BLOCKED and _BLOCK_KEY in record.recipe["resources"]
                 if fate.reason == KEPT or (manifest.has_raw_text and not is_withheld):
                     stored.add(origin.line_origin)
-                    found.segments.update(filter(None, [fate.segment]))
+                    if fate.segment:
+                        found.segments.add(fate.segment)
                     # Any later row of its document may start with it.
                     if text.has_context and fate.reason == KEPT:
                         every = manifest.segments[f"{SPLITS}/{fate.split}"]

@@ -43,7 +43,8 @@ class Intermediates:
                     if _has_blocked_text(work / output, block_list):
                         holding[output] = None
                 except (pa.ArrowException, OSError, ValueError):
-                    unsearched += [output] if _rule(output) in _TEXT else []
+                    if _rule(output) in _TEXT:
+                        unsearched.append(output)
             elif output not in inputs or any(
                 _rule(x) in _ROWS and x not in receipts for x in inputs[output]
             ):

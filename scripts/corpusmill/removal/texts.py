@@ -134,8 +134,9 @@ class VersionText:
     def _runs(self, group: int, rows: RowsAsBuilt) -> Iterator[TextRun]:
         start, table = 0, pa.table(list(rows.sides), self._record.manifest.columns)
         for number, batch in enumerate(table.to_batches()):
-            own = slice(start, start := start + len(batch))
-            origins = rows.files[own], rows.lines[own], rows.repeats[own]
+            span = slice(start, start + len(batch))
+            start = span.stop
+            origins = rows.files[span], rows.lines[span], rows.repeats[span]
             name = f"{rows.name} {number}"
             yield TextRun(group, *origins, batch.columns, self._is_chat, rows.is_as_read, name=name)
 

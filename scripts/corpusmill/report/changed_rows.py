@@ -67,7 +67,7 @@ def _unshared(runs: list[StoredRun], others: list[StoredRun]) -> dict[_GroupName
 def _changes(
     old: list[StoredRun], new: list[StoredRun], quoters: _Quoters, limit: int
 ) -> Iterator[tuple[tuple[str, str], int, list[ShownRow]]]:
-    """Of one group: each change that adds or removes a row, its count and its first rows."""
+    """Yield each change that adds or removes rows of one group, its count and its first rows."""
     runs, fates = old + new, {_ABSENT: 0}
     starts = np.cumsum([0, *(len(run) for run in runs)])
     codes = np.concatenate([_fates(run, fates) for run in runs])
@@ -101,7 +101,10 @@ def _fates(run: StoredRun, fates: dict[str, int]) -> Array:
 def _keys(old: list[StoredRun], new: list[StoredRun], quoters: _Quoters, starts: Array) -> Array:
     """uint64 [rows of all runs]: equal for a row that both artifacts read."""
     runs = old + new
-    files = [_file_keys(own[0]) if own else np.empty(0, np.uint64) for own in (old, new)]
+    files = [
+        _file_keys(of_artifact[0]) if of_artifact else np.empty(0, np.uint64)
+        for of_artifact in (old, new)
+    ]
     shared = np.intersect1d(files[0], files[1])
     of_rows = [files[n >= len(old)][run.part_of(run.stored.file)] for n, run in enumerate(runs)]
     keys = np.concatenate(of_rows)

@@ -93,7 +93,7 @@ def _title(rows: int, lengths: str) -> str:
 
 
 def _rows_axis(counts: Array) -> tuple[Axis, int]:
-    """With the number at its top."""
+    """Return the axis, and the number at its top."""
     step = round_step((most := int(counts.max())) / 4)
     top = -(-most // step) * step
     return Axis("rows", [(rows / top, _short(rows)) for rows in range(0, top + 1, step)]), top

@@ -32,8 +32,10 @@ def largest_clusters(runs: Sequence[StoredRun], count: int, copies: int) -> Iter
         places, counts = np.unique(np.concatenate([x for *_, x in parts]), return_counts=True)
         largest = np.argsort(-counts, kind="stable")[:count]
         sizes += [(int(counts[n]), key, places[n]) for n in largest]
-    for size, key, place in sorted(sizes, key=lambda own: -own[0])[:count]:
-        members = (run.shown(x) for run, rows, own in found[key] for x in rows[own == place])
+    for size, key, place in sorted(sizes, key=lambda cluster: -cluster[0])[:count]:
+        members = (
+            run.shown(x) for run, rows, matched in found[key] for x in rows[matched == place]
+        )
         firsts = _rows_at([x for x in runs if (x.group.corpus, x.group.langs) == key], place)
         yield Cluster(size, next(firsts, None), list(islice(members, copies)))
 
@@ -46,9 +48,13 @@ def _matched(run: StoredRun) -> Iterator[tuple[str, Array, Array]]:
         rows = np.flatnonzero(codes == reasons.index(NEAR_DUPLICATE))
         sources, files, lines = (run.part_of(x)[rows] for x in vars(matched).values())
         for source in np.unique(sources).tolist():
-            own = sources == source
+            is_of_source = sources == source
             corpus, _ = run.record.manifest.match_sources[source]
-            yield corpus, rows[own], packed_places(files[own], lines[own])
+            yield (
+                corpus,
+                rows[is_of_source],
+                packed_places(files[is_of_source], lines[is_of_source]),
+            )
 
 
 def _rows_at(runs: Sequence[StoredRun], place: int) -> Iterator[ShownRow]:

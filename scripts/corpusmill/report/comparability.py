@@ -56,8 +56,8 @@ class _Compared:
     def tokenizer_files(self) -> list[object]:
         """These are equal where two artifacts turn text into the same ids."""
         files = self.record.manifest.other_files.items()
-        own = [x for name, x in files if name.startswith(f"{TOKENIZERS}/")]
-        return [self.record.manifest.tokenizers, own]
+        tokenizer_files = [x for name, x in files if name.startswith(f"{TOKENIZERS}/")]
+        return [self.record.manifest.tokenizers, tokenizer_files]
 
     def evaluation_rows(self) -> Iterator[tuple[_Row, StoredRun, int]]:
         """Yield each with its run, and its number in that."""
@@ -155,6 +155,10 @@ def _as_ids_of(evaluated: _Compared, trained: _Compared) -> dict[tuple[bytes, ..
     tokenizers = list(map(trained.record.tokenizer, theirs.columns))
     langs = {group.langs for group in theirs.groups}
     has_same_ids = evaluated.tokenizer_files == trained.tokenizer_files
+    # The orders in which a row's sides are encoded anew. A pair leaks in either direction.
+    steps = [] if has_same_ids else [1]
+    if len(ours.columns) > 1:
+        steps.append(-1)
     for name, run, row in evaluated.evaluation_rows():
         assert isinstance(run.stored, Rows)
         keys = set()
@@ -164,7 +168,7 @@ def _as_ids_of(evaluated: _Compared, trained: _Compared) -> dict[tuple[bytes, ..
             keys.add(tuple(_key(ids[len(tags) :]) for ids, tags in sides))
         # The ids of a framed row spell more than its text, and so they are decoded.
         is_framed = ours.row_schema.is_chat or run.group.template or any(run.group.texts)
-        for step in (1, -1)[has_same_ids : len(ours.columns)]:  # a pair leaks in either direction
+        for step in steps:
             if (pair := run.group.langs[::step]) in langs:
                 texts = run.kept_texts(row, decoded=bool(is_framed))[::step]
                 encoded = zip(tokenizers, texts, pair, strict=True)

@@ -48,7 +48,7 @@ class DroppedChoice:
         )
 
     def counts(self, manifest: Manifest) -> dict[str, int]:
-        """By reason, without the reasons that took no row."""
+        """Return the chosen rows' count by reason, without the reasons that took no row."""
         accounts = [a for s in self.splits for a in manifest.splits[s] if a.group in self.groups]
         return {why: n for why, n in dropped_by_reason(accounts).items() if why in self.reasons}
 

@@ -118,13 +118,13 @@ def _clusters(record: Record) -> list[Cluster]:
 
 
 def direction(text: str) -> str:
-    """By most of the letters. `dir=auto` goes by the first, which in Arabic is often a brand."""
+    """Return that of most letters. `dir=auto` takes the first, in Arabic often a brand's."""
     kinds = Counter(map(unicodedata.bidirectional, text))
     return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
 
 
 def visible(text: str) -> str:
-    """With a sign or a code for each control character, which a browser would not draw."""
+    """Return the text with a sign for each control character, which a browser would not draw."""
     signs = {"\n": "↵", "\t": "⇥"}
     hidden = "[\x00-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]"
     return re.sub(hidden, lambda match: signs.get(match[0], f"‹U+{ord(match[0]):04X}›"), text)

@@ -95,7 +95,9 @@ class StoredRun:
                 self.tokenizers, self.group.langs, self.kept_texts(row), strict=True
             )
         )
-        fields = {x: python_values(own, np.array([at]))[0] for x, own in stored.fields.items()}
+        fields = {
+            x: python_values(column, np.array([at]))[0] for x, column in stored.fields.items()
+        }
         return ShownRow(self.split, corpus, int(stored.line[at]), tuple(sides), fields)
 
 

@@ -67,12 +67,12 @@ def short_number(value: float) -> str:
 
 
 def rounded(value: float) -> str:
-    """To four digits, but with all of those before the point."""
+    """Return the value to four digits, but with all of those before the point."""
     return short_number(round(value) if abs(value) >= 1000 else float(f"{value:.4g}"))
 
 
 def numeric_conditions(recipe: Mapping[str, Any], schema: Schema) -> Conditions:
-    """From a recipe as JSON, for each field or score that is not text."""
+    """Return the conditions of a recipe as JSON, for each field or score that is not text."""
     names = [name for name, field in schema.of_kind("field").items() if field.type != "text"]
     found = {}
     for corpus in recipe["corpora"]:
@@ -84,13 +84,13 @@ def numeric_conditions(recipe: Mapping[str, Any], schema: Schema) -> Conditions:
 def distributions(
     runs: Iterable[JudgedRun], conditions: Conditions, nearest: int
 ) -> Iterator[Distribution]:
-    """Of each name in `conditions`, in each group that has a finite value of it."""
+    """Yield one for each name in `conditions` and each group that has a finite value of it."""
     by_group: dict[Group, list[JudgedRun]] = {}
     for run in runs:
         by_group.setdefault(run.group, []).append(run)
-    for group, own in by_group.items():
+    for group, of_group in by_group.items():
         for name, condition in conditions[group.corpus].items():
-            if found := _distribution(own, name, condition, nearest):
+            if found := _distribution(of_group, name, condition, nearest):
                 yield found
 
 
@@ -129,9 +129,17 @@ def _distribution(
     ]
     spelt = ", ".join(f"{key}: {setting(x)}" for key, x in condition.items() if x is not None)
     return Distribution(
-        *(name, runs[0].group, spelt, rows, rows - int(counts.sum())),
-        dict(zip(PERCENTILES, percentiles, strict=True)),
-        *(edges, counts, failed, kept, thresholds),
+        name=name,
+        group=runs[0].group,
+        condition=spelt,
+        rows=rows,
+        nulls=rows - int(counts.sum()),
+        percentiles=dict(zip(PERCENTILES, percentiles, strict=True)),
+        edges=edges,
+        counts=counts,
+        failed=failed,
+        kept=kept,
+        thresholds=thresholds,
     )
 
 

@@ -63,7 +63,7 @@ def is_compared(manifest: Manifest) -> bool:
 
 
 def dropped_by_reason(accounts: Iterable[Account]) -> dict[str, int]:
-    """In the order of the rules."""
+    """Return the counts of dropped rows, in the order of the rules."""
     totals = Counter[str]()
     for account in accounts:
         totals.update(account.dropped)

@@ -141,7 +141,7 @@ class WorkText:
 
     @cached_property
     def _shards(self) -> dict[tuple[int, int], list[PlannedShard]]:
-        """By group and first file. They are those of the last build that made this version."""
+        """Return the shards of the last build that made this version, by group and first file."""
         outputs = sorted((self._work / "publish").glob("[!.]*"), key=lambda x: -x.stat().st_mtime)
         found: dict[tuple[int, int], list[PlannedShard]] = {}
         for path in outputs:

@@ -21,7 +21,7 @@ COMMONEST = 24
 
 
 @dataclass(frozen=True)
-class Fit:
+class TokenizerFit:
     """One language in one column."""
 
     column: str
@@ -34,7 +34,7 @@ class Fit:
 
 
 @dataclass(frozen=True)
-class Use:
+class VocabularyUse:
     """One vocabulary. Ids that stand for no text, such as EOS and tags, are not counted."""
 
     name: str
@@ -52,7 +52,7 @@ class Use:
         return self.used - int(np.count_nonzero(self.falling >= RARE))
 
 
-def fits(record: Record, split: str) -> Iterator[Fit]:
+def fits(record: Record, split: str) -> Iterator[TokenizerFit]:
     manifest = record.manifest
     for side, column in enumerate(manifest.columns):
         tokenizer = record.tokenizer(column)
@@ -68,10 +68,10 @@ def fits(record: Record, split: str) -> Iterator[Fit]:
             count = sum(map(len, sample))
             characters, units, unit = _measure([tokenizer.decode(ids) for ids in sample])
             rates = count / units if units else None, unit, characters / count if count else None
-            yield Fit(column, lang, tokens[split], *rates, unknown)
+            yield TokenizerFit(column, lang, tokens[split], *rates, unknown)
 
 
-def uses(record: Record, split: str) -> Iterator[Use]:
+def uses(record: Record, split: str) -> Iterator[VocabularyUse]:
     rows = open_rows(record.folder, record.manifest, split)
     segments = _spread(rows.segment_count, MOST_BLOCKS).tolist()
     for name, columns in record.vocabularies().items():
@@ -88,7 +88,7 @@ def uses(record: Record, split: str) -> Iterator[Use]:
         commonest = [
             (tokenizer.dictionary[i], int(counts[i])) for i in ranked[:COMMONEST] if counts[i]
         ]
-        yield Use(
+        yield VocabularyUse(
             name, len(counts), counts[ranked], commonest, counts.sum() / total if total else 1
         )
 

@@ -12,20 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corpusmill.arrays import (
-    lengths,
-    normalized,
-    text_hashes,
-    to_ragged,
-    to_strings,
-)
+from corpusmill.arrays import lengths, normalized, text_hashes, to_ragged, to_strings
 from corpusmill.keys import Output
-from corpusmill.models import (
-    Model,
-)
-from corpusmill.rules.base import (
-    JudgingPlan,
-)
+from corpusmill.models import Model
+from corpusmill.rules.base import JudgingPlan
 from corpusmill.rules.keep import Keep
 from corpusmill.shards.arrow import ArrayFile, NamedColumn, write_columns
 from corpusmill.shards.planned import DatasetShard
@@ -126,8 +116,8 @@ class LearnAlignmentTask(Task):
 
         def smallest(parts: list[_Pairs]) -> _Pairs:
             nonlocal limit
-            hashes, rows = np.unique(np.concatenate([own for own, _ in parts]), return_index=True)
-            sides = [pa.concat_arrays([own[n] for _, own in parts]).take(rows) for n in (0, 1)]
+            hashes, rows = np.unique(np.concatenate([keys for keys, _ in parts]), return_index=True)
+            sides = [pa.concat_arrays([texts[n] for _, texts in parts]).take(rows) for n in (0, 1)]
             sizes = (lengths(sides[0]) + lengths(sides[1])).cumsum()
             count = min(SAMPLE_ROWS, int(sizes.searchsorted(SAMPLE_BYTES, "right")))
             limit = hashes[count] if count < len(hashes) else limit
@@ -147,7 +137,7 @@ class LearnAlignmentTask(Task):
 
 
 def _pairs(task: LearnAlignmentTask, samples: list[PairSample]) -> Iterator[_Pairs]:
-    yield from ((own.hashes, list(map(to_strings, own.sides))) for own in samples)
+    yield from ((sample.hashes, list(map(to_strings, sample.sides))) for sample in samples)
     for source, target in (block for shard in task.shards for block in shard.blocks()):
         sizes = lengths(source), lengths(target)
         rows = np.flatnonzero(np.all(sizes, 0) & (sum(sizes) <= _MOST_PAIR_BYTES))

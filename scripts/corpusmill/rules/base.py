@@ -26,9 +26,8 @@ from corpusmill.shards.verdicts import OpenShard
 from loaders.format.columns import Array
 from loaders.format.schema import Role, Schema
 
-Failures = Mapping[
-    str, Array
-]  # by reason, in the order of trying: bool [rows], true where one fails
+# By reason, in the order of trying: bool [rows], which is true where a row fails.
+Failures = Mapping[str, Array]
 
 
 class SettingError(ValueError):
@@ -51,9 +50,7 @@ class Rule(Model):
     setting: Any = True
     files: dict[str, AnyOf[CheckedFile]] = Field(default_factory=dict)  # its `named_files`, found
 
-    key: ClassVar[str] = (
-        ""  # within a dataset, such as clean.min_chars. Without one it is always on
-    )
+    key: ClassVar[str] = ""  # such as clean.min_chars. A rule without one is always on
     reasons: ClassVar[Mapping[str, str]] = {}  # each with the sentence that people are shown
     cure: ClassVar[str] = "relax that rule"  # it ends the warning that the rule drops many rows
     cure_for_no_rows: ClassVar[str] = ""  # a sentence for the refusal of a split that it empties
@@ -128,7 +125,7 @@ class RowTexts:
 
     @cached_property
     def hashes(self) -> list[Array]:
-        """By side: uint64 [rows, 2]."""
+        """Each side's are uint64 [rows, 2]."""
         return [text_hashes(column) for column in self.columns]
 
     @cached_property

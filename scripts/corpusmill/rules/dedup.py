@@ -6,15 +6,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import (
-    text_hashes,
-    to_numpy,
-)
+from corpusmill.arrays import text_hashes, to_numpy
 from corpusmill.cleaning import characters
 from corpusmill.matching.repeats import DISTINCT_KEYS, ItemKeys, plan_repeats
-from corpusmill.models import (
-    Model,
-)
+from corpusmill.models import Model
 from corpusmill.rules.base import (
     Annotation,
     Decision,
@@ -71,9 +66,8 @@ class Duplicates(PlannedRule):
 class RowKeys(Annotation):
     dedup: Dedup
 
-    column = NamedColumn[Array](
-        "row_keys", Array
-    )  # uint64 [rows, 3]: a key's halves, and the place
+    # uint64 [rows, 3]: a key's halves, and the place.
+    column = NamedColumn[Array]("row_keys", Array)
 
     def annotate(self, read: RowTexts, prepared: RowTexts, places: Array) -> Array:
         if self.dedup.match == "exact":

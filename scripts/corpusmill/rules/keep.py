@@ -6,22 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import (
-    Field,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
-    model_validator,
-)
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from corpusmill.keys import AnyOf, Output
 from corpusmill.matching.value_lists import ListKind, ValueList
 from corpusmill.models import Model, Name, OneOrMore, Share, ShortOrLong, Text
-from corpusmill.rules.base import (
-    CheckedFile,
-    Decision,
-    JudgingPlan,
-    PlannedRule,
-)
+from corpusmill.rules.base import CheckedFile, Decision, JudgingPlan, PlannedRule
 from corpusmill.rules.top import TopRows, plan_top
 from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.scores import FieldValues

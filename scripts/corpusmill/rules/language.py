@@ -18,9 +18,7 @@ _MODEL = "clean.language.model"
 
 class Language(Model):
     skip: OneOrMore[Name] = ()  # languages whose text is not checked
-    model: Text | None = (
-        None  # a file of fastText's. It judges the languages that it has labels for
-    )
+    model: Text | None = None  # fastText's, for the languages that it has labels for
     min_probability: Share = 0.1  # that this model must give the stated language
 
 

@@ -4,9 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.cleaning import characters
-from corpusmill.models import (
-    Share,
-)
+from corpusmill.models import Share
 from corpusmill.rules.base import Failures, RowTexts, TextRule
 
 

@@ -5,14 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corpusmill.cleaning import characters
-from corpusmill.models import (
-    Count,
-)
-from corpusmill.rules.base import (
-    Failures,
-    RowTexts,
-    TextRule,
-)
+from corpusmill.models import Count
+from corpusmill.rules.base import Failures, RowTexts, TextRule
 from loaders.format.columns import Array
 
 

@@ -7,30 +7,16 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
-from pydantic import (
-    Field,
-)
+from pydantic import Field
 
-from corpusmill.arrays import (
-    order_of_hashes,
-    text_hashes,
-)
+from corpusmill.arrays import order_of_hashes, text_hashes
 from corpusmill.cleaning.signatures import WORDS, band_keys, band_size, combined, signatures
 from corpusmill.cleaning.verdicts import NEAR_DUPLICATE
 from corpusmill.keys import Output
 from corpusmill.matching.bands import MatchTask, SignedShard
 from corpusmill.matching.clusters import plan_clusters
-from corpusmill.models import (
-    Count,
-    Model,
-    Share,
-    Switch,
-)
-from corpusmill.rules.base import (
-    DropLinked,
-    JudgingPlan,
-    PlannedRule,
-)
+from corpusmill.models import Count, Model, Share, Switch
+from corpusmill.rules.base import DropLinked, JudgingPlan, PlannedRule
 from corpusmill.rules.dedup import Duplicates
 from corpusmill.shards.compared import ComparedText
 from corpusmill.shards.links import places
@@ -106,18 +92,17 @@ class SignTask(Task):
         stays, every = VERDICTS.read(self.verdicts).stays, places(self.text.read())
         records = np.empty((stays.sum(), WORDS + 3), np.uint64)
         bands, wholes = np.empty((len(records), 8 * WORDS // self.band_size), np.uint64), []
-        count, sides = (
-            0,
-            np.argsort(self.langs, kind="stable"),
-        )  # so that both directions keep the same rows
+        count = 0
+        sides = np.argsort(self.langs, kind="stable")  # so that both directions keep the same rows
         for block, columns in self.prepared.blocks():
             kept = np.flatnonzero(stays[block])
             for rows in np.split(kept, range(_BLOCK_ROWS, len(kept), _BLOCK_ROWS)):
                 minima, has_words = sketches([columns[side].take(rows) for side in sides], self.n)
                 minima, rows = minima[has_words], block.start + rows[has_words]
-                own = slice(count, count := count + len(rows))
-                records[own] = SignedShard.records_of(signatures(minima), rows, every[rows])
-                bands[own] = band_keys(minima, self.band_size, salt)
+                span = slice(count, count + len(rows))
+                count = span.stop
+                records[span] = SignedShard.records_of(signatures(minima), rows, every[rows])
+                bands[span] = band_keys(minima, self.band_size, salt)
                 wholes.append(combined(minima.view(np.uint64), salt))
         # The whole signature is a band too. A row that repeats one needs no other band, as in those
         # it would fare as the first row with that signature does.

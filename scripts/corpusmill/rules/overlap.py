@@ -12,31 +12,14 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
-from corpusmill.arrays import (
-    lengths,
-    positions_in,
-    text_hashes,
-)
+from corpusmill.arrays import lengths, positions_in, text_hashes
 from corpusmill.cleaning.characters import fold_invariants, folded
-from corpusmill.cleaning.hash_index import Known, Runs
+from corpusmill.cleaning.hash_index import HashIndex, WordRunIndex
 from corpusmill.keys import Output
-from corpusmill.models import (
-    Count,
-    Model,
-    Name,
-    OneOrMore,
-    Switch,
-)
-from corpusmill.rules.base import (
-    DropLinked,
-    JudgingPlan,
-    PlannedRule,
-)
+from corpusmill.models import Count, Model, Name, OneOrMore, Switch
+from corpusmill.rules.base import DropLinked, JudgingPlan, PlannedRule
 from corpusmill.rules.held_out.moving import HeldOutRows
 from corpusmill.rules.holdout import HoldOut
 from corpusmill.shards.arrow import ArrayFile
@@ -201,8 +184,8 @@ def _hashed(
 
 @dataclass(frozen=True)
 class EvalIndex(ArrayFile):
-    sentences: Known
-    runs: Runs
+    sentences: HashIndex
+    runs: WordRunIndex
     invariants: Array  # uint32, ascending: the sentences' `fold_invariants`, for loose matches
 
 
@@ -239,7 +222,7 @@ class IndexEvalTask(Task):
                 chosen = _chosen(text.wholes(is_evaluation=True), is_chosen)
                 for rows, texts, hashes in _hashed(chosen, self.is_exact):
                     hashes, rows = hashes[hashes != _NO_SENTENCE], rows[hashes != _NO_SENTENCE]
-                    sentences.append(Known(hashes, row_ids(shard.number, rows), every[rows]))
+                    sentences.append(HashIndex(hashes, row_ids(shard.number, rows), every[rows]))
                     if not self.is_exact:
                         invariants.append(fold_invariants(texts))
             # Runs are those of the text before the hook, which may add the same words to every row.
@@ -249,14 +232,16 @@ class IndexEvalTask(Task):
                 forms = filter(None, (shard.text, shard.edited))
                 for rows, texts in (x for text in forms for x in _chosen(text.blocks(), is_chosen)):
                     anchor, size, whole, row = runs_of(texts, self.n).T
-                    runs.append(Known(whole, row_ids(shard.number, rows[row]), every[rows[row]]))
+                    runs.append(
+                        HashIndex(whole, row_ids(shard.number, rows[row]), every[rows[row]])
+                    )
                     anchors.append(anchor)
                     sizes.append(size)
         both = (np.concatenate([np.empty(0, np.uint64), *parts]) for parts in (anchors, sizes))
         distinct = np.unique(np.concatenate(invariants))
-        EvalIndex(Known.merged(sentences), Runs.of(Known.merged(runs), *both), distinct).write(
-            output
-        )
+        EvalIndex(
+            HashIndex.merged(sentences), WordRunIndex.of(HashIndex.merged(runs), *both), distinct
+        ).write(output)
 
 
 def _chosen(blocks: Iterator[TextBlock], is_chosen: Array) -> Iterator[tuple[Array, pa.Array]]:
@@ -305,7 +290,7 @@ def _candidates(
                 yield rows[may_match], texts.filter(may_match)
 
 
-def _searches(task: FindOverlapTask) -> Iterator[tuple[Array, Known, Array]]:
+def _searches(task: FindOverlapTask) -> Iterator[tuple[Array, HashIndex, Array]]:
     """Yield some rows, a table, and each row's position in the table or -1.
 
     Whole texts come first, so that a row's record names a whole match before a part.

@@ -132,9 +132,9 @@ def poor_quality(
 
             values["min_ended_lines"], values["max_short_lines"] = line_shares(texts)
         present = to_numpy(texts.is_valid())
-        for reason, own in values.items():
+        for reason, measures in values.items():
             if (limit := getattr(limits, reason)) is not None:
-                beyond = own < limit if reason.startswith("min") else own > limit
+                beyond = measures < limit if reason.startswith("min") else measures > limit
                 failed[reason] |= beyond & present
     return failed
 

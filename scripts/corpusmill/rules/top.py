@@ -9,17 +9,10 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from corpusmill.arrays import (
-    text_hashes,
-    to_numpy,
-)
+from corpusmill.arrays import text_hashes, to_numpy
 from corpusmill.keys import Output
-from corpusmill.models import (
-    Model,
-)
-from corpusmill.rules.base import (
-    JudgingPlan,
-)
+from corpusmill.models import Model
+from corpusmill.rules.base import JudgingPlan
 from corpusmill.shards.arrow import ArrayFile
 from corpusmill.shards.planned import DatasetShard
 from corpusmill.shards.scores import FieldValues
@@ -43,7 +36,7 @@ class TopCounts(ArrayFile):
 
 
 class TopRows(Model):
-    """Those of one shard."""
+    """Where to find the rows of one shard that are among the best."""
 
     ranked: Output
     counts: Output

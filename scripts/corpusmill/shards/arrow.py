@@ -79,17 +79,17 @@ def write_columns(path: Path, values: Mapping[str, Any]) -> None:
     arrays: list[Array] = []
     outline = {name: _outline(value, arrays) for name, value in values.items()}
     columns = [pa.LargeListArray.from_arrays([0, a.size], a.ravel()) for a in arrays]
-    schema = pa.schema((str(number), own.type) for number, own in enumerate(columns))
+    schema = pa.schema((str(number), column.type) for number, column in enumerate(columns))
     write_blocks(path, schema, [columns] if columns else [], lambda: outline)
 
 
 def _outline(value: Any, arrays: list[Array]) -> Any:
-    """As JSON. Each array is appended to `arrays`, and leaves its number and shape."""
+    """Return the value as JSON. Each array goes to `arrays`, and leaves its number and shape."""
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return len(arrays) - 1, value.shape
     if is_dataclass(value):
-        return {own.name: _outline(getattr(value, own.name), arrays) for own in fields(value)}
+        return {field.name: _outline(getattr(value, field.name), arrays) for field in fields(value)}
     return [_outline(item, arrays) for item in value] if isinstance(value, tuple) else value
 
 

@@ -60,5 +60,5 @@ class ComparedText(Model):
         """Unrelated conversations share a system prompt, so it must not make them alike."""
         but = () if with_system else INSTRUCTORS
         for rows, columns in self.text.blocks():
-            texts = (spoken_text(own, but) for own in columns) if self.is_chat else columns
-            yield rows, [normalized(own, self.normalize) for own in texts]
+            texts = (spoken_text(column, but) for column in columns) if self.is_chat else columns
+            yield rows, [normalized(column, self.normalize) for column in texts]

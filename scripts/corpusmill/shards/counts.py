@@ -23,7 +23,7 @@ _STEP = 2**18  # np.bincount widens its input to int64; this much of it stays in
 
 @dataclass(frozen=True)
 class SampleRates(ArrayFile):
-    """By language."""
+    """How a tokenizer samples its text. Both fields are by language."""
 
     shares: dict[str, float]  # of its kept rows, which train the tokenizer
     weights: dict[str, float]  # of each such row
@@ -82,9 +82,9 @@ class PieceCounts(ArrayFile):
         for shard in shards:
             times, start = times_in_train(shard.verdicts), 0
             for block in IdsFile.read(shard.file).rows.chunks:
-                own, start = times[start : start + len(block)], start + len(block)
-                for weight in np.flatnonzero(np.bincount(own)[1:]) + 1:
-                    rows = own == weight
+                weights, start = times[start : start + len(block)], start + len(block)
+                for weight in np.flatnonzero(np.bincount(weights)[1:]) + 1:
+                    rows = weights == weight
                     ids = to_ragged(block if rows.all() else block.filter(rows)).values
                     for at in range(0, len(ids), _STEP):
                         total += cls(weight * np.bincount(ids[at : at + _STEP]))

@@ -51,7 +51,7 @@ class CutCandidates:
         return cls(positions, [x for part in parts for x in part.priorities], size)
 
     def cuts(self, segment_bytes: int) -> list[int]:
-        """From 0 to `size`. A row is in the segment in which it starts."""
+        """Return the cuts, from 0 to `size`. A row is in the segment in which it starts."""
         radius, found = segment_bytes // 2, [0]
         inner = [x for x in self._lowest(radius) if radius <= x <= self.size - radius]
         for start, stop in pairwise([0, *inner, self.size]):
@@ -60,7 +60,7 @@ class CutCandidates:
         return found
 
     def _lowest(self, radius: int) -> Iterator[int]:
-        """Of equal priorities, the first wins."""
+        """Yield the positions of the lowest priority within `radius`. The first of equals wins."""
         beaten, rising = set(), list[tuple[int, float]]()
         for position, priority in zip(self.positions, self.priorities, strict=True):
             while rising and rising[-1][1] > priority:

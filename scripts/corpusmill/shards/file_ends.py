@@ -15,7 +15,8 @@ class FileEnd:
     def __str__(self) -> str:
         blank = self.lines - self.filled
         end = f" (and {blank} blank at the end)" if blank else ""
-        return f"{self.path} has {self.filled} line{'s' * (self.filled != 1)}{end}"
+        lines = "line" if self.filled == 1 else "lines"
+        return f"{self.path} has {self.filled} {lines}{end}"
 
 
 def check_aligned(ends: Sequence[FileEnd]) -> None:

@@ -37,7 +37,7 @@ class IdsFile:
     ) -> None:
         """A block has conversations' ids, their spans, and what the template left out of each."""
         types = {"ids": pa.from_numpy_dtype(dtype), LOSS: pa.uint32()}
-        lists = [(name, pa.large_list(own)) for name, own in types.items()]
+        lists = [(name, pa.large_list(kind)) for name, kind in types.items()]
         write_blocks(path, pa.schema([*lists, (_LEFT_OUT, pa.string())]), blocks, lambda: unknown)
 
     @staticmethod

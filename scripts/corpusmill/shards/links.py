@@ -75,4 +75,4 @@ class Links(ArrayFile):
 def read_matches(files: Iterable[str], shard: int) -> Matches:
     """Return the links that start in one shard, from any files of `Links`."""
     parts = (part for file in files for part in Links.read(file).of_shards(shard, shard))
-    return Matches.joined([Matches(own - (shard << ROW_BITS), *other) for own, *other in parts])
+    return Matches.joined([Matches(ids - (shard << ROW_BITS), *other) for ids, *other in parts])

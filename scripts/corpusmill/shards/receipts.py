@@ -109,7 +109,7 @@ class Findings:
     @property
     def stored_files(self) -> list[StoredFile]:
         """JSON returns them as lists."""
-        return [StoredFile(*own) for own in self.stored]
+        return [StoredFile(*entry) for entry in self.stored]
 
     def is_stored(self, store: Path, *, quickly: bool = True) -> bool:
         """Whether those files are still intact, and in this store."""
@@ -173,9 +173,9 @@ def findings_of(work: Path, outputs: Iterable[str]) -> list[Findings]:
 def warnings_of(findings: Iterable[Findings]) -> list[str]:
     """Each once, with its count over all tasks."""
     texts, counts = list[str](), Counter[str]()
-    for own in findings:
-        texts += own.warnings
-        counts.update(own.counted)
+    for of_task in findings:
+        texts += of_task.warnings
+        counts.update(of_task.counted)
     texts += (text.replace("{count}", f"{count:,}") for text, count in counts.items())
     return list(dict.fromkeys(texts))
 

@@ -20,8 +20,10 @@ class EqualTasks:
 
     @classmethod
     def to(cls, task: Task, code: str, inputs: Mapping[str, Receipt]) -> "EqualTasks":
-        chunks = {name: "".join(own.checksums.chunks).encode() for name, own in inputs.items()}
-        contents = {name: short_digest(own) for name, own in chunks.items()}
+        chunks = {
+            name: "".join(receipt.checksums.chunks).encode() for name, receipt in inputs.items()
+        }
+        contents = {name: short_digest(joined) for name, joined in chunks.items()}
         return cls(Path(EQUAL, Keyed.of(task, contents).key(code)))
 
     def reuse(self, output: str, store: Path) -> tuple[Checksums, Findings] | None:

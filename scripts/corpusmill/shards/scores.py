@@ -31,5 +31,7 @@ class FieldValues(Model):
     scores: Output | None
 
     def read(self) -> pa.Array:
-        own = read_scores(self.scores) if self.scores else self.text.read()[field_column(self.name)]
-        return own.combine_chunks()
+        values = (
+            read_scores(self.scores) if self.scores else self.text.read()[field_column(self.name)]
+        )
+        return values.combine_chunks()

@@ -74,21 +74,24 @@ def _assignments(
     """One for each shard of a group's split."""
     candidates = [CUT_CANDIDATES.read(shard.clean) for shard in shards]
     cuts = CutCandidates.joined(candidates).cuts(segment_bytes)
-    edges, files = [0, *accumulate(own.size for own in candidates)], list(with_lines(shards))
+    edges, files = (
+        [0, *accumulate(of_shard.size for of_shard in candidates)],
+        list(with_lines(shards)),
+    )
     for number, shard in enumerate(files):
         first, last = (bisect_left(cuts, edge) for edge in edges[number : number + 2])
         end = bisect_left(edges, cuts[last]) if first < last else number
-        own = (
+        covered = (
             x.model_copy(update={"first_file": x.first_file - shard.first_file})
             for x in files[number:end]
         )
         within = tuple(cut - edges[number] for cut in cuts[first : last + 1] if first < last)
-        yield Assignment(layouts=layouts, shards=tuple(own), cuts=within)
+        yield Assignment(layouts=layouts, shards=tuple(covered), cuts=within)
 
 
 @dataclass(frozen=True)
 class WrittenSegment:
-    """For the last six, see SegmentList."""
+    """One segment's file. `SegmentList` explains the fields from `rows` on."""
 
     destination: int
     is_kept: bool  # or else its rows are dropped ones

@@ -41,7 +41,7 @@ class SortedTable:
         return found, [column[at[found]] for column in self.columns]
 
     def check(self, start: int, stop: int) -> None:
-        """With the row on either side: if those are intact, a search has ended where it should."""
+        """Check these rows and one on either side, so that a search has ended where it should."""
         blocks = max(start - 1, 0) // _BLOCK, min(stop // _BLOCK + 1, len(self.checksums))
         if not np.array_equal(_checksums(self.columns, *blocks), self.checksums[slice(*blocks)]):
             raise ValueError("A sorted table does not match its checksums.")

@@ -57,7 +57,8 @@ def rows_by_split(shards: Sequence[PlannedShard]) -> dict[str, tuple[ShardRows, 
             rows = ShardRows(filtered=shard.files.filtered, group=shard.group, destination=number)
             found.setdefault(split, []).append(rows)
     return {
-        x: tuple(sorted(own, key=lambda r: (r.group, r.destination))) for x, own in found.items()
+        x: tuple(sorted(of_split, key=lambda r: (r.group, r.destination)))
+        for x, of_split in found.items()
     }
 
 
@@ -92,7 +93,7 @@ class TableLayout(Model):
         return cls(
             row_schema=schema,
             id_types=tuple(narrowest(dictionary.size - 1).str for dictionary in dictionaries),
-            tags=tuple(tuple(dictionary.tags[tag] for tag in own) for dictionary, own in both),
+            tags=tuple(tuple(dictionary.tags[tag] for tag in tags) for dictionary, tags in both),
             with_text=bool(keep_text) or split != TRAIN,
             is_raw=keep_text == "raw",
             with_matches=has_matches and split == TRAIN,
@@ -127,8 +128,8 @@ class ShardColumn:
         """Each chunk that has chosen rows, and which those are."""
         start = 0
         for chunk in self.rows.chunks:
-            if (own := chosen[start : start + len(chunk)]).any():
-                yield chunk, own
+            if (in_chunk := chosen[start : start + len(chunk)]).any():
+                yield chunk, in_chunk
             start += len(chunk)
 
     def missing(self, chunk: pa.Array) -> Array:
@@ -144,8 +145,8 @@ class ShardColumn:
 
     def blocks(self, chosen: Array) -> Iterator[Ragged]:
         """The chosen rows as they are stored. A number is a row of one value."""
-        for chunk, own in self.chunks(chosen):
-            chunk = chunk if own.all() else chunk.filter(own)
+        for chunk, in_chunk in self.chunks(chosen):
+            chunk = chunk if in_chunk.all() else chunk.filter(in_chunk)
             yield replace(self._stored(chunk), missing=self.missing(chunk))
 
     def _stored(self, chunk: pa.Array) -> Ragged:
@@ -199,7 +200,7 @@ class ShardTable:
         return ShardTable(
             self.chosen[rows],
             Verdicts(self.verdicts.codes[rows], self.verdicts.reasons),
-            {name: own[rows] for name, own in self.numbers.items()},
+            {name: values[rows] for name, values in self.numbers.items()},
             [replace(column, rows=column.rows[rows]) for column in self.columns],
         )
 

@@ -54,7 +54,7 @@ def as_read_schema(
 
 
 def recorded_text(table: pa.Table, lang: str) -> pa.ChunkedArray:
-    """Of rows as read: the text, or the cause where that is malformed."""
+    """Return a column of rows as read, with the cause in place of a malformed text."""
     has_causes = cause_column(lang) in table.column_names
     return pc.coalesce(table[cause_column(lang)], table[lang]) if has_causes else table[lang]
 
@@ -81,7 +81,9 @@ class EditCounts:
     def read(cls, path: str) -> "EditCounts":
         if not (footer := read_footer(path)):
             return cls()
-        examples = {key: [EditExample(**x) for x in own] for key, own in footer["examples"].items()}
+        examples = {
+            key: [EditExample(**x) for x in listed] for key, listed in footer["examples"].items()
+        }
         return cls(footer["rows"], footer["bytes"], examples)
 
     def add(self, key: str, rows: int, size: int) -> None:
@@ -108,9 +110,7 @@ class TextShard(Model):
     index: int = 0
     count: int = 1
     columns: tuple[str, ...]  # the reader's names as read; the schema's after an edit or the hook
-    others: tuple[
-        str, ...
-    ] = ()  # the schema's columns of ids that are no sides, if the file has any
+    others: tuple[str, ...] = ()  # the file's columns of ids that are no sides
     prefixes: tuple[str, ...] = ()  # by column, if any has one: text to put before each row
     null_is_empty: bool = False  # and so gets the prefix too
     is_prompt: bool = False  # the start of a row, and not a whole one
@@ -118,7 +118,7 @@ class TextShard(Model):
 
     def column(self, name: str) -> "TextShard":
         prefix = self.prefixes[self.columns.index(name)] if self.prefixes else ""
-        return self.model_copy(update={"columns": (name,), "prefixes": (prefix,) * bool(prefix)})
+        return self.model_copy(update={"columns": (name,)}).after(prefix)
 
     def with_sides(self, sides: Sequence[int]) -> "TextShard":
         prefixes = [self.prefixes[side] for side in sides if self.prefixes]
@@ -139,8 +139,8 @@ class TextShard(Model):
 
     def prompt(self, name: str | None, prefix: str) -> "TextShard":
         """A column of prompts, or of none. A prefix starts a prompt also where a row has none."""
-        own = {"columns": (name or NO_COLUMN,), "null_is_empty": bool(prefix)}
-        return self.model_copy(update=own).as_prompt().after(prefix)
+        update = {"columns": (name or NO_COLUMN,), "null_is_empty": bool(prefix)}
+        return self.model_copy(update=update).as_prompt().after(prefix)
 
     def as_prompt(self) -> "TextShard":
         return self.model_copy(update={"is_prompt": True})
@@ -185,8 +185,8 @@ class TextShard(Model):
                 parts = (string(x) if isinstance(x, str) else columns[x] for x in self.parts)
                 columns = [pc.binary_join_element_wise(*parts, string(""))]
             for number, prefix in enumerate(self.prefixes):
-                own = columns[number].fill_null("") if self.null_is_empty else columns[number]
-                columns[number] = pc.binary_join_element_wise(string(prefix), own, string(""))
+                texts = columns[number].fill_null("") if self.null_is_empty else columns[number]
+                columns[number] = pc.binary_join_element_wise(string(prefix), texts, string(""))
             yield rows, columns
 
     def runs(self) -> Iterator[list[TextBlock]]:
@@ -231,6 +231,6 @@ class TextShard(Model):
         for number, by_lang in read_footer(self.file).items():
             ends = [FileEnd(**by_lang[lang]) for lang in sorted(self.columns)]
             check_aligned(ends)
-            end = max(own.filled for own in ends)
+            end = max(file_end.filled for file_end in ends)
             found |= (table[FILE].to_numpy() == int(number)) & (table[LINE].to_numpy() > end)
         return found

@@ -53,6 +53,6 @@ class TokenizerFile:
 
     @staticmethod
     def files(path: str, *names: str) -> dict[str, bytes]:
-        """Those that are named, or else all."""
+        """Return the content of the files that are named, or else of all."""
         with zipfile.ZipFile(path) as archive:
             return {name: archive.read(name) for name in names or archive.namelist()[1:]}

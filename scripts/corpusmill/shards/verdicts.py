@@ -35,7 +35,7 @@ class JudgedShard:
 
 
 @dataclass(frozen=True)
-class Staying:
+class StayingSize:
     """The rows that are neither dropped nor held out."""
 
     rows: int
@@ -44,7 +44,7 @@ class Staying:
 
 VERDICTS = NamedColumn[JudgedShard]("verdicts", JudgedShard)
 # `clean` and `decide` write these two.
-STAYING = NamedColumn[Staying]("staying", Staying)
+STAYING = NamedColumn[StayingSize]("staying", StayingSize)
 MATCHES = NamedColumn[Matches]("matches", Matches)
 # Only `clean` writes these.
 TEXT_BYTES = NamedColumn[Array]("text_bytes", Array)  # uint32 [sides, rows]
@@ -101,7 +101,7 @@ class OpenShard:
         stays = self.judged.stays
         sizes = (int(side[stays].sum()) for side in self.get(TEXT_BYTES))
         self.put(VERDICTS, self.judged)
-        self.put(STAYING, Staying(int(stays.sum()), tuple(sizes)))
+        self.put(STAYING, StayingSize(int(stays.sum()), tuple(sizes)))
         self.put(MATCHES, self.matches)
         write_columns(path, self._columns)
 

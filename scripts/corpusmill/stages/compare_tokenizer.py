@@ -106,8 +106,8 @@ def _model_folder(source: InputFiles) -> Path | None:
 def _differences(
     task: CompareTokenizerTask, engine: Engine, theirs: Overruling, texts: list[str]
 ) -> Iterator[str]:
-    own = engine.model if isinstance(engine, HuggingFaceEngine) else None
-    ids = zip(texts, engine.encode(texts, None), theirs.encode(own, texts), strict=True)
+    model = engine.model if isinstance(engine, HuggingFaceEngine) else None
+    ids = zip(texts, engine.encode(texts, None), theirs.encode(model, texts), strict=True)
     if not (differing := [text for text, ours, other in ids if list(ours) != other]):
         return
     # An artifact records its warnings, and the sample may hold rows that were dropped.

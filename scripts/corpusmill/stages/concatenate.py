@@ -84,13 +84,15 @@ def _in_order(task: ConcatenateTask, ends: _Ends, schema: pa.Schema, scratch: Pa
 
 
 def _blocks(task: ConcatenateTask, numbers: Sequence[int], ends: _Ends) -> _Blocks:
-    """At most `max_rows` of each source."""
+    """Yield the rows of these sources, at most `max_rows` of each."""
     malformed = 0
     for number in numbers:
         files, left = task.sources[number].checked(), task.max_rows
-        own = dict[str, FileEnd]() if task.padded else None
+        file_ends = dict[str, FileEnd]() if task.padded else None
         allowed = bool(task.max_malformed)
-        reading = read(task.corpus, files, task.langs, task.part, allow_faults=allowed, ends=own)
+        reading = read(
+            task.corpus, files, task.langs, task.part, allow_faults=allowed, ends=file_ends
+        )
         with closing(reading) as blocks:
             for block in blocks:
                 lines = block.lines[:left]
@@ -109,8 +111,8 @@ def _blocks(task: ConcatenateTask, numbers: Sequence[int], ends: _Ends) -> _Bloc
                 if left is not None and not (left := left - len(lines)):
                     break
         task.sources[number].checked()
-        if own and len({end.filled for end in own.values()}) > 1:
-            ends[number] = own
+        if file_ends and len({end.filled for end in file_ends.values()}) > 1:
+            ends[number] = file_ends
 
 
 def _first(blocks: _Blocks, rows: int | None) -> _Blocks:

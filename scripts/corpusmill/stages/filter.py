@@ -73,10 +73,8 @@ class FilterTask(Task):
 
     def _judge(self, shard: JudgedShard, sides: Mapping[str, "_Counts"]) -> None:
         by_side = ((side.length, side.unknown, side.is_empty) for side in sides.values())
-        counts, is_own = (
-            TokenCounts(*map(np.array, zip(*by_side, strict=True))),
-            shard.destination == 0,
-        )
+        counts = TokenCounts(*map(np.array, zip(*by_side, strict=True)))
+        is_own = shard.destination == 0
         for rule in self.rules:
             for reason, fails in rule.judge(counts).items():
                 shard.verdicts.drop(reason, fails & is_own)

@@ -38,8 +38,8 @@ class InspectTask(Task):
     def run(self, output: Path, threads: int) -> Findings:
         every = []
         both = zip(self.shards, self.prepared, strict=True)
-        for (group, _), own in groupby(both, lambda item: (item[0].group, item[0].splits)):
-            shards, prepared = map(list, zip(*own, strict=True))
+        for (group, _), of_split in groupby(both, lambda item: (item[0].group, item[0].splits)):
+            shards, prepared = map(list, zip(*of_split, strict=True))
             every.append(InspectedRows(self.recipe, self.groups[group], shards, prepared))
         told: dict[tuple[str, ...], str] = {}
         for doubt in chain(_separator_doubts(self, output), _doubts(self, every)):

@@ -94,14 +94,14 @@ def _blocks(
     schema, langs = task.row_schema, task.langs
     sides, names = schema.sides, schema.of_kind("field") if "fields" in hook.extras else {}
     reasons, names_so_far = task.edited.reasons(), set[str]()
-    for (own, block), (_, edited) in zip(task.text.batches(), task.edited.blocks(), strict=True):
-        rows = np.flatnonzero(numbers[own])
+    for (span, block), (_, edited) in zip(task.text.batches(), task.edited.blocks(), strict=True):
+        rows = np.flatnonzero(numbers[span])
         columns: dict[str, list[Any]] = {x: [None] * len(block) for x in schema.of_kind("ids")}
         texts = zip(*(side.take(rows).to_pylist() for side in edited), strict=True)
         named = [BY_HOOK] * len(block)
         fields = {name: _field(block, name) for name in names}
         for row, number, read in zip(
-            rows.tolist(), numbers[own][rows].tolist(), texts, strict=True
+            rows.tolist(), numbers[span][rows].tolist(), texts, strict=True
         ):
             try:
                 values = {name: column[row] for name, column in fields.items()}
@@ -116,11 +116,11 @@ def _blocks(
                     columns[name][row] = None if text is None else text.encode()
             except (InputError, UnicodeEncodeError) as error:
                 cure = "" if isinstance(error, InputError) else ". Return valid text from the hook."
-                where = task.origin.of_row(task.text, own.start + row)
+                where = task.origin.of_row(task.text, span.start + row)
                 raise InputError(f"{where}: {error}{cure}") from None
         arrays = [pa.array(column, pa.large_string()) for column in columns.values()]
         is_dropped = np.all([to_numpy(array.is_null()) for array in arrays], 0)
-        why = pc.coalesce(reasons[own], pa.array(named, pa.large_string()))
+        why = pc.coalesce(reasons[span], pa.array(named, pa.large_string()))
         yield [*arrays, pc.if_else(is_dropped, why, string(None))]
 
 

@@ -24,10 +24,7 @@ from corpusmill.shards.filtered import Totals
 from corpusmill.shards.published import write_published
 from corpusmill.shards.receipts import findings_of, warnings_of
 from corpusmill.shards.segments import Segmenting, WrittenSegment, WrittenSegments
-from corpusmill.shards.table import (
-    KeepText,
-    PlannedShard,
-)
+from corpusmill.shards.table import KeepText, PlannedShard
 from corpusmill.shards.task import Cost, Task
 from corpusmill.shards.tokenizer import TokenizerFile
 from corpusmill.store.built_in import ProjectFolders, note_folders
@@ -145,7 +142,9 @@ class PublishTask(Task):
 
 def _reasons(accounts: Mapping[str, tuple[Account, ...]]) -> tuple[str, ...]:
     """Return KEPT, and the reasons for which any row was dropped."""
-    return KEPT, *sorted({why for own in accounts.values() for a in own for why in a.dropped})
+    return KEPT, *sorted(
+        {why for of_split in accounts.values() for a in of_split for why in a.dropped}
+    )
 
 
 def _write_classes(totals: Output, folder: Path) -> dict[str, tuple[Account, ...]]:

@@ -79,18 +79,17 @@ def _scorer(key: str, files: str, function: str) -> _Scorer:
 
 def _blocks(task: ScoreTask, scorer: _Scorer) -> Iterator[Array]:
     is_row = task.text.readable()
-    for (own, read), (_, texts) in zip(task.text.batches(), task.prepared.blocks(), strict=True):
+    for (span, read), (_, texts) in zip(task.text.batches(), task.prepared.blocks(), strict=True):
         table, scores = _table(task, read, texts), np.full(len(read), np.nan)
-        is_dropped = np.all(
-            [to_numpy(column.is_null()) for column in texts], 0
-        )  # by an edit or the hook
-        every = np.flatnonzero(is_row[own] & ~is_dropped)
+        # A row that an edit or the hook has dropped is null on every side.
+        is_dropped = np.all([to_numpy(column.is_null()) for column in texts], 0)
+        every = np.flatnonzero(is_row[span] & ~is_dropped)
         count = max(-(-len(every) // BLOCK_ROWS), -(-table.nbytes // BLOCK_BYTES))
         for rows in filter(len, np.array_split(every, max(count, 1))):
             try:
                 scores[rows] = _numbers(scorer.hook.call(table.take(rows)), len(rows))
             except InputError as error:
-                first, last = (task.origin.of_row(task.text, own.start + rows[n]) for n in (0, -1))
+                first, last = (task.origin.of_row(task.text, span.start + rows[n]) for n in (0, -1))
                 last = last.removeprefix(f"{first.rpartition(', ')[0]}, ")
                 where = f"{first} to {last}" if len(rows) > 1 else first
                 raise InputError(f"{where}: {task.key} ({task.function}): {error}") from None
@@ -98,7 +97,9 @@ def _blocks(task: ScoreTask, scorer: _Scorer) -> Iterator[Array]:
 
 
 def _table(task: ScoreTask, read: pa.RecordBatch, texts: list[pa.Array]) -> pa.Table:
-    columns = {x: normalized(own, task.normalize) for x, own in zip(task.sides, texts, strict=True)}
+    columns = {
+        x: normalized(column, task.normalize) for x, column in zip(task.sides, texts, strict=True)
+    }
     for side, lang in zip(task.sides, task.langs, strict=True):
         columns[prefixed(side, "lang")] = pa.repeat(string(lang), len(read))
     for name, type in task.fields.items():

@@ -28,7 +28,7 @@ class SortTask(Task):
     is_reusable = True
 
     def run(self, output: Path, threads: int) -> None:
-        parts = [own for file in self.merged for own in Totals.read(file).splits]
+        parts = [totals for file in self.merged for totals in Totals.read(file).splits]
         for split, shard in self.shards:
             kept = shard.kept()
             classes = kept.classes.copy()
@@ -36,16 +36,16 @@ class SortTask(Task):
             parts.append(SplitTotals(split, (replace(kept.account, group=shard.group),), classes))
         splits = []
         for split in dict.fromkeys(part.name for part in parts):
-            own, by_group = (
-                [x for x in parts if x.name == split],
-                defaultdict[int, list[Account]](list),
-            )
-            for account in (account for part in own for account in part.accounts):
+            of_split = [x for x in parts if x.name == split]
+            by_group = defaultdict[int, list[Account]](list)
+            for account in (account for part in of_split for account in part.accounts):
                 by_group[account.group].append(account)
             accounts = tuple(total(by_group[group]) for group in sorted(by_group))
             if self.is_root:
                 _check_not_empty(self.name, split, accounts)
-            splits.append(SplitTotals(split, accounts, merged_classes([x.classes for x in own])))
+            splits.append(
+                SplitTotals(split, accounts, merged_classes([x.classes for x in of_split]))
+            )
         Totals(tuple(splits)).write(output)
 
 

@@ -56,9 +56,9 @@ class TokenizeChatsTask(Task):
             raise InputError(f"{self.name}.chat, from {paths}: {error}") from None
 
         def blocks() -> Iterator[list[pa.Array]]:
-            for own, (texts,) in self.text.blocks():
+            for block, (texts,) in self.text.blocks():
                 rows = FramedRows()
-                for row, text in enumerate(texts.to_pylist(), own.start):
+                for row, text in enumerate(texts.to_pylist(), block.start):
                     try:
                         chat.add(rows, text or "")
                     except InputError as error:

@@ -114,7 +114,7 @@ def _words(task: TrainTokenizerTask, config: WordConfig) -> list[str]:
 def _pretrained(
     task: TrainTokenizerTask, config: PretrainedConfig
 ) -> tuple[dict[str, bytes], Settings, list[str]]:
-    """With the symbols that it lacked."""
+    """Return the model's files and settings, and the symbols that it lacked."""
     assert task.source
     paths, settings = task.source.checked(), task.settings
     if TOKENIZER_JSON in paths:
@@ -132,13 +132,13 @@ def _pretrained(
     else:
         adapted = sentencepiece.adapt_with_vocab(paths, settings.symbols)
         settings = replace(settings, library="sentencepiece+vocab")
-    own = adapted.roles
-    if own.unk is not None and task.special_ids.unk not in (None, own.unk):
+    of_model = adapted.roles
+    if of_model.unk is not None and task.special_ids.unk not in (None, of_model.unk):
         raise InputError(
             f"special_ids.unk is {task.special_ids.unk}, but this model gives unknown text the id "
-            f"{own.unk}. Leave `unk` out, or renumber with `dictionary`."
+            f"{of_model.unk}. Leave `unk` out, or renumber with `dictionary`."
         )
-    settings = replace(settings, special_ids=assigned(own, task.special_ids))
+    settings = replace(settings, special_ids=assigned(of_model, task.special_ids))
     return adapted.files, settings, adapted.new_symbols
 
 

@@ -102,8 +102,8 @@ def share_equal_files(folder: Path, files: Mapping[str, Stored], store: Path) ->
                     and have_same_readers(other / name, folder)
                     and _is_intact(other / name, stored)
                 ):
-                    for own in wanted.pop(stored):
-                        with replacing(folder / own) as scratch:
+                    for equal_name in wanted.pop(stored):
+                        with replacing(folder / equal_name) as scratch:
                             scratch.hardlink_to(other / name)
 
 

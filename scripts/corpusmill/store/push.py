@@ -23,7 +23,9 @@ def push(record: Record, url: str, *, with_raw_text: bool = False) -> Iterator[s
     bucket, manifest, name = Bucket(url), record.manifest, record.recipe["name"]
     home = f"{name}/{manifest.version}"
     there = bucket.sizes(home) | bucket.sizes(POOL)
-    new = [x for x, own in manifest.files.items() if there.get(object_key(home, x)) != own.bytes]
+    new = [
+        x for x, stored in manifest.files.items() if there.get(object_key(home, x)) != stored.bytes
+    ]
 
     def upload(file: str) -> None:
         check_file(record.folder / file, manifest.files[file], with_digest=True)

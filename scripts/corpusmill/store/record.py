@@ -68,8 +68,12 @@ class Record:
         found = flattened(self.recipe["dataset"]) | flattened(self.recipe["corpora"], "corpora.")
         for name, corpus in self.recipe["corpora"].items():
             clean = corpus.get("clean") or {}  # where a null is given, and turns a rule off
-            given = clean | {f"keep.{x}": own for x, own in clean.get("keep", {}).items()}
-            found |= {f"corpora.{name}.clean.{x}": None for x, own in given.items() if own is None}
+            given = clean | {
+                f"keep.{x}": condition for x, condition in clean.get("keep", {}).items()
+            }
+            found |= {
+                f"corpora.{name}.clean.{x}": None for x, value in given.items() if value is None
+            }
         return found
 
     def inputs(self) -> list[Input]:
@@ -78,12 +82,13 @@ class Record:
             for corpus, listed in self.recipe["inputs"].items()
             for source in listed
         ]
-        return [
-            Input(use, input_name(file), read["bytes"], file["blake3"], read.get("name", ""))
-            for use, source in [*sources, *self.recipe["resources"].items()]
-            for file in source["files"].values()
-            for read in [file["member"] or file]
-        ]
+        found = []
+        for use, source in [*sources, *self.recipe["resources"].items()]:
+            for file in source["files"].values():
+                read = file["member"] or file
+                member = read.get("name", "")
+                found.append(Input(use, input_name(file), read["bytes"], file["blake3"], member))
+        return found
 
     def origin(self, corpus: str, file: int, lang: str) -> str:
         """The path of the file from which a row's text in `lang` was read."""

@@ -11,29 +11,32 @@ _Inode = tuple[int, int]
 
 
 def room_taken(paths: Iterable[Path]) -> int:
-    return sum({inode: own.st_size for inode, own in _files(paths)}.values())
+    return sum({inode: status.st_size for inode, status in _files(paths)}.values())
 
 
-class Freed:
+class FreedRoom:
     """A file's room is freed with its last name. Its name in the pool goes with the last other."""
 
     def __init__(self, store: Path, is_needed: Callable[[str], bool]) -> None:
         """A name in the pool stays if a build needs it."""
         paths = (x for x in (store / POOL).glob("*") if not is_needed(x.name) and x.is_file())
         self._pool = {path: path.lstat() for path in paths}
-        self._going = Counter((own.st_dev, own.st_ino) for own in self._pool.values())
+        self._going = Counter((status.st_dev, status.st_ino) for status in self._pool.values())
         # Names are counted before any is deleted.
-        self._names = {(own.st_dev, own.st_ino): own.st_nlink for own in self._pool.values()}
-        self.unpublished = sum(own.st_size for own in self._pool.values() if own.st_nlink == 1)
+        self._names = {
+            (status.st_dev, status.st_ino): status.st_nlink for status in self._pool.values()
+        }
+        self.unpublished = sum(
+            status.st_size for status in self._pool.values() if status.st_nlink == 1
+        )
 
     def by(self, paths: Iterable[Path]) -> int:
-        """By deleting these files and folders, after those of earlier calls."""
+        """Return the bytes that deleting these paths frees, after those of earlier calls."""
         freed = 0
-        for inode, own in _files(paths):
+        for inode, status in _files(paths):
             self._going[inode] += 1
-            freed += own.st_size * (
-                self._going[inode] == self._names.setdefault(inode, own.st_nlink)
-            )
+            if self._going[inode] == self._names.setdefault(inode, status.st_nlink):
+                freed += status.st_size
         return freed
 
     def spare_segments(self) -> list[Path]:
@@ -43,4 +46,4 @@ class Freed:
 
 def _files(paths: Iterable[Path]) -> list[tuple[_Inode, os.stat_result]]:
     every = (file.lstat() for path in paths for file in (path, *path.rglob("*")) if file.is_file())
-    return [((own.st_dev, own.st_ino), own) for own in every]
+    return [((status.st_dev, status.st_ino), status) for status in every]

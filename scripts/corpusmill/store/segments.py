@@ -36,8 +36,8 @@ def write_segments(assignment: Assignment, save: Save) -> Iterator[WrittenSegmen
             parts = (
                 t[a:b] for t, a, b in zip(tables, starts, stops, strict=True) if t.chosen[a:b].any()
             )
-            if own := list(parts):
-                yield _written(own, layout.row_schema, destination, is_kept, save)
+            if filled := list(parts):
+                yield _written(filled, layout.row_schema, destination, is_kept, save)
 
 
 def _written(
@@ -48,26 +48,28 @@ def _written(
     }
     rows, first_file = len(numbers["line"]), int(numbers["file"][0])
     numbers["file"] -= first_file
-    columns = {own.spec: _joined(tables, number) for number, own in enumerate(tables[0].columns)}
+    columns = {
+        column.spec: _joined(tables, number) for number, column in enumerate(tables[0].columns)
+    }
     arrays, reasons, tokens = {}, tuple[str, ...](), 0
     if is_kept:
         ids = [columns[schema.of_kind("ids")[side]] for side in schema.sides]
-        lengths = [own.lengths(np.arange(rows)) for own in ids]
+        lengths = [side.lengths(np.arange(rows)) for side in ids]
         arrays[CLASSES], numbers["order"] = classify(np.zeros(rows, np.int64), lengths)
-        tokens = sum(len(own.values) for own in ids)
+        tokens = sum(len(side.values) for side in ids)
     else:
         verdicts = Verdicts.joined(
             [Verdicts(t.verdicts.codes[t.chosen], t.verdicts.reasons) for t in tables]
         )
         reasons = (KEPT, *sorted(verdicts.dropped(np.ones(rows, bool))))
         numbers["reason"] = verdicts.coded_as(reasons)
-    arrays |= {f"{name}.npy": own.astype(_TYPES[name]) for name, own in numbers.items()}
+    arrays |= {f"{name}.npy": values.astype(_TYPES[name]) for name, values in numbers.items()}
     for spec, column in columns.items():
         if len(column.values) or not spec.is_optional:
             arrays |= column_arrays(spec, column)
     head, rest = packed(arrays, reasons)
     stored = save([memoryview(head), *rest])
-    types = {name: own.dtype.str for name, own in arrays.items()}
+    types = {name: array.dtype.str for name, array in arrays.items()}
     return WrittenSegment(
         destination, is_kept, stored, rows, tokens, first_file, len(head), head_digest(head), types
     )

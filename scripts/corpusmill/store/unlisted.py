@@ -82,8 +82,8 @@ class Watch:
         states = {
             str(path): state_of(path, self._digest) for path in (*files, *sorted(self._others))
         }
-        for path in (path for path in files if _stamp(path) != self._stamps[path]):
-            raise changed_during_the_build(str(path))
+        if changed := [path for path in files if _stamp(path) != self._stamps[path]]:
+            raise changed_during_the_build(str(changed[0]))
         read, what = [path for path in files if self._stamps[path]], noun(self._key)
         unlisted = [path for path in read if os.path.realpath(path) not in self._listed]
         if missing := [path for path in unlisted if not self._library_name(path)]:

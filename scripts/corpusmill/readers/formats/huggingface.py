@@ -31,7 +31,9 @@ class HuggingFace(ParquetRows):
         names = [*[None] * len(request.langs), *of_fields]
         for block in super().read(request):
             both = zip(block.texts, names, strict=True)
-            yield Block(block.lines, tuple(_named(x, own) if own else x for x, own in both))
+            yield Block(
+                block.lines, tuple(_named(x, labels) if labels else x for x, labels in both)
+            )
 
     def locate(self, split: str, langs: Sequence[str], places: Places) -> Iterator[Located]:
         # Under `records`, a row of the data set may give any number of ours, or none.

@@ -8,7 +8,7 @@ from corpusmill.readers.base import Block
 from corpusmill.readers.blocks import gathered
 from corpusmill.readers.faults import Cause, RowError
 from corpusmill.readers.format import ReadRequest
-from corpusmill.readers.json_record import Wanted, record_texts
+from corpusmill.readers.json_record import RecordPlaces, record_texts
 from corpusmill.readers.json_stream import JsonStream, Value
 from corpusmill.readers.json_wrappers import records_advice
 from corpusmill.readers.records import ITSELF, RecordFormat
@@ -27,7 +27,7 @@ class Json(RecordFormat):
     numbered_by = "record"
 
     def read(self, request: ReadRequest) -> Iterator[Block]:
-        path, faults, wanted = request.path, request.faults, Wanted.of(self, request.langs)
+        path, faults, wanted = request.path, request.faults, RecordPlaces.of(self, request.langs)
 
         def row(number: int, line: int, text: str) -> list[bytes | None]:
             if faults.are_allowed and MARK.decode(errors="surrogatepass") in text:
@@ -44,7 +44,7 @@ class Json(RecordFormat):
             yield from gathered((number, row(number, *record)) for number, record in records)
 
 
-def _records(corpus: Json, wanted: Wanted, stream: JsonStream, path: Path) -> Iterator[Value]:
+def _records(corpus: Json, wanted: RecordPlaces, stream: JsonStream, path: Path) -> Iterator[Value]:
     try:
         opening = stream.peek()
         if opening not in ("[", "{"):

@@ -21,7 +21,7 @@ from corpusmill.readers.blocks import (
 from corpusmill.readers.faults import Cause, Faults, RowError
 from corpusmill.readers.fields import null_where
 from corpusmill.readers.format import ReadRequest
-from corpusmill.readers.json_record import Wanted, record_texts
+from corpusmill.readers.json_record import RecordPlaces, record_texts
 from corpusmill.readers.json_stream import JsonStream
 from corpusmill.readers.json_wrappers import records_advice
 from corpusmill.readers.line_parts import LinePart, can_cut_lines
@@ -38,7 +38,7 @@ class Jsonl(RecordFormat):
 
     def read(self, request: ReadRequest) -> Iterator[Block]:
         path, langs, faults, part = request.path, request.langs, request.faults, request.part
-        wanted = Wanted.of(self, langs)
+        wanted = RecordPlaces.of(self, langs)
         if self.records:
             yield from gathered(_items(path, self.encoding, self.records, wanted, faults))
             return
@@ -50,7 +50,7 @@ class Jsonl(RecordFormat):
         lines = LinePart(path, self.encoding, part)
         for block in lines.read(rows, faults):
             marked, *columns = block.texts
-            fields = (null_where(own, lengths(marked) == 0) for own in columns[len(langs) :])
+            fields = (null_where(column, lengths(marked) == 0) for column in columns[len(langs) :])
             yield Block(block.lines, (*columns[: len(langs)], *fields))
 
     @property
@@ -62,7 +62,9 @@ class Jsonl(RecordFormat):
         return LinePart(path, self.encoding, part).lines_before()
 
 
-def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted, faults: Faults) -> Iterator[Block]:
+def _marked(
+    blocks: Iterator[Block], path: Path, wanted: RecordPlaces, faults: Faults
+) -> Iterator[Block]:
     """The rows' `marks`, then what is wanted of them."""
     for block in blocks:
         if found := not wanted.messages and json_blocks.read_block(block.texts[0], wanted):
@@ -72,7 +74,7 @@ def _marked(blocks: Iterator[Block], path: Path, wanted: Wanted, faults: Faults)
             yield from gathered(_rows(stripped(block), path, wanted, faults))
 
 
-def _rows(block: Block, path: Path, wanted: Wanted, faults: Faults) -> Iterator[_Row]:
+def _rows(block: Block, path: Path, wanted: RecordPlaces, faults: Faults) -> Iterator[_Row]:
     empty = wanted.empty_row
     for number, line in zip(block.lines.tolist(), block.texts[0].to_pylist(), strict=True):
         try:
@@ -105,7 +107,7 @@ def _has_one_line(path: Path, encoding: str) -> bool:
 
 
 def _items(
-    path: Path, encoding: str, records: str, wanted: Wanted, faults: Faults
+    path: Path, encoding: str, records: str, wanted: RecordPlaces, faults: Faults
 ) -> Iterator[_Row]:
     """The rows at `records` in each line. A line that cannot be read is one malformed row."""
     numbers, of_lines = count(1), faults.apart()

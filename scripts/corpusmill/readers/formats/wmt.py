@@ -68,10 +68,10 @@ def _aligned(corpus: Wmt, paths: Sequence[Path]) -> Iterator[list[str]]:
     for row in zip_longest(*sides):
         if len({segment and segment.name for segment in row}) > 1:
             places = (
-                f"{path} has {own.name or 'more text'} on line {own.line}"
-                if own
+                f"{path} has {side.name or 'more text'} on line {side.line}"
+                if side
                 else f"{path} ends"
-                for path, own in zip(paths, row, strict=True)
+                for path, side in zip(paths, row, strict=True)
             )
             raise InputError(
                 f"The sides do not have the same segments: {', where '.join(places)}. Name the "

@@ -72,9 +72,7 @@ class SplitOfArtifact(Model):
     manifest: AnyOf[CheckedFile]
     split: str
     destination: int  # of that split in the dataset that is built
-    langs: tuple[
-        tuple[str, ...], ...
-    ]  # that dataset's pairs or language. Other rows are not wanted
+    langs: tuple[tuple[str, ...], ...]  # that dataset's. Rows in others are not wanted
 
     @property
     def folder(self) -> Path:
