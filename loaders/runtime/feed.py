@@ -12,6 +12,7 @@ from loaders.batches.builder import Arrays
 from loaders.runtime.rank_epoch import Chunks, RankEpoch
 
 _PATIENCE_SECONDS = 5  # for the chunk that is being built when its loop ends
+_RESTING_SECONDS = 0.02  # of the thread, after the loop was back before it had begun
 _HANDING_SECONDS = 1e-4  # more than a loop takes for a batch if it does nothing else
 
 
@@ -31,13 +32,17 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
     then builds the next one itself. An executor would keep the program alive after Ctrl-C for as
     long as a transfer stalls.
     """
-    chunks, building, is_awaited = rest.built(), Lock(), Event()
+    chunks, building, is_awaited, has_ended = rest.built(), Lock(), Event(), Event()
     built: deque[list[Arrays] | BaseException | None] = deque()
     pauses: SimpleQueue[float | None] = SimpleQueue()  # one for each chunk taken; None at the end
 
     def build_ahead() -> None:
         while (pause := pauses.get()) is not None:
             if is_awaited.wait(pause):
+                # Even to wake for each chunk would slow such a loop. Only the last pause counts.
+                has_ended.wait(_RESTING_SECONDS)
+                while pauses.qsize() > 1:
+                    pauses.get()
                 continue
             while len(built) < ahead and not is_awaited.is_set():
                 with building:
@@ -64,7 +69,7 @@ def _from_thread(rest: RankEpoch, ahead: int) -> Chunks:
         pauses.put(None)
         thread.join(_PATIENCE_SECONDS)
 
-    thread, has_ended = Thread(target=build_ahead, name="corpusmill-prefetch", daemon=True), Event()
+    thread = Thread(target=build_ahead, name="corpusmill-prefetch", daemon=True)
     thread.start()
     atexit.register(end)
     try:
