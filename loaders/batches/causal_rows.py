@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from loaders.batches.builder import NO_LOSS
-from loaders.batches.padding import Framing, copy_short, holding
+from loaders.batches.padding import Framing, copy_short, holding, read
 from loaders.batches.prompts import joined, require_shared_ids
 from loaders.batches.row_columns import RowColumns, special_id
 from loaders.errors import InputError
@@ -94,15 +94,18 @@ class CausalRows:
     def ids(self, stored: Array, skips: Array, lengths: Array) -> Array:
         """Return the pieces end to end."""
         bos, eos = self.framing.bos, self.framing.eos
+        has_bos = (skips == 0) & (bos is not None)
         if bos is not None:
-            is_first = skips == 0
-            skips, lengths = skips - ~is_first, lengths - is_first
-        values, starts, left = self._gather(stored, skips, lengths)
-        ids, ends = _copy(values, starts, lengths), lengths.cumsum()
+            skips = skips - ~has_bos
+        values, starts, left = self._gather(stored, skips, lengths - has_bos)
+        # The value before a row and the one after it are copied too, and then overwritten.
+        ids, ends = _copy(values, starts - has_bos, lengths), lengths.cumsum()
         ids = ids.astype(holding(ids, bos, eos), copy=False)
         if eos is not None:
-            ids[ends[lengths > left] - 1] = eos
-        return ids if bos is None else np.insert(ids, (ends - lengths)[is_first], bos)
+            ids[ends[lengths - has_bos > left] - 1] = eos
+        if bos is not None:
+            ids[(ends - lengths)[has_bos]] = bos
+        return ids
 
     def label_spans(
         self, stored: Array, skips: Array, lengths: Array, is_context: Array | bool
@@ -152,11 +155,11 @@ class CausalRows:
 
 
 def _copy(values: Array, starts: Array, lengths: Array) -> Array:
-    """Return the pieces end to end. The last document's EOS lies one past the values."""
+    """Return the pieces end to end. The first BOS and the last EOS lie outside the values."""
     if lengths.sum() < LONG * len(lengths):
         return copy_short(values, starts, lengths)
     ends = starts + lengths
     pieces = [values[piece] for piece in map(slice, starts.tolist(), ends.tolist())]
-    for last in np.flatnonzero(ends > len(values)):
-        pieces[last] = np.pad(pieces[last], (0, 1))
+    for piece in np.flatnonzero((starts < 0) | (ends > len(values))):
+        pieces[piece] = read(values, np.arange(starts[piece], ends[piece]))
     return np.concatenate(pieces)

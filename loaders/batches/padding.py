@@ -76,8 +76,9 @@ def copy_short(values: Array, starts: Array, lengths: Array) -> Array:
     places += starts.repeat(counts)
     last, step = len(values) - _BLOCK, values.itemsize
     items = np.ndarray(last + 1, _item(_BLOCK * step), values, 0, step)
-    blocks = items[np.minimum(places, last)].view(values.dtype).reshape(-1, _BLOCK)
-    if len(outside := np.flatnonzero(places > last)):
+    inside = places.clip(0, last)
+    blocks = items[inside].view(values.dtype).reshape(-1, _BLOCK)
+    if len(outside := np.flatnonzero(places != inside)):
         blocks[outside] = read(values, places[outside, None] + np.arange(_BLOCK))
     return np.asarray(blocks[_FIRST.take(wanted, axis=0)])
 

@@ -75,7 +75,8 @@ def test_too_few_tokens_for_a_row_are_refused_with_a_cure():
 @pytest.mark.parametrize("size", [0, 5, 32, 33, 500])
 def test_copying_by_blocks_gives_what_reading_each_token_gives(size):
     rng = np.random.default_rng(size)
-    values, starts = rng.integers(9999, size=size).astype("<u2"), rng.integers(size + 1, size=300)
+    values = rng.integers(9999, size=size).astype("<u2")
+    starts = rng.integers(-1, size + 1, size=300)
     lengths = rng.integers(size + 2 - starts)
     assert np.array_equal(
         copy_short(values, starts, lengths), read(values, expand(starts, lengths))
