@@ -155,7 +155,8 @@ def from_s3(options: Options, cut: Path, window_mb: float) -> Iterator[Result]:
     if not s3.is_installed():
         print("SeaweedFS's command `weed` is not installed, so S3 is left out.", file=sys.stderr)
         return
-    own, stage_mb = PACKED | {"window_mb": window_mb}, room_taken([cut]) / 3 / MB
+    own = PACKED | {"window_mb": window_mb}
+    stage_mb = max(room_taken([cut]) / 3 / MB, 8)  # in a trial, the tokenizer takes most of that
     expected = list(map(digest, loaders.PackedLoader(loaders.load(cut)["train"], **own)))
     with s3.seaweed(empty(options.scratch / "s3")) as port, s3.Proxy(port) as proxy:
         os.environ.update(s3.ENVIRONMENT, AWS_ENDPOINT_URL=proxy.url)
