@@ -14,7 +14,7 @@ FULL = (
     *QUICK[:-1],
     *("long_row", "chats", "rules", "matching", "edits", "web", "misaligned", "batches", "mixing"),
     *("transforms", "bare_scripts", "packed", "prefetch", "small", "scale", "segments", "search"),
-    *("tracing", "memory", "chart"),
+    *("tracing", "memory"),
 )
 
 

@@ -1,4 +1,4 @@
-"""A part's results: printed as a Markdown table, and saved for the chart and the next quick run."""
+"""A part's results: printed as a Markdown table, and saved for the next quick run."""
 
 import json
 import sys
