@@ -86,11 +86,13 @@ class _Excerpts(StreamArrangement):
 
     @cached_property
     def length(self) -> int:
-        return int(self._measure(self.rows.table[:, 1]) @ self.rows.table[:, -1])
+        table = self.rows.table
+        return int(self._measure(table[:, 1]) @ table[:, -1])
 
     @property
     def tokens(self) -> int:
-        return int(self._layout.labels(self.rows.table[:, 1]) @ self.rows.table[:, -1])
+        table = self.rows.table
+        return int(self._layout.labels(table[:, 1]) @ table[:, -1])
 
     @property
     def left_out(self) -> int:

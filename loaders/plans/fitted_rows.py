@@ -41,17 +41,18 @@ class _Fitted(Arrangement):
         super().__init__(rows)
         self._piece, width, growth = layout.piece, layout.width, layout.growth
         self._shuffle = layout.shuffle
-        lengths, counts = layout.extent.used(*rows.table[:, 1:-1].T), rows.table[:, -1]
+        table = rows.table
+        lengths, counts = layout.extent.used(*table[:, 1:-1].T), table[:, -1]
         self._tokens, self._ordinals = int(lengths @ counts), edges_of(counts)
         self._full = np.maximum(lengths - 2, 0) // (self._piece - 1)  # [classes] all but the last
         self._full_edges = edges_of(self._full * counts)
         # The last pieces lie in a line, by length. Those of one length make a cell.
         last = self._last = lengths - self._full * (self._piece - 1)
         if growth:  # a piece takes the room of a whole document that is as long
-            pieces = rows.table.copy()
+            pieces = table.copy()
             pieces[:, -2] -= lengths - last
             last = layout.extent.used(*growth.most(pieces)[:, 1:-1].T).clip(0, width)
-            self._tokens = int(layout.extent.used(*growth.mean(rows.table)[:, 1:-1].T) @ counts)
+            self._tokens = int(layout.extent.used(*growth.mean(table)[:, 1:-1].T) @ counts)
         self._classes = last.argsort(kind="stable")
         self._class_edges = edges_of(counts[self._classes])
         self._cells = self._class_edges[last[self._classes].searchsorted(np.arange(width + 2))]

@@ -101,11 +101,11 @@ class _Padded(Arrangement):
         self._layout, self._slots_left = layout, slots_left
         self._last_order: _CellOrder | None = None
 
-    @property
+    @cached_property
     def length(self) -> int:
         if not self._layout.by_row:
             return self._unshuffled_cuts.batches
-        return int(self._table[:, -1].sum()) if self._layout.chunking else self.rows.count
+        return int(self._table()[:, -1].sum()) if self._layout.chunking else self.rows.count
 
     @property
     def size(self) -> int:
@@ -113,8 +113,10 @@ class _Padded(Arrangement):
 
     @cached_property
     def tokens(self) -> int:
-        growth, counts = self._layout.growth, self._table[:, -1]
-        table = growth.mean(self._table) if growth else self._table
+        growth, table = self._layout.growth, self._table()
+        counts = table[:, -1]
+        if growth:
+            table = growth.mean(table)
         tokens = int(self._layout.measure(table).tokens @ counts)
         if self._slots_left is None:
             return tokens
@@ -141,9 +143,9 @@ class _Padded(Arrangement):
         if layout.is_spread:
             slots = in_halves(spread, slots, self.length, keys.of("halves"))
         ordinals = self._cell_order(keys).ordinals(slots)
-        if (cases := self._classes.cases) is not None:
+        if (cases := self._cells.cases) is not None:
             return cases.spans(ordinals, keys), None
-        return self._classes.spans_at(ordinals), None
+        return self._cells.spans_at(ordinals), None
 
     def slots_of(self, positions: Array, keys: Keys, start: int) -> Array:
         layout, rows = self._layout, self.rows
@@ -156,7 +158,7 @@ class _Padded(Arrangement):
         else:
             if layout.chunking:
                 ordinals = layout.chunking.ordinals_of(rows.table, ordinals)
-            if (cases := self._classes.cases) is not None:
+            if (cases := self._cells.cases) is not None:
                 ordinals = cases.ordinals_of(ordinals, keys)
             slots = self._cell_order(keys).slots(ordinals)
         if layout.is_spread:
@@ -183,20 +185,19 @@ class _Padded(Arrangement):
         assert self._layout.chunking
         return Stream(self.rows, self._layout.chunking.counts, None)
 
-    @cached_property
     def _table(self) -> Array:
-        """The class table of the batches' rows, which are chunks if long texts are chunked."""
+        """Return the class table of the batches' rows, which may be chunks of long texts."""
         chunking = self._layout.chunking
         return chunking.classes(self.rows.table) if chunking else self.rows.table
 
-    @cached_property
     def _classes(self) -> _Classes:
+        """Measure the window's classes. The result is large, so only what it gives is kept."""
         layout, rows = self._layout, self.rows
         if not (layout.by_length or layout.chunking):  # then no table is read
             groups, counts = rows.group_runs
             zeros = np.zeros_like(counts)
             return _Classes(counts, layout.pools[groups], zeros, zeros, partial(_at, rows.in_order))
-        table, cases = self._table, None
+        table, cases = self._table(), None
         spans_at: Callable[[Array], Spans] = partial(_at, rows.by_class)
         if layout.chunking:
             spans_at = layout.chunking.by_class(rows.table, rows.by_class)
@@ -211,13 +212,13 @@ class _Padded(Arrangement):
 
     @cached_property
     def _cells(self) -> "_Cells":
-        return _Cells(self._classes)
+        return _Cells(self._classes())
 
     @cached_property
     def _runs(self) -> tuple[Array, Array, Array]:
         """The pool, the major length and the number of slots of each run that is cut alike."""
         if self._layout.in_order:
-            classes = self._classes
+            classes = self._classes()
             filled = np.flatnonzero(classes.counts)
             pools, major = classes.pools[filled], classes.major[filled]
             edges = edges_of(classes.counts[filled])
@@ -252,6 +253,7 @@ class _Cells:
     """
 
     def __init__(self, classes: _Classes) -> None:
+        self.spans_at, self.cases = classes.spans_at, classes.cases
         counts, major = classes.counts, classes.major
         minor = classes.minor - classes.minor.min(initial=0)
         order = _narrow_lexsort(minor, major.max(initial=0) - major, classes.pools)

@@ -159,10 +159,16 @@ class StoredRows(WindowRows):
         view = self._source.usable.view
         return _runs(view.group_of(view.stored(np.arange(len(view)))))
 
-    @cached_property
+    @property
     def table(self) -> Array:
+        return self._narrow_table.astype(np.int64)
+
+    @cached_property
+    def _narrow_table(self) -> Array:
+        """The table in the smallest signed type that holds it, as each process keeps its own."""
         empty = np.empty((0, 2 + len(self._source.split.columns)), np.int64)
-        return np.concatenate([empty, *self._usable.tables(self._parts)])
+        table = np.concatenate([empty, *self._usable.tables(self._parts)])
+        return table.astype(np.min_scalar_type(-1 - int(table.max(initial=0))))
 
     def text_tokens(self) -> int:
         """The manifest has the tokens of a whole segment, so no file is read for those."""

@@ -5,6 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import loaders
+from benchmarks.synthetic import synthetic_artifact
 from loaders.plans.keys import Keys
 from loaders.plans.padded_rows import Measures, PaddedRows
 from loaders.plans.runs import expand
@@ -67,3 +69,17 @@ def test_a_stream_of_ten_billion_documents_starts_from_one_block():
     pieces = stream.pieces(stream.shuffled(np.arange(8), 4 * ROWS // 64, 64, 0) * 64, 64)
     assert pieces.lengths.sum() == 8 * 64 and pieces.rows.max() > 2**33
     assert rows.measured < 200_000
+
+
+@pytest.mark.parametrize("segments", [100, 400])
+def test_a_loader_keeps_a_few_bytes_for_each_class_of_three_windows(tmp_path, segments):
+    train = loaders.load(synthetic_artifact(tmp_path, 20_000, times=segments))["train"]
+    segment_mb = train.parts.sizes[0] / 1e6
+    loader = loaders.PairLoader(train, max_tokens=4096, window_mb=round(25 * segment_mb))
+    tracemalloc.start()
+    batches = len(loader)  # this lays out every window
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+
+    assert batches > 100 * segments
+    assert kept < 3 * 25 * len(train.classes) * 40
