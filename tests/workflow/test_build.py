@@ -235,7 +235,7 @@ def test_a_build_says_when_its_tokenizer_takes_the_slow_path(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("megabytes", "jobs"), [(100, 1), (300, 2), (2000, 4)])
+@pytest.mark.parametrize(("megabytes", "jobs"), [(40, 1), (60, 2), (200, 4)])
 def test_a_fast_tokenizer_gets_another_job_only_for_text_that_is_worth_loading_it(
     tmp_path, megabytes, jobs
 ):
